@@ -1,0 +1,124 @@
+"""The dependency graph that a manifest holds, as typed values."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.manifest import Manifest, absolute_location, split_archive
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    """One instance of a package."""
+
+    locator: Locator
+    location: str
+    """Its absolute folder, with no virtual detour. For a zipped package it runs through the zip."""
+    archive: bytes | None
+    """The zip's file name, or None for a package that is a folder on disk."""
+    folder: bytes | None
+    """Its folder inside that zip, such as `b"node_modules/ms"`."""
+    link_type: Literal["HARD", "SOFT"]
+    """SOFT marks the user's own folders, and also the physical package behind virtual ones."""
+    dependencies: Mapping[str, Locator | None]
+    """What each name resolves to, the package's own included. An unmet peer gives None."""
+    peers: frozenset[str]
+    discard_from_lookup: bool
+    """True for `link:` packages: their files belong to whichever package lies around them."""
+
+    @property
+    def name(self) -> str:
+        return self.locator.name
+
+    @property
+    def reference(self) -> str:
+        return self.locator.reference
+
+    @property
+    def version(self) -> str | None:
+        return self.locator.version
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    """Every package of a project, and who depends on whom."""
+
+    packages: Mapping[Locator, Package]
+    workspaces: tuple[Locator, ...]
+    top_level: Package
+    """The workspace at the project's root."""
+    fallback_enabled: bool
+    """Whether an undeclared name is looked up in `top_level`, and then in `fallback_pool`."""
+    fallback_pool: Mapping[str, Locator | None]
+    fallback_excluded: frozenset[Locator]
+    """The packages that get no such second chance."""
+
+    def physical(self, locator: Locator) -> Package:
+        """The package whose files `locator` shares: itself, unless it is virtual."""
+        return self.packages.get(locator.physical) or self.packages[locator]
+
+
+def read_graph(manifest: Manifest) -> Graph:
+    """Parse the whole manifest."""
+    try:
+        return _graph(manifest.root, json.loads(manifest.state_json() or b""))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ZipOverlayError(
+            f"the Plug'n'Play manifest of {manifest.root} is damaged; "
+            "run `yarn install` to write it again"
+        ) from error
+
+
+def _graph(root: Path, state: dict[str, Any]) -> Graph:
+    packages = {
+        Locator(name, reference): _package(root, Locator(name, reference), fields)
+        for name, instances in state["packageRegistryData"]
+        # The nameless entry repeats the top-level workspace.
+        if name is not None
+        for reference, fields in instances
+    }
+    workspaces = tuple(Locator(w["name"], w["reference"]) for w in state["dependencyTreeRoots"])
+    by_reference = {workspace.reference: packages[workspace] for workspace in workspaces}
+    return Graph(
+        packages=packages,
+        workspaces=workspaces,
+        top_level=by_reference["workspace:."],
+        fallback_enabled=state.get("enableTopLevelFallback", False),
+        fallback_pool=_dependencies(state.get("fallbackPool", [])),
+        fallback_excluded=frozenset(
+            Locator(name, reference)
+            for name, references in state.get("fallbackExclusionList", [])
+            for reference in references
+        ),
+    )
+
+
+def _package(root: Path, locator: Locator, fields: dict[str, Any]) -> Package:
+    location = fields["packageLocation"]
+    zipped = split_archive(os.fsencode(location))
+    return Package(
+        locator=locator,
+        location=absolute_location(root, location),
+        archive=zipped[1] if zipped else None,
+        folder=zipped[2].rstrip(b"/") if zipped else None,
+        link_type=fields["linkType"],
+        dependencies=_dependencies(fields["packageDependencies"]),
+        peers=frozenset(fields.get("packagePeers", ())),
+        discard_from_lookup=fields.get("discardFromLookup", False),
+    )
+
+
+def _dependencies(pairs: list[list[Any]]) -> dict[str, Locator | None]:
+    return {name: _target(name, target) for name, target in pairs}
+
+
+def _target(name: str, target: str | list[str] | None) -> Locator | None:
+    """A reference to the package of the same name, or an alias's `[name, reference]`."""
+    if target is None:
+        return None
+    return Locator(name, target) if isinstance(target, str) else Locator(*target)

@@ -1,0 +1,219 @@
+"""The PnP manifest: which zips it names, and the same text with those pointed at the view.
+
+Locations are found and replaced in the raw bytes. That is several times quicker than parsing the
+JSON, and leaves every other byte as Yarn wrote it.
+"""
+
+import os
+import posixpath
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+VIEW = ".yarn/view"
+PACKAGES = ".packages"
+VIRTUAL = "__virtual__"
+
+_VIEW_LOCATION = f"./{VIEW}/{PACKAGES}/".encode()
+
+# Yarn packs every package under `node_modules/`. Asking for that too tells an archive from a
+# workspace or a cache folder whose name happens to end in `.zip`.
+_INTO_ARCHIVE = b".zip/node_modules/"
+
+# Yarn 2 spells the folder `$$virtual`.
+_VIRTUAL_PATH = re.compile(
+    r"(?P<base>(?:[^/]*/)*?)(?:__virtual__|\$\$virtual)"
+    r"(?:/(?P<id>(?:[^/]+-)?[a-f0-9]+)(?:/(?P<depth>[^/]+))?)?(?P<rest>/.*)?",
+    re.DOTALL,
+)
+
+_STATE_START = re.compile(
+    rb"(?:RAW_RUNTIME_STATE =\s*|hydrateRuntimeState\((?:JSON\.parse\()?)(?P<quote>'?)\{"
+)
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
+_JSON_LOCATION = re.compile(rb'("packageLocation": ?")((?:[^"\\]++|\\.)*+)(?=")')
+# Inside a JavaScript string, each backslash of the JSON is doubled and each apostrophe gains one.
+_QUOTED_LOCATION = re.compile(
+    rb'("packageLocation": ?")((?:[^"\\]++|\\\\\\\\|\\\\[^\\]|\\\')*+)(?=")'
+)
+
+
+class _State(NamedTuple):
+    """Where the JSON lies in the file, and whether it is wrapped in a JavaScript string."""
+
+    start: int
+    end: int
+    quoted: bool
+
+
+class _Zipped(NamedTuple):
+    """A location inside a zip."""
+
+    name: bytes
+    folder: str
+    virtual_id: bytes | None
+    in_view: bytes
+
+
+class Manifest:
+    """One version of a project's manifest. Nothing is parsed until it is asked for."""
+
+    def __init__(self, root: Path, data: bytes) -> None:
+        self.root = root
+        self.data = data
+
+    @cached_property
+    def archives(self) -> dict[bytes, str]:
+        """The absolute path of each zip that a location names, by file name."""
+        return {
+            zipped.name: zipped.folder + os.fsdecode(zipped.name)
+            for zipped in self._zipped.values()
+        }
+
+    @cached_property
+    def virtuals(self) -> dict[bytes, bytes]:
+        """The zip behind each virtual id."""
+        return {z.virtual_id: z.name for z in self._zipped.values() if z.virtual_id is not None}
+
+    def rewritten(self) -> bytes:
+        """The manifest with each location inside a zip pointed at the view."""
+        return self._rewritten
+
+    def restore(self, written: bytes) -> bytes:
+        """`written` with the locations that `rewritten` made up turned back into the real ones."""
+        if _VIEW_LOCATION not in written:
+            return written
+        return self._replace(written, {z.in_view: real for real, z in self._zipped.items()})
+
+    def state_json(self) -> bytes | None:
+        """The JSON text that the file holds, or None if it is no complete manifest."""
+        if self._state is None:
+            return None
+        text = self.data[self._state.start : self._state.end]
+        return _unquote(text) if self._state.quoted else text
+
+    @cached_property
+    def _rewritten(self) -> bytes:
+        return self._replace(self.data, {real: z.in_view for real, z in self._zipped.items()})
+
+    @cached_property
+    def _state(self) -> _State | None:
+        data = self.data
+        if opening := _JSON_START.match(data):
+            quoted = False
+            last = data.rfind(b"}") if data.rstrip().endswith(b"}") else -1
+        elif opening := _STATE_START.search(data):
+            quoted = bool(opening["quote"])
+            last = data.find(b"}'" if quoted else b"}, {basePath", opening.end())
+        else:
+            return None
+        return _State(opening.end() - 1, last + 1, quoted) if last >= 0 else None
+
+    @property
+    def _location_pattern(self) -> re.Pattern[bytes]:
+        return _QUOTED_LOCATION if self._state and self._state.quoted else _JSON_LOCATION
+
+    @cached_property
+    def _zipped(self) -> dict[bytes, _Zipped]:
+        """The locations inside zips, keyed by their spelling in the file."""
+        if self._state is None:
+            return {}
+        found = {}
+        # Most locations share their folder, which is then worked out once.
+        folders: dict[bytes, tuple[str, bytes | None]] = {}
+        try:
+            for _, location in self._location_pattern.findall(self.data, *self._state[:2]):
+                parts = split_archive(location)
+                if parts is None:
+                    continue
+                parent, name, inside = parts
+                if parent not in folders:
+                    folders[parent] = self._resolve_folder(parent)
+                folder, virtual_id = folders[parent]
+                detour = b"" if virtual_id is None else b"__virtual__/%b/0/" % virtual_id
+                found[location] = _Zipped(
+                    self._unescape(name),
+                    folder,
+                    None if virtual_id is None else self._unescape(virtual_id),
+                    b"%b%b%b/%b" % (_VIEW_LOCATION, detour, package_folder(name), inside),
+                )
+        except ValueError:
+            return {}
+        return found
+
+    def _resolve_folder(self, spelt: bytes) -> tuple[str, bytes | None]:
+        """The folder on disk with a final slash, and the virtual id passed on the way, as spelt."""
+        folder = absolute_location(self.root, os.fsdecode(self._unescape(spelt)))
+        detour = _VIRTUAL_PATH.fullmatch(os.fsdecode(spelt))
+        virtual_id = os.fsencode(detour["id"]) if detour and detour["id"] else None
+        return folder.rstrip("/") + "/", virtual_id
+
+    def _unescape(self, spelt: bytes) -> bytes:
+        if b"\\" not in spelt:
+            return spelt
+        import json
+
+        if self._state and self._state.quoted:
+            spelt = _unquote(spelt)
+        return os.fsencode(json.loads(b'"%b"' % spelt))
+
+    def _replace(self, data: bytes, replacements: dict[bytes, bytes]) -> bytes:
+        if not replacements:
+            return data
+        pieces = self._location_pattern.split(data)
+        pieces[2::3] = [replacements.get(location, location) for location in pieces[2::3]]
+        return b"".join(pieces)
+
+
+def _unquote(literal: bytes) -> bytes:
+    """The value of a JavaScript string, given the three escapes that Yarn writes."""
+    joined = literal.replace(b"\\\r\n", b"").replace(b"\\\n", b"")
+    return re.sub(rb"\\([\\'])", rb"\1", joined)
+
+
+def split_archive(location: bytes) -> tuple[bytes, bytes, bytes] | None:
+    """A location's folder, zip name and path inside the zip, or None if it is in no zip."""
+    suffix = location.rfind(_INTO_ARCHIVE)
+    if suffix < 0:
+        return None
+    start = location.rfind(b"/", 0, suffix) + 1
+    end = suffix + len(b".zip")
+    return location[:start], location[start:end], location[end + 1 :]
+
+
+def package_folder(zip_name: bytes) -> bytes:
+    """A zip's name in the view. Native resolvers would open a folder named `*.zip` as a file."""
+    return zip_name.removesuffix(b".zip")
+
+
+def absolute_location(root: Path, location: str) -> str:
+    """The normalised path that a manifest's `location` stands for, with no virtual detour."""
+    return posixpath.normpath(posixpath.join(root, resolve_virtual(location)))
+
+
+def resolve_virtual(path: str) -> str:
+    """Apply PnP's rule: `A/__virtual__/<id>/<n>/B` is `B`, seen from `n` folders above `A`."""
+    while detour := _VIRTUAL_PATH.fullmatch(path):
+        base, virtual_id, depth, rest = detour.groups("")
+        if not depth:
+            return path if rest and not virtual_id else posixpath.normpath(base)
+        # The length limit keeps an absurd depth from allocating gigabytes.
+        if not (depth.isascii() and depth.isdigit()) or len(depth) > 4:
+            break
+        path = posixpath.normpath(f"{base}{'../' * int(depth)}.{rest}")
+    return path
+
+
+def tree_path(path: str, project_view: str | None) -> bytes | None:
+    """The tree path of an absolute, normalised `path` in the view's packages, else None.
+
+    With no `project_view`, the view of any project counts. The disk is not consulted.
+    """
+    # The path as given comes first, since a package may have a folder named `__virtual__`.
+    for candidate in (path, resolve_virtual(path)):
+        before, found, inside = candidate.partition(f"{project_view or '/' + VIEW}/{PACKAGES}/")
+        package, slash, rest = inside.partition("/")
+        if found and package not in ("", VIRTUAL) and not (project_view and before):
+            return os.fsencode(f"{package}.zip{slash}{rest}")
+    return None

@@ -1,0 +1,160 @@
+"""Finding a Yarn project, and the places in it that zipoverlay uses."""
+
+import errno
+import os
+import re
+from pathlib import Path
+from typing import Self
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.yarn.manifest import VIRTUAL, Manifest
+from zipoverlay.yarn.settings import other_linker
+
+# A server that covers the manifest answers an open with this flag with the real bytes. The flag
+# means nothing to a reader of an ordinary file, so no other program has a reason to pass it.
+REAL_MANIFEST_FLAG = getattr(os, "O_DSYNC", 0)
+
+_LOADER = ".pnp.cjs"
+_YARN_2_LOADER = ".pnp.js"
+_HEAD_SIZE = 4096
+_DATA_FILE = re.compile(rb'path\.resolve\(__dirname, "([^"]+)"\)')
+
+# These hold packages, and a package may ship a yarn.lock of its own.
+_PACKAGE_FOLDERS = frozenset({"view", "overlay", "cache", "unplugged", VIRTUAL})
+
+
+class Project:
+    """A Yarn project that uses Plug'n'Play."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        # The view itself is not resolved: that would send a request to whatever is mounted there.
+        self.view = Path(os.path.realpath(root / ".yarn"), "view")
+        self.overlay = Path(os.path.realpath(root / ".yarn" / "overlay"))
+        self.manifest_path = _manifest_path(root)
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.root)!r})"
+
+    @classmethod
+    def find(cls, start: str | os.PathLike[str] = ".", *, installed: bool = True) -> Self:
+        """The project that `start` lies in. With `installed=False` it need not have a manifest."""
+        root = locate(start)
+        if b"# yarn lockfile v1" in _read_head(root / "yarn.lock"):
+            raise ZipOverlayError(
+                f"{root} is a Yarn 1 project, which keeps no zips; "
+                "move to a current Yarn with `yarn set version stable && yarn install`"
+            )
+        if setting := other_linker(root):
+            linker, source = setting
+            raise ZipOverlayError(
+                f"{source} sets nodeLinker to {linker}, so packages are writable folders already; "
+                "to use zipoverlay, set it to `pnp` and run `yarn install`"
+            )
+        project = cls(root)
+        if installed and not _is_present(project.manifest_path):
+            raise project._not_installed()
+        return project
+
+    def read_manifest(self) -> Manifest:
+        """The manifest as it is on disk, also while a mount covers it."""
+        try:
+            with open(self.manifest_path, "rb", buffering=0, opener=_open_real) as file:
+                # This reads until a read returns nothing; a cover's size is only a hint.
+                return Manifest(self.root, file.readall())
+        except FileNotFoundError:
+            raise self._not_installed() from None
+        except OSError as error:
+            remedy = (
+                "run `zipoverlay unmount` to clear the dead mount"
+                if error.errno == errno.ENOTCONN
+                else "make it readable, or delete it and run `yarn install`"
+            )
+            raise ZipOverlayError(
+                f"cannot read {self.manifest_path} ({error.strerror}); {remedy}"
+            ) from error
+
+    def cache_folder(self) -> Path | None:
+        """The folder that holds the manifest's zips, or None if it names none."""
+        folders = [os.path.dirname(path) for path in self.read_manifest().archives.values()]
+        if not folders:
+            return None
+        # A `portal:` or `link:` dependency can lead into a zip that lies elsewhere.
+        return Path(os.path.realpath(max(dict.fromkeys(folders), key=folders.count)))
+
+    def _not_installed(self) -> ZipOverlayError:
+        return ZipOverlayError(
+            f"{self.root} is not installed: it has no {self.manifest_path.name}; run `yarn install`"
+        )
+
+
+def locate(start: str | os.PathLike[str] = ".") -> Path:
+    """The root of the project that `start` lies in. Dead mounts do not disturb the search.
+
+    As for Yarn, that is the nearest folder with a yarn.lock, or else the highest with a
+    package.json.
+    """
+    origin = _outside_packages(_real_path(start))
+    root = None
+    for folder in (origin, *origin.parents):
+        if os.path.exists(folder / "yarn.lock"):
+            return folder
+        if os.path.exists(folder / "package.json"):
+            root = folder
+    if root is None:
+        raise ZipOverlayError(
+            f"no Yarn project at or above {origin}; change to a folder that has a package.json"
+        )
+    return root
+
+
+def _real_path(start: str | os.PathLike[str]) -> Path:
+    try:
+        return Path(os.path.realpath(start))
+    except OSError as error:
+        # A working directory in a view that has since been unmounted has no path any more, but
+        # the shell remembers it.
+        remembered = os.environ.get("PWD", "")
+        if not os.path.isabs(remembered):
+            raise ZipOverlayError(
+                "the current folder no longer exists; change to the project's folder"
+            ) from error
+        return Path(os.path.realpath(os.path.join(remembered, start)))
+
+
+def _outside_packages(path: Path) -> Path:
+    """The folder that owns the package store which `path` lies in, or else `path`."""
+    for folder in reversed((path, *path.parents)):
+        if folder.name in _PACKAGE_FOLDERS and folder.parent.name == ".yarn":
+            return folder.parent.parent
+    return path
+
+
+def _manifest_path(root: Path) -> Path:
+    loader = root / _LOADER
+    if not _is_present(loader) and _is_present(root / _YARN_2_LOADER):
+        loader = root / _YARN_2_LOADER
+    # The loader decides, since a data file can be left over from another branch.
+    data_file = _DATA_FILE.search(_read_head(loader))
+    return Path(os.path.normpath(root / os.fsdecode(data_file[1]))) if data_file else loader
+
+
+def _is_present(path: Path) -> bool:
+    """Whether `path` exists. One that fails in another way, as a dead mount does, is there."""
+    try:
+        path.stat()
+    except OSError as error:
+        return error.errno not in (errno.ENOENT, errno.ENOTDIR)
+    return True
+
+
+def _read_head(path: Path) -> bytes:
+    try:
+        with open(path, "rb", opener=_open_real) as file:
+            return file.read(_HEAD_SIZE)
+    except OSError:
+        return b""
+
+
+def _open_real(path: str, flags: int) -> int:
+    return os.open(path, flags | REAL_MANIFEST_FLAG)

@@ -1,0 +1,25 @@
+"""YAML as Yarn reads it: every scalar is a string, so the version `1.10` is not the number 1.1."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from zipoverlay.errors import ZipOverlayError
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+def parse_mapping(data: bytes, path: Path, *, remedy: str) -> dict[str, Any]:
+    """The mapping in `data`. `path` and `remedy` go into the message if there is none."""
+    try:
+        document = yaml.load(data, _LOADER)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise ZipOverlayError(f"{path} is not valid YAML{where}; {remedy}") from error
+    if not document:
+        return {}
+    if not isinstance(document, dict):
+        raise ZipOverlayError(f"{path} is not a YAML mapping; {remedy}")
+    return document

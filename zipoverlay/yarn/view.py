@@ -1,0 +1,107 @@
+"""The folders that a mount makes up, described as values for a server to present."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple, TypeAlias
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.yarn.manifest import PACKAGES, VIRTUAL, Manifest, package_folder
+
+_PACKAGES = PACKAGES.encode()
+_VIRTUAL = VIRTUAL.encode()
+
+
+class Link(NamedTuple):
+    """A symbolic link."""
+
+    target: bytes
+
+
+class Text(NamedTuple):
+    """A file with fixed content."""
+
+    content: bytes
+    mode: int = 0o444
+
+
+class Folder(NamedTuple):
+    """A directory that shows `entries`, and beside them the content of the tree path `backing`.
+
+    The names in `unlisted` resolve but are left out of listings, which keeps crawlers out.
+    """
+
+    entries: Mapping[bytes, "Item"] = MappingProxyType({})
+    backing: bytes | None = None
+    unlisted: frozenset[bytes] = frozenset()
+
+
+Item: TypeAlias = Folder | Link | Text
+
+
+class _LazyEntries(Mapping[bytes, Item]):
+    """Entries that are worked out when someone first looks at them."""
+
+    def __init__(self, build: Callable[[], Mapping[bytes, Item]]) -> None:
+        self._build = build
+
+    @cached_property
+    def _entries(self) -> Mapping[bytes, Item]:
+        return self._build()
+
+    def __getitem__(self, name: bytes) -> Item:
+        return self._entries[name]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+def plain_view(names: Iterable[bytes]) -> Folder:
+    """A folder in which each zip is a folder of the same name."""
+    return Folder({name: Folder(backing=name) for name in names})
+
+
+def project_view(manifest: Manifest) -> Folder:
+    """The content of `.yarn/view`, where the locations of the rewritten manifest lead."""
+    packages = {package_folder(name): Folder(backing=name) for name in manifest.archives}
+    instances = {
+        virtual_id: Folder({b"0": Folder({package_folder(name): Folder(backing=name)})})
+        for virtual_id, name in manifest.virtuals.items()
+    }
+    return Folder(
+        {
+            b".gitignore": Text(b"*\n"),
+            _PACKAGES: Folder(
+                {**packages, _VIRTUAL: Folder(instances)}, unlisted=frozenset({_VIRTUAL})
+            ),
+            b"node_modules": Folder(_LazyEntries(lambda: _links_by_name(manifest))),
+        },
+        unlisted=frozenset({_PACKAGES}),
+    )
+
+
+def _links_by_name(manifest: Manifest) -> dict[bytes, Item]:
+    from zipoverlay.yarn.graph import read_graph
+    from zipoverlay.yarn.labels import label_packages
+
+    try:
+        labelled = label_packages(read_graph(manifest))
+    except ZipOverlayError:
+        # The mount must outlive a damaged manifest, so that an install can replace it.
+        return {}
+
+    links: dict[bytes, Item] = {}
+    scopes: dict[bytes, dict[bytes, Item]] = {}
+    for label, package in labelled.items():
+        assert package.archive is not None and package.folder is not None
+        target = b"/".join((b"..", _PACKAGES, package_folder(package.archive), package.folder))
+        scope, _, name = os.fsencode(label).rpartition(b"/")
+        if scope:
+            scopes.setdefault(scope, {})[name] = Link(b"../" + target)
+        else:
+            links[name] = Link(target)
+    return links | {scope: Folder(entries) for scope, entries in scopes.items()}
