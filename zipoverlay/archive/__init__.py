@@ -1,0 +1,20 @@
+"""Read-only zips.
+
+A *record* is one member's description in the central directory, which ends the zip. An `Archive`
+keeps the records as the bytes it read and unpacks one only when asked; an `Entry` is the place of
+a record in those bytes. An *implied* directory has members below it but no record of its own.
+
+A member's *payload* is its bytes as the zip holds them, *stored* or compressed. A *decoder* turns
+a payload into *blocks* of content, a *cursor* checks those against the record, and a *stream* keeps
+*checkpoints* (copies of a cursor) so that a large member can be read at any offset.
+
+A zip is *stale* once the file no longer holds what was parsed. `docs/zips.md` has the rules.
+"""
+
+from zipoverlay.archive.attributes import DEFAULT_MTIME_NS
+from zipoverlay.archive.descriptors import Descriptors
+from zipoverlay.archive.faults import ArchiveError
+from zipoverlay.archive.format import IMPLIED, Entry
+from zipoverlay.archive.reader import Archive
+
+__all__ = ["DEFAULT_MTIME_NS", "IMPLIED", "Archive", "ArchiveError", "Descriptors", "Entry"]

@@ -1,0 +1,107 @@
+"""The decoder of bzip2, lzma, xz and zstd members, through libarchive.
+
+libarchive can only walk a zip from its start, so it is shown a zip that holds just one member: a
+local header made from the record, then the payload.
+"""
+
+import struct
+from collections.abc import Iterator
+from types import ModuleType
+
+from zipoverlay.archive import limits
+from zipoverlay.archive.faults import REPACK, Fault, damaged, too_big
+from zipoverlay.archive.format import (
+    END,
+    END_SIGNATURE,
+    FIELD_ZIP64,
+    FLAG_LZMA_END_MARKER,
+    LOCAL,
+    LOCAL_SIGNATURE,
+    SEE_ZIP64,
+    Record,
+)
+from zipoverlay.archive.payload import Payload
+
+METHODS = {12: "bzip2", 14: "lzma", 93: "zstd", 95: "xz"}
+# What a decoder takes at these methods' usual settings.
+CODEC_BYTES = 10 << 20
+_INPUT_SIZE = 64 << 10
+_VERSION_NEEDED = 63
+
+
+class Codec:
+    """Decodes one member in blocks of `block_size`."""
+
+    def __init__(self, payload: Payload, record: Record, block_size: int) -> None:
+        method = METHODS[record.method]
+        if method in ("lzma", "xz") and record.size > limits.MAX_LZMA_BYTES:
+            mebibytes = limits.MAX_LZMA_BYTES >> 20
+            raise too_big(f"the entry is over the limit of {mebibytes} MiB for {method}")
+        feed = _Feed(payload, record)
+        self._blocks = _decode(_load(method), feed, method, min(block_size, record.size + 1))
+
+    def read(self, size: int) -> bytes:
+        """The next block, whatever `size` is: a block of another length is the caller's to refuse.
+
+        That matters, because libarchive-c reports some damage only by a block that is too short.
+        """
+        return next(self._blocks, b"")
+
+
+class _Feed:
+    """The one-member zip, as the file object that libarchive-c reads."""
+
+    def __init__(self, payload: Payload, record: Record) -> None:
+        self.failure: BaseException | None = None
+        self._payload = payload
+        self._header = _local_header(record)
+        self._trailer = END_SIGNATURE.ljust(END.size, b"\0")
+
+    def seekable(self) -> bool:
+        return False
+
+    def readinto(self, buffer: memoryview) -> int:
+        try:
+            data, self._header = self._header or self._payload.read(len(buffer)), b""
+        except BaseException as failure:
+            # An exception cannot cross libarchive's C frames; `_decode` raises it afterwards.
+            self.failure = failure
+            return -1
+        if not data:
+            data, self._trailer = self._trailer, b""
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _local_header(record: Record) -> bytes:
+    name = b"member"
+    extra = struct.pack("<HHQQ", FIELD_ZIP64, 16, record.size, record.packed_size)
+    flags = record.flags & FLAG_LZMA_END_MARKER
+    values = flags, record.method, 0, record.crc, SEE_ZIP64, SEE_ZIP64, len(name), len(extra)
+    return LOCAL.pack(LOCAL_SIGNATURE, _VERSION_NEEDED, *values) + name + extra
+
+
+def _decode(libarchive: ModuleType, feed: _Feed, method: str, block_size: int) -> Iterator[bytes]:
+    try:
+        with libarchive.stream_reader(feed, "zip", "none", _INPUT_SIZE) as members:
+            for member in members:
+                yield from member.get_blocks(block_size)
+                break
+    except libarchive.ArchiveError as error:
+        if feed.failure is None:
+            if "Unsupported ZIP compression" in str(error.msg):
+                raise Fault(f"this libarchive cannot decode {method}", REPACK) from None
+            raise damaged(f"the {method} data is damaged ({error.msg})") from None
+    if feed.failure is not None:
+        raise feed.failure
+
+
+def _load(method: str) -> ModuleType:
+    try:
+        import libarchive
+    # libarchive-c loads the shared library as it is imported, and fails in any of these ways.
+    except (ImportError, OSError, AttributeError, TypeError) as error:
+        cause = f"{method} needs libarchive, which cannot be loaded"
+        raise Fault(cause, "install it (libarchive13 on Debian and Ubuntu)") from error
+    module: ModuleType = libarchive
+    return module
