@@ -1,0 +1,58 @@
+"""Git's ignore patterns, as far as they concern folders.
+
+Asking git itself would need git and a repository, and its answer would count the user's private
+exclude files, which protect nobody else's clone.
+"""
+
+import codecs
+import re
+from typing import NamedTuple
+
+_TOKEN = re.compile(
+    rb"(?P<folders>(?<![^/])\*\*+/)|(?P<anything>(?<![^/])\*\*+\Z)|(?P<name>\*+)|(?P<one>\?)"
+    rb"|\[(?P<negated>[!^]?+)(?P<set>\]?+[^\]]*)\]|\\(?P<escaped>.)|(?P<broken>[\[\\])|.",
+    re.DOTALL,
+)
+_WILDCARDS = {"folders": rb"(?:[^/]+/)*", "anything": rb".+", "name": rb"[^/]*", "one": rb"[^/]"}
+_NEVER = rb"(?!)"
+
+
+class Pattern(NamedTuple):
+    regex: re.Pattern[bytes]
+    ignores: bool
+
+
+def parse_patterns(text: bytes) -> list[Pattern]:
+    """The patterns in the text of a `.gitignore`."""
+    patterns = []
+    for line in text.removeprefix(codecs.BOM_UTF8).split(b"\n"):
+        line = re.sub(rb"(?<!\\) +\Z", b"", line.removesuffix(b"\r"))
+        if not line or line.startswith(b"#"):
+            continue
+        glob = line.removeprefix(b"!").removesuffix(b"/")
+        # A pattern with no slash, but for a final one, applies at any depth.
+        prefix = b"" if b"/" in glob else _WILDCARDS["folders"]
+        regex = prefix + _TOKEN.sub(_translate, glob.removeprefix(b"/"))
+        patterns.append(Pattern(re.compile(regex, re.DOTALL), not line.startswith(b"!")))
+    return patterns
+
+
+def verdict(patterns: list[Pattern], folder: bytes) -> bool | None:
+    """Whether the last pattern that matches `folder` ignores it, or None if none matches."""
+    return next((p.ignores for p in reversed(patterns) if p.regex.fullmatch(folder)), None)
+
+
+def _translate(token: re.Match[bytes]) -> bytes:
+    if token.lastgroup in _WILDCARDS:
+        return _WILDCARDS[token.lastgroup]
+    if token["broken"]:
+        return _NEVER
+    if token["set"] is None:
+        return re.escape(token["escaped"] or token[0])
+    members: set[int] = set()
+    for first, last in re.findall(rb"\\?(.)(?:-\\?(.))?", token["set"], re.DOTALL):
+        members.update(first, range(ord(first), ord(last or first) + 1))
+    if token["negated"]:
+        members = set(range(256)) - members
+    members.discard(ord("/"))
+    return b"[%b]" % b"".join(rb"\x%02x" % member for member in members) if members else _NEVER

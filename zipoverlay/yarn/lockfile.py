@@ -1,0 +1,96 @@
+"""yarn.lock, and which of its entries a zip belongs to."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.syml import parse_mapping
+
+_CONFLICT = re.compile(rb"^(?:\xef\xbb\xbf)?(?:<{7}|={7}|>{7})", re.MULTILINE)
+_REPAIR = "restore it from version control, or delete it and run `yarn install`"
+
+
+@dataclass(frozen=True, slots=True)
+class LockEntry:
+    """One package in the lockfile."""
+
+    descriptors: tuple[str, ...]
+    """The requests that resolve to it, such as `ms@npm:^2.1.0`. An alias has another name."""
+    resolution: Locator
+    version: str
+    checksum: str | None
+    """The zip's SHA-512 in hexadecimal. Workspaces and packages with `conditions` have none."""
+    cache_key: str | None
+    """The zip format that the checksum is for, such as `10c0`."""
+    conditions: str | None
+    """The platforms it is for, such as `os=linux & cpu=x64`."""
+    dependencies: Mapping[str, str]
+    bin: Mapping[str, str]
+    link_type: Literal["HARD", "SOFT"]
+
+
+def read_lockfile(path: str | os.PathLike[str]) -> list[LockEntry]:
+    """The entries of a lockfile from Yarn 2 or later. An empty file has none."""
+    path = Path(path)
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ZipOverlayError(f"cannot read {path} ({error.strerror}); {_REPAIR}") from error
+
+    if conflict := _CONFLICT.search(data):
+        line = data.count(b"\n", 0, conflict.start()) + 1
+        raise ZipOverlayError(
+            f"{path} has a merge conflict at line {line}; run `yarn install`, which resolves it"
+        )
+    if b"# yarn lockfile v1" in data:
+        raise ZipOverlayError(f"{path} is from Yarn 1; run `yarn install` with a current Yarn")
+
+    document = parse_mapping(data, path, remedy=_REPAIR)
+    if not document:
+        return []
+    metadata = document.pop("__metadata", None)
+    if not isinstance(metadata, dict):
+        raise ZipOverlayError(f"{path} has no __metadata, so it is not a Yarn lockfile; {_REPAIR}")
+
+    entries = []
+    for key, fields in document.items():
+        try:
+            entries.append(_entry(key, fields, metadata.get("cacheKey")))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ZipOverlayError(f"the entry {key!r} in {path} is damaged; {_REPAIR}") from error
+    return entries
+
+
+def zip_prefixes(entries: Iterable[LockEntry]) -> dict[bytes, LockEntry]:
+    """The entries that have a zip, by how its file name starts. Look one up with `zip_prefix`."""
+    return {
+        os.fsencode(entry.resolution.slug): entry for entry in entries if entry.link_type == "HARD"
+    }
+
+
+def zip_prefix(zip_name: bytes) -> bytes:
+    """A zip's name without its last part, which is a checksum or, in the global cache, a key."""
+    return zip_name.rpartition(b"-")[0]
+
+
+def _entry(key: str, fields: dict[str, Any], default_cache_key: str | None) -> LockEntry:
+    cache_key, _, checksum = fields.get("checksum", "").rpartition("/")
+    link_type = fields["linkType"].upper()
+    if link_type not in ("HARD", "SOFT"):
+        raise ValueError(f"unknown link type {link_type!r}")
+    return LockEntry(
+        descriptors=tuple(re.split(" *, *", key)),
+        resolution=Locator.parse(fields["resolution"]),
+        version=fields["version"],
+        checksum=checksum or None,
+        cache_key=(cache_key or default_cache_key) if checksum else None,
+        conditions=fields.get("conditions"),
+        dependencies=dict(fields.get("dependencies", {})),
+        bin=dict(fields.get("bin", {})),
+        link_type=link_type,
+    )
