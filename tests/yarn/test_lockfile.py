@@ -67,6 +67,7 @@ def test_an_empty_lockfile_has_no_entries(read):
         (LOCKFILE[:-17], "entry '@s/a.* is damaged"),
         (LOCKFILE.replace('"@s/a@npm:1.10.0"', "nameless"), "is damaged"),
         (LOCKFILE + "\t[", "not valid YAML at line 18"),
+        (LOCKFILE + "\0", "control character or invalid UTF-8 near line 18"),
         ("just words", "not a YAML mapping"),
         ("a: b", "not a Yarn lockfile"),
     ],

@@ -22,11 +22,15 @@ def quoted(text):
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'").replace("\n", "\\\n") + "'"
 
 
+def with_commas(text):
+    return text.replace('/"\n', '/",\n')
+
+
 WRAPPERS = {
     "data file": lambda text: text,
     "constant": lambda text: f"const RAW_RUNTIME_STATE =\n{quoted(text)};\n",
     "parse call": lambda text: f"hydrateRuntimeState(JSON.parse({quoted(text)}), {{basePath}});",
-    "object": lambda text: f"return hydrateRuntimeState({text}, {{basePath: basePath}});",
+    "object": lambda text: f"hydrateRuntimeState({with_commas(text)}, {{basePath}});",
 }
 
 

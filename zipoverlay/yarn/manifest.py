@@ -91,7 +91,10 @@ class Manifest:
         if self._state is None:
             return None
         text = self.data[self._state.start : self._state.end]
-        return _unquote(text) if self._state.quoted else text
+        if self._state.quoted:
+            return _unquote(text)
+        # Yarn 2 and early Yarn 3 inline a JavaScript object, with commas that JSON forbids.
+        return re.sub(rb",(?=\r?\n\s*[\]}])", b"", text)
 
     @cached_property
     def _rewritten(self) -> bytes:

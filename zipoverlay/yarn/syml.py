@@ -14,6 +14,11 @@ def parse_mapping(data: bytes, path: Path, *, remedy: str) -> dict[str, Any]:
     """The mapping in `data`. `path` and `remedy` go into the message if there is none."""
     try:
         document = yaml.load(data, _LOADER)
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise ZipOverlayError(
+            f"{path} has a control character or invalid UTF-8 near line {line}; {remedy}"
+        ) from error
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
