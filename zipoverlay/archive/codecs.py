@@ -7,6 +7,7 @@ local header made from the record, then the payload.
 import struct
 from collections.abc import Iterator
 from types import ModuleType
+from typing import Any
 
 from zipoverlay.archive import limits
 from zipoverlay.archive.faults import REPACK, Fault, damaged, too_big
@@ -30,22 +31,36 @@ _VERSION_NEEDED = 63
 
 
 class Codec:
-    """Decodes one member in blocks of `block_size`."""
-
-    def __init__(self, payload: Payload, record: Record, block_size: int) -> None:
+    def __init__(self, payload: Payload, record: Record) -> None:
         method = METHODS[record.method]
         if method in ("lzma", "xz") and record.size > limits.MAX_LZMA_BYTES:
             mebibytes = limits.MAX_LZMA_BYTES >> 20
             raise too_big(f"the entry is over the limit of {mebibytes} MiB for {method}")
-        feed = _Feed(payload, record)
-        self._blocks = _decode(_load(method), feed, method, min(block_size, record.size + 1))
+        self._method = method
+        self._left = record.size
+        self._libarchive = _load(method)
+        self._feed = _Feed(payload, record)
+        self._members = _members(self._libarchive, self._feed)
+        self._member: Any = None
 
     def read(self, size: int) -> bytes:
-        """The next block, whatever `size` is: a block of another length is the caller's to refuse.
-
-        That matters, because libarchive-c reports some damage only by a block that is too short.
-        """
-        return next(self._blocks, b"")
+        """The next `size` bytes of content. Fewer mean the end, or damage: they may be garbage."""
+        try:
+            if self._member is None:
+                self._member = next(self._members)
+            block: bytes = next(self._member.get_blocks(size), b"")
+        except self._libarchive.ArchiveError as error:
+            if self._feed.failure is not None:
+                raise self._feed.failure from None
+            # libarchive trips after the last byte of some sound payloads: lzma whose end marker
+            # straddles two inputs, and zstd whose size is a multiple of 128 KiB.
+            if not self._left:
+                return b""
+            if "Unsupported ZIP compression" in str(error.msg):
+                raise Fault(f"this libarchive cannot decode {self._method}", REPACK) from None
+            raise damaged(f"the {self._method} data is damaged ({error.msg})") from None
+        self._left -= len(block)
+        return block
 
 
 class _Feed:
@@ -64,7 +79,7 @@ class _Feed:
         try:
             data, self._header = self._header or self._payload.read(len(buffer)), b""
         except BaseException as failure:
-            # An exception cannot cross libarchive's C frames; `_decode` raises it afterwards.
+            # An exception cannot cross libarchive's C frames; `Codec.read` raises it afterwards.
             self.failure = failure
             return -1
         if not data:
@@ -81,19 +96,10 @@ def _local_header(record: Record) -> bytes:
     return LOCAL.pack(LOCAL_SIGNATURE, _VERSION_NEEDED, *values) + name + extra
 
 
-def _decode(libarchive: ModuleType, feed: _Feed, method: str, block_size: int) -> Iterator[bytes]:
-    try:
-        with libarchive.stream_reader(feed, "zip", "none", _INPUT_SIZE) as members:
-            for member in members:
-                yield from member.get_blocks(block_size)
-                break
-    except libarchive.ArchiveError as error:
-        if feed.failure is None:
-            if "Unsupported ZIP compression" in str(error.msg):
-                raise Fault(f"this libarchive cannot decode {method}", REPACK) from None
-            raise damaged(f"the {method} data is damaged ({error.msg})") from None
-    if feed.failure is not None:
-        raise feed.failure
+def _members(libarchive: ModuleType, feed: _Feed) -> Iterator[object]:
+    """A generator, so that libarchive's memory is freed whenever a cursor is dropped."""
+    with libarchive.stream_reader(feed, "zip", "none", _INPUT_SIZE) as members:
+        yield from members
 
 
 def _load(method: str) -> ModuleType:
@@ -103,5 +109,11 @@ def _load(method: str) -> ModuleType:
     except (ImportError, OSError, AttributeError, TypeError) as error:
         cause = f"{method} needs libarchive, which cannot be loaded"
         raise Fault(cause, "install it (libarchive13 on Debian and Ubuntu)") from error
+    # It also logs the damage that we report, which Python would print if nobody listened.
+    logger = libarchive.ffi.logger
+    if not logger.handlers:
+        from logging import NullHandler
+
+        logger.addHandler(NullHandler())
     module: ModuleType = libarchive
     return module

@@ -19,6 +19,7 @@ from zipoverlay.archive.format import (
     LOCAL_LENGTHS,
     RECORD_FOR_READING,
     RECORD_FOR_STAT,
+    SEE_ZIP64,
     STORED,
     Entry,
     Record,
@@ -102,6 +103,7 @@ class Archive:
                 and packed <= BLOCK_SIZE
                 and not flags & FLAG_ENCRYPTED
                 and kind & 0xF0 != _SYMLINK_HIGH_BYTE
+                and entry not in self._folders
             ):
                 length = _LOCAL_SIZE_WITH_EXTRA + name_length + packed
                 raw = pread(descriptor.fd, length, self._prefix + offset)
@@ -114,6 +116,7 @@ class Archive:
                     return data
         except (OSError, struct.error, zlib.error):
             pass
+        # A traceback that someone keeps must not keep the file open.
         descriptor = None
         return self._read_whole(entry)
 
@@ -122,7 +125,7 @@ class Archive:
         if entry in self._folders:
             return b""
         # A zip64 member shows the largest 32-bit size here, which only sends it the longer way.
-        if not offset and size >= _unpack_for_stat(self._records, entry)[2] <= BLOCK_SIZE:
+        if not offset and _unpack_for_stat(self._records, entry)[2] <= size < SEE_ZIP64:
             return self.read_all(entry)
         record = Record(self._records, entry)
         end = min(offset + size, record.size)

@@ -58,9 +58,11 @@ class Cursor:
             return cls(record, payload)
         if record.method == DEFLATED:
             return cls(record, Inflater(payload))
-        return cls(record, Codec(payload, record, BLOCK_SIZE))
+        return cls(record, Codec(payload, record))
 
     def __iter__(self) -> Iterator[bytes]:
+        if not self._record.size:
+            check_crc(self._record, 0)
         while self.index * BLOCK_SIZE < self._record.size:
             yield self.advance()
 
