@@ -1,6 +1,7 @@
-"""The errors that every layer shares. This module imports nothing from the package."""
+"""The errors and warnings that every layer shares. This module imports nothing from the package."""
 
 import os
+from collections.abc import Callable
 
 
 class ZipOverlayError(Exception):
@@ -17,3 +18,41 @@ class StorageError(ZipOverlayError, OSError):
 def os_error(code: int) -> OSError:
     """The `OSError` subclass that a system call would raise for `code`."""
     return OSError(code, os.strerror(code))
+
+
+def printable(text: str) -> str:
+    """`text` with whatever a terminal would act on, or could not show, spelt as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else _escape(c) for c in text)
+
+
+def warn(message: str, bug: BaseException | None = None) -> None:
+    """Report a problem that stops nothing. The library logs it as `zipoverlay`."""
+    details = ""
+    if bug is not None:
+        import traceback
+
+        details = "".join(traceback.format_exception(bug))
+    _reporter(message, details)
+
+
+def report_to(reporter: Callable[[str, str], None]) -> None:
+    """Send this process's warnings, each with a traceback or "", somewhere other than the log."""
+    global _reporter
+    _reporter = reporter
+
+
+def _log(message: str, details: str) -> None:
+    import logging  # Slow to import, and most processes never get here.
+
+    logging.getLogger("zipoverlay").warning("%s", f"{printable(message)}\n{details}".rstrip())
+
+
+def _escape(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":  # A byte of a name that is not UTF-8.
+        return f"\\x{ord(character) - 0xDC00:02x}"
+    return character.encode("unicode_escape").decode()
+
+
+_reporter: Callable[[str, str], None] = _log

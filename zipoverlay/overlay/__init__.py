@@ -1,0 +1,18 @@
+"""The index of an overlay, and its store on disk.
+
+tree path
+    `bytes` that start at an archive's name: `b"X.zip/a/b"`. A path on disk is always a `str`.
+layer
+    One archive together with its folder in the overlay.
+lower, upper
+    A directory's entries in the zip, and in the overlay. An upper entry always wins.
+tombstone
+    A logged deletion. It hides the zip's entry and everything below it.
+books
+    The reserved `.zipoverlay` folder of a layer: format, fingerprint, tombstones, scratch files.
+journal
+    What processes that share an overlay tell each other. It lives outside the overlay and holds
+    nothing that the store does not.
+
+Nothing here is thread-safe or decides what an operation means: `vfs` does both.
+"""

@@ -1,0 +1,143 @@
+"""One map from the hash of a directory's tree path to that directory's record.
+
+A directory has a record exactly as long as it is live. So one lookup of a path's directory part
+tells overlay, zip or absent, and a deleted tree needs no marks below it: its records are gone.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Set
+from typing import TYPE_CHECKING, cast
+
+from xxhash import xxh3_128_digest
+
+if TYPE_CHECKING:
+    from zipoverlay.archive import Entry
+    from zipoverlay.overlay.layer import Layer
+
+key_of = xxh3_128_digest
+
+NO_ENTRIES: Mapping[bytes, Entry] = {}
+NO_NAMES: Set[bytes] = frozenset()
+
+
+class Directory:
+    """The record of one directory. It keeps its identity when the directory is renamed."""
+
+    __slots__ = (
+        "children",
+        "deleted",
+        "entry",
+        "layer",
+        "live",
+        "lower",
+        "number",
+        "parent",
+        "path",
+        "stamp",
+        "stats",
+        "stored",
+        "upper",
+    )
+
+    def __init__(self, layer: Layer, parent: Directory | None, path: bytes) -> None:
+        self.layer = layer
+        self.parent = parent
+        self.path = path
+        self.live = False
+        #: The zip's own entry for this directory; None if it has none or a tombstone hides it.
+        self.entry: Entry | None = None
+        self.lower = NO_ENTRIES
+        self.deleted = NO_NAMES
+        #: Whether the overlay has a folder for this directory.
+        self.stored = False
+        #: The file type (`S_IFMT` bits) of each entry in that folder.
+        self.upper: dict[bytes, int] = {}
+        self.children: dict[bytes, Directory] = {}
+        #: An inode number to keep, when it no longer follows from the path; otherwise 0.
+        self.number = 0
+        #: The folder's ctime when it was last scanned; 0 if that says nothing.
+        self.stamp = 0
+        #: Finished `stat` results of zip entries, for the library.
+        self.stats: dict[bytes, os.stat_result] | None = None
+
+    @property
+    def name(self) -> bytes:
+        return self.path.rpartition(b"/")[2]
+
+    @property
+    def inner(self) -> bytes:
+        """The path inside the archive."""
+        return self.path.partition(b"/")[2]
+
+    def join(self, name: bytes) -> bytes:
+        return self.path + b"/" + name
+
+    def zipped(self, name: bytes) -> Entry | None:
+        """The zip's entry for `name` unless a tombstone hides it. An upper entry may cover it."""
+        return None if name in self.deleted else self.lower.get(name)
+
+    def has(self, name: bytes) -> bool:
+        return name in self.upper or (name in self.lower and name not in self.deleted)
+
+    def is_empty(self) -> bool:
+        return not self.upper and self.lower.keys() <= self.deleted
+
+    def names(self) -> list[bytes]:
+        """Every live name, in order."""
+        zipped = [name for name in self.lower if name not in self.deleted]
+        if not self.upper:
+            return sorted(zipped)
+        if type(self.upper) is dict:
+            # Sorting doubles a record's size, so only a directory that is listed pays for it.
+            from sortedcontainers import SortedDict
+
+            self.upper = cast("dict[bytes, int]", SortedDict(self.upper))
+        if not zipped:
+            return list(self.upper)
+        return sorted([*self.upper, *(name for name in zipped if name not in self.upper)])
+
+    def subtree(self) -> Iterator[Directory]:
+        """This record and all below it, parents first."""
+        stack = [self]
+        while stack:
+            directory = stack.pop()
+            yield directory
+            stack.extend(directory.children.values())
+
+    def hide_zip(self) -> None:
+        """Stop showing the zip's entries here and below."""
+        for directory in self.subtree():
+            directory.entry, directory.lower, directory.deleted = None, NO_ENTRIES, NO_NAMES
+            directory.stats = None
+
+
+class Index:
+    def __init__(self) -> None:
+        self.records: dict[bytes, Directory] = {}
+
+    def find(self, path: bytes) -> Directory | None:
+        return self.records.get(key_of(path))
+
+    def add(self, directory: Directory) -> None:
+        directory.live = True
+        self.records[key_of(directory.path)] = directory
+        if directory.parent is not None:
+            directory.parent.children[directory.name] = directory
+
+    def remove(self, top: Directory) -> None:
+        for directory in top.subtree():
+            directory.live = False
+            self.records.pop(key_of(directory.path), None)
+        if top.parent is not None:
+            del top.parent.children[top.name]
+
+    def move(self, top: Directory, parent: Directory, name: bytes) -> None:
+        self.remove(top)
+        old, new = len(top.path), parent.join(name)
+        top.parent = parent
+        for directory in list(top.subtree()):
+            directory.path = new + directory.path[old:]
+            directory.layer = parent.layer
+            self.add(directory)

@@ -1,0 +1,23 @@
+"""The private folder where one user's processes meet."""
+
+import os
+import stat
+
+from xxhash import xxh3_64_hexdigest
+
+from zipoverlay.errors import ZipOverlayError
+
+
+def runtime_path(subject: str) -> str:
+    """A path in the runtime folder that stands for `subject`."""
+    # Not TMPDIR or XDG_RUNTIME_DIR: a shell, an editor and cron must all arrive at one place.
+    folder = os.environ.get("ZIPOVERLAY_RUNTIME_DIR") or f"/tmp/zipoverlay-{os.geteuid()}"
+    remedy = "set ZIPOVERLAY_RUNTIME_DIR to a private folder"
+    try:
+        os.makedirs(folder, 0o700, exist_ok=True)
+        found = os.lstat(folder)
+    except OSError as error:
+        raise ZipOverlayError(f"cannot create {folder} ({error.strerror}): {remedy}") from None
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise ZipOverlayError(f"{folder} is not yours alone (mode 700): {remedy}")
+    return f"{folder}/{xxh3_64_hexdigest(os.fsencode(subject))}"

@@ -1,0 +1,97 @@
+"""Taking whole folders out of an overlay: into its trash, or for good."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+TRASH = ".trash"
+#: Where a folder waits, out of sight, while it is being deleted.
+REMOVING = ".removing"
+#: Where changes go that were made to other content than their zip now has.
+SET_ASIDE = ".stale"
+KEEP_SECONDS = 14 * 24 * 3600
+
+
+def move_aside(overlay: str, place: str, folder: str) -> str:
+    """Move `folder`, in one step, into a new dated batch under `place`. Returns its new path."""
+    batch = f"{overlay}/{place}/{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}"
+    os.makedirs(batch, 0o755)
+    target = f"{batch}/{os.path.basename(folder)}"
+    _open_up(folder)
+    os.rename(folder, target)
+    return target
+
+
+def batches(overlay: str, place: str) -> list[str]:
+    return subfolders(f"{overlay}/{place}")
+
+
+def subfolders(folder: str) -> list[str]:
+    """The real folders in a real folder: a symlink could lead out of the overlay."""
+    if os.path.islink(folder) or not os.path.isdir(folder):
+        return []
+    with os.scandir(folder) as entries:
+        return sorted(entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+
+
+def is_expired(batch: str) -> bool:
+    return time.time() - os.lstat(batch).st_mtime >= KEEP_SECONDS
+
+
+def remove(overlay: str, folder: str) -> None:
+    """Delete a folder so that it vanishes in one step, however many files it has."""
+    erase(os.path.dirname(move_aside(overlay, REMOVING, folder)))
+
+
+def erase(path: str) -> None:
+    """Delete a tree, read-only folders and all, and the place that held it if that is now empty."""
+    import shutil
+
+    if stat.S_ISDIR(os.lstat(path).st_mode):
+        for folder, _ in _walk(path):
+            _open_up(folder)
+        shutil.rmtree(path)
+    else:
+        os.unlink(path)
+    if os.path.basename(os.path.dirname(path)) in (TRASH, REMOVING, SET_ASIDE):
+        with suppress(OSError):
+            os.rmdir(os.path.dirname(path))
+
+
+def files(path: str) -> Iterator[tuple[str, int]]:
+    """The path and the size of everything in a tree that is not a folder."""
+    if not stat.S_ISDIR((found := os.lstat(path)).st_mode):
+        yield path, found.st_size
+        return
+    for _, entries in _walk(path):
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                yield entry.path, entry.stat(follow_symlinks=False).st_size
+
+
+def size(path: str) -> int:
+    return sum(length for _, length in files(path))
+
+
+def _walk(top: str) -> Iterator[tuple[str, Iterator[os.DirEntry[str]]]]:
+    """Yields each folder before it reads it, so that the caller can open it up first."""
+    stack = [top]
+    while stack:
+        folder = stack.pop()
+        yield folder, _entries(folder)
+        stack += [e.path for e in _entries(folder) if e.is_dir(follow_symlinks=False)]
+
+
+def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        yield from entries
+
+
+def _open_up(folder: str) -> None:
+    mode = os.lstat(folder).st_mode
+    if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
+        os.chmod(folder, stat.S_IMODE(mode) | 0o700)
