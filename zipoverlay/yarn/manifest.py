@@ -76,6 +76,11 @@ class Manifest:
         """The zip behind each virtual id."""
         return {z.virtual_id: z.name for z in self._zipped.values() if z.virtual_id is not None}
 
+    @property
+    def is_complete(self) -> bool:
+        """False for a file that is empty, cut short, or no manifest at all."""
+        return self._state is not None
+
     def rewritten(self) -> bytes:
         """The manifest with each location inside a zip pointed at the view."""
         return self._rewritten

@@ -29,12 +29,14 @@ class Text(NamedTuple):
 class Folder(NamedTuple):
     """A directory that shows `entries`, and beside them the content of the tree path `backing`.
 
-    The names in `unlisted` resolve but are left out of listings, which keeps crawlers out.
+    The names in `unlisted` resolve but are left out of listings, which keeps crawlers out. An
+    `alias` shows a backing that has its own place elsewhere.
     """
 
     entries: Mapping[bytes, "Item"] = MappingProxyType({})
     backing: bytes | None = None
     unlisted: frozenset[bytes] = frozenset()
+    alias: bool = False
 
 
 Item: TypeAlias = Folder | Link | Text
@@ -65,11 +67,14 @@ def plain_view(names: Iterable[bytes]) -> Folder:
     return Folder({name: Folder(backing=name) for name in names})
 
 
-def project_view(manifest: Manifest) -> Folder:
-    """The content of `.yarn/view`, where the locations of the rewritten manifest lead."""
-    packages = {package_folder(name): Folder(backing=name) for name in manifest.archives}
+def project_view(manifest: Manifest, names: Iterable[bytes] | None = None) -> Folder:
+    """The content of `.yarn/view`, where the locations of the rewritten manifest lead.
+
+    `names` are the zips to show, if there are more than the manifest's.
+    """
+    packages = {package_folder(name): Folder(backing=name) for name in names or manifest.archives}
     instances = {
-        virtual_id: Folder({b"0": Folder({package_folder(name): Folder(backing=name)})})
+        virtual_id: Folder({b"0": Folder({package_folder(name): Folder(backing=name, alias=True)})})
         for virtual_id, name in manifest.virtuals.items()
     }
     return Folder(

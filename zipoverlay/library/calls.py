@@ -1,0 +1,160 @@
+"""The system calls behind `OverlayFS`: a path walk and a permission check, then an operation.
+
+Each method runs inside `Tree.run`, so a restart resolves its paths again.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from zipoverlay.errors import os_error
+from zipoverlay.overlay.index import Directory
+from zipoverlay.vfs import access, content, copyup, names, paths
+from zipoverlay.vfs.attributes import Attributes, file_type
+from zipoverlay.vfs.handles import Handle, require_openable
+from zipoverlay.vfs.inodes import Inode
+from zipoverlay.vfs.tree import Tree
+
+# Up to this much is written in one step, under the lock.
+WHOLE_FILE_LIMIT = 1 << 24
+
+
+class Calls:
+    def __init__(self, tree: Tree, inward: paths.Inward) -> None:
+        self._tree = tree
+        self._inward = inward
+
+    def stat(self, path: bytes, follow: bool) -> Attributes:
+        return names.describe(self._tree, *self._resolve(path, follow))
+
+    def exists(self, path: bytes, follow: bool) -> bool:
+        directory, name = self._resolve(path, follow)
+        return not name or directory.has(name)
+
+    def names(self, path: bytes) -> list[bytes]:
+        directory = self._listable(path)
+        if directory is self._tree.top:
+            return sorted(self._tree.catalog.names())
+        return directory.names()
+
+    def types(self, path: bytes) -> list[tuple[bytes, int]]:
+        directory = self._listable(path)
+        if directory is self._tree.top:
+            return [(name, stat.S_IFDIR) for name in self.names(path)]
+        return [(name, file_type(directory, name)) for name in directory.names()]
+
+    def readlink(self, path: bytes) -> bytes:
+        return content.read_link(self._tree, *self._resolve(path, False))
+
+    def open(self, path: bytes, flags: int) -> Handle:
+        return Handle(self._tree, *self._resolve_to_open(path, flags), flags)
+
+    def write_whole(self, path: bytes, data: bytes) -> bool:
+        """Write a file in one step, unless it is in the overlay and so must change in place."""
+        flags = os.O_WRONLY | os.O_CREAT
+        directory, name = self._resolve_to_open(path, flags)
+        if not require_openable(self._tree, directory, name, flags):
+            if names.describe(self._tree, directory, b"").mode & stat.S_ISGID:
+                return False  # Only a file made in that folder inherits its group.
+            names.create_whole(self._tree, directory, name, data)
+        elif name not in directory.upper:
+            copyup.replace_file(self._tree, directory, name, data)
+        else:
+            return False
+        return True
+
+    def mkdir(self, path: bytes, mode: int) -> None:
+        names.mkdir(self._tree, *self._vacant(path.rstrip(b"/")), mode)
+
+    def symlink(self, path: bytes, target: bytes) -> None:
+        names.symlink(self._tree, *self._vacant(path), target)
+
+    def link(self, path: bytes, new_path: bytes, follow: bool) -> None:
+        with self._held(path, follow) as source:
+            place = self._vacant(new_path)
+            if isinstance(source, Directory):
+                raise os_error(errno.EPERM)
+            names.link(self._tree, source, *place)
+
+    def unlink(self, path: bytes) -> None:
+        names.unlink(self._tree, *self._removable(path))
+
+    def rmdir(self, path: bytes) -> None:
+        names.rmdir(self._tree, *self._removable(path))
+
+    def rename(self, path: bytes, new_path: bytes) -> None:
+        source, name = self._resolve(path.rstrip(b"/"), False)
+        target, new_name = self._resolve(new_path.rstrip(b"/"), False)
+        if name and new_name:
+            names.require(self._tree, source, name)
+            if name not in source.children and b"/" in (path[-1:], new_path[-1:]):
+                raise os_error(errno.ENOTDIR)
+            access.require_changeable(self._tree, source)
+            access.require_changeable(self._tree, target)
+            if name in source.children and source is not target:
+                access.require(self._tree, source, name, os.W_OK)
+        names.rename(self._tree, source, name, target, new_name)
+
+    def chmod(self, path: bytes, mode: int, follow: bool) -> None:
+        with self._held(path, follow) as target:
+            if isinstance(target, Inode) and target.kind == stat.S_IFLNK:
+                raise os_error(errno.EOPNOTSUPP)
+            content.set_attributes(self._tree, target, mode=mode)
+
+    def utime(self, path: bytes, times: tuple[int, int], follow: bool) -> None:
+        with self._held(path, follow) as target:
+            content.set_attributes(self._tree, target, times=times)
+
+    def truncate(self, path: bytes, size: int) -> None:
+        if size < 0:
+            raise os_error(errno.EINVAL)
+        require_openable(self._tree, *self._resolve(path, True), os.O_WRONLY)
+        with self._held(path, True) as target:
+            assert isinstance(target, Inode)
+            content.truncate(self._tree, target, size)
+
+    def _resolve(self, path: bytes, follow: bool) -> tuple[Directory, bytes]:
+        return paths.resolve(self._tree, path, follow=follow, inward=self._inward)
+
+    def _resolve_to_open(self, path: bytes, flags: int) -> tuple[Directory, bytes]:
+        if flags & os.O_CREAT and path.endswith(b"/"):
+            self._resolve(path.rstrip(b"/"), False)
+            raise os_error(errno.EISDIR)
+        return self._resolve(path, not flags & os.O_EXCL)
+
+    def _listable(self, path: bytes) -> Directory:
+        directory = paths.directory_at(self._tree, path, self._inward)
+        access.require(self._tree, directory, b"", os.R_OK)
+        return directory
+
+    def _vacant(self, path: bytes) -> tuple[Directory, bytes]:
+        directory, name = self._resolve(path.rstrip(b"/"), False)
+        names.require_vacant(self._tree, directory, name)
+        if path.endswith(b"/"):
+            raise os_error(errno.ENOENT)
+        access.require_changeable(self._tree, directory)
+        return directory, name
+
+    def _removable(self, path: bytes) -> tuple[Directory, bytes]:
+        directory, name = self._resolve(path.rstrip(b"/"), False)
+        if name:
+            names.require(self._tree, directory, name)
+            if path.endswith(b"/") and name not in directory.children:
+                raise os_error(errno.ENOTDIR)
+            access.require_changeable(self._tree, directory)
+        return directory, name
+
+    @contextmanager
+    def _held(self, path: bytes, follow: bool) -> Iterator[Inode | Directory]:
+        directory, name = self._resolve(path, follow)
+        if not name or name in directory.children:
+            yield directory.children[name] if name else directory
+            return
+        names.require(self._tree, directory, name)
+        inode, _ = self._tree.inodes.hold(directory, name)
+        try:
+            yield inode
+        finally:
+            self._tree.inodes.release(inode)

@@ -1,0 +1,57 @@
+"""A library user's tree and its watcher, kept right across `fork`."""
+
+import os
+import threading
+import weakref
+
+from zipoverlay.vfs.catalog import Catalog
+from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs.watcher import Watcher
+
+
+class LiveTree:
+    def __init__(self, catalog: Catalog, overlay: str, *, read_only: bool) -> None:
+        self.tree = Tree(catalog, overlay, read_only=read_only)
+        # Nobody warns a library before a file is deleted, so its files stay open.
+        self.tree.inodes.pin_all = True
+        self._watcher = Watcher(self.tree)
+        with _registry_lock:
+            _live.add(self)
+
+    def close(self, *, wait: bool = True) -> None:
+        self._watcher.stop(wait=wait)
+        self.tree.close()
+
+    def after_fork(self) -> None:
+        self.tree.after_fork()
+        if not self.tree.closed:
+            self._watcher = Watcher(self.tree)
+
+
+_live: weakref.WeakSet[LiveTree] = weakref.WeakSet()
+_registry_lock = threading.RLock()
+_paused: list[LiveTree] = []
+
+
+def _pause() -> None:
+    """A child must not inherit an operation that another thread has half done."""
+    _registry_lock.acquire()
+    _paused.extend(_live)
+    for each in _paused:
+        each.tree.lock.acquire()
+
+
+def _resume_parent() -> None:
+    while _paused:
+        _paused.pop().tree.lock.release()
+    _registry_lock.release()
+
+
+def _resume_child() -> None:
+    global _registry_lock
+    _registry_lock = threading.RLock()
+    while _paused:
+        _paused.pop().after_fork()
+
+
+os.register_at_fork(before=_pause, after_in_parent=_resume_parent, after_in_child=_resume_child)

@@ -1,0 +1,70 @@
+"""From the paths that users have to tree paths."""
+
+import errno
+import os
+from collections.abc import Iterable
+
+from zipoverlay.vfs.catalog import Catalog
+from zipoverlay.yarn.manifest import resolve_virtual, tree_path
+
+_REMEMBERED_PREFIXES = 64
+
+
+class Locator:
+    def __init__(
+        self,
+        catalog: Catalog,
+        spellings: Iterable[str] = (),
+        *,
+        root: str | None = None,
+        view: str | None = None,
+    ) -> None:
+        """`spellings` are known ways to write the cache folder. `root` is the project's."""
+        self._catalog = catalog
+        self._prefixes = tuple(f"{spelling.rstrip('/')}/" for spelling in spellings)
+        self._root = root
+        self._view = view
+
+    def tree_path(self, given: str | os.PathLike[str]) -> bytes:
+        path = os.fsdecode(given)
+        if "\0" in path:
+            raise ValueError("embedded null byte")
+        if not path:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        for prefix in self._prefixes:
+            if path.startswith(prefix) and _starts_at_archive(path[len(prefix) :]):
+                return os.fsencode(path[len(prefix) :])
+        if _starts_at_archive(path.removeprefix("./")) or path in (".", "./"):
+            return os.fsencode(path.removeprefix("./"))
+        bases = [""] if path.startswith("/") else [os.getcwd(), self._root]
+        for base in bases:
+            found = None if base is None else self._from_absolute(os.path.join(base, path))
+            if found is not None:
+                return found
+        raise FileNotFoundError(errno.ENOENT, "No such file or directory in the archives")
+
+    def inward(self, target: bytes) -> bytes | None:
+        """The tree path that an absolute symlink leads to. Looks at no other symlink."""
+        return self._from_absolute(os.fsdecode(target), follow=False)
+
+    def _from_absolute(self, path: str, *, follow: bool = True) -> bytes | None:
+        if (found := tree_path(os.path.normpath(path), self._view)) is not None:
+            return found
+        caches = {os.path.realpath(folder) for folder in self._catalog.folders()}
+        # Only the part before the archive is resolved here. The rest has the tree's own symlinks.
+        steps = path.split("/")
+        for index, step in enumerate(steps):
+            if _starts_at_archive(step):
+                prefix = "/".join(steps[:index])
+                if os.path.realpath(resolve_virtual(os.path.normpath(prefix or "/"))) in caches:
+                    if len(self._prefixes) < _REMEMBERED_PREFIXES:
+                        self._prefixes += (f"{prefix}/",)
+                    return os.fsencode("/".join(steps[index:]))
+        if not follow:
+            return None
+        real = os.path.realpath(path)
+        return b"" if real in caches else tree_path(real, self._view)
+
+
+def _starts_at_archive(path: str) -> bool:
+    return path.partition("/")[0][-4:].lower() == ".zip"

@@ -1,0 +1,129 @@
+"""What `stat` says, and where inode numbers come from.
+
+An entry that the zip shows, or a copy of one, is numbered by the hash of its path, so the number
+outlives a copy-up and a remount. Everything else has its number on disk. Where a rename or a link
+would change a number, the `Inode` or the `Directory` keeps the old one while the process lives.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from typing import TYPE_CHECKING, NamedTuple
+
+from xxhash import xxh3_64_intdigest
+
+from zipoverlay.archive import DEFAULT_MTIME_NS, IMPLIED, Archive, Entry
+from zipoverlay.overlay.index import Directory
+
+if TYPE_CHECKING:
+    from zipoverlay.vfs.tree import Tree
+
+_HASHED = 1 << 62  # Above any number that a disk hands out, and still positive in 64 bits.
+_DIRECTORY_SIZE = 4096
+
+
+class Attributes(NamedTuple):
+    number: int
+    size: int
+    blocks: int
+    atime_ns: int
+    mtime_ns: int
+    ctime_ns: int
+    mode: int
+    links: int
+    uid: int
+    gid: int
+    device: int
+
+
+def path_number(path: bytes) -> int:
+    return xxh3_64_intdigest(path) >> 2 | _HASHED
+
+
+def of_entry(tree: Tree, archive: Archive, entry: Entry, number: int) -> Attributes:
+    mode, size, time = archive.describe(entry)
+    fields = (number, size, size + 511 >> 9, time, time, time, mode, 1, tree.uid, tree.gid, 0)
+    return tuple.__new__(Attributes, fields)  # Thrice as fast as the class's own constructor.
+
+
+def of_stat(found: os.stat_result, number: int) -> Attributes:
+    fields = (
+        number or found.st_ino,
+        found.st_size,
+        found.st_blocks,
+        found.st_atime_ns,
+        found.st_mtime_ns,
+        found.st_ctime_ns,
+        found.st_mode,
+        found.st_nlink,
+        found.st_uid,
+        found.st_gid,
+        found.st_rdev,
+    )
+    return tuple.__new__(Attributes, fields)
+
+
+def made_up(tree: Tree, number: int, mode: int, size: int = _DIRECTORY_SIZE) -> Attributes:
+    """Attributes for something that neither a zip nor the disk describes."""
+    time = DEFAULT_MTIME_NS
+    return Attributes(number, size, 0, time, time, time, mode, 1, tree.uid, tree.gid, 0)
+
+
+def of_directory(tree: Tree, directory: Directory) -> Attributes:
+    """Never loads an archive. Until something does, its root has 1 link, which means unknown."""
+    zipped = directory.entry is not None or directory.parent is None
+    number = directory.number or (path_number(directory.path) if zipped else 0)
+    if not directory.live and directory.parent is not None:
+        return made_up(tree, number or 1, stat.S_IFDIR | 0o755)._replace(links=0)
+
+    mode, time = stat.S_IFDIR | 0o755, DEFAULT_MTIME_NS
+    if directory.entry is not None and directory.entry != IMPLIED:
+        mode, _, time = directory.layer.zip.describe(directory.entry)
+    links = 2 + len(directory.children) if directory.live else 1
+    if directory.stored:
+        found = tree.insist(directory, b"", lambda: os.fstat(tree.store.directory(directory.path)))
+    elif directory.live or not directory.path:
+        found = None
+    else:
+        found = tree.store.probe(directory.path, b".")
+    if found is None:
+        size = _DIRECTORY_SIZE
+        return Attributes(number, size, 8, time, time, time, mode, links, tree.uid, tree.gid, 0)
+
+    atime, ctime = found.st_atime_ns, found.st_ctime_ns
+    as_zipped = (mode, time, tree.uid, tree.gid)
+    if zipped and as_zipped == (found.st_mode, found.st_mtime_ns, found.st_uid, found.st_gid):
+        atime = ctime = time  # The folder only carries copies, and making those must not show.
+    return Attributes(
+        number or found.st_ino,
+        found.st_size,
+        found.st_blocks,
+        atime,
+        found.st_mtime_ns,
+        ctime,
+        found.st_mode,
+        links,
+        found.st_uid,
+        found.st_gid,
+        0,
+    )
+
+
+def lstat(tree: Tree, directory: Directory, name: bytes) -> os.stat_result:
+    """The disk's view of an upper entry."""
+    try:
+        return tree.store.lstat(directory.path, name)
+    except PermissionError:
+        return tree.insist(directory, b"", lambda: tree.store.lstat(directory.path, name))
+
+
+def file_type(directory: Directory, name: bytes) -> int:
+    """The `S_IFMT` bits of an entry, from the index alone; 0 if there is none."""
+    kind = directory.upper.get(name)
+    if kind is not None:
+        return kind
+    if not name or name in directory.children:
+        return stat.S_IFDIR
+    entry = directory.zipped(name)
+    return 0 if entry is None else stat.S_IFMT(directory.layer.zip.describe(entry)[0])

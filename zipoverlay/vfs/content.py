@@ -1,0 +1,212 @@
+"""Operations on a file's bytes and on an entry's attributes."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import stat
+import time
+from functools import partial
+
+from zipoverlay.archive import Archive, Entry
+from zipoverlay.errors import os_error
+from zipoverlay.overlay import journal
+from zipoverlay.overlay.index import Directory
+from zipoverlay.overlay.scratch import Scratch
+from zipoverlay.vfs import attributes, copyup
+from zipoverlay.vfs.attributes import Attributes
+from zipoverlay.vfs.control import Pending
+from zipoverlay.vfs.inodes import Inode
+from zipoverlay.vfs.tree import Tree
+
+#: In place of a time: the present one.
+NOW = -(1 << 127)
+
+
+def source(tree: Tree, inode: Inode) -> tuple[Archive, Entry] | None:
+    """The zip's entry that holds a file's bytes; None if the overlay holds them."""
+    directory = inode.directory
+    if directory is None:
+        remains = tree.inodes.remains.get(inode)
+        return None if isinstance(remains, Attributes) else remains
+    if inode.name in directory.upper:
+        return None
+    return directory.layer.zip, directory.lower[inode.name]
+
+
+def read(tree: Tree, inode: Inode, offset: int, size: int) -> bytes:
+    zipped = source(tree, inode)
+    if zipped is None:
+        return os.pread(tree.inodes.descriptor(inode, write=False), size, offset)
+    archive, entry = zipped
+    if archive.is_slow(entry, offset, size):
+        raise Pending(partial(archive.read, entry, offset, size), final=True)
+    return archive.read(entry, offset, size)
+
+
+def read_link(tree: Tree, directory: Directory, name: bytes) -> bytes:
+    kind = attributes.file_type(directory, name)
+    if kind != stat.S_IFLNK:
+        raise os_error(errno.EINVAL if kind else errno.ENOENT)
+    if name in directory.upper:
+        return os.readlink(name, dir_fd=tree.store.directory(directory.path))
+    return directory.layer.zip.read_all(directory.lower[name])
+
+
+def write(tree: Tree, inode: Inode, data: bytes | memoryview, offset: int) -> int:
+    """Returns how many bytes were written."""
+    fd = writable(tree, inode)
+    count = os.pwrite(fd, data, offset)
+    _written(tree, inode, fd)
+    return count
+
+
+def append(tree: Tree, inode: Inode, data: bytes | memoryview) -> tuple[int, int]:
+    """Write at the end, wherever other processes have put it. Returns the count and the new end."""
+    fd = writable(tree, inode)
+    fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)
+    try:
+        count = os.write(fd, data)
+    finally:
+        fcntl.fcntl(fd, fcntl.F_SETFL, 0)
+    _written(tree, inode, fd)
+    return count, os.lseek(fd, 0, os.SEEK_CUR)
+
+
+def truncate(tree: Tree, inode: Inode, size: int) -> None:
+    if inode.kind != stat.S_IFREG:
+        raise os_error(errno.EINVAL)
+    if size == 0 and inode.directory is not None and source(tree, inode):
+        copyup.replace_file(tree, inode.directory, inode.name, b"")
+        tree.inodes.descriptor(inode, write=True)
+        return
+    fd = writable(tree, inode)
+    os.ftruncate(fd, size)
+    _written(tree, inode, fd)
+
+
+def allocate(tree: Tree, inode: Inode, offset: int, length: int) -> None:
+    fd = writable(tree, inode)
+    os.posix_fallocate(fd, offset, length)
+    _written(tree, inode, fd)
+
+
+def writable(tree: Tree, inode: Inode) -> int:
+    """A descriptor to change a file through, valid until the operation ends."""
+    if tree.read_only:
+        raise os_error(errno.EROFS)
+    directory = inode.directory
+    if directory is None:
+        if zipped := source(tree, inode):
+            _copy_orphan(tree, inode, *zipped)
+    elif inode.name in directory.lower:
+        # Also when it is a copy already: the lock keeps `gc` from removing it under the write.
+        copyup.copy_file(tree, directory, inode.name)
+    return tree.inodes.descriptor(inode, write=True)
+
+
+def sync(tree: Tree, target: Inode | Directory) -> None:
+    """Make a file or a directory durable, with the copies and tombstones that it rests on."""
+    directory = target if isinstance(target, Directory) else target.directory
+    if directory is None or not (directory.live and directory.stored):
+        return
+    with tree.holding(directory.layer):
+        directory.layer.sync()
+    if isinstance(target, Directory):
+        tree.insist(directory, b"", partial(tree.store.sync, directory.path))
+    elif target.name in directory.upper and target.kind == stat.S_IFREG:
+        fd = os.dup(tree.inodes.descriptor(target, write=False))
+        raise Pending(partial(_sync_and_close, fd), final=True)
+
+
+def set_attributes(
+    tree: Tree,
+    target: Inode | Directory,
+    *,
+    mode: int | None = None,
+    owner: tuple[int, int] | None = None,
+    times: tuple[int | None, int | None] | None = None,
+) -> None:
+    """Change any of the mode, the owner (-1 keeps an id) and the times (None keeps one)."""
+    if isinstance(target, Directory):
+        tree.enter(target)
+        if target.parent is None and mode is not None and mode & 0o500 != 0o500:
+            raise os_error(errno.EPERM)  # Its owner could no longer reach the books.
+        copyup.copy_directory(tree, target)
+        folder, name = (target.parent.path, target.name) if target.parent else (target.path, b".")
+        tree.log(journal.CHANGED, target.path)
+    elif target.directory is None:
+        _set_on_descriptor(writable(tree, target), mode, owner, times)
+        return
+    else:
+        copyup.copy_file(tree, target.directory, target.name)
+        folder, name = target.directory.path, target.name
+        tree.log(journal.CHANGED, target.directory.join(name))
+
+    store = tree.store
+    if owner is not None:
+        os.chown(name, *owner, dir_fd=store.directory(folder), follow_symlinks=False)
+    if mode is not None:
+        store.chmod(folder, name, stat.S_IMODE(mode))
+    if times == (NOW, NOW):
+        os.utime(name, dir_fd=store.directory(folder), follow_symlinks=False)
+    elif times is not None:
+        exact = _exact(times, store.lstat(folder, name))
+        os.utime(name, ns=exact, dir_fd=store.directory(folder), follow_symlinks=False)
+    if isinstance(target, Inode):
+        tree.inodes.note(target, store.lstat(folder, name))
+
+
+def _set_on_descriptor(
+    fd: int,
+    mode: int | None,
+    owner: tuple[int, int] | None,
+    times: tuple[int | None, int | None] | None,
+) -> None:
+    if owner is not None:
+        os.fchown(fd, *owner)
+    if mode is not None:
+        os.fchmod(fd, stat.S_IMODE(mode))
+    if times is not None:
+        os.utime(fd, ns=_exact(times, os.fstat(fd)))
+
+
+def _exact(times: tuple[int | None, int | None], found: os.stat_result) -> tuple[int, int]:
+    def pick(wanted: int | None, old: int) -> int:
+        return old if wanted is None else time.time_ns() if wanted == NOW else wanted
+
+    return pick(times[0], found.st_atime_ns), pick(times[1], found.st_mtime_ns)
+
+
+def _written(tree: Tree, inode: Inode, fd: int) -> None:
+    tree.activity += 1
+    tree.inodes.note(inode, os.fstat(fd))
+    # Only a kernel caches bytes. Library users read them from the disk.
+    if inode.directory is not None and tree.servers.any():
+        tree.log(journal.WRITTEN, inode.directory.join(inode.name))
+
+
+def _sync_and_close(fd: int) -> None:
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def _copy_orphan(tree: Tree, inode: Inode, archive: Archive, entry: Entry) -> None:
+    """Give a zip's file that was deleted while open a nameless copy to write to."""
+    layer = next((each for each in tree.layers.values() if each.archive is archive), None)
+    if layer is None:
+        raise os_error(errno.ESTALE)
+
+    def adopt(scratch: Scratch, staged: bytes) -> None:
+        if inode.holds and inode in tree.inodes.remains:
+            del tree.inodes.remains[inode]
+            tree.inodes.give(inode, scratch.take(staged), write=True)
+
+    def copy() -> None:
+        with tree.attempt(copyup.open_private_scratch, tree, layer) as scratch:
+            tree.attempt(adopt, scratch, copyup.stage(scratch, archive, entry))
+
+    raise Pending(copy)

@@ -1,0 +1,41 @@
+"""A layer's folder as a whole, whether or not its zip is still there."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from zipoverlay.errors import os_error
+from zipoverlay.overlay import journal, trash
+from zipoverlay.vfs import rescan
+from zipoverlay.vfs.catalog import is_archive_name
+from zipoverlay.vfs.tree import Tree
+
+T = TypeVar("T")
+
+
+def stored_archives(tree: Tree) -> list[bytes]:
+    """The archives that have a folder in the overlay."""
+    names = (os.fsencode(os.path.basename(path)) for path in trash.subfolders(tree.store.root))
+    return [name for name in names if is_archive_name(name)]
+
+
+def take_out(tree: Tree, name: bytes, move: Callable[[str], T]) -> T:
+    """Have `move` take a layer's folder out of the overlay, with every writer kept away."""
+
+    def operation() -> T:
+        if tree.read_only:
+            raise os_error(errno.EROFS)
+        layer = tree.layer(name)
+        with tree.holding(layer):
+            layer.books.require_known_format()
+            result = move(tree.store.folder(name))
+            tree.store.forget()
+            tree.log(journal.REWORKED, name)
+            if layer.root.live:
+                rescan.refresh_layer(tree, layer)
+        return result
+
+    return tree.run(operation)

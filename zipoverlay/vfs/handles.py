@@ -1,0 +1,145 @@
+"""An open file, for clients that have no kernel to keep one. Its methods are operations."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from contextlib import suppress
+from functools import partial
+
+from zipoverlay.errors import os_error
+from zipoverlay.overlay import journal
+from zipoverlay.overlay.index import Directory
+from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.scratch import WriterMark
+from zipoverlay.vfs import access, content, names
+from zipoverlay.vfs.attributes import file_type
+from zipoverlay.vfs.inodes import Inode
+from zipoverlay.vfs.tree import Tree
+
+_ACCESS = {os.O_RDONLY: os.R_OK, os.O_WRONLY: os.W_OK, os.O_RDWR: os.R_OK | os.W_OK}
+
+
+def require_openable(tree: Tree, directory: Directory, name: bytes, flags: int) -> bool:
+    """Raise what `open(2)` would. Returns whether the file exists."""
+    kind = file_type(directory, name)
+    if kind and flags & os.O_EXCL:
+        raise os_error(errno.EEXIST)
+    if kind == stat.S_IFDIR:
+        raise os_error(errno.EISDIR)
+    if not kind and not flags & os.O_CREAT:
+        raise os_error(errno.ENOENT)
+    if kind not in (0, stat.S_IFREG):
+        raise os_error(errno.ENXIO)
+    if tree.read_only and flags & os.O_ACCMODE != os.O_RDONLY:
+        raise os_error(errno.EROFS)
+    if kind:
+        access.require(tree, directory, name, _ACCESS[flags & os.O_ACCMODE])
+    else:
+        access.require_changeable(tree, directory)
+    return bool(kind)
+
+
+class Handle:
+    def __init__(self, tree: Tree, directory: Directory, name: bytes, flags: int) -> None:
+        self._tree = tree
+        self._flags = flags
+        self._writes = flags & os.O_ACCMODE != os.O_RDONLY
+        self._position = 0
+        self._fd: int | None = None
+        self._mark: tuple[Layer, WriterMark] | None = None
+        exists = require_openable(tree, directory, name, flags)
+        if exists:
+            self._inode: Inode = tree.inodes.hold(directory, name)[0]
+        else:
+            self._inode = names.create(tree, directory, name, 0o666)[0]
+        try:
+            if exists and flags & os.O_TRUNC:
+                content.truncate(tree, self._inode, 0)
+            if name in directory.upper:
+                # Open from the start, so that the file survives whoever deletes it.
+                if self._writes:
+                    self._claim()
+                else:
+                    tree.inodes.descriptor(self._inode, write=False)
+            if flags & os.O_APPEND:
+                self._position = self.size()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def position(self) -> int:
+        return self._position if self._fd is None else os.lseek(self._fd, 0, os.SEEK_CUR)
+
+    @position.setter
+    def position(self, offset: int) -> None:
+        self._position = offset
+        if self._fd is not None:
+            os.lseek(self._fd, offset, os.SEEK_SET)
+
+    def size(self) -> int:
+        return self._tree.inodes.describe(self._inode).size
+
+    def read(self, offset: int, size: int) -> bytes:
+        return content.read(self._tree, self._inode, offset, size)
+
+    def write(self, data: bytes | memoryview) -> int:
+        self._claim()
+        if self._flags & os.O_APPEND:
+            count, self.position = content.append(self._tree, self._inode, data)
+        else:
+            count = content.write(self._tree, self._inode, data, self.position)
+            self.position += count
+        return count
+
+    def truncate(self, size: int) -> None:
+        if size < 0:
+            raise os_error(errno.EINVAL)
+        content.truncate(self._tree, self._inode, size)
+        self._claim()
+
+    def descriptor(self) -> int | None:
+        """A descriptor of the handle's own, for `fsync`, `mmap` or a child process."""
+        tree, inode = self._tree, self._inode
+        if self._writes:
+            self._claim()
+        elif content.source(tree, inode):
+            return None
+        directory = inode.directory
+        if self._fd is None:
+            if directory is None:
+                self._fd = os.dup(tree.inodes.descriptor(inode, write=self._writes))
+            else:
+                flags = self._flags & (os.O_ACCMODE | os.O_APPEND)
+                opener = partial(tree.store.open, directory.path, inode.name, flags)
+                self._fd = tree.insist(directory, inode.name, opener)
+            self.position = self._position
+        if directory is not None and self._writes:
+            with tree.holding(directory.layer):
+                directory.layer.sync()  # The caller's fsync covers the file, not what it rests on.
+        return self._fd
+
+    def close(self) -> None:
+        """Call with the tree's lock held, but not as an operation: the tree may be closed."""
+        tree, inode = self._tree, self._inode
+        if self._fd is not None:
+            os.close(self._fd)
+            if self._writes and inode.directory is not None and not tree.closed:
+                # Writes through that descriptor went past the journal.
+                tree.log(journal.WRITTEN, inode.directory.join(inode.name))
+                if not tree.changing:
+                    tree.commit()
+        if self._mark is not None:
+            with suppress(OSError), tree.holding(self._mark[0]):
+                self._mark[1].close()
+        tree.inodes.release(inode)
+
+    def _claim(self) -> None:
+        """Make the file writable and, if it is a copy, mark it as in use."""
+        fd = content.writable(self._tree, self._inode)
+        directory = self._inode.directory
+        if self._mark is None and directory is not None and self._inode.name in directory.lower:
+            layer = directory.layer
+            self._mark = layer, WriterMark(layer.books, os.fstat(fd).st_ino)

@@ -1,0 +1,262 @@
+"""The files that a client holds, which outlive their names.
+
+A client is the kernel, which holds whatever it has looked up, or a file object of the library.
+Directories need none of this: their records are their identity.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from zipoverlay.archive import Archive, Entry
+from zipoverlay.errors import os_error
+from zipoverlay.overlay.index import Directory
+from zipoverlay.vfs import attributes
+from zipoverlay.vfs.attributes import Attributes
+
+if TYPE_CHECKING:
+    from zipoverlay.vfs.tree import Tree
+
+_OPEN_FILES = 256
+
+
+class Inode:
+    __slots__ = ("directory", "disk", "holds", "kind", "name", "number", "stamp")
+
+    def __init__(self, directory: Directory, name: bytes, kind: int, number: int) -> None:
+        #: One of the file's names. An orphan, which has none left, has no directory.
+        self.directory: Directory | None = directory
+        self.name = name
+        self.kind = kind
+        #: The inode number to show; 0 for the one on disk.
+        self.number = number
+        self.holds = 0
+        #: The inode number and the ctime of the upper file, as last seen; 0 if there is none.
+        self.disk = self.stamp = 0
+
+
+class Inodes:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self.named: dict[Directory, dict[bytes, Inode]] = {}
+        #: Files with several links, by their number on disk, and their further known names.
+        self._linked: dict[int, Inode] = {}
+        self._other_names: dict[Inode, list[tuple[Directory, bytes]]] = {}
+        #: Inodes whose number would be lost if they were let go.
+        self._kept: set[Inode] = set()
+        #: What is left of an orphan that has no descriptor: a zip's entry, or just attributes.
+        self.remains: dict[Inode, tuple[Archive, Entry] | Attributes] = {}
+        #: A descriptor and whether it can write. The least recently used come first.
+        self._open: dict[Inode, tuple[int, bool]] = {}
+        #: The same, for files that must stay open: orphans, and all if `pin_all`.
+        self._pinned: dict[Inode, tuple[int, bool]] = {}
+        self.pin_all = False
+
+    def find(self, directory: Directory, name: bytes) -> Inode | None:
+        named = self.named.get(directory)
+        return named.get(name) if named else None
+
+    def hold(self, directory: Directory, name: bytes) -> tuple[Inode, Attributes]:
+        """Take a hold on a live entry that is not a directory."""
+        named = self.named.get(directory)
+        if named is None:
+            named = self.named[directory] = {}
+        inode = named.get(name)
+        if name in directory.upper:
+            found = attributes.lstat(self._tree, directory, name)
+            inode = self._identify(directory, name, inode, found)
+            inode.holds += 1
+            return inode, attributes.of_stat(found, inode.number)
+        number = inode.number if inode else attributes.path_number(directory.path + b"/" + name)
+        shown = attributes.of_entry(self._tree, directory.layer.zip, directory.lower[name], number)
+        if inode is None:
+            kind = stat.S_IFLNK if stat.S_ISLNK(shown.mode) else stat.S_IFREG
+            inode = named[name] = Inode(directory, name, kind, number)
+        inode.holds += 1
+        return inode, shown
+
+    def release(self, inode: Inode, count: int = 1) -> None:
+        inode.holds -= count
+        if inode.holds > 0:
+            return
+        self.close(inode)
+        if inode.directory is not None and inode in self._kept:
+            return
+        for directory, name in list(self.names(inode)):
+            named = self.named[directory]
+            del named[name]
+            if not named:
+                del self.named[directory]
+        self._other_names.pop(inode, None)
+        self.remains.pop(inode, None)
+        self._kept.discard(inode)
+        self.unlist(inode)
+
+    def describe(self, inode: Inode) -> Attributes:
+        tree, directory = self._tree, inode.directory
+        opened = self._open.get(inode) or self._pinned.get(inode)
+        if opened:
+            found = os.fstat(opened[0])
+            if found.st_nlink or directory is None:
+                return attributes.of_stat(found, inode.number)
+        if directory is None:
+            remains = self.remains.get(inode)
+            if remains is None:
+                raise os_error(errno.ESTALE)
+            if not isinstance(remains, Attributes):
+                remains = attributes.of_entry(tree, *remains, inode.number)
+            return remains._replace(links=0)
+        if inode.name in directory.upper:
+            return attributes.of_stat(attributes.lstat(tree, directory, inode.name), inode.number)
+        entry = directory.lower[inode.name]
+        return attributes.of_entry(tree, directory.layer.zip, entry, inode.number)
+
+    def names(self, inode: Inode) -> Iterator[tuple[Directory, bytes]]:
+        if inode.directory is not None:
+            yield inode.directory, inode.name
+            yield from self._other_names.get(inode, ())
+
+    def keep(self, directory: Directory, name: bytes) -> None:
+        """Preserve an entry's present number, ahead of a change that it would not survive."""
+        inode = self.find(directory, name)
+        if inode is None:
+            zipped = directory.zipped(name) is not None
+            number = attributes.path_number(directory.join(name)) if zipped else 0
+            inode = Inode(directory, name, attributes.file_type(directory, name), number)
+            self.named.setdefault(directory, {})[name] = inode
+        self._kept.add(inode)
+
+    def note(self, inode: Inode, found: os.stat_result) -> None:
+        """Record the state of an inode's upper file, so that later changes stand out."""
+        inode.disk, inode.stamp = found.st_ino, found.st_ctime_ns
+        if found.st_nlink > 1:
+            self._linked.setdefault(found.st_ino, inode)
+
+    def unlist(self, inode: Inode) -> None:
+        """Stop taking the inode's number on disk for it: the disk may hand that out again."""
+        if self._linked.get(inode.disk) is inode:
+            del self._linked[inode.disk]
+
+    def attach(self, inode: Inode, directory: Directory, name: bytes) -> None:
+        self.named.setdefault(directory, {})[name] = inode
+        if inode.directory is None:
+            inode.directory, inode.name = directory, name
+            self.remains.pop(inode, None)
+        else:
+            self._other_names.setdefault(inode, []).append((directory, name))
+
+    def detach(self, directory: Directory, name: bytes) -> Inode | None:
+        """Take a name away, and return the inode that had it."""
+        named = self.named.get(directory)
+        inode = named.pop(name, None) if named else None
+        if inode is None:
+            return None
+        if not named:
+            del self.named[directory]
+        others = self._other_names.get(inode)
+        if others and (directory, name) in others:
+            others.remove((directory, name))
+        elif others:
+            inode.directory, inode.name = others.pop()
+        else:
+            inode.directory = None
+        return inode
+
+    def orphan(self, directory: Directory, name: bytes, entry: Entry | None = None) -> None:
+        """An entry is gone. Holders keep its open descriptor, or else the zip's `entry`."""
+        inode = self.detach(directory, name)
+        if inode is None or inode.directory is not None:
+            return
+        if inode in self._open:
+            self._pinned[inode] = self._open.pop(inode)
+        if inode not in self._pinned:
+            self.unlist(inode)
+            if entry is not None and not inode.disk:
+                self.remains[inode] = (directory.layer.zip, entry)
+        self.release(inode, 0)
+
+    def rescue(self, directory: Directory, name: bytes) -> None:
+        """Open an upper file that is about to lose its name, in case someone is using it."""
+        inode = self.find(directory, name)
+        if inode is None or not inode.holds or name not in directory.upper:
+            return
+        with suppress(OSError):
+            if directory.upper[name] != stat.S_IFREG:
+                self.remains[inode] = self.describe(inode)
+                return
+            with suppress(OSError):
+                self.descriptor(inode, write=True)
+            self.descriptor(inode, write=False)
+
+    def is_open(self, inode: Inode) -> bool:
+        return inode in self._open or inode in self._pinned
+
+    def descriptor(self, inode: Inode, *, write: bool) -> int:
+        """A descriptor of the inode's upper file, valid while the tree's lock is held."""
+        opened = self._open.pop(inode, None)
+        if opened:
+            self._open[inode] = opened
+        else:
+            opened = self._pinned.get(inode)
+        if opened and (opened[1] or not write):
+            return opened[0]
+        directory, name = inode.directory, inode.name
+        if directory is None:
+            raise os_error(errno.ESTALE)
+        store, flags = self._tree.store, os.O_RDWR if write else os.O_RDONLY
+        fd = self._tree.insist(directory, name, lambda: store.open(directory.path, name, flags))
+        found = os.fstat(fd)
+        if not stat.S_ISREG(found.st_mode) or inode.disk not in (0, found.st_ino):
+            os.close(fd)
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+        if not inode.disk:
+            self.note(inode, found)
+        self.give(inode, fd, write=write)
+        return fd
+
+    def give(self, inode: Inode, fd: int, *, write: bool) -> None:
+        """Make `fd` the inode's descriptor."""
+        self.close(inode)
+        if self.pin_all or inode.directory is None:
+            self._pinned[inode] = (fd, write)
+            return
+        if len(self._open) >= _OPEN_FILES:
+            self.close(next(iter(self._open)))
+        self._open[inode] = (fd, write)
+
+    def close(self, inode: Inode) -> None:
+        opened = self._open.pop(inode, None) or self._pinned.pop(inode, None)
+        if opened:
+            os.close(opened[0])
+
+    def close_all(self) -> None:
+        for inode in [*self._open, *self._pinned]:
+            self.close(inode)
+
+    def _identify(
+        self, directory: Directory, name: bytes, inode: Inode | None, found: os.stat_result
+    ) -> Inode:
+        if inode is not None and inode.disk not in (0, found.st_ino):
+            # Replaced behind our back: a disk error makes the tree look again.
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+        twin = self._linked.get(found.st_ino)
+        if twin is not None and twin is not inode and (inode is None or not inode.holds):
+            self.orphan(directory, name)
+            self.attach(twin, directory, name)
+            return twin
+        if inode is None:
+            zipped = directory.zipped(name) is not None
+            copy = zipped and found.st_nlink == 1
+            number = attributes.path_number(directory.join(name)) if copy else 0
+            inode = Inode(directory, name, directory.upper[name], number)
+            self.named.setdefault(directory, {})[name] = inode
+            if zipped and not copy:
+                self._kept.add(inode)
+        if not inode.holds:
+            self.note(inode, found)
+        return inode

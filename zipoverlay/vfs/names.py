@@ -1,0 +1,281 @@
+"""Operations on a directory's entries: look up, make, link, delete and rename."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from contextlib import suppress
+
+from zipoverlay.errors import os_error
+from zipoverlay.overlay import journal
+from zipoverlay.overlay.index import Directory
+from zipoverlay.overlay.scratch import Scratch
+from zipoverlay.overlay.store import RESERVED
+from zipoverlay.vfs import attributes, copyup, moves
+from zipoverlay.vfs.attributes import Attributes
+from zipoverlay.vfs.inodes import Inode
+from zipoverlay.vfs.tree import Tree
+
+NAME_MAX = 255
+#: Twice what a system call accepts. Only a chain of relative steps can get this deep.
+DEEPEST_PATH = 8192
+
+#: The user and the group to give a new entry to, when they are not this process's own.
+Owner = tuple[int, int] | None
+
+
+def require(tree: Tree, directory: Directory, name: bytes) -> None:
+    """Raise unless the entry exists."""
+    tree.enter(directory)
+    if not directory.has(name):
+        raise os_error(errno.ENAMETOOLONG if len(name) > NAME_MAX else errno.ENOENT)
+
+
+def require_vacant(tree: Tree, directory: Directory, name: bytes) -> None:
+    """Raise unless a new entry can have this name."""
+    if not name:
+        raise os_error(errno.EEXIST)
+    _require_usable(tree, directory, name)
+    if directory.has(name):
+        raise os_error(errno.EEXIST)
+
+
+def describe(tree: Tree, directory: Directory, name: bytes) -> Attributes:
+    """The attributes of an entry, or with an empty name of the directory itself."""
+    child = directory.children.get(name) if name else directory
+    if child is not None:
+        return attributes.of_directory(tree, child)
+    require(tree, directory, name)
+    inode, shown = tree.inodes.hold(directory, name)
+    tree.inodes.release(inode)
+    return shown
+
+
+def create(
+    tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner = None
+) -> tuple[Inode, Attributes]:
+    """Make an empty file, and take a hold on it."""
+    _prepare(tree, directory, name)
+    fd = tree.store.open(directory.path, name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode & 0o7777)
+    try:
+        _made(tree, directory, name, stat.S_IFREG | mode, owner)
+        inode, shown = tree.inodes.hold(directory, name)
+    except BaseException:
+        os.close(fd)
+        raise
+    tree.inodes.give(inode, fd, write=True)
+    return inode, shown
+
+
+def create_whole(tree: Tree, directory: Directory, name: bytes, data: bytes) -> None:
+    """Make a file that appears together with its content."""
+    _prepare(tree, directory, name)
+    with Scratch(directory.layer.books) as scratch:
+        staged = scratch.file([data], None, None)
+        if tree.store.probe(directory.path, name):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
+        scratch.move(staged, tree.store.directory(directory.path), name)
+    _made(tree, directory, name, stat.S_IFREG, None)
+
+
+def mkdir(tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner = None) -> None:
+    if len(directory.path) + len(name) >= DEEPEST_PATH:
+        raise os_error(errno.ENAMETOOLONG)
+    folder = _prepare(tree, directory, name)
+    if name in directory.lower:
+        directory.layer.sync()  # Without its tombstone, the old entries would show through.
+        folder = tree.store.directory(directory.path)
+    os.mkdir(name, mode & 0o7777, dir_fd=folder)
+    child = Directory(directory.layer, directory, directory.join(name))
+    child.stored = True
+    tree.index.add(child)
+    _made(tree, directory, name, stat.S_IFDIR, owner)
+
+
+def symlink(
+    tree: Tree, directory: Directory, name: bytes, target: bytes, owner: Owner = None
+) -> None:
+    if not target:
+        raise os_error(errno.ENOENT)
+    os.symlink(target, name, dir_fd=_prepare(tree, directory, name))
+    _made(tree, directory, name, stat.S_IFLNK, owner)
+
+
+def mknod(
+    tree: Tree, directory: Directory, name: bytes, mode: int, device: int, owner: Owner = None
+) -> None:
+    os.mknod(name, mode, device, dir_fd=_prepare(tree, directory, name))
+    _made(tree, directory, name, mode, owner)
+
+
+def link(tree: Tree, inode: Inode, directory: Directory, name: bytes) -> None:
+    source = inode.directory
+    if source is None:
+        raise os_error(errno.ENOENT)
+    require_vacant(tree, directory, name)
+    tree.begin(source.layer, directory.layer)
+    copyup.copy_file(tree, source, inode.name)
+    copyup.copy_directory(tree, directory)
+    if inode.number:
+        tree.inodes.keep(source, inode.name)
+    with tree.store.keeping(source.path) as old:
+        new = tree.store.directory(directory.path)
+        os.link(inode.name, name, src_dir_fd=old, dst_dir_fd=new, follow_symlinks=False)
+    tree.log(journal.CHANGED, source.join(inode.name))
+    _made(tree, directory, name, inode.kind, None)
+    tree.inodes.attach(inode, directory, name)
+    tree.inodes.note(inode, attributes.lstat(tree, directory, name))
+
+
+def unlink(tree: Tree, directory: Directory, name: bytes) -> None:
+    if not name or name in directory.children:
+        raise os_error(errno.EISDIR)
+    require(tree, directory, name)
+    _warn_servers(tree, directory, name)
+    _remove(tree, directory, name)
+
+
+def rmdir(tree: Tree, directory: Directory, name: bytes) -> None:
+    if not name:
+        raise os_error(errno.EBUSY if directory.parent is None else errno.EINVAL)
+    require(tree, directory, name)
+    if name not in directory.children:
+        raise os_error(errno.ENOTDIR)
+    if not directory.children[name].is_empty():
+        raise os_error(errno.ENOTEMPTY)
+    _remove(tree, directory, name)
+
+
+def rename(
+    tree: Tree,
+    source: Directory,
+    name: bytes,
+    target: Directory,
+    new_name: bytes,
+    *,
+    replace: bool = True,
+) -> None:
+    if not _check_rename(tree, source, name, target, new_name, replace):
+        return
+    _warn_servers(tree, target, new_name)
+    tree.begin(source.layer, target.layer)
+    moved, replaced = source.children.get(name), target.children.get(new_name)
+    if moved is not None:
+        copyup.copy_tree(tree, moved)
+    else:
+        copyup.copy_file(tree, source, name)
+    copyup.copy_directory(tree, replaced or target)
+
+    moves.keep_numbers(tree, source, name, onto_zip=new_name in target.lower)
+    if source.zipped(name) is not None:
+        _bury_covered(tree, source, name)
+    if moved is not None and target.zipped(new_name) is not None:
+        _bury_covered(tree, target, new_name)
+    elif moved is not None and new_name in target.lower:
+        target.layer.sync()
+    tree.inodes.rescue(target, new_name)
+    with tree.store.keeping(source.path) as old:
+        os.rename(name, new_name, src_dir_fd=old, dst_dir_fd=tree.store.directory(target.path))
+    tree.log(journal.MOVED, source.join(name), target.join(new_name))
+    moves.move(tree, source, name, target, new_name)
+
+
+def _require_usable(tree: Tree, directory: Directory, name: bytes) -> None:
+    tree.enter(directory)
+    if len(name) > NAME_MAX:
+        raise os_error(errno.ENAMETOOLONG)
+    if name == RESERVED and directory.parent is None:
+        raise os_error(errno.EPERM)
+
+
+def _check_rename(
+    tree: Tree, source: Directory, name: bytes, target: Directory, new_name: bytes, replace: bool
+) -> bool:
+    """Raise what Linux raises, in its order. False if there is nothing to do."""
+    if not name or not new_name:
+        raise os_error(errno.EBUSY)
+    require(tree, source, name)
+    _require_usable(tree, target, new_name)
+    moved, replaced = source.children.get(name), target.children.get(new_name)
+    if not replace and target.has(new_name):
+        raise os_error(errno.EEXIST)
+    if moved is not None and _within(target, moved):
+        raise os_error(errno.EINVAL)
+    if replaced is not None and _within(source, replaced):
+        raise os_error(errno.ENOTEMPTY)
+    if source is target and name == new_name:
+        return False
+    if not target.has(new_name):
+        return True
+    if (moved is None) != (replaced is None):
+        raise os_error(errno.EISDIR if moved is None else errno.ENOTDIR)
+    if replaced is not None and not replaced.is_empty():
+        raise os_error(errno.ENOTEMPTY)
+    if moved is None and name in source.upper and new_name in target.upper:
+        old, new = attributes.lstat(tree, source, name), attributes.lstat(tree, target, new_name)
+        return old.st_ino != new.st_ino
+    return True
+
+
+def _within(directory: Directory, top: Directory) -> bool:
+    return directory is top or directory.path.startswith(top.path + b"/")
+
+
+def _prepare(tree: Tree, directory: Directory, name: bytes) -> int:
+    require_vacant(tree, directory, name)
+    copyup.copy_directory(tree, directory)
+    return tree.store.directory(directory.path)
+
+
+def _made(tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner) -> None:
+    directory.upper[name] = stat.S_IFMT(mode)
+    tree.log(journal.CHANGED, directory.join(name))
+    if owner is not None:
+        folder = tree.store.directory(directory.path)
+        inherits_group = os.fstat(folder).st_mode & stat.S_ISGID
+        uid, gid = owner[0], -1 if inherits_group else owner[1]
+        os.chown(name, uid, gid, dir_fd=folder, follow_symlinks=False)
+        if mode & (stat.S_ISUID | stat.S_ISGID):  # chown has just cleared them.
+            tree.store.chmod(directory.path, name, stat.S_IMODE(mode))
+
+
+def _warn_servers(tree: Tree, directory: Directory, name: bytes) -> None:
+    """Let live servers open a file before it goes. They cannot know who has it open."""
+    doomed = name in directory.upper and name not in directory.children
+    if doomed and not tree.changing and not tree.read_only and tree.servers.any():
+        tree.log(journal.DOOMED, directory.join(name))
+        tree.commit()
+
+
+def _remove(tree: Tree, directory: Directory, name: bytes) -> None:
+    copyup.copy_directory(tree, directory)
+    if name in directory.upper:
+        if directory.zipped(name) is not None:
+            _bury_covered(tree, directory, name)
+        tree.inodes.rescue(directory, name)
+        remove = os.rmdir if name in directory.children else os.unlink
+        remove(name, dir_fd=tree.store.directory(directory.path))
+    else:
+        _bury(directory, name)
+        with suppress(OSError):  # The entry is gone, whatever becomes of the time.
+            os.utime(".", dir_fd=tree.store.directory(directory.path))
+    tree.log(journal.REMOVED, directory.join(name))
+    moves.drop(tree, directory, name)
+
+
+def _bury(directory: Directory, name: bytes) -> None:
+    tombstones = directory.layer.tombstones
+    tombstones.add(directory.join(name).partition(b"/")[2])
+    directory.deleted = tombstones.within(directory.inner)
+
+
+def _bury_covered(tree: Tree, directory: Directory, name: bytes) -> None:
+    """Log a tombstone under an overlay entry, where it shows nothing until that entry goes."""
+    layer = directory.layer
+    layer.sync()  # The copies first: the tombstone will hide their originals.
+    _bury(directory, name)
+    tree.log(journal.CHANGED, directory.join(name))
+    if name in directory.children:
+        directory.children[name].hide_zip()
+    layer.sync()

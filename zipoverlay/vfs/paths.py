@@ -1,0 +1,98 @@
+"""From a tree path to a directory record and a name. An empty name means the directory itself."""
+
+from __future__ import annotations
+
+import errno
+import stat
+from collections.abc import Callable
+
+from zipoverlay.errors import os_error
+from zipoverlay.overlay.index import Directory
+from zipoverlay.vfs import content
+from zipoverlay.vfs.attributes import file_type
+from zipoverlay.vfs.names import NAME_MAX
+from zipoverlay.vfs.tree import Tree
+
+#: Maps the target of an absolute symlink to a tree path; None if it lies outside the tree.
+Inward = Callable[[bytes], bytes | None]
+
+PATH_MAX = 4096
+_MAX_SYMLINKS = 40
+_NOT_NAMES = frozenset((b"", b".", b".."))
+
+
+def resolve(
+    tree: Tree, path: bytes, *, follow: bool, inward: Inward | None = None
+) -> tuple[Directory, bytes]:
+    """The last step need not exist. Below a live directory this is one lookup and no walk."""
+    parent, _, name = path.rpartition(b"/")
+    directory = tree.index.find(parent)
+    if (
+        directory is not None
+        and name not in _NOT_NAMES
+        and len(name) <= NAME_MAX
+        and not (follow and file_type(directory, name) == stat.S_IFLNK)
+    ):
+        return directory, name
+    return _walk(tree, path, follow, inward)
+
+
+def directory_at(tree: Tree, path: bytes, inward: Inward | None = None) -> Directory:
+    directory = tree.index.find(path)
+    if directory is not None:
+        return directory
+    directory, name = resolve(tree, path, follow=True, inward=inward)
+    if name and name not in directory.children:
+        raise os_error(errno.ENOTDIR if directory.has(name) else errno.ENOENT)
+    return directory.children[name] if name else directory
+
+
+def _walk(tree: Tree, path: bytes, follow: bool, inward: Inward | None) -> tuple[Directory, bytes]:
+    if len(path) >= PATH_MAX:
+        raise os_error(errno.ENAMETOOLONG)
+    directory, links = tree.top, 0
+    must_be_directory = path.endswith(b"/")
+    steps = _steps(path)
+    while steps:
+        name = steps.pop()
+        if name == b".":
+            continue
+        if name == b"..":
+            if directory is tree.top:
+                raise _outside()
+            directory = directory.parent or tree.top
+            continue
+        if len(name) > NAME_MAX:
+            raise os_error(errno.ENAMETOOLONG)
+        if directory is tree.top:
+            directory = tree.root(name)
+            continue
+        kind = file_type(directory, name)
+        if kind == stat.S_IFLNK and (steps or follow or must_be_directory):
+            links += 1
+            if links > _MAX_SYMLINKS:
+                raise os_error(errno.ELOOP)
+            target: bytes | None = content.read_link(tree, directory, name)
+            if target and target.startswith(b"/"):
+                directory, target = tree.top, inward(target) if inward else None
+            if target is None:
+                raise _outside()
+            must_be_directory = must_be_directory or (not steps and target.endswith(b"/"))
+            steps += _steps(target)
+        elif kind and kind != stat.S_IFDIR and (steps or must_be_directory):
+            raise os_error(errno.ENOTDIR)
+        elif not steps:
+            return directory, name
+        elif not kind:
+            raise os_error(errno.ENOENT)
+        else:
+            directory = directory.children[name]
+    return directory, b""
+
+
+def _steps(path: bytes) -> list[bytes]:
+    return [name for name in reversed(path.split(b"/")) if name]
+
+
+def _outside() -> OSError:
+    return OSError(errno.EACCES, "Path leads outside the archives")

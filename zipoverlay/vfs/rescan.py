@@ -1,0 +1,328 @@
+"""Making the index equal to what is on disk, in place, and telling the observer what differed."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from zipoverlay.archive import IMPLIED, Archive, Entry
+from zipoverlay.errors import os_error, warn
+from zipoverlay.overlay.index import NO_ENTRIES, NO_NAMES, Directory
+from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.store import RESERVED, is_absent
+from zipoverlay.vfs.attributes import path_number
+
+if TYPE_CHECKING:
+    from zipoverlay.vfs.tree import Tree
+
+# File times may be as coarse as this. A folder that changed more recently can change again with
+# no new ctime.
+_CLOCK_TICK_NS = 20_000_000
+
+
+def load(tree: Tree, layer: Layer) -> None:
+    """Read an archive and its folder into the index."""
+    path = tree.catalog.locate(layer.name)
+    try:
+        archive = None if path is None else Archive(path, tree.zips)
+    except (FileNotFoundError, NotADirectoryError):
+        tree.catalog.missing(layer.name)
+        raise os_error(errno.ENOENT) from None
+    tree.layers[layer.name] = layer
+    layer.path = path
+    try:
+        with tree.holding(layer):
+            tree.replay.absorb()
+            _show(layer, archive)
+            refresh_layer(tree, layer, deep=True)
+            if layer.root.stored and not layer.ready and not tree.read_only:
+                _adopt(layer)
+    except BaseException:
+        unload(tree, layer)
+        raise
+    # Last, because readers that take no lock start at the index.
+    for directory in list(layer.root.subtree()):
+        tree.index.add(directory)
+    tree.observer.directory_changed(layer.root)
+    if layer.stale:
+        warn(f"{os.fsdecode(layer.name)} has new content, so its changes are kept but not applied")
+    tree.replay.settle()
+
+
+def unload(tree: Tree, layer: Layer) -> None:
+    root = layer.root
+    for name in {*root.lower, *root.upper}:
+        tree.observer.entry_changed(root, name)
+    discard(tree, root)
+    root.hide_zip()
+    root.upper, root.children, root.stored = {}, {}, False
+    layer.tombstones.clear()
+    layer.use(None)
+    layer.ready = layer.stale = False
+    tree.observer.directory_changed(root)
+
+
+def check_archive(tree: Tree, layer: Layer) -> None:
+    """Follow a zip that was replaced, moved or removed."""
+    old = layer.archive
+    if old is None:
+        return
+    new = None
+    with suppress(OSError):
+        path = tree.catalog.locate(layer.name)
+        if path == layer.path and not old.changed():
+            return
+        new = None if path is None else Archive(path, tree.zips)
+    with tree.holding(layer):
+        if new is not None and new.fingerprint() == old.fingerprint():
+            layer.path = path
+            _show(layer, new)  # Downloaded again: directories and open files stay valid.
+            refresh_layer(tree, layer, deep=True)
+            return
+        if layer.root.stored and not tree.read_only:
+            with suppress(OSError):
+                if layer.inspect() and not layer.ready:
+                    _adopt(layer)
+        unload(tree, layer)
+
+
+def discard(tree: Tree, top: Directory) -> None:
+    """Drop a directory that is gone, with everything below it."""
+    for directory in top.subtree():
+        for name in list(tree.inodes.named.get(directory, ())):
+            tree.inodes.orphan(directory, name, _original(directory, name))
+    tree.index.remove(top)
+
+
+def refresh_layer(tree: Tree, layer: Layer, *, deep: bool = False) -> None:
+    """Reread a layer's books and, if `deep` or if it is another folder, all of its entries."""
+    root = layer.root
+    tree.store.forget()
+    deep = deep or (layer.locked and layer.folder_changed)
+    stored = layer.inspect()
+    changed = layer.tombstones.refresh() if stored else layer.tombstones.clear()
+    if deep or stored != root.stored:
+        root.stored = stored
+        scan(tree, root, deep=True)
+    if root.live:
+        for inner in changed:
+            refresh_path(tree, layer, inner)
+
+
+def refresh_path(
+    tree: Tree, layer: Layer, inner: bytes, *, deep: bool = False, force: bool = False
+) -> None:
+    """Reread one entry. With `force`, report a held file as changed whatever its ctime says."""
+    directory = layer.root
+    if not inner:
+        scan(tree, directory, deep=deep)
+        return
+    *parents, name = inner.split(b"/")
+    for parent in parents:
+        child = directory.children.get(parent)
+        if child is None or not child.stored:
+            _refresh_entry(tree, directory, parent, deep=False, force=False)
+            child = directory.children.get(parent)
+        if child is None:
+            return
+        directory = child
+    _refresh_entry(tree, directory, name, deep=deep, force=force)
+
+
+def scan(tree: Tree, top: Directory, *, deep: bool) -> None:
+    """Reread a directory, and those below it that turn out new; if `deep`, all below it."""
+    layer, stack = top.layer, [top]
+    while stack:
+        directory = stack.pop()
+        old, inner = directory.upper, directory.inner
+        upper = _read_folder(tree, directory) if directory.stored else {}
+        directory.deleted = layer.tombstones.within(inner) if directory.lower else NO_NAMES
+        if upper != old:
+            directory.upper = upper
+            if directory.live:
+                for name in upper.keys() | old.keys():
+                    if upper.get(name) != old.get(name):
+                        tree.observer.entry_changed(directory, name)
+        names = {name for name, kind in upper.items() if kind == stat.S_IFDIR}
+        names.update(directory.children)
+        if directory.lower:
+            names.update(layer.subdirectories.get(inner, ()))
+        for name in names:
+            if _settle(tree, directory, name) or (deep and name in directory.children):
+                stack.append(directory.children[name])
+        if directory.live:
+            recheck_files(tree, directory)
+            tree.observer.directory_changed(directory)
+
+
+def sweep(tree: Tree) -> None:
+    """Look for outside changes everywhere: one `stat` for each folder and each held file."""
+    for layer in list(tree.layers.values()):
+        sweep_layer(tree, layer)
+
+
+def sweep_layer(tree: Tree, layer: Layer) -> None:
+    if not layer.root.live:
+        tree.observer.directory_changed(layer.root)
+        return
+    if not (layer.root.stored or layer.stale or os.path.lexists(tree.store.folder(layer.name))):
+        return
+    with tree.replay.reading(layer):
+        for directory in layer.root.subtree():
+            if directory.stored and directory.live:
+                found = None
+                with suppress(OSError):
+                    found = tree.store.probe(directory.path, b".")
+                if found is None or found.st_ctime_ns != directory.stamp:
+                    scan(tree, directory, deep=False)
+                else:
+                    recheck_files(tree, directory)
+
+
+def recheck_files(tree: Tree, directory: Directory) -> None:
+    for name, inode in list(tree.inodes.named.get(directory, {}).items()):
+        if inode.disk or name in directory.upper or not directory.has(name):
+            _recheck(tree, directory, name, _probe(tree, directory, name), force=False)
+
+
+def _show(layer: Layer, archive: Archive | None) -> None:
+    layer.use(archive)
+    lower: Mapping[bytes, Entry] = archive.directories[b""] if archive else NO_ENTRIES
+    if RESERVED in lower:
+        lower = {name: entry for name, entry in lower.items() if name != RESERVED}
+    layer.root.entry, layer.root.lower, layer.root.stats = IMPLIED, lower, None
+
+
+def _adopt(layer: Layer) -> None:
+    with suppress(OSError):  # An overlay that we may only read still applies.
+        if layer.locked:
+            layer.adopt()
+
+
+def _original(directory: Directory, name: bytes) -> Entry | None:
+    return None if name in directory.upper else directory.lower.get(name)
+
+
+def _read_folder(tree: Tree, directory: Directory) -> dict[bytes, int]:
+    def read() -> dict[bytes, int]:
+        ctime = os.fstat(tree.store.directory(directory.path)).st_ctime_ns
+        directory.stamp = ctime if time.time_ns() - ctime > _CLOCK_TICK_NS else 0
+        return tree.store.scan(directory.path)
+
+    try:
+        return tree.insist(directory, b"", read)
+    except OSError as error:
+        if is_absent(error):
+            return {}
+        raise
+
+
+def _probe(tree: Tree, directory: Directory, name: bytes) -> os.stat_result | None:
+    if not directory.stored:
+        return None
+    return tree.insist(directory, b"", lambda: tree.store.probe(directory.path, name))
+
+
+def _refresh_entry(
+    tree: Tree, directory: Directory, name: bytes, *, deep: bool, force: bool
+) -> None:
+    if directory.parent is None and name == RESERVED:
+        return
+    found = _probe(tree, directory, name)
+    kind = stat.S_IFMT(found.st_mode) if found else None
+    if kind != directory.upper.get(name) or (kind is None and name in directory.lower):
+        tree.observer.entry_changed(directory, name)
+    if kind is None:
+        directory.upper.pop(name, None)
+    else:
+        directory.upper[name] = kind
+    if directory.lower:
+        directory.deleted = directory.layer.tombstones.within(directory.inner)
+    changed = _settle(tree, directory, name)
+    child = directory.children.get(name)
+    if child is not None:
+        # A folder that was swapped for another shows no new type, only a new ctime.
+        if changed or deep or (found and found.st_ctime_ns != child.stamp):
+            scan(tree, child, deep=deep)
+        tree.observer.directory_changed(child)
+    _recheck(tree, directory, name, found, force=force)
+    tree.observer.directory_changed(directory)
+
+
+def _settle(tree: Tree, directory: Directory, name: bytes) -> bool:
+    """Give `name` a record if it is a directory, and none if not. True if that needs a scan."""
+    kind, entry = directory.upper.get(name), directory.zipped(name)
+    path = directory.join(name)
+    lower: Mapping[bytes, Entry] | None = None
+    if entry is not None:
+        lower = directory.layer.zip.directories.get(path.partition(b"/")[2])
+    child = directory.children.get(name)
+    if kind != stat.S_IFDIR and (kind is not None or lower is None):
+        if child is not None:
+            discard(tree, child)
+        return False
+    if lower is None:
+        entry, lower = None, NO_ENTRIES
+    stored = kind is not None
+    if child is None:
+        child = directory.children[name] = Directory(directory.layer, directory, path)
+        if directory.live:
+            tree.index.add(child)
+    elif child.lower is not lower:
+        _expire(tree, child, child.lower.keys() ^ lower.keys())
+    elif child.stored == stored:
+        return False
+    child.stats, child.entry, child.stored = None, entry, stored
+    child.deleted = child.layer.tombstones.within(child.inner) if lower else NO_NAMES
+    child.lower = lower
+    return True
+
+
+def _expire(tree: Tree, directory: Directory, names: Iterable[bytes]) -> None:
+    for name in names:
+        tree.observer.entry_changed(directory, name)
+
+
+def _recheck(
+    tree: Tree, directory: Directory, name: bytes, found: os.stat_result | None, *, force: bool
+) -> None:
+    """Decide whether a held file is still the one under its name."""
+    inode = tree.inodes.find(directory, name)
+    if inode is None:
+        return
+    disk = found.st_ino if found else 0
+    entry = directory.zipped(name)
+    number = path_number(directory.join(name))
+    if entry is not None and (found is None or inode.number == number):
+        # A copy comes and goes, and editors replace it: it stays the zip's file all along.
+        zipped_type = stat.S_IFMT(directory.layer.zip.describe(entry)[0])
+        shown_type = stat.S_IFMT(found.st_mode) if found else zipped_type
+        if same := shown_type == inode.kind:
+            inode.number = number
+    else:
+        shown_type = stat.S_IFMT(found.st_mode) if found else 0
+        same = shown_type == inode.kind and inode.disk in (0, disk)
+    if not same:
+        tree.inodes.orphan(directory, name, _original(directory, name))
+        tree.observer.entry_changed(directory, name)
+    elif inode.disk != disk:
+        for other in list(tree.inodes.names(inode)) if inode.disk else ():
+            if other != (directory, name):
+                tree.inodes.orphan(*other)
+                tree.observer.entry_changed(*other)
+        tree.inodes.close(inode)
+        tree.inodes.unlist(inode)
+        inode.disk = inode.stamp = 0
+    elif not force and (found is None or found.st_ctime_ns == inode.stamp):
+        return
+    if found and inode.directory is directory:
+        tree.inodes.note(inode, found)
+        if tree.inodes.pin_all and inode.holds and stat.S_ISREG(found.st_mode):
+            with suppress(OSError):
+                tree.inodes.descriptor(inode, write=False)
+    tree.observer.inode_changed(inode)

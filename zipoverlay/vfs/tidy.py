@@ -1,0 +1,144 @@
+"""Removing from a layer whatever does not change what it shows."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from zipoverlay.overlay import journal, scratch, trash
+from zipoverlay.overlay.index import Directory
+from zipoverlay.overlay.layer import Layer
+from zipoverlay.vfs import attributes, compare, rescan
+from zipoverlay.vfs.tree import Tree
+
+# Files are compared under the layer's lock, which writers get back between batches.
+_BATCH_FILES = 256
+
+
+@dataclass
+class Tidied:
+    copies: int = 0
+    tombstones: int = 0
+    temporaries: int = 0
+    size: int = 0
+
+
+class Tidy:
+    """One pass over one layer. With `dry_run` it only counts."""
+
+    def __init__(self, tree: Tree, name: bytes, *, dry_run: bool) -> None:
+        self._tree = tree
+        self._layer: Layer = tree.run(tree.root, name).layer
+        self._dry_run = dry_run
+        self._result = Tidied()
+
+    def run(self) -> Tidied:
+        self._step(self._remove_temporaries)
+        self._step(self._remove_tombstones)
+        with self._tree.lock:
+            directories = [each for each in self._layer.root.subtree() if each.stored]
+        for directory in reversed(directories):
+            with self._tree.lock:
+                names = [name for name in directory.upper if name in directory.lower]
+            for start in range(0, len(names), _BATCH_FILES):
+                self._step(partial(self._remove_copies, directory, names[start:][:_BATCH_FILES]))
+        self._step(self._remove_folder)
+        return self._result
+
+    def _step(self, step: Callable[[], None]) -> None:
+        def locked() -> None:
+            if self._layer.root.live and self._layer.root.stored:
+                if not self._dry_run:
+                    self._tree.begin(self._layer)
+                step()
+
+        self._tree.run(locked)
+
+    def _scratch_entries(self) -> list[bytes]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return list(self._tree.store.scan(self._layer.books.scratch))
+        return []
+
+    def _remove_temporaries(self) -> None:
+        store, books = self._tree.store, self._layer.books
+        for name in self._scratch_entries():
+            if not scratch.in_use(store, books, name):
+                path = store.folder(books.scratch + b"/" + name)
+                with suppress(FileNotFoundError):
+                    self._result.size += trash.size(path)
+                    self._result.temporaries += 1
+                    if not self._dry_run:
+                        trash.erase(path)
+
+    def _remove_tombstones(self) -> None:
+        layer = self._layer
+        logged = set(layer.tombstones)
+        needed = [path for path in logged if self._hides_something(path, logged)]
+        self._result.tombstones = len(logged) - len(needed)
+        if (self._result.tombstones or layer.tombstones.damaged) and not self._dry_run:
+            layer.tombstones.rewrite(needed)
+            self._tree.log(journal.CHANGED, layer.name)
+            rescan.refresh_layer(self._tree, layer)
+
+    def _hides_something(self, path: bytes, logged: set[bytes]) -> bool:
+        parent, _, name = path.rpartition(b"/")
+        archive = self._layer.archive
+        if archive is None or name not in archive.directories.get(parent, ()):
+            return False
+        while parent and parent not in logged:
+            parent = parent.rpartition(b"/")[0]
+        return not parent
+
+    def _remove_copies(self, directory: Directory, names: list[bytes]) -> None:
+        tree = self._tree
+        for name in names:
+            size = self._needless(directory, name)
+            if size is None:
+                continue
+            is_directory = name in directory.children
+            self._result.copies += not is_directory
+            self._result.size += size
+            if not self._dry_run:
+                tree.insist(directory, b"", partial(self._remove, directory, name, is_directory))
+                tree.log(journal.CHANGED, directory.join(name))
+                rescan.refresh_path(tree, self._layer, directory.join(name).partition(b"/")[2])
+
+    def _needless(self, directory: Directory, name: bytes) -> int | None:
+        """The size of an upper entry that changes nothing; None for any other."""
+        tree, entry = self._tree, directory.zipped(name)
+        if not directory.live or name not in directory.upper or entry is None:
+            return None
+        found = attributes.lstat(tree, directory, name)
+        mode = self._layer.zip.describe(entry)[0]
+        same_mode = found.st_mode == mode or (stat.S_ISLNK(mode) and stat.S_ISLNK(found.st_mode))
+        if not same_mode or found.st_uid != tree.uid:
+            return None
+        if (child := directory.children.get(name)) is not None:
+            # After a deletion the folder still carries the directory's time.
+            return None if child.upper or child.deleted else 0
+        mark = scratch.writer_mark_name(found.st_ino)
+        if found.st_nlink > 1 or scratch.in_use(tree.store, self._layer.books, mark):
+            return None
+        return found.st_size if compare.same_content(tree, directory, name, found, entry) else None
+
+    def _remove(self, directory: Directory, name: bytes, is_directory: bool) -> None:
+        folder = self._tree.store.directory(directory.path)
+        before = os.fstat(folder)
+        (os.rmdir if is_directory else os.unlink)(name, dir_fd=folder)
+        os.utime(".", ns=(before.st_atime_ns, before.st_mtime_ns), dir_fd=folder)
+        if is_directory:
+            self._tree.store.forget()
+
+    def _remove_folder(self) -> None:
+        tree, layer = self._tree, self._layer
+        if self._dry_run or any(layer.tombstones) or self._scratch_entries():
+            return
+        plain = stat.S_IMODE(tree.store.lstat(layer.name, b".").st_mode) & 0o700 == 0o700
+        if plain and not tree.store.scan(layer.name):
+            trash.remove(tree.store.root, tree.store.folder(layer.name))
+            tree.log(journal.REWORKED, layer.name)
+            rescan.refresh_layer(tree, layer)

@@ -1,0 +1,101 @@
+"""The thread that follows what other programs do to the overlay and to the zips."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from zipoverlay.errors import warn
+from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.watch import FolderWatch
+from zipoverlay.vfs import rescan
+from zipoverlay.vfs.tree import Tree
+
+# Also the delay before the first look, so that a short-lived process never imports watchdog.
+_TICK_SECONDS = 0.25
+# With more changes of our own in a tick than this, the overlay is polled instead of watched.
+_BUSY = 50
+
+
+class Watcher:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._stopped = threading.Event()
+        self._overlay = FolderWatch(tree.store.root, recursive=True)
+        self._caches: dict[str, FolderWatch] = {}
+        self._activity = tree.activity
+        self._thread = threading.Thread(target=self._follow, name="watcher", daemon=True)
+        self._thread.start()
+
+    def stop(self, *, wait: bool = True) -> None:
+        self._stopped.set()
+        if wait and self._thread is not threading.current_thread():
+            self._thread.join()
+
+    def _follow(self) -> None:
+        pause = _TICK_SECONDS
+        while not self._stopped.wait(pause):
+            started = time.thread_time()
+            try:
+                self._follow_zips()
+                self._follow_overlay()
+            except Exception as error:
+                if not self._stopped.is_set():
+                    warn(f"cannot follow outside changes: {error}")
+            # However large the overlay, polling takes no more than a fifth of a core.
+            pause = max(_TICK_SECONDS, 4 * (time.thread_time() - started))
+        for watch in (self._overlay, *self._caches.values()):
+            watch.stop()
+
+    def _follow_zips(self) -> None:
+        tree = self._tree
+        with tree.lock:
+            folders = set(tree.catalog.folders())
+        for folder in self._caches.keys() - folders:
+            self._caches.pop(folder).stop()
+        for folder in folders:
+            if folder not in self._caches:
+                self._caches[folder] = FolderWatch(folder, recursive=False)
+            names = self._caches[folder].poll()
+            if names is None or names:
+                for layer in list(tree.layers.values()):
+                    if names is None or layer.name in names:
+                        self._locked(partial(rescan.check_archive, tree, layer))
+                self._locked(tree.observer.archives_changed)
+
+    def _follow_overlay(self) -> None:
+        tree = self._tree
+        busy, self._activity = tree.activity - self._activity > _BUSY, tree.activity
+        paths = self._overlay.poll(busy=busy)
+        if paths is None:
+            try:
+                present = set(os.listdir(os.fsencode(tree.store.root)))
+            except OSError:
+                present = set()
+            for layer in list(tree.layers.values()):
+                if layer.name in present or layer.root.stored or layer.stale:
+                    self._locked(partial(rescan.sweep_layer, tree, layer))
+            return
+        by_layer: dict[Layer, list[bytes]] = {}
+        for path in sorted(paths):
+            name, _, inner = path.partition(b"/")
+            if name in tree.layers:
+                by_layer.setdefault(tree.layers[name], []).append(inner)
+        for layer, inners in by_layer.items():
+            self._locked(partial(self._refresh, layer, inners))
+
+    def _refresh(self, layer: Layer, inners: list[bytes]) -> None:
+        if not layer.root.live:
+            self._tree.observer.directory_changed(layer.root)
+            return
+        with self._tree.replay.reading(layer):
+            for inner in inners:
+                if layer.root.live:
+                    rescan.refresh_path(self._tree, layer, inner)
+
+    def _locked(self, step: Callable[[], None]) -> None:
+        """One step at a time, so that other threads get their turn between layers."""
+        self._tree.attempt(step)
