@@ -1,0 +1,73 @@
+"""Real mounts for tests, and the check that no test leaves one behind."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from zipoverlay.server import client, mounts
+
+ZIPOVERLAY = str(Path(sys.executable).with_name("zipoverlay"))
+
+
+def zipoverlay(*arguments, check=True, timeout=60, **options):
+    """Run the installed executable."""
+    command = [ZIPOVERLAY, *map(os.fspath, arguments)]
+    options.setdefault("stdin", subprocess.DEVNULL)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+    if check and done.returncode:
+        pytest.fail(f"{command} exited with {done.returncode}\n{done.stdout}{done.stderr}")
+    return done
+
+
+@contextmanager
+def plain_mount(cache, mountpoint, *options):
+    """Mount a folder of zips for the length of the block. A bug in any request fails the test."""
+    zipoverlay("mount", cache, mountpoint, *options)
+    try:
+        yield Path(mountpoint)
+    finally:
+        client.unmount(os.path.realpath(mountpoint), force=True)
+    assert "Traceback" not in server_log(mountpoint)
+
+
+def server_log(mountpoint):
+    return Path(client.log_path(os.path.realpath(mountpoint))).read_text()
+
+
+def server_pid(mountpoint):
+    return client.describe(os.path.realpath(mountpoint))["pid"]
+
+
+def requests(mountpoint):
+    """How many requests of each kind the view's server has had."""
+    return client.describe(os.path.realpath(mountpoint))["requests"]
+
+
+def mounted_below(folder):
+    return [mount for mount in mounts.listed() if Path(mount.path).is_relative_to(folder)]
+
+
+def eventually(condition, timeout=20):
+    """Wait for something that another process brings about. The limit only guards against hangs."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+@pytest.fixture(autouse=True)
+def _no_mount_is_left(request):
+    """A test that passes must have unmounted. One that fails is cleaned up after."""
+    folder = request.getfixturevalue("tmp_path") if "tmp_path" in request.fixturenames else None
+    failures = request.session.testsfailed
+    yield
+    left = mounted_below(folder) if folder else []
+    for mount in left:
+        mounts.remove(mount.source)
+    assert not left or request.session.testsfailed > failures, f"left mounted: {left}"

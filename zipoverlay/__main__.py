@@ -1,0 +1,3 @@
+from zipoverlay.cli import main
+
+main()

@@ -1,0 +1,71 @@
+"""`gc`."""
+
+import click
+
+from zipoverlay.cli import context, output
+from zipoverlay.library.collect import Removal, Skipped, Tidying, collect
+
+_WHY = {
+    "orphan": "the project no longer uses it",
+    "trash": "from the trash",
+    "leftover": "left by an interrupted deletion",
+}
+
+
+@click.command()
+@click.option("--dry-run", "-n", is_flag=True, help="Say what would go, and change nothing.")
+@click.option("--force", is_flag=True, help="Delete unused changes now, and empty the trash.")
+@context.overlay_option
+def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
+    """Free the space of changes that no longer matter.
+
+    Changes to packages that the project no longer uses go to a trash folder, and a later `gc`
+    deletes them after two weeks. Safe while mounted.
+
+    \b
+    Examples:
+      zipoverlay gc --dry-run
+      zipoverlay gc --force
+    """
+    project = context.find_project()
+    manifest, overlay = project.read_manifest(), context.find_overlay(project, overlay)
+    freed, failed = 0, False
+    with context.open_tree(manifest, overlay, read_only=dry_run) as tree:
+        for outcome in collect(tree, manifest, dry_run=dry_run, force=force):
+            if isinstance(outcome, Skipped):
+                output.notice(f"left {outcome.name} as it is: {outcome.problem}")
+                failed = True
+            elif isinstance(outcome, Tidying):
+                freed += _report_tidying(outcome, dry_run)
+            else:
+                freed += _report_removal(outcome, overlay, dry_run)
+    output.result(f"{'Would free' if dry_run else 'Freed'} {output.size(freed)}")
+    if failed:
+        raise SystemExit(output.FAILED)
+
+
+def _report_tidying(outcome: Tidying, dry_run: bool) -> int:
+    tidied = outcome.tidied
+    parts = (
+        (tidied.copies, "unchanged copy", "unchanged copies"),
+        (tidied.tombstones, "needless tombstone", None),
+        (tidied.temporaries, "temporary file", None),
+    )
+    what = ", ".join(output.counted(*part) for part in parts if part[0])
+    verb = "Would remove" if dry_run else "Removed"
+    output.result(f"{verb} {what} from {outcome.name} ({output.size(tidied.size)})")
+    return tidied.size
+
+
+def _report_removal(outcome: Removal, overlay: str, dry_run: bool) -> int:
+    what = f"{outcome.name} ({output.size(outcome.size)})"
+    if not outcome.trashed:
+        output.result(f"{'Would delete' if dry_run else 'Deleted'} {what}: {_WHY[outcome.reason]}")
+        return outcome.size
+    verb = "Would move" if dry_run else "Moved"
+    output.result(f"{verb} {what} to the trash for two weeks: {_WHY[outcome.reason]}")
+    if outcome.path is not None:
+        output.result(
+            f"  to get it back: mv {output.quoted(outcome.path)} {output.quoted(overlay)}"
+        )
+    return 0

@@ -1,0 +1,36 @@
+"""`gitignore`."""
+
+import click
+
+from zipoverlay.cli import context, output
+from zipoverlay.yarn import gitignore as rules
+
+
+@click.command()
+@click.option("--print", "show", is_flag=True, help="Print the rules, and change nothing.")
+@click.option("--check", is_flag=True, help="Exit with 1 if a rule is missing, and change nothing.")
+def gitignore(show: bool, check: bool) -> None:
+    """Keep the overlay and the view out of git.
+
+    Adds the rules that the project's .gitignore lacks.
+
+    \b
+    Examples:
+      zipoverlay gitignore
+      zipoverlay gitignore --check
+    """
+    if show:
+        for rule in rules.RULES:
+            output.result(rule)
+        if not check:
+            return
+    root = context.find_project(installed=False).root
+    file = output.near(rules.ignore_file(root))
+    changed = rules.missing_rules(root) if check else rules.add_rules(root)
+    if not changed:
+        output.notice("git already ignores the overlay and the view")
+    elif check:
+        output.notice(f"{file} lacks {' and '.join(changed)}: run `zipoverlay gitignore`")
+        raise SystemExit(output.FAILED)
+    else:
+        output.result(f"Added {' and '.join(changed)} to {file}")

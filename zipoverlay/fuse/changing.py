@@ -1,0 +1,206 @@
+"""The view's handlers that change something.
+
+CREATE is left out on purpose. The kernel then falls back on MKNOD, which has no RELEASE after it.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Sequence
+
+from zipoverlay.errors import os_error
+from zipoverlay.fuse import protocol
+from zipoverlay.fuse.nodes import DirectoryNode, Nodes
+from zipoverlay.fuse.notifier import Notifier
+from zipoverlay.fuse.protocol import BODY, WRITE_IN, Op, pack_entry
+from zipoverlay.fuse.session import Handler
+from zipoverlay.overlay.index import Directory
+from zipoverlay.vfs import content, names
+from zipoverlay.vfs.control import Pending
+from zipoverlay.vfs.inodes import Inode
+from zipoverlay.vfs.tree import Tree
+
+# How long a reply waits for other aliases to be invalidated. Only a lock cycle that
+# `Notifier.would_wait_for` cannot see takes that long, and the reply is what breaks it.
+_ALIAS_PATIENCE_SECONDS = 1
+
+
+class Changing:
+    def __init__(self, tree: Tree, nodes: Nodes, notifier: Notifier) -> None:
+        self._tree = tree
+        self._nodes = nodes
+        self._notifier = notifier
+
+    def handlers(self) -> dict[Op, Handler]:
+        return {
+            Op.SETATTR: self.setattr,
+            Op.WRITE: self.write,
+            Op.FALLOCATE: self.fallocate,
+            Op.FSYNC: self.fsync,
+            Op.FSYNCDIR: self.fsync,
+            Op.MKNOD: self.mknod,
+            Op.MKDIR: self.mkdir,
+            Op.SYMLINK: self.symlink,
+            Op.LINK: self.link,
+            Op.UNLINK: self.unlink,
+            Op.RMDIR: self.rmdir,
+            Op.RENAME: self.rename,
+            Op.RENAME2: self.rename2,
+        }
+
+    def setattr(self, node: int, request: bytes) -> bytes:
+        wanted, target = protocol.SetAttributes(request, content.NOW), self._target(node)
+        if wanted.size is not None:
+            content.truncate(self._tree, self._file(node), wanted.size)
+            if wanted.times == (None, content.NOW):  # As the truncation has left it.
+                wanted.times = None
+        if (wanted.mode, wanted.owner, wanted.times) != (None, None, None):
+            content.set_attributes(
+                self._tree, target, mode=wanted.mode, owner=wanted.owner, times=wanted.times
+            )
+        body = protocol.pack_attributes(self._nodes.attributes(self._nodes.table[node]))
+        if isinstance(target, Directory) and len(self._nodes.aliases[target]) > 1:
+            self._nodes.directory_changed(target)
+            return self._after_invalidation(body, [node])
+        return body
+
+    def write(self, node: int, request: bytes) -> bytes:
+        _, offset, _, origin, flags = WRITE_IN.unpack_from(request)
+        data, inode = memoryview(request)[WRITE_IN.size :], self._file(node)
+        if flags & os.O_APPEND and not origin & protocol.WRITE_FROM_CACHE:
+            count, end = content.append(self._tree, inode, data)
+            if end != offset + count:  # Another process has moved the end.
+                self._notifier.content(node)
+        else:
+            count = content.write(self._tree, inode, data, offset)
+        return protocol.WRITE_OUT.pack(count)
+
+    def fallocate(self, node: int, request: bytes) -> bytes:
+        offset, length, mode = protocol.FALLOCATE_IN.unpack_from(request)
+        if mode:
+            raise os_error(errno.EOPNOTSUPP)
+        content.allocate(self._tree, self._file(node), offset, length)
+        return b""
+
+    def fsync(self, node: int, request: bytes) -> bytes:
+        found = self._nodes.table[node]
+        target = found.directory if isinstance(found, DirectoryNode) else found
+        if isinstance(target, Inode | Directory):
+            content.sync(self._tree, target)
+        return b""
+
+    def mknod(self, node: int, request: bytes) -> bytes:
+        mode, device = protocol.MKNOD_IN.unpack_from(request)
+        name = request[protocol.MKNOD_IN.size : -1]
+        parent, directory = self._place(node, name)
+        if not stat.S_ISREG(mode):
+            names.mknod(self._tree, directory, name, mode, device, self._owner(request))
+            return self._made(parent, name)
+        if directory.has(name):
+            # Another process got there first. This makes the kernel look again, where EEXIST
+            # would fail an `open` that never asked for O_EXCL.
+            raise os_error(errno.ESTALE)
+        inode, shown = names.create(self._tree, directory, name, mode, self._owner(request))
+        self._nodes.table[id(inode)] = inode
+        return self._changed(pack_entry(id(inode), shown), [(parent, name)])
+
+    def mkdir(self, node: int, request: bytes) -> bytes:
+        (mode,), name = protocol.MKDIR_IN.unpack_from(request), request[protocol.MKDIR_IN.size : -1]
+        parent, directory = self._place(node, name)
+        names.mkdir(self._tree, directory, name, mode, self._owner(request))
+        return self._made(parent, name)
+
+    def symlink(self, node: int, request: bytes) -> bytes:
+        name, target = request[BODY:-1].split(b"\0")
+        parent, directory = self._place(node, name)
+        names.symlink(self._tree, directory, name, target, self._owner(request))
+        return self._made(parent, name)
+
+    def link(self, node: int, request: bytes) -> bytes:
+        (file,), name = protocol.LINK_IN.unpack_from(request), request[protocol.LINK_IN.size : -1]
+        parent, directory = self._place(node, name)
+        names.link(self._tree, self._file(file), directory, name)
+        return self._made(parent, name)
+
+    def unlink(self, node: int, request: bytes) -> bytes:
+        name = request[BODY:-1]
+        parent, directory = self._place(node, name)
+        names.unlink(self._tree, directory, name)
+        return self._changed(b"", [(parent, name)])
+
+    def rmdir(self, node: int, request: bytes) -> bytes:
+        name = request[BODY:-1]
+        parent, directory = self._place(node, name)
+        names.rmdir(self._tree, directory, name)
+        return self._changed(b"", [(parent, name)])
+
+    def rename(self, node: int, request: bytes) -> bytes:
+        (new_node,) = protocol.RENAME_IN.unpack_from(request)
+        return self._rename(node, new_node, request[protocol.RENAME_IN.size : -1], replace=True)
+
+    def rename2(self, node: int, request: bytes) -> bytes:
+        new_node, flags = protocol.RENAME2_IN.unpack_from(request)
+        if flags & ~protocol.RENAME_NOREPLACE:
+            raise os_error(errno.EINVAL)
+        both = request[protocol.RENAME2_IN.size : -1]
+        return self._rename(node, new_node, both, replace=not flags)
+
+    def _rename(self, node: int, new_node: int, both: bytes, *, replace: bool) -> bytes:
+        name, new_name = both.split(b"\0")
+        parent, source = self._place(node, name)
+        new_parent, target = self._place(new_node, new_name)
+        moved = source.children.get(name)
+        names.rename(self._tree, source, name, target, new_name, replace=replace)
+        if moved is not None and (alias := self._nodes.alias(parent, moved)):
+            alias.parent = new_parent
+            self._notifier.content(alias.id)  # Its cached listing has the old `..`.
+        return self._changed(b"", [(parent, name), (new_parent, new_name)])
+
+    def _file(self, node: int) -> Inode:
+        inode = self._nodes.table[node]
+        if not isinstance(inode, Inode):
+            raise os_error(errno.EROFS)
+        return inode
+
+    def _target(self, node: int) -> Inode | Directory:
+        found = self._nodes.table[node]
+        return self._place(node, b"")[1] if isinstance(found, DirectoryNode) else self._file(node)
+
+    def _place(self, node: int, name: bytes) -> tuple[DirectoryNode, Directory]:
+        parent = self._nodes.directory_node(node)
+        made_up = parent.folder is not None and name in parent.folder.entries
+        directory = None if made_up else self._nodes.backing(parent)
+        if directory is None:
+            raise os_error(errno.EROFS)
+        return parent, directory
+
+    def _owner(self, request: bytes) -> names.Owner:
+        """Only root can give a file away. Any other server owns what its guests make."""
+        uid, gid, _ = protocol.CALLER.unpack_from(request)
+        return (uid, gid) if self._tree.uid == 0 and (uid, gid) != (0, self._tree.gid) else None
+
+    def _made(self, parent: DirectoryNode, name: bytes) -> bytes:
+        found = self._nodes.look_up(parent, name)
+        assert found is not None
+        return self._changed(pack_entry(*found), [(parent, name)])
+
+    def _changed(self, body: bytes, entries: Sequence[tuple[DirectoryNode, bytes]]) -> bytes:
+        """The kernel updates the directories that a request came through, not their aliases."""
+        others = False
+        for parent, name in entries:
+            assert parent.directory is not None
+            for alias in self._nodes.aliases[parent.directory]:
+                if alias is not parent:
+                    self._notifier.entry(alias.id, name)
+                    others = True
+        return self._after_invalidation(body, [each.id for each, _ in entries]) if others else body
+
+    def _after_invalidation(self, body: bytes, locked: list[int]) -> bytes:
+        if self._notifier.would_wait_for(locked):
+            return body
+
+        def wait() -> bytes:
+            self._notifier.flush(_ALIAS_PATIENCE_SECONDS)
+            return body
+
+        raise Pending(wait, final=True)

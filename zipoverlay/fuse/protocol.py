@@ -1,0 +1,171 @@
+"""The wire format, as in Linux's `include/uapi/linux/fuse.h`, version 7.38."""
+
+from enum import IntEnum
+from struct import Struct
+
+from zipoverlay.vfs.attributes import Attributes
+
+MAJOR, MINOR = 7, 38
+ROOT = 1
+BLOCK_SIZE = 4096
+MAX_WRITE = 1 << 20
+#: A timeout that never runs out: a year, in seconds.
+FOREVER = 365 * 24 * 3600
+NS = 1_000_000_000
+
+
+class Op(IntEnum):
+    LOOKUP = 1
+    FORGET = 2
+    GETATTR = 3
+    SETATTR = 4
+    READLINK = 5
+    SYMLINK = 6
+    MKNOD = 8
+    MKDIR = 9
+    UNLINK = 10
+    RMDIR = 11
+    RENAME = 12
+    LINK = 13
+    OPEN = 14
+    READ = 15
+    WRITE = 16
+    STATFS = 17
+    RELEASE = 18
+    FSYNC = 20
+    SETXATTR = 21
+    GETXATTR = 22
+    LISTXATTR = 23
+    REMOVEXATTR = 24
+    FLUSH = 25
+    INIT = 26
+    OPENDIR = 27
+    READDIR = 28
+    RELEASEDIR = 29
+    FSYNCDIR = 30
+    CREATE = 35
+    INTERRUPT = 36
+    DESTROY = 38
+    IOCTL = 39
+    POLL = 40
+    BATCH_FORGET = 42
+    FALLOCATE = 43
+    READDIRPLUS = 44
+    RENAME2 = 45
+    LSEEK = 46
+    COPY_FILE_RANGE = 47
+
+
+# What INIT negotiates.
+ASYNC_READ = 1 << 0
+ATOMIC_O_TRUNC = 1 << 3
+BIG_WRITES = 1 << 5
+DO_READDIRPLUS = 1 << 13
+PARALLEL_DIROPS = 1 << 18
+MAX_PAGES = 1 << 22
+CACHE_SYMLINKS = 1 << 23
+
+# Which fields of a SETATTR count.
+SET_MODE = 1 << 0
+SET_UID = 1 << 1
+SET_GID = 1 << 2
+SET_SIZE = 1 << 3
+SET_ATIME = 1 << 4
+SET_MTIME = 1 << 5
+SET_HANDLE = 1 << 6
+SET_ATIME_NOW = 1 << 7
+SET_MTIME_NOW = 1 << 8
+
+GETATTR_HANDLE = 1
+OPEN_DIRECT_IO = 1
+WRITE_FROM_CACHE = 1
+RENAME_NOREPLACE = 1
+
+NOTIFY_INVAL_INODE = 2
+NOTIFY_INVAL_ENTRY = 3
+EXPIRE_ONLY = 1
+
+# A request is a header and a body. The body's structs skip the header, so that a handler can
+# unpack straight from the request. The comments name the fields that are not padded over.
+IN_HEADER = Struct("=4xIQQ")  # opcode, unique, node
+CALLER = Struct("=24xIII")  # uid, gid, pid
+BODY = 40
+
+
+def _request(fields: str) -> Struct:
+    return Struct(f"={BODY}x{fields}")
+
+
+INIT_IN = _request("IIII")  # major, minor, max_readahead, flags
+FORGET_IN = _request("Q")  # lookups
+BATCH_FORGET_IN = _request("I4x")  # count; then that many FORGET_ONE
+FORGET_ONE = Struct("=QQ")  # node, lookups
+GETATTR_IN = _request("I4xQ")  # flags, handle
+SETATTR_IN = _request("I4xQQ8xqq8xII4xI4xII4x")  # see SetAttributes
+MKNOD_IN = _request("II8x")  # mode, device; then the name
+MKDIR_IN = _request("I4x")  # mode; then the name
+RENAME_IN = _request("Q")  # new parent; then both names
+RENAME2_IN = _request("QI4x")  # new parent, flags; then both names
+LINK_IN = _request("Q")  # the file's node; then the name
+OPEN_IN = _request("I4x")  # flags
+READ_IN = _request("QQI")  # handle, offset, size
+WRITE_IN = _request("QQII8xI4x")  # handle, offset, size, write flags, open flags; then the data
+HANDLE_IN = _request("Q")  # handle: how FLUSH, RELEASE and FSYNC start
+FALLOCATE_IN = _request("8xQQI")  # offset, length, mode
+INTERRUPT_IN = _request("Q")  # unique
+
+OUT_HEADER = Struct("=IiQ")  # length, negated errno or notification code, unique
+# major, minor, max_readahead, flags, max_background, congestion, max_write, granularity, max_pages
+INIT_OUT = Struct("=IIIIHHIIH34x")
+_ATTRIBUTES = "QQQqqqIIIIIIIII4x"
+ATTR_OUT = Struct(f"=Q8x{_ATTRIBUTES}")  # timeout, attributes
+ENTRY_OUT = Struct(f"=Q8xQQ8x{_ATTRIBUTES}")  # node, entry timeout, attribute timeout, attributes
+DIRENT = Struct("=QQII")  # inode number, next offset, name length, type; then the padded name
+OPEN_OUT = Struct("=QI4x")  # handle, flags
+WRITE_OUT = Struct("=I4x")  # size
+STATFS_OUT = Struct("=QQQQQIII28x")  # blocks, free, available, files, free, sizes: I/O, name, block
+INVAL_INODE_OUT = Struct("=Qqq")  # node, offset (-1: attributes only), length (0: all)
+INVAL_ENTRY_OUT = Struct("=QII")  # parent, name length, flags; then the name and a NUL
+
+
+class SetAttributes:
+    """A SETATTR request. Whatever it does not set is None."""
+
+    def __init__(self, request: bytes, now: int) -> None:
+        """`now` stands for a time that is to be the present one."""
+        fields = SETATTR_IN.unpack_from(request)
+        valid, handle, size, atime, mtime, atime_ns, mtime_ns, mode, uid, gid = fields
+        self.handle: int | None = handle if valid & SET_HANDLE else None
+        self.size: int | None = size if valid & SET_SIZE else None
+        self.mode: int | None = mode & 0o7777 if valid & SET_MODE else None
+        self.owner: tuple[int, int] | None = None
+        self.times: tuple[int | None, int | None] | None = None
+        if valid & (SET_ATIME | SET_MTIME):
+            atime = now if valid & SET_ATIME_NOW else atime * NS + atime_ns
+            mtime = now if valid & SET_MTIME_NOW else mtime * NS + mtime_ns
+            self.times = atime if valid & SET_ATIME else None, mtime if valid & SET_MTIME else None
+        # A request that sets nothing is `chown(path, -1, -1)`, which moves the ctime.
+        if valid & (SET_UID | SET_GID) or (self.size, self.mode, self.times) == (None,) * 3:
+            self.owner = uid if valid & SET_UID else -1, gid if valid & SET_GID else -1
+
+
+def pack_entry(node: int, shown: Attributes) -> bytes:
+    number, size, blocks, atime, mtime, ctime, mode, links, uid, gid, device = shown
+    return ENTRY_OUT.pack(
+        node, FOREVER, FOREVER, number, size, blocks,
+        atime // NS, mtime // NS, ctime // NS, atime % NS, mtime % NS, ctime % NS,
+        mode, links, uid, gid, device, BLOCK_SIZE,
+    )  # fmt: skip
+
+
+def pack_attributes(shown: Attributes, timeout: int = FOREVER) -> bytes:
+    number, size, blocks, atime, mtime, ctime, mode, links, uid, gid, device = shown
+    return ATTR_OUT.pack(
+        timeout, number, size, blocks,
+        atime // NS, mtime // NS, ctime // NS, atime % NS, mtime % NS, ctime % NS,
+        mode, links, uid, gid, device, BLOCK_SIZE,
+    )  # fmt: skip
+
+
+#: Says that a name does not exist, and that the kernel may remember it.
+NO_ENTRY = ENTRY_OUT.pack(0, FOREVER, *(0,) * 16)

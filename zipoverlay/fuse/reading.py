@@ -1,0 +1,138 @@
+"""The view's handlers that change nothing."""
+
+import errno
+import os
+from contextlib import suppress
+
+from zipoverlay.errors import os_error
+from zipoverlay.fuse import protocol
+from zipoverlay.fuse.listing import Listing
+from zipoverlay.fuse.nodes import DirectoryNode, LeafNode, Nodes
+from zipoverlay.fuse.protocol import BODY, DIRENT, ENTRY_OUT, READ_IN, Op, pack_entry
+from zipoverlay.fuse.session import Handler
+from zipoverlay.vfs import content
+from zipoverlay.vfs.catalog import is_archive_name
+from zipoverlay.vfs.inodes import Inode
+from zipoverlay.vfs.names import NAME_MAX
+from zipoverlay.vfs.tree import Tree
+from zipoverlay.yarn.view import Link, Text
+
+_ROW_SIZE = ENTRY_OUT.size + DIRENT.size
+_UNNAMED_ENTRY = bytes(ENTRY_OUT.size)
+_PADDING = [bytes(-length % 8) for length in range(NAME_MAX + 1)]
+_DIRECTORY_TYPE = 4
+
+
+class Reading:
+    def __init__(self, tree: Tree, nodes: Nodes) -> None:
+        self._tree = tree
+        self._nodes = nodes
+
+    def handlers(self) -> dict[Op, Handler]:
+        return {
+            Op.LOOKUP: self.lookup,
+            Op.FORGET: self.forget,
+            Op.BATCH_FORGET: self.batch_forget,
+            Op.GETATTR: self.getattr,
+            Op.READLINK: self.readlink,
+            Op.READ: self.read,
+            Op.READDIRPLUS: self.readdirplus,
+            Op.STATFS: self.statfs,
+        }
+
+    def lookup(self, node: int, request: bytes) -> bytes:
+        name = request[BODY:-1]
+        if len(name) > NAME_MAX:
+            raise os_error(errno.ENAMETOOLONG)
+        parent = self._nodes.directory_node(node)
+        found = self._nodes.look_up(parent, name)
+        if found is None and node == protocol.ROOT and is_archive_name(name):
+            # A zip that was just added is there at once, without waiting for the watcher.
+            self._nodes.refresh()
+            found = self._nodes.look_up(parent, name)
+            if found is None:
+                raise os_error(errno.ENOENT)
+        return protocol.NO_ENTRY if found is None else pack_entry(*found)
+
+    def forget(self, node: int, request: bytes) -> None:
+        self._nodes.forget(node, *protocol.FORGET_IN.unpack_from(request))
+
+    def batch_forget(self, node: int, request: bytes) -> None:
+        pairs = request[protocol.BATCH_FORGET_IN.size :]
+        for each, lookups in protocol.FORGET_ONE.iter_unpack(pairs):
+            self._nodes.forget(each, lookups)
+
+    def getattr(self, node: int, request: bytes) -> bytes:
+        return protocol.pack_attributes(self._nodes.attributes(self._nodes.table[node]))
+
+    def readlink(self, node: int, request: bytes) -> bytes:
+        link = self._nodes.table[node]
+        if isinstance(link, LeafNode) and isinstance(link.item, Link):
+            return link.item.target
+        if isinstance(link, Inode) and link.directory is not None:
+            return content.read_link(self._tree, link.directory, link.name)
+        raise os_error(errno.ESTALE)
+
+    def read(self, node: int, request: bytes) -> bytes:
+        _, offset, size = READ_IN.unpack_from(request)
+        file = self._nodes.table[node]
+        if isinstance(file, Inode):
+            return content.read(self._tree, file, offset, size)
+        assert isinstance(file, LeafNode) and isinstance(file.item, Text)
+        return file.item.content[offset : offset + size]
+
+    def readdirplus(self, node: int, request: bytes) -> bytes:
+        _, offset, room = READ_IN.unpack_from(request)
+        parent = self._nodes.directory_node(node)
+        self._nodes.backing(parent)
+        if parent.listing is None:
+            parent.listing = Listing(self._names(parent))
+        elif offset == 0:
+            parent.listing.update(self._names(parent))
+
+        rows: list[bytes] = []
+        look_up = self._nodes.look_up
+        for name, resume in parent.listing.after(offset):
+            length = len(name)
+            room -= _ROW_SIZE + length + (-length & 7)
+            if room < 0:
+                break
+            if resume <= 2:
+                own = parent if resume == 1 else parent.parent or parent
+                entry, number = _UNNAMED_ENTRY, self._nodes.attributes(own).number
+                kind = _DIRECTORY_TYPE
+            else:
+                try:
+                    found = look_up(parent, name)
+                except OSError:
+                    # The rows so far count as lookups, so they must reach the kernel. The next
+                    # request starts at this entry, and meets the error with nothing to lose.
+                    if rows:
+                        break
+                    raise
+                if found is None:
+                    room += _ROW_SIZE + length + (-length & 7)
+                    continue
+                entry, number, kind = pack_entry(*found), found[1].number, found[1].mode >> 12
+            rows += entry, DIRENT.pack(number, resume, length, kind), name, _PADDING[length]
+        return b"".join(rows)
+
+    def statfs(self, node: int, request: bytes) -> bytes:
+        """The disk that takes the changes."""
+        folder = self._tree.store.root
+        while True:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                return pack_statfs(os.statvfs(folder))
+            folder = os.path.dirname(folder)
+
+    def _names(self, node: DirectoryNode) -> list[bytes]:
+        directory, folder = self._nodes.backing(node), node.folder
+        names = directory.names() if directory else []
+        if folder is not None and (folder.entries or folder.unlisted):
+            return sorted({*names, *folder.entries} - folder.unlisted)
+        return names
+
+
+def pack_statfs(disk: os.statvfs_result) -> bytes:
+    counts = disk.f_blocks, disk.f_bfree, disk.f_bavail, disk.f_files, disk.f_ffree
+    return protocol.STATFS_OUT.pack(*counts, disk.f_bsize, NAME_MAX, disk.f_frsize)

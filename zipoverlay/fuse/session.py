@@ -1,0 +1,126 @@
+"""One connection to the kernel: read a request, run its handler, write the reply."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import cast
+
+from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.fuse import protocol
+from zipoverlay.fuse.protocol import IN_HEADER, OUT_HEADER, Op
+from zipoverlay.vfs.control import Pending
+
+#: Takes a node and the whole request. Returns the reply's body, or None if none is due.
+Handler = Callable[[int, bytes], bytes | None]
+#: Runs a handler with whatever lock it needs.
+Frame = Callable[[Handler, int, bytes], bytes | None]
+
+_BUFFER_SIZE = protocol.MAX_WRITE + 4096
+_BACKGROUND_REQUESTS = 32
+_UNANSWERED = frozenset((Op.FORGET, Op.BATCH_FORGET, Op.INTERRUPT))
+# A READ's data is worth a second buffer; any shorter reply is quicker to join to its header.
+_JOIN_BELOW = 16384
+
+
+class Session:
+    """Requests are handled in order on one thread. Only `Pending` work moves to another."""
+
+    def __init__(self, fd: int, handlers: Mapping[Op, Handler], frame: Frame, flags: int) -> None:
+        self._fd = fd
+        self._frame = frame
+        self._flags = flags
+        self._handlers: dict[int, Handler] = {int(op): each for op, each in handlers.items()}
+        self._handlers[Op.INIT] = self._init
+        self._handlers[Op.DESTROY] = lambda node, request: b""
+        self._handlers[Op.INTERRUPT] = lambda node, request: None
+        self._counts: Counter[int] = Counter()
+
+    def counts(self) -> dict[str, int]:
+        """How many requests of each kind have come."""
+        known = {int(op): op.name for op in Op}
+        return {known.get(op, str(op)): count for op, count in list(self._counts.items())}
+
+    def serve(self) -> None:
+        """Returns when the kernel has let go of the mount."""
+        buffer = memoryview(bytearray(_BUFFER_SIZE))
+        device = io.FileIO(self._fd, "r", closefd=False)
+        while True:
+            try:
+                size = device.readinto(buffer)
+            except FileNotFoundError:  # The request was withdrawn.
+                continue
+            except OSError as error:
+                if error.errno in (errno.ENODEV, errno.ECONNABORTED):
+                    return
+                raise
+            request = buffer[:size].tobytes()
+            opcode, unique, node = IN_HEADER.unpack_from(request)
+            self._counts[opcode] += 1
+            self._handle(opcode, unique, node, request)
+
+    def _handle(self, opcode: int, unique: int, node: int, request: bytes) -> None:
+        handler = self._handlers.get(opcode)
+        if handler is None:
+            self._reply(unique, b"", errno.ENOSYS)
+            return
+        try:
+            body = self._frame(handler, node, request)
+        except Pending as pending:
+            arguments = (pending.work, pending.final, request)
+            threading.Thread(target=self._finish, args=arguments, daemon=True).start()
+        except Exception as error:
+            self._fail(opcode, unique, error)
+        else:
+            if body is not None:
+                self._reply(unique, body)
+
+    def _finish(self, work: Callable[[], object], final: bool, request: bytes) -> None:
+        opcode, unique, node = IN_HEADER.unpack_from(request)
+        try:
+            result = work()
+        except Exception as error:
+            self._fail(opcode, unique, error)
+            return
+        if final:
+            self._reply(unique, cast("bytes | None", result) or b"")
+        else:
+            self._handle(opcode, unique, node, request)
+
+    def _fail(self, opcode: int, unique: int, error: Exception) -> None:
+        if isinstance(error, ZipOverlayError):
+            warn(str(error))
+        elif not isinstance(error, OSError):
+            warn(f"a bug made a {Op(opcode).name} request fail with EIO: {error!r}", error)
+        code = error.errno if isinstance(error, OSError) else None
+        if opcode not in _UNANSWERED:
+            # ENOSYS would switch the opcode off for the life of the mount.
+            self._reply(unique, b"", code if code and code != errno.ENOSYS else errno.EIO)
+
+    def _reply(self, unique: int, body: bytes, code: int = 0) -> None:
+        header = OUT_HEADER.pack(OUT_HEADER.size + len(body), -code, unique)
+        # The kernel refuses a reply when its caller or the mount has gone, and that is all.
+        with suppress(OSError):
+            if len(body) < _JOIN_BELOW:
+                os.write(self._fd, header + body)
+            else:
+                os.writev(self._fd, (header, body))
+
+    def _init(self, node: int, request: bytes) -> bytes:
+        _, minor, readahead, offered = protocol.INIT_IN.unpack_from(request)
+        return protocol.INIT_OUT.pack(
+            protocol.MAJOR,
+            min(minor, protocol.MINOR),
+            readahead,
+            offered & (self._flags | protocol.BIG_WRITES | protocol.MAX_PAGES),
+            _BACKGROUND_REQUESTS,
+            _BACKGROUND_REQUESTS,
+            protocol.MAX_WRITE,
+            1,
+            protocol.MAX_WRITE // os.sysconf("SC_PAGESIZE"),
+        )

@@ -1,0 +1,49 @@
+"""The view's filesystem, put together."""
+
+from collections.abc import Callable
+
+from zipoverlay.fuse import protocol
+from zipoverlay.fuse.changing import Changing
+from zipoverlay.fuse.nodes import Nodes
+from zipoverlay.fuse.notifier import Notifier
+from zipoverlay.fuse.reading import Reading
+from zipoverlay.fuse.session import Session
+from zipoverlay.vfs import rescan
+from zipoverlay.vfs.tree import Tree
+from zipoverlay.yarn.view import Folder
+
+# Never ATOMIC_O_TRUNC, which travels in the OPEN that is not sent, nor the writeback cache, under
+# which the kernel ignores the sizes and times that other processes' changes bring.
+_FLAGS = (
+    protocol.ASYNC_READ
+    | protocol.DO_READDIRPLUS
+    | protocol.PARALLEL_DIROPS
+    | protocol.CACHE_SYMLINKS
+)
+_FLUSH_SECONDS = 5
+
+
+class View:
+    def __init__(self, fd: int, tree: Tree, describe: Callable[[], Folder]) -> None:
+        self._tree = tree
+        self._notifier = Notifier(fd)
+        self._nodes = tree.observer = Nodes(tree, self._notifier, describe)
+        handlers = Reading(tree, self._nodes).handlers()
+        handlers |= Changing(tree, self._nodes, self._notifier).handlers()
+        self.session = Session(fd, handlers, tree.attempt, _FLAGS)
+
+    def catch_up(self) -> None:
+        """Returns once the kernel shows what other processes have committed."""
+        self._tree.attempt(self._tree.catch_up)
+        self._notifier.flush(_FLUSH_SECONDS)
+
+    def refresh(self) -> None:
+        """Returns once the kernel shows the present made-up folders and zips."""
+
+        def refresh() -> None:
+            for layer in list(self._tree.layers.values()):
+                rescan.check_archive(self._tree, layer)
+            self._nodes.refresh()
+
+        self._tree.attempt(refresh)
+        self._notifier.flush(_FLUSH_SECONDS)

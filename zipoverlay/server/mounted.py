@@ -1,0 +1,106 @@
+"""A plan made real: the tree, its mounts, and the threads that serve them."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.fuse import mounting
+from zipoverlay.fuse.cover import Cover, RealManifest
+from zipoverlay.fuse.session import Session
+from zipoverlay.fuse.view import View
+from zipoverlay.library.catalog import ProjectCatalog
+from zipoverlay.server.plan import Plan
+from zipoverlay.vfs.catalog import Catalog, FolderCatalog
+from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs.watcher import Watcher
+from zipoverlay.yarn.manifest import Manifest
+from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.view import Folder, plain_view, project_view
+
+
+class Mounted:
+    def __init__(self, plan: Plan, source: str, on_lost: Callable[[], None]) -> None:
+        """`on_lost` is called when the kernel has let go of one of the mounts."""
+        self._plan = plan
+        self._source = source
+        self._on_lost = on_lost
+        self._threads: list[threading.Thread] = []
+        self._tree: Tree | None = None
+        self._watcher: Watcher | None = None
+        self._view: View | None = None
+
+    def start(self) -> None:
+        """Whoever calls this undoes the mounts, also when it fails."""
+        if self._plan.project is not None:
+            self._mount_project(self._plan.project)
+        else:
+            assert self._plan.cache is not None
+            self._mount_plain(self._plan.cache)
+
+    def requests(self) -> dict[str, int]:
+        return self._view.session.counts() if self._view else {}
+
+    def finish(self, timeout: float | None) -> None:
+        """After the unmount: serve the programs that are still inside, then let go."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        for thread in self._threads:
+            thread.join(None if deadline is None else max(0, deadline - time.monotonic()))
+        if self._watcher is not None:
+            self._watcher.stop(wait=False)
+        if self._tree is not None:
+            self._tree.close()
+
+    def _mount_plain(self, cache: str) -> None:
+        if cache == self._plan.mountpoint:
+            # This path leads to the folder under the mount, where the other would lead to us.
+            cache = f"/proc/self/fd/{os.open(cache, os.O_RDONLY | os.O_DIRECTORY)}"
+        catalog = FolderCatalog(cache)
+        self._mount_view(catalog, lambda: plain_view(catalog.names()))
+
+    def _mount_project(self, project: Project) -> None:
+        real = RealManifest(project.root, project.manifest_path)
+        if not real.current().is_complete:
+            raise ZipOverlayError(f"{project.manifest_path} is damaged: run `yarn install`")
+        catalog = ProjectCatalog(real.current())
+        tree, view = self._mount_view(
+            catalog, lambda: project_view(catalog.manifest, catalog.names())
+        )
+
+        def follow(manifest: Manifest) -> None:
+            if manifest.is_complete:
+                tree.attempt(catalog.update, manifest)
+                view.refresh()
+
+        real.on_change = follow
+        cover = Cover(self._mount(os.path.realpath(project.manifest_path), read_only=False), real)
+        self._serve(cover.session, "cover")
+
+    def _mount_view(self, catalog: Catalog, describe: Callable[[], Folder]) -> tuple[Tree, View]:
+        plan = self._plan
+        tree = self._tree = Tree(catalog, plan.overlay, read_only=plan.options.read_only)
+        fd = self._mount(plan.mountpoint, read_only=plan.options.read_only)
+        view = self._view = View(fd, tree, describe)
+        tree.servers.listen(view.catch_up)
+        self._serve(view.session, "view")
+        self._watcher = Watcher(tree)
+        return tree, view
+
+    def _mount(self, path: str, *, read_only: bool) -> int:
+        allow_other = self._plan.options.allow_other
+        return mounting.mount(path, self._source, read_only=read_only, allow_other=allow_other)
+
+    def _serve(self, session: Session, name: str) -> None:
+        thread = threading.Thread(target=partial(self._run, session), name=name, daemon=True)
+        self._threads.append(thread)
+        thread.start()
+
+    def _run(self, session: Session) -> None:
+        try:
+            session.serve()
+        finally:
+            self._on_lost()
