@@ -51,10 +51,14 @@ class Descriptors:
     """
 
     def __init__(self, limit: int = 128) -> None:
-        self.blocks: Cache[bytes] = Cache(_BLOCK_BUDGET)
-        self.streams: Cache[Stream] = Cache(_STREAM_BUDGET)
         self._limit = limit
         self._filled: dict[Slot, None] = {}
+        self.after_fork()
+
+    def after_fork(self) -> None:
+        """Start with new locks and caches: a thread that held one is not there to release it."""
+        self.blocks: Cache[bytes] = Cache(_BLOCK_BUDGET)
+        self.streams: Cache[Stream] = Cache(_STREAM_BUDGET)
         self._lock = Lock()
 
     def open(self, path: str) -> Descriptor:

@@ -188,6 +188,13 @@ class Nodes(Observer):
         for node in self.aliases.get(directory, ()):
             self._notifier.attributes(node.id)
 
+    def directory_left(self, directory: Directory) -> None:
+        # A made-up folder stands for a path. A new node for it sheds all that the kernel cached.
+        for node in self.aliases.get(directory, ()):
+            if node.parent is not None and node.parent.made_up.get(node.place.name) is node:
+                del node.parent.made_up[node.place.name]
+                self._notifier.entry(node.parent.id, node.place.name)
+
     def inode_changed(self, inode: Inode) -> None:
         if id(inode) in self.table:
             self._notifier.content(id(inode))

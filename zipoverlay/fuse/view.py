@@ -21,11 +21,14 @@ _FLAGS = (
     | protocol.CACHE_SYMLINKS
 )
 _FLUSH_SECONDS = 5
+_LOCK_PATIENCE_SECONDS = 0.25
 
 
 class View:
     def __init__(self, fd: int, tree: Tree, describe: Callable[[], Folder]) -> None:
         self._tree = tree
+        # A lock's holder may be stopped, or be waiting for a page of this very mount.
+        tree.patience = _LOCK_PATIENCE_SECONDS
         self._notifier = Notifier(fd)
         self._nodes = tree.observer = Nodes(tree, self._notifier, describe)
         handlers = Reading(tree, self._nodes).handlers()

@@ -105,8 +105,13 @@ class OverlayFS:
     def read_bytes(self, path: StrPath) -> bytes:
         directory, name = self._peek(path)
         if directory is not None:
-            entry, archive = directory.lower.get(name), directory.layer.archive
-            if entry is not None and archive and stat.S_ISREG(archive.describe(entry)[0]):
+            archive, entry = directory.archive, directory.lower.get(name)
+            if (
+                entry is not None
+                and archive is not None
+                and archive is directory.archive
+                and stat.S_ISREG(archive.describe(entry)[0])
+            ):
                 with suppress(OSError):  # The long way names the path, and follows a new zip.
                     return archive.read_all(entry)
         with self.open(path, "rb", buffering=0) as file:
@@ -280,6 +285,7 @@ class OverlayFS:
                 and self._counters[GENERATION] == self._tree.generation
                 and name not in directory.upper
                 and name not in directory.deleted
+                and not self._tree.barred
             ):
                 return directory, name
         except (OSError, ValueError):
@@ -290,8 +296,8 @@ class OverlayFS:
         stats = directory.stats
         if stats is None:
             stats = directory.stats = {}
-        entry, archive = directory.lower.get(name), directory.layer.archive
-        if entry is None or archive is None:
+        archive, entry = directory.archive, directory.lower.get(name)
+        if entry is None or archive is None or archive is not directory.archive:
             return None
         number = attributes.path_number(directory.path + b"/" + name)
         shown = attributes.of_entry(self._tree, archive, entry, number)

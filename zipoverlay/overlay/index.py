@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, cast
 from xxhash import xxh3_128_digest
 
 if TYPE_CHECKING:
-    from zipoverlay.archive import Entry
+    from zipoverlay.archive import Archive, Entry
     from zipoverlay.overlay.layer import Layer
 
 key_of = xxh3_128_digest
@@ -26,6 +26,7 @@ class Directory:
     """The record of one directory. It keeps its identity when the directory is renamed."""
 
     __slots__ = (
+        "archive",
         "children",
         "deleted",
         "entry",
@@ -38,6 +39,7 @@ class Directory:
         "stamp",
         "stats",
         "stored",
+        "synced",
         "upper",
     )
 
@@ -49,9 +51,13 @@ class Directory:
         #: The zip's own entry for this directory; None if it has none or a tombstone hides it.
         self.entry: Entry | None = None
         self.lower = NO_ENTRIES
+        #: The archive that `lower` is of. A reader without the lock checks it before and after.
+        self.archive: Archive | None = None
         self.deleted = NO_NAMES
         #: Whether the overlay has a folder for this directory.
         self.stored = False
+        #: Whether the names in that folder are known to be durable.
+        self.synced = False
         #: The file type (`S_IFMT` bits) of each entry in that folder.
         self.upper: dict[bytes, int] = {}
         self.children: dict[bytes, Directory] = {}
@@ -106,11 +112,16 @@ class Directory:
             yield directory
             stack.extend(directory.children.values())
 
+    def show_zip(self, entry: Entry | None, lower: Mapping[bytes, Entry]) -> None:
+        self.archive = None
+        self.entry, self.lower, self.stats = entry, lower, None
+        self.deleted = self.layer.tombstones.within(self.inner) if lower else NO_NAMES
+        self.archive = self.layer.archive
+
     def hide_zip(self) -> None:
         """Stop showing the zip's entries here and below."""
         for directory in self.subtree():
-            directory.entry, directory.lower, directory.deleted = None, NO_ENTRIES, NO_NAMES
-            directory.stats = None
+            directory.show_zip(None, NO_ENTRIES)
 
 
 class Index:

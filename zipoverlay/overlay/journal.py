@@ -49,8 +49,10 @@ class Journal:
             if os.fstat(self._file).st_size < _HEADER_SIZE:
                 os.pwrite(self._file, bytes(_HEADER_SIZE), 0)
             fcntl.flock(self._file, fcntl.LOCK_UN)
-        #: Indexed by GENERATION, and by SERVERS, which moves when a server comes or goes.
-        self.counters = memoryview(mmap.mmap(self._file, _HEADER_SIZE)).cast("Q")
+        # A mapping keeps its descriptor's locks alive in forked children, so it gets its own.
+        with open(self._open(), "r+b", buffering=0) as mapped:
+            #: Indexed by GENERATION, and by SERVERS, which moves when a server comes or goes.
+            self.counters = memoryview(mmap.mmap(mapped.fileno(), _HEADER_SIZE)).cast("Q")
         #: The generation that this process has caught up on.
         self.seen = self.counters[GENERATION]
         # Where our own records lie among those that we have yet to read.

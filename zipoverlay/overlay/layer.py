@@ -5,7 +5,9 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+import time
 from contextlib import suppress
+from functools import partial
 
 from zipoverlay.archive import DEFAULT_MTIME_NS, Archive
 from zipoverlay.errors import StorageError
@@ -17,6 +19,7 @@ from zipoverlay.overlay.store import READ_DIRECTORY, Store, is_absent
 from zipoverlay.overlay.tombstones import Tombstones
 
 _NO_ARCHIVE = "none"
+_POLL_SECONDS = 0.0002
 
 
 class Layer:
@@ -35,11 +38,9 @@ class Layer:
         self.stale = False
         #: Whether the folder has books that match the zip.
         self.ready = False
-        #: Folders that received a copy and were not synced since.
-        self.unsynced: set[bytes] = set()
         self._store = store
         self._lock: int | None = None
-        self._locked_folder = self._known_folder = 0
+        self._locked_folder = self._known_folder = self._synced_folder = 0
 
     @property
     def zip(self) -> Archive:
@@ -64,8 +65,8 @@ class Layer:
                 parent, _, name = path.rpartition(b"/")
                 self.subdirectories.setdefault(parent, []).append(name)
 
-    def lock(self, *, create: bool = False, wait: bool = True) -> bool:
-        """Take the folder's `flock`. False if there is no folder, or it is busy and not `wait`."""
+    def lock(self, *, create: bool = False, patience: float | None = None) -> bool:
+        """Take the folder's `flock`. False if there is no folder, or `patience` seconds pass."""
         folder = self._store.folder(self.name)
         while True:
             try:
@@ -78,7 +79,7 @@ class Layer:
                 self._create_folder(folder)
                 continue
             try:
-                fcntl.flock(fd, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _flock(fd, patience)
                 number = os.fstat(fd).st_ino
                 # The previous holder may have removed the folder.
                 if os.lstat(folder).st_ino == number:
@@ -128,7 +129,7 @@ class Layer:
             self.books.write_format(self._fingerprint())
         except OSError as error:
             raise self._unusable(error) from None
-        self.unsynced.add(self.name)
+        self.root.synced = False
         self.ready = True
 
     def set_aside(self) -> str:
@@ -137,19 +138,24 @@ class Layer:
         self.unlock()
         return target
 
-    def sync(self) -> None:
-        """Make the copies' names and the tombstones durable."""
-        for path in list(self.unsynced):
-            with suppress(FileNotFoundError, NotADirectoryError):
-                self.loans.insist(path, lambda: self._store.sync(path))  # noqa: B023
-            self.unsynced.discard(path)
-        self.tombstones.sync()
+    def sync(self, directory: Directory, *, deep: bool = False) -> None:
+        """Make the names durable that lead to a directory's entries; if `deep`, those below too."""
+        wanted = list(directory.subtree()) if deep else [directory]
+        while directory.parent is not None:
+            wanted.append(directory := directory.parent)
+        for each in wanted:
+            if each.stored and not each.synced:
+                self.loans.insist(each.path, partial(self._store.sync, each.path))
+                each.synced = True
+        if self._synced_folder != self._known_folder:
+            self._store.sync_root()
+            self._synced_folder = self._known_folder
 
     def _fingerprint(self) -> str:
         return self.archive.fingerprint() if self.archive else _NO_ARCHIVE
 
     def _create_folder(self, folder: str) -> None:
-        self._known_folder = 0
+        self._known_folder = self._synced_folder = 0
         try:
             os.makedirs(self._store.root, 0o755, exist_ok=True)
             os.mkdir(folder, 0o755)
@@ -173,3 +179,28 @@ class Layer:
             f"cannot use {self._store.folder(self.name)} ({error.strerror}): "
             "make it a folder that you can write to, or choose another overlay",
         )
+
+
+def wait_until_free(folder: str) -> None:
+    """Block until nobody holds the lock of a layer's folder."""
+    with suppress(OSError):
+        fd = os.open(folder, READ_DIRECTORY)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX)
+        finally:
+            os.close(fd)
+
+
+def _flock(fd: int, patience: float | None) -> None:
+    if patience is None:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        return
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(_POLL_SECONDS)

@@ -9,7 +9,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 RESERVED = b".zipoverlay"
 
@@ -104,6 +104,16 @@ class Store:
     def sync(self, path: bytes) -> None:
         with self.reading(path) as fd:
             os.fsync(fd)
+
+    def sync_root(self) -> None:
+        """Make the names of the layers' folders durable, and that of the overlay itself."""
+        for folder in (self.root, os.path.dirname(self.root)):
+            with suppress(PermissionError):
+                fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+                try:
+                    os.fsync(fd)
+                finally:
+                    os.close(fd)
 
 
 def is_absent(error: OSError) -> bool:

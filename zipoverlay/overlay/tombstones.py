@@ -11,6 +11,7 @@ from zipoverlay.overlay.index import NO_NAMES
 from zipoverlay.overlay.store import is_absent, write_all
 
 _LOG = b"tombstones"
+_NOT_NAMES = frozenset((b"", b".", b".."))
 # The first record names this incarnation of the log, so that a reader notices a rewrite. Its
 # leading slash keeps it apart from every path.
 _HEADER_SIZE = len(records.encode(b"/" + b"0" * 16))
@@ -62,7 +63,7 @@ class Tombstones:
         self._header = header
         self._end += length
         self.damaged += damaged
-        added = [path for path in payloads if not path.startswith(b"/")]
+        added = [path for path in payloads if _NOT_NAMES.isdisjoint(path.split(b"/"))]
         for path in added:
             self._remember(path)
         return dropped + added

@@ -65,13 +65,16 @@ def write(tree: Tree, inode: Inode, data: bytes | memoryview, offset: int) -> in
 def append(tree: Tree, inode: Inode, data: bytes | memoryview) -> tuple[int, int]:
     """Write at the end, wherever other processes have put it. Returns the count and the new end."""
     fd = writable(tree, inode)
-    fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)
-    try:
-        count = os.write(fd, data)
-    finally:
-        fcntl.fcntl(fd, fcntl.F_SETFL, 0)
-    _written(tree, inode, fd)
-    return count, os.lseek(fd, 0, os.SEEK_CUR)
+    if hasattr(os, "RWF_APPEND"):
+        count = os.pwritev(fd, [data], 0, os.RWF_APPEND)
+    else:
+        # The flag belongs to the descriptor, which other handles and forked children share.
+        fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)
+        try:
+            count = os.write(fd, data)
+        finally:
+            fcntl.fcntl(fd, fcntl.F_SETFL, 0)
+    return count, _written(tree, inode, fd).st_size
 
 
 def truncate(tree: Tree, inode: Inode, size: int) -> None:
@@ -111,13 +114,19 @@ def sync(tree: Tree, target: Inode | Directory) -> None:
     directory = target if isinstance(target, Directory) else target.directory
     if directory is None or not (directory.live and directory.stored):
         return
-    with tree.holding(directory.layer):
-        directory.layer.sync()
     if isinstance(target, Directory):
-        tree.insist(directory, b"", partial(tree.store.sync, directory.path))
-    elif target.name in directory.upper and target.kind == stat.S_IFREG:
+        directory.synced = False
+    sync_names(tree, directory)
+    if isinstance(target, Inode) and target.name in directory.upper and target.kind == stat.S_IFREG:
         fd = os.dup(tree.inodes.descriptor(target, write=False))
         raise Pending(partial(_sync_and_close, fd), final=True)
+
+
+def sync_names(tree: Tree, directory: Directory) -> None:
+    """Make durable all that decides which file a name in `directory` leads to."""
+    with tree.holding(directory.layer):
+        directory.layer.sync(directory)
+        directory.layer.tombstones.sync()
 
 
 def set_attributes(
@@ -148,7 +157,11 @@ def set_attributes(
     if owner is not None:
         os.chown(name, *owner, dir_fd=store.directory(folder), follow_symlinks=False)
     if mode is not None:
+        # A dead process's debt, repaid later, would undo this.
+        tree.layers[folder.partition(b"/")[0]].loans.repay()
         store.chmod(folder, name, stat.S_IMODE(mode))
+        if isinstance(target, Directory):
+            tree.note_mode(target, mode)
     if times == (NOW, NOW):
         os.utime(name, dir_fd=store.directory(folder), follow_symlinks=False)
     elif times is not None:
@@ -179,12 +192,13 @@ def _exact(times: tuple[int | None, int | None], found: os.stat_result) -> tuple
     return pick(times[0], found.st_atime_ns), pick(times[1], found.st_mtime_ns)
 
 
-def _written(tree: Tree, inode: Inode, fd: int) -> None:
+def _written(tree: Tree, inode: Inode, fd: int) -> os.stat_result:
     tree.activity += 1
-    tree.inodes.note(inode, os.fstat(fd))
+    tree.inodes.note(inode, found := os.fstat(fd))
     # Only a kernel caches bytes. Library users read them from the disk.
     if inode.directory is not None and tree.servers.any():
         tree.log(journal.WRITTEN, inode.directory.join(inode.name))
+    return found
 
 
 def _sync_and_close(fd: int) -> None:

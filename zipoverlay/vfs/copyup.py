@@ -92,8 +92,7 @@ def install(
             os.utime(".", ns=(before.st_atime_ns, before.st_mtime_ns), dir_fd=folder)
 
     tree.insist(directory, b"", move)
-    directory.upper[name] = kind
-    directory.layer.unsynced.add(directory.path)
+    directory.upper[name], directory.synced = kind, False
     tree.log(journal.CHANGED, directory.join(name))
 
 

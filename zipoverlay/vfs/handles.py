@@ -117,8 +117,7 @@ class Handle:
                 self._fd = tree.insist(directory, inode.name, opener)
             self.position = self._position
         if directory is not None and self._writes:
-            with tree.holding(directory.layer):
-                directory.layer.sync()  # The caller's fsync covers the file, not what it rests on.
+            content.sync_names(tree, directory)  # The caller's fsync will cover only the file.
         return self._fd
 
     def close(self) -> None:

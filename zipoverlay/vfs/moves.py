@@ -44,11 +44,13 @@ def move(tree: Tree, source: Directory, name: bytes, target: Directory, new_name
     drop(tree, target, new_name)
     if kind == stat.S_IFDIR:
         child = source.children[name]
+        for each in child.subtree():
+            tree.observer.directory_left(each)
         child.hide_zip()
         child.stored = True
         tree.index.move(child, target, new_name)
         tree.store.forget()
     elif inode := tree.inodes.detach(source, name):
         tree.inodes.attach(inode, target, new_name)
-    target.upper[new_name] = kind
+    target.upper[new_name], target.synced = kind, False
     source.upper.pop(name, None)

@@ -84,12 +84,13 @@ def mkdir(tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner
         raise os_error(errno.ENAMETOOLONG)
     folder = _prepare(tree, directory, name)
     if name in directory.lower:
-        directory.layer.sync()  # Without its tombstone, the old entries would show through.
+        directory.layer.tombstones.sync()  # Without one, the old entries would show through.
         folder = tree.store.directory(directory.path)
     os.mkdir(name, mode & 0o7777, dir_fd=folder)
     child = Directory(directory.layer, directory, directory.join(name))
     child.stored = True
     tree.index.add(child)
+    tree.note_mode(child, mode)
     _made(tree, directory, name, stat.S_IFDIR, owner)
 
 
@@ -160,6 +161,7 @@ def rename(
         return
     _warn_servers(tree, target, new_name)
     tree.begin(source.layer, target.layer)
+    source.layer.loans.repay()  # A dead process's debt names a path, which is about to change.
     moved, replaced = source.children.get(name), target.children.get(new_name)
     if moved is not None:
         copyup.copy_tree(tree, moved)
@@ -173,7 +175,7 @@ def rename(
     if moved is not None and target.zipped(new_name) is not None:
         _bury_covered(tree, target, new_name)
     elif moved is not None and new_name in target.lower:
-        target.layer.sync()
+        target.layer.tombstones.sync()
     tree.inodes.rescue(target, new_name)
     with tree.store.keeping(source.path) as old:
         os.rename(name, new_name, src_dir_fd=old, dst_dir_fd=tree.store.directory(target.path))
@@ -229,7 +231,7 @@ def _prepare(tree: Tree, directory: Directory, name: bytes) -> int:
 
 
 def _made(tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner) -> None:
-    directory.upper[name] = stat.S_IFMT(mode)
+    directory.upper[name], directory.synced = stat.S_IFMT(mode), False
     tree.log(journal.CHANGED, directory.join(name))
     if owner is not None:
         folder = tree.store.directory(directory.path)
@@ -272,10 +274,11 @@ def _bury(directory: Directory, name: bytes) -> None:
 
 def _bury_covered(tree: Tree, directory: Directory, name: bytes) -> None:
     """Log a tombstone under an overlay entry, where it shows nothing until that entry goes."""
-    layer = directory.layer
-    layer.sync()  # The copies first: the tombstone will hide their originals.
+    layer, child = directory.layer, directory.children.get(name)
+    # The copies first: the tombstone will hide their originals.
+    layer.sync(child or directory, deep=child is not None)
     _bury(directory, name)
     tree.log(journal.CHANGED, directory.join(name))
-    if name in directory.children:
-        directory.children[name].hide_zip()
-    layer.sync()
+    if child is not None:
+        child.hide_zip()
+    layer.tombstones.sync()

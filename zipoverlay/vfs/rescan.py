@@ -94,6 +94,9 @@ def check_archive(tree: Tree, layer: Layer) -> None:
 def discard(tree: Tree, top: Directory) -> None:
     """Drop a directory that is gone, with everything below it."""
     for directory in top.subtree():
+        tree.barred.discard(directory)
+        if directory.live:
+            tree.observer.directory_left(directory)
         for name in list(tree.inodes.named.get(directory, ())):
             tree.inodes.orphan(directory, name, _original(directory, name))
     tree.index.remove(top)
@@ -105,7 +108,13 @@ def refresh_layer(tree: Tree, layer: Layer, *, deep: bool = False) -> None:
     tree.store.forget()
     deep = deep or (layer.locked and layer.folder_changed)
     stored = layer.inspect()
+    damaged = layer.tombstones.damaged
     changed = layer.tombstones.refresh() if stored else layer.tombstones.clear()
+    if layer.tombstones.damaged > damaged:
+        warn(
+            f"the log of deletions of {os.fsdecode(layer.name)} has damaged records, so deleted "
+            "files may be back: delete them again, then run `zipoverlay gc`"
+        )
     if deep or stored != root.stored:
         root.stored = stored
         scan(tree, root, deep=True)
@@ -143,7 +152,7 @@ def scan(tree: Tree, top: Directory, *, deep: bool) -> None:
         upper = _read_folder(tree, directory) if directory.stored else {}
         directory.deleted = layer.tombstones.within(inner) if directory.lower else NO_NAMES
         if upper != old:
-            directory.upper = upper
+            directory.upper, directory.synced = upper, False
             if directory.live:
                 for name in upper.keys() | old.keys():
                     if upper.get(name) != old.get(name):
@@ -195,7 +204,7 @@ def _show(layer: Layer, archive: Archive | None) -> None:
     lower: Mapping[bytes, Entry] = archive.directories[b""] if archive else NO_ENTRIES
     if RESERVED in lower:
         lower = {name: entry for name, entry in lower.items() if name != RESERVED}
-    layer.root.entry, layer.root.lower, layer.root.stats = IMPLIED, lower, None
+    layer.root.show_zip(IMPLIED, lower)
 
 
 def _adopt(layer: Layer) -> None:
@@ -209,13 +218,15 @@ def _original(directory: Directory, name: bytes) -> Entry | None:
 
 
 def _read_folder(tree: Tree, directory: Directory) -> dict[bytes, int]:
-    def read() -> dict[bytes, int]:
-        ctime = os.fstat(tree.store.directory(directory.path)).st_ctime_ns
-        directory.stamp = ctime if time.time_ns() - ctime > _CLOCK_TICK_NS else 0
-        return tree.store.scan(directory.path)
+    def status() -> os.stat_result:
+        return os.fstat(tree.store.directory(directory.path))
 
     try:
-        return tree.insist(directory, b"", read)
+        found = tree.insist(directory, b"", status)
+        tree.note_mode(directory, found.st_mode)
+        settled = time.time_ns() - found.st_ctime_ns > _CLOCK_TICK_NS
+        directory.stamp = found.st_ctime_ns if settled else 0
+        return tree.insist(directory, b"", lambda: tree.store.scan(directory.path))
     except OSError as error:
         if is_absent(error):
             return {}
@@ -240,7 +251,7 @@ def _refresh_entry(
     if kind is None:
         directory.upper.pop(name, None)
     else:
-        directory.upper[name] = kind
+        directory.upper[name], directory.synced = kind, False
     if directory.lower:
         directory.deleted = directory.layer.tombstones.within(directory.inner)
     changed = _settle(tree, directory, name)
@@ -277,9 +288,10 @@ def _settle(tree: Tree, directory: Directory, name: bytes) -> bool:
         _expire(tree, child, child.lower.keys() ^ lower.keys())
     elif child.stored == stored:
         return False
-    child.stats, child.entry, child.stored = None, entry, stored
-    child.deleted = child.layer.tombstones.within(child.inner) if lower else NO_NAMES
-    child.lower = lower
+    if not stored and entry is not None and tree.uid:
+        tree.note_mode(child, directory.layer.zip.describe(entry)[0])
+    child.stored = stored
+    child.show_zip(entry, lower)
     return True
 
 

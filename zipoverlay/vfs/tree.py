@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar, TypeVarTuple, cast
 
 from zipoverlay.archive import ArchiveError, Descriptors
 from zipoverlay.errors import os_error, warn
 from zipoverlay.overlay.index import Directory, Index
 from zipoverlay.overlay.journal import GENERATION, Change, Journal
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.layer import Layer, wait_until_free
 from zipoverlay.overlay.servers import Servers
 from zipoverlay.overlay.store import Store
 from zipoverlay.vfs import rescan
@@ -39,6 +41,9 @@ class Observer:
     def directory_changed(self, directory: Directory) -> None:
         """The directory's attributes may have changed."""
 
+    def directory_left(self, directory: Directory) -> None:
+        """The directory is no longer at its path. Also called for the tree's own operations."""
+
     def inode_changed(self, inode: Inode) -> None:
         """The file's bytes or attributes may have changed."""
 
@@ -53,11 +58,17 @@ class Tree:
         self.uid, self.gid = os.geteuid(), os.getegid()
         self.lock = threading.RLock()
         self.closed = False
+        #: How many seconds to wait for another process's lock; None for ever. After that a look
+        #: goes ahead without it, and a change raises `Pending`.
+        self.patience: float | None = None
         self.store = Store(overlay)
         self.index = Index()
         self.layers: dict[bytes, Layer] = {}
         #: The directory above the archives. It is in no index, and has no entries of its own.
         self.top = Layer(self.store, b"").root
+        #: The directories that their owner may not search. Nearly always there are none, and then
+        #: resolving a path need not look at its ancestors.
+        self.barred: set[Directory] = set()
         self.inodes = Inodes(self)
         self.zips = Descriptors()
         self.observer = Observer()
@@ -130,6 +141,12 @@ class Tree:
                 raise os_error(errno.ENOENT)
             rescan.load(self, directory.layer)
 
+    def note_mode(self, directory: Directory, mode: int) -> None:
+        if mode & stat.S_IXUSR or self.uid == 0:
+            self.barred.discard(directory)
+        else:
+            self.barred.add(directory)
+
     def begin(self, *layers: Layer) -> None:
         """Lock layers until the operation ends. Raises `Restart` unless the index was current."""
         if all(layer in self._locked for layer in layers):
@@ -140,7 +157,8 @@ class Tree:
         # A change walks to its folder afresh: a cached one may since have left the overlay.
         self.store.forget()
         for layer in sorted(set(layers), key=lambda layer: layer.name):
-            layer.lock(create=True)
+            if not layer.lock(create=True, patience=self.patience):
+                raise Pending(partial(wait_until_free, self.store.folder(layer.name)))
             self._locked.append(layer)
         unready = [layer for layer in layers if layer.folder_changed or not layer.ready]
         if unready or self.journal.counters[GENERATION] != self.generation:
@@ -177,8 +195,8 @@ class Tree:
     def holding(self, layer: Layer) -> Iterator[None]:
         """Keep writers out of a layer while its folder is read. Creates nothing."""
         # Waiting for a second lock, out of order, could deadlock.
-        wait = not self._locked and not self.replay.nested
-        taken = not layer.locked and layer.lock(wait=wait)
+        patience = 0 if self._locked or self.replay.nested else self.patience
+        taken = not layer.locked and layer.lock(patience=patience)
         try:
             yield
         finally:
@@ -200,6 +218,7 @@ class Tree:
         if not self.closed:
             self.journal.after_fork()
             self.servers.disconnect()
+            self.zips.after_fork()
 
     def close(self) -> None:
         with self.lock:
