@@ -1,8 +1,40 @@
 """A copy-on-write overlay that makes Yarn's zipped packages ordinary writable folders."""
 
-from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library.filesystem import OverlayFS
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__all__ = ["OverlayFS", "ZipOverlayError", "__version__"]
+from zipoverlay.errors import ZipOverlayError
+
+if _TYPE_CHECKING:
+    from zipoverlay.library.changes import FileChange, PackageChanges
+    from zipoverlay.library.filesystem import OverlayFS
+    from zipoverlay.library.path import PackagePath
+
+__all__ = [
+    "FileChange",
+    "OverlayFS",
+    "PackageChanges",
+    "PackagePath",
+    "ZipOverlayError",
+    "__version__",
+]
 
 __version__ = "0.1.0"
+
+# Each is imported on first use: the commands start through this module too, and need none of them.
+_HOMES = {
+    "FileChange": "changes",
+    "OverlayFS": "filesystem",
+    "PackageChanges": "changes",
+    "PackagePath": "path",
+}
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(_import_module(f"{__name__}.library.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

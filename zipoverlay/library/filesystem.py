@@ -30,6 +30,9 @@ from zipoverlay.yarn.project import Project
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
+    from zipoverlay.library.changes import PackageChanges
+    from zipoverlay.library.path import PackagePath
+
 StrPath = str | os.PathLike[str]
 
 T = TypeVar("T")
@@ -87,6 +90,19 @@ class OverlayFS:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def package(self, name: str) -> PackagePath:
+        """The folder of `lodash`, `@babel/core`, `lodash@4.17.21` or an archive, as a path."""
+        from zipoverlay.library.packages import find_package
+        from zipoverlay.library.path import PackagePath
+
+        return PackagePath(find_package(self._tree, name).path, fs=self)
+
+    def changes(self) -> list[PackageChanges]:
+        """What `zipoverlay status` prints: each changed package, with its changed files."""
+        from zipoverlay.library.changes import list_changes
+
+        return list_changes(self._tree)
 
     def open(
         self,
