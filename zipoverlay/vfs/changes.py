@@ -1,0 +1,123 @@
+"""How what a layer shows differs from its zip."""
+
+from __future__ import annotations
+
+import stat
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from zipoverlay.archive import Archive, Entry
+from zipoverlay.overlay.index import NO_ENTRIES, Directory
+from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.store import RESERVED
+from zipoverlay.vfs import attributes, compare, rescan
+from zipoverlay.vfs.tree import Tree
+
+
+@dataclass(frozen=True, slots=True)
+class EntryChange:
+    """A file, a symlink, an empty directory that came or went, or a directory's new mode."""
+
+    path: bytes
+    """Inside the archive."""
+    kind: Literal["added", "modified", "deleted"]
+    old_mode: int
+    """The zip's `st_mode`; 0 for an added entry."""
+    new_mode: int
+    """The `st_mode` that shows; 0 for a deleted entry."""
+    size: int
+    """Of the content that shows or, for a deleted entry, that did. 0 for a directory."""
+    content_changed: bool
+    """False for a directory, and for a file of which only the permissions differ."""
+    entry: Entry | None
+    """The zip's, for reading the original through `tree.layers[archive].zip`."""
+
+
+def layer_changes(tree: Tree, archive: bytes) -> list[EntryChange]:
+    """Sorted by path. Where a directory took a file's place, or the reverse, the deletion is first.
+
+    Times and owners are not compared, and a stale layer has no changes.
+    """
+    changes = []
+    # One operation for each directory, so that other threads get the tree in between.
+    for directory in tree.run(_current_directories, tree, archive):
+        changes += tree.run(_changes_within, tree, directory)
+    return sorted(changes, key=lambda change: (change.path, change.kind != "deleted"))
+
+
+def current_layer(tree: Tree, archive: bytes) -> Layer:
+    """An operation: the loaded layer, with whatever other programs did to its zip and folder."""
+    layer = tree.layers.get(archive)
+    if layer is not None and layer.root.live:
+        rescan.check_archive(tree, layer)
+        rescan.sweep_layer(tree, layer)
+    return tree.root(archive).layer
+
+
+def originals(layer: Layer, inner: bytes) -> Mapping[bytes, Entry]:
+    """What the zip has in the directory `inner`, whether or not tombstones hide it."""
+    entries = layer.archive.directories.get(inner, NO_ENTRIES) if layer.archive else NO_ENTRIES
+    if not inner and RESERVED in entries:
+        return {name: entry for name, entry in entries.items() if name != RESERVED}
+    return entries
+
+
+def _current_directories(tree: Tree, archive: bytes) -> list[Directory]:
+    return [each for each in current_layer(tree, archive).root.subtree() if _is_touched(each)]
+
+
+def _is_touched(directory: Directory) -> bool:
+    return directory.stored or bool(directory.deleted)
+
+
+def _changes_within(tree: Tree, directory: Directory) -> list[EntryChange]:
+    if not directory.live:
+        return []
+    before = originals(directory.layer, directory.inner)
+    gone = [name for name in before if not directory.has(name)]
+    changes: list[EntryChange] = []
+    for name in gone:
+        changes += _deleted(directory.layer.zip, _inner(directory, name), before[name])
+    for name in list(directory.upper):
+        changes += _covered(tree, directory, name, before.get(name))
+    return changes
+
+
+def _covered(
+    tree: Tree, directory: Directory, name: bytes, entry: Entry | None
+) -> Iterator[EntryChange]:
+    path, found = _inner(directory, name), attributes.lstat(tree, directory, name)
+    is_directory = stat.S_ISDIR(found.st_mode)
+    size = 0 if is_directory else found.st_size
+    # Some systems give a symlink permissions, which mean nothing.
+    mode = stat.S_IFLNK | 0o777 if stat.S_ISLNK(found.st_mode) else found.st_mode
+    if entry is not None:
+        old_mode = directory.layer.zip.describe(entry)[0]
+        if stat.S_ISDIR(old_mode) == is_directory:
+            differs = not (
+                is_directory or compare.same_content(tree, directory, name, found, entry)
+            )
+            # A new folder inherits the setgid bit of a shared project, which nobody asked for.
+            if differs or (mode & ~stat.S_ISGID if is_directory else mode) != old_mode:
+                yield EntryChange(path, "modified", old_mode, mode, size, differs, entry)
+            return
+        yield from _deleted(directory.layer.zip, path, entry)
+    child = directory.children.get(name)
+    if child is None or child.is_empty():
+        yield EntryChange(path, "added", 0, mode, size, not is_directory, None)
+
+
+def _deleted(archive: Archive, top: bytes, entry: Entry) -> Iterator[EntryChange]:
+    stack = [(top, entry)]
+    while stack:
+        path, entry = stack.pop()
+        if below := archive.directories.get(path):
+            stack += [(path + b"/" + name, each) for name, each in below.items()]
+        else:
+            mode, size, _ = archive.describe(entry)
+            yield EntryChange(path, "deleted", mode, 0, size, not stat.S_ISDIR(mode), entry)
+
+
+def _inner(directory: Directory, name: bytes) -> bytes:
+    return directory.join(name).partition(b"/")[2]
