@@ -1,0 +1,3 @@
+from tests.robustness.conftest import site
+
+__all__ = ["site"]
