@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import click
@@ -11,9 +13,9 @@ import click
 from zipoverlay.cli import context, output
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.server import client, command, mounts
-from zipoverlay.server.plan import Options, Plan, plain_plan, project_plan
+from zipoverlay.server.plan import Options, Plan, is_within, plain_plan, project_plan
 from zipoverlay.yarn.git import is_tracked
-from zipoverlay.yarn.project import Project, locate
+from zipoverlay.yarn.project import Project, locate, real_path
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -49,6 +51,8 @@ def run(words: tuple[str, ...], **options: Any) -> None:
     with command.Lease(attached.channel, output.notice):
         if attached.started:
             _warn(plan)
+        elif attached.plan.options.read_only and not plan.options.read_only:
+            output.notice("warning: the project is mounted read-only already, so writes will fail")
         status = _run_command(words)
     command.exit_like(status)
 
@@ -74,15 +78,13 @@ def mount(cache: str | None, mountpoint: str | None, foreground: bool, **options
     else:
         plan = project_plan(_project_of(cache), Options(**options))
 
-    def announce() -> None:
-        _warn(plan)
-        _say_where(plan)
-
     if foreground:
-        client.serve_here(plan, announce)
+        # Worded now, because a server leaves the current folder.
+        client.serve_here(plan, partial(_announce, plan, _whereabouts(plan)))
     else:
-        client.attach(plan, "keep").channel.close()
-        announce()
+        attached = client.attach(plan, "keep")
+        attached.channel.close()
+        _announce(plan, _whereabouts(attached.plan))
 
 
 @click.command()
@@ -121,9 +123,17 @@ def _project_of(cache: str | None) -> Project:
     """The project whose cache this is. `.yarn/cache` stands for it wherever it really lies."""
     if cache is None or os.path.normpath(cache) == ".yarn/cache":
         return context.find_project()
-    real, usual = os.path.realpath(cache), os.path.abspath(cache).endswith("/.yarn/cache")
-    project = context.find_project(os.path.abspath(f"{cache}/../..") if usual else ".")
-    if not usual and str(project.cache_folder()) != real:
+    owner, usual, rest = f"{os.path.abspath(cache)}/".rpartition("/.yarn/cache/")
+    if usual and not rest and os.path.isdir(owner):
+        return context.find_project(owner)
+    try:
+        locate()
+    except ZipOverlayError:
+        raise ZipOverlayError(
+            f"there is no Yarn project here to use {cache}: change to one, or add a MOUNTPOINT"
+        ) from None
+    project = context.find_project()
+    if str(project.cache_folder()) != os.path.realpath(cache):
         raise ZipOverlayError(
             f"{cache} is not the cache of {project.root}: leave it out, or add a MOUNTPOINT"
         )
@@ -132,23 +142,37 @@ def _project_of(cache: str | None) -> Project:
 
 def _mounted_path(given: str | None) -> tuple[str, bool]:
     """The mount point that `unmount` means, and whether a dead mount was cleared from it."""
-    if given is not None:
-        real = os.path.realpath(given)
-        if mounts.at(real) is not None:
-            source = mounts.at(real)
-            first = next(m.path for m in mounts.listed() if source and m.source == source.source)
-            return first, bool(mounts.clear_dead(real))
-        if not os.path.lexists(real) and not real.endswith(("/.yarn/view", "/.yarn/cache")):
-            raise ZipOverlayError(f"{given} does not exist: name the folder that is mounted")
-        if not (real.endswith(("/.yarn/view", "/.yarn/cache")) or os.path.isdir(f"{real}/.yarn")):
-            return real, False
     start = given or "."
+    real, listed = str(real_path(start)), mounts.listed()
+    for mount in reversed(listed):
+        if is_within(real, mount.path):
+            first = next(each.path for each in listed if each.source == mount.source)
+            return first, bool(mounts.clear_dead(first))
+    if given is not None and not real.endswith(("/.yarn/view", "/.yarn/cache")):
+        if not os.path.lexists(real):
+            raise ZipOverlayError(f"{given} does not exist: name the folder that is mounted")
+        if _is_cache_of_this_project(real):
+            start = "."
+        elif not os.path.isdir(f"{real}/.yarn"):
+            return real, False
     cleared = bool(context.clear_dead_mounts(start))
     folder = os.path.realpath(locate(start) / ".yarn")
     # A plain mount on the project's own cache is the only other one that it can mean.
     if mounts.at(f"{folder}/view") is None and mounts.at(f"{folder}/cache") is not None:
         return f"{folder}/cache", cleared
     return f"{folder}/view", cleared
+
+
+def _is_cache_of_this_project(folder: str) -> bool:
+    with suppress(ZipOverlayError):
+        return str(context.find_project().cache_folder()) == folder
+    return False
+
+
+def _announce(plan: Plan, lines: list[str]) -> None:
+    _warn(plan)
+    for line in lines:
+        output.result(line)
 
 
 def _warn(plan: Plan) -> None:
@@ -164,12 +188,15 @@ def _warn(plan: Plan) -> None:
         )
 
 
-def _say_where(plan: Plan) -> None:
+def _whereabouts(plan: Plan) -> list[str]:
     place = output.near(plan.mountpoint)
     if plan.project is None:
-        output.result(f"Mounted: each zip is a folder in {place}")
+        lines = [f"Mounted: each zip is a folder in {place}"]
     else:
-        output.result(f"Mounted: the packages are in {place}/.packages")
-        output.result(f"By name: {place}/node_modules")
-    if not plan.options.read_only:
-        output.result(f"Changes go to {output.near(plan.overlay)}")
+        lines = [
+            f"Mounted: the packages are in {place}/.packages",
+            f"By name: {place}/node_modules",
+        ]
+    if plan.options.read_only:
+        return [*lines, "Read-only: no changes can be made"]
+    return [*lines, f"Changes go to {output.near(plan.overlay)}"]

@@ -208,6 +208,10 @@ def _identify(request: bytes) -> _Caller:
         found = _PROCESS_ID.search(Path(f"/proc/{thread}/status").read_bytes())
         process = int(found[1]) if found else thread
         name = Path(f"/proc/{process}/comm").read_bytes().strip()
+        # `git-add` is git by another name, but `git-cz` is a Node script.
+        if name.startswith(b"git-"):
+            program = os.path.basename(os.readlink(f"/proc/{process}/exe"))
+            return _Caller(process, program.startswith("git"))
     except OSError:
         return _Caller(thread, False)
     return _Caller(process, name == b"git")

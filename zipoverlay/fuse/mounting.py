@@ -61,7 +61,7 @@ def mount(path: str, source: str, *, read_only: bool, allow_other: bool) -> int:
             "--allow-other is not permitted: "
             "run `echo user_allow_other | sudo tee -a /etc/fuse.conf`"
         )
-    if "write access" in problem:
+    if "write access" in problem or not os.access(path, os.W_OK):
         raise ZipOverlayError(f"cannot mount on {path}: make it yours and writable")
     raise NoFuseError(f"cannot mount on {path} ({problem}): {_IN_A_CONTAINER}")
 

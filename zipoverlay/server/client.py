@@ -13,18 +13,22 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
 from zipoverlay.server import mounts
 from zipoverlay.server.control import Channel, Message, log_path
-from zipoverlay.server.plan import Plan, check
+from zipoverlay.server.plan import Options, Plan, check
 from zipoverlay.server.server import Server
+from zipoverlay.yarn.project import Project
 
 
 class Attached(NamedTuple):
     channel: Channel
     #: Whether this call started the server.
     started: bool
+    #: The plan with the options of the server, which may be another command's.
+    plan: Plan
 
 
 def attach(plan: Plan, wish: str) -> Attached:
     """Get a "lease" on, or "keep", the plan's mount. Starts a server if there is none."""
+    _hold_standard_descriptors()
     deadline = time.monotonic() + mounts.PATIENCE_SECONDS
     while time.monotonic() < deadline:
         if channel := _connect(plan.mountpoint):
@@ -33,19 +37,22 @@ def attach(plan: Plan, wish: str) -> Attached:
                 if state is not None:
                     _require_compatible(plan, state)
                     if _ask(channel, wish) is not None:
-                        return Attached(channel, started=False)
+                        options = Options(**state["options"])
+                        shared = plan._replace(options=options, overlay=state["options"]["overlay"])
+                        return Attached(channel, started=False, plan=shared)
             except BaseException:
                 channel.close()
                 raise
             channel.close()
         elif claim := _claim(plan):
-            return Attached(_start(plan, claim, wish), started=True)
+            return Attached(_start(plan, claim, wish), started=True, plan=plan)
         time.sleep(mounts.POLL_SECONDS)
     raise _stuck(plan.mountpoint)
 
 
 def serve_here(plan: Plan, on_ready: Callable[[], None]) -> None:
     """Be the server, until a signal or `unmount`."""
+    _hold_standard_descriptors()
     deadline = time.monotonic() + mounts.PATIENCE_SECONDS
     while (claim := _claim(plan)) is None:
         if describe(plan.mountpoint) is not None:
@@ -72,6 +79,23 @@ def unmount(mountpoint: str, *, force: bool) -> int:
     if mount is not None:
         mounts.remove(mount.source)  # Another user's, which root may do.
     return 0
+
+
+def require_uncovered(project: Project, listed: list[mounts.Mount]) -> None:
+    """Raise if a plain mount lies on the project's cache, where no zip can then be opened."""
+    cache = str(project.view.with_name("cache"))
+    if any(mount.path == cache for mount in listed):
+        raise ZipOverlayError(
+            f"a plain mount covers the zips in {cache}: run `zipoverlay unmount` first"
+        )
+
+
+def _hold_standard_descriptors() -> None:
+    """Keep our sockets off 0, 1 and 2 when the caller closed those. A command finds them closed."""
+    if None in (sys.stdin, sys.stdout, sys.stderr):
+        while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+            pass
+        os.close(fd)
 
 
 def _connect(mountpoint: str) -> Channel | None:
@@ -109,11 +133,14 @@ def _claim(plan: Plan) -> mounts.Claim | None:
     if claim is None:
         return None
     try:
-        if mounts.at(plan.mountpoint) is not None:
+        listed = mounts.listed()
+        if any(mount.path == plan.mountpoint for mount in listed):
             raise ZipOverlayError(
-                f"{plan.mountpoint} is mounted by another user or from another container: "
-                "have them run `zipoverlay unmount`"
+                f"{plan.mountpoint} is mounted by another user or with another runtime folder: "
+                "run `zipoverlay unmount` as the user who mounted it"
             )
+        if plan.project is not None:
+            require_uncovered(plan.project, listed)
         check(plan)
     except BaseException:
         claim.release()
@@ -140,7 +167,6 @@ def _start(plan: Plan, claim: mounts.Claim, wish: str) -> Channel:
     # A fork, not a new interpreter: everything that the server needs is imported already.
     ours, theirs = socket.socketpair()
     log = os.open(log_path(plan.mountpoint), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    sys.stdout.flush()
     if (child := os.fork()) == 0:
         try:
             os.setsid()
@@ -164,6 +190,7 @@ def _become_server(plan: Plan, claim: mounts.Claim, starter: Channel, log: int) 
         nothing = os.open(os.devnull, os.O_RDWR)
         for source, standard in ((nothing, 0), (nothing, 1), (log, 2)):
             os.dup2(source, standard)
+        sys.stderr = sys.stderr or open(2, "w", errors="backslashreplace")  # noqa: SIM115
         # An inherited pipe would keep whoever reads the command's output waiting for the server.
         for fd in map(int, os.listdir("/proc/self/fd")):
             if fd > 2 and fd not in (claim.fd, starter.socket.fileno()):

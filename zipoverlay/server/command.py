@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import resource
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from zipoverlay.server import mounts
@@ -22,6 +25,10 @@ _FORWARDED = {
     signal.SIGALRM,
     signal.SIGWINCH,
 }
+_AWAITED = {*_FORWARDED, signal.SIGCHLD}
+_FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
+# A command that ends within this time is spared the cost of a witness.
+_BRIEF_SECONDS = 0.01
 # Python ignores these for itself, and a child would inherit that.
 _RESTORED = (signal.SIGPIPE, signal.SIGXFSZ)
 
@@ -37,7 +44,7 @@ class Lease:
 
     def __enter__(self) -> None:
         # The listener inherits the mask, so that `run` alone receives these signals.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, {*_FORWARDED, signal.SIGCHLD})
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
         self._listener.start()
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
@@ -57,22 +64,55 @@ class Lease:
 
 def run(command: Sequence[str]) -> int:
     """Returns the exit status, negative for a signal. Leaves the forwarded signals blocked."""
-    awaited = {*_FORWARDED, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    child = os.posix_spawnp(
-        command[0], list(command), os.environ, setsigmask=before, setsigdef=_RESTORED
-    )
-    while True:
-        received = signal.sigwaitinfo(awaited)
-        if received.si_signo == signal.SIGCHLD:
-            ended, status = os.waitpid(child, os.WNOHANG)
-            if ended:
-                return os.waitstatus_to_exitcode(status)
-        # The terminal signals the whole process group, so the command has those already. A hangup
-        # it sends to the session's leader alone.
-        elif received.si_code <= 0 or received.si_signo == signal.SIGHUP:
-            os.kill(child, received.si_signo)
+    child = _spawn(command, signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED))
+    if (
+        signal.sigtimedwait({signal.SIGCHLD}, _BRIEF_SECONDS)
+        and (status := _reap(child)) is not None
+    ):
+        return status
+    return _supervise(child)
+
+
+def _spawn(command: Sequence[str], mask: Iterable[int]) -> int:
+    spawn = partial(os.posix_spawnp, setsigmask=mask, setsigdef=_RESTORED)
+    try:
+        return spawn(command[0], list(command), os.environ)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # A shell runs a script that has no `#!` line by itself.
+    return spawn("/bin/sh", ["sh", "-c", '"$@"', "zipoverlay", *command], os.environ)
+
+
+def _supervise(child: int) -> int:
+    """Pass on each signal that the command has not had as a member of our process group."""
+    from zipoverlay.server.witness import Witness
+
+    witness = Witness(_FORWARDED)
+    witness.start()
+    to_group: set[int] = set()
+    try:
+        while (status := _reap(child)) is None:
+            received = signal.sigwaitinfo(_AWAITED)
+            number = received.si_signo
+            if number == signal.SIGCHLD:
+                continue
+            to_group |= witness.take_seen()
+            # The terminal signals the group, but for a hangup, which goes to the session's leader.
+            shared = number in to_group or (received.si_code > 0 and number in _FROM_TERMINAL)
+            to_group.discard(number)
+            if not shared or os.getpgid(child) != os.getpgrp():
+                with suppress(PermissionError):  # `sudo` cannot be signalled.
+                    os.kill(child, number)
+        return status
+    finally:
+        witness.stop()
+
+
+def _reap(child: int) -> int | None:
+    ended, status = os.waitpid(child, os.WNOHANG)
+    return os.waitstatus_to_exitcode(status) if ended else None
 
 
 def exit_like(status: int) -> NoReturn:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import socket
 import threading
+from contextlib import suppress
 from typing import Any
 
 from zipoverlay.overlay.runtime import runtime_path
@@ -16,6 +18,11 @@ _LONGEST_LINE = 1 << 20
 
 def address(source: str) -> str:
     return runtime_path(source) + ".control"
+
+
+def remove_address(source: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(address(source))
 
 
 def log_path(mountpoint: str) -> str:
@@ -52,6 +59,11 @@ class Channel:
         except (OSError, ValueError):
             return None
         return message if isinstance(message, dict) else None
+
+    def hang_up(self) -> None:
+        """Unlike `close`, safe while another thread receives."""
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._lines.close()

@@ -8,18 +8,18 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from zipoverlay.errors import ZipOverlayError
+from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse import mounting
 from zipoverlay.fuse.cover import Cover, RealManifest
 from zipoverlay.fuse.session import Session
 from zipoverlay.fuse.view import View
 from zipoverlay.library.catalog import ProjectCatalog
 from zipoverlay.server.plan import Plan
-from zipoverlay.vfs.catalog import Catalog, FolderCatalog
+from zipoverlay.vfs.catalog import Catalog, FolderCatalog, require_apart
 from zipoverlay.vfs.tree import Tree
 from zipoverlay.vfs.watcher import Watcher
 from zipoverlay.yarn.manifest import Manifest
-from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.project import Project, names_data_file
 from zipoverlay.yarn.view import Folder, plain_view, project_view
 
 
@@ -63,10 +63,17 @@ class Mounted:
         self._mount_view(catalog, lambda: plain_view(catalog.names()))
 
     def _mount_project(self, project: Project) -> None:
-        real = RealManifest(project.root, project.manifest_path)
-        if not real.current().is_complete:
+        try:
+            real = RealManifest(project.root, project.manifest_path)
+            manifest = real.current()
+        except OSError as error:
+            raise project.unreadable(error) from None
+        if not manifest.is_complete:
             raise ZipOverlayError(f"{project.manifest_path} is damaged: run `yarn install`")
-        catalog = ProjectCatalog(real.current())
+        catalog = ProjectCatalog(manifest)
+        if self._plan.options.overlay:
+            for folder in catalog.folders():
+                require_apart(folder, self._plan.overlay)
         tree, view = self._mount_view(
             catalog, lambda: project_view(catalog.manifest, catalog.names())
         )
@@ -75,6 +82,8 @@ class Mounted:
             if manifest.is_complete:
                 tree.attempt(catalog.update, manifest)
                 view.refresh()
+            elif names_data_file(manifest.data):
+                warn("the manifest has moved out of .pnp.cjs: unmount, and mount again")
 
         real.on_change = follow
         cover = Cover(self._mount(os.path.realpath(project.manifest_path), read_only=False), real)

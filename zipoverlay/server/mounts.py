@@ -6,6 +6,7 @@ import errno
 import fcntl
 import os
 import re
+import select
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
 from zipoverlay.overlay.runtime import runtime_path
+from zipoverlay.server.control import remove_address
 
 PATIENCE_SECONDS = 30
 POLL_SECONDS = 0.01
@@ -63,6 +65,18 @@ def remove(source: str) -> None:
             if mount.path.endswith("/.yarn/view"):
                 with suppress(OSError):
                     os.rmdir(mount.path)
+    remove_address(source)
+
+
+def wait_until_detached(source: str) -> None:
+    """Returns once a mount of this server has left the table, even one that is still in use."""
+    with open("/proc/self/mounts", "rb") as table:
+        changes = select.poll()
+        changes.register(table, select.POLLPRI)
+        most = 0
+        while (count := sum(mount.source == source for mount in listed())) >= max(most, 1):
+            most = count
+            changes.poll()
 
 
 class Claim:

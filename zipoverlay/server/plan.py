@@ -7,9 +7,13 @@ from typing import NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay.books import Books
+from zipoverlay.overlay.runtime import runtime_path
 from zipoverlay.overlay.store import Store
 from zipoverlay.vfs.catalog import is_archive_name, require_apart
 from zipoverlay.yarn.project import Project
+
+# A socket's whole path may have 107 bytes.
+_LONGEST_RUNTIME_FOLDER = 74
 
 
 class Options(NamedTuple):
@@ -50,6 +54,13 @@ def check(plan: Plan) -> None:
             f"the overlay {plan.overlay} and the mount point {mountpoint} overlap: "
             "name another overlay with --overlay"
         )
+    runtime = os.path.dirname(runtime_path(mountpoint))
+    if len(os.fsencode(runtime)) > _LONGEST_RUNTIME_FOLDER or not os.path.isabs(runtime):
+        raise ZipOverlayError(
+            f"{runtime} cannot hold sockets: set ZIPOVERLAY_RUNTIME_DIR to a short, absolute path"
+        )
+    if is_within(runtime, mountpoint):
+        raise ZipOverlayError(f"a mount on {mountpoint} would hide {runtime}: mount elsewhere")
     if cache is not None:
         if not os.path.isdir(cache):
             raise ZipOverlayError(f"{cache} is not a folder: name the folder that holds the zips")
@@ -88,5 +99,7 @@ def _require_known_format(overlay: str) -> None:
         for name in os.listdir(os.fsencode(overlay)) if os.path.isdir(overlay) else ():
             if is_archive_name(name):
                 Books(store, name).require_known_format()
+    except PermissionError:
+        raise ZipOverlayError(f"cannot read {overlay}: give yourself access to it") from None
     finally:
         store.forget()

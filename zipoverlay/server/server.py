@@ -40,7 +40,7 @@ class Server:
         self._mounted = Mounted(plan, self._source, lambda: self._events.put((None, None)))
         self._leases: set[Channel] = set()
         self._kept = self._foreground = foreground
-        self._signalled = False
+        self._signalled = self._forced = False
         self._reported: dict[str, float] = {}
 
     def run(self, starter: Channel | None, on_ready: Callable[[], None] = lambda: None) -> None:
@@ -54,25 +54,30 @@ class Server:
             self._make_mountpoint()
             os.umask(0)  # The kernel applies each caller's own.
             self._mounted.start()
+            if self._foreground:
+                self._spawn(self._end_when_detached)
             on_ready()
             if starter is not None:
                 # Before anyone else's: a visitor that leaves must not find the server unneeded.
                 self._decide(starter, starter.receive())
                 self._spawn(self._listen_to, starter)
             self._spawn(self._accept, listener)
-            while self._kept or self._leases:
+            while self._is_needed():
                 last, message = self._events.get()
                 if last is None:
                     break
                 self._decide(last, message)
         finally:
             mounts.remove(self._source)
-            with suppress(FileNotFoundError):
-                os.unlink(address(self._source))
+            if self._plan.project is not None:
+                with suppress(OSError):  # It is still there if the mount failed.
+                    os.rmdir(self._plan.mountpoint)
             guardian.dismiss()
             self._claim.release()
         if last is not None:
             last.send(mounted=False)
+        for channel in self._leases:
+            channel.hang_up()
         self._turn_away(listener)
         self._mounted.finish(_GRACE_SECONDS if self._signalled or self._foreground else None)
 
@@ -90,6 +95,11 @@ class Server:
         self._signalled = True
         self._events.put((None, None))
 
+    def _end_when_detached(self) -> None:
+        """After someone's `umount -l` of the view, the covered manifest would lead nowhere."""
+        mounts.wait_until_detached(self._source)
+        self._events.put((None, None))
+
     def _make_mountpoint(self) -> None:
         try:
             os.makedirs(self._plan.mountpoint, exist_ok=True)
@@ -104,17 +114,21 @@ class Server:
         if wish == "lease":
             self._leases.add(channel)
         elif wish == "keep":
+            if not self._kept:
+                self._spawn(self._end_when_detached)
             self._kept = True
         elif wish in ("leave", "release"):
             self._leases.discard(channel)
         elif wish == "unmount":
             self._kept = False
-            if message and message.get("force"):
-                self._leases.clear()
+            self._forced = bool(message and message.get("force"))
         if message is None:
             channel.close()
-        elif self._kept or self._leases:
+        elif self._is_needed():
             channel.send(mounted=True, **self._describe())
+
+    def _is_needed(self) -> bool:
+        return self._kept or (bool(self._leases) and not self._forced)
 
     def _describe(self) -> Message:
         return {

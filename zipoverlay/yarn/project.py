@@ -65,14 +65,16 @@ class Project:
         except FileNotFoundError:
             raise self._not_installed() from None
         except OSError as error:
-            remedy = (
-                "run `zipoverlay unmount` to clear the dead mount"
-                if error.errno == errno.ENOTCONN
-                else "make it readable, or delete it and run `yarn install`"
-            )
-            raise ZipOverlayError(
-                f"cannot read {self.manifest_path} ({error.strerror}); {remedy}"
-            ) from error
+            raise self.unreadable(error) from error
+
+    def unreadable(self, error: OSError) -> ZipOverlayError:
+        """What to tell a user whose manifest failed with `error`."""
+        remedy = (
+            "run `zipoverlay unmount` to clear the dead mount"
+            if error.errno == errno.ENOTCONN
+            else "make it readable, or delete it and run `yarn install`"
+        )
+        return ZipOverlayError(f"cannot read {self.manifest_path} ({error.strerror}); {remedy}")
 
     def cache_folder(self) -> Path | None:
         """The folder that holds the manifest's zips, or None if it names none."""
@@ -94,7 +96,7 @@ def locate(start: str | os.PathLike[str] = ".") -> Path:
     As for Yarn, that is the nearest folder with a yarn.lock, or else the highest with a
     package.json.
     """
-    origin = _outside_packages(_real_path(start))
+    origin = _outside_packages(real_path(start))
     root = None
     for folder in (origin, *origin.parents):
         if os.path.exists(folder / "yarn.lock"):
@@ -108,7 +110,12 @@ def locate(start: str | os.PathLike[str] = ".") -> Path:
     return root
 
 
-def _real_path(start: str | os.PathLike[str]) -> Path:
+def names_data_file(loader: bytes) -> bool:
+    """Whether a loader leaves the manifest to a file of its own."""
+    return _DATA_FILE.search(loader[:_HEAD_SIZE]) is not None
+
+
+def real_path(start: str | os.PathLike[str]) -> Path:
     try:
         return Path(os.path.realpath(start))
     except OSError as error:
