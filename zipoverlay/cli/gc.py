@@ -4,9 +4,11 @@ import click
 
 from zipoverlay.cli import context, output
 from zipoverlay.library.collect import Removal, Skipped, Tidying, collect
+from zipoverlay.server import client, mounts
 
 _WHY = {
     "orphan": "the project no longer uses it",
+    "stale": "its zip has other content now",
     "trash": "from the trash",
     "leftover": "left by an interrupted deletion",
 }
@@ -28,6 +30,7 @@ def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
       zipoverlay gc --force
     """
     project = context.find_project()
+    client.require_uncovered(project, mounts.listed())
     manifest, overlay = project.read_manifest(), context.find_overlay(project, overlay)
     freed, failed = 0, False
     with context.open_tree(manifest, overlay, read_only=dry_run) as tree:

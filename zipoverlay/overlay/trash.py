@@ -19,10 +19,16 @@ KEEP_SECONDS = 14 * 24 * 3600
 def move_aside(overlay: str, place: str, folder: str) -> str:
     """Move `folder`, in one step, into a new dated batch under `place`. Returns its new path."""
     batch = f"{overlay}/{place}/{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}"
+    if os.path.islink(f"{overlay}/{place}"):  # It could lead out of the overlay.
+        os.unlink(f"{overlay}/{place}")
     os.makedirs(batch, 0o755)
     target = f"{batch}/{os.path.basename(folder)}"
-    _open_up(folder)
-    os.rename(folder, target)
+    try:
+        _open_up(folder)
+        os.rename(folder, target)
+    except OSError:
+        os.rmdir(batch)
+        raise
     return target
 
 
@@ -73,6 +79,11 @@ def files(path: str) -> Iterator[tuple[str, int]]:
                 yield entry.path, entry.stat(follow_symlinks=False).st_size
 
 
+def is_closed(path: str) -> bool:
+    """Whether a tree has a folder that cannot be looked into, and so was left out of `files`."""
+    return any(not os.access(folder, os.R_OK | os.X_OK) for folder, _ in _walk(path))
+
+
 def size(path: str) -> int:
     return sum(length for _, length in files(path))
 
@@ -87,8 +98,9 @@ def _walk(top: str) -> Iterator[tuple[str, Iterator[os.DirEntry[str]]]]:
 
 
 def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        yield from entries
+    if os.access(folder, os.R_OK | os.X_OK):
+        with os.scandir(folder) as entries:
+            yield from entries
 
 
 def _open_up(folder: str) -> None:
