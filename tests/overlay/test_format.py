@@ -10,7 +10,7 @@ import pytest
 
 from tests.robustness.changes import link_edited, mix
 from tests.robustness.site import Site, attempt, both_fronts, on_disk, snapshot
-from tests.support.mounts import server_log
+from tests.support.mounts import server_log, zipoverlay
 from zipoverlay.library.collect import Skipped
 
 ZIPPED = {"index.js": b"index", "gone.js": b"gone", "kept.js": b"kept", "lib/old.js": b"old"}
@@ -67,9 +67,11 @@ def test_format_1_is_what_is_written(site):
 @both_fronts
 def test_a_newer_format_is_refused_by_name_and_left_untouched(site, front):
     newer = {".zipoverlay/format": b"version 2\nanything\n", ".zipoverlay/tmp/x": b""}
-    lay_out(site.overlay / "a.zip", GOLDEN | newer)
-    before = on_disk(site.overlay / "a.zip")
+    lay_out(site.root / "newer", GOLDEN | newer)
+    site.overlay.mkdir()
     with site.front(front) as fs:
+        (site.root / "newer").rename(site.overlay / "a.zip")
+        before = on_disk(site.overlay / "a.zip")
         with pytest.raises(OSError) as caught:
             fs.read_bytes("a.zip/index.js")
         told = str(caught.value) if front == "library" else server_log(site.view)
@@ -78,6 +80,9 @@ def test_a_newer_format_is_refused_by_name_and_left_untouched(site, front):
         assert attempt(fs.unlink, "a.zip/index.js") == errno.EIO
         assert attempt(fs.chmod, "a.zip", 0o700) == errno.EIO
         fs.write_bytes("b.zip/b.js", b"edited")
+    refused = zipoverlay("mount", site.cache, site.view, check=False)
+    assert refused.returncode == 1
+    assert "a.zip is in overlay format version 2" in refused.stderr
     for unused in ([], ["a.zip"]):
         assert [type(outcome) for outcome in site.gc(unused=unused, force=True)] == [Skipped]
     assert on_disk(site.overlay / "a.zip") == before

@@ -47,7 +47,7 @@ def test_the_same_content_keeps_its_changes(site, front, way):
         mix(fs)
         before = site.snapshot()
         replace(site, "a.zip", dict(reversed(PACKAGE.items())), way, method=zipfile.ZIP_DEFLATED)
-        assert snapshot(fs) == before
+        eventually(lambda: attempt(snapshot, fs) == before)
         fs.rename("a.zip/other.js", "a.zip/moved.js")
         assert fs.read_bytes("a.zip/moved.js") == b"other"
     assert not (site.overlay / ".stale").exists()

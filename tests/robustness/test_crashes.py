@@ -39,6 +39,13 @@ def die_at_step(number):
         setattr(os, name, counted(name, getattr(os, name)))
 
 
+def untimed(state):
+    """`gc` drops a copy that differs from the zip's entry only in its times."""
+    return {
+        path: (each[0], each[-1]) if type(each) is tuple else each for path, each in state.items()
+    }
+
+
 def kill_at_every_step(site, prepare, change):
     """Returns how many steps there were."""
 
@@ -72,7 +79,7 @@ def kill_at_every_step(site, prepare, change):
                 change(fs)
         site.gc()
         found = site.snapshot()
-        assert found == new, f"after step {number}: {difference(found, new)}"
+        assert untimed(found) == untimed(new), f"after step {number}: {difference(found, new)}"
         litter = [*site.overlay.glob("*/.zipoverlay/tmp/*"), *site.overlay.glob(".removing/*")]
         assert not litter, f"after step {number}: {litter}"
     raise AssertionError("the change never ends")

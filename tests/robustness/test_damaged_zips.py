@@ -34,10 +34,17 @@ def test_a_damaged_or_half_written_zip_fails_alone(site, front):
         assert fs.read_bytes("a.zip/index.js") == b"index+"
         assert [path.name for path in site.overlay.glob("*.zip")] == ["a.zip"]
 
-        append_rest = whole[len(broken["half.zip"]) :]
         with open(site.cache / "half.zip", "ab") as file:
-            file.write(append_rest)
+            file.write(whole[len(whole) // 2 :])
         assert fs.read_bytes("half.zip/index.js") == b"index"
+
+
+@both_fronts
+def test_a_zip_past_a_limit_fails_alone(site, front):
+    site.zip("b.zip", {"d/" * 300 + "file": b""}, parents=False)
+    with site.front(front) as fs:
+        assert attempt(fs.listdir, "b.zip") == errno.EFBIG
+        assert fs.read_bytes("a.zip/index.js") == b"index"
 
 
 @both_fronts

@@ -115,6 +115,13 @@ def test_an_overlay_that_is_swapped_for_another_shows(site, front):
         assert "a.zip/lib/deep" not in shows_the_disk(site, fs)
 
 
+def test_an_overlay_that_lived_between_two_looks_is_forgotten(site):
+    with site.library() as fs:
+        fs.unlink("a.zip/index.js")
+        shutil.rmtree(site.overlay)
+        eventually(lambda: fs.exists("a.zip/index.js"))
+
+
 def overflow_the_queue(site, pid):
     """Makes a change that the process cannot hear of, because its queue is full."""
     limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())

@@ -8,6 +8,7 @@ import os
 import signal
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -25,7 +26,7 @@ from tests.robustness.site import (
     difference,
     snapshot,
 )
-from tests.support.mounts import eventually
+from tests.support.mounts import eventually, requests
 from zipoverlay.archive.inflate import Inflater
 from zipoverlay.overlay import journal
 from zipoverlay.vfs import watcher
@@ -233,6 +234,30 @@ def test_gc_loses_no_write_that_races_with_it(site):
         (site.root / "done").touch()
         status = wait(collector)
     assert status == 0
+
+
+def test_the_mount_serves_readers_while_a_stopped_writer_holds_the_lock(site):
+    def stop_midway():
+        fs = site.library()
+        os.rename = lambda *arguments, **options: os.kill(os.getpid(), signal.SIGSTOP)
+        fs.chmod("a.zip/other.js", 0o600)
+
+    with site.mount() as view, ThreadPoolExecutor(2) as pool:
+        edit(view)
+        writer = fork(stop_midway)
+        try:
+            assert os.WIFSTOPPED(os.waitpid(writer, os.WUNTRACED)[1])
+            asked = requests(site.view).get("WRITE", 0)
+            waiting = pool.submit(append, view, "a.zip/lib/one.js", b"+")
+            eventually(lambda: requests(site.view)["WRITE"] > asked)
+            for path, content in [("b.zip/b.js", b"b"), ("a.zip/other.js", b"other")]:
+                assert pool.submit(view.read_bytes, path).result(PATIENCE) == content
+            assert not waiting.done()
+        finally:
+            os.kill(writer, signal.SIGKILL)
+            wait(writer)
+        waiting.result(PATIENCE)
+        assert view.read_bytes("a.zip/lib/one.js") == b"one+"
 
 
 def test_a_forked_appender_does_not_move_the_parents_writes(site):

@@ -1,7 +1,9 @@
 """While a large copy-up or inflate is held up, everyone else carries on."""
 
+import fcntl
+import os
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -79,3 +81,20 @@ def test_a_late_copy_does_not_undo_what_happened_meanwhile(site, monkeypatch, ch
     with held_up(site, "library", monkeypatch, copy_up) as (_, run, _), site.library() as other:
         run(change, other)
     assert site.snapshot().get("c.zip/large", [None])[-1] == left
+
+
+def test_a_large_copy_waits_for_a_busy_layer(site):
+    site.zip("c.zip", {"large": LARGE})
+    with altered_mount(site, gate_large_entries) as view, ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(copy_up, view)
+        eventually((site.root / "entered").exists)
+        folder = os.open(site.overlay / "c.zip", os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            (site.root / "released").touch()
+            # Long enough for the server to stop polling for the lock.
+            assert not wait([slow], 0.6).done
+        finally:
+            os.close(folder)
+        slow.result(PATIENCE)
+        assert view.read_bytes("c.zip/large") == LARGE + b"+"

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.robustness.changes import delete_deep, edit
+from tests.robustness.processes import altered_mount
 from tests.robustness.site import LARGE, append
 
 LOG = "a.zip/.zipoverlay/tombstones"
@@ -133,3 +134,27 @@ def test_a_copy_made_by_another_process_is_covered_by_fsync(site, record):
         calls = record()
         sync_file(fs, "a.zip/lib/one.js")
     assert {call[1] for call in calls if call[0] == "fsync"} >= {"a.zip", "a.zip/lib"}
+
+
+def print_syncs(root):
+    def fsync(fd):
+        path = os.readlink(f"/proc/self/fd/{fd if isinstance(fd, int) else fd.fileno()}")
+        print(os.path.relpath(path, f"{root}/overlay"), flush=True)
+
+    os.fsync = fsync
+
+
+def test_the_mount_passes_fsync_on_to_the_disk(site):
+    def synced():
+        return set((site.root / "server.log").read_text().splitlines())
+
+    with altered_mount(site, print_syncs) as view:
+        sync_file(view, "a.zip/lib/one.js")
+        assert synced() >= {"a.zip/lib/one.js", "a.zip/lib", "a.zip", "."}
+        view.unlink("a.zip/other.js")
+        folder = os.open(site.view / "a.zip", os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+        assert LOG in synced()
