@@ -84,9 +84,12 @@ class Archive:
             return attributes.file_mode(host, flags), record.size, attributes.mtime_ns(record)
         if entry == IMPLIED:
             return attributes.DEFAULT_FOLDER_MODE, 0, attributes.DEFAULT_MTIME_NS
-        record = Record(self._records, entry)
-        mode = attributes.folder_mode(record.host, record.attributes)
-        return mode, 0, attributes.mtime_ns(record)
+        host, dos_time, _, has_extra, flags = _unpack_for_stat(self._records, entry)
+        if has_extra:
+            mtime_ns = attributes.mtime_ns(Record(self._records, entry))
+        else:
+            mtime_ns = attributes.file_mode_and_time(host, flags, dos_time)[1]
+        return attributes.folder_mode(host, flags), 0, mtime_ns
 
     def read_all(self, entry: Entry) -> bytes:
         """A file's whole content or a symlink's target, CRC-checked."""

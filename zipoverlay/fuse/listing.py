@@ -6,6 +6,9 @@ So each name gets a number for as long as it exists, and a new name a higher one
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import chain
+
+_SLICE = 256
 
 
 class Listing:
@@ -26,7 +29,9 @@ class Listing:
         self._names, self._offsets = list(offsets), list(offsets.values())
 
     def after(self, offset: int) -> Iterator[tuple[bytes, int]]:
-        """The names past `offset`, each with the offset to resume at. Some may be gone by now."""
-        names, offsets = self._names, self._offsets
-        for index in range(bisect_right(offsets, offset), len(names)):
-            yield names[index], offsets[index]
+        """Names past `offset`, each with the offset to resume at. Some may be gone by now."""
+        start = bisect_right(self._offsets, offset)
+        slices = (slice(at, at + _SLICE) for at in range(start, len(self._names), _SLICE))
+        return chain.from_iterable(
+            zip(self._names[s], self._offsets[s], strict=True) for s in slices
+        )

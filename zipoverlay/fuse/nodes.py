@@ -26,13 +26,25 @@ _SALT_MASK = (1 << 62) - 1
 class DirectoryNode:
     """One place that shows a directory: a made-up `folder`, a record of `vfs`, or both."""
 
-    __slots__ = ("directory", "folder", "id", "listing", "lookups", "made_up", "parent", "place")
+    __slots__ = (
+        "directory",
+        "folder",
+        "id",
+        "listing",
+        "lookups",
+        "made_up",
+        "number",
+        "parent",
+        "place",
+    )
 
     def __init__(self, parent: DirectoryNode | None, place: Place) -> None:
         self.id = id(self) if parent else ROOT
         self.parent = parent
         self.place = place
         self.lookups = 0
+        #: The inode number that the kernel was last given.
+        self.number = place.number
         self.folder: Folder | None = None
         self.directory: Directory | None = None
         #: The nodes of the folder's own entries.
@@ -204,6 +216,8 @@ class Nodes(Observer):
 
     def _count(self, node: DirectoryNode | LeafNode) -> tuple[int, Attributes]:
         shown = self.attributes(node)
+        if isinstance(node, DirectoryNode):
+            node.number = shown.number
         node.lookups += 1
         self.table[node.id] = node
         return node.id, shown

@@ -121,6 +121,7 @@ _ATTRIBUTES = "QQQqqqIIIIIIIII4x"
 ATTR_OUT = Struct(f"=Q8x{_ATTRIBUTES}")  # timeout, attributes
 ENTRY_OUT = Struct(f"=Q8xQQ8x{_ATTRIBUTES}")  # node, entry timeout, attribute timeout, attributes
 DIRENT = Struct("=QQII")  # inode number, next offset, name length, type; then the padded name
+ROW = Struct(ENTRY_OUT.format + DIRENT.format[1:])  # one of READDIRPLUS's
 OPEN_OUT = Struct("=QI4x")  # handle, flags
 WRITE_OUT = Struct("=I4x")  # size
 STATFS_OUT = Struct("=QQQQQIII28x")  # blocks, free, available, files, free, sizes: I/O, name, block

@@ -2,13 +2,26 @@
 
 import errno
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 
+from zipoverlay.archive import Entry
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.listing import Listing
 from zipoverlay.fuse.nodes import DirectoryNode, LeafNode, Nodes
-from zipoverlay.fuse.protocol import BODY, DIRENT, ENTRY_OUT, READ_IN, Op, pack_entry
+from zipoverlay.fuse.protocol import (
+    BLOCK_SIZE,
+    BODY,
+    DIRENT,
+    ENTRY_OUT,
+    FOREVER,
+    NS,
+    READ_IN,
+    ROW,
+    Op,
+    pack_entry,
+)
 from zipoverlay.fuse.session import Handler
 from zipoverlay.vfs import content
 from zipoverlay.vfs.catalog import is_archive_name
@@ -17,9 +30,9 @@ from zipoverlay.vfs.names import NAME_MAX
 from zipoverlay.vfs.tree import Tree
 from zipoverlay.yarn.view import Link, Text
 
-_ROW_SIZE = ENTRY_OUT.size + DIRENT.size
 _UNNAMED_ENTRY = bytes(ENTRY_OUT.size)
 _PADDING = [bytes(-length % 8) for length in range(NAME_MAX + 1)]
+_ROW_SIZES = [ROW.size + length + len(padding) for length, padding in enumerate(_PADDING)]
 _DIRECTORY_TYPE = 4
 
 
@@ -84,37 +97,50 @@ class Reading:
     def readdirplus(self, node: int, request: bytes) -> bytes:
         _, offset, room = READ_IN.unpack_from(request)
         parent = self._nodes.directory_node(node)
-        self._nodes.backing(parent)
+        directory = self._nodes.backing(parent)
         if parent.listing is None:
             parent.listing = Listing(self._names(parent))
         elif offset == 0:
             parent.listing.update(self._names(parent))
 
+        # Nearly every row is a zip's file in a directory that nobody has changed. Packing those
+        # right here, past the general lookup, halves the time of a first `find`.
+        untouched: Mapping[bytes, Entry] = {}
+        if directory is not None and parent.folder is None and directory.is_untouched():
+            untouched, folders = directory.lower, directory.children
+            describe = directory.layer.zip.describe
+        tree, table, hold = self._tree, self._nodes.table, self._tree.inodes.hold_zipped
+
         rows: list[bytes] = []
-        look_up = self._nodes.look_up
         for name, resume in parent.listing.after(offset):
             length = len(name)
-            room -= _ROW_SIZE + length + (-length & 7)
-            if room < 0:
+            if room < (size := _ROW_SIZES[length]):
                 break
-            if resume <= 2:
-                own = parent if resume == 1 else parent.parent or parent
-                entry, number = _UNNAMED_ENTRY, self._nodes.attributes(own).number
-                kind = _DIRECTORY_TYPE
+            entry = untouched.get(name)
+            if directory and entry is not None and name not in folders:
+                mode, count, time = describe(entry)
+                inode = hold(directory, name, mode)
+                table[id(inode)] = inode
+                seconds, rest = divmod(time, NS)
+                row = ROW.pack(
+                    id(inode), FOREVER, FOREVER, inode.number, count, count + 511 >> 9,
+                    seconds, seconds, seconds, rest, rest, rest,
+                    mode, 1, tree.uid, tree.gid, 0, BLOCK_SIZE,
+                    inode.number, resume, length, mode >> 12,
+                )  # fmt: skip
             else:
                 try:
-                    found = look_up(parent, name)
+                    row = self._row(parent, name, resume)
                 except OSError:
                     # The rows so far count as lookups, so they must reach the kernel. The next
                     # request starts at this entry, and meets the error with nothing to lose.
                     if rows:
                         break
                     raise
-                if found is None:
-                    room += _ROW_SIZE + length + (-length & 7)
+                if not row:
                     continue
-                entry, number, kind = pack_entry(*found), found[1].number, found[1].mode >> 12
-            rows += entry, DIRENT.pack(number, resume, length, kind), name, _PADDING[length]
+            room -= size
+            rows += row, name, _PADDING[length]
         return b"".join(rows)
 
     def statfs(self, node: int, request: bytes) -> bytes:
@@ -124,6 +150,17 @@ class Reading:
             with suppress(FileNotFoundError, NotADirectoryError):
                 return pack_statfs(os.statvfs(folder))
             folder = os.path.dirname(folder)
+
+    def _row(self, parent: DirectoryNode, name: bytes, resume: int) -> bytes:
+        """Empty if the entry has gone since the listing was made."""
+        if name in (b".", b".."):
+            own = parent if name == b"." else parent.parent or parent
+            return _UNNAMED_ENTRY + DIRENT.pack(own.number, resume, len(name), _DIRECTORY_TYPE)
+        found = self._nodes.look_up(parent, name)
+        if found is None:
+            return b""
+        shown = found[1]
+        return pack_entry(*found) + DIRENT.pack(shown.number, resume, len(name), shown.mode >> 12)
 
     def _names(self, node: DirectoryNode) -> list[bytes]:
         directory, folder = self._nodes.backing(node), node.folder

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import errno
-import io
 import os
 import threading
-from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import cast
 
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.protocol import IN_HEADER, OUT_HEADER, Op
+from zipoverlay.fuse.receiver import Receiver
 from zipoverlay.vfs.control import Pending
 
 #: Takes a node and the whole request. Returns the reply's body, or None if none is due.
@@ -22,6 +20,7 @@ Handler = Callable[[int, bytes], bytes | None]
 Frame = Callable[[Handler, int, bytes], bytes | None]
 
 _BUFFER_SIZE = protocol.MAX_WRITE + 4096
+_HEADER_SIZE = OUT_HEADER.size
 _BACKGROUND_REQUESTS = 32
 _UNANSWERED = frozenset((Op.FORGET, Op.BATCH_FORGET, Op.INTERRUPT))
 # A READ's data is worth a second buffer; any shorter reply is quicker to join to its header.
@@ -39,7 +38,7 @@ class Session:
         self._handlers[Op.INIT] = self._init
         self._handlers[Op.DESTROY] = lambda node, request: b""
         self._handlers[Op.INTERRUPT] = lambda node, request: None
-        self._counts: Counter[int] = Counter()
+        self._counts: dict[int, int] = {}
 
     def counts(self) -> dict[str, int]:
         """How many requests of each kind have come."""
@@ -49,10 +48,10 @@ class Session:
     def serve(self) -> None:
         """Returns when the kernel has let go of the mount."""
         buffer = memoryview(bytearray(_BUFFER_SIZE))
-        device = io.FileIO(self._fd, "r", closefd=False)
+        receive, counts = Receiver(self._fd, buffer).receive, self._counts
         while True:
             try:
-                size = device.readinto(buffer)
+                size = receive()
             except FileNotFoundError:  # The request was withdrawn.
                 continue
             except OSError as error:
@@ -61,7 +60,7 @@ class Session:
                 raise
             request = buffer[:size].tobytes()
             opcode, unique, node = IN_HEADER.unpack_from(request)
-            self._counts[opcode] += 1
+            counts[opcode] = counts.get(opcode, 0) + 1
             self._handle(opcode, unique, node, request)
 
     def _handle(self, opcode: int, unique: int, node: int, request: bytes) -> None:
@@ -103,13 +102,14 @@ class Session:
             self._reply(unique, b"", code if code and code != errno.ENOSYS else errno.EIO)
 
     def _reply(self, unique: int, body: bytes, code: int = 0) -> None:
-        header = OUT_HEADER.pack(OUT_HEADER.size + len(body), -code, unique)
-        # The kernel refuses a reply when its caller or the mount has gone, and that is all.
-        with suppress(OSError):
+        header = OUT_HEADER.pack(_HEADER_SIZE + len(body), -code, unique)
+        try:
             if len(body) < _JOIN_BELOW:
                 os.write(self._fd, header + body)
             else:
                 os.writev(self._fd, (header, body))
+        except OSError:  # The caller or the mount has gone, and that is all.
+            return
 
     def _init(self, node: int, request: bytes) -> bytes:
         _, minor, readahead, offered = protocol.INIT_IN.unpack_from(request)

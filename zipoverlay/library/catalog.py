@@ -8,6 +8,7 @@ from contextlib import suppress
 from zipoverlay.errors import ZipOverlayError, os_error, warn
 from zipoverlay.vfs.catalog import FolderCatalog, is_archive_name
 from zipoverlay.yarn.manifest import Manifest
+from zipoverlay.yarn.view import TOOLS_LAYER
 
 
 class ProjectCatalog:
@@ -40,6 +41,8 @@ class ProjectCatalog:
         return self._folders
 
     def locate(self, name: bytes) -> str | None:
+        if name.startswith(TOOLS_LAYER):
+            return None
         if not is_archive_name(name):
             raise os_error(errno.ENOENT)
         if name not in self.manifest.archives:

@@ -90,8 +90,14 @@ class Directory:
     def is_empty(self) -> bool:
         return not self.upper and self.lower.keys() <= self.deleted
 
+    def is_untouched(self) -> bool:
+        """Whether it has entries, and all of them are the zip's as they came."""
+        return bool(self.lower) and not self.upper and not self.deleted
+
     def names(self) -> list[bytes]:
         """Every live name, in order."""
+        if self.is_untouched():
+            return sorted(self.lower)
         zipped = [name for name in self.lower if name not in self.deleted]
         if not self.upper:
             return sorted(zipped)

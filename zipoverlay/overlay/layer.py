@@ -187,6 +187,7 @@ def wait_until_free(folder: str) -> None:
         fd = os.open(folder, READ_DIRECTORY)
         try:
             fcntl.flock(fd, fcntl.LOCK_EX)
+            fcntl.flock(fd, fcntl.LOCK_UN)
         finally:
             os.close(fd)
 

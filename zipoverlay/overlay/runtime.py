@@ -7,12 +7,20 @@ from xxhash import xxh3_64_hexdigest
 
 from zipoverlay.errors import ZipOverlayError
 
+# With the names below it, a socket's path must fit in the 104 bytes that macOS allows.
+_LONGEST_FOLDER = 68
+
 
 def runtime_path(subject: str) -> str:
     """A path in the runtime folder that stands for `subject`."""
     # Not TMPDIR or XDG_RUNTIME_DIR: a shell, an editor and cron must all arrive at one place.
     folder = os.environ.get("ZIPOVERLAY_RUNTIME_DIR") or f"/tmp/zipoverlay-{os.geteuid()}"
     remedy = "set ZIPOVERLAY_RUNTIME_DIR to a private folder"
+    if not os.path.isabs(folder) or len(os.fsencode(folder)) > _LONGEST_FOLDER:
+        raise ZipOverlayError(
+            f"sockets cannot be kept in {folder}: set ZIPOVERLAY_RUNTIME_DIR to an absolute path "
+            f"of at most {_LONGEST_FOLDER} bytes"
+        )
     try:
         os.makedirs(folder, 0o700, exist_ok=True)
         found = os.lstat(folder)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import warnings
 from collections import deque
 from typing import TYPE_CHECKING
 
@@ -43,10 +44,9 @@ class FolderWatch:
         if flooded or self._lost or identity != self._identity:
             self.stop()
             self._identity = identity
-            if identity is None or flooded:
-                return None
-        if identity is None:
-            return set()
+        # A folder that is missing now may have been there since the last call.
+        if identity is None or flooded:
+            return None
         if self._observer is None:
             self._start()
             return None
@@ -76,6 +76,8 @@ class FolderWatch:
         from watchdog import events
         from watchdog.observers import Observer
 
+        # It says this, needlessly, of each watched folder that is moved into a new one.
+        warnings.filterwarnings("ignore", "Callback with id", RuntimeWarning, r"watchdog\.")
         watch = self
 
         class Handler(events.FileSystemEventHandler):

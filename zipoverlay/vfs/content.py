@@ -220,7 +220,7 @@ def _copy_orphan(tree: Tree, inode: Inode, archive: Archive, entry: Entry) -> No
             tree.inodes.give(inode, scratch.take(staged), write=True)
 
     def copy() -> None:
-        with tree.attempt(copyup.open_private_scratch, tree, layer) as scratch:
-            tree.attempt(adopt, scratch, copyup.stage(scratch, archive, entry))
+        with tree.run(copyup.open_private_scratch, tree, layer) as scratch:
+            tree.run(adopt, scratch, copyup.stage(scratch, archive, entry))
 
     raise Pending(copy)

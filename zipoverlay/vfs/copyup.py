@@ -121,9 +121,9 @@ def _copy(tree: Tree, layer: Layer, wanted: list[Wanted]) -> None:
 
 def _copy_unlocked(tree: Tree, layer: Layer, archive: Archive, wanted: list[Wanted]) -> None:
     for start in range(0, len(wanted), _BATCH_FILES):
-        with tree.attempt(open_private_scratch, tree, layer) as scratch:
+        with tree.run(open_private_scratch, tree, layer) as scratch:
             staged = _stage_all(scratch, archive, wanted[start : start + _BATCH_FILES])
-            tree.attempt(_install_all, tree, layer, archive, scratch, staged)
+            tree.run(_install_all, tree, layer, archive, scratch, staged)
 
 
 def open_private_scratch(tree: Tree, layer: Layer) -> Scratch:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from zipoverlay.vfs.tree import Tree
 
 _OPEN_FILES = 256
+# Shared objects: computing a file type would allocate an int for each of 50,000 inodes.
+_KINDS = [kind << 12 for kind in range(16)]
 
 
 class Inode:
@@ -63,22 +65,26 @@ class Inodes:
 
     def hold(self, directory: Directory, name: bytes) -> tuple[Inode, Attributes]:
         """Take a hold on a live entry that is not a directory."""
+        if name in directory.upper:
+            found = attributes.lstat(self._tree, directory, name)
+            inode = self._identify(directory, name, self.find(directory, name), found)
+            inode.holds += 1
+            return inode, attributes.of_stat(found, inode.number)
+        archive, entry = directory.layer.zip, directory.lower[name]
+        inode = self.hold_zipped(directory, name, archive.describe(entry)[0])
+        return inode, attributes.of_entry(self._tree, archive, entry, inode.number)
+
+    def hold_zipped(self, directory: Directory, name: bytes, mode: int) -> Inode:
+        """The same for an entry that is only in the zip, and has that mode there."""
         named = self.named.get(directory)
         if named is None:
             named = self.named[directory] = {}
         inode = named.get(name)
-        if name in directory.upper:
-            found = attributes.lstat(self._tree, directory, name)
-            inode = self._identify(directory, name, inode, found)
-            inode.holds += 1
-            return inode, attributes.of_stat(found, inode.number)
-        number = inode.number if inode else attributes.path_number(directory.path + b"/" + name)
-        shown = attributes.of_entry(self._tree, directory.layer.zip, directory.lower[name], number)
         if inode is None:
-            kind = stat.S_IFLNK if stat.S_ISLNK(shown.mode) else stat.S_IFREG
-            inode = named[name] = Inode(directory, name, kind, number)
+            number = attributes.path_number(directory.path + b"/" + name)
+            inode = named[name] = Inode(directory, name, _KINDS[mode >> 12], number)
         inode.holds += 1
-        return inode, shown
+        return inode
 
     def release(self, inode: Inode, count: int = 1) -> None:
         inode.holds -= count
@@ -99,6 +105,9 @@ class Inodes:
 
     def describe(self, inode: Inode) -> Attributes:
         tree, directory = self._tree, inode.directory
+        if directory is not None and inode.name not in directory.upper:
+            entry = directory.lower[inode.name]
+            return attributes.of_entry(tree, directory.layer.zip, entry, inode.number)
         opened = self._open.get(inode) or self._pinned.get(inode)
         if opened:
             found = os.fstat(opened[0])
@@ -111,10 +120,7 @@ class Inodes:
             if not isinstance(remains, Attributes):
                 remains = attributes.of_entry(tree, *remains, inode.number)
             return remains._replace(links=0)
-        if inode.name in directory.upper:
-            return attributes.of_stat(attributes.lstat(tree, directory, inode.name), inode.number)
-        entry = directory.lower[inode.name]
-        return attributes.of_entry(tree, directory.layer.zip, entry, inode.number)
+        return attributes.of_stat(attributes.lstat(tree, directory, inode.name), inode.number)
 
     def names(self, inode: Inode) -> Iterator[tuple[Directory, bytes]]:
         if inode.directory is not None:

@@ -9,6 +9,9 @@ from typing import NamedTuple, TypeAlias
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.manifest import PACKAGES, VIRTUAL, Manifest, package_folder
 
+#: How the names of the layers start that have no zip, and keep what tools put in `node_modules`.
+TOOLS_LAYER = b".node_modules"
+
 _PACKAGES = PACKAGES.encode()
 _VIRTUAL = VIRTUAL.encode()
 
@@ -27,22 +30,33 @@ class Text(NamedTuple):
 
 
 class Folder(NamedTuple):
-    """A directory that shows `entries`, and beside them the content of the tree path `backing`.
+    """A directory that shows `entries`, and beside them the content of `backing` or of `disk`.
 
-    The names in `unlisted` resolve but are left out of listings, which keeps crawlers out. An
-    `alias` shows a backing that has its own place elsewhere.
+    Either of those may be missing, and is then made when something is first written here.
     """
 
     entries: Mapping[bytes, "Item"] = MappingProxyType({})
     backing: bytes | None = None
+    """A tree path."""
     unlisted: frozenset[bytes] = frozenset()
+    """Names that resolve but are left out of listings, which keeps crawlers out."""
     alias: bool = False
+    """Whether the backing also shows somewhere else."""
+    disk: str | None = None
+    """The absolute path of a real folder: an unplugged package, or one of the user's own."""
+    precious: bool = False
+    """Whether `disk` is the user's own source, which deleting a dependency must not delete."""
+    masked: frozenset[bytes] = frozenset()
+    """Names in `disk` that are no part of the package."""
+    lists_dot_folders: bool = True
+    """False for a workspace's `node_modules`. If that lists a dot folder other than `.bin`, Yarn's
+    install deletes every other entry, file by file."""
 
 
 Item: TypeAlias = Folder | Link | Text
 
 
-class _LazyEntries(Mapping[bytes, Item]):
+class LazyEntries(Mapping[bytes, Item]):
     """Entries that are worked out when someone first looks at them."""
 
     def __init__(self, build: Callable[[], Mapping[bytes, Item]]) -> None:
@@ -83,7 +97,7 @@ def project_view(manifest: Manifest, names: Iterable[bytes] | None = None) -> Fo
             _PACKAGES: Folder(
                 {**packages, _VIRTUAL: Folder(instances)}, unlisted=frozenset({_VIRTUAL})
             ),
-            b"node_modules": Folder(_LazyEntries(lambda: _links_by_name(manifest))),
+            b"node_modules": Folder(LazyEntries(lambda: _links_by_name(manifest))),
         },
         unlisted=frozenset({_PACKAGES}),
     )
