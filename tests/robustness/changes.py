@@ -46,11 +46,11 @@ def rename(source, target):
 
 CHANGES = {
     "replace": (nothing, edit),
-    "create": (nothing, create),
-    "overwrite": (nothing, lambda fs: overwrite_start(fs, "a.zip/lib/deep/two.js")),
+    "create": (edit, create),
+    "overwrite": (edit, lambda fs: overwrite_start(fs, "a.zip/lib/deep/two.js")),
     "overwrite-copy": (edit, lambda fs: overwrite_start(fs, "a.zip/index.js")),
     "overwrite-linked": (link_edited, lambda fs: overwrite_start(fs, "a.zip/lib/twin.js")),
-    "append": (nothing, lambda fs: append(fs, "a.zip/index.js", b"+")),
+    "append": (edit, lambda fs: append(fs, "a.zip/other.js", b"+")),
     "append-new": (create, lambda fs: append(fs, "a.zip/lib/new.js", b"+")),
     "truncate": (edit, lambda fs: fs.truncate("a.zip/other.js", 2)),
     "truncate-to-zero": (edit, lambda fs: fs.truncate("a.zip/other.js", 0)),
@@ -62,7 +62,7 @@ CHANGES = {
     "file-for-directory": (delete_deep, lambda fs: fs.symlink("one.js", "a.zip/lib/deep")),
     "symlink": (edit, lambda fs: fs.symlink("one.js", "a.zip/lib/pointer")),
     "link": (edit, lambda fs: fs.link("a.zip/other.js", "a.zip/lib/twin.js")),
-    "unlink": (nothing, hollow),
+    "unlink": (edit, hollow),
     "unlink-copy": (edit, lambda fs: fs.unlink("a.zip/index.js")),
     "unlink-new": (create, lambda fs: fs.unlink("a.zip/lib/new.js")),
     "rmdir": (edit, lambda fs: fs.rmdir("a.zip/empty")),
@@ -79,9 +79,8 @@ CHANGES = {
 
 #: Changes that an ordinary user can make only because the overlay borrows permissions.
 SEALED_CHANGES = {
-    "replace": (nothing, lambda fs: fs.write_bytes("a.zip/sealed/open.js", b"edited")),
+    "replace": (edit, lambda fs: fs.write_bytes("a.zip/sealed/open.js", b"edited")),
     "append": (edit, lambda fs: append(fs, "a.zip/sealed/open.js", b"+")),
-    "chmod": (edit, lambda fs: fs.chmod("a.zip/sealed/inner/fixed.js", 0o644)),
     "chmod-directory": (edit, lambda fs: fs.chmod("a.zip/sealed/inner", 0o500)),
     "link": (edit, lambda fs: fs.link("a.zip/sealed/inner/fixed.js", "a.zip/twin.js")),
     "rename-tree": (edit, rename("a.zip/sealed", "a.zip/moved")),

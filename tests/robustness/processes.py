@@ -9,7 +9,7 @@ import tempfile
 import traceback
 from contextlib import contextmanager, suppress
 
-from tests.robustness.site import OnDisk
+from tests.robustness.site import OnDisk, Site
 from tests.support.mounts import eventually, mounted_below
 from tests.support.users import CHECKOUT
 from zipoverlay.server import mounts
@@ -69,6 +69,16 @@ def isolated(function, *arguments, under=()):
             timeout=6 * PATIENCE,
         )
     return result_of(done)
+
+
+def small_disk(root, options):
+    """Under `OWN_NAMESPACE`: a site whose overlay is on a tmpfs, and that disk."""
+    site = Site(root)
+    disk = site.root / "disk"
+    disk.mkdir()
+    subprocess.run(["mount", "-n", "-t", "tmpfs", "-o", options, "tmpfs", disk], check=True)
+    site.overlay = disk / "overlay"
+    return site, disk
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import stat
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -166,13 +167,13 @@ def test_a_logged_path_cannot_climb_out(site, outside):
 
 
 def test_a_runtime_folder_that_others_can_enter_is_refused(site, monkeypatch):
-    folder = site.root / "runtime"
-    folder.mkdir()
-    folder.chmod(0o755)
-    monkeypatch.setenv("ZIPOVERLAY_RUNTIME_DIR", str(folder))
-    with pytest.raises(ZipOverlayError, match="not yours alone"):
-        OverlayFS(site.cache)
-    assert not os.listdir(folder)
+    # Not under the site, whose path is too long for a socket's.
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        monkeypatch.setenv("ZIPOVERLAY_RUNTIME_DIR", folder)
+        with pytest.raises(ZipOverlayError, match="not yours alone"):
+            OverlayFS(site.cache)
+        assert not os.listdir(folder)
 
 
 def visit(view, *sockets):

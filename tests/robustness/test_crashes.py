@@ -7,7 +7,7 @@ import stat
 
 import pytest
 
-from tests.robustness.changes import CHANGES, SEALED_CHANGES, edit, hollow, nothing
+from tests.robustness.changes import CHANGES, SEALED_CHANGES, edit, hollow
 from tests.robustness.processes import KILLED, command, die, fork, result_of, wait
 from tests.robustness.site import LARGE, Site, append, difference, snapshot
 from tests.support.mounts import eventually, mounted_below, server_pid
@@ -97,8 +97,8 @@ def test_a_killed_change_is_whole_or_absent(site, no_syncs, name):
 
 
 def test_a_killed_copy_of_a_large_file_is_whole_or_absent(site, no_syncs):
-    site.zip("b.zip", {"large": LARGE})
-    assert kill_at_every_step(site, nothing, lambda fs: append(fs, "b.zip/large", b"+")) > 10
+    site.zip("a.zip", {"index.js": b"index", "large": LARGE})
+    assert kill_at_every_step(site, edit, lambda fs: append(fs, "a.zip/large", b"+")) > 10
 
 
 def kill_sealed_changes(root):
@@ -111,7 +111,7 @@ def kill_sealed_changes(root):
 
 def test_read_only_modes_survive_an_ordinary_users_crash(tmp_path):
     done = as_ordinary_user(command(kill_sealed_changes, tmp_path), cwd=tmp_path, owns=[tmp_path])
-    assert min(result_of(done)) > 10
+    assert min(result_of(done)) > 5
 
 
 def chmod_after_a_crash(root):

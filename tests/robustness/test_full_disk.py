@@ -2,21 +2,11 @@
 
 import errno
 import os
-import subprocess
 
-from tests.robustness.processes import OWN_NAMESPACE, isolated
-from tests.robustness.site import LARGE, Site, append, attempt, both_fronts, difference, snapshot
+from tests.robustness.processes import OWN_NAMESPACE, isolated, small_disk
+from tests.robustness.site import LARGE, append, attempt, both_fronts, difference, snapshot
 
 NAMES = [f"{number:03}".ljust(200, "x") for number in range(400)]
-
-
-def small_disk(root, options):
-    site = Site(root)
-    disk = site.root / "disk"
-    disk.mkdir()
-    subprocess.run(["mount", "-n", "-t", "tmpfs", "-o", options, "tmpfs", disk], check=True)
-    site.overlay = disk / "overlay"
-    return site, disk
 
 
 def fill(disk):

@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 from tests.robustness.changes import CHANGES
-from tests.robustness.processes import isolated
+from tests.robustness.processes import OWN_NAMESPACE, isolated, small_disk
 from tests.robustness.site import LARGE, Site, append, attempt, both_fronts, snapshot
 from tests.support.mounts import eventually, server_pid
 
@@ -18,7 +18,7 @@ MEGABYTE = 1 << 20
 
 def use_every_archive(root, front):
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
-    site = Site(root)
+    site, _ = small_disk(root, "size=64m")  # On a real one, the syncs would take most of the time.
     with site.front(front) as fs:
         names = sorted(fs.listdir("."))
         for name in names[:WRITTEN]:
@@ -32,7 +32,8 @@ def test_5000_archives_need_fewer_than_1024_descriptors(site, front):
     (site.cache / "a.zip").unlink()
     for number in range(ARCHIVES - 1):
         os.link(site.cache / "b.zip", site.cache / f"{number}.zip")
-    assert isolated(use_every_archive, site.root, front) == [ARCHIVES, WRITTEN]
+    counts = isolated(use_every_archive, site.root, front, under=OWN_NAMESPACE)
+    assert counts == [ARCHIVES, WRITTEN]
 
 
 def open_below(pid, folder):
