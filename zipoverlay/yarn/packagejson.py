@@ -1,0 +1,100 @@
+"""Setting values in a package.json, with every other byte left as it is."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zipoverlay.errors import ZipOverlayError
+
+_BOM = "\ufeff"
+_SPACE = re.compile(r"[ \t\r\n]*")
+_DECODER = json.JSONDecoder()
+
+
+class _Member(NamedTuple):
+    key: str
+    lead: str
+    """The white space before the key."""
+    colon: str
+    """All between the key and the value."""
+    start: int
+    end: int
+
+
+class PackageJson:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._original = self._text = path.read_bytes().decode(errors="surrogateescape")
+            self._fields = json.loads(self._text.removeprefix(_BOM))
+        except OSError as error:
+            raise ZipOverlayError(
+                f"cannot read {path} ({error.strerror}); restore it and run `yarn install`"
+            ) from error
+        except json.JSONDecodeError as error:
+            raise ZipOverlayError(
+                f"{path} is not valid JSON in UTF-8 at line {error.lineno}; correct it"
+            ) from error
+        if not isinstance(self._fields, dict):
+            raise ZipOverlayError(f"{path} is not a JSON object; correct it")
+
+    @property
+    def changed(self) -> bool:
+        return self._text != self._original
+
+    def encode(self) -> bytes:
+        return self._text.encode(errors="surrogateescape")
+
+    def section(self, name: str) -> dict[str, Any]:
+        """An object such as `dependencies`, as it was read. Yarn ignores any other value there."""
+        found = self._fields.get(name)
+        return found if isinstance(found, dict) else {}
+
+    def set(self, section: str, key: str, value: str) -> None:
+        """A new key or section goes last, as Yarn would put it, laid out like its neighbours."""
+        top = self._text.index("{")
+        outer = self._members(top)
+        lead, colon = (outer[-1].lead, outer[-1].colon) if outer else ("", ": ")
+        holder = _find(outer, section)
+        inner = self._members(holder.start) if holder and self._text[holder.start] == "{" else []
+        name, literal = (json.dumps(text, ensure_ascii=False) for text in (key, value))
+
+        if member := _find(inner, key):
+            if json.loads(self._text[member.start : member.end]) != value:
+                self._splice(member.start, member.end, literal)
+        elif inner:
+            last = inner[-1]
+            self._splice(last.end, last.end, f",{last.lead}{name}{last.colon}{literal}")
+        else:
+            line = re.search(r"(\r\n|\n|\r)([ \t]*)\Z", lead)
+            lead, indent = (line[0], line[2]) if line else (lead, "")
+            body = f"{{{lead}{indent}{name}{colon}{literal}{lead}}}"
+            if holder:
+                self._splice(holder.start, holder.end, body)
+            else:
+                end, comma = (outer[-1].end, ",") if outer else (top + 1, "")
+                self._splice(end, end, f"{comma}{lead}{json.dumps(section)}{colon}{body}")
+
+    def _splice(self, start: int, end: int, text: str) -> None:
+        self._text = self._text[:start] + text + self._text[end:]
+
+    def _members(self, brace: int) -> list[_Member]:
+        text, members, separator = self._text, [], brace
+        while text[separator] != "}" and text[at := self._skip(separator + 1)] != "}":
+            key, after = _DECODER.raw_decode(text, at)
+            start = self._skip(self._skip(after) + 1)
+            _, end = _DECODER.raw_decode(text, start)
+            members.append(_Member(key, text[separator + 1 : at], text[after:start], start, end))
+            separator = self._skip(end)
+        return members
+
+    def _skip(self, position: int) -> int:
+        space = _SPACE.match(self._text, position)
+        assert space is not None, "the pattern matches the empty string"
+        return space.end()
+
+
+def _find(members: list[_Member], key: str) -> _Member | None:
+    """Of two members with one key, JSON parsers keep the last."""
+    return next((member for member in reversed(members) if member.key == key), None)
