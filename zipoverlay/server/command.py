@@ -89,8 +89,7 @@ def _supervise(child: int) -> int:
     """Pass on each signal that the command has not had as a member of our process group."""
     from zipoverlay.server.witness import Witness
 
-    witness = Witness(_FORWARDED)
-    witness.start()
+    witness = Witness()
     to_group: set[int] = set()
     try:
         while (status := _reap(child)) is None:
@@ -107,7 +106,7 @@ def _supervise(child: int) -> int:
                     os.kill(child, number)
         return status
     finally:
-        witness.stop()
+        witness.close()
 
 
 def _reap(child: int) -> int | None:

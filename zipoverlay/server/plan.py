@@ -12,9 +12,6 @@ from zipoverlay.overlay.store import Store
 from zipoverlay.vfs.catalog import is_archive_name, require_apart
 from zipoverlay.yarn.project import Project
 
-# A socket's whole path may have 107 bytes.
-_LONGEST_RUNTIME_FOLDER = 74
-
 
 class Options(NamedTuple):
     """What the user asked for. A running server is shared unless it differs in these."""
@@ -55,10 +52,6 @@ def check(plan: Plan) -> None:
             "name another overlay with --overlay"
         )
     runtime = os.path.dirname(runtime_path(mountpoint))
-    if len(os.fsencode(runtime)) > _LONGEST_RUNTIME_FOLDER or not os.path.isabs(runtime):
-        raise ZipOverlayError(
-            f"{runtime} cannot hold sockets: set ZIPOVERLAY_RUNTIME_DIR to a short, absolute path"
-        )
     if is_within(runtime, mountpoint):
         raise ZipOverlayError(f"a mount on {mountpoint} would hide {runtime}: mount elsewhere")
     if cache is not None:

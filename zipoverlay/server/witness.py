@@ -8,44 +8,62 @@ from __future__ import annotations
 
 import os
 import signal
-from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
+
+
+class _Process(NamedTuple):
+    pid: int
+    #: Its input, so that it ends when we are killed.
+    pipe: int
 
 
 class Witness:
-    def __init__(self, signals: Collection[int]) -> None:
-        self._signals = signals
-        self._process: tuple[int, int] | None = None
+    """Where it cannot start `cat`, it sees nothing."""
 
-    def start(self) -> None:
-        """Without `cat` there is no witness, and it has then seen nothing."""
-        listening, pipe = os.pipe()
-        actions = [(os.POSIX_SPAWN_DUP2, listening, standard) for standard in (0, 1, 2)]
-        # All of them: a Ctrl-Z between the fork and the exec would leave us waiting for good.
-        blocked = signal.valid_signals()
-        try:
-            pid = os.posix_spawnp("cat", ["cat"], {}, file_actions=actions, setsigmask=blocked)
-            self._process = pid, pipe
-        except OSError:
-            os.close(pipe)
-        finally:
-            os.close(listening)
+    def __init__(self) -> None:
+        self._process = _start()
 
     def take_seen(self) -> set[int]:
         """The signals that the group has had since the last call."""
-        pending = 0
-        if self._process is not None:
-            with suppress(OSError), open(f"/proc/{self._process[0]}/status", "rb") as status:
-                pending = sum(int(line[7:], 16) for line in status if line.startswith(b"ShdPnd:"))
-        seen = {number for number in self._signals if pending >> (number - 1) & 1}
-        if seen:  # Nothing outside a process can clear its pending signals.
-            self.stop()
-            self.start()
+        if not _pending(self._process):
+            return set()
+        # Nothing outside a process can clear its pending signals. The successor starts first, so
+        # that no signal goes unseen.
+        old, self._process = self._process, _start()
+        seen = _pending(old)
+        _stop(old)
         return seen
 
-    def stop(self) -> None:
-        if self._process is not None:
-            (pid, pipe), self._process = self._process, None
-            os.close(pipe)
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
+    def close(self) -> None:
+        _stop(self._process)
+
+
+def _start() -> _Process | None:
+    listening, pipe = os.pipe()
+    actions = [(os.POSIX_SPAWN_DUP2, listening, standard) for standard in (0, 1, 2)]
+    # All of them: a Ctrl-Z between the fork and the exec would leave us waiting for good.
+    blocked = signal.valid_signals()
+    try:
+        pid = os.posix_spawnp("cat", ["cat"], {}, file_actions=actions, setsigmask=blocked)
+    except OSError:
+        os.close(pipe)
+        return None
+    finally:
+        os.close(listening)
+    return _Process(pid, pipe)
+
+
+def _pending(process: _Process | None) -> set[int]:
+    mask = 0
+    if process is not None:
+        with suppress(OSError), open(f"/proc/{process.pid}/status", "rb") as status:
+            mask = sum(int(line.split()[1], 16) for line in status if line.startswith(b"ShdPnd:"))
+    return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+
+
+def _stop(process: _Process | None) -> None:
+    if process is not None:
+        os.close(process.pipe)
+        os.kill(process.pid, signal.SIGKILL)
+        os.waitpid(process.pid, 0)
