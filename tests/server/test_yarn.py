@@ -1,0 +1,158 @@
+"""Yarn and Node on a mounted project."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.server import sample
+from tests.server.sample import cli, node, overlay, package, unmounting, view
+from tests.support.mounts import mounted_below, server_log
+from zipoverlay.yarn.project import Project
+
+CHECK = """
+import modern from '@scope/modern';
+import {createRequire} from 'module';
+const require = createRequire(import.meta.url);
+require('plain/write');
+const inApp = createRequire(process.cwd() + '/app/');
+console.log(modern, require('plugin'), inApp('plugin'), require('extra'));
+"""
+
+
+def assert_manifest_is_stock(project):
+    """Unmounts, and has stock Yarn write the manifest afresh."""
+    cli(project, "unmount")
+    path = Project(project.root).manifest_path
+    left = path.read_bytes()
+    path.unlink()
+    project.yarn("install")
+    assert path.read_bytes() == left
+
+
+@pytest.mark.parametrize(
+    ("folder", "options"),
+    [
+        ("mön projet's (1), 100%", {"yarnrc": {"pnpEnableInlining": False}}),
+        ("mön projet's yarn 3", {"yarn": 3}),
+    ],
+    ids=["data file", "yarn 3"],
+)
+def test_workspaces_esm_peers_and_a_new_package(tmp_path, registry, folder, options):
+    with unmounting(sample.install(tmp_path / folder, registry, **options)) as project:
+        project.write({"check.mjs": CHECK})
+        cli(project, "mount", cwd="app")
+        project.yarn("add", "extra")
+        assert project.yarn("node", "check.mjs").stdout == "esm host@1.0.0 host@2.0.0 extra@1.0.0\n"
+        assert (package(project) / ".cache/note").read_text() == "written"
+        assert server_log(view(project)) == ""
+        assert_manifest_is_stock(project)
+
+
+def test_projects_on_one_global_cache_keep_their_changes_apart(tmp_path, registry):
+    first, second = (sample.install(tmp_path / name, registry, cache="global") for name in "ab")
+    assert first.cache == second.cache
+    before = sample.snapshot(first.cache)
+    with unmounting(first), unmounting(second):
+        cli(first, "mount", ".yarn/cache")
+        cli(second, "mount", second.cache)
+        (package(first) / "index.js").write_text("module.exports = 'first';")
+        assert node(first, "require('plain') + ' ' + require('plugin')") == "first host@1.0.0"
+        assert node(second, "require('plain')") == "plain@1.0.0"
+        assert not overlay(second).exists()
+        cli(second, "unmount", second.cache)
+        assert mounted_below(second.root) == []
+    assert sample.snapshot(first.cache) == before
+
+
+def test_a_write_through_one_alias_shows_in_the_others_at_once(mounted):
+    where = "path.dirname(require.resolve('plugin'))"
+    places = [Path(node(mounted, where, cwd=cwd)) for cwd in ("", "app")]
+    places.append(package(mounted, "plugin"))
+    assert len(set(places)) == 3
+
+    def seen():
+        views = [{p.name: p.read_text() for p in place.glob("n*")} for place in places]
+        assert all((place / "new").exists() == ("new" in views[0]) for place in places)
+        assert views[0] == views[1] == views[2]
+        return views[0]
+
+    for place in places * 10:
+        assert seen() == {}
+        (place / "new").write_text("1")
+        assert seen() == {"new": "1"}
+        (place / "new").rename(place / "next")
+        assert seen() == {"next": "1"}
+        (place / "next").unlink()
+
+
+def test_crawlers_stay_out_of_the_packages(mounted):
+    for crawl in (["find", "."], ["grep", "-rl", "", "."], ["du", "-a"], ["ls", "-RA"]):
+        assert "index.js" not in mounted.run(*crawl).stdout
+    assert ".packages" not in os.listdir(view(mounted))
+
+
+@pytest.fixture
+def online(mounted, registry):
+    sample.publish(registry)
+    mounted.env["YARN_NPM_REGISTRY_SERVER"] = registry.url
+    return mounted
+
+
+def test_up_remove_and_unplug(online, registry):
+    (package(online, "plugin") / "mine").write_text("kept")
+    assert node(online, "require('plain')") == "plain@1.0.0"
+    registry.publish("plain", "2.0.0")
+    online.yarn("up", "plain")
+    assert node(online, "require('plain')") == "plain@2.0.0"
+    assert "2.0.0" in (view(online) / "node_modules/plain/index.js").read_text()
+
+    online.yarn("remove", "@scope/modern")
+    assert not (view(online) / "node_modules/@scope").exists()
+
+    online.yarn("unplug", "plain")
+    assert "/unplugged/" in node(online, "require.resolve('plain')")
+    assert (package(online, "plugin") / "mine").read_text() == "kept"
+    assert server_log(view(online)) == ""
+    assert_manifest_is_stock(online)
+
+
+def test_patch_and_patch_commit(online):
+    online.env["TMPDIR"] = str(online.root.parent)
+    folder = Path(json.loads(online.yarn("patch", "plain", "--json").stdout)["path"])
+    (folder / "index.js").write_text("module.exports = 'patched';\n")
+    online.yarn("patch-commit", "--save", folder)
+    online.yarn("install")
+    assert node(online, "require('plain/write'), require('plain')") == "patched"
+    assert list(overlay(online).glob("plain-patch-*/node_modules/plain/.cache/note"))
+    assert_manifest_is_stock(online)
+
+
+def test_build_scripts_write_into_packages_that_the_same_install_added(online, registry):
+    script = "fs.appendFileSync(path.dirname(require.resolve('extra')) + '/built', 'x')"
+    registry.publish(
+        "builder", dependencies={"extra": "1.0.0"}, scripts={"postinstall": f'node -e "{script}"'}
+    )
+    online.env["YARN_ENABLE_SCRIPTS"] = "1"
+    online.yarn("add", "builder")
+    assert (package(online, "extra") / "built").read_text() == "x"
+    online.yarn("rebuild")
+    assert (package(online, "extra") / "built").read_text() == "xx"
+
+
+def test_changes_outlive_cache_clean(online):
+    (package(online) / "index.js").write_text("module.exports = 'mine';")
+    unread = package(online, "plugin") / "index.js"
+    online.yarn("cache", "clean")
+    assert not online.cache.exists()
+    assert not unread.exists()
+    assert "run `yarn install`" in server_log(view(online))
+    online.yarn("install")
+    assert node(online, "require('plain') + ' ' + require('plugin')") == "mine host@1.0.0"
+
+
+def test_a_run_is_told_when_the_manifest_moves_to_a_data_file(project):
+    done = cli(project, "run", "yarn", "install", env={"YARN_PNP_ENABLE_INLINING": "0"})
+    assert "mount again" in done.stderr
+    assert node(project, "require('plain')") == "plain@1.0.0"
