@@ -4,6 +4,8 @@ view
     The packages as folders. Its made-up folders come from `yarn.view`; all below them is `vfs`.
 cover
     A mount on one file, the PnP manifest, that points Yarn's packages at the view.
+mirror
+    A real folder shown inside the view, with nothing cached.
 node
     What the kernel knows by a number, from the reply that names it until its FORGET. A file has
     one node wherever it shows. A directory has one for each place that shows it, its *aliases*.

@@ -10,8 +10,10 @@ from collections.abc import Sequence
 
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
-from zipoverlay.fuse.nodes import DirectoryNode, Nodes
+from zipoverlay.fuse.mirror import MirrorNode
+from zipoverlay.fuse.nodes import Nodes
 from zipoverlay.fuse.notifier import Notifier
+from zipoverlay.fuse.places import DirectoryNode
 from zipoverlay.fuse.protocol import BODY, WRITE_IN, Op, pack_entry
 from zipoverlay.fuse.session import Handler
 from zipoverlay.overlay.index import Directory
@@ -45,7 +47,7 @@ class Changing:
             Op.UNLINK: self.unlink,
             Op.RMDIR: self.rmdir,
             Op.RENAME: self.rename,
-            Op.RENAME2: self.rename2,
+            Op.RENAME2: self.rename,
         }
 
     def setattr(self, node: int, request: bytes) -> bytes:
@@ -135,18 +137,7 @@ class Changing:
         return self._changed(b"", [(parent, name)])
 
     def rename(self, node: int, request: bytes) -> bytes:
-        (new_node,) = protocol.RENAME_IN.unpack_from(request)
-        return self._rename(node, new_node, request[protocol.RENAME_IN.size : -1], replace=True)
-
-    def rename2(self, node: int, request: bytes) -> bytes:
-        new_node, flags = protocol.RENAME2_IN.unpack_from(request)
-        if flags & ~protocol.RENAME_NOREPLACE:
-            raise os_error(errno.EINVAL)
-        both = request[protocol.RENAME2_IN.size : -1]
-        return self._rename(node, new_node, both, replace=not flags)
-
-    def _rename(self, node: int, new_node: int, both: bytes, *, replace: bool) -> bytes:
-        name, new_name = both.split(b"\0")
+        new_node, name, new_name, replace = protocol.unpack_rename(request)
         parent, source = self._place(node, name)
         new_parent, target = self._place(new_node, new_name)
         moved = source.children.get(name)
@@ -159,7 +150,7 @@ class Changing:
     def _file(self, node: int) -> Inode:
         inode = self._nodes.table[node]
         if not isinstance(inode, Inode):
-            raise os_error(errno.EROFS)
+            raise os_error(errno.EXDEV if isinstance(inode, MirrorNode) else errno.EROFS)
         return inode
 
     def _target(self, node: int) -> Inode | Directory:
@@ -168,11 +159,26 @@ class Changing:
 
     def _place(self, node: int, name: bytes) -> tuple[DirectoryNode, Directory]:
         parent = self._nodes.directory_node(node)
-        made_up = parent.folder is not None and name in parent.folder.entries
-        directory = None if made_up else self._nodes.backing(parent)
-        if directory is None:
+        if isinstance(parent, MirrorNode):
+            raise os_error(errno.EXDEV)
+        folder = parent.folder
+        if folder is not None and (folder.backing is None or name in folder.entries):
             raise os_error(errno.EROFS)
+        while (directory := self._nodes.backing(parent)) is None:
+            assert folder is not None and folder.backing is not None
+            self._make_backing(folder.backing)
         return parent, directory
+
+    def _make_backing(self, path: bytes) -> None:
+        """Make the next missing step of the directory that a made-up folder writes to."""
+        layer, *steps = path.split(b"/")
+        directory = self._tree.root(layer)
+        for step in steps:
+            if step not in directory.children:
+                names.mkdir(self._tree, directory, step, 0o755)
+                self._nodes.entry_changed(directory, step)
+                return
+            directory = directory.children[step]
 
     def _owner(self, request: bytes) -> names.Owner:
         """Only root can give a file away. Any other server owns what its guests make."""
@@ -189,6 +195,7 @@ class Changing:
         others = False
         for parent, name in entries:
             assert parent.directory is not None
+            others |= self._nodes.appeared(parent.directory, name)
             for alias in self._nodes.aliases[parent.directory]:
                 if alias is not parent:
                     self._notifier.entry(alias.id, name)

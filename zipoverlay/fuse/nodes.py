@@ -6,82 +6,30 @@ A node's number is its object's `id`. A file's node is its `vfs` inode, whose ho
 from __future__ import annotations
 
 import errno
+import os
 import stat
 from collections.abc import Callable
 
 from zipoverlay.errors import os_error
-from zipoverlay.fuse.listing import Listing
+from zipoverlay.fuse import protocol
+from zipoverlay.fuse.mirror import MirrorNode, Mirrors
 from zipoverlay.fuse.notifier import Notifier
+from zipoverlay.fuse.places import DirectoryNode, LeafNode, Place
 from zipoverlay.fuse.protocol import ROOT
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import attributes, paths
 from zipoverlay.vfs.attributes import Attributes
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Observer, Tree
-from zipoverlay.yarn.view import Folder, Item, Link, Text
-
-_SALT_MASK = (1 << 62) - 1
-
-
-class DirectoryNode:
-    """One place that shows a directory: a made-up `folder`, a record of `vfs`, or both."""
-
-    __slots__ = (
-        "directory",
-        "folder",
-        "id",
-        "listing",
-        "lookups",
-        "made_up",
-        "number",
-        "parent",
-        "place",
-    )
-
-    def __init__(self, parent: DirectoryNode | None, place: Place) -> None:
-        self.id = id(self) if parent else ROOT
-        self.parent = parent
-        self.place = place
-        self.lookups = 0
-        #: The inode number that the kernel was last given.
-        self.number = place.number
-        self.folder: Folder | None = None
-        self.directory: Directory | None = None
-        #: The nodes of the folder's own entries.
-        self.made_up: dict[bytes, DirectoryNode | LeafNode] = {}
-        self.listing: Listing | None = None
-
-
-class LeafNode:
-    """A made-up link or file."""
-
-    __slots__ = ("id", "item", "lookups", "parent", "place")
-
-    def __init__(self, parent: DirectoryNode, place: Place, item: Link | Text) -> None:
-        self.id = id(self)
-        self.parent = parent
-        self.place = place
-        self.lookups = 0
-        self.item = item
-
-
-class Place:
-    """The nearest made-up entry at or above a node."""
-
-    __slots__ = ("name", "number", "salt")
-
-    def __init__(self, above: Place | None, name: bytes, *, alias: bool = False) -> None:
-        self.name = name
-        self.number: int = attributes.path_number(b"%d/%b" % (above.number if above else 0, name))
-        #: Keeps the inode numbers of an alias's directories apart from the originals'.
-        self.salt = self.number & _SALT_MASK if alias else 0
-
+from zipoverlay.yarn.view import Folder, Item, Link
 
 Node = Inode | DirectoryNode | LeafNode
 
 
 class Nodes(Observer):
-    def __init__(self, tree: Tree, notifier: Notifier, describe: Callable[[], Folder]) -> None:
+    def __init__(
+        self, tree: Tree, notifier: Notifier, describe: Callable[[], Folder], mirrors: Mirrors
+    ) -> None:
         """`describe` gives the made-up folders as they are now. It is first called on need."""
         self._tree = tree
         self._notifier = notifier
@@ -90,6 +38,9 @@ class Nodes(Observer):
         self._root.folder = self._blank = Folder()
         self.table: dict[int, Node] = {ROOT: self._root}
         self.aliases: dict[Directory, list[DirectoryNode]] = {}
+        self.mirrors = mirrors
+        #: The made-up folders whose backing was found missing, by its path.
+        self._waiting: dict[bytes, set[DirectoryNode]] = {}
 
     def directory_node(self, number: int) -> DirectoryNode:
         node = self.table[number]
@@ -102,18 +53,29 @@ class Nodes(Observer):
     def backing(self, node: DirectoryNode) -> Directory | None:
         """The live record that a node shows, its archive loaded. None if it shows none."""
         directory = node.directory
-        if directory is not None and directory.live:
-            return directory
-        if directory is not None and (directory.parent is None or node.folder is None):
+        if directory is not None and (node.folder is None or directory.parent is None):
             self._tree.enter(directory)
             return directory
-        if node.folder is None or node.folder.backing is None:
-            return None
+        path = node.folder.backing if node.folder else None
+        if path is None or (directory is not None and directory.live and directory.path == path):
+            return directory
+        self._show(node, None)
         try:
-            self._show(node, paths.directory_at(self._tree, node.folder.backing))
+            self._show(node, paths.directory_at(self._tree, path))
         except (FileNotFoundError, NotADirectoryError):
+            if not self._tree.layer(path.partition(b"/")[0]).root.live:
+                raise  # The zip is missing, which the kernel must not remember.
+            self._waiting.setdefault(path, set()).add(node)
             return None
+        self._notifier.attributes(node.id)
         return node.directory
+
+    def appeared(self, directory: Directory, name: bytes) -> bool:
+        """Renew the folders that were waiting for this entry. Returns whether there were any."""
+        waiting = self._waiting.pop(directory.join(name), ()) if self._waiting else ()
+        for node in waiting:
+            self._renew(node)
+        return bool(waiting)
 
     def look_up(self, parent: DirectoryNode, name: bytes) -> tuple[int, Attributes] | None:
         """Count a lookup of an entry, if it exists. Returns its node and its attributes."""
@@ -121,7 +83,8 @@ class Nodes(Observer):
             return self._count(parent.made_up.get(name) or self._make_up(parent, name, item))
         directory = self.backing(parent)
         if directory is None:
-            return None
+            found = self.mirrors.child(parent, name) if isinstance(parent, MirrorNode) else None
+            return self._count(found) if found else None
         child = directory.children.get(name)
         if child is not None:
             return self._count(self.alias(parent, child) or self._make_alias(parent, child))
@@ -130,6 +93,10 @@ class Nodes(Observer):
         inode, shown = self._tree.inodes.hold(directory, name)
         self.table[id(inode)] = inode
         return id(inode), shown
+
+    def pack_entry(self, number: int, shown: Attributes) -> bytes:
+        timeout = 0 if isinstance(self.table[number], MirrorNode) else protocol.FOREVER
+        return protocol.pack_entry(number, shown, timeout)
 
     def alias(self, parent: DirectoryNode, directory: Directory) -> DirectoryNode | None:
         """The node that shows `directory` as an entry of `parent`."""
@@ -150,8 +117,12 @@ class Nodes(Observer):
                 del self.table[number]
                 if node.parent.made_up.get(node.place.name) is node:
                     del node.parent.made_up[node.place.name]
-                if isinstance(node, DirectoryNode):
+                if isinstance(node, MirrorNode):
+                    node.close()
+                elif isinstance(node, DirectoryNode):
                     self._show(node, None)
+                    if node.folder is not None and node.folder.backing in self._waiting:
+                        self._waiting[node.folder.backing].discard(node)
 
     def attributes(self, node: Node) -> Attributes:
         tree = self._tree
@@ -162,9 +133,16 @@ class Nodes(Observer):
             if isinstance(item, Link):
                 return attributes.made_up(tree, number, stat.S_IFLNK | 0o777, len(item.target))
             return attributes.made_up(tree, number, stat.S_IFREG | item.mode, len(item.content))
-        if node.directory is None or (node.folder and node.folder.entries):
+        if isinstance(node, MirrorNode) and (node.folder is None or os.path.isdir(node.name)):
+            return node.attributes()
+        if node.directory is None or (
+            node.folder and node.directory.parent and not node.directory.live
+        ):
             return attributes.made_up(tree, node.place.number, stat.S_IFDIR | 0o755)
         shown = attributes.of_directory(tree, node.directory)
+        if node.folder is not None and (node.folder.entries or node.directory.parent):
+            # The same number as before its backing was looked for.
+            return shown._replace(number=node.place.number, links=1)
         return shown._replace(number=shown.number ^ node.place.salt) if node.place.salt else shown
 
     def refresh(self) -> None:
@@ -182,7 +160,10 @@ class Nodes(Observer):
                 if isinstance(child, LeafNode):
                     same = type(item) is type(child.item) and item == child.item
                 elif isinstance(item, Folder) and child.folder is not None:
-                    if same := item.backing == child.folder.backing:
+                    if same := (item.backing, item.disk) == (
+                        child.folder.backing,
+                        child.folder.disk,
+                    ):
                         stack.append((child, item))
                 else:
                     same = False
@@ -195,17 +176,15 @@ class Nodes(Observer):
     def entry_changed(self, directory: Directory, name: bytes) -> None:
         for node in self.aliases.get(directory, ()):
             self._notifier.entry(node.id, name)
+        self.appeared(directory, name)
 
     def directory_changed(self, directory: Directory) -> None:
         for node in self.aliases.get(directory, ()):
             self._notifier.attributes(node.id)
 
     def directory_left(self, directory: Directory) -> None:
-        # A made-up folder stands for a path. A new node for it sheds all that the kernel cached.
         for node in self.aliases.get(directory, ()):
-            if node.parent is not None and node.parent.made_up.get(node.place.name) is node:
-                del node.parent.made_up[node.place.name]
-                self._notifier.entry(node.parent.id, node.place.name)
+            self._renew(node)
 
     def inode_changed(self, inode: Inode) -> None:
         if id(inode) in self.table:
@@ -213,6 +192,12 @@ class Nodes(Observer):
 
     def archives_changed(self) -> None:
         self.refresh()
+
+    def _renew(self, node: DirectoryNode) -> None:
+        """A made-up folder stands for a path. A new node for it sheds what the kernel cached."""
+        if node.parent is not None and node.parent.made_up.get(node.place.name) is node:
+            del node.parent.made_up[node.place.name]
+            self._notifier.entry(node.parent.id, node.place.name)
 
     def _count(self, node: DirectoryNode | LeafNode) -> tuple[int, Attributes]:
         shown = self.attributes(node)
@@ -229,7 +214,12 @@ class Nodes(Observer):
 
     def _make_up(self, parent: DirectoryNode, name: bytes, item: Item) -> DirectoryNode | LeafNode:
         node: DirectoryNode | LeafNode
-        if isinstance(item, Folder):
+        if isinstance(item, Folder) and item.disk and (real := self.mirrors.resolve(item.disk)):
+            node = MirrorNode(
+                parent, Place(parent.place, name, alias=True), real, not item.precious
+            )
+            node.folder = item
+        elif isinstance(item, Folder):
             node = DirectoryNode(parent, Place(parent.place, name, alias=item.alias))
             node.folder = item
             if item.backing is not None and b"/" not in item.backing:

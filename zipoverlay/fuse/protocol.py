@@ -1,8 +1,10 @@
 """The wire format, as in Linux's `include/uapi/linux/fuse.h`, version 7.38."""
 
+import errno
 from enum import IntEnum
 from struct import Struct
 
+from zipoverlay.errors import os_error
 from zipoverlay.vfs.attributes import Attributes
 
 MAJOR, MINOR = 7, 38
@@ -150,10 +152,22 @@ class SetAttributes:
             self.owner = uid if valid & SET_UID else -1, gid if valid & SET_GID else -1
 
 
-def pack_entry(node: int, shown: Attributes) -> bytes:
+def unpack_rename(request: bytes) -> tuple[int, bytes, bytes, bool]:
+    """A RENAME's or RENAME2's new parent, both names, and whether it may replace an entry."""
+    if IN_HEADER.unpack_from(request)[0] == Op.RENAME:
+        (new_parent,), flags, start = RENAME_IN.unpack_from(request), 0, RENAME_IN.size
+    else:
+        (new_parent, flags), start = RENAME2_IN.unpack_from(request), RENAME2_IN.size
+    if flags & ~RENAME_NOREPLACE:
+        raise os_error(errno.EINVAL)
+    name, new_name = request[start:-1].split(b"\0")
+    return new_parent, name, new_name, not flags
+
+
+def pack_entry(node: int, shown: Attributes, timeout: int = FOREVER) -> bytes:
     number, size, blocks, atime, mtime, ctime, mode, links, uid, gid, device = shown
     return ENTRY_OUT.pack(
-        node, FOREVER, FOREVER, number, size, blocks,
+        node, timeout, timeout, number, size, blocks,
         atime // NS, mtime // NS, ctime // NS, atime % NS, mtime % NS, ctime % NS,
         mode, links, uid, gid, device, BLOCK_SIZE,
     )  # fmt: skip

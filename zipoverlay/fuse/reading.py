@@ -9,7 +9,9 @@ from zipoverlay.archive import Entry
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.listing import Listing
-from zipoverlay.fuse.nodes import DirectoryNode, LeafNode, Nodes
+from zipoverlay.fuse.mirror import MirrorNode
+from zipoverlay.fuse.nodes import Nodes
+from zipoverlay.fuse.places import DirectoryNode, LeafNode
 from zipoverlay.fuse.protocol import (
     BLOCK_SIZE,
     BODY,
@@ -20,7 +22,6 @@ from zipoverlay.fuse.protocol import (
     READ_IN,
     ROW,
     Op,
-    pack_entry,
 )
 from zipoverlay.fuse.session import Handler
 from zipoverlay.vfs import content
@@ -28,7 +29,7 @@ from zipoverlay.vfs.catalog import is_archive_name
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.names import NAME_MAX
 from zipoverlay.vfs.tree import Tree
-from zipoverlay.yarn.view import Link, Text
+from zipoverlay.yarn.view import Folder, Link, Text
 
 _UNNAMED_ENTRY = bytes(ENTRY_OUT.size)
 _PADDING = [bytes(-length % 8) for length in range(NAME_MAX + 1)]
@@ -65,7 +66,9 @@ class Reading:
             found = self._nodes.look_up(parent, name)
             if found is None:
                 raise os_error(errno.ENOENT)
-        return protocol.NO_ENTRY if found is None else pack_entry(*found)
+        if found is None and isinstance(parent, MirrorNode):
+            raise os_error(errno.ENOENT)
+        return protocol.NO_ENTRY if found is None else self._nodes.pack_entry(*found)
 
     def forget(self, node: int, request: bytes) -> None:
         self._nodes.forget(node, *protocol.FORGET_IN.unpack_from(request))
@@ -76,12 +79,18 @@ class Reading:
             self._nodes.forget(each, lookups)
 
     def getattr(self, node: int, request: bytes) -> bytes:
-        return protocol.pack_attributes(self._nodes.attributes(self._nodes.table[node]))
+        found = self._nodes.table[node]
+        if isinstance(found, Inode):
+            return protocol.pack_attributes(self._tree.inodes.describe(found))
+        timeout = 0 if isinstance(found, MirrorNode) else FOREVER
+        return protocol.pack_attributes(self._nodes.attributes(found), timeout)
 
     def readlink(self, node: int, request: bytes) -> bytes:
         link = self._nodes.table[node]
         if isinstance(link, LeafNode) and isinstance(link.item, Link):
             return link.item.target
+        if isinstance(link, MirrorNode):
+            return os.readlink(link.path())
         if isinstance(link, Inode) and link.directory is not None:
             return content.read_link(self._tree, link.directory, link.name)
         raise os_error(errno.ESTALE)
@@ -91,6 +100,9 @@ class Reading:
         file = self._nodes.table[node]
         if isinstance(file, Inode):
             return content.read(self._tree, file, offset, size)
+        if isinstance(file, MirrorNode):
+            with file.opened(os.O_RDONLY) as fd:
+                return os.pread(fd, size, offset)
         assert isinstance(file, LeafNode) and isinstance(file.item, Text)
         return file.item.content[offset : offset + size]
 
@@ -160,14 +172,23 @@ class Reading:
         if found is None:
             return b""
         shown = found[1]
-        return pack_entry(*found) + DIRENT.pack(shown.number, resume, len(name), shown.mode >> 12)
+        return self._nodes.pack_entry(*found) + DIRENT.pack(
+            shown.number, resume, len(name), shown.mode >> 12
+        )
 
     def _names(self, node: DirectoryNode) -> list[bytes]:
         directory, folder = self._nodes.backing(node), node.folder
         names = directory.names() if directory else []
-        if folder is not None and (folder.entries or folder.unlisted):
-            return sorted({*names, *folder.entries} - folder.unlisted)
-        return names
+        if isinstance(node, MirrorNode):
+            names = self._nodes.mirrors.names(node)
+        if folder is None:
+            return names
+        listed = {*names, *folder.entries} - folder.unlisted
+        if not folder.lists_dot_folders:
+            made_up = [name for name, item in folder.entries.items() if isinstance(item, Folder)]
+            folders = [*made_up, *(directory.children if directory else ())]
+            listed -= {name for name in folders if name.startswith(b".") and name != b".bin"}
+        return sorted(listed)
 
 
 def pack_statfs(disk: os.statvfs_result) -> bytes:

@@ -1,9 +1,11 @@
 """The view's filesystem, put together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.changing import Changing
+from zipoverlay.fuse.mirror import Mirrors
+from zipoverlay.fuse.mirror_changing import MirrorChanging
 from zipoverlay.fuse.nodes import Nodes
 from zipoverlay.fuse.notifier import Notifier
 from zipoverlay.fuse.reading import Reading
@@ -25,14 +27,17 @@ _LOCK_PATIENCE_SECONDS = 0.25
 
 
 class View:
-    def __init__(self, fd: int, tree: Tree, describe: Callable[[], Folder]) -> None:
+    def __init__(
+        self, fd: int, tree: Tree, describe: Callable[[], Folder], own_mounts: Collection[str] = ()
+    ) -> None:
         self._tree = tree
         # A lock's holder may be stopped, or be waiting for a page of this very mount.
         tree.patience = _LOCK_PATIENCE_SECONDS
         self._notifier = Notifier(fd)
-        self._nodes = tree.observer = Nodes(tree, self._notifier, describe)
+        self._nodes = tree.observer = Nodes(tree, self._notifier, describe, Mirrors(own_mounts))
         handlers = Reading(tree, self._nodes).handlers()
-        handlers |= Changing(tree, self._nodes, self._notifier).handlers()
+        changing = Changing(tree, self._nodes, self._notifier).handlers()
+        handlers |= MirrorChanging(self._nodes).in_front_of(changing)
         self.session = Session(fd, handlers, tree.attempt, _FLAGS)
 
     def catch_up(self) -> None:

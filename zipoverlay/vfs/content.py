@@ -165,7 +165,7 @@ def set_attributes(
     if times == (NOW, NOW):
         os.utime(name, dir_fd=store.directory(folder), follow_symlinks=False)
     elif times is not None:
-        exact = _exact(times, store.lstat(folder, name))
+        exact = exact_times(times, store.lstat(folder, name))
         os.utime(name, ns=exact, dir_fd=store.directory(folder), follow_symlinks=False)
     if isinstance(target, Inode):
         tree.inodes.note(target, store.lstat(folder, name))
@@ -182,10 +182,10 @@ def _set_on_descriptor(
     if mode is not None:
         os.fchmod(fd, stat.S_IMODE(mode))
     if times is not None:
-        os.utime(fd, ns=_exact(times, os.fstat(fd)))
+        os.utime(fd, ns=exact_times(times, os.fstat(fd)))
 
 
-def _exact(times: tuple[int | None, int | None], found: os.stat_result) -> tuple[int, int]:
+def exact_times(times: tuple[int | None, int | None], found: os.stat_result) -> tuple[int, int]:
     def pick(wanted: int | None, old: int) -> int:
         return old if wanted is None else time.time_ns() if wanted == NOW else wanted
 

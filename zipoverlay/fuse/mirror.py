@@ -1,0 +1,151 @@
+"""Real folders shown inside the view: the unplugged packages and workspaces of a `node_modules`.
+
+Editors and compilers change these behind our back, and the next `require` must see it. So here the
+kernel keeps no entry and no attribute, and a file whose content has changed gets a new node, which
+has no pages cached. A cached listing it drops by itself, when the folder's mtime moves.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+
+from zipoverlay.errors import os_error
+from zipoverlay.fuse.places import DirectoryNode, Place
+from zipoverlay.vfs import attributes
+from zipoverlay.vfs.attributes import Attributes
+
+_MAX_SYMLINKS = 40
+
+
+class MirrorNode(DirectoryNode):
+    """A real file or folder."""
+
+    __slots__ = ("children", "expendable", "fd", "name", "stamp")
+
+    def __init__(self, parent: DirectoryNode, place: Place, name: bytes, expendable: bool) -> None:
+        super().__init__(parent, place)
+        #: Its name in its parent; for the top of a mirror, its whole path.
+        self.name = name
+        #: Whether it may be deleted through the view.
+        self.expendable = expendable
+        self.children: dict[bytes, MirrorNode] = {}
+        self.stamp: tuple[int, ...] = ()
+        #: Open only once the file has lost its name.
+        self.fd: int | None = None
+
+    def path(self, name: bytes = b"") -> bytes:
+        steps, node = [name] if name else [], self
+        while node.folder is None and isinstance(node.parent, MirrorNode):
+            steps.append(node.name)
+            node = node.parent
+        return b"/".join([node.name, *reversed(steps)])
+
+    def status(self) -> os.stat_result:
+        if self.fd is not None:
+            return os.fstat(self.fd)
+        try:
+            found = os.lstat(self.path())
+        except (FileNotFoundError, NotADirectoryError):
+            raise os_error(errno.ESTALE) from None
+        if self.folder is None and found.st_ino != self.stamp[0]:
+            raise os_error(errno.ESTALE)
+        return found
+
+    def attributes(self) -> Attributes:
+        found = self.status()
+        shown = attributes.of_stat(found, found.st_ino ^ self.place.salt)
+        # Its count of subdirectories leaves out the made-up ones, and takes in the masked.
+        return shown._replace(links=1) if stat.S_ISDIR(found.st_mode) else shown
+
+    def restamp(self, found: os.stat_result | None = None) -> None:
+        """Take the file's present state for the one that the kernel has cached."""
+        self.stamp = _stamp(found or self.status())
+
+    @contextmanager
+    def opened(self, flags: int) -> Iterator[int]:
+        fd = os.dup(self.fd) if self.fd is not None else self.open(flags)
+        try:
+            yield fd
+        finally:
+            os.close(fd)
+
+    def open(self, flags: int) -> int:
+        path, mode = self.path(), stat.S_IMODE(self.status().st_mode)
+        flags |= os.O_NOFOLLOW | os.O_NONBLOCK
+        try:
+            return os.open(path, flags)
+        except PermissionError:
+            # The kernel let the caller open it, so it did that under another mode, as git does.
+            os.chmod(path, mode | 0o600)
+            try:
+                return os.open(path, flags)
+            finally:
+                os.chmod(path, mode)
+
+    def leave_parent(self) -> None:
+        if isinstance(self.parent, MirrorNode) and self.parent.children.get(self.name) is self:
+            del self.parent.children[self.name]
+
+    def close(self) -> None:
+        self.leave_parent()
+        if self.fd is not None:
+            os.close(self.fd)
+
+
+class Mirrors:
+    def __init__(self, own_mounts: Collection[str]) -> None:
+        """No mirror leads to `own_mounts`: the server would wait there for itself."""
+        self._own = {os.fsencode(path) for path in own_mounts}
+
+    def resolve(self, folder: str) -> bytes | None:
+        """The real path of a mirror's top; None if the way there is through our own mounts."""
+        steps, real, links = os.fsencode(folder).split(b"/")[::-1], b"/", 0
+        while steps:
+            candidate = os.path.normpath(os.path.join(real, steps.pop()))
+            if candidate in self._own or links > _MAX_SYMLINKS:
+                return None
+            if os.path.islink(candidate):
+                target, links = os.readlink(candidate), links + 1
+                steps += target.split(b"/")[::-1]
+                real = b"/" if target.startswith(b"/") else real
+            else:
+                real = candidate
+        return real
+
+    def child(self, parent: MirrorNode, name: bytes) -> MirrorNode | None:
+        if self.hides(parent, name):
+            return None
+        try:
+            found = os.lstat(parent.path(name))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        node = old = parent.children.get(name)
+        if node is None or node.stamp != _stamp(found):
+            expendable = parent.expendable or (old is not None and old.expendable)
+            node = parent.children[name] = MirrorNode(parent, parent.place, name, expendable)
+            node.restamp(found)
+        return node
+
+    def names(self, node: MirrorNode) -> list[bytes]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return sorted(name for name in os.listdir(node.path()) if not self.hides(node, name))
+        return []
+
+    def hides(self, parent: MirrorNode, name: bytes) -> bool:
+        if parent.folder is not None and name in parent.folder.masked:
+            return True
+        path = parent.path(name)
+        # A nested workspace has a link to its own tree.
+        return path in self._own or (
+            name == b"node_modules" and self.resolve(os.fsdecode(path)) is None
+        )
+
+
+def _stamp(found: os.stat_result) -> tuple[int, ...]:
+    if stat.S_ISDIR(found.st_mode):
+        return (found.st_ino,)
+    return found.st_ino, found.st_ctime_ns, found.st_size

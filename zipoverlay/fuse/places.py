@@ -1,0 +1,65 @@
+"""The nodes that stand for a place in the view, rather than for a file of `vfs`."""
+
+from __future__ import annotations
+
+from zipoverlay.fuse.listing import Listing
+from zipoverlay.fuse.protocol import ROOT
+from zipoverlay.overlay.index import Directory
+from zipoverlay.vfs import attributes
+from zipoverlay.yarn.view import Folder, Link, Text
+
+_SALT_MASK = (1 << 62) - 1
+
+
+class DirectoryNode:
+    """One place that shows a directory: a made-up `folder`, a record of `vfs`, or both."""
+
+    __slots__ = (
+        "directory",
+        "folder",
+        "id",
+        "listing",
+        "lookups",
+        "made_up",
+        "number",
+        "parent",
+        "place",
+    )
+
+    def __init__(self, parent: DirectoryNode | None, place: Place) -> None:
+        self.id = id(self) if parent else ROOT
+        self.parent = parent
+        self.place = place
+        self.lookups = 0
+        #: The inode number that the kernel was last given.
+        self.number = place.number
+        self.folder: Folder | None = None
+        self.directory: Directory | None = None
+        #: The nodes of the folder's own entries.
+        self.made_up: dict[bytes, DirectoryNode | LeafNode] = {}
+        self.listing: Listing | None = None
+
+
+class LeafNode:
+    """A made-up link or file."""
+
+    __slots__ = ("id", "item", "lookups", "parent", "place")
+
+    def __init__(self, parent: DirectoryNode, place: Place, item: Link | Text) -> None:
+        self.id = id(self)
+        self.parent = parent
+        self.place = place
+        self.lookups = 0
+        self.item = item
+
+
+class Place:
+    """The nearest made-up entry at or above a node."""
+
+    __slots__ = ("name", "number", "salt")
+
+    def __init__(self, above: Place | None, name: bytes, *, alias: bool = False) -> None:
+        self.name = name
+        self.number: int = attributes.path_number(b"%d/%b" % (above.number if above else 0, name))
+        #: Keeps the inode numbers of an alias's directories apart from the originals'.
+        self.salt = self.number & _SALT_MASK if alias else 0
