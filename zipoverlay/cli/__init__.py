@@ -7,7 +7,9 @@ most of what `run` costs. Results go to stdout and messages to stderr, both thro
 from __future__ import annotations
 
 import importlib
+import os
 import sys
+from typing import Any
 
 import click
 
@@ -18,8 +20,15 @@ _MODULES = {
     "run": "mounting",
     "mount": "mounting",
     "unmount": "mounting",
+    "status": "status",
+    "diff": "diff",
+    "patch": "patch",
+    "reset": "reset",
+    "path": "path",
     "gc": "gc",
     "gitignore": "gitignore",
+    "doctor": "doctor",
+    "completion": "completion",
 }
 
 
@@ -34,6 +43,33 @@ class _Commands(click.Group):
         command: click.Command = getattr(module, cmd_name)
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not ctx.resilient_parsing:
+            import difflib
+
+            # click suggests only among commands that are loaded.
+            if nearest := difflib.get_close_matches(args[0], _MODULES, 1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {nearest[0]!r}?")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """click would exit with 1 for a closed pipe and for Ctrl-C, as if the work had failed."""
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            # It may quote an argument, which a shell's `*` makes of any file's name.
+            if (message := error.format_message()).replace("\n", "").isprintable():
+                raise
+            raise click.UsageError(errors.printable(message), error.ctx) from None
+        except BrokenPipeError:
+            # Or Python would complain as it flushes stdout for the last time.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            raise SystemExit(output.PIPE_CLOSED) from None
+        except KeyboardInterrupt:
+            raise SystemExit(output.INTERRUPTED) from None
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="zipoverlay %(version)s")
@@ -46,6 +82,12 @@ def zipoverlay() -> None:
     Examples:
       zipoverlay run -- yarn build
       zipoverlay mount
+      zipoverlay status
+      zipoverlay reset lodash
+
+    \b
+    Exit codes:
+      0 success, 1 failure, 2 a wrong command line; `run` exits as its command does
     """
 
 

@@ -115,8 +115,8 @@ def _package_path(project: Project, tree: Tree, package: PackageRef, given: str)
     if archive == package.archive and not (
         started_inside
         and owner == archive
-        and not _is_known(tree, archive, inner)
-        and _is_known(tree, archive, relative)
+        and not is_known(tree, archive, inner)
+        and is_known(tree, archive, relative)
     ):
         return inner
     if owner == package.archive and (started_inside or not archive):
@@ -143,7 +143,7 @@ def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> 
     return None
 
 
-def _is_known(tree: Tree, archive: bytes, inner: bytes) -> bool:
+def is_known(tree: Tree, archive: bytes, inner: bytes) -> bool:
     """Whether the overlay or the zip has this path."""
     if os.path.lexists(tree.store.folder(archive + b"/" + inner)):
         return True

@@ -56,6 +56,10 @@ class PackageRef:
             return os.fsdecode(inner[len(prefix) :])
         return os.fsdecode(os.path.relpath(b"/" + inner, b"/" + self.folder))
 
+    def inner(self, relative: str) -> bytes:
+        """The reverse of `relative`."""
+        return os.path.normpath(os.path.join(b"/", self.folder, os.fsencode(relative)))[1:]
+
 
 class PackageError(ZipOverlayError, LookupError):
     """What was typed names no zipped package, or several."""
@@ -78,7 +82,7 @@ def find_package(tree: Tree, spec: str) -> PackageRef:
     return Packages(tree).find(spec)
 
 
-def answers_to(package: PackageRef, spec: str) -> bool:
+def _answers_to(package: PackageRef, spec: str) -> bool:
     """Whether `spec` could mean this package, among others."""
     return _is_archive(package.archive, spec) or spec in (
         package.label,
@@ -125,8 +129,11 @@ class Packages:
         package = self._read(archive) or _guess(archive, stored or self._tree.store.folder(archive))
         if self.graph is not None:
             return package
-        siblings = self._in_folder(_slug(package.name))
-        return next((each for each in siblings if each.archive == archive), package)
+        return next((p for p in self.namesakes(package.name) if p.archive == archive), package)
+
+    def namesakes(self, name: str) -> list[PackageRef]:
+        """The zips in the cache that hold a package of this name."""
+        return [package for package in self._in_folder(_slug(name)) if package.name == name]
 
     def _find_in_project(self, graph: Graph, spec: str) -> PackageRef:
         # An alias, and a dependency that is not zipped although another version of it is.
@@ -242,7 +249,7 @@ def _is_archive(archive: bytes, spec: str) -> bool:
 
 def _choose(packages: Sequence[PackageRef], spec: str) -> PackageRef | None:
     matches = [package for package in packages if package.label == spec] or [
-        package for package in packages if answers_to(package, spec)
+        package for package in packages if _answers_to(package, spec)
     ]
     if len(matches) > 1:
         raise PackageError(f"{spec} is ambiguous: name {_either(each.label for each in matches)}")

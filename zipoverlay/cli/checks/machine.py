@@ -1,0 +1,128 @@
+"""Whether this machine, and this user on it, can mount."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shlex
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+
+from zipoverlay.cli.checks import Finding
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.fuse import mounting
+from zipoverlay.overlay.runtime import runtime_path
+from zipoverlay.server import mounts
+
+_DOCKER_FLAGS = "--device /dev/fuse --cap-add SYS_ADMIN --security-opt apparmor=unconfined"
+# Each package manager's way to install, and its name for libarchive.
+_INSTALLERS = {
+    "apt": ("sudo apt install", "libarchive13"),
+    "dnf": ("sudo dnf install", "libarchive"),
+    "apk": ("sudo apk add", "libarchive"),
+    "pacman": ("sudo pacman -S", "libarchive"),
+    "zypper": ("sudo zypper install", "libarchive13"),
+    "brew": ("brew install", "libarchive"),
+}
+
+
+def check() -> Iterator[Finding]:
+    system = os.uname().sysname
+    if system == "Linux":
+        findings = [_device(), _helper()]
+        yield from findings
+        yield _trial_mount(possible=all(each.level == "ok" for each in findings))
+    else:
+        text = f"{system} cannot mount: that needs Linux. The library and the other commands work"
+        yield Finding("warning", "FUSE", text, f"docker run {_DOCKER_FLAGS} ...")
+    yield _runtime_folder()
+    yield _libarchive()
+
+
+def _device() -> Finding:
+    device = mounting.DEVICE
+    try:
+        if not stat.S_ISCHR(os.stat(device).st_mode):
+            raise OSError(errno.ENODEV, "Not a device")
+        os.close(os.open(device, os.O_RDWR))
+    except OSError as error:
+        cure = _container_cure() or "sudo modprobe fuse"
+        if error.errno == errno.EACCES:
+            cure = f"sudo chmod 666 {device}"
+        return Finding("problem", "FUSE", f"{device} does not open ({error.strerror})", cure)
+    return Finding("ok", "FUSE", f"{device} opens")
+
+
+def _helper() -> Finding:
+    topic, path = mounting.HELPER, shutil.which(mounting.HELPER)
+    if os.geteuid() == 0:
+        return Finding("ok", topic, path or "not installed, and root does not need it")
+    if path is None:
+        return Finding("problem", topic, "not installed", f"{_installer()[0]} fuse3")
+    return Finding("ok", topic, path)
+
+
+def _trial_mount(*, possible: bool) -> Finding:
+    """Capabilities, seccomp and AppArmor each have a say, so only an attempt gives the answer."""
+    container = _container()
+    where = f"in this {container} container" if container else "here"
+    if not possible:
+        return Finding("skipped", "mounting", f"not tried {where}")
+    with tempfile.TemporaryDirectory(prefix="zipoverlay-doctor-") as folder:
+        try:
+            fd = mounting.mount(folder, mounts.new_source(), read_only=True, allow_other=False)
+        except ZipOverlayError as error:
+            # The error's own remedy is a guess, and here we know better.
+            cause = str(error).partition(" (")[2].rpartition("): ")[0] or str(error)
+            return Finding("problem", "mounting", f"not allowed {where} ({cause})", _mount_cure())
+        # Closed first: nobody answers this mount, and a request to it would wait for ever.
+        os.close(fd)
+        mounting.unmount(folder)
+    return Finding("ok", "mounting", f"works {where}")
+
+
+def _mount_cure() -> str:
+    helper = shutil.which(mounting.HELPER)
+    if os.geteuid() != 0 and helper and not os.stat(helper).st_mode & stat.S_ISUID:
+        return f"sudo chmod u+s {shlex.quote(helper)}"
+    return _container_cure() or "unshare --map-root-user --mount zipoverlay run -- COMMAND"
+
+
+def _container() -> str | None:
+    if "KUBERNETES_SERVICE_HOST" in os.environ:
+        return "Kubernetes"
+    if os.path.exists("/run/.containerenv"):
+        return "Podman"
+    return "Docker" if os.path.exists("/.dockerenv") else None
+
+
+def _container_cure() -> str | None:
+    container = _container()
+    if container == "Kubernetes":
+        return "set `securityContext: {privileged: true}` on the pod's container"
+    return container and f"{container.lower()} run {_DOCKER_FLAGS} ..."
+
+
+def _runtime_folder() -> Finding:
+    try:
+        return Finding("ok", "runtime folder", os.path.dirname(runtime_path("")))
+    except ZipOverlayError as error:
+        cure = "export ZIPOVERLAY_RUNTIME_DIR=~/.zipoverlay-runtime"
+        return Finding("problem", "runtime folder", str(error), cure)
+
+
+def _libarchive() -> Finding:
+    try:
+        from libarchive import ffi
+    # libarchive-c loads the shared library as it is imported, and fails in any of these ways.
+    except (ImportError, OSError, AttributeError, TypeError):
+        text = "cannot be loaded. Yarn's zips are read without it; bzip2, xz and zstd are not"
+        return Finding("warning", "libarchive", text, " ".join(_installer()))
+    number = ffi.version_number()
+    return Finding("ok", "libarchive", f"{number // 10**6}.{number // 1000 % 1000}.{number % 1000}")
+
+
+def _installer() -> tuple[str, str]:
+    return _INSTALLERS[next(filter(shutil.which, _INSTALLERS), "apt")]

@@ -1,0 +1,178 @@
+"""Whether an overlay's folders are sound, and whether their changes apply."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from zipoverlay.cli import context, output
+from zipoverlay.cli.checks import Finding
+from zipoverlay.errors import StorageError, ZipOverlayError
+from zipoverlay.library.changes import Survey
+from zipoverlay.overlay import scratch, trash
+from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.store import Store
+from zipoverlay.vfs.catalog import is_archive_name
+from zipoverlay.yarn.manifest import Manifest
+
+_TOPIC = "overlay"
+_PATIENCE_SECONDS = 5
+
+
+def check(overlay: str, given: str | None, manifest: Manifest | None) -> Iterator[Finding]:
+    """`given` is the value of `--overlay`, which the cures have to repeat."""
+    option = f" --overlay {output.quoted(given)}" if given else ""
+    sound = True
+    for finding in _check(overlay, option, manifest):
+        sound = False
+        yield finding
+    if sound:
+        state = "is consistent" if os.path.isdir(overlay) else "is made by the first change"
+        yield Finding("ok", _TOPIC, f"{output.near(overlay)} {state}")
+
+
+def _check(overlay: str, option: str, manifest: Manifest | None) -> Iterator[Finding]:
+    nearest = overlay
+    while not os.path.lexists(nearest):
+        nearest = os.path.dirname(nearest)
+    if not os.path.isdir(nearest):
+        yield _no_folder(nearest)
+        return
+    if not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
+        yield _not_ours(nearest, f"cannot write to {output.near(nearest)}", "")
+        return
+    if nearest != overlay:
+        return
+
+    for batch in trash.batches(overlay, trash.REMOVING):
+        text = f"an interrupted deletion left {output.size(trash.size(batch))} behind"
+        yield _leftover(text, option, partial(trash.erase, batch))
+    store, readable = Store(overlay), []
+    for name in sorted(filter(is_archive_name, os.listdir(os.fsencode(overlay)))):
+        findings = _layer(Layer(store, name), store, option)
+        yield from findings
+        if all(each.level != "problem" for each in findings):
+            readable.append(name)
+    if manifest is not None:
+        yield from _unapplied(manifest, overlay, readable, option)
+
+
+def _layer(layer: Layer, store: Store, option: str) -> list[Finding]:
+    folder, name = store.folder(layer.name), os.fsdecode(layer.name)
+    if os.path.islink(folder) or not os.path.isdir(folder):
+        return [_no_folder(folder)]
+    if (foreign := _foreign_entry(folder)) is not None:
+        return [_not_ours(folder, f"{output.near(foreign)} belongs to another user", "-R ")]
+    try:
+        if not layer.lock(patience=_PATIENCE_SECONDS):
+            return [Finding("skipped", _TOPIC, f"{name} is being changed")]
+        if (finding := _format(layer, store)) is not None:
+            return [finding]
+        layer.tombstones.refresh()
+        leftovers = _leftovers(layer, store)
+    except OSError as error:
+        return [_not_ours(folder, f"cannot read {output.near(folder)} ({error.strerror})", "-R ")]
+    finally:
+        layer.unlock()
+        store.forget()
+
+    findings = []
+    if damaged := layer.tombstones.damaged:
+        text = (
+            f"{name} has {output.counted(damaged, 'damaged record')} in its log of deletions, "
+            "so deleted files may be back: delete them again first"
+        )
+        findings.append(Finding("problem", _TOPIC, text, f"zipoverlay gc{option}"))
+    if leftovers:
+        text = f"{name} has {output.counted(len(leftovers), 'temporary file')} left by a crash"
+        findings.append(_leftover(text, option, partial(_remove_leftovers, layer, store)))
+    return findings
+
+
+def _format(layer: Layer, store: Store) -> Finding | None:
+    try:
+        layer.books.require_known_format()
+    except StorageError as error:
+        return Finding("problem", _TOPIC, str(error), "pip install --upgrade zipoverlay")
+    try:
+        layer.books.fingerprint()
+    except StorageError as error:
+        cure = f"rm {output.quoted(store.folder(layer.books.path))}/format"
+        return Finding("problem", _TOPIC, str(error), cure)
+    return None
+
+
+def _leftovers(layer: Layer, store: Store) -> list[str]:
+    """Call under the layer's lock."""
+    books = layer.books
+    with suppress(FileNotFoundError, NotADirectoryError):
+        names = [n for n in store.scan(books.scratch) if not scratch.in_use(store, books, n)]
+        return [store.folder(books.scratch + b"/" + name) for name in names]
+    return []
+
+
+def _remove_leftovers(layer: Layer, store: Store) -> None:
+    try:
+        for path in _leftovers(layer, store) if layer.lock() else ():
+            trash.erase(path)
+    finally:
+        layer.unlock()
+        store.forget()
+
+
+def _foreign_entry(folder: str) -> str | None:
+    """Something that a `sudo` left behind, and that this user cannot change."""
+    for parent, folders, files in os.walk(folder) if os.geteuid() != 0 else ():
+        for path in (parent, *(f"{parent}/{name}" for name in (*folders, *files))):
+            with suppress(OSError):
+                foreign = os.lstat(path).st_uid != os.geteuid()
+                if foreign and not os.path.islink(path) and not os.access(path, os.W_OK):
+                    return path
+    return None
+
+
+def _unapplied(
+    manifest: Manifest, overlay: str, archives: list[bytes], option: str
+) -> Iterator[Finding]:
+    try:
+        with context.open_tree(manifest, overlay, read_only=True) as tree:
+            found = Survey(tree).of(archives, partial(output.progress, label="Comparing"))
+    except ZipOverlayError as error:
+        yield Finding("skipped", _TOPIC, f"its changes were not compared: {error}")
+        return
+    for each in found:
+        text = f"the changes to {each.label} do not apply: {each.explanation}"
+        zip_path = manifest.archives.get(os.fsencode(each.archive))
+        if each.reason == "unreadable" and zip_path and zip_path in str(each.explanation):
+            yield Finding("problem", _TOPIC, text, f"rm {output.quoted(zip_path)} && yarn install")
+        elif each.reason == "unreadable":
+            yield Finding("problem", _TOPIC, text)
+        elif each.reason == "missing":
+            yield Finding("warning", _TOPIC, text, "yarn install")
+        elif each.reason == "replaced" and zip_path:
+            cure = f"zipoverlay reset {shlex.quote(each.label)}{option}"
+            yield Finding("warning", _TOPIC, text, cure)
+        elif not each.applies:
+            yield Finding("warning", _TOPIC, text, f"zipoverlay gc{option}")
+
+
+def _leftover(text: str, option: str, repair: partial[None]) -> Finding:
+    return Finding("warning", _TOPIC, text, f"zipoverlay doctor --fix{option}", repair)
+
+
+def _no_folder(path: str) -> Finding:
+    cure = f"mv {output.quoted(path)} {output.quoted(f'{path}.old')}"
+    return Finding("problem", _TOPIC, f"{output.near(path)} has to be a real folder", cure)
+
+
+def _not_ours(path: str, text: str, deep: str) -> Finding:
+    place = output.quoted(path)
+    cure = f"sudo chown {deep}{os.geteuid()}:{os.getegid()} {place}"
+    if not deep and os.lstat(path).st_uid == os.geteuid():
+        cure = f"chmod u+rwx {place}"
+    elif os.lstat(path).st_mode & 0o700 != 0o700:
+        cure += f" && chmod u+rwx {place}"
+    return Finding("problem", _TOPIC, text, cure)

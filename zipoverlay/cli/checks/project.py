@@ -1,0 +1,126 @@
+"""Whether the project around the current folder is fit to mount."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from zipoverlay.cli import context, output
+from zipoverlay.cli.checks import Finding, overlay
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.server import mounts
+from zipoverlay.server.plan import is_within
+from zipoverlay.yarn import gitignore
+from zipoverlay.yarn.git import is_tracked
+from zipoverlay.yarn.graph import read_graph
+from zipoverlay.yarn.lockfile import read_lockfile
+from zipoverlay.yarn.manifest import PACKAGES, VIEW, Manifest
+from zipoverlay.yarn.project import Project, locate, real_path
+
+
+def check(given_overlay: str | None) -> Iterator[Finding]:
+    try:
+        root = locate()
+    except ZipOverlayError as error:
+        yield from _mounts(real_path("."))
+        yield Finding("skipped", "project", str(error))
+        return
+    yield from _mounts(root)
+    if _dead(root):
+        yield Finding("skipped", "project", "cannot be read under a dead mount")
+        return
+    try:
+        project = Project.find(root, installed=False)
+    except ZipOverlayError as error:
+        yield Finding("problem", "project", str(error))
+        return
+
+    manifest = None
+    try:
+        manifest = project.read_manifest()
+        read_graph(manifest)
+    except ZipOverlayError as error:
+        manifest = None
+        yield Finding("problem", "project", str(error), "yarn install")
+    else:
+        yield _installation(project, manifest)
+    yield from _lockfile(root)
+    yield _ignore_rules(root)
+    yield _tracked_manifest(project)
+    yield from overlay.check(context.find_overlay(project, given_overlay), given_overlay, manifest)
+
+
+def _within(folder: Path) -> list[mounts.Mount]:
+    view = os.path.join(os.path.realpath(folder / ".yarn"), "view")
+    return [m for m in mounts.listed() if m.path == view or is_within(m.path, str(folder))]
+
+
+def _dead(folder: Path) -> list[mounts.Mount]:
+    return [mount for mount in _within(folder) if mounts.is_dead(mount)]
+
+
+def _mounts(folder: Path) -> Iterator[Finding]:
+    # A server's first mount stands for all of its mounts.
+    dead = {mount.source: mount.path for mount in reversed(_dead(folder))}
+    for path in dead.values():
+        text = f"the server of {output.near(path)} has died"
+        cure = f"zipoverlay unmount {output.quoted(path)}"
+        yield Finding("problem", "mounts", text, cure, partial(mounts.clear_dead, path))
+    cache = os.path.join(os.path.realpath(folder / ".yarn"), "cache")
+    if not dead and mounts.at(cache) is not None:
+        text = "a plain mount covers the cache, which breaks `yarn install`, Vite and Rspack"
+        yield Finding("warning", "mounts", text, "zipoverlay unmount && zipoverlay mount")
+    elif not dead:
+        yield Finding("ok", "mounts", "none is dead")
+
+
+def _installation(project: Project, manifest: Manifest) -> Finding:
+    name = project.manifest_path.name
+    if f"./{VIEW}/{PACKAGES}/".encode() in manifest.data:
+        text = f"{name} is a copy that was taken while mounted, and points into the view"
+        cure = f"zipoverlay unmount; rm {output.quoted(project.manifest_path)} && yarn install"
+        return Finding("problem", "project", text, cure)
+    zips = manifest.archives.values()
+    if missing := sum(not os.path.exists(path) for path in zips):
+        text = f"Yarn's cache lacks {missing:,} of the project's {output.counted(len(zips), 'zip')}"
+        return Finding("problem", "project", text, "yarn install")
+    return Finding("ok", "project", f"{project.root}, with {output.counted(len(zips), 'zip')}")
+
+
+def _lockfile(root: Path) -> Iterator[Finding]:
+    try:
+        if (root / "yarn.lock").exists():
+            read_lockfile(root / "yarn.lock")
+    except ZipOverlayError as error:
+        yield Finding("problem", "lockfile", str(error))
+
+
+def _ignore_rules(root: Path) -> Finding:
+    topic = "ignore rules"
+    try:
+        missing = gitignore.missing_rules(root)
+    except ZipOverlayError as error:
+        return Finding("problem", topic, str(error))
+    if not missing:
+        return Finding("ok", topic, "git ignores the overlay and the view")
+    in_git = any(os.path.exists(folder / ".git") for folder in (root, *root.parents))
+    return Finding(
+        "problem" if in_git else "warning",
+        topic,
+        f"{output.near(gitignore.ignore_file(root))} lacks {' and '.join(missing)}",
+        "zipoverlay gitignore",
+        partial(gitignore.add_rules, root),
+    )
+
+
+def _tracked_manifest(project: Project) -> Finding:
+    name = project.manifest_path.name
+    if not is_tracked(project.manifest_path):
+        return Finding("ok", "manifest", f"git does not track {name}")
+    if mounts.at(str(project.view)) is None:
+        text = f"git tracks {name}, and can replace it as long as nothing is mounted"
+        return Finding("ok", "manifest", text)
+    text = f"git tracks {name}, and a checkout or a pull cannot replace it while it is mounted"
+    return Finding("warning", "manifest", text, "zipoverlay unmount")

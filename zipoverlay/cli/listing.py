@@ -1,0 +1,79 @@
+"""A package's changes as lines for people, with large trees folded."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from zipoverlay.cli import output
+from zipoverlay.library.changes import FileChange, PackageChanges
+
+# A tree that came or went as a whole says little file by file. Among the zip's own files each name
+# counts, until there are so many that only a tool can have made them.
+_MOST_IN_NEW_TREE = 3
+_MOST_IN_ONE_FOLDER = 20
+
+_COLOURS = {"added": "green", "modified": "yellow", "deleted": "red"}
+
+Line = tuple[str, str | None]
+
+
+def heading(package: PackageChanges) -> str:
+    """Starts with what to type for the package."""
+    shows_version = package.version and f"@{package.version}" not in package.label
+    name = f"{package.label} ({package.version})" if shows_version else package.label
+    counts = Counter(file.kind for file in package.files)
+    totals = [f"{counts[kind]:,} {kind}" for kind in sorted(counts)]
+    if package.size:
+        totals.append(output.size(package.size))
+    return f"{name}: {', '.join(totals)}" if totals else name
+
+
+def lines(files: Sequence[FileChange], *, fold: bool = True) -> Iterator[Line]:
+    """Each with its colour."""
+    folds = _folds(files) if fold else {}
+    groups: defaultdict[tuple[str, str, bool], list[FileChange]] = defaultdict(list)
+    for file in files:
+        groups[folds.get(file, file.path), file.kind, file in folds].append(file)
+    for (path, kind, folded), group in groups.items():
+        if folded:
+            total = output.size(sum(file.size for file in group))
+            shown, note = f"{path}/", f"{output.counted(len(group), 'file')}, {total}"
+        else:
+            shown, note = path + "/" * (group[0].type == "directory"), _note(group[0])
+        yield f"  {kind:9} {shown}{f'  ({note})' if note else ''}", _COLOURS.get(kind)
+
+
+def _folds(files: Sequence[FileChange]) -> dict[FileChange, str]:
+    """The folder whose line stands for each folded file."""
+    in_trees = Counter((file.tree, file.kind) for file in files)
+    folds = {
+        file: file.tree
+        for file in files
+        if file.tree is not None and in_trees[file.tree, file.kind] > _MOST_IN_NEW_TREE
+    }
+    waiting: defaultdict[tuple[str, str], list[FileChange]] = defaultdict(list)
+    for file in files:
+        if file not in folds and "/" in file.path:
+            waiting[file.path.partition("/")[0], file.kind].append(file)
+    for group in waiting.values():
+        if len(group) > _MOST_IN_ONE_FOLDER:
+            folder = os.path.commonpath([os.path.dirname(file.path) for file in group])
+            folds.update(dict.fromkeys(group, folder))
+    return folds
+
+
+def _note(file: FileChange) -> str:
+    notes = []
+    if file.type == "file" and file.content_changed:
+        notes.append(output.size(file.size))
+    elif file.type in ("symlink", "special"):
+        notes.append(str(file.type))
+    if file.kind == "modified" and stat.S_IFMT(file.old_mode) == stat.S_IFMT(file.new_mode):
+        if file.old_mode != file.new_mode:
+            notes.append(f"mode {stat.S_IMODE(file.old_mode):o} -> {stat.S_IMODE(file.new_mode):o}")
+    elif file.kind == "modified":
+        notes.append("was a symlink" if stat.S_ISLNK(file.old_mode) else "was a file")
+    return ", ".join(notes)

@@ -1,0 +1,163 @@
+"""Dropping changes, so that the zip's content shows again.
+
+A whole layer goes in one rename. For part of one, the log of deletions is replaced first, and then
+each overlay entry leaves in one step. So after a crash every path is as it was, or as in the zip.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+
+from zipoverlay.overlay import journal, trash
+from zipoverlay.overlay.books import scratch_name
+from zipoverlay.overlay.index import Directory
+from zipoverlay.overlay.layer import Layer
+from zipoverlay.vfs import folders, rescan
+from zipoverlay.vfs.changes import current_layer, originals
+from zipoverlay.vfs.tree import Tree
+
+_Place = tuple[Directory, bytes]
+
+
+def reset_layer(tree: Tree, archive: bytes) -> None:
+    """Drop all of a layer's changes, whether or not they apply. Needs no zip."""
+    if archive not in folders.stored_archives(tree):
+        return
+    layer = tree.layers.get(archive)
+    if layer is not None:
+        tree.run(lambda: _warn_servers(tree, [(layer.root, name) for name in layer.root.upper]))
+    move = partial(trash.move_aside, tree.store.root, trash.REMOVING)
+    # Deleting takes long, so it waits until the lock is free and the servers have been told.
+    _erase([os.path.dirname(folders.take_out(tree, archive, move))])
+
+
+def reset_paths(tree: Tree, archive: bytes, paths: Collection[bytes]) -> None:
+    """Make these paths of the archive, and all below them, show what the zip has.
+
+    A deleted directory above one comes back, holding nothing else. If a file or a symlink has
+    taken that directory's place, it goes.
+    """
+    if b"" in paths:
+        reset_layer(tree, archive)
+        return
+    tree.run(current_layer, tree, archive)
+    moved: list[str] = []
+    try:
+        tree.run(_reset, tree, archive, _outermost(paths), moved)
+    finally:
+        _erase(moved)
+
+
+def obstacles(tree: Tree, archive: bytes, paths: Collection[bytes]) -> list[bytes]:
+    """The files and symlinks above these paths that `reset_paths` would remove."""
+
+    def operation() -> list[bytes]:
+        covers = _covers(tree.root(archive).layer, paths)
+        return sorted(path for path in covers if path not in paths)
+
+    return tree.run(operation)
+
+
+def _reset(tree: Tree, archive: bytes, paths: set[bytes], moved: list[str]) -> None:
+    layer = tree.root(archive).layer
+    if not layer.root.stored:
+        return
+    covers = _covers(layer, paths)
+    _warn_servers(tree, covers.values())
+    tree.begin(layer)
+    tree.log(journal.REWORKED, archive)
+    try:
+        logged = set(layer.tombstones)
+        # An obstacle hides the zip's directory just as a tombstone does.
+        wanted = _spare(layer, logged | (covers.keys() - paths), paths)
+        if wanted != logged:
+            layer.tombstones.rewrite(wanted)
+        for directory, name in covers.values():
+            _remove(tree, directory, name, moved)
+    finally:
+        rescan.refresh_layer(tree, layer, deep=True)
+
+
+def _covers(layer: Layer, paths: Iterable[bytes]) -> dict[bytes, _Place]:
+    """The overlay entries that have to go, by their paths."""
+    found = {}
+    for path in filter(None, paths):
+        directory, (*parents, name) = layer.root, path.split(b"/")
+        for parent in parents:
+            if (child := directory.children.get(parent)) is None:
+                name = parent if _is_zipped(layer, path) else b""
+                break
+            directory = child
+        if name in directory.upper:
+            found[directory.join(name).partition(b"/")[2]] = directory, name
+    return found
+
+
+def _spare(layer: Layer, tombstones: set[bytes], paths: set[bytes]) -> set[bytes]:
+    """Tombstones that hide all that these do, except `paths` and the way to them."""
+    for path in paths:
+        for above in _ancestors(path) if _is_zipped(layer, path) else ():
+            if above in tombstones:
+                tombstones.remove(above)
+                tombstones.update(above + b"/" + name for name in originals(layer, above))
+    return {each for each in tombstones if paths.isdisjoint((*_ancestors(each), each))}
+
+
+def _remove(tree: Tree, directory: Directory, name: bytes, moved: list[str]) -> None:
+    store, books = tree.store, directory.layer.books
+    if directory.upper[name] != stat.S_IFDIR:
+        tree.inodes.rescue(directory, name)
+        tree.insist(directory, b"", lambda: os.unlink(name, dir_fd=store.directory(directory.path)))
+        return
+    scratch, staged = books.open_scratch(), scratch_name()
+
+    def move() -> None:
+        os.rename(name, staged, src_dir_fd=store.directory(directory.path), dst_dir_fd=scratch)
+
+    try:
+        tree.insist(directory, name, move)
+    finally:
+        os.close(scratch)
+    store.forget()
+    moved.append(store.folder(books.scratch + b"/" + staged))
+
+
+def _warn_servers(tree: Tree, places: Iterable[_Place]) -> None:
+    """Let live servers open the added files, which programs may be using, before those go."""
+    if tree.changing or tree.read_only or not tree.servers.any():
+        return
+    for top, name in places:
+        child = top.children.get(name)
+        below = [(d, each) for d in child.subtree() for each in d.upper] if child else [(top, name)]
+        for directory, each in below:
+            if each not in directory.children and directory.zipped(each) is None:
+                tree.log(journal.DOOMED, directory.join(each))
+    tree.commit()
+
+
+def _erase(paths: Iterable[str]) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):  # `gc` may take it for a leftover, and be quicker.
+            trash.erase(path)
+
+
+def _is_zipped(layer: Layer, path: bytes) -> bool:
+    parent, _, name = path.rpartition(b"/")
+    return name in originals(layer, parent)
+
+
+def _outermost(paths: Collection[bytes]) -> set[bytes]:
+    every = set(paths)
+    return {path for path in every if every.isdisjoint(_ancestors(path))}
+
+
+def _ancestors(path: bytes) -> Iterator[bytes]:
+    """Outermost first, without the root."""
+    end = path.find(b"/")
+    while end >= 0:
+        yield path[:end]
+        end = path.find(b"/", end + 1)
