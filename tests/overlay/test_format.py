@@ -110,7 +110,7 @@ def test_a_copied_overlay_opens_whole(site, copy):
     with site.library() as fs:
         mix(fs)
         link_edited(fs)
-        fs.rename("a.zip/sealed", "b.zip/sealed")
+        fs.rename("a.zip/sealed", "a.zip/still-sealed")
         fs.rmdir("a.zip/lib/deep")
         fs.mkdir("a.zip/lib/deep")
         fs.symlink("nowhere", os.fsdecode(b"a.zip/\xff"))
