@@ -93,8 +93,14 @@ class Archive:
 
     def read_all(self, entry: Entry) -> bytes:
         """A file's whole content or a symlink's target, CRC-checked."""
-        # A small, ordinary member costs one system call and no Python call. The CRC vouches for
-        # the result, so nothing else is checked; on any doubt `_read_whole` finds out the reason.
+        data = self.read_small_file(entry)
+        return self._read_whole(entry) if data is None else data
+
+    def read_small_file(self, entry: Entry) -> bytes | None:
+        """The content of a small, ordinary file; None for anything else, and on any doubt."""
+        # One system call and no Python call. The CRC vouches for the result.
+        if entry in self._folders:
+            return None
         try:
             flags, method, crc, packed, size, name_length, kind, offset = _unpack_for_reading(
                 self._records, entry
@@ -120,8 +126,7 @@ class Archive:
         except (OSError, struct.error, zlib.error):
             pass
         # A traceback that someone keeps must not keep the file open.
-        descriptor = None
-        return self._read_whole(entry)
+        return None
 
     def read(self, entry: Entry, offset: int, size: int) -> bytes:
         """Up to `size` bytes from `offset`; fewer only at the end of the entry."""

@@ -5,11 +5,13 @@ from __future__ import annotations
 import errno
 import os
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import cast
 
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse import protocol
+from zipoverlay.fuse.callers import wants_out
 from zipoverlay.fuse.protocol import IN_HEADER, OUT_HEADER, Op
 from zipoverlay.fuse.receiver import Receiver
 from zipoverlay.vfs.control import Pending
@@ -21,6 +23,7 @@ Frame = Callable[[Handler, int, bytes], bytes | None]
 
 _BUFFER_SIZE = protocol.MAX_WRITE + 4096
 _HEADER_SIZE = OUT_HEADER.size
+_SIGNAL_POLL_SECONDS = 0.05
 _BACKGROUND_REQUESTS = 32
 _UNANSWERED = frozenset((Op.FORGET, Op.BATCH_FORGET, Op.INTERRUPT))
 # A READ's data is worth a second buffer; any shorter reply is quicker to join to its header.
@@ -37,7 +40,9 @@ class Session:
         self._handlers: dict[int, Handler] = {int(op): each for op, each in handlers.items()}
         self._handlers[Op.INIT] = self._init
         self._handlers[Op.DESTROY] = lambda node, request: b""
-        self._handlers[Op.INTERRUPT] = lambda node, request: None
+        self._handlers[Op.INTERRUPT] = self._interrupt
+        #: The calling thread of each request that may be interrupted. Who takes one out replies.
+        self._waiting: dict[int, int] = {}
         self._counts: dict[int, int] = {}
 
     def counts(self) -> dict[str, int]:
@@ -71,7 +76,9 @@ class Session:
         try:
             body = self._frame(handler, node, request)
         except Pending as pending:
-            arguments = (pending.work, pending.final, request)
+            if pending.interruptible:
+                self._waiting[unique] = protocol.CALLER.unpack_from(request)[2]
+            arguments = (pending.with_traceback(None), request)
             threading.Thread(target=self._finish, args=arguments, daemon=True).start()
         except Exception as error:
             self._fail(opcode, unique, error)
@@ -79,17 +86,33 @@ class Session:
             if body is not None:
                 self._reply(unique, body)
 
-    def _finish(self, work: Callable[[], object], final: bool, request: bytes) -> None:
+    def _finish(self, pending: Pending, request: bytes) -> None:
         opcode, unique, node = IN_HEADER.unpack_from(request)
+        result = failure = None
         try:
-            result = work()
+            result = pending.work()
         except Exception as error:
-            self._fail(opcode, unique, error)
+            failure = error
+        if pending.interruptible and self._waiting.pop(unique, None) is None:
             return
-        if final:
+        if failure is not None:
+            self._fail(opcode, unique, failure)
+        elif pending.final:
             self._reply(unique, cast("bytes | None", result) or b"")
         else:
             self._handle(opcode, unique, node, request)
+
+    def _interrupt(self, node: int, request: bytes) -> None:
+        (unique,) = protocol.INTERRUPT_IN.unpack_from(request)
+        if unique in self._waiting:
+            threading.Thread(target=self._release, args=(unique,), daemon=True).start()
+
+    def _release(self, unique: int) -> None:
+        # The kernel tells of a request's first signal only, and that one may not matter.
+        while (thread := self._waiting.get(unique)) is not None:
+            if wants_out(thread) and self._waiting.pop(unique, None) is not None:
+                self._reply(unique, b"", errno.EINTR)
+            time.sleep(_SIGNAL_POLL_SECONDS)
 
     def _fail(self, opcode: int, unique: int, error: Exception) -> None:
         if isinstance(error, ZipOverlayError):

@@ -8,7 +8,6 @@ import os
 import stat
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar, TypeVarTuple
 
 from xxhash import xxh32_intdigest
@@ -19,10 +18,10 @@ from zipoverlay.library.calls import WHOLE_FILE_LIMIT, Calls
 from zipoverlay.library.catalog import ProjectCatalog
 from zipoverlay.library.lifetime import LiveTree
 from zipoverlay.library.locator import Locator
-from zipoverlay.library.results import DirEntries, DirEntry, stat_result
+from zipoverlay.library.results import DirEntries, DirEntry, stat_result, stat_tail
 from zipoverlay.overlay.index import Directory, key_of
 from zipoverlay.overlay.journal import GENERATION
-from zipoverlay.vfs import attributes
+from zipoverlay.vfs.attributes import path_number
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, require_apart
 from zipoverlay.vfs.content import NOW
 from zipoverlay.yarn.project import Project
@@ -57,6 +56,7 @@ class OverlayFS:
         require_apart(folder, overlay)
         catalog = FolderCatalog(folder)
         self._start(catalog, overlay, Locator(catalog, {given, folder}), read_only)
+        self._indirect += (given,)
 
     @classmethod
     def for_project(
@@ -76,6 +76,8 @@ class OverlayFS:
         self._locator = locator
         self._calls = Calls(tree, locator.inward)
         self._records = tree.index.records
+        #: How the paths start that do not start at an archive's name.
+        self._indirect: tuple[str, ...] = ("/", ".")
         self._counters = tree.journal.counters
         self._device = xxh32_intdigest(os.fsencode(tree.store.root))
         self._finalizer = weakref.finalize(self, self._live.close, wait=False)
@@ -122,14 +124,10 @@ class OverlayFS:
         directory, name = self._peek(path)
         if directory is not None:
             archive, entry = directory.archive, directory.lower.get(name)
-            if (
-                entry is not None
-                and archive is not None
-                and archive is directory.archive
-                and stat.S_ISREG(archive.describe(entry)[0])
-            ):
-                with suppress(OSError):  # The long way names the path, and follows a new zip.
-                    return archive.read_all(entry)
+            if entry is not None and archive is not None and archive is directory.archive:
+                data = archive.read_small_file(entry)
+                if data is not None:
+                    return data
         with self.open(path, "rb", buffering=0) as file:
             whole: bytes = file.read()
             return whole
@@ -294,7 +292,12 @@ class OverlayFS:
     def _peek(self, path: StrPath) -> tuple[Directory | None, bytes]:
         """The record and the name of what can only be a zip's entry, found without the lock."""
         try:
-            parent, _, name = self._locator.tree_path(path).rpartition(b"/")
+            # Text that starts at an archive's name is a tree path already, and the index is the
+            # quickest judge of whether it does.
+            if type(path) is str and not path.startswith(self._indirect):
+                parent, _, name = path.encode().rpartition(b"/")
+            else:
+                parent, _, name = self._locator.tree_path(path).rpartition(b"/")
             directory = self._records.get(key_of(parent))
             if (
                 directory is not None
@@ -315,11 +318,12 @@ class OverlayFS:
         archive, entry = directory.archive, directory.lower.get(name)
         if entry is None or archive is None or archive is not directory.archive:
             return None
-        number = attributes.path_number(directory.path + b"/" + name)
-        shown = attributes.of_entry(self._tree, archive, entry, number)
-        if not stat.S_ISREG(shown.mode):
+        mode, size, time = archive.describe(entry)
+        if not stat.S_ISREG(mode):
             return None
-        result = stats[name] = stat_result(shown, self._device)
+        number, tree = path_number(directory.path + b"/" + name), self._tree
+        head = mode, number, self._device, 1, tree.uid, tree.gid, size
+        result = stats[name] = os.stat_result(head + stat_tail(time, size + 511 >> 9))
         return result
 
     def _call(self, call: Callable[[bytes, *Ts], T], path: StrPath, *arguments: *Ts) -> T:

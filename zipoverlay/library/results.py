@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
 from zipoverlay.vfs.attributes import Attributes
@@ -17,15 +18,23 @@ _NS = 1_000_000_000
 
 def stat_result(shown: Attributes, device: int) -> os.stat_result:
     number, size, blocks, atime, mtime, ctime, mode, links, uid, gid, special = shown
+    head = mode, number, device, links, uid, gid, size
+    return os.stat_result(head + _tail(atime, mtime, ctime, blocks, special))
+
+
+@lru_cache(maxsize=1024)
+def stat_tail(time: int, blocks: int) -> tuple[float, ...]:
+    """The fields after the size, for a zip's file. Yarn gives all files one time."""
+    return _tail(time, time, time, blocks, 0)
+
+
+def _tail(atime: int, mtime: int, ctime: int, blocks: int, special: int) -> tuple[float, ...]:
+    # The tuple's last three fields, then the named ones in the order that CPython keeps them.
     (a, a_ns), (m, m_ns), (c, c_ns) = divmod(atime, _NS), divmod(mtime, _NS), divmod(ctime, _NS)
-    # The ten fields of the tuple, then the named ones in the order that CPython keeps them.
-    return os.stat_result(
-        (
-            *(mode, number, device, links, uid, gid, size, a, m, c),
-            *(a + a_ns * 1e-9, m + m_ns * 1e-9, c + c_ns * 1e-9, atime, mtime, ctime),
-            *(_BLOCK_SIZE, blocks, special),
-        )
-    )
+    return (
+        a, m, c, a + a_ns * 1e-9, m + m_ns * 1e-9, c + c_ns * 1e-9, atime, mtime, ctime,
+        _BLOCK_SIZE, blocks, special,
+    )  # fmt: skip
 
 
 class DirEntry:

@@ -1,0 +1,29 @@
+"""What `/proc` tells of the thread behind a request."""
+
+import signal
+from pathlib import Path
+
+# Programs do not expect EINTR from a file, so a child's exit or a resized window must not cause it.
+_URGENT_SIGNALS = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGABRT,
+    signal.SIGKILL,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+    signal.SIGTERM,
+)
+_URGENT = sum(1 << number - 1 for number in _URGENT_SIGNALS)
+
+
+def wants_out(thread: int) -> bool:
+    """Whether a signal waits for the thread that is worth failing its system call for."""
+    try:
+        lines = Path(f"/proc/{thread}/status").read_bytes().splitlines()
+    except OSError:
+        return True
+    fields = dict(line.partition(b":")[::2] for line in lines)
+    own, shared, blocked = (int(fields[name], 16) for name in (b"SigPnd", b"ShdPnd", b"SigBlk"))
+    return bool((own | shared) & ~blocked & _URGENT)
