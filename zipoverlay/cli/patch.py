@@ -3,6 +3,8 @@
 import os
 import shlex
 import subprocess
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import click
@@ -67,19 +69,24 @@ def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> 
         earlier = f"; {output.near(target)} stays as it was" if target.exists() else ""
         raise ZipOverlayError(f"{package.label} has {problem}, so nothing was written{earlier}")
 
+    record = partial(record_patch, project.root, graph, package.locator, base, target)
     # Every refusal comes before the first write, and no package.json names a missing patch.
-    files = record_patch(project.root, graph, package.locator, base, target) if save else []
+    files = record() if save else []
+    recorded = save
+    if not save and target.exists():
+        with suppress(ZipOverlayError):
+            recorded = not record()
     _write_patch(target, made)
     for file in files:
         replace_file(file.path, file.encode())
-    if not save:
+    if files:
+        output.notice(f"recorded it in {', '.join(output.near(file.path) for file in files)}")
+    if recorded:
+        _advise(package, target, made)
+    else:
         output.notice(
             "to have Yarn apply it, run this again with --save, which records it in package.json"
         )
-        return
-    if files:
-        output.notice(f"recorded it in {', '.join(output.near(file.path) for file in files)}")
-    _advise(package, target, made)
 
 
 def _write_patch(target: Path, made: Patch) -> None:
@@ -120,9 +127,10 @@ def _advise(package: PackageRef, target: Path, made: Patch) -> None:
     output.notice("next, run `yarn install`, then commit the patch, package.json and yarn.lock")
     output.notice(
         f"{package.name} then comes from a new zip with the patch in it, and the overlay's changes "
-        f"to the old one stop applying{', also those left out' if made.left_out else ''}; drop "
-        f"them with `zipoverlay reset {shlex.quote(os.fsdecode(package.archive))}`"
+        f"stop applying{', also those left out' if made.left_out else ''}"
     )
+    archive = shlex.quote(os.fsdecode(package.archive))
+    output.notice(f"they stay on disk until you run `zipoverlay reset {archive}`")
 
 
 def _is_ignored(path: Path) -> bool:

@@ -110,7 +110,8 @@ class _Maker:
             published = _blob_at(self._published, inner)
             old, new = published, before_builtin(published, old, new)
 
-        self._patch.sections[path] = file_patch(path, old, new)
+        if section := file_patch(path, old, new):
+            self._patch.sections[path] = section
         if new is None:
             self._deleted.add(change.path)
         elif old is not None:

@@ -54,7 +54,7 @@ def record_patch(
             for section in sections:
                 files[parent].set(section, name, patched)
         else:
-            top.set("resolutions", _new_key(parent, name, wanted), patched)
+            top.set("resolutions", _new_key(graph, parent, name, wanted), patched)
     return [file for file in files.values() if file.changed]
 
 
@@ -93,11 +93,14 @@ def _resolution_for(top: PackageJson, parent: Locator, name: str, wanted: str | 
     return None
 
 
-def _new_key(parent: Locator, name: str, wanted: str | None) -> str:
+def _new_key(graph: Graph, parent: Locator, name: str, wanted: str | None) -> str:
     """A key has no room for a slash in a range, and the lockfile omits `packageExtensions`."""
     if wanted and "/" not in wanted:
         return f"{name}@{wanted}"
-    return f"{parent.name if '/' in parent.reference else parent}/{name}"
+    # The bare name, where it is enough, still fits once the parent gets a patch of its own.
+    namesakes = {each.physical for each in graph.packages if each.name == parent.name}
+    exact = len(namesakes) > 1 and "/" not in parent.reference
+    return f"{parent if exact else parent.name}/{name}"
 
 
 def _same(one: str, other: str) -> bool:
