@@ -53,7 +53,7 @@ def reset(
       zipoverlay reset --all --yes
     """
     if everything == (spec is not None):
-        raise click.UsageError("Name a package, or pass --all" + ", not both." * everything)
+        raise click.UsageError(f"Name a package, or pass --all{', not both' if spec else ''}.")
     with context.open_project(overlay, read_only=dry_run) as (project, tree):
         survey = Survey(tree)
         if spec is None:

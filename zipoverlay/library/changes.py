@@ -16,6 +16,7 @@ from zipoverlay.library import stored
 from zipoverlay.library.catalog import ProjectCatalog
 from zipoverlay.library.collect import orphans
 from zipoverlay.library.packages import PackageRef, Packages
+from zipoverlay.library.successors import successor
 from zipoverlay.vfs.changes import EntryChange, layer_changes
 from zipoverlay.vfs.folders import stored_archives
 from zipoverlay.vfs.tree import Tree
@@ -31,6 +32,10 @@ _TYPES: dict[int, FileType] = {
     stat.S_IFDIR: "directory",
 }
 _REPLACED = "its zip was replaced by one with other content"
+_INSTEAD = {
+    "unplugged": "the package is unplugged now, so its zip is not used",
+    "patched": "the project now uses another zip of it, made with a Yarn patch",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +134,8 @@ class Survey:
             if path is None:
                 if reason is None:
                     reason, why = self._why_missing(package)
-            elif not stored.is_stale(folder, path):
+            # Loading a stale layer would warn of what is about to be reported anyway.
+            elif tree.layer(archive).root.live or not stored.is_stale(folder, path):
                 changes = layer_changes(tree, archive)
                 if not tree.layers[archive].stale:
                     files = tree.run(_compared, tree, package, changes)
@@ -157,19 +163,12 @@ class Survey:
         graph = self.packages.graph
         if self._manifest is None or graph is None or package.archive in self._manifest.archives:
             return None
-        namesakes = [each for each in graph.packages.values() if each.name == package.name]
-        if any(
-            each.archive is None and package.archive.startswith(os.fsencode(slug))
-            for each in namesakes
-            for slug in [each.locator.physical.slug]
-        ):
-            return "unplugged", "the package is unplugged now, so its zip is not used"
+        if (instead := successor(graph, package.archive)) is not None:
+            return instead, _INSTEAD[instead]
         if package.archive not in self._orphans:
             return "missing", "the package is in yarn.lock but not installed: run `yarn install`"
-        same = [each for each in namesakes if each.version == package.version]
-        if any(each.locator.physical.reference.startswith("patch:") for each in same):
-            return "patched", "the project now uses another zip of it, made with a Yarn patch"
-        if same:
+        namesakes = [each for each in graph.packages.values() if each.name == package.name]
+        if any(each.version == package.version for each in namesakes):
             return "replaced", "the project now uses another zip of it"
         if namesakes:
             return _upgraded(package, [each.version for each in namesakes], "the project now uses")

@@ -146,13 +146,18 @@ def _unapplied(
     for each in found:
         text = f"the changes to {each.label} do not apply: {each.explanation}"
         zip_path = manifest.archives.get(os.fsencode(each.archive))
-        if each.reason == "unreadable" and zip_path and zip_path in str(each.explanation):
+        if (
+            each.reason == "unreadable"
+            and zip_path
+            and str(each.explanation).startswith(each.archive)
+        ):
             yield Finding("problem", _TOPIC, text, f"rm {output.quoted(zip_path)} && yarn install")
         elif each.reason == "unreadable":
             yield Finding("problem", _TOPIC, text)
         elif each.reason == "missing":
             yield Finding("warning", _TOPIC, text, "yarn install")
-        elif each.reason == "replaced" and zip_path:
+        elif each.reason in ("patched", "unplugged") or (each.reason == "replaced" and zip_path):
+            # `gc` keeps the changes to every zip that is still in yarn.lock.
             cure = f"zipoverlay reset {shlex.quote(each.label)}{option}"
             yield Finding("warning", _TOPIC, text, cure)
         elif not each.applies:
