@@ -139,6 +139,9 @@ def random_pair(rng):
         b"%d" % n for n in range(rng.choice([0, 0, 30]))
     ]
     old = rng.choices(words, k=rng.choice([0, 1, 2, 8, 40, 150]))
+    if rng.random() < 0.5:
+        old = [b"start", *old[: rng.randint(1, 4)] * rng.randint(5, 40)]
+    words.append(b"new")
     new = list(old)
     for _ in range(rng.randint(1, 6)):
         at = rng.randint(0, len(new))
