@@ -30,6 +30,8 @@ class Package:
     peers: frozenset[str]
     discard_from_lookup: bool
     """True for `link:` packages: their files belong to whichever package lies around them."""
+    installed: bool = True
+    """False for an optional package of another platform, which has a location but no files."""
 
     @property
     def name(self) -> str:
@@ -57,6 +59,8 @@ class Graph:
     fallback_pool: Mapping[str, Locator | None]
     fallback_excluded: frozenset[Locator]
     """The packages that get no such second chance."""
+    other_workspaces: frozenset[str] = frozenset()
+    """In a part of a project's graph, the folders of the workspaces not in `workspaces`."""
 
     def physical(self, locator: Locator) -> Package:
         """The package whose files `locator` shares: itself, unless it is virtual."""
@@ -101,15 +105,19 @@ def _graph(root: Path, state: dict[str, Any]) -> Graph:
 def _package(root: Path, locator: Locator, fields: dict[str, Any]) -> Package:
     location = fields["packageLocation"]
     zipped = split_archive(os.fsencode(location))
+    absolute = absolute_location(root, location)
+    unplugged = not zipped and fields["linkType"] == "HARD"
     return Package(
         locator=locator,
-        location=absolute_location(root, location),
+        location=absolute,
         archive=zipped[1] if zipped else None,
         folder=zipped[2].rstrip(b"/") if zipped else None,
         link_type=fields["linkType"],
         dependencies=_dependencies(fields["packageDependencies"]),
         peers=frozenset(fields.get("packagePeers", ())),
         discard_from_lookup=fields.get("discardFromLookup", False),
+        # Yarn lists every platform's packages as unplugged, and unpacks only those that fit.
+        installed=not unplugged or os.path.isdir(absolute),
     )
 
 
