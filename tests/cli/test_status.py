@@ -55,7 +55,7 @@ def test_changes_made_through_a_mount_with_trees_folded(project):
     assert mount == "Mounted at ../.yarn/view"
     assert heading == "plain (1.0.0): 51 added, 1 deleted, 2 modified, 2.7 kB"
     assert lines == [
-        "  added     .cache/  (25 files, 2.5 kB)",
+        "  added     .cache/deep/  (25 files, 2.5 kB)",
         "  modified  index.js  (6 B)",
         "  added     lib/  (25 files, 25 B)",
         "  deleted   lib/a.txt  (2 B)",

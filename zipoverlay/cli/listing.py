@@ -40,7 +40,9 @@ def lines(files: Sequence[FileChange], *, fold: bool = True) -> Iterator[Line]:
     for (path, kind, folded), group in groups.items():
         if folded:
             total = output.size(sum(file.size for file in group))
-            shown, note = f"{path}/", f"{output.counted(len(group), 'file')}, {total}"
+            # No wider than its files: `reset` may be listing only a part of the tree.
+            folder = os.path.commonpath([os.path.dirname(file.path) for file in group])
+            shown, note = f"{folder or path}/", f"{output.counted(len(group), 'file')}, {total}"
         else:
             shown, note = path + "/" * (group[0].type == "directory"), _note(group[0])
         yield f"  {kind:9} {shown}{f'  ({note})' if note else ''}", _COLOURS.get(kind)
@@ -58,9 +60,8 @@ def _folds(files: Sequence[FileChange]) -> dict[FileChange, str]:
     for file in files:
         if file not in folds and "/" in file.path:
             waiting[file.path.partition("/")[0], file.kind].append(file)
-    for group in waiting.values():
+    for (folder, _), group in waiting.items():
         if len(group) > _MOST_IN_ONE_FOLDER:
-            folder = os.path.commonpath([os.path.dirname(file.path) for file in group])
             folds.update(dict.fromkeys(group, folder))
     return folds
 
