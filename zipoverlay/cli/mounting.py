@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 import click
 
 from zipoverlay.cli import context, output
+from zipoverlay.cli.notices import warn_of_unapplied
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.fuse.mounting import NoFuseError
 from zipoverlay.server import client, command, mounts
 from zipoverlay.server.plan import Options, Plan, is_within, plain_plan, project_plan
 from zipoverlay.yarn.git import is_tracked
@@ -20,22 +22,52 @@ from zipoverlay.yarn.project import Project, locate, real_path
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PATH = click.Path(readable=False)
+_LAYOUTS = ("isolated", "hoisted")
+
+
+class _MountCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Keep a bare `--node-modules` from taking the CACHE or the COMMAND for its layout."""
+        with suppress(ValueError):
+            at = args.index("--node-modules")
+            before = args[:at]
+            values = {i + 1 for i, word in enumerate(before) if word in ("--overlay", "--remote")}
+            in_command = self.name == "run" and any(
+                word == "--" or not (word.startswith("-") or i in values)
+                for i, word in enumerate(before)
+            )
+            if not in_command and args[at + 1 : at + 2] not in [[name] for name in _LAYOUTS]:
+                args = [*before, f"--node-modules={_LAYOUTS[0]}", *args[at + 1 :]]
+        return super().parse_args(ctx, args)
 
 
 def _mount_options(function: F) -> F:
     for option in (
         click.option("--allow-other", is_flag=True, help="Let other users into the mount."),
         click.option("--read-only", is_flag=True, help="Show the changes, but allow no new ones."),
+        click.option(
+            "--overwrite",
+            is_flag=True,
+            help="Where node_modules is unpacked: replace packages that were written to.",
+        ),
+        click.option(
+            "--node-modules",
+            type=click.Choice(_LAYOUTS),
+            is_flag=False,
+            flag_value=_LAYOUTS[0],
+            help="Also provide node_modules, `isolated` (the default) or `hoisted`. "
+            "Without FUSE it is unpacked.",
+        ),
         context.overlay_option,
     ):
         function = option(function)
     return function
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(cls=_MountCommand, context_settings={"allow_interspersed_args": False})
 @_mount_options
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(words: tuple[str, ...], **options: Any) -> None:
+def run(words: tuple[str, ...], overwrite: bool, **options: Any) -> None:
     """Mount, run COMMAND, and unmount.
 
     The exit status, the signals and the terminal are COMMAND's. Commands that run at the same time
@@ -44,25 +76,33 @@ def run(words: tuple[str, ...], **options: Any) -> None:
     \b
     Examples:
       zipoverlay run -- yarn build
+      zipoverlay run --node-modules -- node app.js
       zipoverlay run -- bash
     """
     plan = project_plan(context.find_project(), Options(**options))
-    attached = client.attach(plan, "lease")
+    try:
+        attached = client.attach(plan, "lease")
+    except NoFuseError as error:
+        _unpack_instead(plan, error, overwrite)
+        raise SystemExit(_run_command(command.become, words)) from None
     with command.Lease(attached.channel, output.notice):
         if attached.started:
             _warn(plan)
         elif attached.plan.options.read_only and not plan.options.read_only:
             output.notice("warning: the project is mounted read-only already, so writes will fail")
-        status = _run_command(words)
+        warn_of_unapplied(attached.plan)
+        status = _run_command(command.run, words)
     command.exit_like(status)
 
 
-@click.command()
+@click.command(cls=_MountCommand)
 @_mount_options
 @click.option("--foreground", is_flag=True, help="Be the server, until a signal or `unmount`.")
 @click.argument("cache", required=False, type=_PATH)
 @click.argument("mountpoint", required=False, type=_PATH)
-def mount(cache: str | None, mountpoint: str | None, foreground: bool, **options: Any) -> None:
+def mount(
+    cache: str | None, mountpoint: str | None, foreground: bool, overwrite: bool, **options: Any
+) -> None:
     """Mount the project's packages, or any folder of zips.
 
     Without MOUNTPOINT, Yarn and Node use the mount until `zipoverlay unmount`. With it, each
@@ -71,6 +111,7 @@ def mount(cache: str | None, mountpoint: str | None, foreground: bool, **options
     \b
     Examples:
       zipoverlay mount
+      zipoverlay mount --node-modules=hoisted
       zipoverlay mount ~/zips ~/mnt --overlay ~/changes
     """
     if cache is not None and mountpoint is not None:
@@ -78,13 +119,18 @@ def mount(cache: str | None, mountpoint: str | None, foreground: bool, **options
     else:
         plan = project_plan(_project_of(cache), Options(**options))
 
-    if foreground:
-        # Worded now, because a server leaves the current folder.
-        client.serve_here(plan, partial(_announce, plan, _whereabouts(plan)))
-    else:
-        attached = client.attach(plan, "keep")
-        attached.channel.close()
-        _announce(plan, _whereabouts(attached.plan))
+    try:
+        if foreground:
+            warn_of_unapplied(plan)  # Not later: a server must not read its own manifest.
+            # Worded now, because a server leaves the current folder.
+            client.serve_here(plan, partial(_announce, plan, _whereabouts(plan)))
+        else:
+            attached = client.attach(plan, "keep")
+            attached.channel.close()
+            warn_of_unapplied(attached.plan)
+            _announce(plan, _whereabouts(attached.plan))
+    except NoFuseError as error:
+        _unpack_instead(plan, error, overwrite)
 
 
 @click.command()
@@ -108,9 +154,18 @@ def unmount(mountpoint: str | None, force: bool) -> None:
         )
 
 
-def _run_command(words: tuple[str, ...]) -> int:
+def _unpack_instead(plan: Plan, error: NoFuseError, overwrite: bool) -> None:
+    if plan.options.node_modules is None:
+        raise error
+    from zipoverlay.cli.unpacking import unpack_instead
+
+    unpack_instead(plan, error, overwrite=overwrite)
+    warn_of_unapplied(plan)
+
+
+def _run_command(start: Callable[[tuple[str, ...]], int], words: tuple[str, ...]) -> int:
     try:
-        return command.run(words)
+        return start(words)
     except (OSError, ValueError) as error:
         if isinstance(error, FileNotFoundError | ValueError):
             output.notice(f"{words[0]}: command not found")
@@ -197,6 +252,8 @@ def _whereabouts(plan: Plan) -> list[str]:
             f"Mounted: the packages are in {place}/.packages",
             f"By name: {place}/node_modules",
         ]
+        if layout := plan.options.node_modules:
+            lines[1] = f"Each workspace has its node_modules ({layout})"
     if plan.options.read_only:
         return [*lines, "Read-only: no changes can be made"]
     return [*lines, f"Changes go to {output.near(plan.overlay)}"]

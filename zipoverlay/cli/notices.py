@@ -10,7 +10,6 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay.trash import SET_ASIDE
 from zipoverlay.server.plan import Plan
 from zipoverlay.vfs.catalog import is_archive_name
-from zipoverlay.yarn.manifest import Manifest
 
 
 def warn_of_unapplied(plan: Plan) -> None:
@@ -43,7 +42,11 @@ def _unapplied(plan: Plan, archives: list[bytes]) -> list[str]:
         manifest = plan.project.read_manifest()
         zips = manifest.archives
         unlisted = [name for name in archives if name not in zips]
-        unused = _unused(manifest, unlisted) if unlisted else []
+        unused = []
+        if unlisted:
+            from zipoverlay.library.collect import orphans
+
+            unused = orphans(manifest, unlisted)
 
     folders = stored.set_aside(plan.overlay)
     for name in archives:
@@ -53,16 +56,3 @@ def _unapplied(plan: Plan, archives: list[bytes]) -> list[str]:
                 folders.append(folder)
     changed = (each for each in folders if os.path.isdir(each) and stored.holds_changes(each))
     return sorted(set(map(os.path.basename, changed)))
-
-
-def _unused(manifest: Manifest, unlisted: list[bytes]) -> list[bytes]:
-    """Leaves out the packages that a focused install has only skipped."""
-    from zipoverlay.library.collect import orphans
-    from zipoverlay.library.successors import successor
-    from zipoverlay.yarn.graph import read_graph
-
-    gone = orphans(manifest, unlisted)
-    if gone == unlisted:
-        return gone
-    graph = read_graph(manifest)
-    return [name for name in unlisted if name in gone or successor(graph, name)]

@@ -55,8 +55,8 @@ class _OpenFile:
 class RealManifest:
     """The file under the cover, through a descriptor opened before it was covered."""
 
-    def __init__(self, root: Path, path: Path) -> None:
-        self._root = root
+    def __init__(self, path: Path, parse: Callable[[bytes], Manifest]) -> None:
+        self._parse = parse
         try:
             self.fd = os.open(path, os.O_RDWR)
         except OSError:
@@ -64,6 +64,8 @@ class RealManifest:
         self._stamp: tuple[int, int] | None = None
         self._versions: deque[Manifest] = deque(maxlen=_REMEMBERED_MANIFESTS)
         self.on_change: Callable[[Manifest], None] = lambda manifest: None
+        #: Also when the bytes were the same, as they are after an install with nothing to do.
+        self.on_write: Callable[[], None] = lambda: None
 
     def current(self) -> Manifest:
         found = os.fstat(self.fd)
@@ -76,15 +78,18 @@ class RealManifest:
         old = self.current().data
         for version in self._versions:
             written = version.restore(written)
-        if written == old:
-            return
+        if written != old:
+            self._store(written, len(old))
+        self.on_write()
+
+    def _store(self, written: bytes, old_size: int) -> None:
         # A covered file cannot be replaced by a rename. Reserving the space first keeps a full
         # disk from tearing it.
-        if len(written) > len(old):
+        if len(written) > old_size:
             try:
                 os.posix_fallocate(self.fd, 0, len(written))
             except OSError:
-                os.ftruncate(self.fd, len(old))
+                os.ftruncate(self.fd, old_size)
                 raise
         offset = 0
         while offset < len(written):
@@ -94,7 +99,7 @@ class RealManifest:
 
     def _become(self, data: bytes) -> None:
         if not self._versions or data != self._versions[0].data:
-            self._versions.appendleft(Manifest(self._root, data))
+            self._versions.appendleft(self._parse(data))
             self.on_change(self._versions[0])
 
 

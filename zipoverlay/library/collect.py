@@ -10,11 +10,13 @@ from functools import partial
 from typing import Literal
 
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.library.successors import successor
 from zipoverlay.overlay import records, trash
 from zipoverlay.overlay.store import RESERVED
 from zipoverlay.vfs import folders
 from zipoverlay.vfs.tidy import Tidied, Tidy
 from zipoverlay.vfs.tree import Tree
+from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.lockfile import read_lockfile, zip_prefix, zip_prefixes
 from zipoverlay.yarn.manifest import Manifest
 
@@ -61,7 +63,8 @@ def orphans(manifest: Manifest, names: list[bytes]) -> list[bytes]:
     # `yarn workspaces focus` leaves packages out of the manifest that the project still has.
     installed = {zip_prefix(name) for name in manifest.archives}
     dormant = zip_prefixes(read_lockfile(lockfile)).keys() - installed
-    return [name for name in unlisted if zip_prefix(name) not in dormant]
+    graph = read_graph(manifest)
+    return [name for name in unlisted if zip_prefix(name) not in dormant or successor(graph, name)]
 
 
 Outcome = Removal | Tidying | Skipped

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
-from zipoverlay.errors import ZipOverlayError
+from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse import mounting
 from zipoverlay.server import mounts
 from zipoverlay.server.control import Channel, Message, log_path
@@ -108,7 +108,7 @@ def _ask(channel: Channel, wish: str, **details: object) -> Message | None:
     channel.socket.settimeout(mounts.PATIENCE_SECONDS)
     channel.send(do=wish, **details)
     while (answer := channel.receive()) is not None and "notice" in answer:
-        pass
+        warn(answer["notice"])
     channel.socket.settimeout(None)
     if answer is not None and "error" in answer:
         raise (mounting.NoFuseError if answer["no_fuse"] else ZipOverlayError)(answer["error"])

@@ -74,6 +74,13 @@ def run(command: Sequence[str]) -> int:
     return _supervise(child)
 
 
+def become(command: Sequence[str]) -> NoReturn:
+    """With nothing to unmount afterwards, this process can simply turn into the command."""
+    for number in _RESTORED:
+        signal.signal(number, signal.SIG_DFL)
+    os.execvp(command[0], list(command))
+
+
 def _spawn(command: Sequence[str], mask: Iterable[int]) -> int:
     spawn = partial(os.posix_spawnp, setsigmask=mask, setsigdef=_RESTORED)
     try:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse import mounting
@@ -14,6 +15,7 @@ from zipoverlay.fuse.cover import Cover, RealManifest
 from zipoverlay.fuse.session import Session
 from zipoverlay.fuse.view import View
 from zipoverlay.library.catalog import ProjectCatalog
+from zipoverlay.server import mounts
 from zipoverlay.server.plan import Plan
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, require_apart
 from zipoverlay.vfs.tree import Tree
@@ -21,6 +23,9 @@ from zipoverlay.vfs.watcher import Watcher
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, names_data_file
 from zipoverlay.yarn.view import Folder, plain_view, project_view
+
+if TYPE_CHECKING:
+    from zipoverlay.server.node_modules import NodeModules
 
 
 class Mounted:
@@ -33,14 +38,20 @@ class Mounted:
         self._tree: Tree | None = None
         self._watcher: Watcher | None = None
         self._view: View | None = None
+        self._trees: NodeModules | None = None
 
     def start(self) -> None:
-        """Whoever calls this undoes the mounts, also when it fails."""
+        """Whoever calls this calls `unmount`, also when it fails."""
         if self._plan.project is not None:
             self._mount_project(self._plan.project)
         else:
             assert self._plan.cache is not None
             self._mount_plain(self._plan.cache)
+
+    def unmount(self) -> None:
+        if self._trees is not None:
+            self._trees.stop()
+        mounts.remove(self._source)
 
     def requests(self) -> dict[str, int]:
         return self._view.session.counts() if self._view else {}
@@ -63,37 +74,52 @@ class Mounted:
         self._mount_view(catalog, lambda: plain_view(catalog.names()))
 
     def _mount_project(self, project: Project) -> None:
+        options, covered = self._plan.options, os.path.realpath(project.manifest_path)
+        parse = partial(Manifest, project.root, with_trees=bool(options.node_modules))
         try:
-            real = RealManifest(project.root, project.manifest_path)
+            real = RealManifest(project.manifest_path, parse)
             manifest = real.current()
         except OSError as error:
             raise project.unreadable(error) from None
         if not manifest.is_complete:
             raise ZipOverlayError(f"{project.manifest_path} is damaged: run `yarn install`")
         catalog = ProjectCatalog(manifest)
-        if self._plan.options.overlay:
+        if options.overlay:
             for folder in catalog.folders():
                 require_apart(folder, self._plan.overlay)
-        tree, view = self._mount_view(
-            catalog, lambda: project_view(catalog.manifest, catalog.names())
-        )
+        if options.node_modules:
+            from zipoverlay.server.node_modules import NodeModules
+
+            self._trees = NodeModules(manifest, options.node_modules, self._source)
+
+        def describe() -> Folder:
+            folder = project_view(catalog.manifest, catalog.names())
+            return self._trees.add_to(folder) if self._trees else folder
+
+        tree, view = self._mount_view(catalog, describe, covered)
 
         def follow(manifest: Manifest) -> None:
             if manifest.is_complete:
+                if self._trees is not None:
+                    self._trees.update(manifest)
                 tree.attempt(catalog.update, manifest)
                 view.refresh()
             elif names_data_file(manifest.data):
                 warn("the manifest has moved out of .pnp.cjs: unmount, and mount again")
 
         real.on_change = follow
-        cover = Cover(self._mount(os.path.realpath(project.manifest_path), read_only=False), real)
-        self._serve(cover.session, "cover")
+        if self._trees is not None:
+            real.on_write = self._trees.restore_links
+            self._trees.start()
+        self._serve(Cover(self._mount(covered, read_only=False), real).session, "cover")
 
-    def _mount_view(self, catalog: Catalog, describe: Callable[[], Folder]) -> tuple[Tree, View]:
+    def _mount_view(
+        self, catalog: Catalog, describe: Callable[[], Folder], *also_mounted: str
+    ) -> tuple[Tree, View]:
         plan = self._plan
         tree = self._tree = Tree(catalog, plan.overlay, read_only=plan.options.read_only)
         fd = self._mount(plan.mountpoint, read_only=plan.options.read_only)
-        view = self._view = View(fd, tree, describe)
+        view = self._view = View(fd, tree, describe, (plan.mountpoint, *also_mounted))
         tree.servers.listen(view.catch_up)
         self._serve(view.session, "view")
         self._watcher = Watcher(tree)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
 from zipoverlay.overlay.runtime import runtime_path
+from zipoverlay.server import links
 from zipoverlay.server.control import remove_address
 
 PATIENCE_SECONDS = 30
@@ -54,7 +55,8 @@ def is_dead(mount: Mount) -> bool:
 
 
 def remove(source: str) -> None:
-    """Undo every mount of one server, last first."""
+    """Undo every mount of one server, last first, and its links."""
+    links.remove_all(source)
     for mount in reversed(listed()):
         if mount.source == source:
             try:

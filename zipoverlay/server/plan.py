@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay.books import Books
@@ -19,6 +19,7 @@ class Options(NamedTuple):
     overlay: str | None = None
     read_only: bool = False
     allow_other: bool = False
+    node_modules: Literal["isolated", "hoisted"] | None = None
 
 
 class Plan(NamedTuple):
@@ -38,6 +39,8 @@ def project_plan(project: Project, options: Options) -> Plan:
 
 
 def plain_plan(cache: str, mountpoint: str, options: Options) -> Plan:
+    if options.node_modules:
+        raise ZipOverlayError("--node-modules needs a Yarn project: leave out the MOUNTPOINT")
     sibling = os.path.join(os.path.dirname(os.path.abspath(cache)), "overlay")
     overlay = options.overlay or os.path.realpath(sibling)
     return Plan(os.path.realpath(mountpoint), overlay, options, cache=os.path.realpath(cache))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import resource
 import signal
@@ -27,6 +28,7 @@ _GRACE_SECONDS = 0.5
 # A tool that probes a damaged zip meets the same error hundreds of times.
 _REPEAT_SECONDS = 30
 _MOST_FILES = 65536
+_ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 class Server:
@@ -39,6 +41,8 @@ class Server:
         self._events: SimpleQueue[tuple[Channel | None, Message | None]] = SimpleQueue()
         self._mounted = Mounted(plan, self._source, lambda: self._events.put((None, None)))
         self._leases: set[Channel] = set()
+        #: The command that is waiting for the mount.
+        self._starter: Channel | None = None
         self._kept = self._foreground = foreground
         self._signalled = self._forced = False
         self._reported: dict[str, float] = {}
@@ -46,6 +50,7 @@ class Server:
     def run(self, starter: Channel | None, on_ready: Callable[[], None] = lambda: None) -> None:
         """Mount, serve until nobody needs the mount, and unmount."""
         self._prepare_process()
+        self._starter = starter
         guardian = Guardian(self._source, self._claim)
         listener, last = socket.socket(socket.AF_UNIX), None
         try:
@@ -59,6 +64,7 @@ class Server:
             on_ready()
             if starter is not None:
                 # Before anyone else's: a visitor that leaves must not find the server unneeded.
+                self._starter = None
                 self._decide(starter, starter.receive())
                 self._spawn(self._listen_to, starter)
             self._spawn(self._accept, listener)
@@ -68,7 +74,7 @@ class Server:
                     break
                 self._decide(last, message)
         finally:
-            mounts.remove(self._source)
+            self._mounted.unmount()
             if self._plan.project is not None:
                 with suppress(OSError):  # It is still there if the mount failed.
                     os.rmdir(self._plan.mountpoint)
@@ -90,6 +96,10 @@ class Server:
             if signal.getsignal(number) != signal.SIG_IGN or not self._foreground:
                 signal.signal(number, self._on_signal)
         errors.report_to(self._report)
+        # A listing allocates several lasting objects for each file, and hardly any cycles. At the
+        # default rate, looking for those takes a fifth of the server's time.
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
     def _on_signal(self, number: int, frame: object) -> None:
         self._signalled = True
@@ -150,7 +160,7 @@ class Server:
         with suppress(OSError):
             sys.stderr.write(f"zipoverlay: {errors.printable(message)}\n{details}")
             sys.stderr.flush()
-        for channel in list(self._leases):
+        for channel in [self._starter] if self._starter else list(self._leases):
             channel.send(notice=message)
 
     def _accept(self, listener: socket.socket) -> None:

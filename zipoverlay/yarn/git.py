@@ -1,19 +1,28 @@
-"""What git knows of a project's files."""
+"""What git knows of a project's files. Outside a repository, or without git, it knows nothing."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 
 def is_tracked(path: Path) -> bool:
-    """False also outside a repository, and where git is not installed."""
-    if not any(os.path.exists(folder / ".git") for folder in path.parents):
-        return False
+    return bool(_ask(path.parent, "--literal-pathspecs", "ls-files", "--", path.name))
+
+
+def unignored(root: Path, paths: Collection[str]) -> list[str]:
+    """Those of `paths` that `git add .` would record, relative to `root`."""
+    inside = [path for path in paths if Path(path).is_relative_to(root)]
+    arguments = "--literal-pathspecs", "ls-files", "-z", "--others", "--exclude-standard", "--"
+    return [os.fsdecode(path) for path in _ask(root, *arguments, *inside).split(b"\0")[:-1]]
+
+
+def _ask(folder: Path, *arguments: str) -> bytes:
+    if not any(os.path.exists(each / ".git") for each in (folder, *folder.parents)):
+        return b""
     import subprocess
 
-    command = ["git", "--literal-pathspecs", "ls-files", "--error-unmatch", "--", path.name]
     try:
-        return (
-            subprocess.run(command, cwd=path.parent, input=b"", capture_output=True).returncode == 0
-        )
+        done = subprocess.run(["git", *arguments], cwd=folder, input=b"", capture_output=True)
     except OSError:
-        return False
+        return b""
+    return done.stdout

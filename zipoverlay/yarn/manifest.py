@@ -17,6 +17,11 @@ VIRTUAL = "__virtual__"
 
 _VIEW_LOCATION = f"./{VIEW}/{PACKAGES}/".encode()
 
+# Without this PnP would take a file in a tree for one of the root workspace's own, and refuse it
+# its dependencies. It needs no escaping in JSON or in JavaScript.
+_TREES = b"^[.]yarn/view/(?:node_modules|[.]workspaces)(?:/|$)"
+_IGNORED_PATHS = re.compile(rb'"ignorePatternData": ?("|null)')
+
 # Yarn packs every package under `node_modules/`. Asking for that too tells an archive from a
 # workspace or a cache folder whose name happens to end in `.zip`.
 _INTO_ARCHIVE = b".zip/node_modules/"
@@ -59,9 +64,11 @@ class _Zipped(NamedTuple):
 class Manifest:
     """One version of a project's manifest. Nothing is parsed until it is asked for."""
 
-    def __init__(self, root: Path, data: bytes) -> None:
+    def __init__(self, root: Path, data: bytes, *, with_trees: bool = False) -> None:
+        """`with_trees` says that the view holds `node_modules` trees, for PnP to leave alone."""
         self.root = root
         self.data = data
+        self._with_trees = with_trees
 
     @cached_property
     def archives(self) -> dict[bytes, str]:
@@ -87,6 +94,7 @@ class Manifest:
 
     def restore(self, written: bytes) -> bytes:
         """`written` with the locations that `rewritten` made up turned back into the real ones."""
+        written = written.replace(b'"%b"' % _TREES, b"null", 1).replace(_TREES + b"|", b"", 1)
         if _VIEW_LOCATION not in written:
             return written
         return self._replace(written, {z.in_view: real for real, z in self._zipped.items()})
@@ -103,7 +111,11 @@ class Manifest:
 
     @cached_property
     def _rewritten(self) -> bytes:
-        return self._replace(self.data, {real: z.in_view for real, z in self._zipped.items()})
+        data = self._replace(self.data, {real: z.in_view for real, z in self._zipped.items()})
+        if self._with_trees and (found := _IGNORED_PATHS.search(data)):
+            pattern = b'"%b|' % _TREES if found[1] == b'"' else b'"%b"' % _TREES
+            return data[: found.start(1)] + pattern + data[found.end(1) :]
+        return data
 
     @cached_property
     def _state(self) -> _State | None:

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
-from zipoverlay.yarn.settings import _read_settings_files
+from zipoverlay.yarn.settings import read_settings_files
 from zipoverlay.yarn.syml import parse_mapping
 
 _PATCH = re.compile(r"patch:(?P<source>[^#]*)#(?P<paths>.*?)(?:::(?P<parameters>.*))?", re.DOTALL)
@@ -63,7 +63,7 @@ def _patch_files(root: Path, graph: Graph, locator: Locator) -> list[str]:
 def _patch_folder(root: Path) -> Path:
     if value := os.environ.get("YARN_PATCH_FOLDER"):
         return Path(os.path.abspath(value))
-    for path, text in _read_settings_files(root).items():
+    for path, text in read_settings_files(root).items():
         settings = parse_mapping(text, path, remedy="correct it") if b"patchFolder" in text else {}
         if "patchFolder" in settings:
             return Path(os.path.normpath(path.parent / _expand(settings["patchFolder"], path)))

@@ -13,7 +13,7 @@ def other_linker(root: Path) -> tuple[str, str] | None:
     if linker := os.environ.get("YARN_NODE_LINKER"):
         return (linker, "YARN_NODE_LINKER") if linker in _OTHER_LINKERS else None
 
-    texts = _read_settings_files(root)
+    texts = read_settings_files(root)
     # Importing the YAML parser would take longer than all the rest of finding a project.
     if not any(name.encode() in text for text in texts.values() for name in _OTHER_LINKERS):
         return None
@@ -23,7 +23,7 @@ def other_linker(root: Path) -> tuple[str, str] | None:
     return None
 
 
-def _read_settings_files(root: Path) -> dict[Path, bytes]:
+def read_settings_files(root: Path) -> dict[Path, bytes]:
     """Each settings file that applies at `root`, the one that wins first."""
     name = os.environ.get("YARN_RC_FILENAME", ".yarnrc.yml")
     texts = {}

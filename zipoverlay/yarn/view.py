@@ -1,7 +1,7 @@
 """The folders that a mount makes up, described as values for a server to present."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
@@ -124,3 +124,11 @@ def _links_by_name(manifest: Manifest) -> dict[bytes, Item]:
         else:
             links[name] = Link(target)
     return links | {scope: Folder(entries) for scope, entries in scopes.items()}
+
+
+def graft(folder: Folder, steps: Sequence[bytes], item: Item) -> Folder:
+    """`folder` with `item` at the end of `steps`, and folders made for the steps before."""
+    if len(steps) > 1:
+        below = folder.entries.get(steps[0])
+        item = graft(below if isinstance(below, Folder) else Folder(), steps[1:], item)
+    return folder._replace(entries={**folder.entries, steps[0]: item})

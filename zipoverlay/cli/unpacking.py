@@ -1,0 +1,22 @@
+"""What `--node-modules` does where nothing can be mounted."""
+
+from __future__ import annotations
+
+from zipoverlay.cli import context, output
+from zipoverlay.library.duplicates import describe_duplicates
+from zipoverlay.library.unpack import unpack
+from zipoverlay.server.plan import Plan
+
+
+def unpack_instead(plan: Plan, reason: Exception, *, overwrite: bool) -> None:
+    project, layout = plan.project, plan.options.node_modules
+    assert project is not None and layout is not None
+    output.notice(f"unpacking node_modules, because it cannot be mounted ({reason})")
+    with context.open_tree(project.read_manifest(), plan.overlay, read_only=True) as tree:
+        unpacked = unpack(project, tree, layout, force=overwrite, progress=output.progress)
+    if unpacked.duplicates:
+        output.notice(describe_duplicates(unpacked.duplicates))
+    output.notice(
+        f"{output.counted(unpacked.written, 'package')} written and {unpacked.kept:,} kept; "
+        "later writes stay in that copy, and reach neither the overlay nor Yarn"
+    )
