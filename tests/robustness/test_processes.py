@@ -83,9 +83,7 @@ def test_a_second_mount_follows_the_first(site):
         edit(one)
         one.rename("a.zip/lib", "a.zip/moved")
         other.unlink("a.zip/other.js")
-        truth = site.snapshot()
-        assert truth != before
-        eventually(lambda: attempt(snapshot, one) == attempt(snapshot, other) == truth)
+        assert snapshot(one) == snapshot(other) == site.snapshot() != before
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ CREATE is left out on purpose. The kernel then falls back on MKNOD, which has no
 import errno
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
@@ -34,7 +35,7 @@ class Changing:
         self._notifier = notifier
 
     def handlers(self) -> dict[Op, Handler]:
-        return {
+        handlers: dict[Op, Handler] = {
             Op.SETATTR: self.setattr,
             Op.WRITE: self.write,
             Op.FALLOCATE: self.fallocate,
@@ -49,6 +50,7 @@ class Changing:
             Op.RENAME: self.rename,
             Op.RENAME2: self.rename,
         }
+        return {op: partial(self._with_other_mounts, each) for op, each in handlers.items()}
 
     def setattr(self, node: int, request: bytes) -> bytes:
         wanted, target = protocol.SetAttributes(request, content.NOW), self._target(node)
@@ -147,6 +149,13 @@ class Changing:
             self._notifier.content(alias.id)  # Its cached listing has the old `..`.
         return self._changed(b"", [(parent, name), (new_parent, new_name)])
 
+    def _with_other_mounts(self, handler: Handler, node: int, request: bytes) -> bytes | None:
+        """Hold a reply back until any other mount of the overlay shows the change."""
+        body, servers = handler(node, request), self._tree.servers
+        if servers.any():
+            raise Pending(partial(_after, servers.wait, body), final=True)
+        return body
+
     def _file(self, node: int) -> Inode:
         inode = self._nodes.table[node]
         if not isinstance(inode, Inode):
@@ -205,9 +214,10 @@ class Changing:
     def _after_invalidation(self, body: bytes, locked: list[int]) -> bytes:
         if self._notifier.would_wait_for(locked):
             return body
+        flush = partial(self._notifier.flush, _ALIAS_PATIENCE_SECONDS)
+        raise Pending(partial(_after, flush, body), final=True)
 
-        def wait() -> bytes:
-            self._notifier.flush(_ALIAS_PATIENCE_SECONDS)
-            return body
 
-        raise Pending(wait, final=True)
+def _after(wait: Callable[[], None], body: bytes | None) -> bytes | None:
+    wait()
+    return body

@@ -56,6 +56,8 @@ class Op(IntEnum):
     RENAME2 = 45
     LSEEK = 46
     COPY_FILE_RANGE = 47
+    TMPFILE = 51
+    STATX = 52
 
 
 # What INIT negotiates.

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 _WAIT, _NUDGE = b"w", b"n"
 _SUFFIX = ".server"
 _PATIENCE_SECONDS = 10
+# Two servers may each hold, for a pending request, the kernel lock that the other's invalidation
+# needs. Giving up is what ends that.
+_SERVER_PATIENCE_SECONDS = 0.2
 
 
 class Servers:
@@ -38,8 +41,7 @@ class Servers:
         return bool(self._connections)
 
     def tell(self) -> None:
-        # Two servers must not wait for each other: each may hold, for a pending request, the
-        # kernel lock that the other's invalidation needs.
+        """A server does not wait here, on the thread that serves it, but in `wait`."""
         wait = self._listener is None
         for connection in self._connections:
             try:
@@ -50,6 +52,13 @@ class Servers:
                 pass
             except OSError:
                 self._epoch = -1
+
+    def wait(self) -> None:
+        """Until the other servers have caught up. Any thread may call this."""
+        for connection in self._dial(_SERVER_PATIENCE_SECONDS):
+            with connection, suppress(OSError):
+                connection.send(_WAIT)
+                connection.recv(1)
 
     def listen(self, catch_up: Callable[[], None]) -> None:
         """Become a server. `catch_up` runs on a thread of its own for each writer."""
@@ -90,16 +99,21 @@ class Servers:
             self._journal.announce_servers()
 
     def _connect(self) -> None:
-        import socket
-
         self.disconnect()
         self._epoch = self._journal.counters[SERVERS]
+        self._connections = self._dial(0 if self._listener else _PATIENCE_SECONDS)
+
+    def _dial(self, timeout: float) -> list[socket.socket]:
+        import socket
+
+        connections = []
         with suppress(FileNotFoundError):
             for name in os.listdir(self._journal.folder):
                 if name.endswith(_SUFFIX) and name != self._own_name:
                     connection = socket.socket(socket.AF_UNIX)
-                    connection.settimeout(0 if self._listener else _PATIENCE_SECONDS)
+                    connection.settimeout(timeout)
                     if connection.connect_ex(f"{self._journal.folder}/{name}"):
                         connection.close()
                     else:
-                        self._connections.append(connection)
+                        connections.append(connection)
+        return connections
