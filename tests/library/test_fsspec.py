@@ -179,7 +179,9 @@ def test_each_folder_has_its_own_project(tmp_path, monkeypatch):
 
 def test_a_pickle_works_in_another_process_and_folder(zfs, cache, monkeypatch):
     monkeypatch.chdir(cache.parent)
-    pickled = pickle.dumps(fsspec.filesystem("zipoverlay", cache="cache"))
+    relative = fsspec.filesystem("zipoverlay", cache="cache")
+    assert relative is zfs
+    pickled = pickle.dumps(relative)
     script = "import pickle, sys; pickle.load(sys.stdin.buffer).pipe('p.zip/new', b'theirs')"
     subprocess.run([sys.executable, "-c", script], input=pickled, cwd="/", check=True, timeout=60)
     assert zfs.cat("p.zip/new") == b"theirs"
