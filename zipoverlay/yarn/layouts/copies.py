@@ -16,7 +16,7 @@ COPIES_PER_INSTANCE = 10
 class Copy:
     """A package's folder, or a workspace's real one, with its `node_modules`."""
 
-    __slots__ = ("children", "depth", "locator", "name", "needs", "parent", "promised")
+    __slots__ = ("children", "depth", "locator", "name", "needs", "parent", "promised", "wanted_by")
 
     def __init__(self, name: str, locator: Locator, needs: Needs, parent: "Copy | None") -> None:
         self.name = name
@@ -29,6 +29,8 @@ class Copy:
         self.children: dict[str, Copy] = {}
         self.promised: dict[str, Locator | None] = {}
         """Names whose search passes through here. Only the instance it expects may be added."""
+        self.wanted_by: Copy | None = None
+        """The copy whose need put this one here."""
 
     def upwards(self) -> Iterator["Copy"]:
         """This copy, then each one that Node's search goes on to."""

@@ -1,61 +1,51 @@
 """Hoisting by rule of thumb: breadth first, each package as high as it can go and deserves to."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Mapping
 
+from zipoverlay.yarn.layouts.chance import Dice, Gamble
 from zipoverlay.yarn.layouts.copies import MAX_DEPTH, Copy, Problem
+from zipoverlay.yarn.layouts.demand import Demand
 from zipoverlay.yarn.locator import Locator
 
-# A sound tree can have a package inside a copy of itself, but hardly ever this many times.
+# A finite tree can have a package inside a copy of itself, but hardly ever this many times.
 _MAX_REPEATS = 3
 
 
 class Runaway(Exception):
     """The tree keeps growing."""
 
-    def __init__(self, last: Copy, repeated: Copy | None) -> None:
+    def __init__(self, last: Copy, size: int, repeated: Copy | None) -> None:
         self.last = last
+        self.size = size
         self.repeated = repeated
         """A copy that lies inside another of the same instance, if there is one."""
 
 
-class Greedy:
-    """One attempt to complete a tree.
+class Attempt:
+    """One try at a tree.
 
-    With `careful`, it spends extra copies so that a package shares its peers with its dependent,
-    and so that an unmet peer stays out of sight.
+    If `careful`, it spends extra copies so that a package shares its peers with its dependent, and
+    so that an unmet peer stays out of sight. The names in `gambles` are placed partly by chance.
     """
 
-    def __init__(self, problem: Problem, *, careful: bool) -> None:
+    def __init__(
+        self, problem: Problem, demand: Demand, gambles: Mapping[str, Gamble], *, careful: bool
+    ) -> None:
         self._problem = problem
+        self._demand = demand
+        self._dice = {n: Dice(gamble, demand.votes.get(n, ())) for n, gamble in gambles.items()}
         self._careful = careful
-        self._votes: defaultdict[str, Counter[Locator]] = defaultdict(Counter)
-        self._dependents: defaultdict[Locator, list[Locator]] = defaultdict(list)
-        self._lacking: defaultdict[str, list[Locator]] = defaultdict(list)
-        self._above_lacking: dict[str, set[Locator]] = {}
         self._repeated: Copy | None = None
         self._queue: list[Copy] = []
-        for locator, needs in problem.needs.items():
-            for name, target in needs.items():
-                if target is None:
-                    self._lacking[name].append(locator)
-                elif target != locator or name != locator.name:
-                    self._votes[name][target] += 1
-                    self._dependents[target].append(locator)
 
-    def complete(self, trees: Iterable[Copy]) -> None:
-        """Add copies to `trees` until every need is met. Raises `Runaway`."""
-        self._queue = list(trees)
-        for workspace in self._queue:
-            if workspace.parent:
-                self._dependents[workspace.locator].append(workspace.parent.locator)
-            if workspace.locator.name not in workspace.needs:
-                # Nothing is better than a namesake from the registry.
-                workspace.promised.setdefault(workspace.locator.name, workspace.locator)
-        for copy in self._queue:
-            self._queue.extend(copy.children.values())
+    def run(self) -> list[Copy]:
+        """Each workspace with its tree. Raises `Runaway`."""
+        workspaces = self._problem.empty_trees()
+        self._queue = list(workspaces)
         for copy in self._queue:
             self._meet_needs(copy)
+        return workspaces
 
     def _meet_needs(self, copy: Copy) -> None:
         levels = {
@@ -65,46 +55,46 @@ class Greedy:
             self._lower_to_peers(copy, levels)
         for name, target in copy.needs.items():
             if target and name not in levels[name].children:
-                self._add(levels[name], name, target)
-            if target or (self._careful and name in self._votes and not copy.find(name)):
+                self._add(levels[name], name, target, copy)
+            if target or (self._careful and not copy.find(name)):
                 copy.promise(name, target)
+        own = copy.locator.name
+        if self._careful and own not in copy.needs and not copy.find(own):
+            # A workspace that cannot find itself should not find a namesake from the registry.
+            copy.promise(own, copy.locator)
 
     def _level(self, copy: Copy, name: str, target: Locator) -> Copy:
         """The copy in whose `node_modules` the search from `copy` should end."""
-        free = []
+        free: list[Copy] = []
+        found = None
         level: Copy | None = copy
         while level is not None:
             if present := level.children.get(name):
-                if present.locator == target:
-                    return level
+                found = level if present.locator == target else None
                 break
             if level.promised.get(name, target) != target:
                 break
             free.append(level)
             level = level.parent
-        return next((up for up in reversed(free[1:]) if self._deserves(up, name, target)), copy)
+        dice = self._dice.get(name) if free and target != copy.locator else None
+        if dice and (drawn := dice.level(target, free, found)):
+            return drawn
+        worthy = (up for up in reversed(free[1:]) if self._deserves(up, name, target))
+        return found or next(worthy, copy)
 
     def _deserves(self, level: Copy, name: str, target: Locator) -> bool:
         """Whether `target` is the best use of a name that everything below `level` will see."""
-        if self._careful and name in self._lacking and level.locator in self._hiding(name):
+        if self._careful and self._demand.would_reveal(level.locator, name):
             return False
-        votes = self._votes[name]
-        if len(votes) <= 1:
+        votes = self._demand.votes.get(name)
+        if votes is None or target not in votes:
+            # A reference to itself only. Kept below, the copy sees the same dependencies.
+            return False
+        if len(votes) == 1:
             return True
         if level.parent is not None:
             votes = Counter(filter(None, (c.needs.get(name) for c in level.children.values())))
         return max(votes[target], 1) >= max(votes.values(), default=0)
-
-    def _hiding(self, name: str) -> set[Locator]:
-        """The instances that may come to hold one whose peer `name` is unmet."""
-        if name not in self._above_lacking:
-            queue = list(self._lacking[name])
-            found = self._above_lacking[name] = set(queue)
-            for locator in queue:
-                fresh = set(self._dependents[locator]) - found
-                found |= fresh
-                queue.extend(fresh)
-        return self._above_lacking[name]
 
     def _lower_to_peers(self, copy: Copy, levels: dict[str, Copy]) -> None:
         """Above its peer, a plugin would get a second copy of it: two Reacts, for example."""
@@ -119,13 +109,13 @@ class Greedy:
             for name, peer in stranded:
                 levels[name] = max(levels[name], levels[peer], key=lambda level: level.depth)
 
-    def _add(self, level: Copy, name: str, target: Locator) -> None:
+    def _add(self, level: Copy, name: str, target: Locator, wanted_by: Copy) -> None:
         copy = level.children[name] = Copy(name, target, self._problem.needs[target], level)
+        copy.wanted_by = wanted_by
         self._queue.append(copy)
         repeats = sum(up.locator == target and up.name == name for up in level.upwards())
         if repeats:
             self._repeated = copy
-        if repeats >= _MAX_REPEATS:
-            raise Runaway(copy, copy)
-        if copy.depth > MAX_DEPTH or len(self._queue) > self._problem.max_copies:
-            raise Runaway(copy, self._repeated)
+        size = len(self._queue)
+        if repeats >= _MAX_REPEATS or copy.depth > MAX_DEPTH or size > self._problem.max_copies:
+            raise Runaway(copy, size, self._repeated)

@@ -1,0 +1,80 @@
+"""A model of how Node finds packages, run on a layout's values with no file system."""
+
+import os
+import posixpath
+
+from zipoverlay.yarn.layouts import view_place
+from zipoverlay.yarn.view import Folder, Link
+
+
+class Model:
+    """The paths of a layout, mounted or unpacked. It leaves `.bin` alone."""
+
+    def __init__(self, graph, layout, mounted):
+        self.graph = graph
+        self.links = {}
+        self.folders = {}
+        root = graph.top_level.location
+        pending = []
+        for workspace, tree in layout.trees.items():
+            real = seen = posixpath.normpath(f"{root}/{workspace}/node_modules")
+            if mounted:
+                steps = map(os.fsdecode, view_place(workspace))
+                real = self.links[seen] = "/".join([root, ".yarn/view", *steps, "node_modules"])
+            pending.append((real, tree))
+        self._tree_links = set(self.links)
+        for path, item in pending:
+            if isinstance(item, Link):
+                self.links[path] = self._target(path, item)
+            elif isinstance(item, Folder) and not path.endswith("/.bin"):
+                self.folders[path] = item
+                pending += [(f"{path}/{os.fsdecode(n)}", i) for n, i in item.entries.items()]
+
+    @staticmethod
+    def _target(path, link):
+        assert not link.target.startswith(b"/"), f"{path} cannot be moved"
+        return posixpath.normpath(f"{posixpath.dirname(path)}/{os.fsdecode(link.target)}")
+
+    @property
+    def has_links(self):
+        return self.links.keys() != self._tree_links
+
+    def require(self, folder, name):
+        """The real path of the package that `name` gives from the real path `folder`, or None."""
+        while folder != "/":
+            modules = f"{folder}/node_modules"
+            path = f"{self.links.get(modules, modules)}/{name}"
+            if not folder.endswith("/node_modules") and (
+                path in self.links or path in self.folders
+            ):
+                return self.links.get(path, path)
+            folder = posixpath.dirname(folder)
+        return None
+
+    def holds(self, path, package):
+        """Whether the real path `path` shows the files of `package`."""
+        if path not in self.folders:
+            return path == package.location
+        if package.archive:
+            return self.folders[path].backing == package.archive + b"/" + package.folder
+        return self.folders[path].disk == package.location
+
+    def walk(self, self_references=True):
+        """Check every edge that a workspace leads to. Returns the instance at each real path."""
+        packages = self.graph.packages
+        instances = {packages[w].location: w for w in self.graph.workspaces}
+        queue = list(instances.items())
+        real_folders = set(instances)
+        for path, locator in queue:
+            for name, target in packages[locator].dependencies.items():
+                if target is None or not packages[target].installed:
+                    continue
+                if target == locator and path in real_folders and not self_references:
+                    continue
+                found = self.require(path, name)
+                assert self.holds(found, packages[target]), f"{name} from {path} gives {found}"
+                if found not in instances:
+                    instances[found] = target
+                    queue.append((found, target))
+                assert instances[found] == target, f"{name} from {path} is another variant"
+        return instances

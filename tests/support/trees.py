@@ -1,0 +1,61 @@
+"""Writes a layout to disk in the plainest way, so that Node can judge it with no server."""
+
+import contextlib
+import os
+import shutil
+import zipfile
+from pathlib import Path
+
+from zipoverlay.yarn.layouts import view_place
+from zipoverlay.yarn.view import TOOLS_LAYER, Link, Text
+
+
+@contextlib.contextmanager
+def written(layout, manifest, *, mounted):
+    """`layout` in its project for the length of a `with` block, in the view if `mounted`."""
+    view = manifest.root / ".yarn/view"
+    places = {path: manifest.root / path / "node_modules" for path in layout.trees}
+    try:
+        for path, tree in layout.trees.items():
+            real = places[path]
+            if mounted:
+                real = view.joinpath(*map(os.fsdecode, view_place(path)), "node_modules")
+                places[path].symlink_to(real)
+            write_item(tree, real, manifest.archives)
+        yield
+    finally:
+        for place in (*places.values(), view):
+            if place.is_symlink():
+                place.unlink()
+            elif place.exists():
+                shutil.rmtree(place)
+
+
+def write_item(item, path, archives):
+    """No file of a zip gets the executable bit, which is the worst case for `.bin`."""
+    if isinstance(item, Link):
+        path.symlink_to(os.fsdecode(item.target))
+        return
+    if isinstance(item, Text):
+        path.write_bytes(item.content)
+        path.chmod(item.mode)
+        return
+    path.mkdir(parents=True, exist_ok=True)
+    if item.backing and not item.backing.startswith(TOOLS_LAYER):
+        archive, _, inside = item.backing.partition(b"/")
+        _extract(archives[archive], os.fsdecode(inside) + "/", path)
+    if item.disk and os.path.isdir(item.disk):
+        for source in Path(item.disk).iterdir():
+            if os.fsencode(source.name) not in {*item.masked, *item.entries}:
+                (shutil.copytree if source.is_dir() else shutil.copy)(source, path / source.name)
+    for name, entry in item.entries.items():
+        write_item(entry, path / os.fsdecode(name), archives)
+
+
+def _extract(archive, prefix, folder):
+    with zipfile.ZipFile(archive) as source:
+        for name in source.namelist():
+            if name.startswith(prefix) and not name.endswith("/"):
+                file = folder / name.removeprefix(prefix)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(source.read(name))

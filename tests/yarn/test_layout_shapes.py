@@ -1,0 +1,235 @@
+"""What the layouts look like, case by case."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from tests.support.graphs import ROOT, graph_of, locator_of
+from tests.support.node_search import Model
+from zipoverlay.yarn.layouts import (
+    LayoutError,
+    flat,
+    hoisted,
+    isolated,
+    lockfile_bins,
+    reachable,
+    view_place,
+)
+from zipoverlay.yarn.view import TOOLS_LAYER, Link
+
+APP = "app@workspace:."
+BOTH = pytest.mark.parametrize("layout", [isolated, hoisted])
+
+
+def no_bins(package):
+    return {}
+
+
+def at(item, path):
+    for name in path.encode().split(b"/"):
+        item = item.entries[name]
+    return item
+
+
+def changed(graph, text, **fields):
+    locator = locator_of(text)
+    package = replace(graph.packages[locator], **fields)
+    return replace(graph, packages={**graph.packages, locator: package})
+
+
+def unpacked(layout, graph):
+    return Model(graph, layout(graph, no_bins, mounted=False), mounted=False)
+
+
+def test_the_popular_version_goes_on_top():
+    graph = graph_of({APP: "a@1 b@1 c@1", "a@1": "x@1", "b@1": "x@2", "c@1": "x@2"})
+    layout = hoisted(graph, no_bins)
+    assert at(layout.trees["."], "x").backing.startswith(b"x-npm-2.0.0")
+    assert not layout.duplicates
+
+
+def test_duplicates_have_a_label_and_places():
+    graph = graph_of({APP: "a@1 x@2", "a@1": "x@1", "w@workspace:p/w": "x@1"})
+    ((label, places, _),) = hoisted(graph, no_bins).duplicates
+    assert (label, places) == ("x@1.0.0", ("node_modules/a/node_modules/x", "p/w/node_modules/x"))
+
+
+def test_a_plugin_shares_the_copy_of_its_peer():
+    graph = graph_of({APP: "x@2 a@1", "a@1": "x@1 plugin@1#v", "plugin@1#v": "^x@1"})
+    model = unpacked(hoisted, graph)
+    host = model.require(ROOT, "a")
+    assert model.require(model.require(host, "plugin"), "x") == model.require(host, "x")
+
+
+@BOTH
+def test_an_unmet_peer_stays_unmet(layout):
+    graph = graph_of({APP: "a@1 b@1", "a@1": "x@1", "b@1": "plugin@1#v", "plugin@1#v": "^x"})
+    model = unpacked(layout, graph)
+    assert model.require(model.require(model.require(ROOT, "b"), "plugin"), "x") is None
+
+
+def test_an_unpacked_workspace_does_not_find_its_namesake():
+    model = unpacked(hoisted, graph_of({APP: "a@1", "a@1": "ms@1", "ms@workspace:ms": ""}))
+    assert model.require(f"{ROOT}/ms", "ms") is None
+
+
+def test_cycle_that_alternates_versions():
+    graph = graph_of({APP: "a@1", "a@1": "b@1", "b@1": "a@2", "a@2": "b@2", "b@2": "a@1"})
+    with pytest.raises(LayoutError) as refusal:
+        hoisted(graph, no_bins)
+    assert re.fullmatch(
+        r"no hoisted node_modules exists: the cycle "
+        r"a@1\.0\.0 -> b@1\.0\.0 -> a@2\.0\.0 -> b@2\.0\.0 -> a@1\.0\.0 .*`isolated`.*",
+        str(refusal.value),
+    )
+    assert len(unpacked(isolated, graph).walk()) == 5
+
+
+def test_cycle_that_closes_only_with_packages_at_other_levels():
+    rows = {"a@1": "b@1", "b@1": "a@2 c@2", "a@2": "b@2", "b@2": "c@1", "c@1": "a@1"}
+    graph = graph_of({APP: "d@1 c@2", "d@1": "e@1", "e@1": "a@1", **rows})
+    assert set(unpacked(hoisted, graph).walk(False).values()) == set(graph.packages)
+
+
+def test_finite_tree_that_explodes():
+    table = {APP: "a@0 b@0"}
+    for n in range(30):
+        table[f"a@{n}"] = table[f"b@{n}"] = f"c@{n} d@{n}"
+        table[f"c@{n}"] = table[f"d@{n}"] = f"a@{n + 1} b@{n + 1}"
+    with pytest.raises(LayoutError, match=r"limit of 11,230 package folders.*`isolated`"):
+        hoisted(graph_of(table), no_bins)
+
+
+def test_finite_tree_that_is_too_deep():
+    table = {APP: "a@0"} | {f"a@{n}": f"a@{n + 1}" for n in range(100)}
+    with pytest.raises(LayoutError, match=r"limit of 64 levels, along app@workspace:\. -> a@0"):
+        hoisted(graph_of(table), no_bins)
+
+
+def test_nested_folders_keep_bundled_dependencies_visible():
+    graph = graph_of({APP: "a@1 b@1 @s/x@2", "a@1": "@s/x@1", "b@1": "@s/x@1"})
+    tree = hoisted(changed(graph, "b@1", archive=None, location="/b"), no_bins).trees["."]
+    zipped, unplugged = at(tree, "a/node_modules/@s"), at(tree, "b/node_modules/@s")
+    assert (zipped.backing, zipped.alias) == (at(tree, "a").backing + b"/node_modules/@s", True)
+    assert (unplugged.disk, unplugged.precious) == ("/b/node_modules/@s", False)
+
+
+def test_the_users_folders_are_precious_and_show_no_tree():
+    graph = graph_of(
+        {APP: "door@portal:door free@link:free same@link:p/w", "w@workspace:p/w": APP},
+    )
+    tree = hoisted(graph, no_bins).trees["."]
+    shown = {name: at(tree, name) for name in ("door", "free", "same", "app", "app/p/w")}
+    assert all(f.precious and {b".yarn", b".git", b".pnp.cjs"} <= f.masked for f in shown.values())
+    assert [name for name in shown if b"node_modules" not in shown[name].masked] == ["free"]
+
+
+@BOTH
+def test_link_into_a_zip_finds_what_its_owner_finds(layout):
+    graph = graph_of({APP: "a@1 x@2 part@link:part", "a@1": "x@1"})
+    owner = graph.packages[locator_of("a@1")]
+    inside = {"location": f"{owner.location}/part", "folder": owner.folder + b"/part"}
+    graph = changed(graph, "part@link:part", archive=owner.archive, **inside)
+    model = unpacked(layout, graph)
+    part = model.require(ROOT, "part")
+    assert model.folders[part].backing.endswith(b".zip/node_modules/a/part")
+    assert model.holds(model.require(part, "x"), graph.packages[locator_of("x@1")])
+
+
+@BOTH
+def test_every_tree_has_a_layer_of_its_own(layout):
+    paths = ["a/b", "a+b", "A/b", "x.zip", "../up", "é" * 120]
+    table = {APP: "@s/x@1"} | {f"w{n}@workspace:{path}": "@s/x@2" for n, path in enumerate(paths)}
+    trees = layout(graph_of(table), no_bins).trees
+    assert trees.keys() == {".", *paths} and trees["."].backing == TOOLS_LAYER
+    assert len({tree.backing.lower() for tree in trees.values()}) == len(trees)
+    for tree in trees.values():
+        assert re.fullmatch(rb"\.node_modules(-[^/]{1,100}[0-9a-f])?", tree.backing)
+        assert not tree.lists_dot_folders
+        assert at(tree, "@s").backing == tree.backing + b"/@s"
+        assert at(tree, ".bin").backing == tree.backing + b"/.bin"
+
+
+def test_an_instance_in_the_store():
+    graph = graph_of({APP: "a@1", "a@1": "@s/x@1"})
+    names = flat(graph)
+    path = f".store/{names[locator_of('a@1')]}/node_modules"
+    beside = at(isolated(graph, no_bins).trees["."], path)
+    assert beside.backing == TOOLS_LAYER + f"/{path}".encode()
+    target = f"../../../{names[locator_of('@s/x@1')]}/node_modules/@s/x"
+    assert at(beside, "@s/x") == Link(target.encode())
+
+
+@BOTH
+def test_a_workspace_is_not_listed_inside_itself(layout):
+    tree = layout(graph_of({"@my/app@workspace:.": "a@1"}), no_bins).trees["."]
+    assert (tree.unlisted, at(tree, "@my").unlisted) == ({b"@my"}, {b"app"})
+
+
+def test_fallback_serves_packages_and_not_workspaces():
+    pool = {"loose": locator_of("loose@1"), "top": locator_of("top@2")}
+    graph = graph_of({APP: "a@1 top@1", "a@1": "b@1", "b@1": "loose@1 top@2"}, fallback_pool=pool)
+    model = unpacked(isolated, graph)
+    package = model.require(ROOT, "a")
+    assert model.holds(model.require(package, "loose"), graph.packages[pool["loose"]])
+    assert model.require(package, "top") == model.require(ROOT, "top")
+    assert model.require(ROOT, "loose") is None
+    assert (
+        unpacked(isolated, replace(graph, fallback_enabled=False)).require(package, "loose") is None
+    )
+
+
+@BOTH
+def test_names_that_are_no_folder_and_missing_packages_are_left_out(layout):
+    graph = graph_of({APP: "a@1 foreign@1 ../up=a@1 .bin=a@1 @s=a@1 @s/..=a@1 x/y=a@1"})
+    tree = layout(changed(graph, "foreign@1", installed=False), no_bins).trees["."]
+    assert tree.entries.keys() - {b".store"} == {b"a", b"app", b".bin"}
+
+
+@BOTH
+def test_only_sound_commands_of_direct_dependencies(layout):
+    offered = {
+        "a": {"fine": "./bin\\cli.js", "shared": "a.js"},
+        "b": {"shared": "b.js", "up": "x/../../y", "root": "/y", "lines": "a\nb", "odd": ["x"]},
+        "c": dict.fromkeys(["", "..", "x/y", "x\\y", "nul\0", "n" * 256], "c.js"),
+        "indirect": {"indirect": "i.js"},
+    }
+    graph = graph_of({APP: "a@1 b@1 c@1", "a@1": "indirect@1"})
+    commands = at(layout(graph, lambda package: offered[package.name]).trees["."], ".bin").entries
+    assert commands.keys() == {b"fine", b"shared"}
+    assert b"/a/bin/cli.js" in commands[b"fine"].content
+    assert b"/b/b.js" in commands[b"shared"].content
+
+
+def test_the_lockfile_is_read_once_and_late(tmp_path):
+    package = graph_of({APP: "a@1#v"}).packages[locator_of("a@1#v")]
+    bins = lockfile_bins(tmp_path)
+    (tmp_path / "yarn.lock").write_text(
+        '{__metadata: {}, a: {resolution: "a@npm:1.0.0", version: 1, linkType: hard, bin: {a: x}}}'
+    )
+    assert bins(package) == {"a": "x"}
+    (tmp_path / "yarn.lock").write_text("<<<<<<< ours\n")
+    assert (bins(package), lockfile_bins(tmp_path)(package)) == ({"a": "x"}, {})
+
+
+def test_reachable_drops_names_but_not_provided_peers():
+    variant = "lib@workspace:lib#v"
+    graph = graph_of({APP: "z@1", "w@workspace:w": f"{variant} dev@1", variant: "^x@1 dev@1"})
+    part = reachable(graph, locator_of("w@workspace:w"), lambda package: {"dev", "x"})
+    assert [locator.name for locator in part.packages] == ["w", "lib", "x"]
+    assert (part.top_level.name, part.other_workspaces) == ("w", {ROOT})
+
+
+def test_flat_names_are_distinct_safe_and_stable():
+    row = f"a@1 v=a@1#v w=a@1#w A@1 @s/b@1 s+b@1 {'n' * 214}@1 door@portal:../x.zip"
+    names = flat(graph_of({APP: row}))
+    assert len({name.lower() for name in names.values()}) == 9
+    assert all(re.fullmatch(r"[\w@][\w@+.-]{1,99}", name) for name in names.values())
+    assert flat(graph_of({APP: "a@1"})).items() <= names.items()
+
+
+def test_view_places_are_distinct_and_stay_in_the_view():
+    assert (view_place("."), view_place("a/b")) == ((), (b".workspaces", b"a", b"b"))
+    places = {view_place(path) for path in ("../x", "__parent__/x", "__parent___/x", "../../x")}
+    assert len(places) == 4 and not any(b".." in place for place in places)
