@@ -76,9 +76,6 @@ def is_unpacked(node_modules: Path) -> bool:
 def _carry_out(plans: Sequence[Plan], progress: Progress | None) -> None:
     for plan in plans:
         plan.begin()
-        # All clearing comes first, and inner pieces before outer: one may take another's place.
-        for path in sorted(plan.to_remove + plan.to_write, reverse=True):
-            plan.clear(path)
     steps = [(plan, path) for plan in plans for path in plan.to_write]
     for plan, path in progress(steps, "Unpacking") if progress else steps:
         plan.write(path)

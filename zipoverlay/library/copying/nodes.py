@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias, cast
 
 from zipoverlay.archive import Archive, Entry
+from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import attributes, content, paths
 from zipoverlay.vfs.tree import Tree
@@ -99,12 +100,18 @@ class Reader:
 
     def _in_tree(self, path: bytes) -> dict[bytes, Node]:
         # A missing zip is an error, and a missing folder in it is only empty.
-        self.tree.root(path.partition(b"/")[0])
+        self._require_zip(path.partition(b"/")[0])
         try:
             directory = paths.directory_at(self.tree, path)
         except (FileNotFoundError, NotADirectoryError):
             return {}
         return {name: self.at(directory, name) for name in directory.names()}
+
+    def _require_zip(self, name: bytes) -> None:
+        zipped = None if name in self.tree.layers else self.tree.catalog.locate(name)
+        if zipped is not None and not os.path.exists(zipped):
+            raise ZipOverlayError(f"{zipped} is missing; run `yarn install`")
+        self.tree.root(name)
 
     def _on_disk(self, path: bytes, folder: Folder) -> dict[bytes, Node]:
         names: list[bytes] = []

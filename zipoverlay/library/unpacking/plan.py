@@ -34,6 +34,7 @@ class Plan:
         self._compare()
 
     def begin(self) -> None:
+        """Delete all that is outdated, which leaves `write` free places."""
         if os.path.islink(self.folder):
             os.unlink(self.folder)
         os.makedirs(self._place(MARK), exist_ok=True)
@@ -41,8 +42,23 @@ class Plan:
             os.unlink(self._place(path))
         for path in self._same_content:
             self.record.note(path, self.record.pieces[path]._replace(stamp=self._stamps[path]))
+        # All clearing comes first, and inner pieces before outer: one may take another's place.
+        outdated = {*self.to_remove, *self.to_write}
+        alone = [path for path in outdated if not self._goes_with_another(path, outdated)]
+        for path in sorted(alone, reverse=True):
+            self._clear(path)
 
-    def clear(self, path: bytes) -> None:
+    def write(self, path: bytes) -> None:
+        kind, total = self.wanted[path].kind, Digest()
+        self.record.note(path, Written(kind))
+        os.makedirs(os.path.dirname(self._place(path)), exist_ok=True)
+        for inner, node in self._source(path):
+            if isinstance(node, Special):
+                warn(f"left out {os.fsdecode(self._place(inner))}: it is {node.reason}")
+            write_node(self._place(inner), total.add(inner, node))
+        self.record.note(path, Written(kind, self._stamps[path], str(total)))
+
+    def _clear(self, path: bytes) -> None:
         """Delete a piece, but not the recorded ones inside it."""
         known = self.record.pieces.get(path) or self.wanted[path]
         if members := list(self._found(path, self.record.pieces)):
@@ -56,16 +72,6 @@ class Plan:
                 _remove_if_empty(self._place(above))
         if path in self.record.pieces:
             self.record.note(path, None)
-
-    def write(self, path: bytes) -> None:
-        kind, total = self.wanted[path].kind, Digest()
-        self.record.note(path, Written(kind))
-        os.makedirs(os.path.dirname(self._place(path)), exist_ok=True)
-        for inner, node in self._source(path):
-            if isinstance(node, Special):
-                warn(f"left out {os.fsdecode(self._place(inner))}: it is {node.reason}")
-            write_node(self._place(inner), total.add(inner, node))
-        self.record.note(path, Written(kind, self._stamps[path], str(total)))
 
     def _compare(self) -> None:
         recorded = self.record.pieces
@@ -107,13 +113,18 @@ class Plan:
                 return False
             found = digest(self._found(path, recorded))
         else:
-            around = next((each for each in reversed(_ancestors(path)) if each in recorded), None)
-            if around in outdated or not self._exists(path):
-                return False  # If there is anything, that piece answers for it.
+            if self._goes_with_another(path, outdated) or not self._exists(path):
+                return False
             found = digest(self._found(path, recorded.keys() | self.wanted.keys()))
         if found == NOTHING or (written and found == written.digest):
             return False
         return path not in self.wanted or found != digest(self._source(path))
+
+    def _goes_with_another(self, path: bytes, outdated: set[bytes]) -> bool:
+        """Whether what is at a new piece's place belongs to an outdated piece around it."""
+        recorded = self.record.pieces
+        around = next((each for each in reversed(_ancestors(path)) if each in recorded), None)
+        return path not in recorded and around in outdated
 
     def _source(self, path: bytes) -> Iterator[Member]:
         return walk(self._reader, self.wanted[path].node, path, skip=self.wanted)

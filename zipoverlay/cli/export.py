@@ -1,0 +1,87 @@
+"""`export`."""
+
+import signal
+from types import FrameType
+
+import click
+
+from zipoverlay.cli import context, output
+from zipoverlay.library import export as exporting
+from zipoverlay.library.copying.nodes import File
+from zipoverlay.library.exporting.packagemap import MAP
+from zipoverlay.yarn.layouts import Duplicate
+from zipoverlay.yarn.project import real_path
+
+
+@click.command()
+@click.argument("dest", type=click.Path(readable=False))
+@click.option(
+    "--workspace", "-w", metavar="NAME", help="Its name or folder.  [default: the current one]"
+)
+@click.option("--production", is_flag=True, help="Leave out devDependencies.")
+@click.option(
+    "--package-map", is_flag=True, help="Lay packages out flat, with a map that Node 26 reads."
+)
+@click.option("--force", is_flag=True, help="Replace DEST if it exists.")
+@context.overlay_option
+def export(
+    dest: str,
+    workspace: str | None,
+    production: bool,
+    package_map: bool,
+    force: bool,
+    overlay: str | None,
+) -> None:
+    """Write a workspace and its dependencies for plain Node.
+
+    DEST is a folder, a .zip or a .tar.gz. It gets the workspace's own files and a node_modules
+    with your changes applied, and no symlinks. The same input gives the same archive.
+
+    \b
+    Examples:
+      zipoverlay export ../app
+      zipoverlay export --workspace api --production lambda.zip
+      zipoverlay export --package-map app.tar.gz
+    """
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    here = real_path(".")
+    with context.open_project(overlay) as (project, tree):
+        done = exporting.export(
+            project,
+            tree,
+            dest,
+            workspace=workspace,
+            production=production,
+            package_map=package_map,
+            force=force,
+            progress=output.progress,
+        )
+    for path, what in done.contents.left_out:
+        output.notice(f"left out {path}: it is {what}")
+    _report_copies(done.contents.duplicates)
+    sizes = [node.size for _, node in done.contents.members if isinstance(node, File)]
+    output.result(
+        f"Exported {done.workspace} and {output.counted(done.packages, 'package')} to {dest} "
+        f"({output.counted(len(sizes), 'file')}, {output.size(sum(sizes))})"
+    )
+    if package_map:
+        output.result(f"  run it with: node --experimental-package-map=node_modules/{MAP} FILE")
+    if here.is_relative_to(done.destination):
+        output.notice('the current folder was replaced; run `cd "$PWD"` to see the new one')
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    """Unwind, so that the unfinished result is deleted."""
+    raise SystemExit(128 + number)
+
+
+def _report_copies(duplicates: tuple[Duplicate, ...]) -> None:
+    if duplicates:
+        output.notice(
+            f"version conflicts force second copies of {output.counted(len(duplicates), 'package')}"
+            ", which Node loads separately; --package-map needs none"
+        )
+    for duplicate in duplicates:
+        output.remark(f"  {duplicate.label}: {', '.join(duplicate.places)}")
