@@ -1,6 +1,6 @@
 """Each scenario is a function from `Settings` to rows, in the order of the report."""
 
-from bench.scenarios import archives, crawl, index, library, lookup, node, startup, write
+from bench.scenarios import archives, crawl, index, library, lookup, node, startup, trees, write
 
 SCENARIOS = {
     "find": crawl.find,
@@ -17,4 +17,5 @@ SCENARIOS = {
     "lookup": lookup.run,
     "index": index.run,
     "archives": archives.run,
+    "trees": trees.run,
 }

@@ -154,7 +154,7 @@ def test_every_tree_has_a_layer_of_its_own(layout):
 def test_an_instance_in_the_store():
     graph = graph_of({APP: "a@1", "a@1": "@s/x@1"})
     names = flat(graph)
-    path = f".store/{names[locator_of('a@1')]}/node_modules"
+    path = f".instances/{names[locator_of('a@1')]}/node_modules"
     beside = at(isolated(graph, no_bins).trees["."], path)
     assert beside.backing == TOOLS_LAYER + f"/{path}".encode()
     target = f"../../../{names[locator_of('@s/x@1')]}/node_modules/@s/x"
@@ -184,7 +184,7 @@ def test_fallback_serves_packages_and_not_workspaces():
 def test_names_that_are_no_folder_and_missing_packages_are_left_out(layout):
     graph = graph_of({APP: "a@1 foreign@1 ../up=a@1 .bin=a@1 @s=a@1 @s/..=a@1 x/y=a@1"})
     tree = layout(changed(graph, "foreign@1", installed=False), no_bins).trees["."]
-    assert tree.entries.keys() - {b".store"} == {b"a", b"app", b".bin"}
+    assert tree.entries.keys() - {b".instances"} == {b"a", b"app", b".bin"}
 
 
 @BOTH

@@ -64,8 +64,8 @@ class RealManifest:
         self._stamp: tuple[int, int] | None = None
         self._versions: deque[Manifest] = deque(maxlen=_REMEMBERED_MANIFESTS)
         self.on_change: Callable[[Manifest], None] = lambda manifest: None
-        #: Also when the bytes were the same, as they are after an install with nothing to do.
-        self.on_write: Callable[[], None] = lambda: None
+        #: Gets the writer's process id, also if the bytes were the same, as after an idle install.
+        self.on_write: Callable[[int], None] = lambda writer: None
 
     def current(self) -> Manifest:
         found = os.fstat(self.fd)
@@ -74,13 +74,13 @@ class RealManifest:
             self._become(os.pread(self.fd, found.st_size, 0))
         return self._versions[0]
 
-    def commit(self, written: bytes) -> None:
+    def commit(self, written: bytes, writer: int) -> None:
         old = self.current().data
         for version in self._versions:
             written = version.restore(written)
         if written != old:
             self._store(written, len(old))
-        self.on_write()
+        self.on_write(writer)
 
     def _store(self, written: bytes, old_size: int) -> None:
         # A covered file cannot be replaced by a rename. Reserving the space first keeps a full
@@ -134,7 +134,7 @@ class Cover:
             self._files[wanted.handle].truncated = True
         elif wanted.size is not None:
             whole = _OpenFile(0, self._content(_identify(request).is_git))
-            self._real.commit(bytes(whole.resize(wanted.size)))
+            self._real.commit(bytes(whole.resize(wanted.size)), 0)
         elif wanted.times is not None:
             (atime, mtime), old = wanted.times, os.fstat(fd)
             atime = old.st_atime_ns if atime is None else atime
@@ -173,7 +173,7 @@ class Cover:
         file = self._files[protocol.HANDLE_IN.unpack_from(request)[0]]
         if file.written:
             file.written = file.truncated = False
-            self._real.commit(bytes(file.data))
+            self._real.commit(bytes(file.data), file.process)
         return b""
 
     def _fsync(self, node: int, request: bytes) -> bytes:
@@ -184,7 +184,7 @@ class Cover:
     def _release(self, node: int, request: bytes) -> bytes:
         file = self._files.pop(protocol.HANDLE_IN.unpack_from(request)[0])
         if file.written or file.truncated:
-            self._real.commit(bytes(file.data))
+            self._real.commit(bytes(file.data), file.process)
         return b""
 
     def _content(self, real: bool) -> bytes:

@@ -24,7 +24,7 @@ _MAX_SYMLINKS = 40
 class MirrorNode(DirectoryNode):
     """A real file or folder."""
 
-    __slots__ = ("children", "expendable", "fd", "name", "stamp")
+    __slots__ = ("children", "expendable", "fd", "name", "older", "stamp")
 
     def __init__(self, parent: DirectoryNode, place: Place, name: bytes, expendable: bool) -> None:
         super().__init__(parent, place)
@@ -33,6 +33,8 @@ class MirrorNode(DirectoryNode):
         #: Whether it may be deleted through the view.
         self.expendable = expendable
         self.children: dict[bytes, MirrorNode] = {}
+        #: Nodes for the same file with its earlier content, which programs may still have open.
+        self.older: list[MirrorNode] = []
         self.stamp: tuple[int, ...] = ()
         #: Open only once the file has lost its name.
         self.fd: int | None = None
@@ -91,9 +93,12 @@ class MirrorNode(DirectoryNode):
             del self.parent.children[self.name]
 
     def close(self) -> None:
-        self.leave_parent()
+        # The kernel forgets a new node at once if it met it while checking the old one.
+        if not any(each.lookups for each in self.older):
+            self.leave_parent()
         if self.fd is not None:
             os.close(self.fd)
+            self.fd = None
 
 
 class Mirrors:
@@ -128,6 +133,8 @@ class Mirrors:
             expendable = parent.expendable or (old is not None and old.expendable)
             node = parent.children[name] = MirrorNode(parent, parent.place, name, expendable)
             node.restamp(found)
+            if old is not None and old.stamp[0] == found.st_ino:
+                node.older = [each for each in (old, *old.older) if each.lookups]
         return node
 
     def names(self, node: MirrorNode) -> list[bytes]:

@@ -132,7 +132,8 @@ class MirrorChanging:
             moved.expendable = moved.expendable and replaced.expendable
         os.rename(source, target)
         moved.leave_parent()
-        moved.parent, moved.name = new_parent, new_name
+        for each in (moved, *moved.older):
+            each.parent, each.name = new_parent, new_name
         new_parent.children[new_name] = moved
         moved.restamp()
         return b""
@@ -168,6 +169,7 @@ class MirrorChanging:
         return self._nodes.pack_entry(*found)
 
     def _pin(self, node: MirrorNode) -> None:
-        with suppress(OSError):
-            if node.fd is None and stat.S_ISREG(node.status().st_mode):
-                node.fd = node.open(os.O_RDWR)
+        for each in (node, *node.older):
+            with suppress(OSError):
+                if each.lookups and each.fd is None and stat.S_ISREG(each.status().st_mode):
+                    each.fd = each.open(os.O_RDWR)

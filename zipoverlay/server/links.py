@@ -37,6 +37,8 @@ def remove_all(source: str) -> None:
         with open(_list_path(source), "rb") as listing:
             for path in listing.read().split(b"\0")[:-1]:
                 remove(os.fsdecode(path))
+                with suppress(OSError):  # An empty folder may have been standing in for it.
+                    os.rmdir(path)
         os.unlink(_list_path(source))
 
 

@@ -15,7 +15,7 @@ from zipoverlay.yarn.locator import Locator
 Needs: TypeAlias = Mapping[str, Locator | None]
 
 # Names come from other people's package.json files and become paths. A leading dot would also
-# let a package take the place of `.bin` or `.store`.
+# let a package take the place of `.bin` or `.instances`.
 _NAME = re.compile(r"(?:@[^/\\\0]{1,254}/)?[^/\\\0.@][^/\\\0]{0,254}")
 
 

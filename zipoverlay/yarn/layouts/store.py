@@ -12,7 +12,8 @@ from zipoverlay.yarn.layouts.places import NODE_MODULES, real_tree, tools_layer,
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.view import TOOLS_LAYER, Folder, Item, Link
 
-STORE = ".store"
+# Not pnpm's `.store`: every Yarn install deletes that, with all that is in it.
+STORE = ".instances"
 
 
 def isolated(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:

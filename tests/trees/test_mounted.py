@@ -1,0 +1,263 @@
+"""`--node-modules` on a real mount, with real Yarn and plain Node."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.monorepo import OUTPUT, create_monorepo
+from tests.support.mounts import eventually, mounted_below, requests, server_log, server_pid
+from tests.support.registry import Registry
+from tests.support.resolution import check_resolution
+from zipoverlay import OverlayFS
+
+LAYOUTS = ["isolated", "hoisted"]
+
+
+@contextmanager
+def mounted(project, layout, *options):
+    done = project.run("zipoverlay", "mount", f"--node-modules={layout}", *options)
+    try:
+        yield done
+    finally:
+        project.run("zipoverlay", "unmount")
+    assert "Traceback" not in server_log(project.root / ".yarn/view")
+    assert links_left(project) == []
+
+
+def links_left(project):
+    return [path for path in project.root.parent.rglob("node_modules") if path.is_symlink()]
+
+
+def resolved(project, expression, cwd=None):
+    return project.root / project.run("node", "-p", expression, cwd=cwd).stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    with Registry() as registry:
+        yield create_monorepo(tmp_path_factory.mktemp("trees") / "my project", registry), registry
+
+
+@pytest.fixture
+def project(installed):
+    yield installed[0]
+    shutil.rmtree(installed[0].root / ".yarn/overlay", ignore_errors=True)
+
+
+@pytest.fixture(params=LAYOUTS)
+def layout(request):
+    return request.param
+
+
+@pytest.fixture
+def tree(project, layout):
+    with mounted(project, layout):
+        yield project.root / "node_modules"
+
+
+def test_node_finds_what_pnp_finds(project, layout):
+    with mounted(project, layout) as done:
+        places = check_resolution(project).places
+        assert project.run("node", "main.js").stdout == OUTPUT
+        assert project.yarn("node", "main.js").stdout == OUTPUT
+        links = project.run("find", "node_modules/", "packages/app/node_modules/", "-type", "l")
+    repeated = [key for key, paths in places.items() if len(paths) > 1 and "workspace:" not in key]
+    if layout == "isolated":
+        assert repeated == []
+    else:
+        assert links.stdout == ""
+        assert "core@1.0.0 (" in done.stderr
+
+
+def test_commands_run_with_and_without_yarn(project, tree):
+    expected = "tool core@1.0.0 a b\n"
+    for command in (["node_modules/.bin/tool"], ["node", "node_modules/.bin/tool"]):
+        assert project.run(*command, "a b", cwd="packages/app").stdout == expected
+        assert project.yarn("exec", *command, "a b").stdout == expected
+    assert project.yarn("tool", "a b").stdout == expected
+
+
+def test_every_copy_of_a_package_shows_a_write_at_once(project, tree):
+    copies = check_resolution(project).places["core@npm:1.0.0"]
+    under_pnp = project.yarn("node", "-p", "path.dirname(require.resolve('alias'))").stdout.strip()
+    copies = sorted({*copies, under_pnp})
+    for number, copy in enumerate(copies):
+        assert not any(os.path.exists(f"{other}/note{number}") for other in copies)
+        os.mkdir(f"{copy}/note{number}")
+        with open(f"{copy}/index.js", "w") as file:
+            file.write(copy)
+        for other in copies:
+            assert f"note{number}" in os.listdir(other)
+            with open(f"{other}/index.js") as file:
+                assert file.read() == copy
+    with OverlayFS.for_project(project.root) as fs:
+        fs.unlink(f"{under_pnp}/index.js")
+    assert not any(os.path.exists(f"{copy}/index.js") for copy in copies)
+
+
+def test_a_package_that_is_reset_shows_its_zip_again(project, tree):
+    (tree / "@scope/old/index.js").unlink()
+    (tree / "@scope/old/node_modules/.cache").mkdir(parents=True)
+    project.run("zipoverlay", "reset", "@scope/old", "--yes")
+    assert not (tree / "@scope/old/node_modules/.cache").exists()
+    assert project.run("node", "main.js").stdout == OUTPUT
+
+
+def test_folders_of_tools_are_kept_in_the_overlay(project, layout):
+    made = ".cache/tool/a", ".prisma/client/index.js", "@scope/generated/index.js", "plain/index.js"
+    paths = [
+        project.root / place / "node_modules" / name
+        for place in (".", "../outside")
+        for name in made
+    ]
+    with mounted(project, layout):
+        for path in paths:
+            path.parent.mkdir(parents=True)
+            path.write_text(f"module.exports = {json.dumps(str(path))}")
+    assert (project.root / ".yarn/overlay/.node_modules/.cache/tool/a").is_file()
+    project.run("zipoverlay", "gc", "--force")
+    with mounted(project, layout):
+        assert all(str(path) in path.read_text() for path in paths)
+        assert resolved(project, "require('.prisma/client')") == paths[1]
+
+
+def test_a_workspace_is_seen_as_it_is_now(project, tree):
+    source, seen = project.root / "packages/lib/built.js", tree / "@repo/lib/built.js"
+    assert not seen.exists()
+    assert "built.js" not in os.listdir(seen.parent)
+    for content in ("one", "two", "longer"):
+        source.write_text(content)
+        assert seen.read_text() == content
+    assert "built.js" in os.listdir(seen.parent)
+    source.unlink()
+    assert not seen.exists()
+
+
+def test_writes_to_an_unplugged_package_reach_its_real_folder(project, tree):
+    (real,) = project.root.glob(".yarn/unplugged/native-*/node_modules/native")
+    folder = tree / "native/out"
+    folder.mkdir()
+    with open(os.open(folder / "draft", os.O_RDWR | os.O_CREAT, 0o444), "r+") as file:
+        file.write("first")
+        file.flush()
+        (folder / "draft").rename(folder / "final")
+        (folder / "link").symlink_to("final")
+        os.link(folder / "final", folder / "twin")
+        (folder / "final").chmod(0o644)
+        with open(folder / "link", "a") as appending:
+            appending.write(", second")
+        os.utime(folder / "final", ns=(1, 2))
+        assert (real / "out/twin").read_text() == "first, second"
+        assert (real / "out/final").stat().st_mtime_ns == 2
+    with pytest.raises(OSError) as caught:
+        (folder / "final").rename(tree / "core/moved")
+    assert caught.value.errno == errno.EXDEV
+    with open(folder / "twin") as file:
+        shutil.rmtree(folder)
+        assert file.read() == "first, second"
+    assert not (real / "out").exists()
+
+
+def test_deleting_dependencies_spares_the_sources(project, tree):
+    sources = sorted(project.root.glob("[pv]*/*/*.js*"))
+    project.run(
+        "sh", "-c", "rm -rf node_modules/app node_modules/door node_modules/@repo", check=False
+    )
+    assert sorted(project.root.glob("[pv]*/*/*.js*")) == sources != []
+
+
+def test_crawlers_and_the_server_stay_out_of_the_view(project, tree):
+    assert os.listdir(project.root / ".yarn/view") == [".gitignore"]
+    top = resolved(project, "path.dirname(require.resolve('top/main.js'))", "packages/app/nested")
+    if top != project.root:
+        assert not {".yarn", ".pnp.cjs"} & set(os.listdir(top))
+        assert not os.path.lexists(top / "packages/app/node_modules")
+
+
+def test_listing_the_tree_is_cached_by_the_kernel(project, tree):
+    project.run("ls", "-l", "node_modules/@scope/")
+    before = requests(project.root / ".yarn/view")
+    project.run("ls", "-l", "node_modules/@scope/")
+    assert requests(project.root / ".yarn/view")["READDIRPLUS"] == before["READDIRPLUS"]
+
+
+@pytest.mark.parametrize(("layout", "yarn"), [("isolated", 4), ("hoisted", 4), ("isolated", 3)])
+def test_an_install_while_mounted_loses_nothing_and_is_followed(
+    make_project, registry, layout, yarn
+):
+    registry.publish("one")
+    registry.publish("two", dependencies={"one": "1.0.0"})
+    script = {"postinstall": "node -e \"fs.readdirSync('node_modules/one')\""}
+    fields = {"dependencies": {"one": "1.0.0"}, "workspaces": ["w/*"]}
+    project = make_project(fields, yarn=yarn)
+    tree = project.root / "node_modules"
+    with mounted(project, layout):
+        (tree / ".cache").mkdir()
+        (tree / ".cache/kept").write_text("cached")
+        (tree / "one/index.js").write_text("module.exports = 'edited'")
+        assert not (tree / "two").exists()
+
+        project.write({"package.json": {**fields, "scripts": script}})
+        project.yarn("install")
+        assert (tree / ".cache/kept").read_text() == "cached"
+        project.write({"w/new/package.json": {"name": "new", "dependencies": {"one": "1.0.0"}}})
+        project.yarn("add", "two")
+        assert project.run("node", "-p", "require('two')").stdout == "two@1.0.0\n"
+        assert project.run("node", "-p", "require('one')", cwd="w/new").stdout == "edited\n"
+        project.yarn("remove", "two")
+        assert not (tree / "two").exists()
+        assert (tree / ".cache/kept").read_text() == "cached"
+        assert (tree / "one/package.json").is_file()
+    manifest = (project.root / ".pnp.cjs").read_bytes()
+    project.yarn("install", "--mode=skip-build")
+    assert (project.root / ".pnp.cjs").read_bytes() == manifest
+
+
+@pytest.mark.parametrize("kind", ["folder", "link"])
+def test_a_node_modules_of_someone_else_is_never_replaced(project, kind):
+    theirs = project.root / "packages/app/node_modules"
+    theirs.mkdir() if kind == "folder" else theirs.symlink_to("../lib")
+    try:
+        done = project.run("zipoverlay", "run", "--node-modules", "true", check=False)
+        assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+        assert f"{theirs} is in the way" in done.stderr
+        assert theirs.is_dir() and not os.path.lexists(project.root / "node_modules")
+        assert mounted_below(project.root) == []
+    finally:
+        theirs.rmdir() if kind == "folder" else theirs.unlink()
+
+
+def test_a_deleted_link_comes_back_and_a_killed_server_leaves_none(project):
+    project.run("zipoverlay", "mount", "--node-modules", ".yarn/cache")
+    (project.root / "node_modules").unlink()
+    eventually((project.root / "node_modules/core/index.js").exists)
+    os.kill(server_pid(project.root / ".yarn/view"), signal.SIGKILL)
+    eventually(lambda: not mounted_below(project.root))
+    assert links_left(project) == []
+
+
+def test_git_users_are_told_of_a_link_that_is_not_ignored(make_project, registry):
+    registry.publish("one")
+    project = make_project({"dependencies": {"one": "1.0.0"}}, {".gitignore": "node_modules/\n"})
+    project.run("git", "init")
+    command = "zipoverlay", "run", "--node-modules", "--", "node", "-e", "require('one')"
+    assert "git does not ignore the link node_modules" in project.run(*command).stderr
+    project.write({".gitignore": "node_modules\n"})
+    assert project.run(*command).stderr == ""
+
+
+def test_a_cycle_with_no_hoisted_tree_is_named(make_project, registry):
+    for version, other in (("1.0.0", "2.0.0"), ("2.0.0", "1.0.0")):
+        registry.publish("ping", version, dependencies={"pong": version})
+        registry.publish("pong", version, dependencies={"ping": other})
+    project = make_project({"dependencies": {"ping": "1.0.0"}})
+    done = project.run("zipoverlay", "mount", "--node-modules=hoisted", check=False)
+    assert done.returncode == 1
+    assert all(name in done.stderr for name in ("ping@1.0.0", "pong@2.0.0", "isolated"))
+    with mounted(project, "isolated"):
+        check_resolution(project)

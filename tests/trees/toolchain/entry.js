@@ -1,0 +1,3 @@
+import ms from "ms";
+
+console.log(String(ms("2s")));
