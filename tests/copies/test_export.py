@@ -11,7 +11,10 @@ import pytest
 
 from tests.copies.sample import EDGES, LARGE, NODE_26, edges, snapshot
 from tests.support import monorepo
-from tests.support.patches import edit, zipoverlay
+from tests.support.mounts import ZIPOVERLAY
+from tests.support.patches import edit, resolve, zipoverlay
+from tests.support.users import as_ordinary_user
+from zipoverlay.yarn.layouts.instances import instance_name
 from zipoverlay.yarn.layouts.places import tools_layer
 
 MAPPED = [NODE_26, "--experimental-package-map=node_modules/.package-map.json"]
@@ -114,7 +117,9 @@ def test_a_package_map_holds_a_cycle_that_no_tree_can(make_project, registry, ou
 @pytest.mark.parametrize(("options", "node"), [([], ["node"]), (["--package-map"], MAPPED)])
 def test_generated_folders_go_in_and_caches_do_not(project, out, options, node):
     own = os.fsdecode(tools_layer("packages/api"))
+    stored = f".node_modules/.store/{instance_name(resolve(project, 'old').locator)}/node_modules"
     made = {
+        f"{stored}/.beside/it": "stored",
         ".node_modules/.prisma/client": "outer",
         f"{own}/.prisma/client": "own",
         ".node_modules/@made/types": "types",
@@ -122,10 +127,12 @@ def test_generated_folders_go_in_and_caches_do_not(project, out, options, node):
     }
     for folder, text in made.items():
         project.write({f".yarn/overlay/{folder}/index.js": f"module.exports = '{text}';"})
-    script = "console.log(require('.prisma/client'), require('@made/types'));"
+    script = (
+        "console.log(require('.prisma/client'), require('@made/types'), require('.beside/it'));"
+    )
     project.write({"packages/lib/index.js": script, "packages/api/main.js": "require('lib');"})
     zipoverlay(project, "export", "-w", "api", *options, out)
-    assert project.run(*node, "main.js", cwd=out).stdout == "own types\n"
+    assert project.run(*node, "main.js", cwd=out).stdout == "own types stored\n"
     assert not (out / "node_modules/.cache").exists()
 
 
@@ -163,12 +170,17 @@ def test_links_are_followed_or_named(project, out):
         assert any(f"left out {name}: " in line and reason in line for line in lines), name
 
 
-def test_a_mount_makes_no_difference(project, tmp_path):
+def test_neither_a_mount_nor_the_user_makes_a_difference(project, tmp_path):
     with edit(project, "leaf", {"index.js": b"changed"}):
         pass
     zipoverlay(project, "export", tmp_path / "plain.zip")
     zipoverlay(project, "run", "--", "zipoverlay", "export", tmp_path / "mounted.zip", timeout=60)
-    assert (tmp_path / "plain.zip").read_bytes() == (tmp_path / "mounted.zip").read_bytes()
+    command = [ZIPOVERLAY, "export", tmp_path / "user.zip"]
+    done = as_ordinary_user(command, cwd=project.root, owns=[tmp_path])
+    assert done.returncode == 0, done.stderr
+    assert (
+        len({(tmp_path / f"{name}.zip").read_bytes() for name in ("plain", "mounted", "user")}) == 1
+    )
 
 
 def members(path):
