@@ -11,12 +11,24 @@ import zipoverlay
 from zipoverlay import OverlayFS
 
 PACKAGE = Path(zipoverlay.__file__).parent
-LAYERS = ["cli", "server", "fuse", "library", "yarn", "vfs", "overlay", "archive", "errors"]
+LAYERS = [
+    "cli",
+    "server",
+    "fuse",
+    "library",
+    "remote",
+    "yarn",
+    "vfs",
+    "overlay",
+    "archive",
+    "errors",
+]
 
 TEXT = "encoding=None, errors=None, newline=None"
+REMOTE = "remote=None, allow_unverified=None"
 SIGNATURES = {
     "__init__": "(cache, overlay=None, *, read_only=False)",
-    "for_project": "(path='.', *, overlay=None, read_only=False)",
+    "for_project": f"(path='.', *, overlay=None, read_only=False, {REMOTE})",
     "close": "()",
     "package": "(name)",
     "changes": "()",

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from zipoverlay.cli import output
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library.catalog import ProjectCatalog
+from zipoverlay.library.catalog import ProjectCatalog, find_remote
 from zipoverlay.server import client, mounts
 from zipoverlay.server.plan import is_within
 from zipoverlay.vfs.tree import Tree
@@ -19,6 +20,11 @@ from zipoverlay.yarn.project import Project, locate, real_path
 
 if TYPE_CHECKING:
     from zipoverlay.library.packages import PackageRef
+    from zipoverlay.remote.address import Remote
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_NAMES_SHOWN = 3
 
 
 def _real(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -32,6 +38,37 @@ overlay_option = click.option(
     type=click.Path(readable=False),
     help="Where the changes are kept.  [default: .yarn/overlay]",
 )
+
+
+def remote_options(function: F) -> F:
+    """The options that `current_remote` reads."""
+    function = click.option(
+        "--allow-unverified",
+        is_flag=True,
+        help="Also fetch zips that have no checksum in yarn.lock.",
+    )(function)
+    return click.option(
+        "--remote",
+        metavar="URL",
+        help="A copy of Yarn's cache to fetch missing zips from.  [default: $ZIPOVERLAY_REMOTE]",
+    )(function)
+
+
+def current_remote() -> Remote | None:
+    """The remote that the running command's options name, or else the environment."""
+    running = click.get_current_context(silent=True)
+    given = running.params if running else {}
+    return find_remote(given.get("remote"), given.get("allow_unverified") or None)
+
+
+def count_present(manifest: Manifest) -> int:
+    """How many of the manifest's zips are in the cache."""
+    return sum(map(os.path.exists, manifest.archives.values()))
+
+
+def some_of(names: Sequence[str]) -> str:
+    others = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {others:,} more" if others > 0 else "")
 
 
 def clear_dead_mounts(start: str = ".") -> list[str]:
@@ -55,11 +92,19 @@ def find_overlay(project: Project, given: str | None) -> str:
 
 @contextmanager
 def open_tree(manifest: Manifest, overlay: str, *, read_only: bool) -> Iterator[Tree]:
-    tree = Tree(ProjectCatalog(manifest), overlay, read_only=read_only)
+    """With a remote set, looking inside a missing zip fetches it."""
+    try:
+        remote = current_remote()
+    except ZipOverlayError as error:  # Most commands need no download, and must still work.
+        output.notice(f"warning: {error}")
+        remote = None
+    catalog = ProjectCatalog(manifest, remote=remote)
+    tree = Tree(catalog, overlay, read_only=read_only)
     try:
         yield tree
     finally:
         tree.close()
+        catalog.close()
 
 
 @contextmanager

@@ -58,6 +58,7 @@ def _mount_options(function: F) -> F:
             help="Also provide node_modules, `isolated` (the default) or `hoisted`. "
             "Without FUSE it is unpacked.",
         ),
+        context.remote_options,
         context.overlay_option,
     ):
         function = option(function)
@@ -77,9 +78,10 @@ def run(words: tuple[str, ...], overwrite: bool, **options: Any) -> None:
     Examples:
       zipoverlay run -- yarn build
       zipoverlay run --node-modules -- node app.js
+      zipoverlay run --remote https://cache.example.com/yarn -- yarn test
       zipoverlay run -- bash
     """
-    plan = project_plan(context.find_project(), Options(**options))
+    plan = project_plan(context.find_project(), Options(**options), context.current_remote())
     try:
         attached = client.attach(plan, "lease")
     except NoFuseError as error:
@@ -88,8 +90,10 @@ def run(words: tuple[str, ...], overwrite: bool, **options: Any) -> None:
     with command.Lease(attached.channel, output.notice):
         if attached.started:
             _warn(plan)
+            _warn_of_unplugged(plan)
         elif attached.plan.options.read_only and not plan.options.read_only:
             output.notice("warning: the project is mounted read-only already, so writes will fail")
+        _warn_of_unverified(plan, attached.plan)
         warn_of_unapplied(attached.plan)
         status = _run_command(command.run, words)
     command.exit_like(status)
@@ -117,16 +121,19 @@ def mount(
     if cache is not None and mountpoint is not None:
         plan = plain_plan(cache, mountpoint, Options(**options))
     else:
-        plan = project_plan(_project_of(cache), Options(**options))
+        plan = project_plan(_project_of(cache), Options(**options), context.current_remote())
 
     try:
         if foreground:
             warn_of_unapplied(plan)  # Not later: a server must not read its own manifest.
+            _warn_of_unplugged(plan)
             # Worded now, because a server leaves the current folder.
             client.serve_here(plan, partial(_announce, plan, _whereabouts(plan)))
         else:
             attached = client.attach(plan, "keep")
             attached.channel.close()
+            _warn_of_unverified(plan, attached.plan)
+            _warn_of_unplugged(plan)
             warn_of_unapplied(attached.plan)
             _announce(plan, _whereabouts(attached.plan))
     except NoFuseError as error:
@@ -159,6 +166,14 @@ def _unpack_instead(plan: Plan, error: NoFuseError, overwrite: bool) -> None:
         raise error
     from zipoverlay.cli.unpacking import unpack_instead
 
+    if plan.project is not None and plan.remote is not None:
+        from zipoverlay.cli.fetch import fetch_all
+
+        # Unpacking reads every zip, and would fetch them one at a time.
+        manifest = plan.project.read_manifest()
+        if fetch_all(plan.remote, manifest, manifest.archives.values()).failed:
+            raise SystemExit(output.FAILED)
+        _warn_of_unplugged(plan)
     unpack_instead(plan, error, overwrite=overwrite)
     warn_of_unapplied(plan)
 
@@ -243,6 +258,26 @@ def _warn(plan: Plan) -> None:
         )
 
 
+def _warn_of_unplugged(plan: Plan) -> None:
+    """Only with a remote: the check is slow, and any other project has had its own install."""
+    if plan.project is None or plan.remote is None:
+        return
+    from zipoverlay.remote.unzipped import missing_unplugged
+
+    with suppress(ZipOverlayError):  # A damaged file is reported by whatever needs it.
+        if names := missing_unplugged(plan.project.read_manifest()):
+            output.notice(
+                f"warning: unplugged packages are missing ({context.some_of(names)}), and no "
+                "remote has those: copy .yarn/unplugged along with the manifest, or run "
+                "`zipoverlay fetch && yarn install`"
+            )
+
+
+def _warn_of_unverified(asked: Plan, shared: Plan) -> None:
+    if shared.options.allow_unverified and not asked.options.allow_unverified:
+        output.notice("warning: the project is mounted already, with --allow-unverified")
+
+
 def _whereabouts(plan: Plan) -> list[str]:
     place = output.near(plan.mountpoint)
     if plan.project is None:
@@ -254,6 +289,8 @@ def _whereabouts(plan: Plan) -> list[str]:
         ]
         if layout := plan.options.node_modules:
             lines[1] = f"Each workspace has its node_modules ({layout})"
+    if plan.options.remote:
+        lines.append(f"Missing zips come from {plan.options.remote}")
     if plan.options.read_only:
         return [*lines, "Read-only: no changes can be made"]
     return [*lines, f"Changes go to {output.near(plan.overlay)}"]

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
+import os
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 import click
 
 from zipoverlay.cli import context, listing, output
+from zipoverlay.library.catalog import REMOTE
 from zipoverlay.library.changes import PackageChanges, list_changes
 from zipoverlay.server import client, mounts
+from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project
 
 _SCHEMA = 1
+_UNFETCHED = "its zip is not fetched yet: the changes apply as soon as it is"
 
 
 @click.command()
@@ -23,7 +27,7 @@ _SCHEMA = 1
 @click.option("--verbose", "-v", is_flag=True, help="List every file, and fold no tree.")
 @context.overlay_option
 def status(as_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -> None:
-    """Show the mount and the changed packages.
+    """Show the mount, the archives present and the changed packages.
 
     Also shows changes that no longer apply, because a package was upgraded or its zip replaced.
 
@@ -35,17 +39,21 @@ def status(as_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -
     """
     with context.open_project(overlay) as (project, tree):
         packages = list_changes(tree, partial(output.progress, label="Comparing"))
-        state = _state(project, tree.store.root)
+        manifest = project.read_manifest()
+        state = _state(project, manifest, tree.store.root)
+    if os.environ.get(REMOTE) or (state["server"] and state["server"]["remote"]):
+        packages = [_awaiting_fetch(package, manifest) for package in packages]
     if as_json:
         click.echo(json.dumps({**state, "packages": list(map(_as_json, packages))}, indent=2))
     else:
         output.result(_mount_line(state))
+        output.result(_archives_line(state))
         _print(packages, fold=not verbose)
     if exit_code and packages:
         raise SystemExit(output.FAILED)
 
 
-def _state(project: Project, overlay: str) -> dict[str, Any]:
+def _state(project: Project, manifest: Manifest, overlay: str) -> dict[str, Any]:
     view = str(project.view)
     server = client.describe(view)
     return {
@@ -54,15 +62,23 @@ def _state(project: Project, overlay: str) -> dict[str, Any]:
         "overlay": overlay,
         "view": view,
         "mounted": mounts.at(view) is not None,
+        "archives": {"present": context.count_present(manifest), "total": len(manifest.archives)},
         "server": server
         and {
             "pid": server["pid"],
             "overlay": server["options"]["overlay"],
             "read_only": server["options"]["read_only"],
+            "remote": server["options"].get("remote"),
             "kept": server["kept"],
             "runs": server["runs"],
         },
     }
+
+
+def _awaiting_fetch(package: PackageChanges, manifest: Manifest) -> PackageChanges:
+    if package.reason == "missing" and os.fsencode(package.archive) in manifest.archives:
+        return replace(package, explanation=_UNFETCHED)
+    return package
 
 
 def _as_json(package: PackageChanges) -> dict[str, Any]:
@@ -86,16 +102,24 @@ def _mount_line(state: dict[str, Any]) -> str:
     return line
 
 
+def _archives_line(state: dict[str, Any]) -> str:
+    line = "Archives: {present:,} of {total:,} present".format_map(state["archives"])
+    remote = state["server"] and state["server"]["remote"]
+    return f"{line}, fetched on first use from {remote}" if remote else line
+
+
 def _print(packages: list[PackageChanges], *, fold: bool) -> None:
     if not packages:
         output.result("No changes")
-    unapplied = [package for package in packages if not package.applies]
-    for package in packages:
+    unapplied = [each for each in packages if not each.applies and each.explanation != _UNFETCHED]
+    for package in sorted(packages, key=unapplied.__contains__):
         output.result("")
         if unapplied and package is unapplied[0]:
             output.result("Changes that no longer apply:", "red")
         output.result(listing.heading(package))
-        if not package.applies:
+        if package.explanation == _UNFETCHED:
+            output.result(f"  {_UNFETCHED}")
+        elif not package.applies:
             output.result(f"  why: {package.explanation}")
             output.result(f"  kept in {output.near(package.location)}")
         for line, colour in listing.lines(package.files, fold=fold):

@@ -6,13 +6,13 @@ Each method runs inside `Tree.run`, so a restart resolves its paths again.
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from zipoverlay.errors import os_error
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import access, content, copyup, names, paths
-from zipoverlay.vfs.attributes import Attributes, file_type
+from zipoverlay.vfs.attributes import Attributes, file_type, made_up, path_number
 from zipoverlay.vfs.handles import Handle, require_openable
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
@@ -22,14 +22,22 @@ WHOLE_FILE_LIMIT = 1 << 24
 
 
 class Calls:
-    def __init__(self, tree: Tree, inward: paths.Inward) -> None:
+    def __init__(
+        self, tree: Tree, inward: paths.Inward, promises: Callable[[bytes], bool] | None = None
+    ) -> None:
+        """`promises` tells the directories that are known to exist without their zip."""
         self._tree = tree
         self._inward = inward
+        self._promises = promises
 
     def stat(self, path: bytes, follow: bool) -> Attributes:
+        if self._promises and (promised := self._promised(path)):
+            return made_up(self._tree, path_number(promised), stat.S_IFDIR | 0o755)
         return names.describe(self._tree, *self._resolve(path, follow))
 
     def exists(self, path: bytes, follow: bool) -> bool:
+        if self._promises and self._promised(path):
+            return True
         directory, name = self._resolve(path, follow)
         return not name or directory.has(name)
 
@@ -114,6 +122,12 @@ class Calls:
         with self._held(path, True) as target:
             assert isinstance(target, Inode)
             content.truncate(self._tree, target, size)
+
+    def _promised(self, path: bytes) -> bytes | None:
+        """The path in its plainest spelling, if it needs no download to be answered for."""
+        plain = b"/".join(step for step in path.split(b"/") if step not in (b"", b"."))
+        is_loaded = self._tree.index.find(plain.partition(b"/")[0]) is not None
+        return plain if self._promises and not is_loaded and self._promises(plain) else None
 
     def _resolve(self, path: bytes, follow: bool) -> tuple[Directory, bytes]:
         return paths.resolve(self._tree, path, follow=follow, inward=self._inward)

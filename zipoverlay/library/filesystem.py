@@ -15,7 +15,7 @@ from xxhash import xxh32_intdigest
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library import files
 from zipoverlay.library.calls import WHOLE_FILE_LIMIT, Calls
-from zipoverlay.library.catalog import ProjectCatalog
+from zipoverlay.library.catalog import ProjectCatalog, find_remote
 from zipoverlay.library.lifetime import LiveTree
 from zipoverlay.library.locator import Locator
 from zipoverlay.library.results import DirEntries, DirEntry, stat_result, stat_tail
@@ -60,14 +60,28 @@ class OverlayFS:
 
     @classmethod
     def for_project(
-        cls, path: StrPath = ".", *, overlay: StrPath | None = None, read_only: bool = False
+        cls,
+        path: StrPath = ".",
+        *,
+        overlay: StrPath | None = None,
+        read_only: bool = False,
+        remote: StrPath | None = None,
+        allow_unverified: bool | None = None,
     ) -> Self:
-        """The packages of the Yarn project that `path` lies in, wherever its cache is."""
+        """The packages of the Yarn project that `path` lies in, wherever its cache is.
+
+        A zip that the cache lacks is fetched from `remote` on first use, and must match yarn.lock;
+        `allow_unverified` admits those that have no checksum there. The defaults come from
+        ZIPOVERLAY_REMOTE and ZIPOVERLAY_ALLOW_UNVERIFIED, and `remote=""` fetches nothing.
+        """
         project = Project.find(path)
-        catalog = ProjectCatalog(project.read_manifest(), project.read_manifest)
+        source = find_remote(None if remote is None else os.fspath(remote), allow_unverified)
+        catalog = ProjectCatalog(project.read_manifest(), project.read_manifest, remote=source)
         locator = Locator(catalog, root=str(project.root), view=str(project.view))
         self = cls.__new__(cls)
         self._start(catalog, project.overlay if overlay is None else overlay, locator, read_only)
+        if source is not None:
+            self._calls = Calls(self._tree, locator.inward, catalog.promises)
         return self
 
     def _start(self, catalog: Catalog, overlay: StrPath, locator: Locator, read_only: bool) -> None:
@@ -86,6 +100,8 @@ class OverlayFS:
         """Release descriptors and stop watching. Every change is on disk already."""
         self._finalizer.detach()
         self._live.close()
+        if isinstance(self._tree.catalog, ProjectCatalog):
+            self._tree.catalog.close()
 
     def __enter__(self) -> Self:
         return self

@@ -39,6 +39,9 @@ class Mounted:
         self._watcher: Watcher | None = None
         self._view: View | None = None
         self._trees: NodeModules | None = None
+        # Read now: the server clears it before it starts.
+        self._umask = os.umask(0)
+        os.umask(self._umask)
 
     def start(self) -> None:
         """Whoever calls this calls `unmount`, also when it fails."""
@@ -83,7 +86,7 @@ class Mounted:
             raise project.unreadable(error) from None
         if not manifest.is_complete:
             raise ZipOverlayError(f"{project.manifest_path} is damaged: run `yarn install`")
-        catalog = ProjectCatalog(manifest)
+        catalog = ProjectCatalog(manifest, remote=self._plan.remote, umask=self._umask)
         if options.overlay:
             for folder in catalog.folders():
                 require_apart(folder, self._plan.overlay)
@@ -93,7 +96,7 @@ class Mounted:
             self._trees = NodeModules(manifest, options.node_modules, self._source)
 
         def describe() -> Folder:
-            folder = project_view(catalog.manifest, catalog.names())
+            folder = project_view(catalog.manifest, catalog.names(), catalog.outlined())
             return self._trees.add_to(folder) if self._trees else folder
 
         tree, view = self._mount_view(catalog, describe, covered)

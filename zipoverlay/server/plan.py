@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay.books import Books
@@ -11,6 +11,9 @@ from zipoverlay.overlay.runtime import runtime_path
 from zipoverlay.overlay.store import Store
 from zipoverlay.vfs.catalog import is_archive_name, require_apart
 from zipoverlay.yarn.project import Project
+
+if TYPE_CHECKING:
+    from zipoverlay.remote.address import Remote
 
 
 class Options(NamedTuple):
@@ -20,6 +23,9 @@ class Options(NamedTuple):
     read_only: bool = False
     allow_other: bool = False
     node_modules: Literal["isolated", "hoisted"] | None = None
+    #: Without its secrets, because a server tells its options to whoever asks.
+    remote: str | None = None
+    allow_unverified: bool = False
 
 
 class Plan(NamedTuple):
@@ -31,16 +37,24 @@ class Plan(NamedTuple):
     #: The folder of zips, for a plain mount.
     cache: str | None = None
     project: Project | None = None
+    remote: Remote | None = None
 
 
-def project_plan(project: Project, options: Options) -> Plan:
+def project_plan(project: Project, options: Options, remote: Remote | None = None) -> Plan:
     overlay = options.overlay or str(project.overlay)
-    return Plan(str(project.view), overlay, options, project=project)
+    options = options._replace(
+        remote=str(remote) if remote else None,
+        allow_unverified=remote is not None and remote.allow_unverified,
+    )
+    return Plan(str(project.view), overlay, options, project=project, remote=remote)
 
 
 def plain_plan(cache: str, mountpoint: str, options: Options) -> Plan:
     if options.node_modules:
         raise ZipOverlayError("--node-modules needs a Yarn project: leave out the MOUNTPOINT")
+    if options.remote or options.allow_unverified:
+        flag = "--remote" if options.remote else "--allow-unverified"
+        raise ZipOverlayError(f"{flag} needs a Yarn project: leave out the MOUNTPOINT")
     sibling = os.path.join(os.path.dirname(os.path.abspath(cache)), "overlay")
     overlay = options.overlay or os.path.realpath(sibling)
     return Plan(os.path.realpath(mountpoint), overlay, options, cache=os.path.realpath(cache))

@@ -1,7 +1,9 @@
 """yarn.lock, and which of its entries a zip belongs to."""
 
+import functools
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,20 @@ from zipoverlay.yarn.syml import parse_mapping
 
 _CONFLICT = re.compile(rb"^(?:\xef\xbb\xbf)?(?:<{7}|={7}|>{7})", re.MULTILINE)
 _REPAIR = "restore it from version control, or delete it and run `yarn install`"
+_NAME_DIGITS = 10
+_CHECKSUM_IN_NAME = re.compile(f"[0-9a-f]{{{_NAME_DIGITS}}}")
+# Node's names for the processors that `uname` calls otherwise.
+_CPUS = {
+    "x86_64": "x64",
+    "amd64": "x64",
+    "aarch64": "arm64",
+    "i386": "ia32",
+    "i686": "ia32",
+    "armv6l": "arm",
+    "armv7l": "arm",
+    "ppc64le": "ppc64",
+    "loongarch64": "loong64",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +48,17 @@ class LockEntry:
     dependencies: Mapping[str, str]
     bin: Mapping[str, str]
     link_type: Literal["HARD", "SOFT"]
+
+    @property
+    def fits_this_machine(self) -> bool:
+        """Whether `conditions` hold here. Yarn writes them as `a & (b | !c)`, and no deeper."""
+        return not self.conditions or all(
+            any(
+                (term.lstrip("!") in _machine()) != term.startswith("!")
+                for term in re.findall(r"[^\s()|]+", clause)
+            )
+            for clause in self.conditions.split("&")
+        )
 
 
 def read_lockfile(path: str | os.PathLike[str]) -> list[LockEntry]:
@@ -76,6 +103,34 @@ def zip_prefixes(entries: Iterable[LockEntry]) -> dict[bytes, LockEntry]:
 def zip_prefix(zip_name: bytes) -> bytes:
     """A zip's name without its last part, which is a checksum or, in the global cache, a key."""
     return zip_name.rpartition(b"-")[0]
+
+
+def zip_suffix(zip_name: bytes) -> str:
+    """The part that `zip_prefix` leaves out."""
+    return os.fsdecode(zip_name.rpartition(b"-")[2].removesuffix(b".zip"))
+
+
+def checksum_in_name(zip_name: bytes) -> str:
+    """The first digits of the zip's SHA-512; empty if its name ends in a cache key."""
+    suffix = zip_suffix(zip_name)
+    return suffix if _CHECKSUM_IN_NAME.fullmatch(suffix) else ""
+
+
+def zip_name(entry: LockEntry, cache_key: str, *, by_checksum: bool) -> bytes:
+    """Yarn names zips `by_checksum`, where they have one, in a cache with a mirror behind it."""
+    suffix = entry.checksum[:_NAME_DIGITS] if by_checksum and entry.checksum else cache_key
+    return os.fsencode(f"{entry.resolution.slug}-{suffix}.zip")
+
+
+@functools.cache
+def _machine() -> frozenset[str]:
+    import platform
+
+    cpu = platform.machine().lower()
+    facts = {f"os={sys.platform.rstrip('0123456789')}", f"cpu={_CPUS.get(cpu, cpu)}"}
+    if sys.platform == "linux":
+        facts.add("libc=glibc" if platform.libc_ver()[0] == "glibc" else "libc=musl")
+    return frozenset(facts)
 
 
 def _entry(key: str, fields: dict[str, Any], default_cache_key: str | None) -> LockEntry:

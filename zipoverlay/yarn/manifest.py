@@ -59,6 +59,7 @@ class _Zipped(NamedTuple):
     folder: str
     virtual_id: bytes | None
     in_view: bytes
+    inside: bytes
 
 
 class Manifest:
@@ -82,6 +83,16 @@ class Manifest:
     def virtuals(self) -> dict[bytes, bytes]:
         """The zip behind each virtual id."""
         return {z.virtual_id: z.name for z in self._zipped.values() if z.virtual_id is not None}
+
+    @cached_property
+    def homes(self) -> dict[bytes, tuple[bytes, ...]]:
+        """The steps from each zip's root to its package, such as `node_modules`, `ms`."""
+        found = {}
+        for zipped in self._zipped.values():
+            steps = self._unescape(zipped.inside).rstrip(b"/").split(b"/")
+            # A `link:` dependency can point deeper into another package's zip.
+            found[zipped.name] = tuple(steps[: 3 if b"/@" in b"/".join(steps[:2]) else 2])
+        return found
 
     @property
     def is_complete(self) -> bool:
@@ -157,6 +168,7 @@ class Manifest:
                     folder,
                     None if virtual_id is None else self._unescape(virtual_id),
                     b"%b%b%b/%b" % (_VIEW_LOCATION, detour, package_folder(name), inside),
+                    inside,
                 )
         except ValueError:
             return {}

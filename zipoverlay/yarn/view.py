@@ -1,7 +1,7 @@
 """The folders that a mount makes up, described as values for a server to present."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
@@ -81,14 +81,21 @@ def plain_view(names: Iterable[bytes]) -> Folder:
     return Folder({name: Folder(backing=name) for name in names})
 
 
-def project_view(manifest: Manifest, names: Iterable[bytes] | None = None) -> Folder:
+def project_view(
+    manifest: Manifest, names: Iterable[bytes] | None = None, outlined: Container[bytes] = ()
+) -> Folder:
     """The content of `.yarn/view`, where the locations of the rewritten manifest lead.
 
-    `names` are the zips to show, if there are more than the manifest's.
+    `names` are the zips to show, if there are more than the manifest's. For those that are
+    `outlined`, the folders down to the package's own are made up, so reaching it opens no zip.
     """
-    packages = {package_folder(name): Folder(backing=name) for name in names or manifest.archives}
+
+    def show(name: bytes, *, alias: bool = False) -> Folder:
+        return _outline(name, manifest.homes[name] if name in outlined else (), alias)
+
+    packages = {package_folder(name): show(name) for name in names or manifest.archives}
     instances = {
-        virtual_id: Folder({b"0": Folder({package_folder(name): Folder(backing=name, alias=True)})})
+        virtual_id: Folder({b"0": Folder({package_folder(name): show(name, alias=True)})})
         for virtual_id, name in manifest.virtuals.items()
     }
     return Folder(
@@ -101,6 +108,13 @@ def project_view(manifest: Manifest, names: Iterable[bytes] | None = None) -> Fo
         },
         unlisted=frozenset({_PACKAGES}),
     )
+
+
+def _outline(backing: bytes, steps: Sequence[bytes], alias: bool) -> Folder:
+    if not steps:
+        return Folder(backing=backing, alias=alias)
+    below = _outline(b"%b/%b" % (backing, steps[0]), steps[1:], alias)
+    return Folder({steps[0]: below}, backing=backing, alias=alias)
 
 
 def _links_by_name(manifest: Manifest) -> dict[bytes, Item]:

@@ -1,0 +1,88 @@
+"""What yarn.lock and a zip's own name say that the zip must be."""
+
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from zipoverlay.remote.source import Failure
+from zipoverlay.yarn import lockfile
+from zipoverlay.yarn.lockfile import LockEntry
+
+_ALLOW = "run `yarn install`, or pass --allow-unverified"
+
+
+class Expectation(NamedTuple):
+    name: bytes
+    entry: LockEntry | None
+    allow_unverified: bool
+
+    @property
+    def label(self) -> str:
+        entry = self.entry
+        return f"{entry.resolution.name}@{entry.version}" if entry else os.fsdecode(self.name)
+
+    @property
+    def other_name(self) -> bytes | None:
+        """What the zip is called in a global cache if this one is local, and the reverse."""
+        if self.entry is None or not (self.entry.checksum and self.entry.cache_key):
+            return None
+        by_checksum = not lockfile.checksum_in_name(self.name)
+        return lockfile.zip_name(self.entry, self.entry.cache_key, by_checksum=by_checksum)
+
+    def require_checkable(self) -> None:
+        """Raise if no download could be accepted."""
+        if self._checksum:
+            if not self._checksum.startswith(lockfile.checksum_in_name(self.name)):
+                raise Failure(
+                    "yarn.lock has another checksum for it than the manifest was made from; "
+                    "run `yarn install`"
+                )
+        elif not self.allow_unverified:
+            lack = "has no checksum for it" if self.entry else "does not list it"
+            raise Failure(f"yarn.lock {lack}; {_ALLOW}")
+
+    def require_match(self, digest: str) -> None:
+        if digest == self._checksum:
+            return
+        # Ten digits stop a mistake, but not a forger. So they are checked, and vouch for nothing.
+        in_name = lockfile.checksum_in_name(self.name)
+        key = self.entry.cache_key if self.entry else None
+        if self._checksum and not in_name and key not in (None, lockfile.zip_suffix(self.name)):
+            if not self.allow_unverified:
+                raise Failure(
+                    f"the checksum in yarn.lock is for the cache key {key}, "
+                    f"not {lockfile.zip_suffix(self.name)}; {_ALLOW}"
+                )
+        elif self._checksum or not digest.startswith(in_name):
+            raise Failure(
+                f"it does not match the checksum in {'yarn.lock' if self._checksum else 'its name'}"
+                "; replace the remote's copy, or run `yarn install`"
+            )
+
+    @property
+    def _checksum(self) -> str:
+        return ((self.entry and self.entry.checksum) or "").lower()
+
+
+class Checksums:
+    """The lockfile as it is at each download: it can change under a mount."""
+
+    def __init__(self, root: Path) -> None:
+        self._path = root / "yarn.lock"
+        self._lock = threading.Lock()
+        self._stamp: tuple[int, ...] | None = None
+        self._entries: dict[bytes, LockEntry] = {}
+
+    def entries(self) -> dict[bytes, LockEntry]:
+        """By the start of their zips' names."""
+        with self._lock:
+            stamp = None
+            with suppress(OSError):
+                found = self._path.stat()
+                stamp = (found.st_ino, found.st_size, found.st_ctime_ns)
+            if stamp is None or stamp != self._stamp:
+                self._entries = lockfile.zip_prefixes(lockfile.read_lockfile(self._path))
+                self._stamp = stamp
+            return self._entries

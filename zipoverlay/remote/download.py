@@ -1,0 +1,146 @@
+"""Getting one zip from the remote into the cache, with as many attempts as are worth making."""
+
+import errno
+import hashlib
+import os
+import threading
+import time
+import zipfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+from zipoverlay.errors import StorageError, ZipOverlayError
+from zipoverlay.remote.address import Remote
+from zipoverlay.remote.checksums import Checksums, Expectation
+from zipoverlay.remote.landing import landing, make_cache
+from zipoverlay.remote.pace import paced
+from zipoverlay.remote.source import Absent, Failure, Source, cut_short, too_large
+from zipoverlay.yarn.lockfile import checksum_in_name, zip_prefix
+
+#: The wait before each attempt after the first.
+PAUSES_SECONDS = (0.2, 0.8)
+# No failure is remembered as an answer, and Node asks a dozen times before it gives up. So for a
+# while after all attempts have failed, a download makes just one, and waits little for its reply.
+_WARY_SECONDS = 30
+_WARY_PATIENCE_SECONDS = 2
+_EVERY_ZIP = b""
+
+
+class FetchError(StorageError):
+    """A download has failed."""
+
+    absent = False
+    """Whether the remote answered that it has no such zip."""
+    general = False
+    """Whether any other download would probably fail too."""
+
+
+class Downloader:
+    """Threads may share one."""
+
+    def __init__(self, remote: Remote, root: Path, *, umask: int, connections: int) -> None:
+        self._remote = remote
+        self._root = root
+        self._umask = umask
+        self._connections = connections
+        self.checksums = Checksums(root)
+        self._lock = threading.Lock()
+        self._source: Source | None = None
+        self._wary_until: dict[bytes, float] = {}
+        #: Whether the remote last had a zip under its other name.
+        self._renamed = False
+
+    def download(self, path: str) -> int:
+        """Returns the size of the zip, or 0 if it turns out to be there."""
+        if os.path.exists(path):
+            return 0
+        name = os.fsencode(os.path.basename(path))
+        wanted = Expectation(name, None, self._remote.allow_unverified)
+        try:
+            wanted = wanted._replace(entry=self.checksums.entries().get(zip_prefix(name)))
+            wanted.require_checkable()
+            return self._persist(wanted, path)
+        except (Failure, ZipOverlayError, OSError) as cause:
+            text = str(cause)
+            if not isinstance(cause, Failure | ZipOverlayError):
+                text = (
+                    f"{os.path.dirname(path)} cannot take it ({cause.strerror}); "
+                    "make that a writable folder with room in it"
+                )
+            error = FetchError(
+                errno.EIO, f"cannot fetch {wanted.label} from {self._remote}: {text}"
+            )
+            error.absent = isinstance(cause, Absent)
+            error.general = cause.general if isinstance(cause, Failure) else True
+            raise error from None
+
+    def close(self) -> None:
+        if self._source is not None:
+            self._source.close()
+
+    def _persist(self, wanted: Expectation, path: str) -> int:
+        wary, keys = self._wary_until, (wanted.name, _EVERY_ZIP)
+        is_wary = any(wary.get(key, 0) > time.monotonic() for key in keys)
+        pauses = [] if is_wary else list(PAUSES_SECONDS)
+        patience = self._remote.timeout
+        if is_wary:
+            patience = min(patience, _WARY_PATIENCE_SECONDS)
+        while True:
+            try:
+                size = self._attempt(wanted, path, patience)
+            except Failure as failure:
+                if failure.transient and pauses:
+                    time.sleep(pauses.pop(0))
+                    continue
+                # A hasty attempt prolongs nothing, or a slow remote would never get its chance.
+                if failure.transient and not is_wary:
+                    key = _EVERY_ZIP if failure.general else wanted.name
+                    wary[key] = time.monotonic() + _WARY_SECONDS
+                raise
+            for key in keys:
+                wary.pop(key, None)
+            return size
+
+    def _attempt(self, wanted: Expectation, path: str, patience: float) -> int:
+        names = [wanted.name]
+        if other := wanted.other_name:
+            names.insert(0 if self._renamed else 1, other)
+        for name in names[:-1]:
+            with suppress(Absent):
+                return self._transfer(name, wanted, path, patience)
+        return self._transfer(names[-1], wanted, path, patience)
+
+    def _transfer(self, name: bytes, wanted: Expectation, path: str, patience: float) -> int:
+        remote, folder = self._remote, os.path.realpath(os.path.dirname(path))
+        is_local = checksum_in_name(wanted.name) or Path(path).is_relative_to(self._root)
+        make_cache(folder, self._umask, is_global=not is_local)
+        chunks = paced(self._open_source().read(name), first=patience, timeout=remote.timeout)
+        digest, size = hashlib.sha512(), 0
+        with landing(path) as file, closing(chunks):
+            for chunk in chunks:
+                size += len(chunk)
+                if size > remote.max_bytes:
+                    raise too_large(remote)
+                digest.update(chunk)
+                file.write(chunk)
+            # With no Content-Length, a missing end is the only sign of a cut connection.
+            if not zipfile.is_zipfile(file):
+                file.seek(0)
+                if b"PK".startswith(file.read(2)):
+                    raise cut_short()
+                raise Failure("the reply is not a zip; check the URL, and that it needs no login")
+            wanted.require_match(digest.hexdigest())
+        self._renamed = name != wanted.name
+        return size
+
+    def _open_source(self) -> Source:
+        with self._lock:
+            if self._source is None and self._remote.kind == "web":
+                from zipoverlay.remote.web import WebSource
+
+                self._source = WebSource(self._remote, self._connections)
+            elif self._source is None:
+                from zipoverlay.remote.files import FileSource
+
+                self._source = FileSource(self._remote)
+            return self._source

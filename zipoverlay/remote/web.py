@@ -1,0 +1,131 @@
+"""The source for HTTP and HTTPS."""
+
+import socket
+import ssl
+from collections.abc import Iterator
+from http.client import responses
+from urllib.parse import quote, urlsplit
+
+import requests
+import urllib3.exceptions
+from requests.adapters import HTTPAdapter
+from requests.auth import AuthBase
+
+from zipoverlay import __version__
+from zipoverlay.remote.address import TOKEN, Remote
+from zipoverlay.remote.source import Absent, Chunks, Failure, cut_short, timed_out, too_large
+
+_CHUNK_BYTES = 1 << 18
+_MOST_REDIRECTS = 10
+_TRANSIENT_STATUSES = frozenset((408, 425, 429, 500, 502, 503, 504))
+
+
+class _Bearer(AuthBase):
+    """requests drops this header when a redirect leaves the host, the port or HTTPS."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+
+class WebSource:
+    def __init__(self, remote: Remote, connections: int) -> None:
+        self._remote = remote
+        self._base = urlsplit(remote.location)
+        self._session = session = requests.Session()
+        session.auth = _Bearer(remote.token) if remote.token else None
+        session.max_redirects = _MOST_REDIRECTS
+        session.headers["User-Agent"] = f"zipoverlay/{__version__}"
+        # Yarn 4 stores its entries uncompressed, so this can save three quarters of the bytes.
+        session.headers["Accept-Encoding"] = "gzip"
+        session.hooks["response"].append(_drop_body_of_redirect)
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(pool_maxsize=connections))
+
+    def read(self, name: bytes) -> Chunks:
+        remote = self._remote
+        path = f"{self._base.path.rstrip('/')}/{quote(name, safe='@')}"
+        url = self._base._replace(path=path, fragment="").geturl()
+        try:
+            with self._session.get(
+                url, stream=True, timeout=remote.timeout, verify=remote.certificates or True
+            ) as response:
+                _require_success(response.status_code)
+                if (response.raw.length_remaining or 0) > remote.max_bytes:
+                    raise too_large(remote)
+                # `read1` returns whatever has come, so a reader that gives up is noticed at once.
+                while chunk := response.raw.read1(_CHUNK_BYTES, decode_content=True):
+                    yield chunk
+        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+            raise _explain(error) from None
+
+    def close(self) -> None:
+        self._session.close()
+
+
+def _drop_body_of_redirect(response: requests.Response, **_: object) -> None:
+    """requests would read it into memory, however long it is."""
+    if response.is_redirect and response.raw.length_remaining != 0:
+        response.close()
+
+
+def _require_success(status: int) -> None:
+    if status == 200:
+        return
+    answer = f"{status} {responses.get(status, '')}".rstrip()
+    if status in (404, 410):
+        raise Absent(answer)
+    if status in (401, 403):
+        raise Failure(f"the server answered {answer}; check {TOKEN}", general=status == 401)
+    if status == 407:
+        raise Failure(f"the proxy answered {answer}; check HTTP_PROXY", general=True)
+    raise Failure(
+        f"the server answered {answer}; check the remote, and try again",
+        transient=status in _TRANSIENT_STATUSES,
+    )
+
+
+def _explain(error: Exception) -> Failure:
+    """The errors' own texts quote the URL, and so only their types and codes are used."""
+    chain = list(_causes(error))
+
+    def among(*types: type[BaseException]) -> bool:
+        return any(isinstance(each, types) for each in chain)
+
+    inner = chain[-1]
+    reason = inner.strerror if isinstance(inner, OSError) and inner.strerror else "no connection"
+    if isinstance(inner, ssl.SSLCertVerificationError):
+        return Failure(
+            f"its certificate is not trusted ({inner.verify_message}); "
+            "name the authority's file in SSL_CERT_FILE",
+            general=True,
+        )
+    if among(requests.exceptions.ProxyError):
+        text = f"the proxy failed ({reason}); check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
+        return Failure(text, transient=True, general=True)
+    if among(TimeoutError):
+        return timed_out(general=isinstance(error, requests.Timeout))
+    if among(urllib3.exceptions.NewConnectionError, socket.gaierror):
+        text = f"the server cannot be reached ({reason}); check the URL and the network"
+        return Failure(text, transient=True, general=True)
+    if among(requests.TooManyRedirects):
+        return Failure("the server redirects without end; check the URL")
+    if among(urllib3.exceptions.DecodeError):
+        return Failure("the reply's Content-Encoding is wrong; check the server's settings")
+    if among(urllib3.exceptions.ProtocolError, ConnectionError, ssl.SSLEOFError):
+        return cut_short()
+    if isinstance(inner, ssl.SSLError):
+        text = f"TLS failed ({inner.reason}); check the URL's scheme and SSL_CERT_FILE"
+        return Failure(text, general=True)
+    if type(error) is OSError:  # How requests reports a missing bundle.
+        return Failure("the trusted certificates are missing; check SSL_CERT_FILE", general=True)
+    return Failure(f"the request failed ({type(error).__name__}); check the URL and the proxy")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
