@@ -21,10 +21,11 @@ def run(settings):
     for name in turns([*_LAYOUTS, _UNPACKED], settings.rounds):
         with _project(name) as (root, command):
             before = _disk_use(root)
-            seconds[name].append(timed(command, root).seconds + timed(_FIRST_USE, root).seconds)
+            made, used = timed(command, root), timed(_FIRST_USE, root)
+            seconds[name].append(made.seconds + used.seconds)
             space[name].append(_disk_use(root) - before)
-            loaded = timed(["node", "-r", "./loaded.js", "load.js"], root).output.splitlines()
-            evidence.add(name, {path.rpartition(b"/node_modules/")[2] for path in loaded[2:]})
+            evidence.add(name, used.output.splitlines())
+            timed(["node", "load.js"], root)
     for layout in _LAYOUTS:
         for work, samples, limit, unit in (
             ("ready", seconds, 0.1, "s"),
