@@ -16,6 +16,7 @@ from tests.support.patches import edit, resolve, zipoverlay
 from tests.support.users import as_ordinary_user
 from zipoverlay.yarn.layouts.instances import instance_name
 from zipoverlay.yarn.layouts.places import tools_layer
+from zipoverlay.yarn.layouts.store import STORE
 
 MAPPED = [NODE_26, "--experimental-package-map=node_modules/.package-map.json"]
 
@@ -117,7 +118,7 @@ def test_a_package_map_holds_a_cycle_that_no_tree_can(make_project, registry, ou
 @pytest.mark.parametrize(("options", "node"), [([], ["node"]), (["--package-map"], MAPPED)])
 def test_generated_folders_go_in_and_caches_do_not(project, out, options, node):
     own = os.fsdecode(tools_layer("packages/api"))
-    stored = f".node_modules/.store/{instance_name(resolve(project, 'old').locator)}/node_modules"
+    stored = f".node_modules/{STORE}/{instance_name(resolve(project, 'old').locator)}/node_modules"
     made = {
         f"{stored}/.beside/it": "stored",
         ".node_modules/.prisma/client": "outer",

@@ -127,7 +127,7 @@ def test_switching_layouts_leaves_nothing_of_the_other(project, pnp_edges):
     assert unpack(project, "isolated").removed
     assert edges(project, "packages/api") == pnp_edges["packages/api"]
     project.write({"node_modules/linter/mine": "1"})
-    with pytest.raises(ZipOverlayError, match=r"\.store/linter.*--overwrite"):
+    with pytest.raises(ZipOverlayError, match=r"/node_modules/linter was changed"):
         unpack(project)
     unpack(project, force=True)
     assert packages(project) == first
