@@ -1,6 +1,17 @@
 """Each scenario is a function from `Settings` to rows, in the order of the report."""
 
-from bench.scenarios import archives, crawl, index, library, lookup, node, startup, trees, write
+from bench.scenarios import (
+    archives,
+    crawl,
+    index,
+    library,
+    lookup,
+    node,
+    remote,
+    startup,
+    trees,
+    write,
+)
 
 SCENARIOS = {
     "find": crawl.find,
@@ -18,4 +29,5 @@ SCENARIOS = {
     "index": index.run,
     "archives": archives.run,
     "trees": trees.run,
+    "remote": remote.run,
 }
