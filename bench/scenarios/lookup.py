@@ -2,6 +2,7 @@
 
 import functools
 import random
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -35,7 +36,24 @@ def run(settings):
 @pytest.fixture(scope="module")
 def opened():
     with ExitStack() as stack:
-        yield functools.cache(lambda *s: stack.enter_context(OverlayFS(overlays.cache_with(*s))))
+
+        @functools.cache
+        def open_settled(files, depth):
+            fs = stack.enter_context(OverlayFS(overlays.cache_with(files, depth)))
+            fs.exists(overlays.path_of(0, depth))
+            _wait_until_idle()
+            return fs
+
+        yield open_settled
+
+
+def _wait_until_idle():
+    """The watcher goes over a newly loaded overlay once, in the background."""
+    while True:
+        before = time.process_time()
+        time.sleep(1)
+        if time.process_time() - before < 0.02:
+            return
 
 
 @pytest.mark.parametrize("method", ["exists", "stat"])

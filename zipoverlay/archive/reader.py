@@ -96,8 +96,8 @@ class Archive:
         data = self.read_small_file(entry)
         return self._read_whole(entry) if data is None else data
 
-    def read_small_file(self, entry: Entry) -> bytes | None:
-        """The content of a small, ordinary file; None for anything else, and on any doubt."""
+    def read_small_file(self, entry: Entry, most: int = BLOCK_SIZE) -> bytes | None:
+        """An ordinary file of at most `most` bytes; None for anything else, and on any doubt."""
         # One system call and no Python call. The CRC vouches for the result.
         if entry in self._folders:
             return None
@@ -108,7 +108,7 @@ class Archive:
             descriptor = self._slot.descriptor
             if (
                 descriptor is not None
-                and size <= BLOCK_SIZE
+                and size <= most <= BLOCK_SIZE
                 and packed <= BLOCK_SIZE
                 and not flags & FLAG_ENCRYPTED
                 and kind & 0xF0 != _SYMLINK_HIGH_BYTE

@@ -28,6 +28,9 @@ class Listing:
                 self._next += 1
         self._names, self._offsets = list(offsets), list(offsets.values())
 
+    def ends_at(self, offset: int) -> bool:
+        return offset >= self._offsets[-1]
+
     def after(self, offset: int) -> Iterator[tuple[bytes, int]]:
         """Names past `offset`, each with the offset to resume at. Some may be gone by now."""
         start = bisect_right(self._offsets, offset)

@@ -109,6 +109,8 @@ class Reading:
     def readdirplus(self, node: int, request: bytes) -> bytes:
         _, offset, room = READ_IN.unpack_from(request)
         parent = self._nodes.directory_node(node)
+        if parent.listing is not None and parent.listing.ends_at(offset):
+            return b""  # Every listing ends with such a request.
         directory = self._nodes.backing(parent)
         if parent.listing is None:
             parent.listing = Listing(self._names(parent))

@@ -20,6 +20,9 @@ key_of = xxh3_128_digest
 
 NO_ENTRIES: Mapping[bytes, Entry] = {}
 NO_NAMES: Set[bytes] = frozenset()
+_NO_CHILDREN: dict[bytes, Directory] = {}
+# Keeping a record sorted doubles its size, which only repeated listings of a large one repay.
+_SORTED_FROM = 256
 
 
 class Directory:
@@ -60,7 +63,8 @@ class Directory:
         self.synced = False
         #: The file type (`S_IFMT` bits) of each entry in that folder.
         self.upper: dict[bytes, int] = {}
-        self.children: dict[bytes, Directory] = {}
+        #: Most directories have none, and share one empty map. Change it through `adopt`.
+        self.children = _NO_CHILDREN
         #: An inode number to keep, when it no longer follows from the path; otherwise 0.
         self.number = 0
         #: The folder's ctime when it was last scanned; 0 if that says nothing.
@@ -79,6 +83,11 @@ class Directory:
 
     def join(self, name: bytes) -> bytes:
         return self.path + b"/" + name
+
+    def adopt(self, name: bytes, child: Directory) -> None:
+        if self.children is _NO_CHILDREN:
+            self.children = {}
+        self.children[name] = child
 
     def zipped(self, name: bytes) -> Entry | None:
         """The zip's entry for `name` unless a tombstone hides it. An upper entry may cover it."""
@@ -99,15 +108,10 @@ class Directory:
         if self.is_untouched():
             return sorted(self.lower)
         zipped = [name for name in self.lower if name not in self.deleted]
-        if not self.upper:
-            return sorted(zipped)
-        if type(self.upper) is dict:
-            # Sorting doubles a record's size, so only a directory that is listed pays for it.
+        if len(self.upper) >= _SORTED_FROM and type(self.upper) is dict:
             from sortedcontainers import SortedDict
 
             self.upper = cast("dict[bytes, int]", SortedDict(self.upper))
-        if not zipped:
-            return list(self.upper)
         return sorted([*self.upper, *(name for name in zipped if name not in self.upper)])
 
     def subtree(self) -> Iterator[Directory]:
@@ -141,7 +145,7 @@ class Index:
         directory.live = True
         self.records[key_of(directory.path)] = directory
         if directory.parent is not None:
-            directory.parent.children[directory.name] = directory
+            directory.parent.adopt(directory.name, directory)
 
     def remove(self, top: Directory) -> None:
         for directory in top.subtree():

@@ -27,6 +27,9 @@ from zipoverlay.yarn.view import Folder, plain_view, project_view
 if TYPE_CHECKING:
     from zipoverlay.server.node_modules import NodeModules
 
+# Starting the watcher holds up requests, and at first there are few: Node is still booting.
+_WATCH_DELAY_SECONDS = 0.005
+
 
 class Mounted:
     def __init__(self, plan: Plan, source: str, on_lost: Callable[[], None]) -> None:
@@ -125,7 +128,7 @@ class Mounted:
         view = self._view = View(fd, tree, describe, (plan.mountpoint, *also_mounted))
         tree.servers.listen(view.catch_up)
         self._serve(view.session, "view")
-        self._watcher = Watcher(tree)
+        self._watcher = Watcher(tree, _WATCH_DELAY_SECONDS)
         return tree, view
 
     def _mount(self, path: str, *, read_only: bool) -> int:

@@ -40,6 +40,8 @@ def read(tree: Tree, inode: Inode, offset: int, size: int) -> bytes:
     if zipped is None:
         return os.pread(tree.inodes.descriptor(inode, write=False), size, offset)
     archive, entry = zipped
+    if not offset and (whole := archive.read_small_file(entry, size)) is not None:
+        return whole
     if archive.is_slow(entry, offset, size):
         raise Pending(partial(archive.read, entry, offset, size), final=True)
     return archive.read(entry, offset, size)

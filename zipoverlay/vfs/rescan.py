@@ -281,7 +281,7 @@ def _settle(tree: Tree, directory: Directory, name: bytes) -> bool:
         entry, lower = None, NO_ENTRIES
     stored = kind is not None
     if child is None:
-        child = directory.children[name] = Directory(directory.layer, directory, path)
+        directory.adopt(name, child := Directory(directory.layer, directory, path))
         if directory.live:
             tree.index.add(child)
     elif child.lower is not lower:

@@ -14,14 +14,15 @@ from zipoverlay.overlay.watch import FolderWatch
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.tree import Tree
 
-# Also the delay before the first look, so that a short-lived process never imports watchdog.
 _TICK_SECONDS = 0.25
 # With more changes of our own in a tick than this, the overlay is polled instead of watched.
 _BUSY = 50
 
 
 class Watcher:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, delay: float = _TICK_SECONDS) -> None:
+        """A process that ends within `delay` seconds never pays for importing watchdog."""
+        self._delay = delay
         self._tree = tree
         self._stopped = threading.Event()
         self._overlay = FolderWatch(tree.store.root, recursive=True)
@@ -36,7 +37,7 @@ class Watcher:
             self._thread.join()
 
     def _follow(self) -> None:
-        pause = _TICK_SECONDS
+        pause = self._delay
         while not self._stopped.wait(pause):
             started = time.thread_time()
             try:

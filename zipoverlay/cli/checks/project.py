@@ -10,6 +10,7 @@ from pathlib import Path
 from zipoverlay.cli import context, output
 from zipoverlay.cli.checks import Finding, overlay
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.library.catalog import REMOTE
 from zipoverlay.server import mounts
 from zipoverlay.server.plan import is_within
 from zipoverlay.yarn import gitignore
@@ -85,6 +86,8 @@ def _installation(project: Project, manifest: Manifest) -> Finding:
     zips = manifest.archives.values()
     if missing := sum(not os.path.exists(path) for path in zips):
         text = f"Yarn's cache lacks {missing:,} of the project's {output.counted(len(zips), 'zip')}"
+        if os.environ.get(REMOTE):
+            return Finding("ok", "project", f"{text}, which {REMOTE} can supply")
         return Finding("problem", "project", text, "yarn install")
     return Finding("ok", "project", f"{project.root}, with {output.counted(len(zips), 'zip')}")
 

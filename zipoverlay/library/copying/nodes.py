@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias, cast
 
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.library.catalog import ProjectCatalog
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import attributes, content, paths
 from zipoverlay.vfs.tree import Tree
@@ -108,8 +109,10 @@ class Reader:
         return {name: self.at(directory, name) for name in directory.names()}
 
     def _require_zip(self, name: bytes) -> None:
-        zipped = None if name in self.tree.layers else self.tree.catalog.locate(name)
-        if zipped is not None and not os.path.exists(zipped):
+        catalog = self.tree.catalog
+        zipped = None if name in self.tree.layers else catalog.locate(name)
+        on_its_way = isinstance(catalog, ProjectCatalog) and catalog.promises(name)
+        if zipped is not None and not on_its_way and not os.path.exists(zipped):
             raise ZipOverlayError(f"{zipped} is missing; run `yarn install`")
         self.tree.root(name)
 
