@@ -1,0 +1,109 @@
+import errno
+import os
+import socket
+import threading
+
+import pytest
+
+from tests.remote import serving
+from tests.remote.clones import PLAIN, cached, read, zip_name
+from tests.support.mounts import eventually
+from zipoverlay import OverlayFS, ZipOverlayError
+from zipoverlay.remote import download
+
+LIMIT = 100_000
+TOO_MUCH = b"PK" + bytes(LIMIT)
+# The reply, what the message says of it, and how many requests it is worth.
+FAULTS = {
+    "404": (serving.status(404), "lacks it (404 Not Found)", 2),  # One under each name.
+    "401": (serving.status(401), "401 Unauthorized; check ZIPOVERLAY_REMOTE_TOKEN", 1),
+    "503": (serving.status(503), "503 Service Unavailable", 3),
+    "silence": (serving.held, "timed out", 3),
+    "stall": (serving.held_halfway, "timed out", 3),
+    "trickle": (serving.trickled, "timed out", 3),
+    "trickled header": (serving.trickled_header, "timed out", 3),
+    "hang-up": (serving.hung_up, "connection was cut", 3),
+    "cut": (serving.cut, "connection was cut", 3),
+    "cut with no length": (serving.cut_unsized, "connection was cut", 3),
+    "announced oversize": (serving.announced_huge, "larger than 100,000 bytes", 1),
+    "oversize with no length": (serving.instead(TOO_MUCH, serving.unsized), "larger than", 1),
+    "oversize once decoded": (serving.instead(TOO_MUCH, serving.gzipped), "larger than", 1),
+    "false encoding": (lambda h, data: h.send(data, Content_Encoding="gzip"), "Encoding", 1),
+    "login page": (serving.instead(b"<html>"), "not a zip", 1),
+    "mismatch": (serving.altered, "does not match the checksum in yarn.lock", 1),
+    "redirect loop": (serving.redirect(""), "redirects without end", 11),
+}
+
+
+@pytest.mark.parametrize(("reply", "cause", "count"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_is_eio_and_leaves_nothing(project, server, monkeypatch, reply, cause, count):
+    monkeypatch.setenv("ZIPOVERLAY_REMOTE_MAX_BYTES", str(LIMIT))
+    if cause == "timed out":
+        monkeypatch.setenv("ZIPOVERLAY_REMOTE_TIMEOUT", "0.15")
+    server.reply = reply
+    with pytest.raises(ZipOverlayError) as caught:
+        read(project, server.url)
+    assert caught.value.errno == errno.EIO
+    assert str(caught.value).startswith(f"cannot fetch plain@1.0.0 from {server.url}: ")
+    assert cause in str(caught.value)
+    eventually(lambda: len(server.requests) == count)
+    assert cached(project) == []
+
+
+def test_a_retry_can_succeed(project, server):
+    server.script = [serving.status(503), serving.cut]
+    assert read(project, server.url) == PLAIN
+    assert server.names() == cached(project) * 3
+
+
+def test_after_a_failure_each_read_asks_again_but_only_once(project, server):
+    server.reply = serving.status(503)
+    with OverlayFS.for_project(project.root, remote=server.url) as fs:
+        file = fs.package("plain") / "index.js"
+        for count in (3, 4, 5):
+            with pytest.raises(OSError, match="503"):
+                file.exists()
+            assert len(server.requests) == count
+        server.reply, server.script = serving.whole, [serving.cut]
+        assert b"host" in (fs.package("host") / "index.js").read_bytes(), (
+            "others keep their retries"
+        )
+        assert file.read_bytes() == PLAIN
+
+
+def test_a_slow_remote_gets_its_full_time_again(project, server, monkeypatch):
+    monkeypatch.setattr(download, "_WARY_PATIENCE_SECONDS", 0.01)
+    server.script, server.reply = [serving.status(503)] * 3, serving.held
+    with OverlayFS.for_project(project.root, remote=server.url) as fs:
+        file = fs.package("plain") / "index.js"
+        for cause in ("503", "timed out"):
+            with pytest.raises(OSError, match=cause):
+                file.read_bytes()
+        clock = download.time.monotonic
+        monkeypatch.setattr(download.time, "monotonic", lambda: clock() + download._WARY_SECONDS)
+        threading.Timer(0.1, server.released.set).start()
+        assert file.read_bytes() == PLAIN
+
+
+def test_a_closed_port(project, served):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        with pytest.raises(OSError, match=r"cannot be reached \(Connection refused\)"):
+            read(project, f"http://127.0.0.1:{reserved.getsockname()[1]}")
+
+
+def test_a_cache_that_cannot_be_written(project, served):
+    project.cache.write_text("in the way")
+    with (
+        OverlayFS.for_project(project.root, remote=served) as fs,
+        pytest.raises(OSError, match=r"cache cannot take it \(Not a directory\)"),
+    ):
+        fs.listdir(zip_name(served))
+
+
+def test_with_no_nameless_files_the_zip_still_lands_alone(project, served, monkeypatch):
+    monkeypatch.delattr(os, "O_TMPFILE")
+    monkeypatch.setattr("tempfile._O_TMPFILE_WORKS", False)
+    assert read(project, served) == PLAIN
+    assert cached(project) == [zip_name(served)]
+    assert project.zip_of("plain").stat().st_mode & 0o777 == 0o644
