@@ -40,6 +40,11 @@ def test_append_truncate_and_holes(fs):
     assert list(map(fs.read_bytes, names)) == [b"aaa+", b"bb", b"ccccc\0\0", b"", b"\0\0!"]
 
 
+def test_a_file_without_holes_is_all_data(fs):
+    with fs.open("lib/b.js", "rb", buffering=0) as file:
+        assert (file.seek(1, os.SEEK_DATA), file.seek(1, os.SEEK_HOLE)) == (1, 4)
+
+
 def test_text_files(fs):
     assert fs.write_text("new.txt", "é\n", encoding="latin-1", newline="\r\n") == 2
     assert fs.read_bytes("new.txt") == b"\xe9\r\n"

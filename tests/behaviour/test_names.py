@@ -108,6 +108,11 @@ def test_writing_through_a_dangling_symlink_makes_its_target(fs):
     assert fs.read_bytes("lib/later.js") == b"now"
 
 
+def test_makedirs_takes_a_final_dot(fs):
+    fs.makedirs("new/deep/.")
+    assert fs.names("new") == ["deep"]
+
+
 def test_dots_are_resolved_after_symlinks(fs):
     fs.symlink("lib/deep", "shortcut")
     assert fs.read_bytes("shortcut/../b.js") == fs.read_bytes("./lib//deep/.././b.js") == b"bbbb"
@@ -175,6 +180,7 @@ def test_walk_and_scandir(fs):
         (errno.EEXIST, "symlink", ["a", "index.js"]),
         (errno.EEXIST, "link", ["index.js", "lib"]),
         (errno.ENOTEMPTY, "rmdir", ["lib"]),
+        (errno.ENOTEMPTY, "rmdir", ["lib/deep/.."]),
         (errno.ENOTEMPTY, "rename", ["src", "lib"]),
         (errno.ENOTEMPTY, "rename", ["lib/deep", "lib"]),
         (errno.EINVAL, "rename", ["lib", "lib/deep/lib"]),

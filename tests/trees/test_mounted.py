@@ -138,6 +138,33 @@ def test_a_workspace_is_seen_as_it_is_now(project, tree):
     assert not seen.exists()
 
 
+def test_an_open_source_file_outlives_an_editors_save(project, tree):
+    source = project.root / "packages/lib"
+    (source / "saved.js").write_text("old")
+    with open(tree / "@repo/lib/saved.js") as file:
+        (source / "draft").write_text("new")
+        (source / "draft").rename(source / "saved.js")
+        assert (file.read(), (tree / "@repo/lib/saved.js").read_text()) == ("old", "new")
+    (source / "saved.js").unlink()
+
+
+def test_a_symlink_that_leaves_a_workspace_keeps_its_meaning(project, tree):
+    link = project.root / "packages/lib/shared.js"
+    link.symlink_to("../../main.js")
+    try:
+        assert (tree / "@repo/lib/shared.js").read_text() == link.read_text()
+    finally:
+        link.unlink()
+
+
+def test_a_yarn_folder_that_is_a_symlink_is_refused(make_project, registry):
+    project = make_project({})
+    (project.root / ".yarn").rename(project.root.parent / "elsewhere")
+    (project.root / ".yarn").symlink_to("../elsewhere")
+    done = project.run("zipoverlay", "mount", "--node-modules", check=False)
+    assert (done.returncode, ".yarn is a symlink" in done.stderr) == (1, True)
+
+
 def test_writes_to_an_unplugged_package_reach_its_real_folder(project, tree):
     (real,) = project.root.glob(".yarn/unplugged/native-*/node_modules/native")
     folder = tree / "native/out"

@@ -6,26 +6,24 @@ CREATE is left out on purpose. The kernel then falls back on MKNOD, which has no
 import errno
 import os
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
+from zipoverlay.fuse.aliases import Aliases
 from zipoverlay.fuse.mirror import MirrorNode
 from zipoverlay.fuse.nodes import Nodes
 from zipoverlay.fuse.notifier import Notifier
 from zipoverlay.fuse.places import DirectoryNode
-from zipoverlay.fuse.protocol import BODY, WRITE_IN, Op, pack_entry
+from zipoverlay.fuse.protocol import BODY, WRITE_IN, Op
 from zipoverlay.fuse.session import Handler
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import content, names
+from zipoverlay.vfs.attributes import Attributes
 from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
-
-# How long a reply waits for other aliases to be invalidated. Only a lock cycle that
-# `Notifier.would_wait_for` cannot see takes that long, and the reply is what breaks it.
-_ALIAS_PATIENCE_SECONDS = 1
 
 
 class Changing:
@@ -33,6 +31,7 @@ class Changing:
         self._tree = tree
         self._nodes = nodes
         self._notifier = notifier
+        self._aliases = Aliases(nodes, notifier)
 
     def handlers(self) -> dict[Op, Handler]:
         handlers: dict[Op, Handler] = {
@@ -62,11 +61,9 @@ class Changing:
             content.set_attributes(
                 self._tree, target, mode=wanted.mode, owner=wanted.owner, times=wanted.times
             )
-        body = protocol.pack_attributes(self._nodes.attributes(self._nodes.table[node]))
-        if isinstance(target, Directory) and len(self._nodes.aliases[target]) > 1:
-            self._nodes.directory_changed(target)
-            return self._after_invalidation(body, [node])
-        return body
+        if isinstance(target, Directory):
+            self._aliases.attributes_changed(target, node)
+        return protocol.pack_attributes(self._nodes.attributes(self._nodes.table[node]))
 
     def write(self, node: int, request: bytes) -> bytes:
         _, offset, _, origin, flags = WRITE_IN.unpack_from(request)
@@ -106,7 +103,7 @@ class Changing:
             raise os_error(errno.ESTALE)
         inode, shown = names.create(self._tree, directory, name, mode, self._owner(request))
         self._nodes.table[id(inode)] = inode
-        return self._changed(pack_entry(id(inode), shown), [(parent, name)])
+        return self._entry_made(parent, name, id(inode), shown)
 
     def mkdir(self, node: int, request: bytes) -> bytes:
         (mode,), name = protocol.MKDIR_IN.unpack_from(request), request[protocol.MKDIR_IN.size : -1]
@@ -130,13 +127,13 @@ class Changing:
         name = request[BODY:-1]
         parent, directory = self._place(node, name)
         names.unlink(self._tree, directory, name)
-        return self._changed(b"", [(parent, name)])
+        return self._aliases.entries_changed([(parent, name)], bytes)
 
     def rmdir(self, node: int, request: bytes) -> bytes:
         name = request[BODY:-1]
         parent, directory = self._place(node, name)
         names.rmdir(self._tree, directory, name)
-        return self._changed(b"", [(parent, name)])
+        return self._aliases.entries_changed([(parent, name)], bytes)
 
     def rename(self, node: int, request: bytes) -> bytes:
         new_node, name, new_name, replace = protocol.unpack_rename(request)
@@ -145,9 +142,14 @@ class Changing:
         moved = source.children.get(name)
         names.rename(self._tree, source, name, target, new_name, replace=replace)
         if moved is not None and (alias := self._nodes.alias(parent, moved)):
+            # Through another alias the kernel may know the directory there already.
+            if new_parent is not parent and (displaced := self._nodes.alias(new_parent, moved)):
+                displaced.retired = True
             alias.parent = new_parent
             self._notifier.content(alias.id)  # Its cached listing has the old `..`.
-        return self._changed(b"", [(parent, name), (new_parent, new_name)])
+        if new_parent.cached is not None and parent.may_cache(name):
+            new_parent.cached.add(new_name)  # The kernel's entry moves with its timeout.
+        return self._aliases.entries_changed([(parent, name), (new_parent, new_name)], bytes)
 
     def _with_other_mounts(self, handler: Handler, node: int, request: bytes) -> bytes | None:
         """Hold a reply back until any other mount of the overlay shows the change."""
@@ -197,25 +199,13 @@ class Changing:
     def _made(self, parent: DirectoryNode, name: bytes) -> bytes:
         found = self._nodes.look_up(parent, name)
         assert found is not None
-        return self._changed(pack_entry(*found), [(parent, name)])
+        return self._entry_made(parent, name, *found)
 
-    def _changed(self, body: bytes, entries: Sequence[tuple[DirectoryNode, bytes]]) -> bytes:
-        """The kernel updates the directories that a request came through, not their aliases."""
-        others = False
-        for parent, name in entries:
-            assert parent.directory is not None
-            others |= self._nodes.appeared(parent.directory, name)
-            for alias in self._nodes.aliases[parent.directory]:
-                if alias is not parent:
-                    self._notifier.entry(alias.id, name)
-                    others = True
-        return self._after_invalidation(body, [each.id for each, _ in entries]) if others else body
-
-    def _after_invalidation(self, body: bytes, locked: list[int]) -> bytes:
-        if self._notifier.would_wait_for(locked):
-            return body
-        flush = partial(self._notifier.flush, _ALIAS_PATIENCE_SECONDS)
-        raise Pending(partial(_after, flush, body), final=True)
+    def _entry_made(
+        self, parent: DirectoryNode, name: bytes, number: int, shown: Attributes
+    ) -> bytes:
+        reply = partial(self._nodes.pack_entry, parent, name, number, shown)
+        return self._aliases.entries_changed([(parent, name)], reply)
 
 
 def _after(wait: Callable[[], None], body: bytes | None) -> bytes | None:

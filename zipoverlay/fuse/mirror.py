@@ -19,12 +19,13 @@ from zipoverlay.vfs import attributes
 from zipoverlay.vfs.attributes import Attributes
 
 _MAX_SYMLINKS = 40
+_SPARE_DESCRIPTORS = 128
 
 
 class MirrorNode(DirectoryNode):
     """A real file or folder."""
 
-    __slots__ = ("children", "expendable", "fd", "name", "older", "stamp")
+    __slots__ = ("children", "expendable", "fd", "name", "older", "spare", "stamp")
 
     def __init__(self, parent: DirectoryNode, place: Place, name: bytes, expendable: bool) -> None:
         super().__init__(parent, place)
@@ -38,6 +39,8 @@ class MirrorNode(DirectoryNode):
         self.stamp: tuple[int, ...] = ()
         #: Open only once the file has lost its name.
         self.fd: int | None = None
+        #: Open for reading while the file is among the latest that were looked up.
+        self.spare: int | None = None
 
     def path(self, name: bytes = b"") -> bytes:
         steps, node = [name] if name else [], self
@@ -49,13 +52,25 @@ class MirrorNode(DirectoryNode):
     def status(self) -> os.stat_result:
         if self.fd is not None:
             return os.fstat(self.fd)
-        try:
+        with suppress(FileNotFoundError, NotADirectoryError):
             found = os.lstat(self.path())
-        except (FileNotFoundError, NotADirectoryError):
-            raise os_error(errno.ESTALE) from None
-        if self.folder is None and found.st_ino != self.stamp[0]:
+            if self.folder is not None or found.st_ino == self.stamp[0]:
+                return found
+        if self.spare is None:
             raise os_error(errno.ESTALE)
-        return found
+        self.fd, self.spare = self.spare, None
+        return os.fstat(self.fd)
+
+    def target(self) -> bytes:
+        """A symlink's text. One that climbs out of the mirror means a real place, not the view."""
+        text, steps, node = os.readlink(self.path()), [], self.parent
+        while isinstance(node, MirrorNode) and node.folder is None:
+            steps.append(node.name)
+            node = node.parent
+        from_top = os.path.normpath(os.path.join(*reversed(steps), text))
+        if from_top.partition(b"/")[0] == b".." and isinstance(node, MirrorNode):
+            return os.path.normpath(os.path.join(node.name, from_top))
+        return text
 
     def attributes(self) -> Attributes:
         found = self.status()
@@ -69,7 +84,8 @@ class MirrorNode(DirectoryNode):
 
     @contextmanager
     def opened(self, flags: int) -> Iterator[int]:
-        fd = os.dup(self.fd) if self.fd is not None else self.open(flags)
+        held = self.spare if self.fd is None and flags == os.O_RDONLY else self.fd
+        fd = self.open(flags) if held is None else os.dup(held)
         try:
             yield fd
         finally:
@@ -77,6 +93,8 @@ class MirrorNode(DirectoryNode):
 
     def open(self, flags: int) -> int:
         path, mode = self.path(), stat.S_IMODE(self.status().st_mode)
+        if self.fd is not None:  # That look has found the name gone.
+            raise os_error(errno.ESTALE)
         flags |= os.O_NOFOLLOW | os.O_NONBLOCK
         try:
             return os.open(path, flags)
@@ -92,19 +110,42 @@ class MirrorNode(DirectoryNode):
         if isinstance(self.parent, MirrorNode) and self.parent.children.get(self.name) is self:
             del self.parent.children[self.name]
 
-    def close(self) -> None:
-        # The kernel forgets a new node at once if it met it while checking the old one.
-        if not any(each.lookups for each in self.older):
-            self.leave_parent()
-        if self.fd is not None:
-            os.close(self.fd)
-            self.fd = None
+    def close_spare(self) -> None:
+        if self.spare is not None:
+            os.close(self.spare)
+            self.spare = None
 
 
 class Mirrors:
     def __init__(self, own_mounts: Collection[str]) -> None:
         """No mirror leads to `own_mounts`: the server would wait there for itself."""
         self._own = {os.fsencode(path) for path in own_mounts}
+        self._with_spare: dict[MirrorNode, None] = {}
+
+    def prepare_open(self, node: MirrorNode) -> None:
+        """A lookup may start an open, whose file must stay readable when an editor replaces it."""
+        if node.spare is None and node.fd is None and node.stamp[-1] == stat.S_IFREG:
+            with suppress(OSError):
+                node.spare = os.open(node.path(), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+                if os.fstat(node.spare).st_ino != node.stamp[0]:
+                    node.close_spare()
+        self._with_spare.pop(node, None)
+        if node.spare is not None:
+            self._with_spare[node] = None
+        if len(self._with_spare) > _SPARE_DESCRIPTORS:
+            oldest = next(iter(self._with_spare))
+            del self._with_spare[oldest]
+            oldest.close_spare()
+
+    def forget(self, node: MirrorNode) -> None:
+        # The kernel forgets a new node at once if it met it while checking the old one.
+        if not any(each.lookups for each in node.older):
+            node.leave_parent()
+        self._with_spare.pop(node, None)
+        node.close_spare()
+        if node.fd is not None:
+            os.close(node.fd)
+            node.fd = None
 
     def resolve(self, folder: str) -> bytes | None:
         """The real path of a mirror's top; None if the way there is through our own mounts."""
@@ -155,4 +196,4 @@ class Mirrors:
 def _stamp(found: os.stat_result) -> tuple[int, ...]:
     if stat.S_ISDIR(found.st_mode):
         return (found.st_ino,)
-    return found.st_ino, found.st_ctime_ns, found.st_size
+    return found.st_ino, found.st_ctime_ns, found.st_size, stat.S_IFMT(found.st_mode)

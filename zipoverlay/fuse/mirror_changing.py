@@ -166,7 +166,7 @@ class MirrorChanging:
         if found is None:
             raise os_error(errno.ENOENT)
         parent.children[name].expendable = True
-        return self._nodes.pack_entry(*found)
+        return self._nodes.pack_entry(parent, name, *found)
 
     def _pin(self, node: MirrorNode) -> None:
         for each in (node, *node.older):

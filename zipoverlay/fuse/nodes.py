@@ -70,12 +70,12 @@ class Nodes(Observer):
         self._notifier.attributes(node.id)
         return node.directory
 
-    def appeared(self, directory: Directory, name: bytes) -> bool:
-        """Renew the folders that were waiting for this entry. Returns whether there were any."""
+    def appeared(self, directory: Directory, name: bytes) -> list[tuple[int, bytes]]:
+        """Renew the folders that were waiting for this entry. Returns their own entries."""
         waiting = self._waiting.pop(directory.join(name), ()) if self._waiting else ()
         for node in waiting:
             self._renew(node)
-        return bool(waiting)
+        return [(node.parent.id, node.place.name) for node in waiting if node.parent]
 
     def look_up(self, parent: DirectoryNode, name: bytes) -> tuple[int, Attributes] | None:
         """Count a lookup of an entry, if it exists. Returns its node and its attributes."""
@@ -94,14 +94,16 @@ class Nodes(Observer):
         self.table[id(inode)] = inode
         return id(inode), shown
 
-    def pack_entry(self, number: int, shown: Attributes) -> bytes:
+    def pack_entry(
+        self, parent: DirectoryNode, name: bytes, number: int, shown: Attributes
+    ) -> bytes:
         timeout = 0 if isinstance(self.table[number], MirrorNode) else protocol.FOREVER
-        return protocol.pack_entry(number, shown, timeout)
+        return protocol.pack_entry(number, shown, timeout if parent.may_cache(name) else 0, timeout)
 
     def alias(self, parent: DirectoryNode, directory: Directory) -> DirectoryNode | None:
         """The node that shows `directory` as an entry of `parent`."""
         for node in self.aliases.get(directory, ()):
-            if node.parent is parent and node.folder is None:
+            if node.parent is parent and node.folder is None and not node.retired:
                 return node
         return None
 
@@ -118,7 +120,7 @@ class Nodes(Observer):
                 if node.parent.made_up.get(node.place.name) is node:
                     del node.parent.made_up[node.place.name]
                 if isinstance(node, MirrorNode):
-                    node.close()
+                    self.mirrors.forget(node)
                 elif isinstance(node, DirectoryNode):
                     self._show(node, None)
                     if node.folder is not None and node.folder.backing in self._waiting:
@@ -171,11 +173,11 @@ class Nodes(Observer):
                     del node.made_up[name]
                     changed.add(name)
             for name in changed:
-                self._notifier.entry(node.id, name)
+                self._notifier.entry(node.id, name, gently=name not in old.entries)
 
     def entry_changed(self, directory: Directory, name: bytes) -> None:
         for node in self.aliases.get(directory, ()):
-            self._notifier.entry(node.id, name)
+            self._notifier.entry(node.id, name, gently=name in directory.children)
         self.appeared(directory, name)
 
     def directory_changed(self, directory: Directory) -> None:

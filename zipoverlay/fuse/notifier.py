@@ -2,68 +2,80 @@
 
 import os
 import threading
-from collections import Counter, OrderedDict
-from collections.abc import Iterable
+from collections import OrderedDict
 from contextlib import suppress
 
 from zipoverlay.fuse import protocol
+
+
+def entry_message(parent: int, name: bytes, *, gently: bool = False) -> bytes:
+    """Takes the directory's lock. `gently` keeps the entry, for a directory that is still there.
+
+    That spares a working directory in it. Any other entry must go, or its file is never forgotten.
+    """
+    body = protocol.INVAL_ENTRY_OUT.pack(parent, len(name), protocol.EXPIRE_ONLY if gently else 0)
+    return _message(protocol.NOTIFY_INVAL_ENTRY, body + name + b"\0")
+
+
+def content_message(node: int) -> bytes:
+    """For a file, waits for pages that are being read or written. For a directory, for nothing."""
+    return _message(protocol.NOTIFY_INVAL_INODE, protocol.INVAL_INODE_OUT.pack(node, 0, 0))
+
+
+def attributes_message(node: int) -> bytes:
+    return _message(protocol.NOTIFY_INVAL_INODE, protocol.INVAL_INODE_OUT.pack(node, -1, 0))
 
 
 class Notifier:
     def __init__(self, fd: int) -> None:
         self._fd = fd
         self._changed = threading.Condition()
-        #: Each unsent message, with the directory that it will have to lock, or 0.
-        self._queue: OrderedDict[bytes, int] = OrderedDict()
-        #: The same by directory, the message that is being sent included.
-        self._locking: Counter[int] = Counter()
+        self._queue: OrderedDict[bytes, None] = OrderedDict()
+        self._sending = False
         self._thread: threading.Thread | None = None
 
-    def entry(self, parent: int, name: bytes) -> None:
+    def entry(self, parent: int, name: bytes, *, gently: bool = False) -> None:
         """A directory's entry, and so its listing, has changed."""
-        # Expiring an entry, unlike dropping it, spares a working directory that is still valid.
-        body = protocol.INVAL_ENTRY_OUT.pack(parent, len(name), protocol.EXPIRE_ONLY)
-        self._put(protocol.NOTIFY_INVAL_ENTRY, body + name + b"\0", parent)
+        self._put(entry_message(parent, name, gently=gently))
         self.content(parent)
 
     def content(self, node: int) -> None:
-        self._put(protocol.NOTIFY_INVAL_INODE, protocol.INVAL_INODE_OUT.pack(node, 0, 0))
+        self._put(content_message(node))
 
     def attributes(self, node: int) -> None:
-        self._put(protocol.NOTIFY_INVAL_INODE, protocol.INVAL_INODE_OUT.pack(node, -1, 0))
+        self._put(attributes_message(node))
 
-    def would_wait_for(self, nodes: Iterable[int]) -> bool:
-        """Whether a request that has these directories locked holds up an unsent message."""
-        with self._changed:
-            return any(node in self._locking for node in nodes)
+    def send(self, message: bytes) -> None:
+        """On this thread, which must not be one that the kernel's locks are waiting for."""
+        with suppress(OSError):  # The kernel had nothing of it cached.
+            os.write(self._fd, message)
 
     def flush(self, timeout: float) -> None:
-        """Wait until every message has taken effect."""
+        """Wait until every queued message has taken effect."""
         with self._changed:
-            self._changed.wait_for(lambda: not self._locking, timeout)
+            self._changed.wait_for(lambda: not (self._queue or self._sending), timeout)
 
-    def _put(self, code: int, body: bytes, locks: int = 0) -> None:
-        message = protocol.OUT_HEADER.pack(protocol.OUT_HEADER.size + len(body), code, 0) + body
+    def _put(self, message: bytes) -> None:
         with self._changed:
             # A repeat moves to the end, so that it still follows whatever it was meant to follow.
-            if self._queue.pop(message, None) is None:
-                self._locking[locks] += 1
-            self._queue[message] = locks
+            self._queue[message] = None
+            self._queue.move_to_end(message)
             self._changed.notify_all()
             if self._thread is None:
-                self._thread = threading.Thread(target=self._send, name="notifier", daemon=True)
+                self._thread = threading.Thread(target=self._drain, name="notifier", daemon=True)
                 self._thread.start()
 
-    def _send(self) -> None:
+    def _drain(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._queue)
-                message, locks = self._queue.popitem(last=False)
-            with suppress(OSError):  # The kernel had nothing of it cached.
-                os.write(self._fd, message)
-            with self._changed:
-                self._locking[locks] -= 1
-                if not self._locking[locks]:
-                    del self._locking[locks]
-                if not self._locking:
+                self._sending = False
+                if not self._queue:
                     self._changed.notify_all()
+                    self._changed.wait_for(lambda: self._queue)
+                message, _ = self._queue.popitem(last=False)
+                self._sending = True
+            self.send(message)
+
+
+def _message(code: int, body: bytes) -> bytes:
+    return protocol.OUT_HEADER.pack(protocol.OUT_HEADER.size + len(body), code, 0) + body

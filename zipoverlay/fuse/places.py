@@ -8,6 +8,7 @@ from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import attributes
 from zipoverlay.yarn.view import Folder, Link, Text
 
+_MOST_MISSES = 4096
 _SALT_MASK = (1 << 62) - 1
 
 
@@ -15,15 +16,18 @@ class DirectoryNode:
     """One place that shows a directory: a made-up `folder`, a record of `vfs`, or both."""
 
     __slots__ = (
+        "cached",
         "directory",
         "folder",
         "id",
         "listing",
         "lookups",
         "made_up",
+        "misses",
         "number",
         "parent",
         "place",
+        "retired",
     )
 
     def __init__(self, parent: DirectoryNode | None, place: Place) -> None:
@@ -38,6 +42,25 @@ class DirectoryNode:
         #: The nodes of the folder's own entries.
         self.made_up: dict[bytes, DirectoryNode | LeafNode] = {}
         self.listing: Listing | None = None
+        #: The names that the kernel was told are missing.
+        self.misses: set[bytes] | None = None
+        #: Once another alias may change the directory: the only names that the kernel may cache.
+        self.cached: set[bytes] | None = None
+        #: Whether a rename has put another node in its place.
+        self.retired = False
+
+    def may_cache(self, name: bytes) -> bool:
+        return self.cached is None or name in self.cached
+
+    def note_miss(self, name: bytes) -> bool:
+        """Returns whether the kernel may remember that `name` is missing."""
+        if self.cached is not None:
+            return name in self.cached
+        if self.misses is None:
+            self.misses = set()
+        if len(self.misses) < _MOST_MISSES:
+            self.misses.add(name)
+        return name in self.misses
 
 
 class LeafNode:

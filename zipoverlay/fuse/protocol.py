@@ -166,10 +166,10 @@ def unpack_rename(request: bytes) -> tuple[int, bytes, bytes, bool]:
     return new_parent, name, new_name, not flags
 
 
-def pack_entry(node: int, shown: Attributes, timeout: int = FOREVER) -> bytes:
+def pack_entry(node: int, shown: Attributes, entry_timeout: int, timeout: int) -> bytes:
     number, size, blocks, atime, mtime, ctime, mode, links, uid, gid, device = shown
     return ENTRY_OUT.pack(
-        node, timeout, timeout, number, size, blocks,
+        node, entry_timeout, timeout, number, size, blocks,
         atime // NS, mtime // NS, ctime // NS, atime % NS, mtime % NS, ctime % NS,
         mode, links, uid, gid, device, BLOCK_SIZE,
     )  # fmt: skip

@@ -66,9 +66,13 @@ class Reading:
             found = self._nodes.look_up(parent, name)
             if found is None:
                 raise os_error(errno.ENOENT)
-        if found is None and isinstance(parent, MirrorNode):
-            raise os_error(errno.ENOENT)
-        return protocol.NO_ENTRY if found is None else self._nodes.pack_entry(*found)
+        if found is None:
+            if isinstance(parent, MirrorNode) or not parent.note_miss(name):
+                raise os_error(errno.ENOENT)
+            return protocol.NO_ENTRY
+        if isinstance(parent, MirrorNode) and name in parent.children:
+            self._nodes.mirrors.prepare_open(parent.children[name])
+        return self._nodes.pack_entry(parent, name, *found)
 
     def forget(self, node: int, request: bytes) -> None:
         self._nodes.forget(node, *protocol.FORGET_IN.unpack_from(request))
@@ -90,7 +94,7 @@ class Reading:
         if isinstance(link, LeafNode) and isinstance(link.item, Link):
             return link.item.target
         if isinstance(link, MirrorNode):
-            return os.readlink(link.path())
+            return link.target()
         if isinstance(link, Inode) and link.directory is not None:
             return content.read_link(self._tree, link.directory, link.name)
         raise os_error(errno.ESTALE)
@@ -120,7 +124,8 @@ class Reading:
         # Nearly every row is a zip's file in a directory that nobody has changed. Packing those
         # right here, past the general lookup, halves the time of a first `find`.
         untouched: Mapping[bytes, Entry] = {}
-        if directory is not None and parent.folder is None and directory.is_untouched():
+        plain = parent.folder is None and parent.cached is None
+        if directory is not None and plain and directory.is_untouched():
             untouched, folders = directory.lower, directory.children
             describe = directory.layer.zip.describe
         tree, table, hold = self._tree, self._nodes.table, self._tree.inodes.hold_zipped
@@ -174,7 +179,7 @@ class Reading:
         if found is None:
             return b""
         shown = found[1]
-        return self._nodes.pack_entry(*found) + DIRENT.pack(
+        return self._nodes.pack_entry(parent, name, *found) + DIRENT.pack(
             shown.number, resume, len(name), shown.mode >> 12
         )
 

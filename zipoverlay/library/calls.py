@@ -90,6 +90,9 @@ class Calls:
         names.unlink(self._tree, *self._removable(path))
 
     def rmdir(self, path: bytes) -> None:
+        if path.rstrip(b"/").endswith(b"/.."):
+            self._resolve(path, False)
+            raise os_error(errno.ENOTEMPTY)
         names.rmdir(self._tree, *self._removable(path))
 
     def rename(self, path: bytes, new_path: bytes) -> None:

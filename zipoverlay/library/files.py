@@ -101,6 +101,11 @@ class RawFile(io.RawIOBase):
             offset += self._handle.position
         elif whence == os.SEEK_END:
             offset += self._tree.run(self._handle.size)
+        elif whence in (os.SEEK_DATA, os.SEEK_HOLE):
+            size = self._tree.run(self._handle.size)
+            if not 0 <= offset < size:
+                raise os_error(errno.ENXIO)
+            offset = offset if whence == os.SEEK_DATA else size
         elif whence != os.SEEK_SET:
             raise os_error(errno.EINVAL)
         if offset < 0:

@@ -253,7 +253,8 @@ class OverlayFS:
                 if parent in ("", "/") or self.exists(parent, follow_symlinks=False):
                     raise
                 self.makedirs(parent, exist_ok=True)
-                self.mkdir(path, mode)
+                if os.path.basename(path.rstrip("/")) != ".":
+                    self.mkdir(path, mode)
         except FileExistsError:
             if not (exist_ok and self.exists(path) and stat.S_ISDIR(self.stat(path).st_mode)):
                 raise

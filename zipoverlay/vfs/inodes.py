@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from zipoverlay.vfs.tree import Tree
 
 _OPEN_FILES = 256
+_DOOMED_NAMES = 64
 # Shared objects: computing a file type would allocate an int for each of 50,000 inodes.
 _KINDS = [kind << 12 for kind in range(16)]
 
@@ -58,6 +59,8 @@ class Inodes:
         #: The same, for files that must stay open: orphans, and all if `pin_all`.
         self._pinned: dict[Inode, tuple[int, bool]] = {}
         self.pin_all = False
+        #: The latest names that other processes were about to take away, oldest first.
+        self._doomed: dict[tuple[Directory, bytes], None] = {}
 
     def find(self, directory: Directory, name: bytes) -> Inode | None:
         named = self.named.get(directory)
@@ -69,6 +72,8 @@ class Inodes:
             found = attributes.lstat(self._tree, directory, name)
             inode = self._identify(directory, name, self.find(directory, name), found)
             inode.holds += 1
+            if (directory, name) in self._doomed:
+                self._open_doomed(inode, directory, name)
             return inode, attributes.of_stat(found, inode.number)
         archive, entry = directory.layer.zip, directory.lower[name]
         inode = self.hold_zipped(directory, name, archive.describe(entry)[0])
@@ -186,6 +191,14 @@ class Inodes:
                 self.remains[inode] = (directory.layer.zip, entry)
         self.release(inode, 0)
 
+    def doom(self, directory: Directory, name: bytes) -> None:
+        """Rescue a file for its present holders, and for any that come before it goes."""
+        self._doomed.pop((directory, name), None)
+        self._doomed[directory, name] = None
+        if len(self._doomed) > _DOOMED_NAMES:
+            del self._doomed[next(iter(self._doomed))]
+        self.rescue(directory, name)
+
     def rescue(self, directory: Directory, name: bytes) -> None:
         """Open an upper file that is about to lose its name, in case someone is using it."""
         inode = self.find(directory, name)
@@ -198,9 +211,6 @@ class Inodes:
             with suppress(OSError):
                 self.descriptor(inode, write=True)
             self.descriptor(inode, write=False)
-
-    def is_open(self, inode: Inode) -> bool:
-        return inode in self._open or inode in self._pinned
 
     def descriptor(self, inode: Inode, *, write: bool) -> int:
         """A descriptor of the inode's upper file, valid while the tree's lock is held."""
@@ -243,6 +253,17 @@ class Inodes:
     def close_all(self) -> None:
         for inode in [*self._open, *self._pinned]:
             self.close(inode)
+
+    def _open_doomed(self, inode: Inode, directory: Directory, name: bytes) -> None:
+        self.rescue(directory, name)
+        if inode.kind == stat.S_IFREG:
+            try:
+                self.descriptor(inode, write=False)
+            except FileNotFoundError:  # It went just now, so the lookup must start again.
+                self.release(inode)
+                raise
+            except OSError:
+                return
 
     def _identify(
         self, directory: Directory, name: bytes, inode: Inode | None, found: os.stat_result

@@ -86,7 +86,7 @@ class Replay:
         directory = tree.index.find(parent)
         if kind in (journal.WRITTEN, journal.DOOMED):
             if directory is not None and kind == journal.DOOMED:
-                tree.inodes.rescue(directory, name)
+                tree.inodes.doom(directory, name)
             elif directory is not None and (inode := tree.inodes.find(directory, name)):
                 tree.observer.inode_changed(inode)
             elif kind == journal.WRITTEN:
