@@ -84,8 +84,9 @@ def run(words: tuple[str, ...], overwrite: bool, **options: Any) -> None:
     plan = project_plan(context.find_project(), Options(**options), context.current_remote())
     try:
         attached = client.attach(plan, "lease")
-    except NoFuseError as error:
+    except ZipOverlayError as error:
         _unpack_instead(plan, error, overwrite)
+        warn_of_unapplied(plan)
         raise SystemExit(_run_command(command.become, words)) from None
     with command.Lease(attached.channel, output.notice):
         if attached.started:
@@ -136,8 +137,10 @@ def mount(
             _warn_of_unplugged(plan)
             warn_of_unapplied(attached.plan)
             _announce(plan, _whereabouts(attached.plan))
-    except NoFuseError as error:
+    except ZipOverlayError as error:
         _unpack_instead(plan, error, overwrite)
+        if not foreground:
+            warn_of_unapplied(plan)
 
 
 @click.command()
@@ -161,8 +164,24 @@ def unmount(mountpoint: str | None, force: bool) -> None:
         )
 
 
-def _unpack_instead(plan: Plan, error: NoFuseError, overwrite: bool) -> None:
-    if plan.options.node_modules is None:
+def _lack_of_fuse(plan: Plan, error: ZipOverlayError) -> NoFuseError | None:
+    """A server refuses a real `node_modules` before it has learnt whether it may mount at all."""
+    if isinstance(error, NoFuseError):
+        return error
+    if mounts.at(plan.mountpoint) is None:
+        from zipoverlay.cli.trial import try_mounting
+
+        with suppress(ZipOverlayError, OSError):
+            try:
+                try_mounting()
+            except NoFuseError as refusal:
+                return refusal
+    return None
+
+
+def _unpack_instead(plan: Plan, error: ZipOverlayError, overwrite: bool) -> None:
+    """Raises `error`, unless `node_modules` is wanted on a machine that cannot mount."""
+    if plan.options.node_modules is None or (reason := _lack_of_fuse(plan, error)) is None:
         raise error
     from zipoverlay.cli.unpacking import unpack_instead
 
@@ -174,8 +193,7 @@ def _unpack_instead(plan: Plan, error: NoFuseError, overwrite: bool) -> None:
         if fetch_all(plan.remote, manifest, manifest.archives.values()).failed:
             raise SystemExit(output.FAILED)
         _warn_of_unplugged(plan)
-    unpack_instead(plan, error, overwrite=overwrite)
-    warn_of_unapplied(plan)
+    unpack_instead(plan, reason, overwrite=overwrite)
 
 
 def _run_command(start: Callable[[tuple[str, ...]], int], words: tuple[str, ...]) -> int:

@@ -7,14 +7,13 @@ import os
 import shlex
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterator
 
 from zipoverlay.cli.checks import Finding
+from zipoverlay.cli.trial import try_mounting
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
 from zipoverlay.overlay.runtime import runtime_path
-from zipoverlay.server import mounts
 
 _DOCKER_FLAGS = "--device /dev/fuse --cap-add SYS_ADMIN --security-opt apparmor=unconfined"
 # Each package manager's way to install, and its name for libarchive.
@@ -65,21 +64,16 @@ def _helper() -> Finding:
 
 
 def _trial_mount(*, possible: bool) -> Finding:
-    """Capabilities, seccomp and AppArmor each have a say, so only an attempt gives the answer."""
     container = _container()
     where = f"in this {container} container" if container else "here"
     if not possible:
         return Finding("skipped", "mounting", f"not tried {where}")
-    with tempfile.TemporaryDirectory(prefix="zipoverlay-doctor-") as folder:
-        try:
-            fd = mounting.mount(folder, mounts.new_source(), read_only=True, allow_other=False)
-        except ZipOverlayError as error:
-            # The error's own remedy is a guess, and here we know better.
-            cause = str(error).partition(" (")[2].rpartition("): ")[0] or str(error)
-            return Finding("problem", "mounting", f"not allowed {where} ({cause})", _mount_cure())
-        # Closed first: nobody answers this mount, and a request to it would wait for ever.
-        os.close(fd)
-        mounting.unmount(folder)
+    try:
+        try_mounting()
+    except ZipOverlayError as error:
+        # The error's own remedy is a guess, and here we know better.
+        cause = str(error).partition(" (")[2].rpartition("): ")[0] or str(error)
+        return Finding("problem", "mounting", f"not allowed {where} ({cause})", _mount_cure())
     return Finding("ok", "mounting", f"works {where}")
 
 
@@ -118,7 +112,7 @@ def _libarchive() -> Finding:
         from libarchive import ffi
     # libarchive-c loads the shared library as it is imported, and fails in any of these ways.
     except (ImportError, OSError, AttributeError, TypeError):
-        text = "cannot be loaded. Yarn's zips are read without it; bzip2, xz and zstd are not"
+        text = "cannot be loaded. Only exported archives, and bzip2, xz or zstd in a zip, need it"
         return Finding("warning", "libarchive", text, " ".join(_installer()))
     number = ffi.version_number()
     return Finding("ok", "libarchive", f"{number // 10**6}.{number // 1000 % 1000}.{number % 1000}")
