@@ -23,9 +23,11 @@ def warn_of_unapplied(plan: Plan) -> None:
         if unapplied := _unapplied(plan, archives):
             first, others = unapplied[0], len(unapplied) - 1
             which = f"{first} and {output.counted(others, 'other zip')}" if others else first
-            advice = "see `zipoverlay status`"
             if plan.project is None:
                 advice = f"they are kept in {output.near(plan.overlay)}"
+            else:
+                flag = output.overlay_flag(plan.overlay, plan.project.overlay)
+                advice = f"see `zipoverlay status{flag}`"
             output.notice(f"warning: changes to {which} no longer apply: {advice}")
 
 

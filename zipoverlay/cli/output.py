@@ -80,7 +80,13 @@ def near(path: str | os.PathLike[str]) -> str:
 
 def quoted(path: str | os.PathLike[str]) -> str:
     """A path for a command that the user may paste."""
-    return shlex.quote(near(path))
+    short = near(path)
+    return shlex.quote(f"./{short}" if short.startswith("-") else short)
+
+
+def overlay_flag(overlay: str | None, usual: str | os.PathLike[str] = "") -> str:
+    """The end of a command to paste, which has to name any overlay but the usual one."""
+    return f" --overlay {quoted(overlay)}" if overlay and overlay != os.fspath(usual) else ""
 
 
 def size(count: int) -> str:

@@ -82,7 +82,7 @@ def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> 
     if files:
         output.notice(f"recorded it in {', '.join(output.near(file.path) for file in files)}")
     if recorded:
-        _advise(package, target, made)
+        _advise(package, target, made, output.overlay_flag(tree.store.root, project.overlay))
     else:
         output.notice(
             "to have Yarn apply it, run this again with --save, which records it in package.json"
@@ -118,7 +118,7 @@ def _list(heading: str, names: list[str]) -> None:
         output.remark(f"  and {len(names) - _NAMES_SHOWN:,} more")
 
 
-def _advise(package: PackageRef, target: Path, made: Patch) -> None:
+def _advise(package: PackageRef, target: Path, made: Patch, flag: str) -> None:
     if _is_ignored(target):
         output.notice(
             f"git ignores {output.near(target)}, and a clone cannot install without it: "
@@ -130,7 +130,9 @@ def _advise(package: PackageRef, target: Path, made: Patch) -> None:
         f"stop applying{', also those left out' if made.left_out else ''}"
     )
     archive = shlex.quote(os.fsdecode(package.archive))
-    output.notice(f"they stay on disk until you run `zipoverlay reset {archive}`")
+    output.notice(
+        f"they stay on disk until `gc` trashes them, or you run `zipoverlay reset {archive}{flag}`"
+    )
 
 
 def _is_ignored(path: Path) -> bool:

@@ -24,7 +24,7 @@ _PATIENCE_SECONDS = 5
 
 def check(overlay: str, given: str | None, manifest: Manifest | None) -> Iterator[Finding]:
     """`given` is the value of `--overlay`, which the cures have to repeat."""
-    option = f" --overlay {output.quoted(given)}" if given else ""
+    option = output.overlay_flag(given)
     sound = True
     for finding in _check(overlay, option, manifest):
         sound = False
@@ -156,8 +156,8 @@ def _unapplied(
             yield Finding("problem", _TOPIC, text)
         elif each.reason == "missing":
             yield Finding("warning", _TOPIC, text, "yarn install")
-        elif each.reason in ("patched", "unplugged") or (each.reason == "replaced" and zip_path):
-            # `gc` keeps the changes to every zip that is still in yarn.lock.
+        elif each.reason == "replaced" and zip_path:
+            # `gc` keeps the changes to every zip that the manifest names.
             cure = f"zipoverlay reset {shlex.quote(each.label)}{option}"
             yield Finding("warning", _TOPIC, text, cure)
         elif not each.applies:
