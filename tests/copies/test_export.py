@@ -55,6 +55,7 @@ def test_a_hard_project_in_both_layouts(registry, tmp_path):
 
 def test_which_own_files_go_in(project, out):
     secrets = [".git/HEAD", ".npmrc", "src/node_modules/a", ".zipoverlay-exporting-1/new/a"]
+    secrets += [".env.yarn", ".yarnrc"]
     project.write(dict.fromkeys([*secrets, "node_modules/stray/a", "src/a", ".env"], ""))
     (project.root / "empty").mkdir()
     zipoverlay(project, "export", "builds/first")

@@ -119,6 +119,8 @@ def test_folders_and_fsspec_urls(project, served, tmp_path):
     [
         ("https://me:hunter2@localhost:8/a/?sig=hunter2#x", "https://localhost:8/a"),
         ("https://hunter2@localhost", "https://localhost"),
+        ("https://localhost:8?sig=a@hunter2", "https://localhost:8"),
+        ("https://localhost?sig=a:b@hunter2", "https://localhost"),
         ("http://localhost:8/@team/cache", "http://localhost:8/@team/cache"),
         ("memory://key:hun/ter2@bucket/cache", "memory://bucket/cache"),
     ],
@@ -132,6 +134,7 @@ def test_how_a_remote_is_shown(url, shown):
     [
         ("localhost/cache", {}, "localhost/cache is not a folder"),
         ("me:hunter2@localhost/cache", {}, "not a folder"),
+        ("me:hunter2@localhost/cache?next=https://localhost", {}, "not a folder"),
         ("htps://me:hunter2@localhost", {}, "htps:// is no known kind"),
         ("https://me:hunter2/x@localhost", {}, "no valid host and port"),
         ("http://", {}, "no valid host and port"),

@@ -17,7 +17,7 @@ _LONGEST_TIMEOUT_SECONDS = 86400
 _DEFAULT_MAX_BYTES = 1 << 30
 _CERTIFICATES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 # The first choice is for a password with a bare slash in it, as cloud keys have.
-_CREDENTIALS = re.compile(r"(?<=://)(?:[^/@:\[]*:(?!\d+/).*@|[^/]*@)", re.DOTALL)
+_CREDENTIALS = re.compile(r"(?<=://)(?:[^/?#@:\[]*:(?!\d+[/?#]).*@|[^/?#]*@)", re.DOTALL)
 _QUERY = re.compile(r"[?#].*", re.DOTALL)
 
 
@@ -29,7 +29,8 @@ class Remote:
         #: With its secrets: for a source, and for nothing else.
         self.location: str
         scheme, is_url, _ = given.strip().partition("://")
-        if not is_url:
+        # With an @ or a ? before it, a `://` is part of a secret in a URL that lacks its scheme.
+        if not is_url or re.search("[@?]", scheme):
             self.kind, self.location = "folder", _folder(given)
         elif scheme.lower() == "file":
             self.kind, self.location = "folder", _folder(_path_of(given.strip()))

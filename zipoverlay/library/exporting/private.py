@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from zipoverlay.library.exporting.marks import MARK, STAGING_PREFIX, is_export
 
-# The last two can hold a registry's token, and are of no use without an installer.
-_NAMES = frozenset({b".git", b".yarn", b"node_modules", MARK, b".yarnrc.yml", b".npmrc"})
+# These can hold a registry's token, and are of no use without an installer.
+_SETTINGS = (b".yarnrc.yml", b".yarnrc", b".env.yarn", b".npmrc")
+_NAMES = frozenset({b".git", b".yarn", b"node_modules", MARK, *_SETTINGS})
 _PREFIXES = (b".pnp.", STAGING_PREFIX)
 
 
