@@ -12,19 +12,24 @@ from bench.results import Row, Target
 from zipoverlay import OverlayFS
 
 LOOKUPS = 1000
-#: The number of files and their depth.
+#: The number of files, their depth, and among how many of them the lookups are spread.
 CONTENDERS = {
-    "1,000,000 files": (1_000_000, 3),
-    "1,000 files": (1000, 3),
-    "depth 20": (1000, 20),
-    "depth 2": (1000, 2),
+    "1,000,000 files": (1_000_000, 3, 1000),
+    "all over 1,000,000 files": (1_000_000, 3, 1_000_000),
+    "1,000 files": (1000, 3, 1000),
+    "depth 20": (1000, 20, 1000),
+    "depth 2": (1000, 2, 1000),
 }
-_PAIRS = {"by size": ("1,000,000 files", "1,000 files"), "by depth": ("depth 20", "depth 2")}
+_PAIRS = {
+    "the same paths": ("1,000,000 files", "1,000 files"),
+    "random paths": ("all over 1,000,000 files", "1,000 files"),
+    "by depth": ("depth 20", "depth 2"),
+}
 
 
 def run(settings):
-    for shape in CONTENDERS.values():
-        overlays.cache_with(*shape)
+    for files, depth, _ in CONTENDERS.values():
+        overlays.cache_with(files, depth)
     for method, samples in micro.run(__file__, settings).items():
         for title, pair in _PAIRS.items():
             # `stat` asks the disk as well, so it says less about the index.
@@ -58,9 +63,9 @@ def _wait_until_idle():
 
 @pytest.mark.parametrize("method", ["exists", "stat"])
 def test_lookup(measure, opened, contender, method):
-    files, depth = CONTENDERS[contender]
+    files, depth, spread = CONTENDERS[contender]
     call = getattr(opened(files, depth), method)
-    paths = [overlays.path_of(n, depth) for n in random.Random(0).sample(range(files), LOOKUPS)]
+    paths = [overlays.path_of(n, depth) for n in random.Random(0).sample(range(spread), LOOKUPS)]
 
     def check(results):
         assert all(results)

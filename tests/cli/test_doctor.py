@@ -144,7 +144,9 @@ def test_a_newer_format_is_left_alone(sound):
     (books(sound) / "format").write_text("version 99\n")
     (books(sound) / "tmp/unknown").write_text("")
     before = snapshot(overlay(sound))
-    assert cures(doctor(sound, "--fix")) == ["pip install --upgrade zipoverlay"]
+    assert cures(doctor(sound, "--fix")) == [
+        "git pull && pipx install --force .  # in zipoverlay's checkout"
+    ]
     assert cli(sound, "reset", "plain", check=False).returncode == 1
     assert snapshot(overlay(sound)) == before
 

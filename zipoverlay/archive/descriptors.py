@@ -11,7 +11,7 @@ from zipoverlay.archive.cache import Cache
 if TYPE_CHECKING:
     from zipoverlay.archive.streams import Stream
 
-_BLOCK_BUDGET = 8 << 20
+_BLOCK_BUDGET = 4 << 20
 _STREAM_BUDGET = 40 << 20
 # Without O_NONBLOCK, opening a fifo would wait for a writer.
 _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY

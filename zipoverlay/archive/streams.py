@@ -14,7 +14,7 @@ from zipoverlay.archive.source import Source
 
 BLOCK_SIZE = 256 << 10
 _MAX_CHECKPOINTS = 128
-_MIN_BLOCKS_BETWEEN_CHECKPOINTS = 4
+_MIN_BLOCKS_BETWEEN_CHECKPOINTS = 16
 # The kernel's read-ahead arrives slightly out of order, so the blocks just before a wanted one
 # are worth keeping. Keeping all that a long seek passes would empty the cache.
 _BLOCKS_KEPT_BEHIND = 4

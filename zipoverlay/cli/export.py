@@ -6,9 +6,11 @@ from types import FrameType
 import click
 
 from zipoverlay.cli import context, output
+from zipoverlay.cli.notices import warn_of_unapplied
 from zipoverlay.library import export as exporting
 from zipoverlay.library.copying.nodes import File
 from zipoverlay.library.exporting.packagemap import MAP
+from zipoverlay.server.plan import Options, project_plan
 from zipoverlay.yarn.layouts import Duplicate
 from zipoverlay.yarn.project import real_path
 
@@ -48,6 +50,7 @@ def export(
             signal.signal(number, _stop)
     here = real_path(".")
     with context.open_project(overlay) as (project, tree):
+        warn_of_unapplied(project_plan(project, Options(overlay=tree.store.root)))
         done = exporting.export(
             project,
             tree,

@@ -1,4 +1,4 @@
-"""What `mount` and `run` say about the overlay. Both wait for this, so it looks at little."""
+"""What `mount`, `run` and `export` say about the overlay. They wait, so it looks at little."""
 
 from __future__ import annotations
 

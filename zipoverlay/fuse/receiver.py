@@ -1,42 +1,53 @@
-"""Waiting for the kernel's next request."""
+"""Waiting for the kernel's next request.
+
+A program that is loading packages sends its next request within a fraction of a millisecond. Going
+to sleep in between, and being woken, takes longer than serving it. So the server spins for a moment
+after each request, but only on a core that nobody else wants.
+"""
 
 import io
 import os
 import select
 import time
 
-# A program that walks a tree sends its next request a few microseconds after our reply. Going to
-# sleep in between, and being woken, takes longer than serving it.
-_SPIN_NS = 100_000
+_SPIN_NS = 500_000
 # After this many spins in a row have been for nothing, only every so many waits try again.
-_PATIENCE = 8
-_RETRY_EVERY = 32
+_PATIENCE = 16
+_RETRY_EVERY = 16
+_LOOK_AT_LOAD_NS = 10_000_000
 
 
 class Receiver:
-    """Spins briefly while requests come back to back, and sleeps otherwise."""
-
     def __init__(self, fd: int, buffer: memoryview) -> None:
         os.set_blocking(fd, False)
         self._read = io.FileIO(fd, "r", closefd=False).readinto
         self._buffer = buffer
         self._poller = select.poll()
         self._poller.register(fd, select.POLLIN)
-        # On a single core, spinning would only keep the caller from making its request.
-        self._may_spin = len(os.sched_getaffinity(0)) > 1
+        self._cores = len(os.sched_getaffinity(0))
+        self._has_core = False
+        self._next_look = 0
         self._misses = 0
 
     def receive(self) -> int:
         """Fill the buffer with one request, and return its size."""
-        read, buffer = self._read, self._buffer
-        if self._may_spin and (self._misses < _PATIENCE or self._misses % _RETRY_EVERY == 0):
-            deadline = time.monotonic_ns() + _SPIN_NS
+        read, buffer, now = self._read, self._buffer, time.monotonic_ns()
+        if now > self._next_look:
+            self._has_core = self._cores > 1 and _runnable() <= self._cores
+            self._next_look = now + _LOOK_AT_LOAD_NS
+        if self._has_core and (self._misses < _PATIENCE or self._misses % _RETRY_EVERY == 0):
+            deadline = now + _SPIN_NS
             while time.monotonic_ns() < deadline:
                 if size := read(buffer):
                     self._misses = 0
                     return size
         self._misses += 1
-        while True:
+        while not (size := read(buffer)):
             self._poller.poll()
-            if size := read(buffer):
-                return size
+        return size
+
+
+def _runnable() -> int:
+    """How many threads want a core now, this one included."""
+    with open("/proc/loadavg", "rb", buffering=0) as load:
+        return int(load.read(100).split()[3].partition(b"/")[0])

@@ -93,7 +93,7 @@ def _fsspec(url: str) -> str:
         import fsspec
     except ImportError:
         raise ZipOverlayError(
-            f"a {protocol}:// remote needs fsspec: run `pip install 'zipoverlay[fsspec]'`"
+            f"a {protocol}:// remote needs fsspec: install zipoverlay with its extra `fsspec`"
         ) from None
     try:
         fsspec.get_filesystem_class(protocol)

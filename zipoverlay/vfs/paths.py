@@ -48,6 +48,12 @@ def directory_at(tree: Tree, path: bytes, inward: Inward | None = None) -> Direc
     return directory.children[name] if name else directory
 
 
+def ancestors(path: bytes) -> list[bytes]:
+    """The paths above `path`, outermost first, without the empty one."""
+    names = path.split(b"/")
+    return [b"/".join(names[:depth]) for depth in range(1, len(names))]
+
+
 def _walk(tree: Tree, path: bytes, follow: bool, inward: Inward | None) -> tuple[Directory, bytes]:
     if len(path) >= PATH_MAX:
         raise os_error(errno.ENAMETOOLONG)

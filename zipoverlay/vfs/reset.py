@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -18,6 +18,7 @@ from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.layer import Layer
 from zipoverlay.vfs import folders, rescan
 from zipoverlay.vfs.changes import current_layer, originals
+from zipoverlay.vfs.paths import ancestors
 from zipoverlay.vfs.tree import Tree
 
 _Place = tuple[Directory, bytes]
@@ -100,11 +101,11 @@ def _covers(layer: Layer, paths: Iterable[bytes]) -> dict[bytes, _Place]:
 def _spare(layer: Layer, tombstones: set[bytes], paths: set[bytes]) -> set[bytes]:
     """Tombstones that hide all that these do, except `paths` and the way to them."""
     for path in paths:
-        for above in _ancestors(path) if _is_zipped(layer, path) else ():
+        for above in ancestors(path) if _is_zipped(layer, path) else ():
             if above in tombstones:
                 tombstones.remove(above)
                 tombstones.update(above + b"/" + name for name in originals(layer, above))
-    return {each for each in tombstones if paths.isdisjoint((*_ancestors(each), each))}
+    return {each for each in tombstones if paths.isdisjoint((*ancestors(each), each))}
 
 
 def _remove(tree: Tree, directory: Directory, name: bytes, moved: list[str]) -> None:
@@ -152,12 +153,4 @@ def _is_zipped(layer: Layer, path: bytes) -> bool:
 
 def _outermost(paths: Collection[bytes]) -> set[bytes]:
     every = set(paths)
-    return {path for path in every if every.isdisjoint(_ancestors(path))}
-
-
-def _ancestors(path: bytes) -> Iterator[bytes]:
-    """Outermost first, without the root."""
-    end = path.find(b"/")
-    while end >= 0:
-        yield path[:end]
-        end = path.find(b"/", end + 1)
+    return {path for path in every if every.isdisjoint(ancestors(path))}

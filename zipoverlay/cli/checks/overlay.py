@@ -96,7 +96,12 @@ def _format(layer: Layer, store: Store) -> Finding | None:
     try:
         layer.books.require_known_format()
     except StorageError as error:
-        return Finding("problem", _TOPIC, str(error), "pip install --upgrade zipoverlay")
+        return Finding(
+            "problem",
+            _TOPIC,
+            str(error),
+            "git pull && pipx install --force .  # in zipoverlay's checkout",
+        )
     try:
         layer.books.fingerprint()
     except StorageError as error:

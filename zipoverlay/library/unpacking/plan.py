@@ -11,6 +11,7 @@ from zipoverlay.library.copying.nodes import Reader, Special, on_disk
 from zipoverlay.library.copying.walk import Member, walk
 from zipoverlay.library.unpacking.pieces import NOTHING, Digest, cut, digest, stamp
 from zipoverlay.library.unpacking.record import MARK, Record, Written
+from zipoverlay.vfs.paths import ancestors
 from zipoverlay.yarn.view import Folder
 
 
@@ -68,7 +69,7 @@ class Plan:
                     os.chmod(self._place(inner), 0o755)
             for inner, node in reversed(members):
                 (_remove_if_empty if isinstance(node, Folder) else os.unlink)(self._place(inner))
-            for above in reversed(_ancestors(path)):
+            for above in reversed(ancestors(path)):
                 _remove_if_empty(self._place(above))
         if path in self.record.pieces:
             self.record.note(path, None)
@@ -123,7 +124,7 @@ class Plan:
     def _goes_with_another(self, path: bytes, outdated: set[bytes]) -> bool:
         """Whether what is at a new piece's place belongs to an outdated piece around it."""
         recorded = self.record.pieces
-        around = next((each for each in reversed(_ancestors(path)) if each in recorded), None)
+        around = next((each for each in reversed(ancestors(path)) if each in recorded), None)
         return path not in recorded and around in outdated
 
     def _source(self, path: bytes) -> Iterator[Member]:
@@ -138,7 +139,7 @@ class Plan:
 
     def _obstacle(self, path: bytes) -> bytes | None:
         """The first thing on the way to `path` that is no real folder."""
-        for above in _ancestors(path):
+        for above in ancestors(path):
             try:
                 if not stat.S_ISDIR(os.lstat(self._place(above)).st_mode):
                     return above
@@ -148,11 +149,6 @@ class Plan:
 
     def _place(self, path: bytes) -> bytes:
         return self.folder + b"/" + path
-
-
-def _ancestors(path: bytes) -> list[bytes]:
-    names = path.split(b"/")
-    return [b"/".join(names[:depth]) for depth in range(1, len(names))]
 
 
 def _remove_if_empty(folder: bytes) -> None:
