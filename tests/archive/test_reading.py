@@ -203,11 +203,11 @@ def test_reads_slightly_out_of_order_decode_each_block_once(load, decoded, metho
 
 
 def test_a_seek_back_starts_from_a_checkpoint(load, descriptors, decoded):
-    data = noise(20 * BLOCK_SIZE)
+    data = noise(40 * BLOCK_SIZE)
     archive = load(build(packed(b"f", data, "deflate")))
     entry = only_entry(archive)
     assert archive.read(entry, len(data) - 1, 1) == data[-1:]
-    for index in (13, 2, 19, 8):
+    for index in (34, 2, 19, 16):
         descriptors.blocks.clear()
         decoded.clear()
         offset = index * BLOCK_SIZE

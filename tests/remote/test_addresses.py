@@ -154,5 +154,5 @@ def test_bad_settings_are_refused_at_once(monkeypatch, url, settings, words):
 
 def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "fsspec", None)
-    with pytest.raises(ZipOverlayError, match=r"zipoverlay\[fsspec\]"):
+    with pytest.raises(ZipOverlayError, match="its extra `fsspec`"):
         Remote("memory://bucket")
