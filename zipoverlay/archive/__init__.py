@@ -15,6 +15,15 @@ from zipoverlay.archive.attributes import DEFAULT_MTIME_NS
 from zipoverlay.archive.descriptors import Descriptors
 from zipoverlay.archive.faults import ArchiveError
 from zipoverlay.archive.format import IMPLIED, Entry
+from zipoverlay.archive.native import find_libarchive
 from zipoverlay.archive.reader import Archive
 
-__all__ = ["DEFAULT_MTIME_NS", "IMPLIED", "Archive", "ArchiveError", "Descriptors", "Entry"]
+__all__ = [
+    "DEFAULT_MTIME_NS",
+    "IMPLIED",
+    "Archive",
+    "ArchiveError",
+    "Descriptors",
+    "Entry",
+    "find_libarchive",
+]

@@ -21,6 +21,7 @@ from zipoverlay.archive.format import (
     SEE_ZIP64,
     Record,
 )
+from zipoverlay.archive.native import find_libarchive
 from zipoverlay.archive.payload import Payload
 
 METHODS = {12: "bzip2", 14: "lzma", 93: "zstd", 95: "xz"}
@@ -103,17 +104,7 @@ def _members(libarchive: ModuleType, feed: _Feed) -> Iterator[object]:
 
 
 def _load(method: str) -> ModuleType:
-    try:
-        import libarchive
-    # libarchive-c loads the shared library as it is imported, and fails in any of these ways.
-    except (ImportError, OSError, AttributeError, TypeError) as error:
+    if (libarchive := find_libarchive()) is None:
         cause = f"{method} needs libarchive, which cannot be loaded"
-        raise Fault(cause, "install it (libarchive13 on Debian and Ubuntu)") from error
-    # It also logs the damage that we report, which Python would print if nobody listened.
-    logger = libarchive.ffi.logger
-    if not logger.handlers:
-        from logging import NullHandler
-
-        logger.addHandler(NullHandler())
-    module: ModuleType = libarchive
-    return module
+        raise Fault(cause, "install it (libarchive13 on Debian and Ubuntu)")
+    return libarchive

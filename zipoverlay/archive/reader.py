@@ -112,7 +112,6 @@ class Archive:
                 and packed <= BLOCK_SIZE
                 and not flags & FLAG_ENCRYPTED
                 and kind & 0xF0 != _SYMLINK_HIGH_BYTE
-                and entry not in self._folders
             ):
                 length = _LOCAL_SIZE_WITH_EXTRA + name_length + packed
                 raw = pread(descriptor.fd, length, self._prefix + offset)

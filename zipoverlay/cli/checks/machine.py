@@ -9,6 +9,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 
+from zipoverlay.archive import find_libarchive
 from zipoverlay.cli.checks import Finding
 from zipoverlay.cli.trial import try_mounting
 from zipoverlay.errors import ZipOverlayError
@@ -108,13 +109,10 @@ def _runtime_folder() -> Finding:
 
 
 def _libarchive() -> Finding:
-    try:
-        from libarchive import ffi
-    # libarchive-c loads the shared library as it is imported, and fails in any of these ways.
-    except (ImportError, OSError, AttributeError, TypeError):
+    if (libarchive := find_libarchive()) is None:
         text = "cannot be loaded. Only exported archives, and bzip2, xz or zstd in a zip, need it"
         return Finding("warning", "libarchive", text, " ".join(_installer()))
-    number = ffi.version_number()
+    number = libarchive.ffi.version_number()
     return Finding("ok", "libarchive", f"{number // 10**6}.{number // 1000 % 1000}.{number % 1000}")
 
 

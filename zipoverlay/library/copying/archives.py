@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Literal
 
-from zipoverlay.archive import DEFAULT_MTIME_NS
+from zipoverlay.archive import DEFAULT_MTIME_NS, find_libarchive
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library.copying.nodes import File
 from zipoverlay.library.copying.walk import Member
@@ -25,16 +25,12 @@ _UTF8_LOCALE = "UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 
 
 def load_libarchive() -> ModuleType:
-    try:
-        import libarchive
-    # libarchive-c loads the shared library as it is imported, and fails in any of these ways.
-    except (ImportError, OSError, AttributeError, TypeError) as error:
+    if (libarchive := find_libarchive()) is None:
         raise ZipOverlayError(
             "writing an archive needs libarchive, which cannot be loaded; "
             "install it (libarchive13 on Debian and Ubuntu), or export to a folder"
-        ) from error
-    module: ModuleType = libarchive
-    return module
+        )
+    return libarchive
 
 
 def write_archive(path: Path, kind: Format, members: Iterable[Member]) -> None:
