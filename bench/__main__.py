@@ -54,7 +54,7 @@ def measure(options, out):
         "settings": asdict(settings),
         "failed": [],
     }
-    rows = []
+    rows, ticks = [], machine.ticks()
     for name in options.only or SCENARIOS:
         start = time.monotonic()
         try:
@@ -63,6 +63,7 @@ def measure(options, out):
             traceback.print_exc()
             about["failed"].append(name)
         workspace.say(f"{name} took {time.monotonic() - start:.0f} s")
+        about["machine"]["stolen"] = machine.stolen_share(ticks)
         save(about, rows, out)
     return about, rows
 

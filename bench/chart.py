@@ -22,7 +22,10 @@ _INK, _MUTED, _ACCENT, _PEER = "#1f2328", "#59636e", "#0b6bcb", "#b6bfc9"
 
 def svg(rows):
     """None if no row belongs in the chart."""
-    found = {row.work: row.medians for row in rows}
+    found = {
+        row.work: {name: value for name, value in row.medians.items() if name in _LABELS}
+        for row in rows
+    }
     panels = [(title, found[work]) for work, title in _PANELS.items() if work in found]
     if not panels:
         return None

@@ -34,6 +34,19 @@ def describe():
     }
 
 
+def ticks():
+    """The cores' time so far: what a hypervisor kept from them, and what they worked."""
+    _, *fields = Path("/proc/stat").read_text().split(maxsplit=9)[:9]
+    user, nice, system, _, _, interrupts, soft_interrupts, stolen = map(int, fields)
+    return stolen, user + nice + system + interrupts + soft_interrupts
+
+
+def stolen_share(since):
+    """Of the time that the cores wanted. Wake-ups suffer from it far more than computing does."""
+    stolen, worked = (now - then for now, then in zip(ticks(), since, strict=True))
+    return stolen / max(stolen + worked, 1)
+
+
 def _ask(*command):
     options = {"cwd": workspace.BENCH.parent, "env": workspace.environment()}
     return subprocess.run(command, capture_output=True, text=True, **options).stdout.strip()

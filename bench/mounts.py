@@ -41,13 +41,13 @@ class Mount:
 
 
 @contextmanager
-def zipoverlay(project):
+def zipoverlay(project, *options):
     view = os.path.realpath(project / ".yarn") + "/view"
     client.unmount(view, force=True)  # One that a killed run left would not be fresh.
     with workspace.scratch() as scratch:
         pid, overlay = None, scratch / "overlay"
         try:
-            run = timed([workspace.ZIPOVERLAY, "mount", "--overlay", overlay], project)
+            run = timed([workspace.ZIPOVERLAY, "mount", "--overlay", overlay, *options], project)
             pid = client.describe(view)["pid"]
             yield Mount(Path(view, ".packages"), overlay, pid, run.seconds, view)
         finally:

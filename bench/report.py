@@ -41,6 +41,7 @@ def markdown(about, rows):
     lines = [
         f"Measured with `{about['command']}` on {', '.join(machine['hardware'])}.",
         f"{', '.join(machine['software'])}.",
+        f"A hypervisor withheld {machine['stolen']:.0%} of the time that the cores wanted.",
         f"Medians of {rounds} round{'s' * (rounds != 1)}"
         f"{' (ratarmount: one)' * about['settings']['ratarmount']}. "
         f"{sum(verdicts)} of {len(verdicts)} targets hold.",

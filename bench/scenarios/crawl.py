@@ -19,6 +19,7 @@ from bench.results import (
 )
 
 _BLOCK = 512
+_READ_ONLY = "`--read-only`"
 
 
 def find(settings):
@@ -42,6 +43,9 @@ def _crawl(settings, work, command, read, fresh_limit, ratarmount, peak=None):
     for zips in settings.zips:
         workspace.archives(zips)
         contenders[OURS, zips] = partial(mounts.zipoverlay, workspace.project(zips))
+        if command[0] == "find":
+            # The kernel then has no access times to ask for again, which shows what those cost.
+            contenders[_READ_ONLY, zips] = partial(contenders[OURS, zips], "--read-only")
     order = list(turns(contenders, settings.rounds))
     for zips in settings.zips if ratarmount else ():
         contenders[RATARMOUNT, zips] = partial(mounts.ratarmount, zips)
