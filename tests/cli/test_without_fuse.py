@@ -52,6 +52,16 @@ def test_unapplied_changes_get_one_line(project, words, status):
     assert (done.returncode, done.stderr.count("no longer apply")) == (status, 1)
 
 
+def test_git_users_are_told_of_a_copy_that_is_not_ignored(project):
+    project.write({".gitignore": ""})
+    project.run("git", "init")
+    command = project, "no device", "mount", "--node-modules"
+    assert "git does not ignore the copy" in without_fuse(*command).stderr
+    project.write({".gitignore": "node_modules/\n"})
+    done = without_fuse(*command)
+    assert done.returncode == 0 and "git does not" not in done.stderr
+
+
 def test_a_machine_that_can_mount_does_not_unpack(project):
     without_fuse(project, "no device", "mount", "--node-modules")
     done = cli(project, "mount", "--node-modules", check=False)

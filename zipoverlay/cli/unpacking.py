@@ -16,6 +16,8 @@ def unpack_instead(plan: Plan, reason: Exception, *, overwrite: bool) -> None:
         unpacked = unpack(project, tree, layout, force=overwrite, progress=output.progress)
     if unpacked.duplicates:
         output.notice(describe_duplicates(unpacked.duplicates))
+    if unpacked.unignored:
+        output.notice("warning: git does not ignore the copy: add `node_modules` to .gitignore")
     output.notice(
         f"{output.counted(unpacked.written, 'package')} written and {unpacked.kept:,} kept; "
         "later writes stay in that copy, and reach neither the overlay nor Yarn"

@@ -17,6 +17,7 @@ from zipoverlay.library.unpacking.plan import Plan
 from zipoverlay.library.unpacking.record import MARK
 from zipoverlay.vfs.tree import Tree
 from zipoverlay.yarn import layouts
+from zipoverlay.yarn.git import unignored
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.layouts.places import workspace_paths
 from zipoverlay.yarn.project import Project
@@ -31,6 +32,8 @@ class Unpacked:
     kept: int
     removed: int
     duplicates: tuple[layouts.Duplicate, ...]
+    unignored: bool
+    """Whether `git add .` would record any of it."""
 
 
 def unpack(
@@ -65,7 +68,9 @@ def unpack(
         _carry_out(plans, progress)
     written = sum(p.wanted[path].kind == "package" for p in plans for path in p.to_write)
     total = sum(piece.kind == "package" for plan in plans for piece in plan.wanted.values())
-    return Unpacked(written, total - written, removed, layout.duplicates)
+    marks = [os.fsdecode(plan.folder + b"/" + MARK) for plan in plans]
+    visible = bool(unignored(project.root, marks))
+    return Unpacked(written, total - written, removed, layout.duplicates, visible)
 
 
 def is_unpacked(node_modules: Path) -> bool:

@@ -12,6 +12,8 @@ def is_tracked(path: Path) -> bool:
 def unignored(root: Path, paths: Collection[str]) -> list[str]:
     """Those of `paths` that `git add .` would record, relative to `root`."""
     inside = [path for path in paths if Path(path).is_relative_to(root)]
+    if not inside:  # With no path, git would list the whole project.
+        return []
     arguments = "--literal-pathspecs", "ls-files", "-z", "--others", "--exclude-standard", "--"
     return [os.fsdecode(path) for path in _ask(root, *arguments, *inside).split(b"\0")[:-1]]
 
