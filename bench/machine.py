@@ -12,11 +12,12 @@ from bench import workspace
 
 def describe():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores = len(os.sched_getaffinity(0))
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     overlayfs = re.search(r"fuse-overlayfs: version (\S+)", _ask("fuse-overlayfs", "--version"))
     return {
         "hardware": [
-            f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}",
+            f"{cores} core{'s' * (cores != 1)} of {model[1] if model else platform.machine()}",
             f"{memory / 2**30:.0f} GiB",
             _ask("findmnt", "--noheadings", "--output=FSTYPE", "--target", workspace.WORK),
             f"Linux {platform.release()}",
