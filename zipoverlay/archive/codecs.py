@@ -107,4 +107,10 @@ def _load(method: str) -> ModuleType:
     if (libarchive := find_libarchive()) is None:
         cause = f"{method} needs libarchive, which cannot be loaded"
         raise Fault(cause, "install it (libarchive13 on Debian and Ubuntu)")
+    # It logs the damage that we report, which Python would print if nobody listened.
+    logger = libarchive.ffi.logger
+    if not logger.handlers:
+        from logging import NullHandler
+
+        logger.addHandler(NullHandler())
     return libarchive
