@@ -23,7 +23,7 @@ _INK, _MUTED, _ACCENT, _PEER = "#1f2328", "#59636e", "#0b6bcb", "#b6bfc9"
 def svg(rows):
     """None if no row belongs in the chart."""
     found = {
-        row.work: {name: value for name, value in row.medians.items() if name in _LABELS}
+        row.work: {name: row.medians[name] for name in _LABELS if name in row.samples}
         for row in rows
     }
     panels = [(title, found[work]) for work, title in _PANELS.items() if work in found]
@@ -53,7 +53,7 @@ def svg(rows):
 def _panel(x, y, title, medians, longest):
     yield _text(x, y + 12, title, size=14, bold=True)
     start = x + _LABEL_WIDTH
-    for number, name in enumerate(name for name in _LABELS if name in medians):
+    for number, name in enumerate(medians):
         top, ours = y + 26 + number * _LINE, name == OURS
         length = max(1.5, _BAR_WIDTH * medians[name] / longest)
         style = {"fill": _INK if ours else _MUTED, "bold": ours}

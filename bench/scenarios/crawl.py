@@ -25,12 +25,14 @@ _READ_ONLY = "`--read-only`"
 def find(settings):
     """With sizes, so that it looks at each file as well as at each folder."""
     command = ["find", ".", "-type", "f", "-printf", r"%p %s\0"]
-    return _crawl(settings, "`find` with sizes", command, _found, 0.5, settings.ratarmount)
+    work = "`find` with sizes"
+    return _crawl(settings, work, command, _found, 0.5, settings.ratarmount, read_only=True)
 
 
 def find_names(settings):
     command = ["find", ".", "-type", "f", "-print0"]
-    return _crawl(settings, "`find`, names only", command, _found, 0.5, ratarmount=False)
+    work = "`find`, names only"
+    return _crawl(settings, work, command, _found, 0.5, ratarmount=False, read_only=True)
 
 
 def tar(settings):
@@ -38,12 +40,12 @@ def tar(settings):
     return _crawl(settings, "`tar`", command, _members, 0.6, settings.ratarmount, peak=80e6)
 
 
-def _crawl(settings, work, command, read, fresh_limit, ratarmount, peak=None):
+def _crawl(settings, work, command, read, fresh_limit, ratarmount, *, peak=None, read_only=False):
     contenders = {(DISK, None): mounts.disk, (OVERLAYFS, None): mounts.fuse_overlayfs}
     for zips in settings.zips:
         workspace.archives(zips)
         contenders[OURS, zips] = partial(mounts.zipoverlay, workspace.project(zips))
-        if command[0] == "find":
+        if read_only:
             # The kernel then has no access times to ask for again, which shows what those cost.
             contenders[_READ_ONLY, zips] = partial(contenders[OURS, zips], "--read-only")
     order = list(turns(contenders, settings.rounds))
