@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from zipoverlay.errors import ZipOverlayError
 
 if _TYPE_CHECKING:
-    from zipoverlay.library.changes import FileChange, PackageChanges
     from zipoverlay.library.filesystem import OverlayFS
     from zipoverlay.library.path import PackagePath
+    from zipoverlay.packages.changes import FileChange, PackageChanges
 
 __all__ = [
     "FileChange",
@@ -23,10 +23,10 @@ __version__ = "0.1.0"
 
 # Each is imported on first use: the commands start through this module too, and need none of them.
 _HOMES = {
-    "FileChange": "changes",
-    "OverlayFS": "filesystem",
-    "PackageChanges": "changes",
-    "PackagePath": "path",
+    "FileChange": "packages.changes",
+    "OverlayFS": "library.filesystem",
+    "PackageChanges": "packages.changes",
+    "PackagePath": "library.path",
 }
 
 if not _TYPE_CHECKING:
@@ -34,7 +34,7 @@ if not _TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(_import_module(f"{__name__}.library.{_HOMES[name]}"), name)
+        return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

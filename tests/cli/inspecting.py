@@ -11,7 +11,7 @@ import pytest
 from tests.server import sample
 from tests.support.mounts import ZIPOVERLAY
 from zipoverlay import OverlayFS
-from zipoverlay.library.packages import find_package
+from zipoverlay.packages.lookup import find_package
 
 GONE = "gone-npm-1.0.0-0123456789-abcdef0123.zip"
 

@@ -13,8 +13,8 @@ from tests.support.mounts import ZIPOVERLAY, mounted_below, zipoverlay
 from tests.support.users import as_ordinary_user
 from zipoverlay.cli.checks import machine
 from zipoverlay.fuse import mounting
+from zipoverlay.git import ignore as gitignore
 from zipoverlay.server import mounts
-from zipoverlay.yarn import gitignore
 
 
 @pytest.fixture

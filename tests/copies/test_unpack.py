@@ -12,10 +12,10 @@ import pytest
 
 from tests.copies.sample import LARGE, edges, snapshot
 from tests.support.patches import edit
+from zipoverlay.copy import unpack as unpacking
+from zipoverlay.copy.unpacking import plan
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library import unpack as unpacking
-from zipoverlay.library.catalog import ProjectCatalog
-from zipoverlay.library.unpacking import plan
+from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.vfs.tree import Tree
 from zipoverlay.yarn.project import Project
 
@@ -253,7 +253,7 @@ def test_unpacks_at_once_do_the_work_once(project):
 
 
 def test_it_imports_nothing_that_needs_linux():
-    script = "import sys, zipoverlay.library.unpack; print(*sys.modules)"
+    script = "import sys, zipoverlay.copy.unpack; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not [
         name for name in modules if name.startswith(("zipoverlay.fuse", "zipoverlay.server"))

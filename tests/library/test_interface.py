@@ -13,10 +13,17 @@ from zipoverlay import OverlayFS
 PACKAGE = Path(zipoverlay.__file__).parent
 LAYERS = [
     "cli",
+    "commands",
     "server",
-    "fuse",
     "library",
+    "fuse",
+    "copy",
+    "view",
+    "patching",
+    "packages",
+    "layouts",
     "remote",
+    "git",
     "yarn",
     "vfs",
     "overlay",

@@ -8,7 +8,7 @@ from tests.support.registry import Registry, pack
 from tests.support.yarn import create_project
 from tests.support.zips import make_zip
 from zipoverlay import OverlayFS
-from zipoverlay.library.packages import NotZipped, PackageError, find_package
+from zipoverlay.packages.lookup import NotZipped, PackageError, find_package
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ import pytest
 from tests.support.mounts import plain_mount, server_log
 from tests.support.zips import Dir, File, Symlink, make_zip
 from zipoverlay import OverlayFS
-from zipoverlay.library.collect import collect
+from zipoverlay.commands.gc import collect
 from zipoverlay.vfs.catalog import FolderCatalog
 from zipoverlay.vfs.tree import Tree
 

@@ -156,11 +156,11 @@ def test_a_symlink_in_place_of_a_holding_folder_receives_nothing(site, outside, 
 
 
 def test_a_logged_path_cannot_climb_out(site, outside):
-    books = site.overlay / "a.zip/.zipoverlay"
+    metadata = site.overlay / "a.zip/.zipoverlay"
     with site.library() as fs:
         fs.unlink("a.zip/index.js")
-        (books / "modes").write_bytes(records.encode(b"777 ../../outside/secret"))
-        with open(books / "tombstones", "ab") as log:
+        (metadata / "modes").write_bytes(records.encode(b"777 ../../outside/secret"))
+        with open(metadata / "tombstones", "ab") as log:
             log.write(b"".join(map(records.encode, [b"../../outside", b".", b"other.js"])))
         eventually(lambda: not fs.exists("a.zip/other.js"))
         assert fs.listdir("a.zip") == ["empty", "lib", "link", "sealed"]

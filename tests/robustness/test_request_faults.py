@@ -13,7 +13,7 @@ def plant_bugs(root):
         raise ZeroDivisionError("planted")
 
     # One strikes with the layer locked, the other on the thread that does slow work.
-    names._bury = Archive.chunks = bug
+    names._add_tombstone = Archive.chunks = bug
 
 
 def test_a_bug_gives_eio_and_a_log_line_and_the_mount_lives(site):

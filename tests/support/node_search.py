@@ -3,8 +3,8 @@
 import os
 import posixpath
 
-from zipoverlay.yarn.layouts import view_place
-from zipoverlay.yarn.view import Folder, Link
+from zipoverlay.layouts import view_place
+from zipoverlay.layouts.entries import Folder, Link
 
 
 class Model:

@@ -6,8 +6,8 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from zipoverlay.yarn.layouts import view_place
-from zipoverlay.yarn.view import TOOLS_LAYER, Link, Text
+from zipoverlay.layouts import view_place
+from zipoverlay.layouts.entries import TOOLS_LAYER, Link, Text
 
 
 @contextlib.contextmanager

@@ -1,8 +1,8 @@
 import pytest
 
-from zipoverlay.yarn.compat import before_builtin
-from zipoverlay.yarn.gitdiff import Blob
-from zipoverlay.yarn.patchfile import Uncarried
+from zipoverlay.patching.compat import before_builtin
+from zipoverlay.patching.gitdiff import Blob
+from zipoverlay.patching.patchfile import Uncarried
 
 PUBLISHED = b"".join(b"line %d\n" % n for n in range(100))
 INSTALLED = PUBLISHED.replace(b"line 50\n", b"line 50\npnp\npnp\n")

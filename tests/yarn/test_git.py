@@ -2,7 +2,7 @@
 
 import subprocess
 
-from zipoverlay.yarn.git import unignored
+from zipoverlay.git.repository import unignored
 
 
 def test_only_the_paths_asked_about_are_reported(tmp_path):

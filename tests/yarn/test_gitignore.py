@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.yarn.gitignore import RULES, add_rules, ignore_file, missing_rules
-from zipoverlay.yarn.gitpatterns import parse_patterns, verdict
+from zipoverlay.git.ignore import RULES, add_rules, ignore_file, missing_rules
+from zipoverlay.git.patterns import parse_patterns, verdict
 
 ADDED = b"# zipoverlay\n/.yarn/overlay\n/.yarn/view\n"
 FILES = [".yarn/overlay/a.zip/index.js", ".yarn/view/.packages/a/index.js", ".yarn/cache/a.zip"]

@@ -9,8 +9,8 @@ from tests.support.monorepo import OUTPUT, create_monorepo
 from tests.support.registry import Registry
 from tests.support.resolution import check_resolution
 from tests.support.trees import write_item, written
+from zipoverlay.layouts import build, hoisted, lockfile_bins, reachable
 from zipoverlay.yarn.graph import read_graph
-from zipoverlay.yarn.layouts import build, hoisted, lockfile_bins, reachable
 from zipoverlay.yarn.project import Project
 
 

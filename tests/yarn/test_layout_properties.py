@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.graphs import ROOT, graph_of, random_table
 from tests.support.node_search import Model
-from zipoverlay.yarn.layouts import LayoutError, flat, hoisted, isolated, reachable
+from zipoverlay.layouts import LayoutError, flat, hoisted, isolated, reachable
 
 
 def no_bins(package):

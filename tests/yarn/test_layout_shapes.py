@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.graphs import ROOT, graph_of, locator_of
 from tests.support.node_search import Model
-from zipoverlay.yarn.layouts import (
+from zipoverlay.layouts import (
     LayoutError,
     flat,
     hoisted,
@@ -16,7 +16,7 @@ from zipoverlay.yarn.layouts import (
     reachable,
     view_place,
 )
-from zipoverlay.yarn.view import TOOLS_LAYER, Link
+from zipoverlay.layouts.entries import TOOLS_LAYER, Link
 
 APP = "app@workspace:."
 BOTH = pytest.mark.parametrize("layout", [isolated, hoisted])

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from zipoverlay.yarn.linediff import Edit, find_edits, split_lines
+from zipoverlay.patching.linediff import Edit, find_edits, split_lines
 
 
 def checked_cost(old, new):

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from zipoverlay.layouts.entries import Folder, Link
+from zipoverlay.view.project import project_view
 from zipoverlay.yarn.manifest import Manifest, resolve_virtual, tree_path
 from zipoverlay.yarn.project import Project
-from zipoverlay.yarn.view import Folder, Link, project_view
 
 ROOT = Path("/srv/app")
 

@@ -140,7 +140,7 @@ def test_starting_a_mount_loads_no_parser(root):
     location = '{"packageLocation": "./a.zip/node_modules/a/"}'
     write(root, {".yarnrc.yml": "nodeLinker: pnp", ".pnp.cjs": location})
     script = (
-        "import sys; from zipoverlay.yarn import project, view;"
+        "import sys; from zipoverlay.yarn import project; import zipoverlay.view.project as view;"
         "manifest = project.Project.find().read_manifest();"
         "manifest.rewritten(); view.project_view(manifest); print(*sys.modules)"
     )

@@ -1,10 +1,11 @@
 import json
 from pathlib import Path
 
+from zipoverlay.layouts.entries import Folder, Text
+from zipoverlay.view.project import plain_view, project_view
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project
-from zipoverlay.yarn.view import Folder, Text, plain_view, project_view
 
 
 def test_plain_view():

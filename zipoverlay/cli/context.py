@@ -11,7 +11,7 @@ import click
 
 from zipoverlay.cli import output
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library.catalog import ProjectCatalog, find_remote
+from zipoverlay.packages.catalog import ProjectCatalog, find_remote
 from zipoverlay.server import client, mounts
 from zipoverlay.server.plan import is_within
 from zipoverlay.vfs.tree import Tree
@@ -19,7 +19,7 @@ from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, locate, real_path
 
 if TYPE_CHECKING:
-    from zipoverlay.library.packages import PackageRef
+    from zipoverlay.packages.lookup import PackageRef
     from zipoverlay.remote.address import Remote
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -173,7 +173,7 @@ def _package_path(project: Project, tree: Tree, package: PackageRef, given: str)
 
 
 def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> bytes | None:
-    from zipoverlay.library.locator import Locator
+    from zipoverlay.packages.paths import Locator
 
     by_name = f"{project.view}/node_modules/{package.label}"
     if is_within(path, by_name):

@@ -10,12 +10,12 @@ import click
 
 from zipoverlay.cli import context, output
 from zipoverlay.errors import printable
-from zipoverlay.library.diffs import FileDiff, file_diffs
-from zipoverlay.library.packages import PackageRef, Packages
+from zipoverlay.packages.lookup import PackageRef, Packages
+from zipoverlay.patching.diffs import FileDiff, file_diffs
+from zipoverlay.patching.gitdiff import Piece, Role, quote
 from zipoverlay.vfs.changes import layer_changes
 from zipoverlay.vfs.folders import stored_archives
 from zipoverlay.vfs.tree import Tree
-from zipoverlay.yarn.gitdiff import Piece, Role, quote
 
 _STYLES: dict[Role, str] = {
     "header": click.style("", bold=True, reset=False),

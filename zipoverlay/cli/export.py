@@ -7,11 +7,11 @@ import click
 
 from zipoverlay.cli import context, output
 from zipoverlay.cli.notices import warn_of_unapplied
-from zipoverlay.library import export as exporting
-from zipoverlay.library.copying.nodes import File
-from zipoverlay.library.exporting.packagemap import MAP
+from zipoverlay.commands import export as exporting
+from zipoverlay.commands.exporting.packagemap import MAP
+from zipoverlay.layouts import Duplicate
 from zipoverlay.server.plan import Options, project_plan
-from zipoverlay.yarn.layouts import Duplicate
+from zipoverlay.view.reader import File
 from zipoverlay.yarn.project import real_path
 
 

@@ -13,8 +13,8 @@ import click
 
 from zipoverlay.cli import context, output
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library.catalog import REMOTE
-from zipoverlay.library.packages import Packages
+from zipoverlay.packages.catalog import REMOTE
+from zipoverlay.packages.lookup import Packages
 from zipoverlay.yarn.manifest import Manifest
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import click
 
 from zipoverlay.cli import context, output
-from zipoverlay.library.collect import Removal, Skipped, Tidying, collect
+from zipoverlay.commands.gc import Removal, Skipped, Tidying, collect
 from zipoverlay.server import client, mounts
 
 _WHY = {

@@ -3,7 +3,7 @@
 import click
 
 from zipoverlay.cli import context, output
-from zipoverlay.yarn import gitignore as rules
+from zipoverlay.git import ignore as rules
 
 
 @click.command()

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from zipoverlay.cli import output
-from zipoverlay.library.changes import FileChange, PackageChanges
+from zipoverlay.packages.changes import FileChange, PackageChanges
 
 # A tree that came or went as a whole says little file by file. Among the zip's own files each name
 # counts, until there are so many that only a tool can have made them.

@@ -14,9 +14,9 @@ from zipoverlay.cli import context, output
 from zipoverlay.cli.notices import warn_of_unapplied
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse.mounting import NoFuseError
+from zipoverlay.git.repository import is_tracked
 from zipoverlay.server import client, command, mounts
 from zipoverlay.server.plan import Options, Plan, is_within, plain_plan, project_plan
-from zipoverlay.yarn.git import is_tracked
 from zipoverlay.yarn.project import Project, locate, real_path
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -32,7 +32,7 @@ def warn_of_unapplied(plan: Plan) -> None:
 
 
 def _unapplied(plan: Plan, archives: list[bytes]) -> list[str]:
-    from zipoverlay.library import stored
+    from zipoverlay.packages import stored
 
     if plan.project is None:
         # The mount may cover the zips, and then they cannot be looked at.
@@ -46,7 +46,7 @@ def _unapplied(plan: Plan, archives: list[bytes]) -> list[str]:
         unlisted = [name for name in archives if name not in zips]
         unused = []
         if unlisted:
-            from zipoverlay.library.collect import orphans
+            from zipoverlay.packages.orphans import orphans
 
             unused = orphans(manifest, unlisted)
 

@@ -11,12 +11,12 @@ import click
 
 from zipoverlay.cli import context, output
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library.packages import PackageRef, Packages
-from zipoverlay.library.patches import Patch, make_patch, replace_file
+from zipoverlay.packages.lookup import PackageRef, Packages
+from zipoverlay.patching import patchrefs
+from zipoverlay.patching.dependents import record_patch
+from zipoverlay.patching.patches import Patch, make_patch, replace_file
+from zipoverlay.patching.patchfile import patched_paths
 from zipoverlay.vfs.changes import layer_changes
-from zipoverlay.yarn import patchrefs
-from zipoverlay.yarn.dependents import record_patch
-from zipoverlay.yarn.patchfile import patched_paths
 
 _NAMES_SHOWN = 20
 

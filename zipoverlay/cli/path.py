@@ -6,7 +6,7 @@ import sys
 import click
 
 from zipoverlay.cli import context, output
-from zipoverlay.library.packages import NotZipped, find_package
+from zipoverlay.packages.lookup import NotZipped, find_package
 from zipoverlay.server import mounts
 from zipoverlay.yarn.manifest import PACKAGES, package_folder
 

@@ -14,9 +14,9 @@ import click
 
 from zipoverlay.cli import context, listing, output
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library.changes import PackageChanges, Survey
-from zipoverlay.library.packages import NotZipped, PackageError, PackageRef, UnknownPackage
 from zipoverlay.overlay import trash
+from zipoverlay.packages.changes import PackageChanges, Survey
+from zipoverlay.packages.lookup import NotZipped, PackageError, PackageRef, UnknownPackage
 from zipoverlay.vfs.folders import stored_archives
 from zipoverlay.vfs.reset import obstacles, reset_layer, reset_paths
 from zipoverlay.vfs.tree import Tree

@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from zipoverlay.cli import context, listing, output
-from zipoverlay.library.catalog import REMOTE
-from zipoverlay.library.changes import PackageChanges, list_changes
+from zipoverlay.packages.catalog import REMOTE
+from zipoverlay.packages.changes import PackageChanges, list_changes
 from zipoverlay.server import client, mounts
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from zipoverlay.cli import context, output
-from zipoverlay.library.duplicates import describe_duplicates
-from zipoverlay.library.unpack import unpack
+from zipoverlay.copy.unpack import unpack
+from zipoverlay.layouts.duplicates import describe_duplicates
 from zipoverlay.server.plan import Plan
 
 

@@ -20,7 +20,7 @@ from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs.control import Pending
 
 # Only a cycle of locks through a third program takes this long, and the reply is what breaks it.
-_PATIENCE_SECONDS = 0.25
+_TIMEOUT_SECONDS = 0.25
 
 
 class Aliases:
@@ -87,5 +87,5 @@ class Aliases:
 
         sender = threading.Thread(target=send, daemon=True)
         sender.start()
-        sender.join(_PATIENCE_SECONDS)
+        sender.join(_TIMEOUT_SECONDS)
         return body

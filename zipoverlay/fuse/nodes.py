@@ -16,12 +16,12 @@ from zipoverlay.fuse.mirror import MirrorNode, Mirrors
 from zipoverlay.fuse.notifier import Notifier
 from zipoverlay.fuse.places import DirectoryNode, LeafNode, Place
 from zipoverlay.fuse.protocol import ROOT
+from zipoverlay.layouts.entries import Folder, Item, Link
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import attributes, paths
 from zipoverlay.vfs.attributes import Attributes
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Observer, Tree
-from zipoverlay.yarn.view import Folder, Item, Link
 
 Node = Inode | DirectoryNode | LeafNode
 
@@ -133,14 +133,14 @@ class Nodes(Observer):
         if isinstance(node, LeafNode):
             item, number = node.item, node.place.number
             if isinstance(item, Link):
-                return attributes.made_up(tree, number, stat.S_IFLNK | 0o777, len(item.target))
-            return attributes.made_up(tree, number, stat.S_IFREG | item.mode, len(item.content))
+                return attributes.generated(tree, number, stat.S_IFLNK | 0o777, len(item.target))
+            return attributes.generated(tree, number, stat.S_IFREG | item.mode, len(item.content))
         if isinstance(node, MirrorNode) and (node.folder is None or os.path.isdir(node.name)):
             return node.attributes()
         if node.directory is None or (
             node.folder and node.directory.parent and not node.directory.live
         ):
-            return attributes.made_up(tree, node.place.number, stat.S_IFDIR | 0o755)
+            return attributes.generated(tree, node.place.number, stat.S_IFDIR | 0o755)
         shown = attributes.of_directory(tree, node.directory)
         if node.folder is not None and (node.folder.entries or node.directory.parent):
             # The same number as before its backing was looked for.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from zipoverlay.fuse.listing import Listing
 from zipoverlay.fuse.protocol import ROOT
+from zipoverlay.layouts.entries import Folder, Link, Text
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import attributes
-from zipoverlay.yarn.view import Folder, Link, Text
 
 _MOST_MISSES = 4096
 _SALT_MASK = (1 << 62) - 1

@@ -24,12 +24,12 @@ from zipoverlay.fuse.protocol import (
     Op,
 )
 from zipoverlay.fuse.session import Handler
+from zipoverlay.layouts.entries import Folder, Link, Text
 from zipoverlay.vfs import content
 from zipoverlay.vfs.catalog import is_archive_name
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.names import NAME_MAX
 from zipoverlay.vfs.tree import Tree
-from zipoverlay.yarn.view import Folder, Link, Text
 
 _UNNAMED_ENTRY = bytes(ENTRY_OUT.size)
 _PADDING = [bytes(-length % 8) for length in range(NAME_MAX + 1)]

@@ -10,9 +10,9 @@ from zipoverlay.fuse.nodes import Nodes
 from zipoverlay.fuse.notifier import Notifier
 from zipoverlay.fuse.reading import Reading
 from zipoverlay.fuse.session import Session
+from zipoverlay.layouts.entries import Folder
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.tree import Tree
-from zipoverlay.yarn.view import Folder
 
 # Never ATOMIC_O_TRUNC, which travels in the OPEN that is not sent, nor the writeback cache, under
 # which the kernel ignores the sizes and times that other processes' changes bring.
@@ -23,7 +23,7 @@ _FLAGS = (
     | protocol.CACHE_SYMLINKS
 )
 _FLUSH_SECONDS = 5
-_LOCK_PATIENCE_SECONDS = 0.25
+_LOCK_TIMEOUT_SECONDS = 0.25
 
 
 class View:
@@ -32,7 +32,7 @@ class View:
     ) -> None:
         self._tree = tree
         # A lock's holder may be stopped, or be waiting for a page of this very mount.
-        tree.patience = _LOCK_PATIENCE_SECONDS
+        tree.lock_timeout = _LOCK_TIMEOUT_SECONDS
         self._notifier = Notifier(fd)
         self._nodes = tree.observer = Nodes(tree, self._notifier, describe, Mirrors(own_mounts))
         handlers = Reading(tree, self._nodes).handlers()

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from zipoverlay.errors import os_error
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import access, content, copyup, names, paths
-from zipoverlay.vfs.attributes import Attributes, file_type, made_up, path_number
+from zipoverlay.vfs.attributes import Attributes, file_type, generated, path_number
 from zipoverlay.vfs.handles import Handle, require_openable
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
@@ -32,7 +32,7 @@ class Calls:
 
     def stat(self, path: bytes, follow: bool) -> Attributes:
         if self._promises and (promised := self._promised(path)):
-            return made_up(self._tree, path_number(promised), stat.S_IFDIR | 0o755)
+            return generated(self._tree, path_number(promised), stat.S_IFDIR | 0o755)
         return names.describe(self._tree, *self._resolve(path, follow))
 
     def exists(self, path: bytes, follow: bool) -> bool:

@@ -15,12 +15,12 @@ from xxhash import xxh32_intdigest
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library import files
 from zipoverlay.library.calls import WHOLE_FILE_LIMIT, Calls
-from zipoverlay.library.catalog import ProjectCatalog, find_remote
 from zipoverlay.library.lifetime import LiveTree
-from zipoverlay.library.locator import Locator
 from zipoverlay.library.results import DirEntries, DirEntry, stat_result, stat_tail
 from zipoverlay.overlay.index import Directory, key_of
 from zipoverlay.overlay.journal import GENERATION
+from zipoverlay.packages.catalog import ProjectCatalog, find_remote
+from zipoverlay.packages.paths import Locator
 from zipoverlay.vfs.attributes import path_number
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, require_apart
 from zipoverlay.vfs.content import NOW
@@ -29,8 +29,8 @@ from zipoverlay.yarn.project import Project
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-    from zipoverlay.library.changes import PackageChanges
     from zipoverlay.library.path import PackagePath
+    from zipoverlay.packages.changes import PackageChanges
 
 StrPath = str | os.PathLike[str]
 
@@ -111,14 +111,14 @@ class OverlayFS:
 
     def package(self, name: str) -> PackagePath:
         """The folder of `lodash`, `@babel/core`, `lodash@4.17.21` or an archive, as a path."""
-        from zipoverlay.library.packages import find_package
         from zipoverlay.library.path import PackagePath
+        from zipoverlay.packages.lookup import find_package
 
         return PackagePath(find_package(self._tree, name).path, fs=self)
 
     def changes(self) -> list[PackageChanges]:
         """What `zipoverlay status` prints: each changed package, with its changed files."""
-        from zipoverlay.library.changes import list_changes
+        from zipoverlay.packages.changes import list_changes
 
         return list_changes(self._tree)
 
@@ -321,7 +321,7 @@ class OverlayFS:
                 and self._counters[GENERATION] == self._tree.generation
                 and name not in directory.upper
                 and name not in directory.deleted
-                and not self._tree.barred
+                and not self._tree.unsearchable
             ):
                 return directory, name
         except (OSError, ValueError):

@@ -25,7 +25,7 @@ MOVED = 3
 #: A file has new bytes.
 WRITTEN = 4
 #: A file is about to lose its name: open it now if someone may be using it.
-DOOMED = 5
+UNLINKING = 5
 #: Anything at or below a path may have changed.
 REWORKED = 6
 

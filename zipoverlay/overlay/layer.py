@@ -12,9 +12,9 @@ from functools import partial
 from zipoverlay.archive import DEFAULT_MTIME_NS, Archive
 from zipoverlay.errors import StorageError
 from zipoverlay.overlay import trash
-from zipoverlay.overlay.books import Books
 from zipoverlay.overlay.index import Directory
-from zipoverlay.overlay.loans import Loans
+from zipoverlay.overlay.metadata import Metadata
+from zipoverlay.overlay.modelog import ModeLog
 from zipoverlay.overlay.store import READ_DIRECTORY, Store, is_absent
 from zipoverlay.overlay.tombstones import Tombstones
 
@@ -31,9 +31,9 @@ class Layer:
         self.path: str | None = None
         #: The names of each zip directory's subdirectories.
         self.subdirectories: dict[bytes, list[bytes]] = {}
-        self.books = Books(store, name)
-        self.tombstones = Tombstones(self.books)
-        self.loans = Loans(store, self.books)
+        self.metadata = Metadata(store, name)
+        self.tombstones = Tombstones(self.metadata)
+        self.mode_log = ModeLog(store, self.metadata)
         #: Whether the folder holds changes to other content than the zip's, and so is not shown.
         self.stale = False
         #: Whether the folder has books that match the zip.
@@ -65,8 +65,8 @@ class Layer:
                 parent, _, name = path.rpartition(b"/")
                 self.subdirectories.setdefault(parent, []).append(name)
 
-    def lock(self, *, create: bool = False, patience: float | None = None) -> bool:
-        """Take the folder's `flock`. False if there is no folder, or `patience` seconds pass."""
+    def lock(self, *, create: bool = False, timeout: float | None = None) -> bool:
+        """Take the folder's `flock`. False if there is no folder, or `timeout` seconds pass."""
         folder = self._store.folder(self.name)
         while True:
             try:
@@ -79,7 +79,7 @@ class Layer:
                 self._create_folder(folder)
                 continue
             try:
-                _flock(fd, patience)
+                _flock(fd, timeout)
                 number = os.fstat(fd).st_ino
                 # The previous holder may have removed the folder.
                 if os.lstat(folder).st_ino == number:
@@ -108,12 +108,12 @@ class Layer:
         """Reread the books. Returns whether there is a folder whose changes apply."""
         found = self._store.probe(self.name, b".")
         self._known_folder = found.st_ino if found else 0
-        recorded = self.books.fingerprint() if found else None
+        recorded = self.metadata.fingerprint() if found else None
         self.stale = recorded is not None and recorded != self._fingerprint()
         self.ready = recorded is not None and not self.stale
         if self.ready and self.locked:
             with suppress(OSError):
-                self.loans.repay()
+                self.mode_log.restore()
         return found is not None and not self.stale
 
     def adopt(self) -> None:
@@ -122,11 +122,11 @@ class Layer:
             self._ignore_overlay()
             before = self._store.lstat(self.name, b".")
             self._store.chmod(self.name, b".", before.st_mode | 0o700)
-            self.books.create_folder()
+            self.metadata.create_folder()
             self._store.chmod(self.name, b".", before.st_mode)
             times = (before.st_atime_ns, before.st_mtime_ns)
             os.utime(".", ns=times, dir_fd=self._store.directory(self.name))
-            self.books.write_format(self._fingerprint())
+            self.metadata.write_format(self._fingerprint())
         except OSError as error:
             raise self._unusable(error) from None
         self.root.synced = False
@@ -145,7 +145,7 @@ class Layer:
             wanted.append(directory := directory.parent)
         for each in wanted:
             if each.stored and not each.synced:
-                self.loans.insist(each.path, partial(self._store.sync, each.path))
+                self.mode_log.retry_with_access(each.path, partial(self._store.sync, each.path))
                 each.synced = True
         if self._synced_folder != self._known_folder:
             self._store.sync_root()
@@ -192,11 +192,11 @@ def wait_until_free(folder: str) -> None:
             os.close(fd)
 
 
-def _flock(fd: int, patience: float | None) -> None:
-    if patience is None:
+def _flock(fd: int, timeout: float | None) -> None:
+    if timeout is None:
         fcntl.flock(fd, fcntl.LOCK_EX)
         return
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while True:
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -15,15 +15,15 @@ from contextlib import suppress
 from typing import Self
 
 from zipoverlay.errors import os_error
-from zipoverlay.overlay.books import Books, scratch_name
+from zipoverlay.overlay.metadata import Metadata, scratch_name
 from zipoverlay.overlay.store import READ_DIRECTORY, Store, write_all
 
 
 class Scratch:
     """Made under the layer's lock. A `private` one may outlive the lock, on any thread."""
 
-    def __init__(self, books: Books, *, private: bool = False) -> None:
-        self._shared = self._fd = books.open_scratch()
+    def __init__(self, metadata: Metadata, *, private: bool = False) -> None:
+        self._shared = self._fd = metadata.open_scratch()
         self._private = scratch_name() if private else None
         self._staged: dict[bytes, bool] = {}
         self._unsynced: list[int] = []
@@ -113,9 +113,9 @@ class Scratch:
 class WriterMark:
     """Tells `gc` that a process has a copy open for writing. Made under the layer's lock."""
 
-    def __init__(self, books: Books, disk_number: int) -> None:
+    def __init__(self, metadata: Metadata, disk_number: int) -> None:
         self._name = writer_mark_name(disk_number)
-        self._folder = books.open_scratch()
+        self._folder = metadata.open_scratch()
         try:
             flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW
             self._fd = os.open(self._name, flags, 0o644, dir_fd=self._folder)
@@ -137,10 +137,10 @@ def writer_mark_name(disk_number: int) -> bytes:
     return b"writer-%d" % disk_number
 
 
-def in_use(store: Store, books: Books, name: bytes) -> bool:
+def in_use(store: Store, metadata: Metadata, name: bytes) -> bool:
     """Whether a live process has locked this entry of the scratch folder."""
     try:
-        fd = store.open(books.scratch, name, os.O_RDONLY)
+        fd = store.open(metadata.scratch, name, os.O_RDONLY)
     except OSError:
         return False
     try:

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 _WAIT, _NUDGE = b"w", b"n"
 _SUFFIX = ".server"
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 # Two servers may each hold, for a pending request, the kernel lock that the other's invalidation
 # needs. Giving up is what ends that.
-_SERVER_PATIENCE_SECONDS = 0.2
+_SERVER_TIMEOUT_SECONDS = 0.2
 
 
 class Servers:
@@ -55,7 +55,7 @@ class Servers:
 
     def wait(self) -> None:
         """Until the other servers have caught up. Any thread may call this."""
-        for connection in self._dial(_SERVER_PATIENCE_SECONDS):
+        for connection in self._dial(_SERVER_TIMEOUT_SECONDS):
             with connection, suppress(OSError):
                 connection.send(_WAIT)
                 connection.recv(1)
@@ -101,7 +101,7 @@ class Servers:
     def _connect(self) -> None:
         self.disconnect()
         self._epoch = self._journal.counters[SERVERS]
-        self._connections = self._dial(0 if self._listener else _PATIENCE_SECONDS)
+        self._connections = self._dial(0 if self._listener else _TIMEOUT_SECONDS)
 
     def _dial(self, timeout: float) -> list[socket.socket]:
         import socket

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable, Iterator, Set
 
 from zipoverlay.overlay import records
-from zipoverlay.overlay.books import Books
 from zipoverlay.overlay.index import NO_NAMES
+from zipoverlay.overlay.metadata import Metadata
 from zipoverlay.overlay.store import is_absent, write_all
 
 _LOG = b"tombstones"
@@ -24,8 +24,8 @@ def _new_header() -> bytes:
 class Tombstones:
     """Paths are relative to the archive's root. Call every method under the layer's lock."""
 
-    def __init__(self, books: Books) -> None:
-        self._books = books
+    def __init__(self, metadata: Metadata) -> None:
+        self._metadata = metadata
         self._by_parent: dict[bytes, set[bytes]] = {}
         self._header = b""
         self._end = 0
@@ -50,7 +50,7 @@ class Tombstones:
     def refresh(self) -> list[bytes]:
         """Read what others have logged. Returns the paths whose state may have changed."""
         try:
-            fd = self._books.open(_LOG, os.O_RDONLY)
+            fd = self._metadata.open(_LOG, os.O_RDONLY)
         except OSError as error:
             if is_absent(error):
                 return self.clear()
@@ -69,7 +69,7 @@ class Tombstones:
         return dropped + added
 
     def add(self, path: bytes) -> None:
-        fd = self._books.open(_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        fd = self._metadata.open(_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         try:
             if os.fstat(fd).st_size != self._end:
                 self.refresh()
@@ -86,12 +86,12 @@ class Tombstones:
     def sync(self) -> None:
         """Make every tombstone durable, ahead of a step that relies on one."""
         if not self._synced:
-            self._books.sync(_LOG)
+            self._metadata.sync(_LOG)
             self._synced = True
 
     def rewrite(self, paths: Iterable[bytes]) -> None:
         """Replace the log, in one step. The next `refresh` reports the difference."""
-        self._books.replace(_LOG, _new_header() + b"".join(map(records.encode, sorted(paths))))
+        self._metadata.replace(_LOG, _new_header() + b"".join(map(records.encode, sorted(paths))))
 
     def _remember(self, path: bytes) -> None:
         parent, _, name = path.rpartition(b"/")

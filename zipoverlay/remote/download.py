@@ -11,8 +11,8 @@ from pathlib import Path
 
 from zipoverlay.errors import StorageError, ZipOverlayError
 from zipoverlay.remote.address import Remote
+from zipoverlay.remote.atomic_write import atomic_write, make_cache
 from zipoverlay.remote.checksums import Checksums, Expectation
-from zipoverlay.remote.landing import landing, make_cache
 from zipoverlay.remote.pace import paced
 from zipoverlay.remote.source import Absent, Failure, Source, cut_short, too_large
 from zipoverlay.yarn.lockfile import checksum_in_name, zip_prefix
@@ -116,7 +116,7 @@ class Downloader:
         make_cache(folder, self._umask, is_global=not is_local)
         chunks = paced(self._open_source().read(name), first=patience, timeout=remote.timeout)
         digest, size = hashlib.sha512(), 0
-        with landing(path) as file, closing(chunks):
+        with atomic_write(path) as file, closing(chunks):
             for chunk in chunks:
                 size += len(chunk)
                 if size > remote.max_bytes:

@@ -29,7 +29,7 @@ class Attached(NamedTuple):
 def attach(plan: Plan, wish: str) -> Attached:
     """Get a "lease" on, or "keep", the plan's mount. Starts a server if there is none."""
     _hold_standard_descriptors()
-    deadline = time.monotonic() + mounts.PATIENCE_SECONDS
+    deadline = time.monotonic() + mounts.TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         if channel := _connect(plan.mountpoint):
             try:
@@ -53,7 +53,7 @@ def attach(plan: Plan, wish: str) -> Attached:
 def serve_here(plan: Plan, on_ready: Callable[[], None]) -> None:
     """Be the server, until a signal or `unmount`."""
     _hold_standard_descriptors()
-    deadline = time.monotonic() + mounts.PATIENCE_SECONDS
+    deadline = time.monotonic() + mounts.TIMEOUT_SECONDS
     while (claim := _claim(plan)) is None:
         if describe(plan.mountpoint) is not None:
             raise ZipOverlayError(
@@ -105,7 +105,7 @@ def _connect(mountpoint: str) -> Channel | None:
 
 def _ask(channel: Channel, wish: str, **details: object) -> Message | None:
     """The server's state after the wish; None if it has unmounted."""
-    channel.socket.settimeout(mounts.PATIENCE_SECONDS)
+    channel.socket.settimeout(mounts.TIMEOUT_SECONDS)
     channel.send(do=wish, **details)
     while (answer := channel.receive()) is not None and "notice" in answer:
         warn(answer["notice"])

@@ -51,7 +51,7 @@ class Lease:
     def __exit__(self, *exception: object) -> None:
         self._releasing = True
         self._channel.send(do="release")
-        self._listener.join(mounts.PATIENCE_SECONDS)
+        self._listener.join(mounts.TIMEOUT_SECONDS)
 
     def _listen(self) -> None:
         while (message := self._channel.receive()) is not None:
@@ -94,9 +94,9 @@ def _spawn(command: Sequence[str], mask: Iterable[int]) -> int:
 
 def _supervise(child: int) -> int:
     """Pass on each signal that the command has not had as a member of our process group."""
-    from zipoverlay.server.witness import Witness
+    from zipoverlay.server.group_signals import GroupSignalProbe
 
-    witness = Witness()
+    witness = GroupSignalProbe()
     to_group: set[int] = set()
     try:
         while (status := _reap(child)) is None:

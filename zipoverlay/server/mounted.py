@@ -14,15 +14,16 @@ from zipoverlay.fuse import mounting
 from zipoverlay.fuse.cover import Cover, RealManifest
 from zipoverlay.fuse.session import Session
 from zipoverlay.fuse.view import View
-from zipoverlay.library.catalog import ProjectCatalog
+from zipoverlay.layouts.entries import Folder
+from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.server import mounts
 from zipoverlay.server.plan import Plan
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, require_apart
 from zipoverlay.vfs.tree import Tree
 from zipoverlay.vfs.watcher import Watcher
+from zipoverlay.view.project import plain_view, project_view
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, names_data_file
-from zipoverlay.yarn.view import Folder, plain_view, project_view
 
 if TYPE_CHECKING:
     from zipoverlay.server.node_modules import NodeModules

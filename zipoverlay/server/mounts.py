@@ -17,7 +17,7 @@ from zipoverlay.overlay.runtime import runtime_path
 from zipoverlay.server import links
 from zipoverlay.server.control import remove_address
 
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 POLL_SECONDS = 0.01
 
 _TYPE = f"fuse.{mounting.SUBTYPE}".encode()
@@ -118,7 +118,7 @@ def clear_dead(*paths: str) -> list[str]:
 
 def _clear(dead: Mount) -> None:
     # Unmounting goes by path. Without the claim, it could hit a successor's mount.
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while own := [mount for mount in listed() if mount.source == dead.source]:
         claim = Claim.take(own[0].path)
         if claim is not None or time.monotonic() > deadline:

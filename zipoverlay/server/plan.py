@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.overlay.books import Books
+from zipoverlay.overlay.metadata import Metadata
 from zipoverlay.overlay.runtime import runtime_path
 from zipoverlay.overlay.store import Store
 from zipoverlay.vfs.catalog import is_archive_name, require_apart
@@ -108,7 +108,7 @@ def _require_known_format(overlay: str) -> None:
     try:
         for name in os.listdir(os.fsencode(overlay)) if os.path.isdir(overlay) else ():
             if is_archive_name(name):
-                Books(store, name).require_known_format()
+                Metadata(store, name).require_known_format()
     except PermissionError:
         raise ZipOverlayError(f"cannot read {overlay}: give yourself access to it") from None
     finally:

@@ -64,7 +64,7 @@ def of_stat(found: os.stat_result, number: int) -> Attributes:
     return tuple.__new__(Attributes, fields)
 
 
-def made_up(tree: Tree, number: int, mode: int, size: int = _DIRECTORY_SIZE) -> Attributes:
+def generated(tree: Tree, number: int, mode: int, size: int = _DIRECTORY_SIZE) -> Attributes:
     """Attributes for something that neither a zip nor the disk describes."""
     time = DEFAULT_MTIME_NS
     return Attributes(number, size, 0, time, time, time, mode, 1, tree.uid, tree.gid, 0)
@@ -75,14 +75,16 @@ def of_directory(tree: Tree, directory: Directory) -> Attributes:
     zipped = directory.entry is not None or directory.parent is None
     number = directory.number or (path_number(directory.path) if zipped else 0)
     if not directory.live and directory.parent is not None:
-        return made_up(tree, number or 1, stat.S_IFDIR | 0o755)._replace(links=0)
+        return generated(tree, number or 1, stat.S_IFDIR | 0o755)._replace(links=0)
 
     mode, time = stat.S_IFDIR | 0o755, DEFAULT_MTIME_NS
     if directory.entry is not None and directory.entry != IMPLIED:
         mode, _, time = directory.layer.zip.describe(directory.entry)
     links = 2 + len(directory.children) if directory.live else 1
     if directory.stored:
-        found = tree.insist(directory, b"", lambda: os.fstat(tree.store.directory(directory.path)))
+        found = tree.retry_with_access(
+            directory, b"", lambda: os.fstat(tree.store.directory(directory.path))
+        )
     elif directory.live or not directory.path:
         found = None
     else:
@@ -115,7 +117,9 @@ def lstat(tree: Tree, directory: Directory, name: bytes) -> os.stat_result:
     try:
         return tree.store.lstat(directory.path, name)
     except PermissionError:
-        return tree.insist(directory, b"", lambda: tree.store.lstat(directory.path, name))
+        return tree.retry_with_access(
+            directory, b"", lambda: tree.store.lstat(directory.path, name)
+        )
 
 
 def file_type(directory: Directory, name: bytes) -> int:

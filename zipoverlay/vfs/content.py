@@ -160,7 +160,7 @@ def set_attributes(
         os.chown(name, *owner, dir_fd=store.directory(folder), follow_symlinks=False)
     if mode is not None:
         # A dead process's debt, repaid later, would undo this.
-        tree.layers[folder.partition(b"/")[0]].loans.repay()
+        tree.layers[folder.partition(b"/")[0]].mode_log.restore()
         store.chmod(folder, name, stat.S_IMODE(mode))
         if isinstance(target, Directory):
             tree.note_mode(target, mode)

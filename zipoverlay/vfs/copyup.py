@@ -57,10 +57,10 @@ def copy_directory(tree: Tree, directory: Directory) -> None:
     for parent, child in reversed(missing):
         assert child.entry is not None
         mode, _, time = layer.zip.describe(child.entry)
-        with Scratch(layer.books) as scratch, layer.loans.borrowing():
+        with Scratch(layer.metadata) as scratch, layer.mode_log.widening():
             # Only a folder that its owner can write to may be moved.
             if mode & 0o700 != 0o700:
-                layer.loans.owe(child.path, mode)
+                layer.mode_log.record(child.path, mode)
             staged = scratch.directory(mode | 0o700, time)
             install(tree, scratch, staged, parent, child.name, stat.S_IFDIR)
         child.stored = True
@@ -71,7 +71,7 @@ def replace_file(tree: Tree, directory: Directory, name: bytes, data: bytes) -> 
     layer = directory.layer
     copy_directory(tree, directory)
     mode = layer.zip.describe(directory.lower[name])[0]
-    with Scratch(layer.books) as scratch:
+    with Scratch(layer.metadata) as scratch:
         staged = scratch.file([data], mode, None)
         scratch.sync()
         install(tree, scratch, staged, directory, name, stat.S_IFREG)
@@ -91,7 +91,7 @@ def install(
         with suppress(PermissionError):
             os.utime(".", ns=(before.st_atime_ns, before.st_mtime_ns), dir_fd=folder)
 
-    tree.insist(directory, b"", move)
+    tree.retry_with_access(directory, b"", move)
     directory.upper[name], directory.synced = kind, False
     tree.log(journal.CHANGED, directory.join(name))
 
@@ -115,7 +115,7 @@ def _copy(tree: Tree, layer: Layer, wanted: list[Wanted]) -> None:
     archive = layer.zip
     if not is_quick(archive, [entry for _, _, entry in wanted]):
         raise Pending(partial(_copy_unlocked, tree, layer, archive, wanted))
-    with Scratch(layer.books) as scratch:
+    with Scratch(layer.metadata) as scratch:
         _install_all(tree, layer, archive, scratch, _stage_all(scratch, archive, wanted))
 
 
@@ -128,7 +128,7 @@ def _copy_unlocked(tree: Tree, layer: Layer, archive: Archive, wanted: list[Want
 
 def open_private_scratch(tree: Tree, layer: Layer) -> Scratch:
     tree.begin(layer)
-    return Scratch(layer.books, private=True)
+    return Scratch(layer.metadata, private=True)
 
 
 def _stage_all(

@@ -30,7 +30,7 @@ def take_out(tree: Tree, name: bytes, move: Callable[[str], T]) -> T:
             raise os_error(errno.EROFS)
         layer = tree.layer(name)
         with tree.holding(layer):
-            layer.books.require_known_format()
+            layer.metadata.require_known_format()
             result = move(tree.store.folder(name))
             tree.store.forget()
             tree.log(journal.REWORKED, name)

@@ -114,7 +114,7 @@ class Handle:
             else:
                 flags = self._flags & (os.O_ACCMODE | os.O_APPEND)
                 opener = partial(tree.store.open, directory.path, inode.name, flags)
-                self._fd = tree.insist(directory, inode.name, opener)
+                self._fd = tree.retry_with_access(directory, inode.name, opener)
             self.position = self._position
         if directory is not None and self._writes:
             content.sync_names(tree, directory)  # The caller's fsync will cover only the file.
@@ -141,4 +141,4 @@ class Handle:
         directory = self._inode.directory
         if self._mark is None and directory is not None and self._inode.name in directory.lower:
             layer = directory.layer
-            self._mark = layer, WriterMark(layer.books, os.fstat(fd).st_ino)
+            self._mark = layer, WriterMark(layer.metadata, os.fstat(fd).st_ino)

@@ -191,15 +191,15 @@ class Inodes:
                 self.remains[inode] = (directory.layer.zip, entry)
         self.release(inode, 0)
 
-    def doom(self, directory: Directory, name: bytes) -> None:
+    def before_unlink(self, directory: Directory, name: bytes) -> None:
         """Rescue a file for its present holders, and for any that come before it goes."""
         self._doomed.pop((directory, name), None)
         self._doomed[directory, name] = None
         if len(self._doomed) > _DOOMED_NAMES:
             del self._doomed[next(iter(self._doomed))]
-        self.rescue(directory, name)
+        self.pin_open(directory, name)
 
-    def rescue(self, directory: Directory, name: bytes) -> None:
+    def pin_open(self, directory: Directory, name: bytes) -> None:
         """Open an upper file that is about to lose its name, in case someone is using it."""
         inode = self.find(directory, name)
         if inode is None or not inode.holds or name not in directory.upper:
@@ -225,7 +225,9 @@ class Inodes:
         if directory is None:
             raise os_error(errno.ESTALE)
         store, flags = self._tree.store, os.O_RDWR if write else os.O_RDONLY
-        fd = self._tree.insist(directory, name, lambda: store.open(directory.path, name, flags))
+        fd = self._tree.retry_with_access(
+            directory, name, lambda: store.open(directory.path, name, flags)
+        )
         found = os.fstat(fd)
         if not stat.S_ISREG(found.st_mode) or inode.disk not in (0, found.st_ino):
             os.close(fd)
@@ -255,7 +257,7 @@ class Inodes:
             self.close(inode)
 
     def _open_doomed(self, inode: Inode, directory: Directory, name: bytes) -> None:
-        self.rescue(directory, name)
+        self.pin_open(directory, name)
         if inode.kind == stat.S_IFREG:
             try:
                 self.descriptor(inode, write=False)

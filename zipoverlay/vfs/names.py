@@ -71,7 +71,7 @@ def create(
 def create_whole(tree: Tree, directory: Directory, name: bytes, data: bytes) -> None:
     """Make a file that appears together with its content."""
     _prepare(tree, directory, name)
-    with Scratch(directory.layer.books) as scratch:
+    with Scratch(directory.layer.metadata) as scratch:
         staged = scratch.file([data], None, None)
         if tree.store.probe(directory.path, name):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
@@ -161,7 +161,7 @@ def rename(
         return
     _warn_servers(tree, target, new_name)
     tree.begin(source.layer, target.layer)
-    source.layer.loans.repay()  # A dead process's debt names a path, which is about to change.
+    source.layer.mode_log.restore()  # A dead process's debt names a path, which is about to change.
     moved, replaced = source.children.get(name), target.children.get(new_name)
     if moved is not None:
         copyup.copy_tree(tree, moved)
@@ -171,12 +171,12 @@ def rename(
 
     moves.keep_numbers(tree, source, name, onto_zip=new_name in target.lower)
     if source.zipped(name) is not None:
-        _bury_covered(tree, source, name)
+        _add_covered_tombstone(tree, source, name)
     if moved is not None and target.zipped(new_name) is not None:
-        _bury_covered(tree, target, new_name)
+        _add_covered_tombstone(tree, target, new_name)
     elif moved is not None and new_name in target.lower:
         target.layer.tombstones.sync()
-    tree.inodes.rescue(target, new_name)
+    tree.inodes.pin_open(target, new_name)
     with tree.store.keeping(source.path) as old:
         os.rename(name, new_name, src_dir_fd=old, dst_dir_fd=tree.store.directory(target.path))
     tree.log(journal.MOVED, source.join(name), target.join(new_name))
@@ -246,7 +246,7 @@ def _warn_servers(tree: Tree, directory: Directory, name: bytes) -> None:
     """Let live servers open a file before it goes. They cannot know who has it open."""
     doomed = name in directory.upper and name not in directory.children
     if doomed and not tree.changing and not tree.read_only and tree.servers.any():
-        tree.log(journal.DOOMED, directory.join(name))
+        tree.log(journal.UNLINKING, directory.join(name))
         tree.commit()
 
 
@@ -254,30 +254,30 @@ def _remove(tree: Tree, directory: Directory, name: bytes) -> None:
     copyup.copy_directory(tree, directory)
     if name in directory.upper:
         if directory.zipped(name) is not None:
-            _bury_covered(tree, directory, name)
-        tree.inodes.rescue(directory, name)
+            _add_covered_tombstone(tree, directory, name)
+        tree.inodes.pin_open(directory, name)
         remove = os.rmdir if name in directory.children else os.unlink
         remove(name, dir_fd=tree.store.directory(directory.path))
     else:
-        _bury(directory, name)
+        _add_tombstone(directory, name)
         with suppress(OSError):  # The entry is gone, whatever becomes of the time.
             os.utime(".", dir_fd=tree.store.directory(directory.path))
     tree.log(journal.REMOVED, directory.join(name))
     moves.drop(tree, directory, name)
 
 
-def _bury(directory: Directory, name: bytes) -> None:
+def _add_tombstone(directory: Directory, name: bytes) -> None:
     tombstones = directory.layer.tombstones
     tombstones.add(directory.join(name).partition(b"/")[2])
     directory.deleted = tombstones.within(directory.inner)
 
 
-def _bury_covered(tree: Tree, directory: Directory, name: bytes) -> None:
+def _add_covered_tombstone(tree: Tree, directory: Directory, name: bytes) -> None:
     """Log a tombstone under an overlay entry, where it shows nothing until that entry goes."""
     layer, child = directory.layer, directory.children.get(name)
     # The copies first: the tombstone will hide their originals.
     layer.sync(child or directory, deep=child is not None)
-    _bury(directory, name)
+    _add_tombstone(directory, name)
     tree.log(journal.CHANGED, directory.join(name))
     if child is not None:
         child.hide_zip()

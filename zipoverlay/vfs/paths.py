@@ -29,7 +29,7 @@ def resolve(
     directory = tree.index.find(parent)
     if (
         directory is not None
-        and not tree.barred
+        and not tree.unsearchable
         and name not in _NOT_NAMES
         and len(name) <= NAME_MAX
         and not (follow and file_type(directory, name) == stat.S_IFLNK)
@@ -40,7 +40,7 @@ def resolve(
 
 def directory_at(tree: Tree, path: bytes, inward: Inward | None = None) -> Directory:
     directory = tree.index.find(path)
-    if directory is not None and not tree.barred:
+    if directory is not None and not tree.unsearchable:
         return directory
     directory, name = resolve(tree, path, follow=True, inward=inward)
     if name and name not in directory.children:
@@ -62,7 +62,7 @@ def _walk(tree: Tree, path: bytes, follow: bool, inward: Inward | None) -> tuple
     steps = _steps(path)
     while steps:
         name = steps.pop()
-        if directory in tree.barred:
+        if directory in tree.unsearchable:
             raise os_error(errno.EACCES)
         if name == b".":
             continue

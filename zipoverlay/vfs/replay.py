@@ -84,9 +84,9 @@ class Replay:
         tree = self._tree
         parent, _, name = path.rpartition(b"/")
         directory = tree.index.find(parent)
-        if kind in (journal.WRITTEN, journal.DOOMED):
-            if directory is not None and kind == journal.DOOMED:
-                tree.inodes.doom(directory, name)
+        if kind in (journal.WRITTEN, journal.UNLINKING):
+            if directory is not None and kind == journal.UNLINKING:
+                tree.inodes.before_unlink(directory, name)
             elif directory is not None and (inode := tree.inodes.find(directory, name)):
                 tree.observer.inode_changed(inode)
             elif kind == journal.WRITTEN:

@@ -94,7 +94,7 @@ def check_archive(tree: Tree, layer: Layer) -> None:
 def discard(tree: Tree, top: Directory) -> None:
     """Drop a directory that is gone, with everything below it."""
     for directory in top.subtree():
-        tree.barred.discard(directory)
+        tree.unsearchable.discard(directory)
         if directory.live:
             tree.observer.directory_left(directory)
         for name in list(tree.inodes.named.get(directory, ())):
@@ -222,11 +222,11 @@ def _read_folder(tree: Tree, directory: Directory) -> dict[bytes, int]:
         return os.fstat(tree.store.directory(directory.path))
 
     try:
-        found = tree.insist(directory, b"", status)
+        found = tree.retry_with_access(directory, b"", status)
         tree.note_mode(directory, found.st_mode)
         settled = time.time_ns() - found.st_ctime_ns > _CLOCK_TICK_NS
         directory.stamp = found.st_ctime_ns if settled else 0
-        return tree.insist(directory, b"", lambda: tree.store.scan(directory.path))
+        return tree.retry_with_access(directory, b"", lambda: tree.store.scan(directory.path))
     except OSError as error:
         if is_absent(error):
             return {}
@@ -236,7 +236,7 @@ def _read_folder(tree: Tree, directory: Directory) -> dict[bytes, int]:
 def _probe(tree: Tree, directory: Directory, name: bytes) -> os.stat_result | None:
     if not directory.stored:
         return None
-    return tree.insist(directory, b"", lambda: tree.store.probe(directory.path, name))
+    return tree.retry_with_access(directory, b"", lambda: tree.store.probe(directory.path, name))
 
 
 def _refresh_entry(

@@ -13,9 +13,9 @@ from contextlib import suppress
 from functools import partial
 
 from zipoverlay.overlay import journal, trash
-from zipoverlay.overlay.books import scratch_name
 from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.metadata import scratch_name
 from zipoverlay.vfs import folders, rescan
 from zipoverlay.vfs.changes import current_layer, originals
 from zipoverlay.vfs.paths import ancestors
@@ -109,22 +109,24 @@ def _spare(layer: Layer, tombstones: set[bytes], paths: set[bytes]) -> set[bytes
 
 
 def _remove(tree: Tree, directory: Directory, name: bytes, moved: list[str]) -> None:
-    store, books = tree.store, directory.layer.books
+    store, metadata = tree.store, directory.layer.metadata
     if directory.upper[name] != stat.S_IFDIR:
-        tree.inodes.rescue(directory, name)
-        tree.insist(directory, b"", lambda: os.unlink(name, dir_fd=store.directory(directory.path)))
+        tree.inodes.pin_open(directory, name)
+        tree.retry_with_access(
+            directory, b"", lambda: os.unlink(name, dir_fd=store.directory(directory.path))
+        )
         return
-    scratch, staged = books.open_scratch(), scratch_name()
+    scratch, staged = metadata.open_scratch(), scratch_name()
 
     def move() -> None:
         os.rename(name, staged, src_dir_fd=store.directory(directory.path), dst_dir_fd=scratch)
 
     try:
-        tree.insist(directory, name, move)
+        tree.retry_with_access(directory, name, move)
     finally:
         os.close(scratch)
     store.forget()
-    moved.append(store.folder(books.scratch + b"/" + staged))
+    moved.append(store.folder(metadata.scratch + b"/" + staged))
 
 
 def _warn_servers(tree: Tree, places: Iterable[_Place]) -> None:
@@ -136,7 +138,7 @@ def _warn_servers(tree: Tree, places: Iterable[_Place]) -> None:
         below = [(d, each) for d in child.subtree() for each in d.upper] if child else [(top, name)]
         for directory, each in below:
             if each not in directory.children and directory.zipped(each) is None:
-                tree.log(journal.DOOMED, directory.join(each))
+                tree.log(journal.UNLINKING, directory.join(each))
     tree.commit()
 
 

@@ -60,14 +60,14 @@ class Tidy:
 
     def _scratch_entries(self) -> list[bytes]:
         with suppress(FileNotFoundError, NotADirectoryError):
-            return list(self._tree.store.scan(self._layer.books.scratch))
+            return list(self._tree.store.scan(self._layer.metadata.scratch))
         return []
 
     def _remove_temporaries(self) -> None:
-        store, books = self._tree.store, self._layer.books
+        store, metadata = self._tree.store, self._layer.metadata
         for name in self._scratch_entries():
-            if not scratch.in_use(store, books, name):
-                path = store.folder(books.scratch + b"/" + name)
+            if not scratch.in_use(store, metadata, name):
+                path = store.folder(metadata.scratch + b"/" + name)
                 with suppress(FileNotFoundError):
                     self._result.size += trash.size(path)
                     self._result.temporaries += 1
@@ -103,7 +103,9 @@ class Tidy:
             self._result.copies += not is_directory
             self._result.size += size
             if not self._dry_run:
-                tree.insist(directory, b"", partial(self._remove, directory, name, is_directory))
+                tree.retry_with_access(
+                    directory, b"", partial(self._remove, directory, name, is_directory)
+                )
                 tree.log(journal.CHANGED, directory.join(name))
                 rescan.refresh_path(tree, self._layer, directory.join(name).partition(b"/")[2])
 
@@ -121,7 +123,7 @@ class Tidy:
             # After a deletion the folder still carries the directory's time.
             return None if child.upper or child.deleted else 0
         mark = scratch.writer_mark_name(found.st_ino)
-        if found.st_nlink > 1 or scratch.in_use(tree.store, self._layer.books, mark):
+        if found.st_nlink > 1 or scratch.in_use(tree.store, self._layer.metadata, mark):
             return None
         return found.st_size if compare.same_content(tree, directory, name, found, entry) else None
 

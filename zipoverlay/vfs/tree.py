@@ -60,7 +60,7 @@ class Tree:
         self.closed = False
         #: How many seconds to wait for another process's lock; None for ever. After that a look
         #: goes ahead without it, and a change raises `Pending`.
-        self.patience: float | None = None
+        self.lock_timeout: float | None = None
         self.store = Store(overlay)
         self.index = Index()
         self.layers: dict[bytes, Layer] = {}
@@ -68,7 +68,7 @@ class Tree:
         self.top = Layer(self.store, b"").root
         #: The directories that their owner may not search. Nearly always there are none, and then
         #: resolving a path need not look at its ancestors.
-        self.barred: set[Directory] = set()
+        self.unsearchable: set[Directory] = set()
         self.inodes = Inodes(self)
         self.zips = Descriptors()
         self.observer = Observer()
@@ -143,9 +143,9 @@ class Tree:
 
     def note_mode(self, directory: Directory, mode: int) -> None:
         if mode & stat.S_IXUSR or self.uid == 0:
-            self.barred.discard(directory)
+            self.unsearchable.discard(directory)
         else:
-            self.barred.add(directory)
+            self.unsearchable.add(directory)
 
     def begin(self, *layers: Layer) -> None:
         """Lock layers until the operation ends. Raises `Restart` unless the index was current."""
@@ -157,7 +157,7 @@ class Tree:
         # A change walks to its folder afresh: a cached one may since have left the overlay.
         self.store.forget()
         for layer in sorted(set(layers), key=lambda layer: layer.name):
-            if not layer.lock(create=True, patience=self.patience):
+            if not layer.lock(create=True, timeout=self.lock_timeout):
                 raise Pending(partial(wait_until_free, self.store.folder(layer.name)))
             self._locked.append(layer)
         unready = [layer for layer in layers if layer.folder_changed or not layer.ready]
@@ -195,22 +195,22 @@ class Tree:
     def holding(self, layer: Layer) -> Iterator[None]:
         """Keep writers out of a layer while its folder is read. Creates nothing."""
         # Waiting for a second lock, out of order, could deadlock.
-        patience = 0 if self._locked or self.replay.nested else self.patience
-        taken = not layer.locked and layer.lock(patience=patience)
+        timeout = 0 if self._locked or self.replay.nested else self.lock_timeout
+        taken = not layer.locked and layer.lock(timeout=timeout)
         try:
             yield
         finally:
             if taken:
                 layer.unlock()
 
-    def insist(self, directory: Directory, name: bytes, action: Callable[[], T]) -> T:
+    def retry_with_access(self, directory: Directory, name: bytes, action: Callable[[], T]) -> T:
         """Run a step on disk that the modes in the overlay must not prevent."""
         try:
             return action()
         except PermissionError:
             with self.holding(directory.layer):
                 path = directory.join(name) if name else directory.path
-                return directory.layer.loans.insist(path, action)
+                return directory.layer.mode_log.retry_with_access(path, action)
 
     def after_fork(self) -> None:
         """Stop sharing locks and connections with the parent. The fork was made under `lock`."""

@@ -11,15 +11,15 @@ from functools import partial
 from zipoverlay.cli import context, output
 from zipoverlay.cli.checks import Finding
 from zipoverlay.errors import StorageError, ZipOverlayError
-from zipoverlay.library.changes import Survey
 from zipoverlay.overlay import scratch, trash
 from zipoverlay.overlay.layer import Layer
 from zipoverlay.overlay.store import Store
+from zipoverlay.packages.changes import Survey
 from zipoverlay.vfs.catalog import is_archive_name
 from zipoverlay.yarn.manifest import Manifest
 
 _TOPIC = "overlay"
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 
 def check(overlay: str, given: str | None, manifest: Manifest | None) -> Iterator[Finding]:
@@ -67,7 +67,7 @@ def _layer(layer: Layer, store: Store, option: str) -> list[Finding]:
     if (foreign := _foreign_entry(folder)) is not None:
         return [_not_ours(folder, f"{output.near(foreign)} belongs to another user", "-R ")]
     try:
-        if not layer.lock(patience=_PATIENCE_SECONDS):
+        if not layer.lock(timeout=_TIMEOUT_SECONDS):
             return [Finding("skipped", _TOPIC, f"{name} is being changed")]
         if (finding := _format(layer, store)) is not None:
             return [finding]
@@ -94,7 +94,7 @@ def _layer(layer: Layer, store: Store, option: str) -> list[Finding]:
 
 def _format(layer: Layer, store: Store) -> Finding | None:
     try:
-        layer.books.require_known_format()
+        layer.metadata.require_known_format()
     except StorageError as error:
         return Finding(
             "problem",
@@ -103,19 +103,19 @@ def _format(layer: Layer, store: Store) -> Finding | None:
             "git pull && pipx install --force .  # in zipoverlay's checkout",
         )
     try:
-        layer.books.fingerprint()
+        layer.metadata.fingerprint()
     except StorageError as error:
-        cure = f"rm {output.quoted(store.folder(layer.books.path))}/format"
+        cure = f"rm {output.quoted(store.folder(layer.metadata.path))}/format"
         return Finding("problem", _TOPIC, str(error), cure)
     return None
 
 
 def _leftovers(layer: Layer, store: Store) -> list[str]:
     """Call under the layer's lock."""
-    books = layer.books
+    metadata = layer.metadata
     with suppress(FileNotFoundError, NotADirectoryError):
-        names = [n for n in store.scan(books.scratch) if not scratch.in_use(store, books, n)]
-        return [store.folder(books.scratch + b"/" + name) for name in names]
+        names = [n for n in store.scan(metadata.scratch) if not scratch.in_use(store, metadata, n)]
+        return [store.folder(metadata.scratch + b"/" + name) for name in names]
     return []
 
 

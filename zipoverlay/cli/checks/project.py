@@ -10,11 +10,11 @@ from pathlib import Path
 from zipoverlay.cli import context, output
 from zipoverlay.cli.checks import Finding, overlay
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library.catalog import REMOTE
+from zipoverlay.git import ignore as gitignore
+from zipoverlay.git.repository import is_tracked
+from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.server import mounts
 from zipoverlay.server.plan import is_within
-from zipoverlay.yarn import gitignore
-from zipoverlay.yarn.git import is_tracked
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.manifest import PACKAGES, VIEW, Manifest

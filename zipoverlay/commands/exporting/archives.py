@@ -1,0 +1,97 @@
+"""The sink that writes a zip or a gzipped tar, whose bytes depend on the members alone."""
+
+import locale
+import os
+import stat
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Literal
+
+from zipoverlay.archive import DEFAULT_MTIME_NS, find_libarchive
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.view.reader import File
+from zipoverlay.view.walk import Member
+
+Format = Literal["zip", "tar.gz"]
+
+# Format, filter and options. GNU's tar format takes a name of any length as the bytes that it is.
+_WRITERS = {"zip": ("zip", None, ""), "tar.gz": ("gnutar", "gzip", "gzip:!timestamp")}
+_MTIME = DEFAULT_MTIME_NS // 10**9
+_UTF8_LOCALE = "UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+
+
+def load_libarchive() -> ModuleType:
+    if (libarchive := find_libarchive()) is None:
+        raise ZipOverlayError(
+            "writing an archive needs libarchive, which cannot be loaded; "
+            "install it (libarchive13 on Debian and Ubuntu), or export to a folder"
+        )
+    return libarchive
+
+
+def write_archive(path: Path, kind: Format, members: Iterable[Member]) -> None:
+    """`members` are folders and files. This sets the process's time zone and locale meanwhile."""
+    libarchive = load_libarchive()
+    with open(path, "xb", buffering=0) as file, _fixed_surroundings():
+        try:
+            # With any other codec than UTF-8, libarchive-c hands over a name's bytes untouched.
+            with libarchive.fd_writer(
+                file.fileno(), *_WRITERS[kind][:2], options=_WRITERS[kind][2], header_codec="ascii"
+            ) as writer:
+                for name, node in members:
+                    if kind == "zip":
+                        _require_utf8(name)
+                    if isinstance(node, File):
+                        mode = 0o755 if node.executable else 0o644
+                        content = node.size, _exactly(name, node), stat.S_IFREG, mode
+                        writer.add_file_from_memory(name, *content, mtime=_MTIME)
+                    else:
+                        writer.add_file_from_memory(name, 0, b"", stat.S_IFDIR, 0o755, mtime=_MTIME)
+        except libarchive.ArchiveError as error:
+            reason = os.strerror(error.errno) if error.errno > 0 else error.msg
+            raise OSError(error.errno, reason, os.fspath(path)) from error
+        os.fsync(file.fileno())
+
+
+def _exactly(name: bytes, file: File) -> Iterator[bytes]:
+    """The size is in the header already, and libarchive would pad or cut the content to fit."""
+    count = 0
+    for chunk in filter(None, file.chunks()):
+        count += len(chunk)
+        yield chunk
+    if count != file.size:
+        raise ZipOverlayError(
+            f"{os.fsdecode(name)} changed during the export; export again once nothing writes to it"
+        )
+
+
+def _require_utf8(name: bytes) -> None:
+    try:
+        name.decode()
+    except UnicodeDecodeError:
+        raise ZipOverlayError(
+            f"a zip cannot hold {os.fsdecode(name)}, whose name is not UTF-8; "
+            "rename it, or export to a .tar.gz"
+        ) from None
+
+
+@contextmanager
+def _fixed_surroundings() -> Iterator[None]:
+    """libarchive writes a zip's dates in local time, and marks names as UTF-8 if the locale is."""
+    zone, characters = os.environ.get("TZ"), locale.setlocale(locale.LC_CTYPE)
+    try:
+        os.environ["TZ"] = "UTC0"
+        time.tzset()
+        locale.setlocale(locale.LC_CTYPE, _UTF8_LOCALE)
+        yield
+    finally:
+        locale.setlocale(locale.LC_CTYPE, characters)
+        if zone is None:
+            del os.environ["TZ"]
+        else:
+            os.environ["TZ"] = zone
+        time.tzset()

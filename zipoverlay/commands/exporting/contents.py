@@ -1,0 +1,96 @@
+"""Everything that an export holds, listed before a byte of it is written."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from zipoverlay import layouts
+from zipoverlay.commands.exporting.generated import gather_generated
+from zipoverlay.commands.exporting.links import Links
+from zipoverlay.commands.exporting.marks import MARK
+from zipoverlay.commands.exporting.packagemap import mapped_tree
+from zipoverlay.commands.exporting.private import Private
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.layouts.entries import Folder, Text
+from zipoverlay.vfs.tree import Tree
+from zipoverlay.view.reader import Node, Reader, Special, holding, node_of
+from zipoverlay.view.walk import Member, walk
+from zipoverlay.yarn.graph import Graph
+from zipoverlay.yarn.project import Project
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    members: list[Member]
+    """Folders and files only."""
+    left_out: list[tuple[str, str]]
+    """The path that each would have had, and what it is."""
+    duplicates: tuple[layouts.Duplicate, ...]
+
+
+def list_contents(
+    project: Project, tree: Tree, whole: Graph, part: Graph, destination: str, *, package_map: bool
+) -> Contents:
+    """`part` is the selected part of the project's graph, `whole`."""
+    _require_present(part)
+    private = Private(
+        [destination, *stores(project, tree, whole)],
+        [whole.packages[workspace].location for workspace in whole.workspaces],
+    )
+    reader, bins = Reader(tree, private), layouts.lockfile_bins(project.root)
+    generated = gather_generated(reader, whole, part)
+    if package_map:
+        layout = layouts.Layout({".": mapped_tree(part, bins, generated)})
+    else:
+        try:
+            layout = layouts.hoisted(part, bins, mounted=False)
+        except layouts.LayoutError as error:
+            cause = str(error).rpartition(";")[0] or error
+            raise layouts.LayoutError(f"{cause}; export with --package-map") from None
+    node_modules = _with_generated(layout.trees["."], generated)
+    own = Folder({b"node_modules": node_modules}, disk=part.top_level.location, precious=True)
+
+    contents = Contents([(MARK, node_of(Text(b"")))], [], layout.duplicates)
+    links = Links(project, reader, private, part, node_modules)
+    for path, node in walk(reader, own, follow=links.follow):
+        if isinstance(node, Special):
+            contents.left_out.append((os.fsdecode(path), node.reason))
+        elif path:
+            contents.members.append((path, node))
+    return contents
+
+
+def stores(project: Project, tree: Tree, graph: Graph) -> set[str]:
+    """Where Yarn and zipoverlay keep packages, which settings can move out of `.yarn`."""
+    found = {tree.store.root, str(project.overlay), str(project.view), str(project.manifest_path)}
+    for package in graph.packages.values():
+        if package.archive is not None:
+            found.add(package.location.rpartition(f"/{os.fsdecode(package.archive)}/")[0])
+        elif package.link_type == "HARD" and "/node_modules/" in package.location:
+            found.add(package.location.rpartition("/node_modules/")[0])
+    return found
+
+
+def _require_present(graph: Graph) -> None:
+    """A `link:` may lead to a folder that is yet to be made. Any other is needed."""
+    for package in graph.packages.values():
+        on_disk = package.archive is None and not package.discard_from_lookup
+        if on_disk and not os.path.isdir(package.location):
+            raise ZipOverlayError(f"{package.location} is missing; run `yarn install`")
+
+
+def _with_generated(tree: Folder, generated: Mapping[str, Node]) -> Folder:
+    """The layout's packages and `generated`, in place of the root's tools layer behind them."""
+    entries: dict[bytes, Node] = {
+        name: item._replace(backing=None)
+        if name.startswith(b"@") and isinstance(item, Folder) and item.entries
+        else node_of(item)
+        for name, item in tree.entries.items()
+    }
+    for full_name, node in generated.items():
+        scope, _, name = os.fsencode(full_name).rpartition(b"/")
+        if not scope:
+            entries.setdefault(name, node)
+        elif isinstance(members := entries.get(scope, Folder()), Folder):
+            entries[scope] = holding({name: node}, members)
+    return holding(entries, Folder())

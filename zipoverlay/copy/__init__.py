@@ -1,0 +1,1 @@
+"""The view as real files, for machines that cannot mount it."""

@@ -1,0 +1,126 @@
+"""The rules that keep the overlay and the view out of git.
+
+Only `.gitignore` files from the repository's root down to `.yarn` count. Those inside the overlay
+and the view are not committed, so they say nothing about the next clone.
+"""
+
+import codecs
+import os
+from pathlib import Path
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.git.patterns import Pattern, parse_patterns, verdict
+
+_FOLDERS = ("overlay", "view")
+
+# With no final slash, a rule also covers an overlay that is a link to somewhere else.
+RULES = tuple(f"/.yarn/{name}" for name in _FOLDERS)
+
+_HEADING = "# zipoverlay"
+
+# A rule such as `.yarn/overlay/*` spares the folder itself and still covers all that it holds.
+_SAMPLE_CONTENT = ("package-npm-1.0.0-0123456789-10c0.zip", ".hidden", "node_modules")
+
+_Patterns = dict[Path, list[Pattern]]
+
+
+def ignore_file(root: Path) -> Path:
+    """The file that the rules go into: `.gitignore`, unless git would not obey them there.
+
+    Git does not follow a `.gitignore` that is a symbolic link, and lets `.yarn/.gitignore` overrule
+    it. In both cases the rules go into the latter.
+    """
+    nearer = _read_patterns(root / ".yarn")
+    overruled = any(verdict(nearer, name.encode()) is not None for name in _FOLDERS)
+    if overruled or os.path.islink(root / ".gitignore"):
+        return root / ".yarn" / ".gitignore"
+    return root / ".gitignore"
+
+
+def missing_rules(root: Path) -> list[str]:
+    """The lines that `ignore_file` needs for git to ignore both folders."""
+    patterns = {folder: _read_patterns(folder) for folder in (root / ".yarn", root)}
+    inherited = {folder: _read_patterns(folder) for folder in _repository_folders_above(root)}
+    # A repository that ignores the whole project, as one for a home folder may, is not its own.
+    if not _is_ignored(root, inherited):
+        patterns |= inherited
+
+    base = ignore_file(root).parent
+    return [
+        f"/{folder.relative_to(base).as_posix()}"
+        for folder in (root / ".yarn" / name for name in _FOLDERS)
+        if not all(_is_ignored(folder / name, patterns) for name in _SAMPLE_CONTENT)
+    ]
+
+
+def add_rules(root: Path) -> list[str]:
+    """Append the missing rules to `ignore_file`, in its own line ends, and return them."""
+    rules = missing_rules(root)
+    if not rules:
+        return []
+    path = ignore_file(root)
+    if os.path.islink(path):
+        raise ZipOverlayError(
+            f"{path} is a symbolic link, which git does not follow; replace it with a file"
+        )
+    text = _read(path)
+    if b"\0" in text:
+        raise ZipOverlayError(f"git cannot read {path} (UTF-16 or binary); save it as UTF-8")
+    try:
+        path.parent.mkdir(exist_ok=True)
+        with path.open("ab") as file:
+            file.write(_addition(text.removeprefix(codecs.BOM_UTF8), rules))
+    except OSError as error:
+        raise ZipOverlayError(
+            f"cannot write {path} ({error.strerror}); make it writable, "
+            f"or add {' and '.join(rules)} to it yourself"
+        ) from error
+    return rules
+
+
+def _addition(text: bytes, rules: list[str]) -> bytes:
+    newline = b"\r\n" if text.count(b"\r\n") * 2 > text.count(b"\n") else b"\n"
+    lines = [line.encode() for line in (_HEADING, *rules)]
+    existing = text.splitlines()
+    if existing and existing[-1].strip():
+        lines.insert(0, b"")
+    if text and not text.endswith(b"\n"):
+        lines.insert(0, b"")
+    return b"".join(line + newline for line in lines)
+
+
+def _repository_folders_above(root: Path) -> list[Path]:
+    """The ancestors of `root` that lie in its repository, nearest first."""
+    chain = [root, *root.parents]
+    top = next((i for i, folder in enumerate(chain) if os.path.exists(folder / ".git")), 0)
+    return chain[1 : top + 1]
+
+
+def _is_ignored(folder: Path, patterns: _Patterns) -> bool:
+    """Git never enters an ignored folder, so no negation brings back what lies below one."""
+    return any(_is_excluded(path, patterns) for path in (folder, *folder.parents))
+
+
+def _is_excluded(folder: Path, patterns: _Patterns) -> bool:
+    """What the nearest file with an opinion on `folder` itself says."""
+    for base in folder.parents:
+        relative = os.fsencode(folder.relative_to(base).as_posix())
+        if (ignored := verdict(patterns.get(base, []), relative)) is not None:
+            return ignored
+    return False
+
+
+def _read_patterns(folder: Path) -> list[Pattern]:
+    path = folder / ".gitignore"
+    return [] if os.path.islink(path) else parse_patterns(_read(path))
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+    except OSError as error:
+        raise ZipOverlayError(
+            f"cannot read {path} ({error.strerror}); make it a readable file"
+        ) from error

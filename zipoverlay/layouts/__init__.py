@@ -1,0 +1,51 @@
+"""`node_modules` trees in which Node's own search finds what Plug'n'Play would.
+
+A layout is a pure function of the dependency graph. It opens no zip and writes nothing.
+
+instance
+    A package with one choice of dependencies. Each set of peers makes another instance.
+tree
+    The content of one workspace's `node_modules`, as the values of `yarn.view`. Unpacked, it is
+    that real folder. Mounted, it lies in the view, at `view_place`, and the workspace links to it.
+isolated
+    Each instance is in the root tree's *store* once, beside links to its dependencies.
+hoisted
+    No links. A *copy* of an instance lies as high as it can, and is repeated where another
+    version hides it. A cycle that alternates between versions may have no such tree.
+need
+    A name that an instance may require, with the instance that it must get.
+"""
+
+from typing import Literal
+
+from zipoverlay.layouts.commands import lockfile_bins
+from zipoverlay.layouts.instances import flat, reachable
+from zipoverlay.layouts.model import Bins, Duplicate, Layout, LayoutError
+from zipoverlay.layouts.nested import hoisted
+from zipoverlay.layouts.places import WORKSPACES, view_place
+from zipoverlay.layouts.store import isolated
+from zipoverlay.yarn.graph import read_graph
+from zipoverlay.yarn.manifest import Manifest
+
+__all__ = [
+    "WORKSPACES",
+    "Bins",
+    "Duplicate",
+    "Layout",
+    "LayoutError",
+    "build",
+    "flat",
+    "hoisted",
+    "isolated",
+    "lockfile_bins",
+    "reachable",
+    "view_place",
+]
+
+
+def build(
+    manifest: Manifest, name: Literal["isolated", "hoisted"], *, mounted: bool = True
+) -> Layout:
+    """The layout called `name` of the project that `manifest` describes."""
+    layout = {"isolated": isolated, "hoisted": hoisted}[name]
+    return layout(read_graph(manifest), lockfile_bins(manifest.root), mounted=mounted)

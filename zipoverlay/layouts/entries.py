@@ -1,0 +1,77 @@
+"""Generated folders, links and files, described as values for the view to present."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple, TypeAlias
+
+#: How the names of the layers start that have no zip, and keep what tools put in `node_modules`.
+TOOLS_LAYER = b".node_modules"
+
+
+class Link(NamedTuple):
+    """A symbolic link."""
+
+    target: bytes
+
+
+class Text(NamedTuple):
+    """A file with fixed content."""
+
+    content: bytes
+    mode: int = 0o444
+
+
+class Folder(NamedTuple):
+    """A directory that shows `entries`, and beside them the content of `backing` or of `disk`.
+
+    Either of those may be missing, and is then made when something is first written here.
+    """
+
+    entries: Mapping[bytes, "Item"] = MappingProxyType({})
+    backing: bytes | None = None
+    """A tree path."""
+    unlisted: frozenset[bytes] = frozenset()
+    """Names that resolve but are left out of listings, which keeps crawlers out."""
+    alias: bool = False
+    """Whether the backing also shows somewhere else."""
+    disk: str | None = None
+    """The absolute path of a real folder: an unplugged package, or one of the user's own."""
+    precious: bool = False
+    """Whether `disk` is the user's own source, which deleting a dependency must not delete."""
+    masked: frozenset[bytes] = frozenset()
+    """Names in `disk` that are no part of the package."""
+    lists_dot_folders: bool = True
+    """False for a workspace's `node_modules`. If that lists a dot folder other than `.bin`, Yarn's
+    install deletes every other entry, file by file."""
+
+
+Item: TypeAlias = Folder | Link | Text
+
+
+class LazyEntries(Mapping[bytes, Item]):
+    """Entries that are worked out when someone first looks at them."""
+
+    def __init__(self, build: Callable[[], Mapping[bytes, Item]]) -> None:
+        self._build = build
+
+    @cached_property
+    def _entries(self) -> Mapping[bytes, Item]:
+        return self._build()
+
+    def __getitem__(self, name: bytes) -> Item:
+        return self._entries[name]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+def graft(folder: Folder, steps: Sequence[bytes], item: Item) -> Folder:
+    """`folder` with `item` at the end of `steps`, and folders made for the steps before."""
+    if len(steps) > 1:
+        below = folder.entries.get(steps[0])
+        item = graft(below if isinstance(below, Folder) else Folder(), steps[1:], item)
+    return folder._replace(entries={**folder.entries, steps[0]: item})

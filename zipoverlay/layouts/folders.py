@@ -1,0 +1,92 @@
+"""Packages and `node_modules` folders as the view's values."""
+
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping, Set
+
+from zipoverlay.layouts.entries import Folder, Item
+from zipoverlay.layouts.places import NODE_MODULES
+from zipoverlay.yarn.graph import Graph, Package
+
+_NOT_SOURCE = frozenset(
+    {b".yarn", b".git", b".pnp.cjs", b".pnp.js", b".pnp.data.json", b".pnp.loader.mjs"}
+)
+
+
+class PackageFolders:
+    """Shows the packages of one graph."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._workspaces = {graph.packages[w].location for w in graph.workspaces}
+        self._workspaces |= graph.other_workspaces
+        self._towards_workspaces: defaultdict[str, set[str]] = defaultdict(set)
+        for folder in self._workspaces:
+            while (parent := posixpath.dirname(folder)) != folder:
+                self._towards_workspaces[parent].add(folder)
+                folder = parent
+
+    def show(self, package: Package, nested: Mapping[str, Item], spare: bytes) -> Folder:
+        """`package` with `nested` in its `node_modules`.
+
+        `spare` is the tree path behind that folder if the package has no place of its own for it.
+        """
+        if package.archive is not None:
+            backing = b"%b/%b" % (package.archive, package.folder or b"")
+            folder = Folder(backing=backing, alias=True)
+        elif package.link_type == "HARD":
+            folder = Folder(disk=package.location)
+        else:
+            folder = self._source(package.location, package.discard_from_lookup)
+        if not nested:
+            return folder
+        if NODE_MODULES in folder.masked:
+            behind = Folder(backing=spare)
+        else:
+            behind = _below(folder, NODE_MODULES)
+        return folder._replace(entries={**folder.entries, NODE_MODULES: holding(nested, behind)})
+
+    def _source(self, location: str, keeps_modules: bool) -> Folder:
+        """The user's own folder, less every tree inside it: those would lead back to the view."""
+        masked = _NOT_SOURCE
+        if not keeps_modules or location in self._workspaces:
+            masked |= {NODE_MODULES}
+        inner: dict[bytes, Item] = {
+            name: self._source(folder, keeps_modules=True)
+            for folder in sorted(self._towards_workspaces.get(location, ()))
+            if (name := os.fsencode(posixpath.basename(folder))) not in masked
+        }
+        return Folder(inner, disk=location, precious=True, masked=masked)
+
+
+def holding(
+    packages: Mapping[str, Item], behind: Folder, unlisted: Set[str] = frozenset()
+) -> Folder:
+    """`behind` with `packages` as its entries, the scoped ones inside their scopes."""
+    entries: dict[bytes, Item] = {}
+    scopes: defaultdict[bytes, dict[bytes, Item]] = defaultdict(dict)
+    hidden: defaultdict[bytes, set[bytes]] = defaultdict(set)
+    for full_name, item in packages.items():
+        scope, _, name = os.fsencode(full_name).rpartition(b"/")
+        (scopes[scope] if scope else entries)[name] = item
+        if full_name in unlisted:
+            hidden[scope].add(name)
+    for scope, members in scopes.items():
+        entries[scope] = _below(behind, scope)._replace(
+            entries=members, unlisted=frozenset(hidden[scope])
+        )
+        if len(hidden[scope]) == len(members):
+            hidden[b""].add(scope)
+    return behind._replace(entries=entries, unlisted=frozenset(hidden[b""]))
+
+
+def tree(packages: Mapping[str, Item], layer: bytes, unlisted: Set[str]) -> Folder:
+    """A workspace's `node_modules`."""
+    return holding(packages, Folder(backing=layer, lists_dot_folders=False), unlisted)
+
+
+def _below(folder: Folder, name: bytes) -> Folder:
+    if folder.disk is not None:
+        return Folder(disk=posixpath.join(folder.disk, os.fsdecode(name)), precious=folder.precious)
+    assert folder.backing is not None
+    return Folder(backing=b"%b/%b" % (folder.backing, name), alias=folder.alias)

@@ -1,0 +1,119 @@
+"""Which instances a layout must hold, and what each of them must be able to find."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import TypeAlias
+
+from zipoverlay.layouts.places import folder_name
+from zipoverlay.yarn.graph import Graph, Package
+from zipoverlay.yarn.locator import Locator
+
+#: What each name must resolve to. None stands for a name that should resolve to nothing.
+Needs: TypeAlias = Mapping[str, Locator | None]
+
+# Names come from other people's package.json files and become paths. A leading dot would also
+# let a package take the place of `.bin` or `.instances`.
+_NAME = re.compile(r"(?:@[^/\\\0]{1,254}/)?[^/\\\0.@][^/\\\0]{0,254}")
+
+
+@lru_cache(maxsize=1 << 14)
+def is_package_name(name: str) -> bool:
+    """Whether `name` can be a folder, or a scope and a folder, in `node_modules`."""
+    return _NAME.fullmatch(name) is not None
+
+
+def gather(graph: Graph, starts: Iterable[Locator]) -> dict[Locator, Needs]:
+    """The needs of `starts` and of all that they lead to, in an order that the graph fixes."""
+    owners = _Owners(graph)
+    needs: dict[Locator, Needs] = {}
+    queue = list(starts)
+    for locator in queue:
+        if locator in needs:
+            continue
+        package = graph.packages[locator]
+        declared = owners.lent_to(package) if package.discard_from_lookup else package.dependencies
+        needs[locator] = usable(graph, declared)
+        queue.extend(filter(None, needs[locator].values()))
+    return needs
+
+
+def usable(graph: Graph, declared: Needs) -> Needs:
+    """`declared` in order, with None for what is not installed and without impossible names."""
+    packages = graph.packages
+    return {
+        name: target if target and target in packages and packages[target].installed else None
+        for name, target in sorted(declared.items())
+        if is_package_name(name)
+    }
+
+
+class _Owners:
+    """PnP treats a `link:` package's files as those of the package that lies around them."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    @cached_property
+    def _by_location(self) -> dict[str, Package]:
+        packages = self._graph.packages
+        # The physical package behind virtual ones has their location but no dependencies.
+        ranked = sorted(packages.values(), key=lambda p: (len(p.dependencies), p.locator))
+        ranked += [packages[workspace] for workspace in self._graph.workspaces]
+        return {p.location: p for p in ranked if not p.discard_from_lookup}
+
+    def lent_to(self, link: Package) -> Needs:
+        folder = link.location
+        while folder not in self._by_location:
+            if folder == (folder := posixpath.dirname(folder)):
+                return {}
+        owner = self._by_location[folder]
+        return {n: target for n, target in owner.dependencies.items() if target != owner.locator}
+
+
+def reachable(graph: Graph, workspace: Locator, dropped: Callable[[Package], Set[str]]) -> Graph:
+    """The graph with `workspace` as its top level and only workspace, less the `dropped` names.
+
+    A peer that a dependent provides stays, even if the package also lists it for development.
+    The workspace's reference to itself goes, or its files would be in its tree a second time.
+    What is not installed becomes None, like an unmet peer.
+    """
+    packages: dict[Locator, Package] = {}
+    queue = [workspace]
+    for locator in queue:
+        if locator in packages:
+            continue
+        package = graph.packages[locator]
+        unwanted = set(dropped(package)) - (package.peers if locator.is_virtual else set())
+        kept = {
+            name: target
+            for name, target in usable(graph, package.dependencies).items()
+            if name not in unwanted and not locator == target == workspace
+        }
+        packages[locator] = replace(package, dependencies=kept)
+        queue.extend(filter(None, kept.values()))
+    others = {graph.packages[other].location for other in graph.workspaces if other != workspace}
+    return Graph(
+        packages=packages,
+        workspaces=(workspace,),
+        top_level=packages[workspace],
+        fallback_enabled=graph.fallback_enabled,
+        fallback_pool={
+            n: target for n, target in graph.fallback_pool.items() if target in packages
+        },
+        fallback_excluded=graph.fallback_excluded.intersection(packages),
+        other_workspaces=graph.other_workspaces | others,
+    )
+
+
+def flat(graph: Graph) -> Mapping[Locator, str]:
+    """A folder name for each installed instance that a workspace leads to, workspaces included."""
+    return {locator: instance_name(locator) for locator in gather(graph, graph.workspaces)}
+
+
+def instance_name(locator: Locator) -> str:
+    """Such as `@babel+core@7.26.0-5f0c1d2e3a4b`. It depends on nothing but the locator."""
+    version = locator.version or locator.physical.reference.partition(":")[0]
+    return folder_name(f"{locator.name}@{version}", str(locator))

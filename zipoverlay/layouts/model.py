@@ -1,0 +1,42 @@
+"""What a layout is, and how one can fail."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.layouts.entries import Folder
+from zipoverlay.yarn.graph import Package
+from zipoverlay.yarn.locator import Locator
+
+#: Gives a package's commands, each with the path of its file inside the package.
+Bins: TypeAlias = Callable[[Package], Mapping[str, str]]
+
+
+class Duplicate(NamedTuple):
+    """An instance with several copies, each of which Node loads separately."""
+
+    label: str
+    """Such as `ms@2.1.3`. Peer variants of one version have the same label."""
+    places: tuple[str, ...]
+    """Relative to the project's root, such as `node_modules/send/node_modules/ms`."""
+    locator: Locator
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """A project's `node_modules` folders."""
+
+    trees: Mapping[str, Folder]
+    """The tree of each workspace that needs one, by its path from the root. "." is always there."""
+    duplicates: tuple[Duplicate, ...] = ()
+
+
+class LayoutError(ZipOverlayError):
+    """The graph has no hoisted tree, or none within the limits."""
+
+
+def label(locator: Locator) -> str:
+    """How messages name an instance."""
+    reference = locator.physical.reference.partition("::")[0]
+    return f"{locator.name}@{locator.version or reference}"

@@ -1,0 +1,60 @@
+"""Where each workspace's tree appears, and where the files that tools add to it are kept."""
+
+import hashlib
+import os
+import posixpath
+import re
+
+from zipoverlay.layouts.entries import TOOLS_LAYER
+from zipoverlay.yarn.graph import Graph
+from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.manifest import VIEW
+
+NODE_MODULES = b"node_modules"
+WORKSPACES = b".workspaces"
+
+_PARENT = b"__parent__"
+_UNSAFE = re.compile(r"[^A-Za-z0-9@+._-]|^[.-]")
+_READABLE_LENGTH = 80
+
+
+def workspace_paths(graph: Graph) -> dict[str, Locator]:
+    """The workspaces by their path from the root, each after those that lie around it."""
+    root = graph.top_level.location
+    paths = {posixpath.relpath(graph.packages[w].location, root): w for w in graph.workspaces}
+    return {path: paths[path] for path in sorted(paths, key=lambda p: (p != ".", p.split("/")))}
+
+
+def view_place(workspace: str) -> tuple[bytes, ...]:
+    """The steps from the view to the folder that holds `workspace`'s `node_modules`.
+
+    The root has none. A `..` becomes `__parent__`, and a real folder of that name gains a `_`.
+    """
+    if workspace == ".":
+        return ()
+    return (WORKSPACES, *map(_view_step, os.fsencode(workspace).split(b"/")))
+
+
+def _view_step(step: bytes) -> bytes:
+    if step == b"..":
+        return _PARENT
+    return step + b"_" if step.startswith(_PARENT) else step
+
+
+def real_tree(root: str, workspace: str, mounted: bool) -> bytes:
+    """The path of a workspace's tree with no symlink in it: what relative paths start from."""
+    steps = (VIEW.encode(), *view_place(workspace)) if mounted else (os.fsencode(workspace),)
+    return posixpath.normpath(posixpath.join(os.fsencode(root), *steps, NODE_MODULES))
+
+
+def tools_layer(workspace: str) -> bytes:
+    """The layer behind a workspace's tree."""
+    if workspace == ".":
+        return TOOLS_LAYER
+    return b"%b-%b" % (TOOLS_LAYER, folder_name(workspace, workspace).encode())
+
+
+def folder_name(readable: str, identity: str) -> str:
+    """A short ASCII name that stays distinct for each `identity`, even where case is ignored."""
+    digest = hashlib.sha256(identity.encode(errors="surrogatepass")).hexdigest()[:12]
+    return f"{_UNSAFE.sub('_', readable.replace('/', '+'))[:_READABLE_LENGTH]}-{digest}"

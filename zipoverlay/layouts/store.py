@@ -1,0 +1,121 @@
+"""The isolated layout: one folder for each instance, and links to what it declares."""
+
+import os
+import posixpath
+
+from zipoverlay.layouts.commands import BIN, bin_folder
+from zipoverlay.layouts.entries import TOOLS_LAYER, Folder, Item, Link
+from zipoverlay.layouts.folders import PackageFolders, holding, tree
+from zipoverlay.layouts.instances import Needs, gather, instance_name, is_package_name, usable
+from zipoverlay.layouts.model import Bins, Layout
+from zipoverlay.layouts.places import NODE_MODULES, real_tree, tools_layer, workspace_paths
+from zipoverlay.yarn.graph import Graph
+from zipoverlay.yarn.locator import Locator
+
+# Not pnpm's `.store`: every Yarn install deletes that, with all that is in it.
+STORE = ".instances"
+
+
+def isolated(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
+    """The layout with a store. `mounted` says where the trees appear, which decides the links."""
+    store = _Store(graph, mounted)
+    trees = {}
+    for path, workspace in workspace_paths(graph).items():
+        real, layer = real_tree(graph.top_level.location, path, mounted), tools_layer(path)
+        needs = store.needs[workspace]
+        entries = store.links(needs, real)
+        direct = [
+            (graph.packages[target], store.real_path(target))
+            for target in needs.values()
+            if target and target != workspace
+        ]
+        if direct:
+            entries[BIN] = bin_folder(direct, bins, real, layer)
+        if path == ".":
+            entries[STORE] = store.folder()
+        # A crawler that followed a workspace's link to itself would never finish.
+        trees[path] = tree(entries, layer, {name for name in needs if needs[name] == workspace})
+    return Layout(trees)
+
+
+class _Store:
+    def __init__(self, graph: Graph, mounted: bool) -> None:
+        self._graph = graph
+        self._folders = PackageFolders(graph)
+        self._real = b"%b/%b" % (real_tree(graph.top_level.location, ".", mounted), STORE.encode())
+        # The top level's own dependencies need no help: the search reaches the root's tree.
+        self._pool = {
+            name: target
+            for name, target in usable(graph, graph.fallback_pool).items()
+            if graph.fallback_enabled and target and not graph.top_level.dependencies.get(name)
+        }
+        self.needs = gather(graph, [*graph.workspaces, *self._pool.values()])
+        workspaces = set(graph.workspaces)
+        self._ids = {
+            locator: instance_name(locator).encode()
+            for locator in self.needs
+            if locator not in workspaces and not self._is_link_to_disk(locator)
+        }
+        self._inside = {
+            locator: b"%b/%b/%b" % (id_, NODE_MODULES, os.fsencode(_own_name(locator)))
+            for locator, id_ in self._ids.items()
+        }
+
+    def _is_link_to_disk(self, locator: Locator) -> bool:
+        """Left where it is, such a package finds what the workspace around it finds, as in PnP."""
+        package = self._graph.packages[locator]
+        return package.discard_from_lookup and package.archive is None
+
+    def real_path(self, locator: Locator) -> bytes:
+        if locator in self._inside:
+            return b"%b/%b" % (self._real, self._inside[locator])
+        return os.fsencode(self._graph.packages[locator].location)
+
+    def links(self, needs: Needs, folder: bytes) -> dict[str, Item]:
+        """The links that meet `needs` from the `node_modules` whose real path is `folder`."""
+        # `relpath` is slow, so it is asked once for all the links that lead into the store.
+        if folder.startswith(self._real + b"/"):
+            to_store = b"../" * folder.count(b"/", len(self._real))
+        else:
+            to_store = posixpath.relpath(self._real, folder) + b"/"
+        links: dict[str, Item] = {}
+        for name, target in needs.items():
+            if target is None:
+                continue
+            if target in self._inside:
+                path = to_store + self._inside[target]
+            else:
+                path = posixpath.relpath(self.real_path(target), folder)
+            links[name] = Link(b"../" + path if "/" in name else path)
+        return links
+
+    def folder(self) -> Folder:
+        entries: dict[bytes, Item] = {
+            id_: Folder({NODE_MODULES: self._surroundings(locator)})
+            for locator, id_ in self._ids.items()
+        }
+        if self._pool:
+            # Only a search that starts inside the store passes this folder.
+            links = self.links(self._pool, b"%b/%b" % (self._real, NODE_MODULES))
+            entries[NODE_MODULES] = holding(links, Folder(backing=_backing(NODE_MODULES)))
+        return Folder(entries)
+
+    def _surroundings(self, locator: Locator) -> Folder:
+        """The instance beside its dependencies."""
+        name, needs = _own_name(locator), self.needs[locator]
+        beside = b"%b/%b" % (self._ids[locator], NODE_MODULES)
+        within = b"%b/%b" % (self._inside[locator], NODE_MODULES)
+        entries = self.links(needs, b"%b/%b" % (self._real, beside))
+        # Another version of the package itself cannot lie beside it under the same name.
+        namesake = {} if needs.get(name, locator) == locator else {name: needs[name]}
+        nested = self.links(namesake, b"%b/%b" % (self._real, within))
+        entries[name] = self._folders.show(self._graph.packages[locator], nested, _backing(within))
+        return holding(entries, Folder(backing=_backing(beside)))
+
+
+def _own_name(locator: Locator) -> str:
+    return locator.name if is_package_name(locator.name) else "package"
+
+
+def _backing(inside_store: bytes) -> bytes:
+    return b"%b/%b/%b" % (TOOLS_LAYER, STORE.encode(), inside_store)

@@ -1,0 +1,108 @@
+"""The reserved folder of a layer: its format, its fingerprint and its scratch space."""
+
+from __future__ import annotations
+
+import errno
+import os
+from contextlib import suppress
+
+from zipoverlay.errors import StorageError
+from zipoverlay.overlay.store import RESERVED, Store, is_absent, write_all
+
+FORMAT_VERSION = 1
+
+_FORMAT = b"format"
+_SCRATCH = b"tmp"
+
+
+class Metadata:
+    def __init__(self, store: Store, layer: bytes) -> None:
+        self._store = store
+        self._layer = layer
+        self.path = layer + b"/" + RESERVED
+        self.scratch = self.path + b"/" + _SCRATCH
+
+    def open(self, name: bytes, flags: int) -> int:
+        return self._store.open(self.path, name, flags, 0o644)
+
+    def read(self, name: bytes) -> bytes | None:
+        try:
+            fd = self.open(name, os.O_RDONLY)
+        except OSError as error:
+            if is_absent(error):
+                return None
+            raise
+        with open(fd, "rb", buffering=0) as file:
+            return file.readall()
+
+    def sync(self, name: bytes) -> None:
+        with suppress(FileNotFoundError), open(self.open(name, os.O_RDONLY), "rb", 0) as file:
+            os.fsync(file)
+            self._store.sync(self.path)
+
+    def replace(self, name: bytes, data: bytes) -> None:
+        """Give a file of the books new content, in one durable step."""
+        scratch, temporary = self.open_scratch(), scratch_name()
+        try:
+            fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=scratch)
+            try:
+                write_all(fd, data)
+                os.fsync(fd)
+                metadata = self._store.directory(self.path)
+                os.rename(temporary, name, src_dir_fd=scratch, dst_dir_fd=metadata)
+            except OSError:
+                os.unlink(temporary, dir_fd=scratch)
+                raise
+            finally:
+                os.close(fd)
+        finally:
+            os.close(scratch)
+        self._store.sync(self.path)
+
+    def open_scratch(self) -> int:
+        """A new descriptor of the scratch folder, which copies of an overlay often drop."""
+        try:
+            return self._store.walk(self.scratch)
+        except FileNotFoundError:
+            os.mkdir(_SCRATCH, 0o755, dir_fd=self._store.directory(self.path))
+            return self._store.walk(self.scratch)
+
+    def fingerprint(self) -> str | None:
+        """The fingerprint of the zip that the changes were made to; None if there are no books."""
+        data = self.read(_FORMAT)
+        if data is None:
+            return None
+        fields = data.split()
+        folder = self._store.folder(self._layer)
+        self._refuse_newer(fields)
+        if len(fields) != 4 or fields[:3] != [b"version", b"%d" % FORMAT_VERSION, b"fingerprint"]:
+            raise StorageError(
+                errno.EIO,
+                f"{folder}/{os.fsdecode(RESERVED + b'/' + _FORMAT)} is damaged: "
+                "delete that file to apply the folder's changes to the current zip",
+            )
+        return os.fsdecode(fields[3])
+
+    def require_known_format(self) -> None:
+        with suppress(PermissionError):
+            self._refuse_newer((self.read(_FORMAT) or b"").split())
+
+    def create_folder(self) -> None:
+        with suppress(FileExistsError):
+            os.mkdir(RESERVED, 0o755, dir_fd=self._store.directory(self._layer))
+
+    def write_format(self, fingerprint: str) -> None:
+        self.replace(_FORMAT, f"version {FORMAT_VERSION}\nfingerprint {fingerprint}\n".encode())
+
+    def _refuse_newer(self, fields: list[bytes]) -> None:
+        version = fields[1][:9] if len(fields) > 1 and fields[0] == b"version" else b""
+        if version.isdigit() and int(version) > FORMAT_VERSION:
+            raise StorageError(
+                errno.EIO,
+                f"{self._store.folder(self._layer)} is in overlay format version {int(version)}, "
+                f"and this zipoverlay reads version {FORMAT_VERSION}: upgrade zipoverlay",
+            )
+
+
+def scratch_name() -> bytes:
+    return os.urandom(8).hex().encode()

@@ -1,0 +1,87 @@
+"""Borrowed permissions, for a process that is not root.
+
+The overlay's files carry the modes that the view shows. Yet a copy-up has to enter a 0555
+directory, and git writes to files that it created as 0444. So the owner's bits are widened for one
+step. The true modes are logged first, and whoever next locks the layer restores them after a crash.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from zipoverlay.overlay import records
+from zipoverlay.overlay.metadata import Metadata
+from zipoverlay.overlay.store import Store, write_all
+
+_LOG = b"modes"
+
+T = TypeVar("T")
+
+
+class ModeLog:
+    """Call every method under the layer's lock."""
+
+    def __init__(self, store: Store, metadata: Metadata) -> None:
+        self._store = store
+        self._metadata = metadata
+        self._depth = 0
+
+    def retry_with_access(self, path: bytes, action: Callable[[], T]) -> T:
+        """Run `action`; if it is denied, again with full access to `path` and its ancestors."""
+        try:
+            return action()
+        except PermissionError:
+            with self.widening():
+                self._widen(path)
+                return action()
+
+    @contextmanager
+    def widening(self) -> Iterator[None]:
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+            self.restore()
+
+    def record(self, path: bytes, mode: int) -> None:
+        """Log that `path` is to have `mode` once the borrowing ends."""
+        fd = self._metadata.open(_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        try:
+            inner = path.partition(b"/")[2]
+            write_all(fd, records.encode(b"%o %b" % (stat.S_IMODE(mode), inner)))
+        finally:
+            os.close(fd)
+
+    def restore(self) -> None:
+        data = None if self._depth else self._metadata.read(_LOG)
+        if data is None:
+            return
+        layer = self._metadata.path.partition(b"/")[0]
+        for record in reversed(records.decode(data)[0]):
+            mode, _, inner = record.partition(b" ")
+            if b".." not in inner.split(b"/"):
+                with suppress(OSError, ValueError):
+                    self._store.chmod(*_place(layer + b"/" + inner), int(mode, 8))
+        os.unlink(_LOG, dir_fd=self._store.directory(self._metadata.path))
+
+    def _widen(self, path: bytes) -> None:
+        names = path.split(b"/")
+        for depth in range(1, len(names) + 1):
+            step = b"/".join(names[:depth])
+            found = self._store.probe(*_place(step))
+            if found is None or found.st_uid != os.geteuid():
+                continue
+            wanted = 0o700 if stat.S_ISDIR(found.st_mode) else 0o600
+            if found.st_mode & wanted != wanted:
+                self.record(step, found.st_mode)
+                self._store.chmod(*_place(step), stat.S_IMODE(found.st_mode) | wanted)
+
+
+def _place(path: bytes) -> tuple[bytes, bytes]:
+    directory, _, name = path.rpartition(b"/")
+    return (directory, name or b".") if directory else (name, b".")

@@ -1,0 +1,131 @@
+"""The archives of a Yarn project, as its manifest names them."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from zipoverlay.errors import ZipOverlayError, os_error, warn
+from zipoverlay.layouts.entries import TOOLS_LAYER
+from zipoverlay.vfs.catalog import FolderCatalog, is_archive_name
+from zipoverlay.vfs.control import Pending
+from zipoverlay.yarn.manifest import Manifest
+
+if TYPE_CHECKING:
+    from zipoverlay.remote.address import Remote
+    from zipoverlay.remote.fetcher import Fetcher
+
+REMOTE = "ZIPOVERLAY_REMOTE"
+ALLOW_UNVERIFIED = "ZIPOVERLAY_ALLOW_UNVERIFIED"
+
+
+def find_remote(given: str | None, allow_unverified: bool | None) -> Remote | None:
+    """The remote that is asked for, if any. The environment stands in for each None."""
+    location = os.environ.get(REMOTE) if given is None else given
+    if not location:
+        return None
+    from zipoverlay.remote.address import Remote
+
+    if allow_unverified is None:
+        word = os.environ.get(ALLOW_UNVERIFIED, "").strip().lower()
+        allow_unverified = word in ("1", "true", "yes", "on")
+    return Remote(location, allow_unverified=allow_unverified)
+
+
+class ProjectCatalog:
+    def __init__(
+        self,
+        manifest: Manifest,
+        reread: Callable[[], Manifest] | None = None,
+        *,
+        remote: Remote | None = None,
+        umask: int = 0,
+    ) -> None:
+        """`reread` fetches the manifest anew, for an owner that does not call `update`.
+
+        Missing zips come from `remote`. `umask` is the user's, if this process clears its own.
+        """
+        self.manifest = manifest
+        self._reread = reread
+        self._folders: set[str] | None = None
+        self._fetcher: Fetcher | None = None
+        self._was_missing: dict[bytes, bool] = {}
+        if remote is not None:
+            from zipoverlay.remote import fetcher
+
+            self._fetcher = fetcher.Fetcher(remote, manifest.root, umask=umask)
+
+    def update(self, manifest: Manifest) -> None:
+        if manifest.data != self.manifest.data:
+            self.manifest, self._folders = manifest, None
+
+    def refresh(self) -> None:
+        if self._reread is not None:
+            with suppress(ZipOverlayError):
+                self.update(self._reread())
+
+    def names(self) -> Collection[bytes]:
+        """The manifest's zips and, as the originals of patched packages are, a local cache's."""
+        self.refresh()
+        names = set(self.manifest.archives)
+        if (local := f"{self.manifest.root}/.yarn/cache") in self.folders():
+            names.update(FolderCatalog(local).names())
+        return names
+
+    def folders(self) -> set[str]:
+        if self._folders is None:
+            self._folders = {path.rpartition("/")[0] for path in self.manifest.archives.values()}
+        return self._folders
+
+    def locate(self, name: bytes) -> str | None:
+        if name.startswith(TOOLS_LAYER):
+            return None
+        if not is_archive_name(name):
+            raise os_error(errno.ENOENT)
+        if name not in self.manifest.archives:
+            self.refresh()
+        path = self.manifest.archives.get(name)
+        if path is not None:
+            return path
+        # A running program may still use a package that an install has since dropped.
+        for folder in self.folders():
+            if os.path.exists(path := f"{folder}/{os.fsdecode(name)}"):
+                return path
+        raise os_error(errno.ENOENT)
+
+    def missing(self, name: bytes) -> None:
+        if self._fetcher is not None:
+            self.refresh()  # An install may have dropped the zip on purpose.
+            if path := self.manifest.archives.get(name):
+                raise Pending(partial(self._fetcher.fetch, path), interruptible=True)
+        warn(f"{os.fsdecode(name)} is not in Yarn's cache: run `yarn install`")
+
+    def outlined(self) -> set[bytes]:
+        """The zips whose upper folders a view makes up: those that had yet to be fetched.
+
+        They stay so once they are here. A folder that became another would strand whoever is in it.
+        """
+        if self._fetcher is None:
+            return set()
+        archives = self.manifest.archives
+        for name in archives.keys() - self._was_missing.keys():
+            self._was_missing[name] = not os.path.exists(archives[name])
+        return {name for name in archives if self._was_missing[name]}
+
+    def promises(self, path: bytes) -> bool:
+        """Whether a tree path is the package's folder, or one above it, in a zip yet to come."""
+        name, *steps = path.split(b"/")
+        home = self.manifest.homes.get(name) if self._fetcher else None
+        return (
+            home is not None
+            and home[: len(steps)] == tuple(steps)
+            and not os.path.exists(self.manifest.archives[name])
+        )
+
+    def close(self) -> None:
+        if self._fetcher is not None:
+            self._fetcher.close()

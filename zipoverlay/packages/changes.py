@@ -1,0 +1,271 @@
+"""An overlay's changes as typed values: what `status` prints and `OverlayFS.changes` returns."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.packages import stored
+from zipoverlay.packages.catalog import ProjectCatalog
+from zipoverlay.packages.lookup import PackageRef, Packages
+from zipoverlay.packages.orphans import orphans
+from zipoverlay.packages.successors import successor
+from zipoverlay.vfs.changes import EntryChange, layer_changes
+from zipoverlay.vfs.folders import stored_archives
+from zipoverlay.vfs.tree import Tree
+
+Reason = Literal[
+    "upgraded", "patched", "unplugged", "removed", "replaced", "set-aside", "missing", "unreadable"
+]
+FileType = Literal["file", "symlink", "directory", "special"]
+
+_TYPES: dict[int, FileType] = {
+    stat.S_IFREG: "file",
+    stat.S_IFLNK: "symlink",
+    stat.S_IFDIR: "directory",
+}
+_REPLACED = "its zip was replaced by one with other content"
+_INSTEAD = {
+    "unplugged": "the package is unplugged now, so its zip is not used",
+    "patched": "the project now uses another zip of it, made with a Yarn patch",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    """A file, a symlink, an empty directory that came or went, or a directory's new mode."""
+
+    path: str
+    """From the package's folder."""
+    kind: Literal["added", "modified", "deleted", "written"]
+    """`written` is added or modified: the zip that would tell which is not there."""
+    type: FileType | None
+    """None for a deletion from a zip that is not there. That can stand for a whole tree."""
+    size: int
+    """Of the new content or, for a deletion, the old."""
+    old_mode: int
+    """The zip's `st_mode`; 0 if it has no such entry, or is not there."""
+    new_mode: int
+    """The overlay's `st_mode`; 0 for a deletion."""
+    content_changed: bool
+    """False for a directory, and for a file of which only the permissions differ."""
+    tree: str | None = None
+    """The outermost directory that was added or deleted along with it."""
+
+
+@dataclass(frozen=True, slots=True)
+class PackageChanges:
+    """The changes to one zip."""
+
+    name: str
+    version: str | None
+    label: str
+    """What to type for it on the command line."""
+    archive: str
+    """The zip's file name."""
+    path: str
+    """The package's folder as `OverlayFS` takes it."""
+    location: str
+    """The folder on disk that holds the changes."""
+    files: tuple[FileChange, ...]
+    """Sorted by path."""
+    reason: Reason | None = None
+    """Why the changes do not apply; None while they do."""
+    explanation: str | None = None
+    """The reason, in words."""
+
+    @property
+    def applies(self) -> bool:
+        return self.reason is None
+
+    @property
+    def size(self) -> int:
+        """The bytes in the files that were added or modified."""
+        return sum(file.size for file in self.files if file.kind != "deleted")
+
+
+def list_changes(
+    tree: Tree, progress: Callable[[Collection[bytes]], Iterable[bytes]] = iter
+) -> list[PackageChanges]:
+    """Each package that has changes: first those that apply, then by name."""
+    return Survey(tree).of(stored_archives(tree), progress)
+
+
+class Survey:
+    """One look at an overlay."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self.packages = Packages(tree)
+        catalog = tree.catalog
+        self._manifest = catalog.manifest if isinstance(catalog, ProjectCatalog) else None
+
+    def of(
+        self,
+        archives: Collection[bytes],
+        progress: Callable[[Collection[bytes]], Iterable[bytes]] = iter,
+    ) -> list[PackageChanges]:
+        """The changes in these archives' folders, and all that were set aside."""
+        found = [self.of_layer(archive) for archive in progress(archives)]
+        for folder in stored.set_aside(self._tree.store.root):
+            package = self.packages.of_archive(os.fsencode(os.path.basename(folder)), folder)
+            why = f"{_REPLACED}, and newer changes took their place"
+            found.append(_uncompared(package, folder, "set-aside", why))
+        found = [each for each in found if each.files or each.reason == "unreadable"]
+        return sorted(
+            self._with_short_labels(found),
+            key=lambda each: (not each.applies, each.name, each.label, each.location),
+        )
+
+    def of_layer(self, archive: bytes) -> PackageChanges:
+        tree, package = self._tree, self.packages.of_archive(archive)
+        folder = tree.store.folder(archive)
+        reason, why = self._why_unused(package) or (None, None)
+        try:
+            tree.run(tree.layer(archive).metadata.require_known_format)
+            path = self._zip_path(archive)
+            if path is None:
+                if reason is None:
+                    reason, why = self._why_missing(package)
+            # Loading a stale layer would warn of what is about to be reported anyway.
+            elif tree.layer(archive).root.live or not stored.is_stale(folder, path):
+                changes = layer_changes(tree, archive)
+                if not tree.layers[archive].stale:
+                    files = tree.run(_compared, tree, package, changes)
+                    return _described(package, folder, files, reason, why)
+        except OSError as error:
+            reason, why = "unreadable", str(error)
+        return _uncompared(package, folder, reason or "replaced", why or _REPLACED)
+
+    def _zip_path(self, archive: bytes) -> str | None:
+        with suppress(FileNotFoundError):
+            path = self._tree.catalog.locate(archive)
+            return path if path is not None and os.path.exists(path) else None
+        return None
+
+    @cached_property
+    def _orphans(self) -> Collection[bytes]:
+        assert self._manifest is not None
+        names = stored_archives(self._tree)
+        try:
+            return orphans(self._manifest, names)
+        except ZipOverlayError:  # A lockfile in the middle of a merge must not stop `status`.
+            return names
+
+    def _why_unused(self, package: PackageRef) -> tuple[Reason, str] | None:
+        graph = self.packages.graph
+        if self._manifest is None or graph is None or package.archive in self._manifest.archives:
+            return None
+        if (instead := successor(graph, package.archive)) is not None:
+            return instead, _INSTEAD[instead]
+        if package.archive not in self._orphans:
+            return "missing", "the package is in yarn.lock but not installed: run `yarn install`"
+        namesakes = [each for each in graph.packages.values() if each.name == package.name]
+        if any(each.version == package.version for each in namesakes):
+            return "replaced", "the project now uses another zip of it"
+        if namesakes:
+            return _upgraded(package, [each.version for each in namesakes], "the project now uses")
+        return "removed", "the project no longer uses the package"
+
+    def _why_missing(self, package: PackageRef) -> tuple[Reason, str]:
+        if self._manifest is not None:
+            return "missing", "its zip is not in Yarn's cache: run `yarn install`"
+        if others := self.packages.namesakes(package.name):
+            return _upgraded(package, [each.version for each in others], "the cache now has")
+        return "missing", "its zip is not in the cache"
+
+    def _with_short_labels(self, found: list[PackageChanges]) -> list[PackageChanges]:
+        """A package that is gone has its zip's name for a label, which is more than most need."""
+        owners: defaultdict[tuple[str, str | None], set[str]] = defaultdict(set)
+        for package in self.packages.installed.values():
+            owners[package.name, package.version].add(os.fsdecode(package.archive))
+        for each in found:
+            owners[each.name, each.version].add(each.archive)
+        return [
+            replace(each, label=f"{each.name}@{each.version}")
+            if self._manifest is not None
+            and each.label == each.archive
+            and each.version
+            and len(owners[each.name, each.version]) == 1
+            else each
+            for each in found
+        ]
+
+
+def _upgraded(package: PackageRef, versions: list[str | None], lead: str) -> tuple[Reason, str]:
+    known = sorted({f"{package.name}@{version}" for version in versions if version})
+    return "upgraded", f"{lead} {' and '.join(known) or f'another {package.name}'}"
+
+
+def _compared(tree: Tree, package: PackageRef, changes: list[EntryChange]) -> list[FileChange]:
+    zipped = tree.root(package.archive).layer.zip.directories
+
+    def whole_tree(change: EntryChange) -> str | None:
+        outermost, folder = None, os.path.dirname(change.path)
+        while folder and (
+            folder not in zipped or tree.index.find(package.archive + b"/" + folder) is None
+        ):
+            outermost, folder = folder, os.path.dirname(folder)
+        return None if outermost is None else package.relative(outermost)
+
+    return [
+        FileChange(
+            path=package.relative(change.path),
+            kind=change.kind,
+            type=_type(change.new_mode or change.old_mode),
+            size=change.size,
+            old_mode=change.old_mode,
+            new_mode=change.new_mode,
+            content_changed=change.content_changed,
+            tree=whole_tree(change),
+        )
+        for change in changes
+    ]
+
+
+def _uncompared(package: PackageRef, folder: str, reason: Reason, why: str) -> PackageChanges:
+    files = []
+    try:
+        present, deleted = dict(stored.written(folder)), stored.deleted(folder)
+    except OSError as error:
+        present, deleted, reason, why = {}, set(), "unreadable", str(error)
+    for path, found in present.items():
+        mode, relative = found.st_mode, package.relative(path)
+        files.append(FileChange(relative, "written", _type(mode), found.st_size, 0, mode, True))
+    for path in deleted - present.keys():
+        # Removing a tree logs everything in it, and then its directory.
+        if os.path.dirname(path) not in deleted:
+            files.append(FileChange(package.relative(path), "deleted", None, 0, 0, 0, True))
+    files.sort(key=lambda file: os.fsencode(file.path))
+    return _described(package, folder, files, reason, why)
+
+
+def _described(
+    package: PackageRef,
+    folder: str,
+    files: list[FileChange],
+    reason: Reason | None,
+    why: str | None,
+) -> PackageChanges:
+    return PackageChanges(
+        name=package.name,
+        version=package.version,
+        label=package.label,
+        archive=os.fsdecode(package.archive),
+        path=package.path,
+        location=folder,
+        files=tuple(files),
+        reason=reason,
+        explanation=why,
+    )
+
+
+def _type(mode: int) -> FileType:
+    return _TYPES.get(stat.S_IFMT(mode), "special")

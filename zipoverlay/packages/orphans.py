@@ -1,0 +1,22 @@
+"""The zips that a project no longer uses."""
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.packages.successors import successor
+from zipoverlay.yarn.graph import read_graph
+from zipoverlay.yarn.lockfile import read_lockfile, zip_prefix, zip_prefixes
+from zipoverlay.yarn.manifest import Manifest
+
+
+def orphans(manifest: Manifest, names: list[bytes]) -> list[bytes]:
+    """Those of `names` that the project no longer uses. The cache is not asked: it may be empty."""
+    if not manifest.is_complete:
+        raise ZipOverlayError(f"the manifest of {manifest.root} is damaged: run `yarn install`")
+    unlisted = [name for name in names if name not in manifest.archives]
+    lockfile = manifest.root / "yarn.lock"
+    if not unlisted or not lockfile.exists():
+        return unlisted
+    # `yarn workspaces focus` leaves packages out of the manifest that the project still has.
+    installed = {zip_prefix(name) for name in manifest.archives}
+    dormant = zip_prefixes(read_lockfile(lockfile)).keys() - installed
+    graph = read_graph(manifest)
+    return [name for name in unlisted if zip_prefix(name) not in dormant or successor(graph, name)]

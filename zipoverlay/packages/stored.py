@@ -1,0 +1,62 @@
+"""What a layer's folder tells by itself, for when its zip is gone or is not worth loading."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from zipoverlay.archive import Archive, Descriptors
+from zipoverlay.overlay import trash
+from zipoverlay.overlay.metadata import Metadata
+from zipoverlay.overlay.store import RESERVED, Store
+from zipoverlay.overlay.tombstones import Tombstones
+from zipoverlay.vfs.catalog import is_archive_name
+
+_METADATA = os.fsdecode(RESERVED)
+
+
+def set_aside(overlay: str) -> list[str]:
+    """The folders of changes that made way for newer ones after their zip was replaced."""
+    batches = trash.batches(overlay, trash.SET_ASIDE)
+    folders = (folder for batch in batches for folder in trash.subfolders(batch))
+    return [folder for folder in folders if is_archive_name(os.fsencode(folder))]
+
+
+def written(folder: str) -> Iterator[tuple[bytes, os.stat_result]]:
+    """Everything but directories, by its path in the archive."""
+    for path, _ in trash.files(folder):
+        if not (inner := path[len(folder) + 1 :]).startswith(f"{_METADATA}/"):
+            with suppress(FileNotFoundError):
+                yield os.fsencode(inner), os.lstat(path)
+
+
+def deleted(folder: str) -> set[bytes]:
+    store = Store(os.path.dirname(folder))
+    try:
+        return set(Tombstones(Metadata(store, os.fsencode(os.path.basename(folder)))).refresh())
+    finally:
+        store.forget()
+
+
+def holds_changes(folder: str) -> bool:
+    return any(written(folder)) or bool(deleted(folder))
+
+
+def is_stale(folder: str, zip_path: str) -> bool:
+    """Whether the zip was replaced by other content after the folder was tied to it.
+
+    This opens only a zip that is newer than that tie, so it misses a folder that was copied in
+    from elsewhere. Loading the layer finds those.
+    """
+    store = Store(os.path.dirname(folder))
+    try:
+        if os.stat(zip_path).st_ctime_ns < os.stat(f"{folder}/{_METADATA}/format").st_mtime_ns:
+            return False
+        recorded = Metadata(store, os.fsencode(os.path.basename(folder))).fingerprint()
+        with closing(Descriptors()) as descriptors:
+            return recorded not in (None, Archive(zip_path, descriptors).fingerprint())
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    finally:
+        store.forget()

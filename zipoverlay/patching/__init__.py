@@ -1,0 +1,1 @@
+"""Diffs, and the patch files that Yarn applies."""

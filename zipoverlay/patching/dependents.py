@@ -1,0 +1,107 @@
+"""Pointing all that depends on a package at its patch, in the project's package.json files.
+
+The entries are those of `yarn patch-commit -s`, except where its own would have no effect (an
+alias, a dependency that a resolution overrides) or too much (other versions of the package).
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.patching.patchrefs import patch_range
+from zipoverlay.yarn.graph import Graph
+from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.lockfile import read_lockfile
+from zipoverlay.yarn.packagejson import PackageJson
+
+_SECTIONS = ("dependencies", "devDependencies", "optionalDependencies")
+_NAME = r"(?:@[^/@]+/)?[^/@]+"
+_RESOLUTION = re.compile(
+    rf"(?:(?P<parent>{_NAME})(?:@(?P<reference>[^/]+))?/)?(?P<name>{_NAME})(?:@(?P<range>[^/]+))?"
+)
+_LOCKFILE_VERSION = re.compile(rb"^__metadata:\s+version: (\d+)", re.MULTILINE)
+_FIRST_OF_YARN_4 = 7
+
+
+def record_patch(
+    root: Path, graph: Graph, installed: Locator, base: Locator, patch: Path
+) -> list[PackageJson]:
+    """The files in which `installed` becomes `base` with `patch`, edited but not yet written."""
+    locked = {entry.resolution: entry.dependencies for entry in read_lockfile(root / "yarn.lock")}
+    version = _LOCKFILE_VERSION.search((root / "yarn.lock").read_bytes())
+    if version is None or installed not in locked:
+        raise ZipOverlayError(
+            f"yarn.lock does not have {installed.name} as it is installed; run `yarn install` first"
+        )
+    modern = int(version[1]) >= _FIRST_OF_YARN_4
+    patched = patch_range(root, base, patch, modern=modern)
+
+    top = PackageJson(root / "package.json")
+    files = {graph.top_level.locator: top}
+    for parent, name in sorted(set(_requests(graph, installed))):
+        wanted = locked.get(parent, {}).get(name)
+        sections = []
+        if parent in graph.workspaces:
+            if parent not in files:
+                files[parent] = PackageJson(Path(graph.packages[parent].location, "package.json"))
+            sections = _declarations(files[parent], name, wanted, patched)
+
+        if key := _resolution_for(top, parent, name, wanted):
+            top.set("resolutions", key, patched)
+        elif sections and modern:
+            for section in sections:
+                files[parent].set(section, name, patched)
+        else:
+            top.set("resolutions", _new_key(graph, parent, name, wanted), patched)
+    return [file for file in files.values() if file.changed]
+
+
+def _requests(graph: Graph, target: Locator) -> Iterator[tuple[Locator, str]]:
+    """Each package that asks for `target`, and by which name. A peer takes what it is given."""
+    for package in graph.packages.values():
+        parent = package.locator.physical
+        for name, found in package.dependencies.items():
+            if found and found.physical == target != parent and name not in package.peers:
+                yield parent, name
+
+
+def _declarations(file: PackageJson, name: str, wanted: str | None, patched: str) -> list[str]:
+    """The sections that name a dependency. One that was edited since the install is not lost."""
+    ranges = {s: str(file.section(s)[name]) for s in _SECTIONS if name in file.section(s)}
+    if wanted and not any(_same(found, wanted) or found == patched for found in ranges.values()):
+        raise ZipOverlayError(
+            f"{name} has changed in {file.path} since the last install; "
+            "undo that or run `yarn install` first"
+        )
+    return list(ranges)
+
+
+def _resolution_for(top: PackageJson, parent: Locator, name: str, wanted: str | None) -> str | None:
+    """The key of the resolution that decides a request. For Yarn that is the first that fits."""
+    for key in top.section("resolutions"):
+        pattern = _RESOLUTION.fullmatch(key)
+        if (
+            pattern
+            and pattern["name"] == name
+            and pattern["parent"] in (None, parent.name)
+            and (not pattern["reference"] or _same(pattern["reference"], parent.reference))
+            and (not pattern["range"] or _same(pattern["range"], wanted or ""))
+        ):
+            return key
+    return None
+
+
+def _new_key(graph: Graph, parent: Locator, name: str, wanted: str | None) -> str:
+    """A key has no room for a slash in a range, and the lockfile omits `packageExtensions`."""
+    if wanted and "/" not in wanted:
+        return f"{name}@{wanted}"
+    # The bare name, where it is enough, still fits once the parent gets a patch of its own.
+    namesakes = {each.physical for each in graph.packages if each.name == parent.name}
+    exact = len(namesakes) > 1 and "/" not in parent.reference
+    return f"{parent if exact else parent.name}/{name}"
+
+
+def _same(one: str, other: str) -> bool:
+    return unquote(one).removeprefix("npm:") == unquote(other).removeprefix("npm:")

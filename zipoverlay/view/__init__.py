@@ -1,0 +1,1 @@
+"""The tree that programs see: packages, real folders and generated entries."""
