@@ -17,7 +17,7 @@ from tests.cli.inspecting import (
 from tests.server import sample
 from tests.server.sample import cli, overlay, package, snapshot
 from tests.support.zips import make_zip
-from zipoverlay.cli.notices import warn_of_unapplied
+from zipoverlay.cli.mounting import warn_of_unapplied
 from zipoverlay.server.plan import Options, plain_plan, project_plan
 from zipoverlay.yarn.project import Project
 
@@ -157,8 +157,8 @@ def test_the_warning_for_a_plain_mount(project, tmp_path, capsys):
 def test_the_warning_imports_nothing_for_an_overlay_without_changes(project):
     project.write({".yarn/overlay/.gitignore": "*\n"})
     code = (
-        "import sys; from zipoverlay.cli import mounting as m, notices;"
+        "import sys; from zipoverlay.cli import mounting as m;"
         "plan = m.project_plan(m.context.find_project(), m.Options()); before = set(sys.modules);"
-        "notices.warn_of_unapplied(plan); print(set(sys.modules) - before)"
+        "m.warn_of_unapplied(plan); print(set(sys.modules) - before)"
     )
     assert project.run(sys.executable, "-c", code).stdout == "set()\n"

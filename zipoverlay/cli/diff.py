@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 import click
 
-from zipoverlay.cli import context, output
+from zipoverlay.cli import output
+from zipoverlay.cli.options import complete_package, overlay_option
+from zipoverlay.commands.project import open_project
+from zipoverlay.commands.selection import is_selected, package_paths
+from zipoverlay.commands.wording import counted
 from zipoverlay.errors import printable
 from zipoverlay.packages.lookup import PackageRef, Packages
 from zipoverlay.patching.diffs import FileDiff, file_diffs
@@ -29,7 +33,7 @@ _PIPED_WIDTH = 80
 
 
 @click.command()
-@click.argument("pkg", required=False, shell_complete=context.complete_package)
+@click.argument("pkg", required=False, shell_complete=complete_package)
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
 @click.option("--stat", is_flag=True, help="Show only how many lines changed in each file.")
 @click.option(
@@ -38,7 +42,7 @@ _PIPED_WIDTH = 80
     default="auto",
     help="`always` is for a pager.  [default: auto]",
 )
-@context.overlay_option
+@overlay_option
 def diff(
     pkg: str | None, paths: tuple[str, ...], stat: bool, color: str, overlay: str | None
 ) -> None:
@@ -55,7 +59,7 @@ def diff(
       zipoverlay diff --color=always | less -R
     """
     colour = color == "always" or (color == "auto" and output.wants_colour())
-    with context.open_project(overlay) as (project, tree):
+    with open_project(overlay) as (project, tree):
         packages = Packages(tree)
         if pkg is None:
             changed = packages.installed.keys() & stored_archives(tree)
@@ -63,7 +67,7 @@ def diff(
             selection = []
         else:
             chosen = [packages.find(pkg)]
-            selection = context.package_paths(project, tree, chosen[0], paths)
+            selection = package_paths(project, tree, chosen[0], paths)
         diffs = _diffs(tree, chosen, selection, labelled=pkg is None)
         if stat:
             _print_stat(diffs, colour)
@@ -82,7 +86,7 @@ def _diffs(
                 f"the changes to {package.label} no longer apply: see `zipoverlay status`"
             )
         for change in changes:
-            if context.is_selected(change.path, selection):
+            if is_selected(change.path, selection):
                 name = package.relative(change.path)
                 name = f"{package.label}/{name}" if labelled else name
                 diffs = file_diffs(tree, package.archive, change, os.fsencode(name))
@@ -90,7 +94,7 @@ def _diffs(
                 yield from diffs
     if unshown:
         output.notice(
-            f"not shown: {output.counted(unshown, 'change')} to empty folders, permissions or "
+            f"not shown: {counted(unshown, 'change')} to empty folders, permissions or "
             "special files; see `zipoverlay status`"
         )
     if selection and not matched:
@@ -146,9 +150,9 @@ def _print_stat(diffs: Iterable[FileDiff], colour: bool) -> None:
         amount = "Bin" if sizes else added + removed
         picture = sizes or bar(added, "+", "added") + bar(removed, "-", "removed")
         click.echo(f" {name:<{names}} | {amount:>{digits}} {picture}".rstrip(), color=colour)
-    totals = [f"{output.counted(len(rows), 'file')} changed"]
+    totals = [f"{counted(len(rows), 'file')} changed"]
     if added := sum(row.added for row in rows):
-        totals.append(f"{output.counted(added, 'insertion')}(+)")
+        totals.append(f"{counted(added, 'insertion')}(+)")
     if removed := sum(row.removed for row in rows):
-        totals.append(f"{output.counted(removed, 'deletion')}(-)")
+        totals.append(f"{counted(removed, 'deletion')}(-)")
     output.result(" " + ", ".join(totals))

@@ -5,8 +5,10 @@ from itertools import chain
 
 import click
 
-from zipoverlay.cli import context, output
+from zipoverlay.cli import output
 from zipoverlay.cli.checks import Finding, machine, project
+from zipoverlay.cli.options import overlay_option
+from zipoverlay.commands.wording import counted
 from zipoverlay.errors import ZipOverlayError
 
 _COLOURS = {"fixed": "green", "warning": "yellow", "problem": "red"}
@@ -15,7 +17,7 @@ _WIDTH = 9
 
 @click.command()
 @click.option("--fix", is_flag=True, help="Make the repairs that lose nothing.")
-@context.overlay_option
+@overlay_option
 def doctor(fix: bool, overlay: str | None) -> None:
     """Check the machine, the project and the overlay.
 
@@ -37,7 +39,7 @@ def doctor(fix: bool, overlay: str | None) -> None:
         if finding.cure and level != "fixed":
             output.result(f"{'':{_WIDTH}}cure: {finding.cure}")
 
-    totals = [output.counted(counts[each], each) for each in ("problem", "warning") if counts[each]]
+    totals = [counted(counts[each], each) for each in ("problem", "warning") if counts[each]]
     summary = " and ".join(totals) or "No problems"
     if repairable:
         summary += f"; `zipoverlay doctor --fix` repairs {repairable}"

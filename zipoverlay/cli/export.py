@@ -5,12 +5,14 @@ from types import FrameType
 
 import click
 
-from zipoverlay.cli import context, output
-from zipoverlay.cli.notices import warn_of_unapplied
+from zipoverlay.cli import output
+from zipoverlay.cli.options import overlay_option
 from zipoverlay.commands import export as exporting
 from zipoverlay.commands.exporting.packagemap import MAP
+from zipoverlay.commands.notices import unapplied_warning
+from zipoverlay.commands.project import open_project
+from zipoverlay.commands.wording import counted, format_size
 from zipoverlay.layouts import Duplicate
-from zipoverlay.server.plan import Options, project_plan
 from zipoverlay.view.reader import File
 from zipoverlay.yarn.project import real_path
 
@@ -25,7 +27,7 @@ from zipoverlay.yarn.project import real_path
     "--package-map", is_flag=True, help="Lay packages out flat, with a map that Node 26 reads."
 )
 @click.option("--force", is_flag=True, help="Replace DEST if it exists.")
-@context.overlay_option
+@overlay_option
 def export(
     dest: str,
     workspace: str | None,
@@ -49,8 +51,9 @@ def export(
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     here = real_path(".")
-    with context.open_project(overlay) as (project, tree):
-        warn_of_unapplied(project_plan(project, Options(overlay=tree.store.root)))
+    with open_project(overlay) as (project, tree):
+        if warning := unapplied_warning(tree.store.root, project):
+            output.notice(warning)
         done = exporting.export(
             project,
             tree,
@@ -66,8 +69,8 @@ def export(
     _report_copies(done.contents.duplicates)
     sizes = [node.size for _, node in done.contents.members if isinstance(node, File)]
     output.result(
-        f"Exported {done.workspace} and {output.counted(done.packages, 'package')} to {dest} "
-        f"({output.counted(len(sizes), 'file')}, {output.size(sum(sizes))})"
+        f"Exported {done.workspace} and {counted(done.packages, 'package')} to {dest} "
+        f"({counted(len(sizes), 'file')}, {format_size(sum(sizes))})"
     )
     if package_map:
         output.result(f"  run it with: node --experimental-package-map=node_modules/{MAP} FILE")
@@ -83,7 +86,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 def _report_copies(duplicates: tuple[Duplicate, ...]) -> None:
     if duplicates:
         output.notice(
-            f"version conflicts force second copies of {output.counted(len(duplicates), 'package')}"
+            f"version conflicts force second copies of {counted(len(duplicates), 'package')}"
             ", which Node loads separately; --package-map needs none"
         )
     for duplicate in duplicates:

@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from zipoverlay.cli import context, output
+from zipoverlay.cli import output
+from zipoverlay.cli.options import complete_package, remote_options
+from zipoverlay.commands.project import count_present, find_project, open_tree
+from zipoverlay.commands.wording import counted, format_size, some_of
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.packages.catalog import REMOTE
+from zipoverlay.packages.catalog import REMOTE, find_remote
 from zipoverlay.packages.lookup import Packages
 from zipoverlay.yarn.manifest import Manifest
 
@@ -31,8 +34,8 @@ class Fetched(NamedTuple):
 
 
 @click.command()
-@click.argument("specs", metavar="[PKG]...", nargs=-1, shell_complete=context.complete_package)
-@context.remote_options
+@click.argument("specs", metavar="[PKG]...", nargs=-1, shell_complete=complete_package)
+@remote_options
 def fetch(specs: tuple[str, ...], remote: str | None, allow_unverified: bool) -> None:
     """Download zips from a remote cache ahead of time.
 
@@ -44,7 +47,7 @@ def fetch(specs: tuple[str, ...], remote: str | None, allow_unverified: bool) ->
       zipoverlay fetch --remote https://cache.example.com/yarn
       zipoverlay fetch typescript @babel/core
     """
-    project, source = context.find_project(), context.current_remote()
+    project, source = find_project(), find_remote(remote, allow_unverified or None)
     if source is None:
         raise ZipOverlayError(f"there is no remote to fetch from: pass --remote or set {REMOTE}")
     manifest = project.read_manifest()
@@ -52,15 +55,15 @@ def fetch(specs: tuple[str, ...], remote: str | None, allow_unverified: bool) ->
         raise ZipOverlayError(f"{project.manifest_path} is damaged: run `yarn install`")
     paths: Collection[str] = manifest.archives.values()
     if specs:
-        with context.open_tree(manifest, str(project.overlay), read_only=True) as tree:
+        with open_tree(manifest, str(project.overlay), read_only=True, remote=source) as tree:
             packages = Packages(tree)
             chosen = {packages.find(spec).archive for spec in specs}
         paths = [path for name, path in manifest.archives.items() if name in chosen]
 
     fetched = fetch_all(source, manifest, paths, for_install=not specs)
     output.result(
-        f"Fetched {output.counted(fetched.archives, 'archive')} ({output.size(fetched.size)}); "
-        f"{context.count_present(manifest):,} of {len(manifest.archives):,} present"
+        f"Fetched {counted(fetched.archives, 'archive')} ({format_size(fetched.size)}); "
+        f"{count_present(manifest):,} of {len(manifest.archives):,} present"
     )
     if fetched.failed:
         raise SystemExit(output.FAILED)
@@ -107,9 +110,9 @@ def fetch_all(
     for message in sorted(map(str, failures))[:_FAILURES_SHOWN]:
         output.notice(message)
     if unnamed := len(missing) - len(sizes) - len(left) - min(len(failures), _FAILURES_SHOWN):
-        output.notice(f"not fetched either: {output.counted(unnamed, 'other archive')}")
+        output.notice(f"not fetched either: {counted(unnamed, 'other archive')}")
     if left:
-        names = context.some_of(sorted({extra[path].resolution.name for path in left}))
+        names = some_of(sorted({extra[path].resolution.name for path in left}))
         output.notice(
             f"left for `yarn install`, with no checksum or no copy on the remote: {names}"
         )
@@ -120,4 +123,4 @@ def _log_progress(done: int, total: int, size: int) -> None:
     """A CI log can show no bar, and gets a line for each tenth."""
     is_step = done * _PROGRESS_LINES // total > (done - 1) * _PROGRESS_LINES // total
     if is_step and not output.is_terminal(sys.stderr):
-        output.remark(f"Fetching: {done:,} of {total:,} ({output.size(size)})")
+        output.remark(f"Fetching: {done:,} of {total:,} ({format_size(size)})")

@@ -2,7 +2,9 @@
 
 import click
 
-from zipoverlay.cli import context, output
+from zipoverlay.cli import output
+from zipoverlay.commands.project import find_project
+from zipoverlay.commands.wording import near
 from zipoverlay.git import ignore as rules
 
 
@@ -24,8 +26,8 @@ def gitignore(show: bool, check: bool) -> None:
             output.result(rule)
         if not check:
             return
-    root = context.find_project(installed=False).root
-    file = output.near(rules.ignore_file(root))
+    root = find_project(installed=False).root
+    file = near(rules.ignore_file(root))
     changed = rules.missing_rules(root) if check else rules.add_rules(root)
     if not changed:
         output.notice("git already ignores the overlay and the view")

@@ -7,7 +7,7 @@ import stat
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from zipoverlay.cli import output
+from zipoverlay.commands.wording import counted, format_size
 from zipoverlay.packages.changes import FileChange, PackageChanges
 
 # A tree that came or went as a whole says little file by file. Among the zip's own files each name
@@ -27,7 +27,7 @@ def heading(package: PackageChanges) -> str:
     counts = Counter(file.kind for file in package.files)
     totals = [f"{counts[kind]:,} {kind}" for kind in sorted(counts)]
     if package.size:
-        totals.append(output.size(package.size))
+        totals.append(format_size(package.size))
     return f"{name}: {', '.join(totals)}" if totals else name
 
 
@@ -39,10 +39,10 @@ def lines(files: Sequence[FileChange], *, fold: bool = True) -> Iterator[Line]:
         groups[folds.get(file, file.path), file.kind, file in folds].append(file)
     for (path, kind, folded), group in groups.items():
         if folded:
-            total = output.size(sum(file.size for file in group))
+            total = format_size(sum(file.size for file in group))
             # No wider than its files: `reset` may be listing only a part of the tree.
             folder = os.path.commonpath([os.path.dirname(file.path) for file in group])
-            shown, note = f"{folder or path}/", f"{output.counted(len(group), 'file')}, {total}"
+            shown, note = f"{folder or path}/", f"{counted(len(group), 'file')}, {total}"
         else:
             shown, note = path + "/" * (group[0].type == "directory"), _note(group[0])
         yield f"  {kind:9} {shown}{f'  ({note})' if note else ''}", _COLOURS.get(kind)
@@ -69,7 +69,7 @@ def _folds(files: Sequence[FileChange]) -> dict[FileChange, str]:
 def _note(file: FileChange) -> str:
     notes = []
     if file.type == "file" and file.content_changed:
-        notes.append(output.size(file.size))
+        notes.append(format_size(file.size))
     elif file.type in ("symlink", "special"):
         notes.append(str(file.type))
     if file.kind == "modified" and stat.S_IFMT(file.old_mode) == stat.S_IFMT(file.new_mode):

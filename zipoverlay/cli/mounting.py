@@ -10,11 +10,15 @@ from typing import Any, TypeVar
 
 import click
 
-from zipoverlay.cli import context, output
-from zipoverlay.cli.notices import warn_of_unapplied
+from zipoverlay.cli import output
+from zipoverlay.cli.options import overlay_option, remote_options
+from zipoverlay.commands.notices import unapplied_warning
+from zipoverlay.commands.project import clear_dead_mounts, find_project
+from zipoverlay.commands.wording import counted, near, some_of
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse.mounting import NoFuseError
 from zipoverlay.git.repository import is_tracked
+from zipoverlay.packages.catalog import find_remote
 from zipoverlay.server import client, command, mounts
 from zipoverlay.server.plan import Options, Plan, is_within, plain_plan, project_plan
 from zipoverlay.yarn.project import Project, locate, real_path
@@ -58,8 +62,8 @@ def _mount_options(function: F) -> F:
             help="Also provide node_modules, `isolated` (the default) or `hoisted`. "
             "Without FUSE it is unpacked.",
         ),
-        context.remote_options,
-        context.overlay_option,
+        remote_options,
+        overlay_option,
     ):
         function = option(function)
     return function
@@ -81,7 +85,7 @@ def run(words: tuple[str, ...], overwrite: bool, **options: Any) -> None:
       zipoverlay run --remote https://cache.example.com/yarn -- yarn test
       zipoverlay run -- bash
     """
-    plan = project_plan(context.find_project(), Options(**options), context.current_remote())
+    plan = _project_plan(find_project(), options)
     try:
         attached = client.attach(plan, "lease")
     except ZipOverlayError as error:
@@ -122,7 +126,7 @@ def mount(
     if cache is not None and mountpoint is not None:
         plan = plain_plan(cache, mountpoint, Options(**options))
     else:
-        plan = project_plan(_project_of(cache), Options(**options), context.current_remote())
+        plan = _project_plan(_project_of(cache), options)
 
     try:
         if foreground:
@@ -156,12 +160,27 @@ def unmount(mountpoint: str | None, force: bool) -> None:
     """
     path, cleared = _mounted_path(mountpoint)
     if mounts.at(path) is None:
-        output.notice(f"{output.near(path)} is {'unmounted' if cleared else 'not mounted'}")
+        output.notice(f"{near(path)} is {'unmounted' if cleared else 'not mounted'}")
     elif runs := client.unmount(path, force=force):
         output.notice(
-            f"{output.near(path)} stays until {output.counted(runs, 'running command')} "
+            f"{near(path)} stays until {counted(runs, 'running command')} "
             f"{'ends' if runs == 1 else 'end'}: pass --force to unmount now"
         )
+
+
+def _project_plan(project: Project, options: dict[str, Any]) -> Plan:
+    remote = find_remote(options["remote"], options["allow_unverified"] or None)
+    return project_plan(project, Options(**options), remote)
+
+
+def warn_of_unapplied(plan: Plan) -> None:
+    if warning := unapplied_warning(plan.overlay, plan.project, _plain_cache(plan)):
+        output.notice(warning)
+
+
+def _plain_cache(plan: Plan) -> str | None:
+    """None where the mount covers the zips, which then cannot be looked at."""
+    return None if plan.cache == plan.mountpoint else plan.cache
 
 
 def _lack_of_fuse(plan: Plan, error: ZipOverlayError) -> NoFuseError | None:
@@ -210,17 +229,17 @@ def _run_command(start: Callable[[tuple[str, ...]], int], words: tuple[str, ...]
 def _project_of(cache: str | None) -> Project:
     """The project whose cache this is. `.yarn/cache` stands for it wherever it really lies."""
     if cache is None or os.path.normpath(cache) == ".yarn/cache":
-        return context.find_project()
+        return find_project()
     owner, usual, rest = f"{os.path.abspath(cache)}/".rpartition("/.yarn/cache/")
     if usual and not rest and os.path.isdir(owner):
-        return context.find_project(owner)
+        return find_project(owner)
     try:
         locate()
     except ZipOverlayError:
         raise ZipOverlayError(
             f"there is no Yarn project here to use {cache}: change to one, or add a MOUNTPOINT"
         ) from None
-    project = context.find_project()
+    project = find_project()
     if str(project.cache_folder()) != os.path.realpath(cache):
         raise ZipOverlayError(
             f"{cache} is not the cache of {project.root}: leave it out, or add a MOUNTPOINT"
@@ -243,7 +262,7 @@ def _mounted_path(given: str | None) -> tuple[str, bool]:
             start = "."
         elif not os.path.isdir(f"{real}/.yarn"):
             return real, False
-    cleared = bool(context.clear_dead_mounts(start))
+    cleared = bool(clear_dead_mounts(start))
     folder = os.path.realpath(locate(start) / ".yarn")
     # A plain mount on the project's own cache is the only other one that it can mean.
     if mounts.at(f"{folder}/view") is None and mounts.at(f"{folder}/cache") is not None:
@@ -253,7 +272,7 @@ def _mounted_path(given: str | None) -> tuple[str, bool]:
 
 def _is_cache_of_this_project(folder: str) -> bool:
     with suppress(ZipOverlayError):
-        return str(context.find_project().cache_folder()) == folder
+        return str(find_project().cache_folder()) == folder
     return False
 
 
@@ -285,7 +304,7 @@ def _warn_of_unplugged(plan: Plan) -> None:
     with suppress(ZipOverlayError):  # A damaged file is reported by whatever needs it.
         if names := missing_unplugged(plan.project.read_manifest()):
             output.notice(
-                f"warning: unplugged packages are missing ({context.some_of(names)}), and no "
+                f"warning: unplugged packages are missing ({some_of(names)}), and no "
                 "remote has those: copy .yarn/unplugged along with the manifest, or run "
                 "`zipoverlay fetch && yarn install`"
             )
@@ -297,7 +316,7 @@ def _warn_of_unverified(asked: Plan, shared: Plan) -> None:
 
 
 def _whereabouts(plan: Plan) -> list[str]:
-    place = output.near(plan.mountpoint)
+    place = near(plan.mountpoint)
     if plan.project is None:
         lines = [f"Mounted: each zip is a folder in {place}"]
     else:
@@ -311,4 +330,4 @@ def _whereabouts(plan: Plan) -> list[str]:
         lines.append(f"Missing zips come from {plan.options.remote}")
     if plan.options.read_only:
         return [*lines, "Read-only: no changes can be made"]
-    return [*lines, f"Changes go to {output.near(plan.overlay)}"]
+    return [*lines, f"Changes go to {near(plan.overlay)}"]

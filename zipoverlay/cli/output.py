@@ -1,7 +1,6 @@
 """Everything that the commands print. Text from files and names never reaches a terminal raw."""
 
 import os
-import shlex
 import sys
 import time
 from collections.abc import Collection, Iterator
@@ -67,34 +66,3 @@ def notice(text: str) -> None:
 def remark(text: str) -> None:
     """One line on stderr that belongs with a question, or with the notice before it."""
     click.echo(printable(text), err=True)
-
-
-def near(path: str | os.PathLike[str]) -> str:
-    """A path as short as it can be written from the current folder."""
-    try:
-        relative = os.path.relpath(path)
-    except OSError:
-        return os.fspath(path)
-    return min(relative, os.fspath(path), key=len)
-
-
-def quoted(path: str | os.PathLike[str]) -> str:
-    """A path for a command that the user may paste."""
-    short = near(path)
-    return shlex.quote(f"./{short}" if short.startswith("-") else short)
-
-
-def overlay_flag(overlay: str | None, usual: str | os.PathLike[str] = "") -> str:
-    """The end of a command to paste, which has to name any overlay but the usual one."""
-    return f" --overlay {quoted(overlay)}" if overlay and overlay != os.fspath(usual) else ""
-
-
-def size(count: int) -> str:
-    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if count >= scale:
-            return f"{count / scale:.1f} {unit}"
-    return f"{count} B"
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -9,7 +9,11 @@ from pathlib import Path
 
 import click
 
-from zipoverlay.cli import context, output
+from zipoverlay.cli import output
+from zipoverlay.cli.options import complete_package, overlay_option
+from zipoverlay.commands.project import open_project
+from zipoverlay.commands.selection import is_selected, package_paths
+from zipoverlay.commands.wording import counted, near, overlay_flag, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.lookup import PackageRef, Packages
 from zipoverlay.patching import patchrefs
@@ -22,10 +26,10 @@ _NAMES_SHOWN = 20
 
 
 @click.command()
-@click.argument("pkg", shell_complete=context.complete_package)
+@click.argument("pkg", shell_complete=complete_package)
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
 @click.option("--save", "-s", is_flag=True, help="Also record the patch in package.json.")
-@context.overlay_option
+@overlay_option
 def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> None:
     """Write a package's changes as a Yarn patch, which needs no zipoverlay.
 
@@ -38,7 +42,7 @@ def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> 
       zipoverlay patch @babel/core lib/config
       zipoverlay patch prisma . .cache
     """
-    with context.open_project(overlay) as (project, tree):
+    with open_project(overlay) as (project, tree):
         packages = Packages(tree)
         package, graph = packages.find(pkg), packages.graph
         if package.locator is None or graph is None:
@@ -47,18 +51,18 @@ def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> 
             )
         base = patchrefs.without_builtin(package.locator)
         target = patchrefs.patch_path(project.root, graph, base)
-        selection = context.package_paths(project, tree, package, paths)
+        selection = package_paths(project, tree, package, paths)
         changes = layer_changes(tree, package.archive)
         if tree.layers[package.archive].stale:
             raise ZipOverlayError(
                 f"the changes to {package.label} no longer apply: see `zipoverlay status`"
             )
         for given, path in zip(paths, selection, strict=True):
-            if not any(context.is_selected(change.path, [path]) for change in changes):
+            if not any(is_selected(change.path, [path]) for change in changes):
                 raise ZipOverlayError(
                     f"{package.label} has no changes in {given}: see `zipoverlay status`"
                 )
-        chosen = [change for change in changes if context.is_selected(change.path, selection)]
+        chosen = [change for change in changes if is_selected(change.path, selection)]
         made = make_patch(
             tree, package, base, output.progress(chosen, "Comparing"), caches=selection
         )
@@ -66,7 +70,7 @@ def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> 
     _report_left_out(made)
     if not made.sections:
         problem = "no changes that a patch can carry" if chosen else "no changes"
-        earlier = f"; {output.near(target)} stays as it was" if target.exists() else ""
+        earlier = f"; {near(target)} stays as it was" if target.exists() else ""
         raise ZipOverlayError(f"{package.label} has {problem}, so nothing was written{earlier}")
 
     record = partial(record_patch, project.root, graph, package.locator, base, target)
@@ -80,9 +84,9 @@ def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> 
     for file in files:
         replace_file(file.path, file.encode())
     if files:
-        output.notice(f"recorded it in {', '.join(output.near(file.path) for file in files)}")
+        output.notice(f"recorded it in {', '.join(near(file.path) for file in files)}")
     if recorded:
-        _advise(package, target, made, output.overlay_flag(tree.store.root, project.overlay))
+        _advise(package, target, made, overlay_flag(tree.store.root, project.overlay))
     else:
         output.notice(
             "to have Yarn apply it, run this again with --save, which records it in package.json"
@@ -93,9 +97,9 @@ def _write_patch(target: Path, made: Patch) -> None:
     earlier = target.read_bytes() if target.is_file() else None
     if earlier != made.text:
         replace_file(target, made.text)
-    output.result(output.near(target))
+    output.result(near(target))
     verb = "wrote" if earlier is None else "kept" if earlier == made.text else "rewrote"
-    output.notice(f"{verb} the patch, which changes {output.counted(len(made.sections), 'file')}")
+    output.notice(f"{verb} the patch, which changes {counted(len(made.sections), 'file')}")
     if dropped := patched_paths(earlier or b"") - made.sections.keys():
         _list("no longer in it:", sorted(map(os.fsdecode, dropped)))
     if made.ignored_fields:
@@ -121,8 +125,8 @@ def _list(heading: str, names: list[str]) -> None:
 def _advise(package: PackageRef, target: Path, made: Patch, flag: str) -> None:
     if _is_ignored(target):
         output.notice(
-            f"git ignores {output.near(target)}, and a clone cannot install without it: "
-            f"run `git add -f {output.quoted(target)}`"
+            f"git ignores {near(target)}, and a clone cannot install without it: "
+            f"run `git add -f {quoted(target)}`"
         )
     output.notice("next, run `yarn install`, then commit the patch, package.json and yarn.lock")
     output.notice(

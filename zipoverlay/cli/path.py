@@ -5,14 +5,16 @@ import sys
 
 import click
 
-from zipoverlay.cli import context, output
+from zipoverlay.cli import output
+from zipoverlay.cli.options import complete_package
+from zipoverlay.commands.project import open_project
 from zipoverlay.packages.lookup import NotZipped, find_package
 from zipoverlay.server import mounts
 from zipoverlay.yarn.manifest import PACKAGES, package_folder
 
 
 @click.command()
-@click.argument("spec", metavar="PKG", shell_complete=context.complete_package)
+@click.argument("spec", metavar="PKG", shell_complete=complete_package)
 def path(spec: str) -> None:
     """Print a package's folder in the view.
 
@@ -24,7 +26,7 @@ def path(spec: str) -> None:
       cd "$(zipoverlay path lodash)"
       code "$(zipoverlay path @babel/core)/lib/index.js"
     """
-    with context.open_project(None) as (project, tree):
+    with open_project(None) as (project, tree):
         try:
             package = find_package(tree, spec)
         except NotZipped as error:

@@ -12,7 +12,10 @@ from functools import partial
 
 import click
 
-from zipoverlay.cli import context, listing, output
+from zipoverlay.cli import listing, output
+from zipoverlay.cli.options import complete_package, overlay_option
+from zipoverlay.commands.project import open_project
+from zipoverlay.commands.selection import is_known, is_selected, package_paths
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay import trash
 from zipoverlay.packages.changes import PackageChanges, Survey
@@ -30,8 +33,8 @@ Drop = tuple[PackageChanges, Callable[[], None]]
 @click.option("--all", "everything", is_flag=True, help="Drop the changes to every package.")
 @click.option("--dry-run", "-n", is_flag=True, help="Say what would go, and change nothing.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask, even on a terminal.")
-@context.overlay_option
-@click.argument("spec", metavar="[PKG]", required=False, shell_complete=context.complete_package)
+@overlay_option
+@click.argument("spec", metavar="[PKG]", required=False, shell_complete=complete_package)
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
 def reset(
     spec: str | None,
@@ -54,7 +57,7 @@ def reset(
     """
     if everything == (spec is not None):
         raise click.UsageError(f"Name a package, or pass --all{', not both' if spec else ''}.")
-    with context.open_project(overlay, read_only=dry_run) as (project, tree):
+    with open_project(overlay, read_only=dry_run) as (project, tree):
         survey = Survey(tree)
         if spec is None:
             found = survey.of(stored_archives(tree), partial(output.progress, label="Comparing"))
@@ -172,9 +175,9 @@ def _parts(
     changed: list[PackageChanges],
     given: Sequence[str],
 ) -> list[Drop]:
-    paths = context.package_paths(project, tree, package, given)
+    paths = package_paths(project, tree, package, given)
     for typed, path in zip(given, paths, strict=True):
-        if not context.is_known(tree, package.archive, path):
+        if not is_known(tree, package.archive, path):
             raise ZipOverlayError(
                 f"{package.label} has no {typed}, and neither has its zip: "
                 "`zipoverlay status` lists what can be reset"
@@ -185,7 +188,7 @@ def _parts(
     files = tuple(
         file
         for file in changed[0].files
-        if context.is_selected(package.inner(file.path), paths)
+        if is_selected(package.inner(file.path), paths)
         or (file.path in in_the_way and file.kind != "deleted")
     )
     drop = partial(reset_paths, tree, package.archive, paths)

@@ -10,7 +10,10 @@ from typing import Any
 
 import click
 
-from zipoverlay.cli import context, listing, output
+from zipoverlay.cli import listing, output
+from zipoverlay.cli.options import overlay_option
+from zipoverlay.commands.project import count_present, open_project
+from zipoverlay.commands.wording import counted, near
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.packages.changes import PackageChanges, list_changes
 from zipoverlay.server import client, mounts
@@ -25,7 +28,7 @@ _UNFETCHED = "its zip is not fetched yet: the changes apply as soon as it is"
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every file.")
 @click.option("--exit-code", is_flag=True, help="Exit with 1 if there are changes.")
 @click.option("--verbose", "-v", is_flag=True, help="List every file, and fold no tree.")
-@context.overlay_option
+@overlay_option
 def status(as_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -> None:
     """Show the mount, the archives present and the changed packages.
 
@@ -37,7 +40,7 @@ def status(as_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -
       zipoverlay status --exit-code
       zipoverlay status --json | jq -r '.packages[].label'
     """
-    with context.open_project(overlay) as (project, tree):
+    with open_project(overlay) as (project, tree):
         packages = list_changes(tree, partial(output.progress, label="Comparing"))
         manifest = project.read_manifest()
         state = _state(project, manifest, tree.store.root)
@@ -62,7 +65,7 @@ def _state(project: Project, manifest: Manifest, overlay: str) -> dict[str, Any]
         "overlay": overlay,
         "view": view,
         "mounted": mounts.at(view) is not None,
-        "archives": {"present": context.count_present(manifest), "total": len(manifest.archives)},
+        "archives": {"present": count_present(manifest), "total": len(manifest.archives)},
         "server": server
         and {
             "pid": server["pid"],
@@ -90,15 +93,15 @@ def _as_json(package: PackageChanges) -> dict[str, Any]:
 def _mount_line(state: dict[str, Any]) -> str:
     if not state["mounted"]:
         return "Not mounted: Yarn and Node see the zips without any change"
-    server, line = state["server"], f"Mounted at {output.near(state['view'])}"
+    server, line = state["server"], f"Mounted at {near(state['view'])}"
     if server is None:
         return f"{line}, by another user"
     if server["read_only"]:
         line += ", read-only"
     if not server["kept"]:
-        line += f", for {output.counted(server['runs'], 'running command')}"
+        line += f", for {counted(server['runs'], 'running command')}"
     if server["overlay"] != f"{state['project']}/.yarn/overlay":
-        line += f", with the overlay {output.near(server['overlay'])}"
+        line += f", with the overlay {near(server['overlay'])}"
     return line
 
 
@@ -121,7 +124,7 @@ def _print(packages: list[PackageChanges], *, fold: bool) -> None:
             output.result(f"  {_UNFETCHED}")
         elif not package.applies:
             output.result(f"  why: {package.explanation}")
-            output.result(f"  kept in {output.near(package.location)}")
+            output.result(f"  kept in {near(package.location)}")
         for line, colour in listing.lines(package.files, fold=fold):
             output.result(line, colour)
     if any(package.reason not in ("missing", "unreadable") for package in unapplied):

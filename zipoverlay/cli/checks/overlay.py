@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from zipoverlay.cli import context, output
+from zipoverlay.cli import output
 from zipoverlay.cli.checks import Finding
+from zipoverlay.commands.project import open_tree
+from zipoverlay.commands.wording import counted, format_size, near, overlay_flag, quoted
 from zipoverlay.errors import StorageError, ZipOverlayError
 from zipoverlay.overlay import scratch, trash
 from zipoverlay.overlay.layer import Layer
@@ -24,14 +26,14 @@ _TIMEOUT_SECONDS = 5
 
 def check(overlay: str, given: str | None, manifest: Manifest | None) -> Iterator[Finding]:
     """`given` is the value of `--overlay`, which the cures have to repeat."""
-    option = output.overlay_flag(given)
+    option = overlay_flag(given)
     sound = True
     for finding in _check(overlay, option, manifest):
         sound = False
         yield finding
     if sound:
         state = "is consistent" if os.path.isdir(overlay) else "is made by the first change"
-        yield Finding("ok", _TOPIC, f"{output.near(overlay)} {state}")
+        yield Finding("ok", _TOPIC, f"{near(overlay)} {state}")
 
 
 def _check(overlay: str, option: str, manifest: Manifest | None) -> Iterator[Finding]:
@@ -42,13 +44,13 @@ def _check(overlay: str, option: str, manifest: Manifest | None) -> Iterator[Fin
         yield _no_folder(nearest)
         return
     if not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
-        yield _not_ours(nearest, f"cannot write to {output.near(nearest)}", "")
+        yield _not_ours(nearest, f"cannot write to {near(nearest)}", "")
         return
     if nearest != overlay:
         return
 
     for batch in trash.batches(overlay, trash.REMOVING):
-        text = f"an interrupted deletion left {output.size(trash.size(batch))} behind"
+        text = f"an interrupted deletion left {format_size(trash.size(batch))} behind"
         yield _leftover(text, option, partial(trash.erase, batch))
     store, readable = Store(overlay), []
     for name in sorted(filter(is_archive_name, os.listdir(os.fsencode(overlay)))):
@@ -65,7 +67,7 @@ def _layer(layer: Layer, store: Store, option: str) -> list[Finding]:
     if os.path.islink(folder) or not os.path.isdir(folder):
         return [_no_folder(folder)]
     if (foreign := _foreign_entry(folder)) is not None:
-        return [_not_ours(folder, f"{output.near(foreign)} belongs to another user", "-R ")]
+        return [_not_ours(folder, f"{near(foreign)} belongs to another user", "-R ")]
     try:
         if not layer.lock(timeout=_TIMEOUT_SECONDS):
             return [Finding("skipped", _TOPIC, f"{name} is being changed")]
@@ -74,7 +76,7 @@ def _layer(layer: Layer, store: Store, option: str) -> list[Finding]:
         layer.tombstones.refresh()
         leftovers = _leftovers(layer, store)
     except OSError as error:
-        return [_not_ours(folder, f"cannot read {output.near(folder)} ({error.strerror})", "-R ")]
+        return [_not_ours(folder, f"cannot read {near(folder)} ({error.strerror})", "-R ")]
     finally:
         layer.unlock()
         store.forget()
@@ -82,12 +84,12 @@ def _layer(layer: Layer, store: Store, option: str) -> list[Finding]:
     findings = []
     if damaged := layer.tombstones.damaged:
         text = (
-            f"{name} has {output.counted(damaged, 'damaged record')} in its log of deletions, "
+            f"{name} has {counted(damaged, 'damaged record')} in its log of deletions, "
             "so deleted files may be back: delete them again first"
         )
         findings.append(Finding("problem", _TOPIC, text, f"zipoverlay gc{option}"))
     if leftovers:
-        text = f"{name} has {output.counted(len(leftovers), 'temporary file')} left by a crash"
+        text = f"{name} has {counted(len(leftovers), 'temporary file')} left by a crash"
         findings.append(_leftover(text, option, partial(_remove_leftovers, layer, store)))
     return findings
 
@@ -105,7 +107,7 @@ def _format(layer: Layer, store: Store) -> Finding | None:
     try:
         layer.metadata.fingerprint()
     except StorageError as error:
-        cure = f"rm {output.quoted(store.folder(layer.metadata.path))}/format"
+        cure = f"rm {quoted(store.folder(layer.metadata.path))}/format"
         return Finding("problem", _TOPIC, str(error), cure)
     return None
 
@@ -143,7 +145,7 @@ def _unapplied(
     manifest: Manifest, overlay: str, archives: list[bytes], option: str
 ) -> Iterator[Finding]:
     try:
-        with context.open_tree(manifest, overlay, read_only=True) as tree:
+        with open_tree(manifest, overlay, read_only=True) as tree:
             found = Survey(tree).of(archives, partial(output.progress, label="Comparing"))
     except ZipOverlayError as error:
         yield Finding("skipped", _TOPIC, f"its changes were not compared: {error}")
@@ -156,7 +158,7 @@ def _unapplied(
             and zip_path
             and str(each.explanation).startswith(each.archive)
         ):
-            yield Finding("problem", _TOPIC, text, f"rm {output.quoted(zip_path)} && yarn install")
+            yield Finding("problem", _TOPIC, text, f"rm {quoted(zip_path)} && yarn install")
         elif each.reason == "unreadable":
             yield Finding("problem", _TOPIC, text)
         elif each.reason == "missing":
@@ -174,12 +176,12 @@ def _leftover(text: str, option: str, repair: partial[None]) -> Finding:
 
 
 def _no_folder(path: str) -> Finding:
-    cure = f"mv {output.quoted(path)} {output.quoted(f'{path}.old')}"
-    return Finding("problem", _TOPIC, f"{output.near(path)} has to be a real folder", cure)
+    cure = f"mv {quoted(path)} {quoted(f'{path}.old')}"
+    return Finding("problem", _TOPIC, f"{near(path)} has to be a real folder", cure)
 
 
 def _not_ours(path: str, text: str, deep: str) -> Finding:
-    place = output.quoted(path)
+    place = quoted(path)
     cure = f"sudo chown {deep}{os.geteuid()}:{os.getegid()} {place}"
     if not deep and os.lstat(path).st_uid == os.geteuid():
         cure = f"chmod u+rwx {place}"

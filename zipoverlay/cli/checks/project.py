@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from zipoverlay.cli import context, output
 from zipoverlay.cli.checks import Finding, overlay
+from zipoverlay.commands.project import find_overlay
+from zipoverlay.commands.wording import counted, near, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git import ignore as gitignore
 from zipoverlay.git.repository import is_tracked
@@ -50,7 +51,7 @@ def check(given_overlay: str | None) -> Iterator[Finding]:
     yield from _lockfile(root)
     yield _ignore_rules(root)
     yield _tracked_manifest(project)
-    yield from overlay.check(context.find_overlay(project, given_overlay), given_overlay, manifest)
+    yield from overlay.check(find_overlay(project, given_overlay), given_overlay, manifest)
 
 
 def _within(folder: Path) -> list[mounts.Mount]:
@@ -66,8 +67,8 @@ def _mounts(folder: Path) -> Iterator[Finding]:
     # A server's first mount stands for all of its mounts.
     dead = {mount.source: mount.path for mount in reversed(_dead(folder))}
     for path in dead.values():
-        text = f"the server of {output.near(path)} has died"
-        cure = f"zipoverlay unmount {output.quoted(path)}"
+        text = f"the server of {near(path)} has died"
+        cure = f"zipoverlay unmount {quoted(path)}"
         yield Finding("problem", "mounts", text, cure, partial(mounts.clear_dead, path))
     cache = os.path.join(os.path.realpath(folder / ".yarn"), "cache")
     if not dead and mounts.at(cache) is not None:
@@ -81,15 +82,15 @@ def _installation(project: Project, manifest: Manifest) -> Finding:
     name = project.manifest_path.name
     if f"./{VIEW}/{PACKAGES}/".encode() in manifest.data:
         text = f"{name} is a copy that was taken while mounted, and points into the view"
-        cure = f"zipoverlay unmount; rm {output.quoted(project.manifest_path)} && yarn install"
+        cure = f"zipoverlay unmount; rm {quoted(project.manifest_path)} && yarn install"
         return Finding("problem", "project", text, cure)
     zips = manifest.archives.values()
     if missing := sum(not os.path.exists(path) for path in zips):
-        text = f"Yarn's cache lacks {missing:,} of the project's {output.counted(len(zips), 'zip')}"
+        text = f"Yarn's cache lacks {missing:,} of the project's {counted(len(zips), 'zip')}"
         if os.environ.get(REMOTE):
             return Finding("ok", "project", f"{text}, which {REMOTE} can supply")
         return Finding("problem", "project", text, "yarn install")
-    return Finding("ok", "project", f"{project.root}, with {output.counted(len(zips), 'zip')}")
+    return Finding("ok", "project", f"{project.root}, with {counted(len(zips), 'zip')}")
 
 
 def _lockfile(root: Path) -> Iterator[Finding]:
@@ -112,7 +113,7 @@ def _ignore_rules(root: Path) -> Finding:
     return Finding(
         "problem" if in_git else "warning",
         topic,
-        f"{output.near(gitignore.ignore_file(root))} lacks {' and '.join(missing)}",
+        f"{near(gitignore.ignore_file(root))} lacks {' and '.join(missing)}",
         "zipoverlay gitignore",
         partial(gitignore.add_rules, root),
     )

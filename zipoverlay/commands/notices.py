@@ -1,47 +1,55 @@
-"""What `mount`, `run` and `export` say about the overlay. They wait, so it looks at little."""
+"""What `mount`, `run` and `export` say about the overlay. It runs before every mount, so it
+reads no package."""
 
 from __future__ import annotations
 
 import os
 from contextlib import suppress
 
-from zipoverlay.cli import output
+from zipoverlay.commands.wording import counted, near, overlay_flag
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay.trash import SET_ASIDE
-from zipoverlay.server.plan import Plan
 from zipoverlay.vfs.catalog import is_archive_name
+from zipoverlay.yarn.project import Project
 
 
-def warn_of_unapplied(plan: Plan) -> None:
-    """One line on stderr if the overlay holds changes that have stopped applying."""
+def unapplied_warning(
+    overlay: str, project: Project | None, cache: str | None = None
+) -> str | None:
+    """One line for stderr if the overlay holds changes that have stopped applying.
+
+    Without a project, `cache` is the folder of zips, or None if a mount covers it.
+    """
     # Whatever goes wrong here, the mount reports it in its own words, or is not affected.
     with suppress(OSError, ZipOverlayError):
-        names = os.listdir(os.fsencode(plan.overlay))
+        names = os.listdir(os.fsencode(overlay))
         archives = sorted(filter(is_archive_name, names))
         if not archives and os.fsencode(SET_ASIDE) not in names:
-            return
-        if unapplied := _unapplied(plan, archives):
+            return None
+        if unapplied := _unapplied(overlay, project, cache, archives):
             first, others = unapplied[0], len(unapplied) - 1
-            which = f"{first} and {output.counted(others, 'other zip')}" if others else first
-            if plan.project is None:
-                advice = f"they are kept in {output.near(plan.overlay)}"
+            which = f"{first} and {counted(others, 'other zip')}" if others else first
+            if project is None:
+                advice = f"they are kept in {near(overlay)}"
             else:
-                flag = output.overlay_flag(plan.overlay, plan.project.overlay)
+                flag = overlay_flag(overlay, project.overlay)
                 advice = f"see `zipoverlay status{flag}`"
-            output.notice(f"warning: changes to {which} no longer apply: {advice}")
+            return f"warning: changes to {which} no longer apply: {advice}"
+    return None
 
 
-def _unapplied(plan: Plan, archives: list[bytes]) -> list[str]:
+def _unapplied(
+    overlay: str, project: Project | None, cache: str | None, archives: list[bytes]
+) -> list[str]:
     from zipoverlay.packages import stored
 
-    if plan.project is None:
-        # The mount may cover the zips, and then they cannot be looked at.
-        if plan.cache == plan.mountpoint:
+    if project is None:
+        if cache is None:
             return []
-        zips = {name: f"{plan.cache}/{os.fsdecode(name)}" for name in archives}
+        zips = {name: f"{cache}/{os.fsdecode(name)}" for name in archives}
         unused = [name for name in archives if not os.path.exists(zips[name])]
     else:
-        manifest = plan.project.read_manifest()
+        manifest = project.read_manifest()
         zips = manifest.archives
         unlisted = [name for name in archives if name not in zips]
         unused = []
@@ -50,9 +58,9 @@ def _unapplied(plan: Plan, archives: list[bytes]) -> list[str]:
 
             unused = orphans(manifest, unlisted)
 
-    folders = stored.set_aside(plan.overlay)
+    folders = stored.set_aside(overlay)
     for name in archives:
-        folder = f"{plan.overlay}/{os.fsdecode(name)}"
+        folder = f"{overlay}/{os.fsdecode(name)}"
         with suppress(OSError):
             if name in unused or (name in zips and stored.is_stale(folder, zips[name])):
                 folders.append(folder)

@@ -1,0 +1,90 @@
+"""Finding the project around the current folder, and opening its packages."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.packages.catalog import ProjectCatalog, find_remote
+from zipoverlay.server import client, mounts
+from zipoverlay.server.plan import is_within
+from zipoverlay.vfs.tree import Tree
+from zipoverlay.yarn.manifest import Manifest
+from zipoverlay.yarn.project import Project, locate
+
+if TYPE_CHECKING:
+    from zipoverlay.remote.address import Remote
+
+T = TypeVar("T")
+
+
+class Progress(Protocol):
+    """Wraps a slow loop, so that a command's caller can show how far it is."""
+
+    def __call__(self, items: Collection[T], label: str) -> Iterable[T]: ...
+
+
+def no_progress(items: Collection[T], label: str) -> Iterable[T]:
+    return items
+
+
+def clear_dead_mounts(start: str = ".") -> list[str]:
+    """Undo the mounts that a dead server has left in a project."""
+    root = locate(start)
+    view = os.path.join(os.path.realpath(root / ".yarn"), "view")
+    inside = [mount.path for mount in mounts.listed() if is_within(mount.path, str(root))]
+    return mounts.clear_dead(view, *inside)
+
+
+def find_project(start: str = ".", *, installed: bool = True) -> Project:
+    clear_dead_mounts(start)
+    return Project.find(start, installed=installed)
+
+
+def find_overlay(project: Project, given: str | None) -> str:
+    """The overlay that was asked for, or else the one that is mounted, or else the usual one."""
+    state = None if given else client.describe(str(project.view))
+    return given or (state["options"]["overlay"] if state else str(project.overlay))
+
+
+@contextmanager
+def open_tree(
+    manifest: Manifest, overlay: str, *, read_only: bool, remote: Remote | None = None
+) -> Iterator[Tree]:
+    """Looking inside a missing zip fetches it from `remote`, or else from the environment's."""
+    try:
+        remote = remote or find_remote(None, None)
+    except ZipOverlayError as error:  # Most commands need no download, and must still work.
+        warn(f"warning: {error}")
+    with (
+        closing(ProjectCatalog(manifest, remote=remote)) as catalog,
+        closing(Tree(catalog, overlay, read_only=read_only)) as tree,
+    ):
+        yield tree
+
+
+@contextmanager
+def open_project(overlay: str | None, *, read_only: bool = True) -> Iterator[tuple[Project, Tree]]:
+    """The project around the current folder, and its packages. `overlay` is the option's value."""
+    project = find_project()
+    manifest = project.read_manifest()
+    with open_tree(manifest, find_overlay(project, overlay), read_only=read_only) as tree:
+        yield project, tree
+
+
+def count_present(manifest: Manifest) -> int:
+    """How many of the manifest's zips are in the cache."""
+    return sum(map(os.path.exists, manifest.archives.values()))
+
+
+def package_labels() -> list[str]:
+    """What can be typed for the project's packages. Outside a project, nothing."""
+    from zipoverlay.yarn.graph import read_graph
+    from zipoverlay.yarn.labels import label_packages
+
+    with suppress(ZipOverlayError, OSError):
+        return sorted(label_packages(read_graph(Project.find().read_manifest())))
+    return []

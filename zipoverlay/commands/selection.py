@@ -1,0 +1,84 @@
+"""The PATH arguments of `diff`, `patch` and `reset`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.paths import Locator
+from zipoverlay.server.plan import is_within
+from zipoverlay.vfs.tree import Tree
+from zipoverlay.yarn.project import Project, real_path
+
+
+def package_paths(
+    project: Project, tree: Tree, package: PackageRef, given: Iterable[str]
+) -> list[bytes]:
+    """The paths in the package's archive that PATH arguments mean. They need not exist.
+
+    Each is relative to the package, or leads into it from the current folder: through the view,
+    mounted or not, the cache or the overlay.
+    """
+    return [_package_path(project, tree, package, each) for each in given]
+
+
+def is_selected(path: bytes, selection: Sequence[bytes]) -> bool:
+    """Whether a path is one of `package_paths`, or below one. No PATH selects everything."""
+    return not selection or any(
+        not top or path == top or path.startswith(top + b"/") for top in selection
+    )
+
+
+def _package_path(project: Project, tree: Tree, package: PackageRef, given: str) -> bytes:
+    if not given:
+        raise ZipOverlayError(f"PATH is empty: write . for all of {package.label}")
+    here = str(real_path("."))
+    reached = _tree_path(project, tree, package, os.path.normpath(os.path.join(here, given)))
+    archive, _, inner = (reached or b"").partition(b"/")
+    named = os.path.normpath(os.fsencode(os.path.join(package.path, given)))
+    if given.partition("/")[0] == os.fsdecode(package.archive):
+        named = os.path.normpath(os.fsencode(given))
+    owner, _, relative = named.partition(b"/")
+    started_inside = not os.path.isabs(given) and _tree_path(project, tree, package, here)
+    # In a subfolder of the package, a path as `status` prints it still counts.
+    if archive == package.archive and not (
+        started_inside
+        and owner == archive
+        and not is_known(tree, archive, inner)
+        and is_known(tree, archive, relative)
+    ):
+        return inner
+    if owner == package.archive and (started_inside or not archive):
+        return relative
+    raise ZipOverlayError(
+        f"{given} is not in {package.label}: give a path from that package's folder, "
+        "such as lib/index.js"
+    )
+
+
+def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> bytes | None:
+    by_name = f"{project.view}/node_modules/{package.label}"
+    if is_within(path, by_name):
+        return os.fsencode(package.path + path.removeprefix(by_name))
+    locator = Locator(tree.catalog, [tree.store.root], view=str(project.view))
+    parent, name = os.path.split(path)
+    # The parent first: a symlink in a package means itself, not its target.
+    with suppress(FileNotFoundError):
+        return os.path.join(locator.tree_path(parent), os.fsencode(name))
+    with suppress(FileNotFoundError):
+        return locator.tree_path(path)
+    return None
+
+
+def is_known(tree: Tree, archive: bytes, inner: bytes) -> bool:
+    """Whether the overlay or the zip has this path."""
+    if os.path.lexists(tree.store.folder(archive + b"/" + inner)):
+        return True
+    parent, _, name = inner.rpartition(b"/")
+    with suppress(OSError):
+        zipped = tree.run(tree.root, archive).layer.archive
+        return zipped is not None and name in zipped.directories.get(parent, ())
+    return False

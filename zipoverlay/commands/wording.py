@@ -1,0 +1,43 @@
+"""Paths, sizes and counts as messages write them."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+_NAMES_SHOWN = 3
+
+
+def near(path: str | os.PathLike[str]) -> str:
+    """A path as short as it can be written from the current folder."""
+    try:
+        relative = os.path.relpath(path)
+    except OSError:
+        return os.fspath(path)
+    return min(relative, os.fspath(path), key=len)
+
+
+def quoted(path: str | os.PathLike[str]) -> str:
+    """A path for a command that the user may paste."""
+    short = near(path)
+    return shlex.quote(f"./{short}" if short.startswith("-") else short)
+
+
+def overlay_flag(overlay: str | None, usual: str | os.PathLike[str] = "") -> str:
+    """The end of a command to paste, which has to name any overlay but the usual one."""
+    return f" --overlay {quoted(overlay)}" if overlay and overlay != os.fspath(usual) else ""
+
+
+def format_size(count: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} B"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def some_of(names: Sequence[str]) -> str:
+    others = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {others:,} more" if others > 0 else "")
