@@ -158,7 +158,7 @@ def test_the_warning_imports_nothing_for_an_overlay_without_changes(project):
     project.write({".yarn/overlay/.gitignore": "*\n"})
     code = (
         "import sys; from zipoverlay.cli import mounting as m;"
-        "plan = m.project_plan(m.context.find_project(), m.Options()); before = set(sys.modules);"
+        "plan = m.project_plan(m.find_project(), m.Options()); before = set(sys.modules);"
         "m.warn_of_unapplied(plan); print(set(sys.modules) - before)"
     )
     assert project.run(sys.executable, "-c", code).stdout == "set()\n"
