@@ -19,8 +19,8 @@ from tests.support.zips import Symlink
 from zipoverlay import OverlayFS
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay import records
-from zipoverlay.overlay.runtime import runtime_path
 from zipoverlay.server import control
+from zipoverlay.system import runtime_path
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import struct
 from collections.abc import Iterable
 from contextlib import suppress
 
-from zipoverlay.overlay.runtime import runtime_path
+from zipoverlay.system import runtime_path
 
 #: The entry at a path appeared, or has new attributes.
 CHANGED = 1

@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from zipoverlay.overlay.runtime import runtime_path
+from zipoverlay.system import runtime_path
 
 Message = dict[str, Any]
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 
-from zipoverlay.overlay.runtime import runtime_path
+from zipoverlay.system import runtime_path
 from zipoverlay.yarn.manifest import VIEW
 
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
-from zipoverlay.overlay.runtime import runtime_path
 from zipoverlay.server import links
 from zipoverlay.server.control import remove_address
+from zipoverlay.system import runtime_path
 
 TIMEOUT_SECONDS = 30
 POLL_SECONDS = 0.01

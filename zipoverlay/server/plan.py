@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay.metadata import Metadata
-from zipoverlay.overlay.runtime import runtime_path
 from zipoverlay.overlay.store import Store
+from zipoverlay.system import runtime_path
 from zipoverlay.vfs.catalog import is_archive_name, require_apart
 from zipoverlay.yarn.project import Project
 

@@ -15,3 +15,89 @@ Every change has the same shape:
    takes long is raised as `Pending`, for the client to run without the lock before it tries again.
 4. Make one atomic step on disk, then update the index and log the change for the journal.
 """
+
+from zipoverlay.overlay.index import Directory
+from zipoverlay.vfs.attributes import Attributes, file_type, path_number
+from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
+from zipoverlay.vfs.changes import EntryChange, layer_changes
+from zipoverlay.vfs.content import (
+    NOW,
+    allocate,
+    append,
+    exact_times,
+    read,
+    read_link,
+    set_attributes,
+    sync,
+    truncate,
+    write,
+)
+from zipoverlay.vfs.control import Pending
+from zipoverlay.vfs.folders import stored_archives
+from zipoverlay.vfs.inodes import Inode
+from zipoverlay.vfs.names import (
+    NAME_MAX,
+    Owner,
+    create,
+    describe,
+    link,
+    mkdir,
+    mknod,
+    rename,
+    rmdir,
+    symlink,
+    unlink,
+)
+from zipoverlay.vfs.paths import ancestors, directory_at, resolve
+from zipoverlay.vfs.reset import obstacles, reset_layer, reset_paths
+from zipoverlay.vfs.tidy import Tidied, Tidy
+from zipoverlay.vfs.tree import Observer, Tree
+from zipoverlay.vfs.watcher import Watcher
+
+__all__ = [
+    "NAME_MAX",
+    "NOW",
+    "Attributes",
+    "Catalog",
+    "Directory",
+    "EntryChange",
+    "FolderCatalog",
+    "Inode",
+    "Observer",
+    "Owner",
+    "Pending",
+    "Tidied",
+    "Tidy",
+    "Tree",
+    "Watcher",
+    "allocate",
+    "ancestors",
+    "append",
+    "create",
+    "describe",
+    "directory_at",
+    "exact_times",
+    "file_type",
+    "is_archive_name",
+    "layer_changes",
+    "link",
+    "mkdir",
+    "mknod",
+    "obstacles",
+    "path_number",
+    "read",
+    "read_link",
+    "rename",
+    "require_apart",
+    "reset_layer",
+    "reset_paths",
+    "resolve",
+    "rmdir",
+    "set_attributes",
+    "stored_archives",
+    "symlink",
+    "sync",
+    "truncate",
+    "unlink",
+    "write",
+]

@@ -14,7 +14,7 @@ from zipoverlay.cli.checks import Finding
 from zipoverlay.cli.trial import try_mounting
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
-from zipoverlay.overlay.runtime import runtime_path
+from zipoverlay.system import runtime_path
 
 _DOCKER_FLAGS = "--device /dev/fuse --cap-add SYS_ADMIN --security-opt apparmor=unconfined"
 # Each package manager's way to install, and its name for libarchive.

@@ -13,6 +13,11 @@ _LONGEST_FOLDER = 68
 
 def runtime_path(subject: str) -> str:
     """A path in the runtime folder that stands for `subject`."""
+    return f"{runtime_folder()}/{xxh3_64_hexdigest(os.fsencode(subject))}"
+
+
+def runtime_folder() -> str:
+    """Made if it is missing. A tmp cleaner may delete it at any time."""
     # Not TMPDIR or XDG_RUNTIME_DIR: a shell, an editor and cron must all arrive at one place.
     folder = os.environ.get("ZIPOVERLAY_RUNTIME_DIR") or f"/tmp/zipoverlay-{os.geteuid()}"
     remedy = "set ZIPOVERLAY_RUNTIME_DIR to a private folder"
@@ -28,4 +33,4 @@ def runtime_path(subject: str) -> str:
         raise ZipOverlayError(f"cannot create {folder} ({error.strerror}): {remedy}") from None
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
         raise ZipOverlayError(f"{folder} is not yours alone (mode 700): {remedy}")
-    return f"{folder}/{xxh3_64_hexdigest(os.fsencode(subject))}"
+    return folder

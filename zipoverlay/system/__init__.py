@@ -1,0 +1,52 @@
+"""Every call that differs between platforms, named for what it guarantees.
+
+`posix` implements these names for Linux and macOS. Other packages import them from here, and may
+use `os` directly for whatever works alike everywhere. Descriptors are binary, and no child process
+inherits them.
+"""
+
+from zipoverlay.system.posix.atomic import atomic_create, atomic_replace
+from zipoverlay.system.posix.files import (
+    allocate,
+    append,
+    identity,
+    open_for_reading,
+    read_at,
+    set_mode,
+    set_owner,
+    set_times,
+    sync_files,
+    sync_folder,
+    write_all,
+    write_at,
+)
+from zipoverlay.system.posix.folders import OpenFolder
+from zipoverlay.system.posix.locks import Lock, is_locked, lock
+from zipoverlay.system.posix.runtime import runtime_folder, runtime_path
+from zipoverlay.system.posix.users import around_fork, current_user, is_in_group
+
+__all__ = [
+    "Lock",
+    "OpenFolder",
+    "allocate",
+    "append",
+    "around_fork",
+    "atomic_create",
+    "atomic_replace",
+    "current_user",
+    "identity",
+    "is_in_group",
+    "is_locked",
+    "lock",
+    "open_for_reading",
+    "read_at",
+    "runtime_folder",
+    "runtime_path",
+    "set_mode",
+    "set_owner",
+    "set_times",
+    "sync_files",
+    "sync_folder",
+    "write_all",
+    "write_at",
+]

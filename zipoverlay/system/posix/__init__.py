@@ -1,0 +1,1 @@
+"""The names of `zipoverlay.system`, for Linux and macOS."""

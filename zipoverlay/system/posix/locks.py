@@ -1,0 +1,110 @@
+"""Advisory locks on files and folders.
+
+A lock excludes other holders in this process and in any other that sees the same disk, whatever its
+user or container. It ends when its process dies, and never keeps anyone from reading, writing,
+renaming or deleting what is locked.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import time
+from contextlib import suppress
+from typing import Self
+
+# O_NONBLOCK: a fifo in a file's place must not hang the caller.
+_OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_FIRST_PAUSE_SECONDS = 0.0001
+_LONGEST_PAUSE_SECONDS = 0.005
+
+
+class Lock:
+    """A held lock, from `lock` or `OpenFolder.lock`. Leaving a `with` block releases it."""
+
+    def __init__(self, fd: int, status: os.stat_result) -> None:
+        self._fd = fd
+        #: Of the locked file or folder, when the lock was taken.
+        self.status = status
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def is_last(self) -> bool:
+        """Whether no one else shares this lock. Call it just before `release`.
+
+        If so, nobody can take it until then. If not, it may already be lost.
+        """
+        return _flock(self._fd, fcntl.LOCK_EX, 0)
+
+    def release(self) -> None:
+        if self._fd >= 0:
+            # Closing alone would leave the lock with a child that another thread just forked.
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
+            self.leave()
+
+    def leave(self) -> None:
+        """Let go of a lock that a forked parent or child shares, and leave it to them."""
+        if self._fd >= 0:
+            os.close(self._fd)
+            self._fd = -1
+
+
+def lock(
+    path: str | os.PathLike[str], *, timeout: float = 0, shared: bool = False, create: bool = False
+) -> Lock | None:
+    """Lock the file or folder at `path`. None if others still hold it after `timeout` seconds.
+
+    The path still names what was locked, so a holder may delete it. With `create`, a missing file
+    is made, empty; without, that raises `FileNotFoundError`. A symlink raises `OSError`.
+    """
+    return lock_at(None, os.fspath(path), timeout, shared, create)
+
+
+def is_locked(path: str | os.PathLike[str]) -> bool:
+    """Whether anyone holds a lock on `path`. Asking holds it for a moment."""
+    try:
+        held = lock(path)
+    except FileNotFoundError:
+        return False
+    if held is not None:
+        held.release()
+    return held is None
+
+
+def lock_at(
+    folder: int | None, name: str | bytes, timeout: float, shared: bool, create: bool
+) -> Lock | None:
+    deadline = time.monotonic() + timeout
+    while True:
+        fd = os.open(name, _OPEN | (os.O_CREAT if create else 0), 0o644, dir_fd=folder)
+        held = None
+        try:
+            if not _flock(fd, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, deadline):
+                return None
+            status = os.fstat(fd)
+            with suppress(FileNotFoundError):  # The previous holder may have removed it.
+                if os.path.samestat(status, os.lstat(name, dir_fd=folder)):
+                    held = Lock(fd, status)
+                    return held
+        finally:
+            if held is None:
+                os.close(fd)
+
+
+def _flock(fd: int, kind: int, deadline: float) -> bool:
+    """Polls, because a blocking `flock` has no timeout."""
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            fcntl.flock(fd, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(pause)
+            pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)
+        else:
+            return True
