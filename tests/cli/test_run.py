@@ -118,7 +118,7 @@ def test_a_signal_reaches_the_command_once(project, send):
 
 
 def is_waiting(pid):
-    """Whether `run` has its witness, and has dealt with every signal."""
+    """Whether `run` has its group signal probe, and has dealt with every signal."""
     with open(f"/proc/{pid}/status") as file:
         status = dict(line.split(":", 1) for line in file)
     idle = status["State"].split()[0] == "S" and not int(status["ShdPnd"], 16)

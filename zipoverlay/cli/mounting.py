@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,16 +11,10 @@ import click
 
 from zipoverlay.cli import output
 from zipoverlay.cli.options import overlay_option, remote_options
-from zipoverlay.commands.notices import unapplied_warning
-from zipoverlay.commands.project import clear_dead_mounts, find_project
-from zipoverlay.commands.wording import counted, near, some_of
+from zipoverlay.commands import mount as mounting
+from zipoverlay.commands.mount import Options, Plan
+from zipoverlay.commands.wording import counted, near
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.fuse.mounting import NoFuseError
-from zipoverlay.git.repository import is_tracked
-from zipoverlay.packages.catalog import find_remote
-from zipoverlay.server import client, command, mounts
-from zipoverlay.server.plan import Options, Plan, is_within, plain_plan, project_plan
-from zipoverlay.yarn.project import Project, locate, real_path
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -85,23 +78,8 @@ def run(words: tuple[str, ...], overwrite: bool, **options: Any) -> None:
       zipoverlay run --remote https://cache.example.com/yarn -- yarn test
       zipoverlay run -- bash
     """
-    plan = _project_plan(find_project(), options)
-    try:
-        attached = client.attach(plan, "lease")
-    except ZipOverlayError as error:
-        _unpack_instead(plan, error, overwrite)
-        warn_of_unapplied(plan)
-        raise SystemExit(_run_command(command.become, words)) from None
-    with command.Lease(attached.channel, output.notice):
-        if attached.started:
-            _warn(plan)
-            _warn_of_unplugged(plan)
-        elif attached.plan.options.read_only and not plan.options.read_only:
-            output.notice("warning: the project is mounted read-only already, so writes will fail")
-        _warn_of_unverified(plan, attached.plan)
-        warn_of_unapplied(attached.plan)
-        status = _run_command(command.run, words)
-    command.exit_like(status)
+    plan = mounting.make_plan(Options(**options))
+    mounting.run(plan, words, partial(_unpack_instead, plan, overwrite))
 
 
 @click.command(cls=_MountCommand)
@@ -123,28 +101,16 @@ def mount(
       zipoverlay mount --node-modules=hoisted
       zipoverlay mount ~/zips ~/mnt --overlay ~/changes
     """
-    if cache is not None and mountpoint is not None:
-        plan = plain_plan(cache, mountpoint, Options(**options))
-    else:
-        plan = _project_plan(_project_of(cache), options)
-
-    try:
-        if foreground:
-            warn_of_unapplied(plan)  # Not later: a server must not read its own manifest.
-            _warn_of_unplugged(plan)
+    plan = mounting.make_plan(Options(**options), cache, mountpoint)
+    instead = partial(_unpack_instead, plan, overwrite)
+    if foreground:
+        try:
             # Worded now, because a server leaves the current folder.
-            client.serve_here(plan, partial(_announce, plan, _whereabouts(plan)))
-        else:
-            attached = client.attach(plan, "keep")
-            attached.channel.close()
-            _warn_of_unverified(plan, attached.plan)
-            _warn_of_unplugged(plan)
-            warn_of_unapplied(attached.plan)
-            _announce(plan, _whereabouts(attached.plan))
-    except ZipOverlayError as error:
-        _unpack_instead(plan, error, overwrite)
-        if not foreground:
-            warn_of_unapplied(plan)
+            mounting.serve_here(plan, partial(_announce, _whereabouts(plan)))
+        except ZipOverlayError as error:
+            instead(error)
+    elif shared := mounting.mount(plan, instead):
+        _announce(_whereabouts(shared))
 
 
 @click.command()
@@ -158,161 +124,36 @@ def unmount(mountpoint: str | None, force: bool) -> None:
       zipoverlay unmount
       zipoverlay unmount ~/mnt
     """
-    path, cleared = _mounted_path(mountpoint)
-    if mounts.at(path) is None:
-        output.notice(f"{near(path)} is {'unmounted' if cleared else 'not mounted'}")
-    elif runs := client.unmount(path, force=force):
+    from zipoverlay.commands.unmount import unmount
+
+    done = unmount(mountpoint, force=force)
+    if not done.was_live:
+        output.notice(f"{near(done.path)} is {'unmounted' if done.was_dead else 'not mounted'}")
+    elif done.runs:
         output.notice(
-            f"{near(path)} stays until {counted(runs, 'running command')} "
-            f"{'ends' if runs == 1 else 'end'}: pass --force to unmount now"
+            f"{near(done.path)} stays until {counted(done.runs, 'running command')} "
+            f"{'ends' if done.runs == 1 else 'end'}: pass --force to unmount now"
         )
 
 
-def _project_plan(project: Project, options: dict[str, Any]) -> Plan:
-    remote = find_remote(options["remote"], options["allow_unverified"] or None)
-    return project_plan(project, Options(**options), remote)
+def _unpack_instead(plan: Plan, overwrite: bool, error: ZipOverlayError) -> None:
+    mounting.unpack_instead(
+        plan, error, overwrite=overwrite, fetch=_fetch_first, progress=output.progress
+    )
 
 
-def warn_of_unapplied(plan: Plan) -> None:
-    if warning := unapplied_warning(plan.overlay, plan.project, _plain_cache(plan)):
-        output.notice(warning)
-
-
-def _plain_cache(plan: Plan) -> str | None:
-    """None where the mount covers the zips, which then cannot be looked at."""
-    return None if plan.cache == plan.mountpoint else plan.cache
-
-
-def _lack_of_fuse(plan: Plan, error: ZipOverlayError) -> NoFuseError | None:
-    """A server refuses a real `node_modules` before it has learnt whether it may mount at all."""
-    if isinstance(error, NoFuseError):
-        return error
-    if mounts.at(plan.mountpoint) is None:
-        from zipoverlay.cli.trial import try_mounting
-
-        with suppress(ZipOverlayError, OSError):
-            try:
-                try_mounting()
-            except NoFuseError as refusal:
-                return refusal
-    return None
-
-
-def _unpack_instead(plan: Plan, error: ZipOverlayError, overwrite: bool) -> None:
-    """Raises `error`, unless `node_modules` is wanted on a machine that cannot mount."""
-    if plan.options.node_modules is None or (reason := _lack_of_fuse(plan, error)) is None:
-        raise error
-    from zipoverlay.cli.unpacking import unpack_instead
-
+def _fetch_first(plan: Plan) -> None:
     if plan.project is not None and plan.remote is not None:
         from zipoverlay.cli.fetch import fetch_all
 
-        # Unpacking reads every zip, and would fetch them one at a time.
         manifest = plan.project.read_manifest()
         if fetch_all(plan.remote, manifest, manifest.archives.values()).failed:
             raise SystemExit(output.FAILED)
-        _warn_of_unplugged(plan)
-    unpack_instead(plan, reason, overwrite=overwrite)
 
 
-def _run_command(start: Callable[[tuple[str, ...]], int], words: tuple[str, ...]) -> int:
-    try:
-        return start(words)
-    except (OSError, ValueError) as error:
-        if isinstance(error, FileNotFoundError | ValueError):
-            output.notice(f"{words[0]}: command not found")
-            return output.NOT_FOUND
-        output.notice(f"{words[0]}: {error.strerror}")
-        return output.CANNOT_EXECUTE
-
-
-def _project_of(cache: str | None) -> Project:
-    """The project whose cache this is. `.yarn/cache` stands for it wherever it really lies."""
-    if cache is None or os.path.normpath(cache) == ".yarn/cache":
-        return find_project()
-    owner, usual, rest = f"{os.path.abspath(cache)}/".rpartition("/.yarn/cache/")
-    if usual and not rest and os.path.isdir(owner):
-        return find_project(owner)
-    try:
-        locate()
-    except ZipOverlayError:
-        raise ZipOverlayError(
-            f"there is no Yarn project here to use {cache}: change to one, or add a MOUNTPOINT"
-        ) from None
-    project = find_project()
-    if str(project.cache_folder()) != os.path.realpath(cache):
-        raise ZipOverlayError(
-            f"{cache} is not the cache of {project.root}: leave it out, or add a MOUNTPOINT"
-        )
-    return project
-
-
-def _mounted_path(given: str | None) -> tuple[str, bool]:
-    """The mount point that `unmount` means, and whether a dead mount was cleared from it."""
-    start = given or "."
-    real, listed = str(real_path(start)), mounts.listed()
-    for mount in reversed(listed):
-        if is_within(real, mount.path):
-            first = next(each.path for each in listed if each.source == mount.source)
-            return first, bool(mounts.clear_dead(first))
-    if given is not None and not real.endswith(("/.yarn/view", "/.yarn/cache")):
-        if not os.path.lexists(real):
-            raise ZipOverlayError(f"{given} does not exist: name the folder that is mounted")
-        if _is_cache_of_this_project(real):
-            start = "."
-        elif not os.path.isdir(f"{real}/.yarn"):
-            return real, False
-    cleared = bool(clear_dead_mounts(start))
-    folder = os.path.realpath(locate(start) / ".yarn")
-    # A plain mount on the project's own cache is the only other one that it can mean.
-    if mounts.at(f"{folder}/view") is None and mounts.at(f"{folder}/cache") is not None:
-        return f"{folder}/cache", cleared
-    return f"{folder}/view", cleared
-
-
-def _is_cache_of_this_project(folder: str) -> bool:
-    with suppress(ZipOverlayError):
-        return str(find_project().cache_folder()) == folder
-    return False
-
-
-def _announce(plan: Plan, lines: list[str]) -> None:
-    _warn(plan)
+def _announce(lines: list[str]) -> None:
     for line in lines:
         output.result(line)
-
-
-def _warn(plan: Plan) -> None:
-    if plan.cache == plan.mountpoint:
-        output.notice(
-            "warning: while the cache itself is covered, `yarn install`, Vite and Rspack fail and "
-            "`yarn cache clean` deletes your changes; a bare `zipoverlay mount` has no such limits"
-        )
-    if plan.project is not None and is_tracked(plan.project.manifest_path):
-        output.notice(
-            f"warning: git tracks {plan.project.manifest_path.name}, and a checkout cannot replace "
-            "it while it is mounted: unmount before you switch branches or pull"
-        )
-
-
-def _warn_of_unplugged(plan: Plan) -> None:
-    """Only with a remote: the check is slow, and any other project has had its own install."""
-    if plan.project is None or plan.remote is None:
-        return
-    from zipoverlay.remote.unzipped import missing_unplugged
-
-    with suppress(ZipOverlayError):  # A damaged file is reported by whatever needs it.
-        if names := missing_unplugged(plan.project.read_manifest()):
-            output.notice(
-                f"warning: unplugged packages are missing ({some_of(names)}), and no "
-                "remote has those: copy .yarn/unplugged along with the manifest, or run "
-                "`zipoverlay fetch && yarn install`"
-            )
-
-
-def _warn_of_unverified(asked: Plan, shared: Plan) -> None:
-    if shared.options.allow_unverified and not asked.options.allow_unverified:
-        output.notice("warning: the project is mounted already, with --allow-unverified")
 
 
 def _whereabouts(plan: Plan) -> list[str]:

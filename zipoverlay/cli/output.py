@@ -15,8 +15,6 @@ T = TypeVar("T")
 
 #: The exit codes. 2 is click's, for a wrong command line.
 FAILED = 1
-CANNOT_EXECUTE = 126
-NOT_FOUND = 127
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 

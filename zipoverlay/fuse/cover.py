@@ -12,10 +12,8 @@ import itertools
 import os
 import re
 import time
-from collections import deque
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
@@ -23,13 +21,21 @@ from zipoverlay.fuse.protocol import Op
 from zipoverlay.fuse.reading import pack_statfs
 from zipoverlay.fuse.session import Handler, Session
 from zipoverlay.vfs import attributes
-from zipoverlay.yarn.manifest import Manifest
-from zipoverlay.yarn.project import REAL_MANIFEST_FLAG
 
 MAX_MANIFEST_BYTES = 1 << 29
-# A saved copy of an earlier rewritten manifest can still be put back.
-_REMEMBERED_MANIFESTS = 4
 _PROCESS_ID = re.compile(rb"^Tgid:\s*(\d+)", re.MULTILINE)
+
+
+class CoveredFile(Protocol):
+    """The file under a cover, through a descriptor opened before it was covered."""
+
+    fd: int
+    #: The flag with which an `open` asks for the real bytes.
+    real_flag: int
+
+    def content(self, real: bool) -> bytes: ...
+
+    def commit(self, written: bytes, writer: int) -> None: ...
 
 
 class _Caller(NamedTuple):
@@ -52,59 +58,8 @@ class _OpenFile:
         return data
 
 
-class RealManifest:
-    """The file under the cover, through a descriptor opened before it was covered."""
-
-    def __init__(self, path: Path, parse: Callable[[bytes], Manifest]) -> None:
-        self._parse = parse
-        try:
-            self.fd = os.open(path, os.O_RDWR)
-        except OSError:
-            self.fd = os.open(path, os.O_RDONLY)
-        self._stamp: tuple[int, int] | None = None
-        self._versions: deque[Manifest] = deque(maxlen=_REMEMBERED_MANIFESTS)
-        self.on_change: Callable[[Manifest], None] = lambda manifest: None
-        #: Gets the writer's process id, also if the bytes were the same, as after an idle install.
-        self.on_write: Callable[[int], None] = lambda writer: None
-
-    def current(self) -> Manifest:
-        found = os.fstat(self.fd)
-        if self._stamp != (found.st_ctime_ns, found.st_size):
-            self._stamp = found.st_ctime_ns, found.st_size
-            self._become(os.pread(self.fd, found.st_size, 0))
-        return self._versions[0]
-
-    def commit(self, written: bytes, writer: int) -> None:
-        old = self.current().data
-        for version in self._versions:
-            written = version.restore(written)
-        if written != old:
-            self._store(written, len(old))
-        self.on_write(writer)
-
-    def _store(self, written: bytes, old_size: int) -> None:
-        # A covered file cannot be replaced by a rename. Reserving the space first keeps a full
-        # disk from tearing it.
-        if len(written) > old_size:
-            try:
-                os.posix_fallocate(self.fd, 0, len(written))
-            except OSError:
-                os.ftruncate(self.fd, old_size)
-                raise
-        offset = 0
-        while offset < len(written):
-            offset += os.pwrite(self.fd, written[offset:], offset)
-        os.ftruncate(self.fd, len(written))
-        self._become(written)
-
-    def _become(self, data: bytes) -> None:
-        if not self._versions or data != self._versions[0].data:
-            self._versions.appendleft(self._parse(data))
-            self.on_change(self._versions[0])
-
-
 class Cover:
-    def __init__(self, fd: int, real: RealManifest) -> None:
+    def __init__(self, fd: int, real: CoveredFile) -> None:
         self._real = real
         self._files: dict[int, _OpenFile] = {}
         self._numbers = itertools.count(1)
@@ -133,7 +88,7 @@ class Cover:
             self._files[wanted.handle].resize(wanted.size)
             self._files[wanted.handle].truncated = True
         elif wanted.size is not None:
-            whole = _OpenFile(0, self._content(_identify(request).is_git))
+            whole = _OpenFile(0, self._real.content(_identify(request).is_git))
             self._real.commit(bytes(whole.resize(wanted.size)), 0)
         elif wanted.times is not None:
             (atime, mtime), old = wanted.times, os.fstat(fd)
@@ -147,8 +102,8 @@ class Cover:
 
     def _open(self, node: int, request: bytes) -> bytes:
         (flags,), caller = protocol.OPEN_IN.unpack_from(request), _identify(request)
-        real = caller.is_git or flags & (os.O_ACCMODE | os.O_SYNC) == REAL_MANIFEST_FLAG
-        file = _OpenFile(caller.process, b"" if flags & os.O_TRUNC else self._content(real))
+        real = caller.is_git or flags & (os.O_ACCMODE | os.O_SYNC) == self._real.real_flag
+        file = _OpenFile(caller.process, b"" if flags & os.O_TRUNC else self._real.content(real))
         file.truncated = bool(flags & os.O_TRUNC)
         handle = next(self._numbers)
         self._files[handle] = file
@@ -187,10 +142,6 @@ class Cover:
             self._real.commit(bytes(file.data), file.process)
         return b""
 
-    def _content(self, real: bool) -> bytes:
-        manifest = self._real.current()
-        return manifest.data if real else manifest.rewritten()
-
     def _attributes(self, request: bytes, handle: int | None) -> bytes:
         if handle is not None:
             size = len(self._files[handle].data)
@@ -198,7 +149,7 @@ class Cover:
             # `fstat` names no handle, yet its size must be that of the caller's snapshot.
             caller = _identify(request)
             own = [file.data for file in self._files.values() if file.process == caller.process]
-            size = len(own[-1] if own else self._content(caller.is_git))
+            size = len(own[-1] if own else self._real.content(caller.is_git))
         shown = attributes.of_stat(os.fstat(self._real.fd), 0)
         return protocol.pack_attributes(shown._replace(size=size), timeout=0)
 

@@ -80,6 +80,19 @@ def unmount(path: str) -> None:
         raise ZipOverlayError(f"cannot unmount {path} ({problem}): ask the user who mounted it")
 
 
+def try_mounting() -> None:
+    """Mount on a temporary folder and unmount, or raise.
+
+    Capabilities, seccomp and AppArmor each have a say, so only an attempt gives the answer.
+    """
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="zipoverlay-trial-") as folder:
+        # Closed first: nobody answers this mount, and a request to it would wait for ever.
+        os.close(mount(folder, f"{SUBTYPE}:trial", read_only=True, allow_other=False))
+        unmount(folder)
+
+
 def _mount_directly(path: str, source: str, options: list[str], read_only: bool) -> int:
     import ctypes
 

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse import mounting
-from zipoverlay.fuse.cover import Cover, RealManifest
+from zipoverlay.fuse.cover import Cover
 from zipoverlay.fuse.session import Session
 from zipoverlay.fuse.view import View
 from zipoverlay.layouts.entries import Folder
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.server import mounts
+from zipoverlay.server.cover import RealManifest
 from zipoverlay.server.plan import Plan
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, require_apart
 from zipoverlay.vfs.tree import Tree

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 
 from zipoverlay.archive import find_libarchive
 from zipoverlay.cli.checks import Finding
-from zipoverlay.cli.trial import try_mounting
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
+from zipoverlay.fuse.mounting import try_mounting
 from zipoverlay.system import runtime_path
 
 _DOCKER_FLAGS = "--device /dev/fuse --cap-add SYS_ADMIN --security-opt apparmor=unconfined"

@@ -12,9 +12,6 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-from zipoverlay.server import mounts
-from zipoverlay.server.control import Channel
-
 _FORWARDED = {
     signal.SIGHUP,
     signal.SIGINT,
@@ -27,39 +24,19 @@ _FORWARDED = {
 }
 _AWAITED = {*_FORWARDED, signal.SIGCHLD}
 _FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
-# A command that ends within this time is spared the cost of a witness.
+# A command that ends within this time is spared the cost of a probe.
 _BRIEF_SECONDS = 0.01
 # Python ignores these for itself, and a child would inherit that.
 _RESTORED = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
-class Lease:
-    """Keeps a mount up for the length of a `with` block, and passes on what its server reports."""
-
-    def __init__(self, channel: Channel, report: Callable[[str], None]) -> None:
-        self._channel = channel
-        self._report = report
-        self._releasing = False
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-
-    def __enter__(self) -> None:
-        # The listener inherits the mask, so that `run` alone receives these signals.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
-        self._listener.start()
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-    def __exit__(self, *exception: object) -> None:
-        self._releasing = True
-        self._channel.send(do="release")
-        self._listener.join(mounts.TIMEOUT_SECONDS)
-
-    def _listen(self) -> None:
-        while (message := self._channel.receive()) is not None:
-            if "notice" not in message:
-                return
-            self._report(message["notice"])
-        if not self._releasing:
-            self._report("the mount has ended, and the command goes on with stock Yarn")
+def start_listener(target: Callable[[], None]) -> threading.Thread:
+    """Start a thread beside `run` that never receives the signals which `run` passes on."""
+    thread = threading.Thread(target=target, daemon=True)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+    thread.start()
+    signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    return thread
 
 
 def run(command: Sequence[str]) -> int:
@@ -94,9 +71,9 @@ def _spawn(command: Sequence[str], mask: Iterable[int]) -> int:
 
 def _supervise(child: int) -> int:
     """Pass on each signal that the command has not had as a member of our process group."""
-    from zipoverlay.server.group_signals import GroupSignalProbe
+    from zipoverlay.system.posix.group_signals import GroupSignalProbe
 
-    witness = GroupSignalProbe()
+    probe = GroupSignalProbe()
     to_group: set[int] = set()
     try:
         while (status := _reap(child)) is None:
@@ -104,7 +81,7 @@ def _supervise(child: int) -> int:
             number = received.si_signo
             if number == signal.SIGCHLD:
                 continue
-            to_group |= witness.take_seen()
+            to_group |= probe.take_seen()
             # The terminal signals the group, but for a hangup, which goes to the session's leader.
             shared = number in to_group or (received.si_code > 0 and number in _FROM_TERMINAL)
             to_group.discard(number)
@@ -113,7 +90,7 @@ def _supervise(child: int) -> int:
                     os.kill(child, number)
         return status
     finally:
-        witness.close()
+        probe.close()
 
 
 def _reap(child: int) -> int | None:

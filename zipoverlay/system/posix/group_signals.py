@@ -19,7 +19,7 @@ class _Process(NamedTuple):
 
 
 class GroupSignalProbe:
-    """Where it cannot start `cat`, it sees nothing."""
+    """The idle process, which `run` keeps beside its command. Without `cat` it sees nothing."""
 
     def __init__(self) -> None:
         self._process = _start()
