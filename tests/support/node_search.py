@@ -60,11 +60,14 @@ class Model:
         return self.folders[path].disk == package.location
 
     def walk(self, self_references=True):
-        """Check every edge that a workspace leads to. Returns the instance at each real path."""
+        """Check every edge that a workspace leads to. Returns the instance at each real path.
+
+        Variants may share a path if it meets the needs of each. The first one met is returned.
+        """
         packages = self.graph.packages
         instances = {packages[w].location: w for w in self.graph.workspaces}
         queue = list(instances.items())
-        real_folders = set(instances)
+        real_folders, seen = set(instances), set(queue)
         for path, locator in queue:
             for name, target in packages[locator].dependencies.items():
                 if target is None or not packages[target].installed:
@@ -73,8 +76,8 @@ class Model:
                     continue
                 found = self.require(path, name)
                 assert self.holds(found, packages[target]), f"{name} from {path} gives {found}"
-                if found not in instances:
-                    instances[found] = target
+                instances.setdefault(found, target)
+                if (found, target) not in seen:
+                    seen.add((found, target))
                     queue.append((found, target))
-                assert instances[found] == target, f"{name} from {path} is another variant"
         return instances

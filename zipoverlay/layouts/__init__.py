@@ -5,7 +5,7 @@ A layout is a pure function of the dependency graph. It opens no zip and writes 
 instance
     A package with one choice of dependencies. Each set of peers makes another instance.
 tree
-    The content of one workspace's `node_modules`, as the values of `yarn.view`. Unpacked, it is
+    The content of one workspace's `node_modules`, as the values of `entries`. Unpacked, it is
     that real folder. Mounted, it lies in the view, at `view_place`, and the workspace links to it.
 isolated
     Each instance is in the root tree's *store* once, beside links to its dependencies.

@@ -15,7 +15,7 @@ _NOT_SOURCE = frozenset(
 
 
 class PackageFolders:
-    """Shows the packages of one graph."""
+    """Makes the `Folder` that shows each package of one graph."""
 
     def __init__(self, graph: Graph) -> None:
         self._workspaces = {graph.packages[w].location for w in graph.workspaces}
@@ -26,10 +26,10 @@ class PackageFolders:
                 self._towards_workspaces[parent].add(folder)
                 folder = parent
 
-    def show(self, package: Package, nested: Mapping[str, Item], spare: bytes) -> Folder:
+    def show(self, package: Package, nested: Mapping[str, Item], fallback_backing: bytes) -> Folder:
         """`package` with `nested` in its `node_modules`.
 
-        `spare` is the tree path behind that folder if the package has no place of its own for it.
+        `fallback_backing` takes what is written to that folder if the package itself cannot.
         """
         if package.archive is not None:
             backing = b"%b/%b" % (package.archive, package.folder or b"")
@@ -41,7 +41,7 @@ class PackageFolders:
         if not nested:
             return folder
         if NODE_MODULES in folder.masked:
-            behind = Folder(backing=spare)
+            behind = Folder(backing=fallback_backing)
         else:
             behind = _below(folder, NODE_MODULES)
         return folder._replace(entries={**folder.entries, NODE_MODULES: holding(nested, behind)})

@@ -1,97 +1,193 @@
-"""Finds a hoisted tree, or says why there is none."""
+"""Decides where each package lies in a hoisted tree.
 
-import itertools
-from collections.abc import Iterator, Sequence
+One breadth-first pass places each dependency as high as it can go without changing what a package
+that is already placed resolves to. As in Yarn's own hoister, a contested name goes to the version
+with the most dependents, and a package goes no higher than its peers.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from typing import TypeAlias
 
 from zipoverlay.errors import printable
-from zipoverlay.layouts.chance import Gamble
-from zipoverlay.layouts.copies import MAX_DEPTH, Copy, Problem
-from zipoverlay.layouts.demand import Demand
-from zipoverlay.layouts.greedy import Attempt, Runaway
 from zipoverlay.layouts.model import LayoutError, label
-from zipoverlay.layouts.proof import has_no_tree
 from zipoverlay.yarn.locator import Locator
 
-#: Attempts around a cycle end at this number, or once they add up to three of the largest trees.
-MAX_ATTEMPTS = 1000
+#: The instance that each name must resolve to.
+Edges: TypeAlias = Mapping[str, Locator]
 
-_ANCHORS = (None, 0, 1, None, 1, 2, None, 3)
+#: Much deeper, and paths outgrow what the system accepts.
+MAX_DEPTH = 64
+#: A tree may hold this many copies, and `COPIES_PER_INSTANCE` more for each instance.
+BASE_COPIES = 10_000
+COPIES_PER_INSTANCE = 10
+
+# A finite tree can have a package inside a copy of itself, but hardly ever this many times.
+_MAX_REPEATS = 3
 _LONGEST_CHAIN = 12
 
 
-def hoist(problem: Problem) -> list[Copy]:
-    """Each workspace with its tree. Raises `LayoutError`."""
-    demand = Demand(problem)
+class Copy:
+    """A package's folder, or a workspace's real one, with its `node_modules`."""
+
+    __slots__ = ("children", "depth", "edges", "locator", "name", "parent", "reserved", "wanted_by")
+
+    def __init__(self, name: str, locator: Locator, edges: Edges, parent: "Copy | None") -> None:
+        #: For a workspace, its path.
+        self.name = name
+        self.locator = locator
+        self.edges = edges
+        #: Whose `node_modules` Node searches after this one's.
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.children: dict[str, Copy] = {}
+        #: Names whose search passes through here. Only the instance that it expects may be added.
+        self.reserved: dict[str, Locator] = {}
+        #: The copy whose dependency put this one here.
+        self.wanted_by: Copy | None = None
+
+    def upwards(self) -> Iterator["Copy"]:
+        """This copy, then each one that Node's search goes on to."""
+        level: Copy | None = self
+        while level is not None:
+            yield level
+            level = level.parent
+
+    def find(self, name: str) -> "Copy | None":
+        """What `require(name)` loads from here."""
+        return next((up.children[name] for up in self.upwards() if name in up.children), None)
+
+    def reserve(self, name: str, target: Locator) -> None:
+        """Keep anything else from coming between this copy and what it finds as `name`."""
+        for level in self.upwards():
+            if name in level.children:
+                break
+            level.reserved.setdefault(name, target)
+
+
+def hoist(
+    workspaces: Mapping[str, tuple[Locator, Edges]],
+    edges: Mapping[Locator, Edges],
+    peers: Mapping[Locator, Set[str]],
+) -> list[Copy]:
+    """Each of `workspaces`, which come by path with the outer ones first, with its tree.
+
+    `peers` are the names for which an instance should load the very copy that its dependent loads.
+    Raises `LayoutError` if the tree passes its limits, as one around a version cycle does.
+    """
     try:
-        return Attempt(problem, demand, {}, careful=True).run()
-    except Runaway:
-        pass  # Right versions come before shared peers.
-    try:
-        return Attempt(problem, demand, {}, careful=False).run()
-    except Runaway as runaway:
-        if runaway.repeated is None:
-            raise _too_big(problem, runaway.last) from None
-        repeated = runaway.repeated
-    return _untangle(problem, demand, repeated)
+        return _Hoister(edges, peers).run(workspaces)
+    except LayoutError:
+        # Right versions come before shared peers.
+        return _Hoister(edges, {}).run(workspaces)
 
 
-def _untangle(problem: Problem, demand: Demand, repeated: Copy) -> list[Copy]:
-    """A cycle that runs away may yet close if its members lie at other levels, so try some."""
-    examined: set[frozenset[Locator]] = set()
-    gambles: dict[str, Gamble] = {}
-    seeds = itertools.count()
-    budget = 3 * problem.max_copies
-    first_cycle = _cycle(repeated)
-    for attempts in itertools.count(1):
-        cycle = _cycle(repeated)
-        members = frozenset(cycle)
-        # A proof costs as much as many attempts, and later cycles are mostly the same again.
-        if members not in examined and len(examined) < 4:
-            examined.add(members)
-            if has_no_tree(members, problem.needs):
-                raise _refusal(
-                    f"no hoisted node_modules exists: the cycle {_chain(cycle)} alternates "
-                    "between versions and would nest for ever"
-                )
-        # The names of other cycles keep their gambles, and so whatever has worked for them.
-        anchor = _ANCHORS[attempts % len(_ANCHORS)]
-        gambles |= {copy.name: Gamble(next(seeds), anchor) for copy in _causes(repeated)}
-        try:
-            return Attempt(problem, demand, gambles, careful=False).run()
-        except Runaway as runaway:
-            repeated = runaway.repeated or repeated
-            budget -= runaway.size
-        if budget <= 0 or attempts == MAX_ATTEMPTS:
-            break
-    raise _refusal(
-        f"no hoisted node_modules was found within the limit of {attempts} attempts: "
-        f"the cycle {_chain(first_cycle)} keeps nesting"
-    )
+class _Hoister:
+    def __init__(self, edges: Mapping[Locator, Edges], peers: Mapping[Locator, Set[str]]) -> None:
+        self._edges = edges
+        self._peers = peers
+        self._queue: list[Copy] = []
+        self._dependents: defaultdict[str, Counter[Locator]] = defaultdict(Counter)
+
+    def run(self, workspaces: Mapping[str, tuple[Locator, Edges]]) -> list[Copy]:
+        for locator, edges in (dict(self._edges) | dict(workspaces.values())).items():
+            for name, target in edges.items():
+                if target != locator or name != locator.name:
+                    self._dependents[name][target] += 1
+        trees: dict[str, Copy] = {}
+        for path, (locator, edges) in workspaces.items():
+            around = next((trees[outer] for outer in _folders_above(path) if outer in trees), None)
+            trees[path] = Copy(path, locator, edges, around)
+        self._queue = list(trees.values())
+        for copy in self._queue:
+            self._place_dependencies(copy)
+        return list(trees.values())
+
+    def _place_dependencies(self, copy: Copy) -> None:
+        levels = {name: self._level(copy, name, target) for name, target in copy.edges.items()}
+        self._lower_to_peers(copy, levels)
+        for name, target in copy.edges.items():
+            if name not in levels[name].children:
+                self._add(levels[name], name, target, copy)
+            copy.reserve(name, target)
+        own = copy.locator.name
+        if own not in copy.edges and not copy.find(own):
+            # A workspace that cannot find itself should not find a namesake from the registry.
+            copy.reserve(own, copy.locator)
+
+    def _level(self, copy: Copy, name: str, target: Locator) -> Copy:
+        """The copy in whose `node_modules` the search from `copy` should end."""
+        best = copy
+        for level in copy.upwards():
+            if present := level.children.get(name):
+                return level if present.locator == target else best
+            if level.reserved.get(name, target) != target:
+                break
+            if self._is_most_wanted(level, name, target):
+                best = level
+        return best
+
+    def _is_most_wanted(self, level: Copy, name: str, target: Locator) -> bool:
+        """Whether `target` is the best use of a name that everything below `level` will see."""
+        votes: Counter[Locator] = self._dependents[name]
+        if target not in votes:
+            # A reference to itself only. Kept below, the copy sees the same dependencies.
+            return False
+        if len(votes) > 1 and level.parent is not None:
+            votes = Counter(filter(None, (c.edges.get(name) for c in level.children.values())))
+        return max(votes[target], 1) >= max(votes.values(), default=0)
+
+    def _lower_to_peers(self, copy: Copy, levels: dict[str, Copy]) -> None:
+        """Above its peer, a plugin would get a second copy of it: two Reacts, for example."""
+        pairs = [
+            (name, peer)
+            for name, target in copy.edges.items()
+            if target != copy.locator
+            for peer in self._peers.get(target, ())
+            if peer in levels and self._edges[target].get(peer) == copy.edges[peer]
+        ]
+        while too_high := [(n, peer) for n, peer in pairs if levels[n].depth < levels[peer].depth]:
+            for name, peer in too_high:
+                levels[name] = max(levels[name], levels[peer], key=lambda level: level.depth)
+
+    def _add(self, level: Copy, name: str, target: Locator, wanted_by: Copy) -> None:
+        copy = level.children[name] = Copy(name, target, self._edges[target], level)
+        copy.wanted_by = wanted_by
+        self._queue.append(copy)
+        around = [up for up in level.upwards() if (up.name, up.locator) == (name, target)]
+        if len(around) >= _MAX_REPEATS:
+            raise _refusal(
+                f"cannot hoist node_modules: the cycle {_chain(_cycle(copy, around[0]))} "
+                "alternates between versions and keeps nesting"
+            )
+        most = BASE_COPIES + COPIES_PER_INSTANCE * len(self._edges)
+        if copy.depth > MAX_DEPTH or len(self._queue) > most:
+            limit = f"{MAX_DEPTH} levels" if copy.depth > MAX_DEPTH else f"{most:,} package folders"
+            chain = _chain(_dependency_path(copy, None))
+            raise _refusal(f"a hoisted node_modules would pass the limit of {limit}, along {chain}")
 
 
-def _causes(copy: Copy) -> Iterator[Copy]:
-    """`copy`, the one that needed it, and so on back to a workspace."""
-    cause: Copy | None = copy
-    while cause is not None:
-        yield cause
-        cause = cause.wanted_by
+def _folders_above(path: str) -> Iterator[str]:
+    """The folders above `path`, as far as they can be named without another `..`."""
+    while path != "." and path.rpartition("/")[2] != "..":
+        path = path.rpartition("/")[0] or "."
+        yield path
 
 
-def _cycle(repeated: Copy) -> list[Locator]:
-    """The cycle that put `repeated` inside a copy of the same instance, from its first name on."""
-    _, *around = repeated.upwards()
-    outer = next(c for c in around if (c.name, c.locator) == (repeated.name, repeated.locator))
-    steps = [c.locator for c in itertools.takewhile(lambda c: c is not outer, _causes(repeated))]
-    steps.reverse()
+def _dependency_path(copy: Copy | None, start: Copy | None) -> list[Locator]:
+    """The dependencies that lead to `copy`, from after `start` or else from a workspace."""
+    steps = []
+    while copy is not None and copy is not start:
+        steps.append(copy.locator)
+        copy = copy.wanted_by
+    return steps[::-1]
+
+
+def _cycle(inner: Copy, outer: Copy) -> list[Locator]:
+    """The cycle between two copies of one instance, from its first name round to that again."""
+    steps = _dependency_path(inner, outer)
     start = steps.index(min(steps))
     return steps[start:] + steps[: start + 1]
-
-
-def _too_big(problem: Problem, last: Copy) -> LayoutError:
-    deep = last.depth > MAX_DEPTH
-    limit = f"{MAX_DEPTH} levels" if deep else f"{problem.max_copies:,} package folders"
-    chain = _chain([copy.locator for copy in _causes(last)][::-1])
-    return _refusal(f"a hoisted node_modules would pass the limit of {limit}, along {chain}")
 
 
 def _chain(instances: Sequence[Locator]) -> str:

@@ -34,7 +34,9 @@ def gather(graph: Graph, starts: Iterable[Locator]) -> dict[Locator, Needs]:
         if locator in needs:
             continue
         package = graph.packages[locator]
-        declared = owners.lent_to(package) if package.discard_from_lookup else package.dependencies
+        declared = (
+            owners.dependencies_of(package) if package.discard_from_lookup else package.dependencies
+        )
         needs[locator] = usable(graph, declared)
         queue.extend(filter(None, needs[locator].values()))
     return needs
@@ -51,7 +53,7 @@ def usable(graph: Graph, declared: Needs) -> Needs:
 
 
 class _Owners:
-    """PnP treats a `link:` package's files as those of the package that lies around them."""
+    """Finds what a `link:` package may require: PnP counts it as part of the package around it."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -64,7 +66,7 @@ class _Owners:
         ranked += [packages[workspace] for workspace in self._graph.workspaces]
         return {p.location: p for p in ranked if not p.discard_from_lookup}
 
-    def lent_to(self, link: Package) -> Needs:
+    def dependencies_of(self, link: Package) -> Needs:
         folder = link.location
         while folder not in self._by_location:
             if folder == (folder := posixpath.dirname(folder)):

@@ -5,13 +5,13 @@ import posixpath
 from collections import defaultdict
 
 from zipoverlay.layouts.commands import BIN, bin_folder
-from zipoverlay.layouts.copies import Copy, Problem
 from zipoverlay.layouts.entries import Item
 from zipoverlay.layouts.folders import PackageFolders, tree
-from zipoverlay.layouts.hoisting import hoist
-from zipoverlay.layouts.instances import Needs, gather
+from zipoverlay.layouts.hoisting import Copy, Edges, hoist
+from zipoverlay.layouts.instances import gather
 from zipoverlay.layouts.model import Bins, Duplicate, Layout, label
 from zipoverlay.layouts.places import NODE_MODULES, real_tree, tools_layer, workspace_paths
+from zipoverlay.layouts.variants import Variants
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
 
@@ -22,8 +22,20 @@ def hoisted(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
     A workspace finds itself by name only if `mounted`: on disk that would take a second, stale
     copy of all its files.
     """
-    problem = _problem(graph, mounted)
-    workspaces = hoist(problem)
+    paths = workspace_paths(graph)
+    variants = Variants(gather(graph, paths.values()))
+    edges: dict[Locator, Edges] = {
+        locator: {name: target for name, target in needs.items() if target}
+        for locator, needs in variants.needs.items()
+    }
+    workspaces = hoist(
+        {
+            path: (own, {name: t for name, t in edges[own].items() if mounted or t != own})
+            for path, own in paths.items()
+        },
+        edges,
+        _peers(graph, variants, edges),
+    )
     # Each copy with its workspace and its path in that one's tree, outer copies first.
     places = {
         child: (workspace.name, name)
@@ -43,12 +55,12 @@ def hoisted(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
     shown: dict[Copy, Item] = {}
     for copy in reversed(copies):
         workspace_path, path = places[copy]
-        spare = b"/".join((layers[workspace_path], os.fsencode(path), NODE_MODULES))
+        backing = b"/".join((layers[workspace_path], os.fsencode(path), NODE_MODULES))
         nested = {name: shown[child] for name, child in copy.children.items()}
-        shown[copy] = folders.show(graph.packages[copy.locator], nested, spare)
+        shown[copy] = folders.show(graph.packages[copy.locator], nested, backing)
 
     # A workspace that is here only to find itself would make a packager copy the project twice.
-    needed = {t for owner, needs in problem.needs.items() for t in needs.values() if t != owner}
+    needed = {t for owner, each in edges.items() for t in each.values() if t != owner}
     trees = {}
     for workspace in workspaces:
         path = workspace.name
@@ -56,8 +68,8 @@ def hoisted(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
         unlisted = {name for name, c in workspace.children.items() if c.locator not in needed}
         direct = [
             (graph.packages[target], _real_path(real, *places[found]))
-            for name, target in workspace.needs.items()
-            if target and target != workspace.locator and (found := workspace.find(name))
+            for name, target in workspace.edges.items()
+            if target != workspace.locator and (found := workspace.find(name))
         ]
         if direct:
             entries[BIN] = bin_folder(direct, bins, real[path], layers[path])
@@ -70,31 +82,15 @@ def _real_path(real_trees: dict[str, bytes], workspace: str, path: str) -> bytes
     return b"%b/%b" % (real_trees[workspace], os.fsencode(path))
 
 
-def _problem(graph: Graph, mounted: bool) -> Problem:
-    paths = workspace_paths(graph)
-    needs = {
-        locator: _without_unmet_types(declared)
-        for locator, declared in gather(graph, paths.values()).items()
-    }
-    packages = graph.packages
-    return Problem(
-        needs=needs,
-        peers={
-            # A `link:` package has no dependencies but those that it shares with its owner.
-            locator: frozenset(names if packages[locator].discard_from_lookup else ())
-            | packages[locator].peers
-            for locator, names in needs.items()
-        },
-        workspaces={
-            path: (own, {name: t for name, t in needs[own].items() if mounted or t != own})
-            for path, own in paths.items()
-        },
-    )
-
-
-def _without_unmet_types(needs: Needs) -> Needs:
-    """Yarn adds an `@types/` peer for every peer. No code loads one, so it need not be hidden."""
-    return {n: target for n, target in needs.items() if target or not n.startswith("@types/")}
+def _peers(
+    graph: Graph, variants: Variants, edges: dict[Locator, Edges]
+) -> dict[Locator, set[str]]:
+    peers: defaultdict[Locator, set[str]] = defaultdict(set)
+    for locator, merged in variants.merged.items():
+        package = graph.packages[locator]
+        # A `link:` package has no dependencies but those that it shares with its owner.
+        peers[merged].update(edges[merged] if package.discard_from_lookup else package.peers)
+    return peers
 
 
 def _duplicates(places: dict[Copy, tuple[str, str]]) -> tuple[Duplicate, ...]:

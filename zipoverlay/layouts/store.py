@@ -91,7 +91,7 @@ class _Store:
 
     def folder(self) -> Folder:
         entries: dict[bytes, Item] = {
-            id_: Folder({NODE_MODULES: self._surroundings(locator)})
+            id_: Folder({NODE_MODULES: self._instance_folder(locator)})
             for locator, id_ in self._ids.items()
         }
         if self._pool:
@@ -100,8 +100,8 @@ class _Store:
             entries[NODE_MODULES] = holding(links, Folder(backing=_backing(NODE_MODULES)))
         return Folder(entries)
 
-    def _surroundings(self, locator: Locator) -> Folder:
-        """The instance beside its dependencies."""
+    def _instance_folder(self, locator: Locator) -> Folder:
+        """The `node_modules` that holds an instance and the links to its dependencies."""
         name, needs = _own_name(locator), self.needs[locator]
         beside = b"%b/%b" % (self._ids[locator], NODE_MODULES)
         within = b"%b/%b" % (self._inside[locator], NODE_MODULES)

@@ -48,9 +48,8 @@ def test_hoisted_gives_every_edge_and_reports_each_second_copy(mounted):
         instances = model.walk(self_references=mounted)
         assert not model.has_links
         copies = Counter(instances[path] for path in instances if path in model.folders)
-        reported = {duplicate.locator: len(duplicate.places) for duplicate in layout.duplicates}
-        assert {locator for locator in copies if copies[locator] > 1} <= reported.keys(), seed
-        assert all(count >= copies[locator] for locator, count in reported.items()), seed
+        reported = Counter(d.locator.physical for d in layout.duplicates for _ in d.places)
+        assert all(n == 1 or n <= reported[each.physical] for each, n in copies.items()), seed
     assert refused < 10
 
 
@@ -130,12 +129,12 @@ def test_hoisted_refuses_only_where_no_tree_exists():
         layout = outcome(graph)
         assert isinstance(layout, str) != some_tree_exists(graph), seed
         if isinstance(layout, str):
-            verdicts["proved" if "exists" in layout else "gave up"] += 1
+            verdicts["refused"] += 1
             assert_names_a_cycle(graph, layout)
         else:
             verdicts["built"] += 1
             Model(graph, layout, mounted=True).walk()
-    assert verdicts["proved"] >= 5 and verdicts["built"] >= 50
+    assert verdicts["refused"] >= 5 and verdicts["built"] >= 50
 
 
 def assert_names_a_cycle(graph, message):

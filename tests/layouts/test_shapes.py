@@ -62,11 +62,26 @@ def test_a_plugin_shares_the_copy_of_its_peer():
     assert model.require(model.require(host, "plugin"), "x") == model.require(host, "x")
 
 
-@BOTH
-def test_an_unmet_peer_stays_unmet(layout):
+def test_an_unmet_peer_stays_unmet_when_isolated():
     graph = graph_of({APP: "a@1 b@1", "a@1": "x@1", "b@1": "plugin@1#v", "plugin@1#v": "^x"})
-    model = unpacked(layout, graph)
+    model = unpacked(isolated, graph)
     assert model.require(model.require(model.require(ROOT, "b"), "plugin"), "x") is None
+
+
+def test_variants_that_differ_in_an_unmet_peer_share_a_folder():
+    rows = {"a@1": "x@1 outer@1#met", "b@1": "outer@1#unmet", "in@1#met": "^x@1", "in@1#no": "^x"}
+    rows |= {"outer@1#met": "^x@1 in@1#met", "outer@1#unmet": "^x in@1#no"}
+    model = unpacked(hoisted, graph_of({APP: "a@1 b@1", **rows}))
+    assert model.walk(False).keys() - {ROOT} == {
+        f"{ROOT}/node_modules/{name}" for name in ("a", "b", "x", "outer", "in")
+    }
+
+
+def test_variants_whose_dependencies_disagree_stay_apart():
+    rows = {"a@1": "outer@1#one", "b@1": "outer@1#two", "in@1#one": "^x@1", "in@1#two": "^x@2"}
+    rows |= {"outer@1#one": "in@1#one", "outer@1#two": "in@1#two"}
+    graph = graph_of({APP: "a@1 b@1", **rows})
+    assert set(unpacked(hoisted, graph).walk(False).values()) == set(graph.packages)
 
 
 def test_an_unpacked_workspace_does_not_find_its_namesake():
@@ -79,17 +94,11 @@ def test_cycle_that_alternates_versions():
     with pytest.raises(LayoutError) as refusal:
         hoisted(graph, no_bins)
     assert re.fullmatch(
-        r"no hoisted node_modules exists: the cycle "
+        r"cannot hoist node_modules: the cycle "
         r"a@1\.0\.0 -> b@1\.0\.0 -> a@2\.0\.0 -> b@2\.0\.0 -> a@1\.0\.0 .*`isolated`.*",
         str(refusal.value),
     )
     assert len(unpacked(isolated, graph).walk()) == 5
-
-
-def test_cycle_that_closes_only_with_packages_at_other_levels():
-    rows = {"a@1": "b@1", "b@1": "a@2 c@2", "a@2": "b@2", "b@2": "c@1", "c@1": "a@1"}
-    graph = graph_of({APP: "d@1 c@2", "d@1": "e@1", "e@1": "a@1", **rows})
-    assert set(unpacked(hoisted, graph).walk(False).values()) == set(graph.packages)
 
 
 def test_finite_tree_that_explodes():
