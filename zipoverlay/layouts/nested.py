@@ -8,8 +8,8 @@ from zipoverlay.layouts.commands import BIN, bin_folder
 from zipoverlay.layouts.entries import Item
 from zipoverlay.layouts.folders import PackageFolders, tree
 from zipoverlay.layouts.hoisting import Copy, Edges, hoist
-from zipoverlay.layouts.instances import gather
-from zipoverlay.layouts.model import Bins, Duplicate, Layout, label
+from zipoverlay.layouts.instances import Needs, gather
+from zipoverlay.layouts.model import Bins, Duplicate, Layout, LayoutError, label
 from zipoverlay.layouts.places import NODE_MODULES, real_tree, tools_layer, workspace_paths
 from zipoverlay.layouts.variants import Variants
 from zipoverlay.yarn.graph import Graph
@@ -22,20 +22,12 @@ def hoisted(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
     A workspace finds itself by name only if `mounted`: on disk that would take a second, stale
     copy of all its files.
     """
-    paths = workspace_paths(graph)
-    variants = Variants(gather(graph, paths.values()))
-    edges: dict[Locator, Edges] = {
-        locator: {name: target for name, target in needs.items() if target}
-        for locator, needs in variants.needs.items()
-    }
-    workspaces = hoist(
-        {
-            path: (own, {name: t for name, t in edges[own].items() if mounted or t != own})
-            for path, own in paths.items()
-        },
-        edges,
-        _peers(graph, variants, edges),
-    )
+    needs = gather(graph, workspace_paths(graph).values())
+    try:
+        workspaces, edges = _hoist(graph, needs, Variants(needs), mounted)
+    except LayoutError:
+        # A merged variant has more dependencies, and they can close a cycle.
+        workspaces, edges = _hoist(graph, needs, Variants(needs, lambda _: False), mounted)
     # Each copy with its workspace and its path in that one's tree, outer copies first.
     places = {
         child: (workspace.name, name)
@@ -82,15 +74,23 @@ def _real_path(real_trees: dict[str, bytes], workspace: str, path: str) -> bytes
     return b"%b/%b" % (real_trees[workspace], os.fsencode(path))
 
 
-def _peers(
-    graph: Graph, variants: Variants, edges: dict[Locator, Edges]
-) -> dict[Locator, set[str]]:
+def _hoist(
+    graph: Graph, needs: dict[Locator, Needs], variants: Variants, mounted: bool
+) -> tuple[list[Copy], dict[Locator, Edges]]:
+    edges: dict[Locator, Edges] = {
+        locator: {name: target for name, target in each.items() if target}
+        for locator, each in variants.needs.items()
+    }
     peers: defaultdict[Locator, set[str]] = defaultdict(set)
     for locator, merged in variants.merged.items():
         package = graph.packages[locator]
         # A `link:` package has no dependencies but those that it shares with its owner.
         peers[merged].update(edges[merged] if package.discard_from_lookup else package.peers)
-    return peers
+    workspaces = {
+        path: (own, {n: t for n, t in edges[own].items() if mounted or needs[own].get(n) != own})
+        for path, own in workspace_paths(graph).items()
+    }
+    return hoist(workspaces, edges, peers), edges
 
 
 def _duplicates(places: dict[Copy, tuple[str, str]]) -> tuple[Duplicate, ...]:
