@@ -9,8 +9,8 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from tests.cli.inspecting import change, changed, copied_project, on_terminal, report  # noqa: F401
 from tests.server.sample import cli
+from tests.support.inspecting import change, changed, copied_project, on_terminal, report  # noqa: F401
 from tests.support.mounts import ZIPOVERLAY, zipoverlay
 from tests.support.users import CHECKOUT
 from zipoverlay import __version__

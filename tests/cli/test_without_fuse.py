@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from tests.cli.inspecting import (
+from tests.server.sample import cli
+from tests.support.inspecting import (
     change,
     copied_project,  # noqa: F401
     leave_behind,
 )
-from tests.server.sample import cli
 
 MAIN = (
     "import sys; from zipoverlay import cli; from zipoverlay.fuse import mounting\n"

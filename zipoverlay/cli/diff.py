@@ -1,6 +1,5 @@
 """`diff`."""
 
-import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,16 +9,10 @@ import click
 
 from zipoverlay.cli import output
 from zipoverlay.cli.options import complete_package, overlay_option
-from zipoverlay.commands.project import open_project
-from zipoverlay.commands.selection import is_selected, package_paths
-from zipoverlay.commands.wording import counted
+from zipoverlay.commands import diff as command
+from zipoverlay.commands.diff import FileDiff, Piece, Role
+from zipoverlay.commands.wording import Notice, counted
 from zipoverlay.errors import printable
-from zipoverlay.packages.lookup import PackageRef, Packages
-from zipoverlay.patching.diffs import FileDiff, file_diffs
-from zipoverlay.patching.gitdiff import Piece, Role, quote
-from zipoverlay.vfs.changes import layer_changes
-from zipoverlay.vfs.folders import stored_archives
-from zipoverlay.vfs.tree import Tree
 
 _STYLES: dict[Role, str] = {
     "header": click.style("", bold=True, reset=False),
@@ -59,47 +52,19 @@ def diff(
       zipoverlay diff --color=always | less -R
     """
     colour = color == "always" or (color == "auto" and output.wants_colour())
-    with open_project(overlay) as (project, tree):
-        packages = Packages(tree)
-        if pkg is None:
-            changed = packages.installed.keys() & stored_archives(tree)
-            chosen = sorted(map(packages.installed.__getitem__, changed), key=lambda p: p.label)
-            selection = []
-        else:
-            chosen = [packages.find(pkg)]
-            selection = package_paths(project, tree, chosen[0], paths)
-        diffs = _diffs(tree, chosen, selection, labelled=pkg is None)
-        if stat:
-            _print_stat(diffs, colour)
-        else:
-            _print_pieces((piece for each in diffs for piece in each.pieces()), colour)
+    diffs = _without_notices(command.diff(overlay, pkg, paths))
+    if stat:
+        _print_stat(diffs, colour)
+    else:
+        _print_pieces((piece for each in diffs for piece in each.pieces()), colour)
 
 
-def _diffs(
-    tree: Tree, packages: list[PackageRef], selection: list[bytes], *, labelled: bool
-) -> Iterator[FileDiff]:
-    unshown, matched = 0, False
-    for package in packages:
-        changes = layer_changes(tree, package.archive)
-        if tree.layers[package.archive].stale:
-            output.notice(
-                f"the changes to {package.label} no longer apply: see `zipoverlay status`"
-            )
-        for change in changes:
-            if is_selected(change.path, selection):
-                name = package.relative(change.path)
-                name = f"{package.label}/{name}" if labelled else name
-                diffs = file_diffs(tree, package.archive, change, os.fsencode(name))
-                unshown, matched = unshown + (not diffs), True
-                yield from diffs
-    if unshown:
-        output.notice(
-            f"not shown: {counted(unshown, 'change')} to empty folders, permissions or "
-            "special files; see `zipoverlay status`"
-        )
-    if selection and not matched:
-        names = ", ".join(packages[0].relative(path) for path in selection)
-        output.notice(f"{packages[0].label} has no changes in {names}")
+def _without_notices(results: Iterable[FileDiff | Notice]) -> Iterator[FileDiff]:
+    for each in results:
+        if isinstance(each, Notice):
+            output.show(each)
+        else:
+            yield each
 
 
 def _print_pieces(pieces: Iterable[Piece], colour: bool) -> None:
@@ -128,7 +93,7 @@ class _Row(NamedTuple):
 def _row(diff: FileDiff) -> _Row:
     before, after = (blob.size if blob else 0 for blob in (diff.old, diff.new))
     sizes = f"{before} -> {after} bytes" if diff.hunks is None else None
-    return _Row(quote(diff.path).decode(), diff.count("added"), diff.count("removed"), sizes)
+    return _Row(diff.quoted_name, diff.count("added"), diff.count("removed"), sizes)
 
 
 def _print_stat(diffs: Iterable[FileDiff], colour: bool) -> None:

@@ -1,15 +1,13 @@
 """`doctor`."""
 
 from collections import Counter
-from itertools import chain
 
 import click
 
 from zipoverlay.cli import output
-from zipoverlay.cli.checks import Finding, machine, project
 from zipoverlay.cli.options import overlay_option
+from zipoverlay.commands import doctor as command
 from zipoverlay.commands.wording import counted
-from zipoverlay.errors import ZipOverlayError
 
 _COLOURS = {"fixed": "green", "warning": "yellow", "problem": "red"}
 _WIDTH = 9
@@ -31,12 +29,12 @@ def doctor(fix: bool, overlay: str | None) -> None:
     """
     counts: Counter[str] = Counter()
     repairable = 0
-    for finding in chain(machine.check(), project.check(overlay)):
-        level = "fixed" if fix and _repaired(finding) else finding.level
+    for finding in command.doctor(overlay, fix=fix, progress=output.progress):
+        level = finding.level
         counts[level] += 1
         repairable += not fix and finding.repair is not None
         output.result(f"{level:{_WIDTH}}{finding.topic}: {finding.text}", _COLOURS.get(level))
-        if finding.cure and level != "fixed":
+        if finding.cure:
             output.result(f"{'':{_WIDTH}}cure: {finding.cure}")
 
     totals = [counted(counts[each], each) for each in ("problem", "warning") if counts[each]]
@@ -47,14 +45,3 @@ def doctor(fix: bool, overlay: str | None) -> None:
     output.result(summary)
     if counts["problem"]:
         raise SystemExit(output.FAILED)
-
-
-def _repaired(finding: Finding) -> bool:
-    if finding.repair is None:
-        return False
-    try:
-        finding.repair()
-    except (ZipOverlayError, OSError) as error:
-        output.notice(f"a repair failed: {error}")
-        return False
-    return True

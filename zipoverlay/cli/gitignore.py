@@ -3,9 +3,8 @@
 import click
 
 from zipoverlay.cli import output
-from zipoverlay.commands.project import find_project
+from zipoverlay.commands import gitignore as command
 from zipoverlay.commands.wording import near
-from zipoverlay.git import ignore as rules
 
 
 @click.command()
@@ -22,13 +21,12 @@ def gitignore(show: bool, check: bool) -> None:
       zipoverlay gitignore --check
     """
     if show:
-        for rule in rules.RULES:
+        for rule in command.RULES:
             output.result(rule)
         if not check:
             return
-    root = find_project(installed=False).root
-    file = near(rules.ignore_file(root))
-    changed = rules.missing_rules(root) if check else rules.add_rules(root)
+    path, changed = command.gitignore(add=not check)
+    file = near(path)
     if not changed:
         output.notice("git already ignores the overlay and the view")
     elif check:

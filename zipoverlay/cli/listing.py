@@ -7,8 +7,8 @@ import stat
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from zipoverlay.commands.status import FileChange, PackageChanges
 from zipoverlay.commands.wording import counted, format_size
-from zipoverlay.packages.changes import FileChange, PackageChanges
 
 # A tree that came or went as a whole says little file by file. Among the zip's own files each name
 # counts, until there are so many that only a tool can have made them.

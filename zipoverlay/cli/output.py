@@ -9,6 +9,7 @@ from typing import IO, Any, TypeVar
 
 import click
 
+from zipoverlay.commands.wording import Notice
 from zipoverlay.errors import printable
 
 T = TypeVar("T")
@@ -19,6 +20,7 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 _PROGRESS_DELAY_SECONDS = 0.5
+_PATHS_SHOWN = 20
 _CLEAR_LINE = "\r\033[K"
 
 
@@ -59,6 +61,14 @@ def progress(items: Collection[T], label: str) -> Iterator[T]:
 def notice(text: str) -> None:
     """One line on stderr."""
     click.echo(f"zipoverlay: {printable(text)}", err=True)
+
+
+def show(message: Notice) -> None:
+    notice(message.text)
+    for path in message.paths[:_PATHS_SHOWN]:
+        remark(f"  {path}")
+    if len(message.paths) > _PATHS_SHOWN:
+        remark(f"  and {len(message.paths) - _PATHS_SHOWN:,} more")
 
 
 def remark(text: str) -> None:

@@ -1,5 +1,4 @@
-"""What `mount`, `run` and `export` say about the overlay. It runs before every mount, so it
-reads no package."""
+"""The warning that `mount`, `run` and `export` give. They wait for it, so it reads no package."""
 
 from __future__ import annotations
 
@@ -8,8 +7,6 @@ from contextlib import suppress
 
 from zipoverlay.commands.wording import counted, near, overlay_flag
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.overlay.trash import SET_ASIDE
-from zipoverlay.vfs.catalog import is_archive_name
 from zipoverlay.yarn.project import Project
 
 
@@ -22,11 +19,9 @@ def unapplied_warning(
     """
     # Whatever goes wrong here, the mount reports it in its own words, or is not affected.
     with suppress(OSError, ZipOverlayError):
-        names = os.listdir(os.fsencode(overlay))
-        archives = sorted(filter(is_archive_name, names))
-        if not archives and os.fsencode(SET_ASIDE) not in names:
+        if set(os.listdir(overlay)) <= {".gitignore"}:
             return None
-        if unapplied := _unapplied(overlay, project, cache, archives):
+        if unapplied := _unapplied(overlay, project, cache):
             first, others = unapplied[0], len(unapplied) - 1
             which = f"{first} and {counted(others, 'other zip')}" if others else first
             if project is None:
@@ -38,11 +33,10 @@ def unapplied_warning(
     return None
 
 
-def _unapplied(
-    overlay: str, project: Project | None, cache: str | None, archives: list[bytes]
-) -> list[str]:
-    from zipoverlay.packages import stored
+def _unapplied(overlay: str, project: Project | None, cache: str | None) -> list[str]:
+    from zipoverlay import vfs
 
+    archives = sorted(filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay))))
     if project is None:
         if cache is None:
             return []
@@ -58,11 +52,11 @@ def _unapplied(
 
             unused = orphans(manifest, unlisted)
 
-    folders = stored.set_aside(overlay)
+    folders = vfs.set_aside_folders(overlay)
     for name in archives:
         folder = f"{overlay}/{os.fsdecode(name)}"
         with suppress(OSError):
-            if name in unused or (name in zips and stored.is_stale(folder, zips[name])):
+            if name in unused or (name in zips and vfs.looks_stale(folder, zips[name])):
                 folders.append(folder)
-    changed = (each for each in folders if os.path.isdir(each) and stored.holds_changes(each))
+    changed = (each for each in folders if os.path.isdir(each) and vfs.holds_changes(each))
     return sorted(set(map(os.path.basename, changed)))

@@ -8,15 +8,14 @@ from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from zipoverlay.errors import ZipOverlayError, warn
-from zipoverlay.packages.catalog import ProjectCatalog, find_remote
 from zipoverlay.server import client, mounts
 from zipoverlay.server.plan import is_within
-from zipoverlay.vfs.tree import Tree
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, locate
 
 if TYPE_CHECKING:
     from zipoverlay.remote.address import Remote
+    from zipoverlay.vfs import Tree
 
 T = TypeVar("T")
 
@@ -55,6 +54,10 @@ def open_tree(
     manifest: Manifest, overlay: str, *, read_only: bool, remote: Remote | None = None
 ) -> Iterator[Tree]:
     """Looking inside a missing zip fetches it from `remote`, or else from the environment's."""
+    # Late, because `run` finds its project here and opens no tree.
+    from zipoverlay.packages.catalog import ProjectCatalog, find_remote
+    from zipoverlay.vfs import Tree
+
     try:
         remote = remote or find_remote(None, None)
     except ZipOverlayError as error:  # Most commands need no download, and must still work.

@@ -10,7 +10,7 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.paths import Locator
 from zipoverlay.server.plan import is_within
-from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs import Tree, is_known_path
 from zipoverlay.yarn.project import Project, real_path
 
 
@@ -47,8 +47,8 @@ def _package_path(project: Project, tree: Tree, package: PackageRef, given: str)
     if archive == package.archive and not (
         started_inside
         and owner == archive
-        and not is_known(tree, archive, inner)
-        and is_known(tree, archive, relative)
+        and not is_known_path(tree, archive, inner)
+        and is_known_path(tree, archive, relative)
     ):
         return inner
     if owner == package.archive and (started_inside or not archive):
@@ -63,7 +63,7 @@ def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> 
     by_name = f"{project.view}/node_modules/{package.label}"
     if is_within(path, by_name):
         return os.fsencode(package.path + path.removeprefix(by_name))
-    locator = Locator(tree.catalog, [tree.store.root], view=str(project.view))
+    locator = Locator(tree.catalog, [tree.overlay], view=str(project.view))
     parent, name = os.path.split(path)
     # The parent first: a symlink in a package means itself, not its target.
     with suppress(FileNotFoundError):
@@ -71,14 +71,3 @@ def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> 
     with suppress(FileNotFoundError):
         return locator.tree_path(path)
     return None
-
-
-def is_known(tree: Tree, archive: bytes, inner: bytes) -> bool:
-    """Whether the overlay or the zip has this path."""
-    if os.path.lexists(tree.store.folder(archive + b"/" + inner)):
-        return True
-    parent, _, name = inner.rpartition(b"/")
-    with suppress(OSError):
-        zipped = tree.run(tree.root, archive).layer.archive
-        return zipped is not None and name in zipped.directories.get(parent, ())
-    return False

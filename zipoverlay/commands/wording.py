@@ -3,8 +3,16 @@
 import os
 import shlex
 from collections.abc import Sequence
+from typing import NamedTuple
 
 _NAMES_SHOWN = 3
+
+
+class Notice(NamedTuple):
+    """A remark on a command's result, with the paths that it is about."""
+
+    text: str
+    paths: Sequence[str] = ()
 
 
 def near(path: str | os.PathLike[str]) -> str:

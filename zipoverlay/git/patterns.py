@@ -1,7 +1,8 @@
 """Git's ignore patterns, as far as they concern folders.
 
 Asking git itself would need git and a repository, and its answer would count the user's private
-exclude files, which protect nobody else's clone.
+exclude files, which protect nobody else's clone. pathspec and libgit2 both disagree with git on
+some of the random patterns in this module's test.
 """
 
 import codecs

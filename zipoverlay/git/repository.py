@@ -9,6 +9,10 @@ def is_tracked(path: Path) -> bool:
     return bool(_ask(path.parent, "--literal-pathspecs", "ls-files", "--", path.name))
 
 
+def is_ignored(path: Path) -> bool:
+    return bool(_ask(path.parent, "check-ignore", "--", path.name))
+
+
 def unignored(root: Path, paths: Collection[str]) -> list[str]:
     """Those of `paths` that `git add .` would record, relative to `root`."""
     inside = [path for path in paths if Path(path).is_relative_to(root)]

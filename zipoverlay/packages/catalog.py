@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 
 from zipoverlay.errors import ZipOverlayError, os_error, warn
 from zipoverlay.layouts.entries import TOOLS_LAYER
-from zipoverlay.vfs.catalog import FolderCatalog, is_archive_name
-from zipoverlay.vfs.control import Pending
+from zipoverlay.vfs import FolderCatalog, Pending, is_archive_name
 from zipoverlay.yarn.manifest import Manifest
 
 if TYPE_CHECKING:

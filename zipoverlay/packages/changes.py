@@ -11,15 +11,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from zipoverlay import vfs
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.packages import stored
 from zipoverlay.packages.catalog import ProjectCatalog
+from zipoverlay.packages.edits import Edits, overlay_edits
 from zipoverlay.packages.lookup import PackageRef, Packages
 from zipoverlay.packages.orphans import orphans
 from zipoverlay.packages.successors import successor
-from zipoverlay.vfs.changes import EntryChange, layer_changes
-from zipoverlay.vfs.folders import stored_archives
-from zipoverlay.vfs.tree import Tree
 
 Reason = Literal[
     "upgraded", "patched", "unplugged", "removed", "replaced", "set-aside", "missing", "unreadable"
@@ -92,16 +90,16 @@ class PackageChanges:
 
 
 def list_changes(
-    tree: Tree, progress: Callable[[Collection[bytes]], Iterable[bytes]] = iter
+    tree: vfs.Tree, progress: Callable[[Collection[bytes]], Iterable[bytes]] = iter
 ) -> list[PackageChanges]:
     """Each package that has changes: first those that apply, then by name."""
-    return Survey(tree).of(stored_archives(tree), progress)
+    return Survey(tree).of(vfs.stored_archives(tree), progress)
 
 
 class Survey:
-    """One look at an overlay."""
+    """Lists an overlay's changes by package. It remembers the project as it first saw it."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: vfs.Tree) -> None:
         self._tree = tree
         self.packages = Packages(tree)
         catalog = tree.catalog
@@ -114,7 +112,7 @@ class Survey:
     ) -> list[PackageChanges]:
         """The changes in these archives' folders, and all that were set aside."""
         found = [self.of_layer(archive) for archive in progress(archives)]
-        for folder in stored.set_aside(self._tree.store.root):
+        for folder in vfs.set_aside_folders(self._tree.overlay):
             package = self.packages.of_archive(os.fsencode(os.path.basename(folder)), folder)
             why = f"{_REPLACED}, and newer changes took their place"
             found.append(_uncompared(package, folder, "set-aside", why))
@@ -126,34 +124,28 @@ class Survey:
 
     def of_layer(self, archive: bytes) -> PackageChanges:
         tree, package = self._tree, self.packages.of_archive(archive)
-        folder = tree.store.folder(archive)
+        folder = vfs.layer_folder(tree, archive)
         reason, why = self._why_unused(package) or (None, None)
         try:
-            tree.run(tree.layer(archive).metadata.require_known_format)
-            path = self._zip_path(archive)
-            if path is None:
+            vfs.require_known_format(tree, archive)
+            if not self._has_zip(archive):
                 if reason is None:
                     reason, why = self._why_missing(package)
-            # Loading a stale layer would warn of what is about to be reported anyway.
-            elif tree.layer(archive).root.live or not stored.is_stale(folder, path):
-                changes = layer_changes(tree, archive)
-                if not tree.layers[archive].stale:
-                    files = tree.run(_compared, tree, package, changes)
-                    return _described(package, folder, files, reason, why)
+            elif edits := overlay_edits(tree, package):
+                return _described(package, folder, _compared(edits), reason, why)
         except OSError as error:
             reason, why = "unreadable", str(error)
         return _uncompared(package, folder, reason or "replaced", why or _REPLACED)
 
-    def _zip_path(self, archive: bytes) -> str | None:
+    def _has_zip(self, archive: bytes) -> bool:
         with suppress(FileNotFoundError):
-            path = self._tree.catalog.locate(archive)
-            return path if path is not None and os.path.exists(path) else None
-        return None
+            return os.path.exists(self._tree.catalog.locate(archive) or "")
+        return False
 
     @cached_property
     def _orphans(self) -> Collection[bytes]:
         assert self._manifest is not None
-        names = stored_archives(self._tree)
+        names = vfs.stored_archives(self._tree)
         try:
             return orphans(self._manifest, names)
         except ZipOverlayError:  # A lockfile in the middle of a merge must not stop `status`.
@@ -204,14 +196,12 @@ def _upgraded(package: PackageRef, versions: list[str | None], lead: str) -> tup
     return "upgraded", f"{lead} {' and '.join(known) or f'another {package.name}'}"
 
 
-def _compared(tree: Tree, package: PackageRef, changes: list[EntryChange]) -> list[FileChange]:
-    zipped = tree.root(package.archive).layer.zip.directories
+def _compared(edits: Edits) -> list[FileChange]:
+    package = edits.package
 
-    def whole_tree(change: EntryChange) -> str | None:
+    def whole_tree(change: vfs.EntryChange) -> str | None:
         outermost, folder = None, os.path.dirname(change.path)
-        while folder and (
-            folder not in zipped or tree.index.find(package.archive + b"/" + folder) is None
-        ):
+        while folder and not (folder in edits.zip.directories and edits.has_directory(folder)):
             outermost, folder = folder, os.path.dirname(folder)
         return None if outermost is None else package.relative(outermost)
 
@@ -226,14 +216,14 @@ def _compared(tree: Tree, package: PackageRef, changes: list[EntryChange]) -> li
             content_changed=change.content_changed,
             tree=whole_tree(change),
         )
-        for change in changes
+        for change in edits.changes
     ]
 
 
 def _uncompared(package: PackageRef, folder: str, reason: Reason, why: str) -> PackageChanges:
     files = []
     try:
-        present, deleted = dict(stored.written(folder)), stored.deleted(folder)
+        present, deleted = dict(vfs.stored_files(folder)), vfs.stored_deletions(folder)
     except OSError as error:
         present, deleted, reason, why = {}, set(), "unreadable", str(error)
     for path, found in present.items():

@@ -12,12 +12,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
-from zipoverlay.archive import Archive
+from zipoverlay.archive import Archive, Descriptors
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.overlay import trash
 from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs import Tree, layer_folder
 from zipoverlay.yarn.graph import Graph, Package, read_graph
 from zipoverlay.yarn.labels import label_packages
 from zipoverlay.yarn.locator import Locator
@@ -126,7 +126,9 @@ class Packages:
         """Any zip's package. If the zip is gone, its name and its `stored` changes tell."""
         if archive in self.installed:
             return self.installed[archive]
-        package = self._read(archive) or _guess(archive, stored or self._tree.store.folder(archive))
+        package = self._read(archive) or _guess(
+            archive, stored or layer_folder(self._tree, archive)
+        )
         if self.graph is not None:
             return package
         return next((p for p in self.namesakes(package.name) if p.archive == archive), package)
@@ -180,8 +182,8 @@ class Packages:
     def _read(self, archive: bytes) -> PackageRef | None:
         with suppress(OSError):
             if (path := self._tree.catalog.locate(archive)) is not None:
-                with closing(Archive(path, self._tree.zips)) as opened:
-                    return _of_zip(archive, opened)
+                with closing(Descriptors()) as descriptors:
+                    return _of_zip(archive, Archive(path, descriptors))
         return None
 
 
@@ -206,13 +208,11 @@ def _of_zip(name: bytes, archive: Archive) -> PackageRef:
 
 def _guess(archive: bytes, stored: str) -> PackageRef:
     """A zip's name does not show where a scope ends, but the folders of its changes do."""
-    modules = f"{stored}/{os.fsdecode(_MODULES)}"
-    candidates = []
+    modules = Path(stored, os.fsdecode(_MODULES))
+    names = []
     with suppress(OSError):
-        for folder in trash.subfolders(modules):
-            is_scope = os.path.basename(folder).startswith("@")
-            candidates += trash.subfolders(folder) if is_scope else [folder]
-    names = [os.path.relpath(folder, modules) for folder in candidates]
+        folders = (*modules.glob("[!@]*/"), *modules.glob("@*/*/"))
+        names = [folder.relative_to(modules).as_posix() for folder in folders]
     names = [name for name in names if archive.startswith(_slug(name) + b"-")]
     if not names and (parts := _ZIP_NAME.fullmatch(os.fsdecode(archive))):
         slug = parts["slug"]

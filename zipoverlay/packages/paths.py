@@ -4,7 +4,7 @@ import errno
 import os
 from collections.abc import Iterable
 
-from zipoverlay.vfs.catalog import Catalog
+from zipoverlay.vfs import Catalog
 from zipoverlay.yarn.manifest import resolve_virtual, tree_path
 
 _REMEMBERED_PREFIXES = 64

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from zipoverlay.patching.gitdiff import CONTEXT, Blob, compare
 from zipoverlay.patching.linediff import find_edits
-from zipoverlay.patching.patchfile import Uncarried, apply_as_yarn, is_utf8
+from zipoverlay.patching.patchfile import Unpatchable, apply_as_yarn, is_utf8
 
 # The built-in patch is inside Yarn, so its hunks are inferred from their result. The real ones may
 # start a few lines off, where lines repeat.
@@ -26,9 +26,9 @@ def before_builtin(
     if (published and published.id) == (installed and installed.id):
         return edited
     if not (published and installed and edited and published.lines and installed.lines):
-        raise Uncarried(_COLLISION)
+        raise Unpatchable(_COLLISION)
     if edited.lines is None:
-        raise Uncarried(_COLLISION)
+        raise Unpatchable(_COLLISION)
 
     builtin = find_edits(published.lines, installed.lines)
     ends = [edit.new_end + _CLEARANCE for edit in builtin]
@@ -39,7 +39,7 @@ def before_builtin(
     for edit in find_edits(installed.lines, edited.lines):
         passed = bisect_left(ends, edit.old_start)
         if passed < len(builtin) and builtin[passed].new_start - _CLEARANCE <= edit.old_end:
-            raise Uncarried(_COLLISION)
+            raise Unpatchable(_COLLISION)
         lines += published.lines[done : edit.old_start - shifts[passed]]
         lines += edited.lines[edit.new_start : edit.new_end]
         done = edit.old_end - shifts[passed]
@@ -47,5 +47,5 @@ def before_builtin(
 
     # The edits may have added lines that attract one of the built-in hunks.
     if is_utf8(moved) and apply_as_yarn(compare(published, installed) or [], moved) != edited.text:
-        raise Uncarried(_COLLISION)
+        raise Unpatchable(_COLLISION)
     return Blob.of(moved, edited.st_mode)

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from zipoverlay.archive import Archive, Entry
+from zipoverlay.packages.edits import Edits
 from zipoverlay.patching import gitdiff
 from zipoverlay.patching.gitdiff import Blob, Hunk, Piece
-from zipoverlay.vfs import content, paths
-from zipoverlay.vfs.changes import EntryChange
-from zipoverlay.vfs.tree import Tree
-
-_CHUNK = 1 << 20
+from zipoverlay.vfs import EntryChange
 
 
 @dataclass(frozen=True)
@@ -26,6 +22,10 @@ class FileDiff:
     hunks: list[Hunk] | None
     """None for a binary file."""
 
+    @property
+    def quoted_name(self) -> str:
+        return gitdiff.quote(self.path).decode()
+
     def count(self, role: gitdiff.Role) -> int:
         parts = (part for hunk in self.hunks or () for part in hunk.parts)
         return sum(len(lines) for found, lines in parts if found == role)
@@ -34,13 +34,13 @@ class FileDiff:
         return gitdiff.format_file(self.path, self.old, self.new, self.hunks)
 
 
-def file_diffs(tree: Tree, archive: bytes, change: EntryChange, path: bytes) -> list[FileDiff]:
+def file_diffs(edits: Edits, change: EntryChange, path: bytes) -> list[FileDiff]:
     """A change as git shows it, under the name `path`.
 
     There is nothing to show of a directory, a special file, or permissions other than the
     executable bit. A file that became a symlink, or the reverse, is deleted and added.
     """
-    old, new = versions(tree, archive, change)
+    old, new = versions(edits, change)
     if old and new and not change.content_changed:
         return [FileDiff(path, old, new, [])] if old.mode != new.mode else []
     pairs = (
@@ -49,13 +49,12 @@ def file_diffs(tree: Tree, archive: bytes, change: EntryChange, path: bytes) -> 
     return [FileDiff(path, *pair, gitdiff.compare(*pair)) for pair in pairs if any(pair)]
 
 
-def versions(tree: Tree, archive: bytes, change: EntryChange) -> tuple[Blob | None, Blob | None]:
-    """The zip's and the overlay's. Each is None unless it is a file or a symlink."""
-    old = None if change.entry is None else zipped_blob(tree.layers[archive].zip, change.entry)
+def versions(edits: Edits, change: EntryChange) -> tuple[Blob | None, Blob | None]:
+    """The zip's and the edited one. Each is None unless it is a file or a symlink."""
+    old = None if change.entry is None else zipped_blob(edits.zip, change.entry)
     if not _has_content(change.new_mode):
         return old, None
-    chunks = partial(_overlay_chunks, tree, archive + b"/" + change.path, change.new_mode)
-    return old, Blob(change.new_mode, change.size, chunks)
+    return old, Blob(change.new_mode, change.size, partial(edits.read, change))
 
 
 def zipped_blob(archive: Archive, entry: Entry) -> Blob | None:
@@ -65,19 +64,3 @@ def zipped_blob(archive: Archive, entry: Entry) -> Blob | None:
 
 def _has_content(mode: int) -> bool:
     return stat.S_ISREG(mode) or stat.S_ISLNK(mode)
-
-
-def _overlay_chunks(tree: Tree, path: bytes, mode: int) -> Iterator[bytes]:
-    if stat.S_ISLNK(mode):
-        yield tree.run(lambda: content.read_link(tree, *paths.resolve(tree, path, follow=False)))
-        return
-    with open(tree.run(_open, tree, path), "rb") as file:
-        yield from iter(partial(file.read, _CHUNK), b"")
-
-
-def _open(tree: Tree, path: bytes) -> int:
-    parent, _, name = path.rpartition(b"/")
-    directory = tree.index.find(parent) or paths.directory_at(tree, parent)
-    return tree.retry_with_access(
-        directory, name, partial(tree.store.open, parent, name, os.O_RDONLY)
-    )

@@ -12,15 +12,13 @@ from pathlib import Path
 
 from zipoverlay.archive import Archive
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.edits import Edits
 from zipoverlay.patching.compat import before_builtin
 from zipoverlay.patching.diffs import versions, zipped_blob
 from zipoverlay.patching.gitdiff import Blob
-from zipoverlay.patching.patchfile import Uncarried, file_patch
-from zipoverlay.vfs.changes import EntryChange
-from zipoverlay.vfs.tree import Tree
+from zipoverlay.patching.patchfile import Unpatchable, file_patch
+from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.locator import Locator
-from zipoverlay.yarn.lockfile import zip_prefix
 
 _CACHE = b".cache"
 
@@ -44,19 +42,20 @@ class Patch:
 
 
 def make_patch(
-    tree: Tree,
-    package: PackageRef,
+    edits: Edits,
     base: Locator,
+    published: Archive | None,
     changes: Iterable[EntryChange],
     *,
     caches: Sequence[bytes],
 ) -> Patch:
     """The patch for `base`, which is the package without Yarn's built-in patch.
 
-    `changes` are in the order of `layer_changes`. A `.cache` folder is left out unless one of
-    the paths in `caches` is that folder or lies in it.
+    `published` is the zip of `base`, if that is not the edited one. `changes` are some of
+    `edits.changes`, in order. A `.cache` folder is left out unless one of the paths in
+    `caches` is that folder or lies in it.
     """
-    maker = _Maker(tree, package, base, caches)
+    maker = _Maker(edits, base, published, caches)
     for change in changes:
         maker.add(change)
     return maker.finish()
@@ -64,11 +63,10 @@ def make_patch(
 
 class _Maker:
     def __init__(
-        self, tree: Tree, package: PackageRef, base: Locator, caches: Sequence[bytes]
+        self, edits: Edits, base: Locator, published: Archive | None, caches: Sequence[bytes]
     ) -> None:
-        self._tree, self._package, self._base, self._caches = tree, package, base, caches
-        self._zip = tree.layers[package.archive].zip
-        self._published = None if base == package.locator else _published_zip(tree, package, base)
+        self._edits, self._base, self._published, self._caches = edits, base, published, caches
+        self._package, self._zip = edits.package, edits.zip
         self._patch = Patch()
         self._deleted: set[bytes] = set()
         self._left_out: dict[tuple[str, str], None] = {}
@@ -79,7 +77,7 @@ class _Maker:
             return
         try:
             self._carry(change)
-        except Uncarried as reason:
+        except Unpatchable as reason:
             folder = stat.S_ISDIR(change.new_mode or change.old_mode)
             self._leave(change.path, str(reason), folder=folder)
 
@@ -93,16 +91,16 @@ class _Maker:
     def _carry(self, change: EntryChange) -> None:
         if not change.path.startswith(self._package.folder + b"/"):
             if change.path == self._package.folder and change.kind == "modified":
-                raise Uncarried("a patch cannot change permissions")
-            raise Uncarried("a patch cannot reach outside the package's folder")
+                raise Unpatchable("a patch cannot change permissions")
+            raise Unpatchable("a patch cannot reach outside the package's folder")
         path = change.path[len(self._package.folder) + 1 :]
         if change.kind == "modified" and not change.content_changed:
-            raise Uncarried(_about_mode(change))
+            raise Unpatchable(_about_mode(change))
         if stat.S_ISDIR(change.new_mode or change.old_mode):
-            raise Uncarried("a patch cannot add or remove an empty folder")
-        old, new = versions(self._tree, self._package.archive, change)
+            raise Unpatchable("a patch cannot add or remove an empty folder")
+        old, new = versions(self._edits, change)
         if change.new_mode and new is None:
-            raise Uncarried("a patch cannot carry a pipe, a socket or a device")
+            raise Unpatchable("a patch cannot carry a pipe, a socket or a device")
         if old is None:
             self._require_room(change.path)
         if self._published is not None:
@@ -123,11 +121,11 @@ class _Maker:
     def _require_room(self, path: bytes) -> None:
         """Yarn's whole install fails on a new file that has something in its way."""
         if path in self._zip.directories:
-            raise Uncarried("a patch cannot put a file in a folder's place")
+            raise Unpatchable("a patch cannot put a file in a folder's place")
         while (parent := os.path.dirname(path)) not in self._zip.directories:
             path = parent
         if _blob_at(self._zip, path) and path not in self._deleted:
-            raise Uncarried("its folder takes the place of a file that the patch does not delete")
+            raise Unpatchable("its folder takes the place of a file that the patch does not delete")
 
     def _unwanted_cache(self, change: EntryChange) -> bytes | None:
         """What the zip itself ships in a `.cache` folder is no cache."""
@@ -139,9 +137,6 @@ class _Maker:
         return None if asked else cache
 
     def _emptied_folders(self) -> list[bytes]:
-        def is_gone(folder: bytes) -> bool:
-            return self._tree.index.find(self._package.archive + b"/" + folder) is None
-
         def is_emptied(folder: bytes) -> bool:
             below = (folder + b"/" + name for name in self._zip.directories[folder])
             return all(
@@ -150,7 +145,8 @@ class _Maker:
             )
 
         folders = {os.path.dirname(path) for path in self._deleted}
-        return sorted(folder for folder in folders if is_gone(folder) and is_emptied(folder))
+        gone = (folder for folder in folders if not self._edits.has_directory(folder))
+        return sorted(filter(is_emptied, gone))
 
     def _leave(self, path: bytes, reason: str, *, folder: bool = False) -> None:
         self._left_out[reason, self._package.relative(path) + "/" * folder] = None
@@ -185,17 +181,6 @@ def _about_mode(change: EntryChange) -> str:
     if not stat.S_ISDIR(change.new_mode) and (change.old_mode ^ change.new_mode) & stat.S_IXUSR:
         return "Yarn ignores a change to the executable bit"
     return "a patch cannot change permissions"
-
-
-def _published_zip(tree: Tree, package: PackageRef, base: Locator) -> Archive:
-    """Yarn keeps the zip that its built-in patch starts from, beside the result."""
-    cache = os.fsencode(os.path.dirname(tree.catalog.locate(package.archive) or ""))
-    for name in sorted(os.listdir(cache)):
-        if name.endswith(b".zip") and zip_prefix(name) == os.fsencode(base.slug):
-            return Archive(os.fsdecode(os.path.join(cache, name)), tree.zips)
-    raise ZipOverlayError(
-        f"the unpatched zip of {package.name} is not in Yarn's cache: run `yarn install`"
-    )
 
 
 def _blob_at(archive: Archive, path: bytes) -> Blob | None:

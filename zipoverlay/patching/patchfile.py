@@ -42,14 +42,14 @@ _INNER_CR = re.compile(rb"\r(?!\n|\Z)")
 _SECTION = re.compile(rb"^diff --git a/(.*) b/\1\r?$", re.MULTILINE)
 
 
-class Uncarried(Exception):
+class Unpatchable(Exception):
     """No patch makes Yarn reproduce a change. The message says why."""
 
 
 def file_patch(path: bytes, old: Blob | None, new: Blob | None) -> bytes:
     """The part of a patch for one file. A file that exists already keeps its mode."""
     if any(blob and blob.is_link for blob in (old, new)):
-        raise Uncarried("a patch cannot add, change or delete a symlink")
+        raise Unpatchable("a patch cannot add, change or delete a symlink")
     if new is None:
         _require_name(path)
         return _deletion(path, old)
@@ -60,7 +60,7 @@ def file_patch(path: bytes, old: Blob | None, new: Blob | None) -> bytes:
             return _section(path, old, new, hunks) if hunks else b""
     _require_name(path)
     if b"\r" in text:
-        raise Uncarried(
+        raise Unpatchable(
             "Yarn drops the carriage returns from a patch; save the file with LF line ends"
         )
     return (_deletion(path, old) if old else b"") + _section(path, None, new, compare(None, new))
@@ -154,11 +154,11 @@ def _section(path: bytes, old: Blob | None, new: Blob | None, hunks: list[Hunk] 
 
 def _require_text(blob: Blob) -> bytes:
     if blob.size > TEXT_LIMIT:
-        raise Uncarried(f"it is larger than {TEXT_LIMIT >> 20} MiB")
+        raise Unpatchable(f"it is larger than {TEXT_LIMIT >> 20} MiB")
     if blob.text is None:
-        raise Uncarried("a patch cannot carry a binary file")
+        raise Unpatchable("a patch cannot carry a binary file")
     if not is_utf8(blob.text):
-        raise Uncarried("Yarn would damage text that is not UTF-8; save the file as UTF-8")
+        raise Unpatchable("Yarn would damage text that is not UTF-8; save the file as UTF-8")
     return blob.text
 
 
@@ -172,4 +172,4 @@ def _require_name(path: bytes) -> None:
     """Yarn takes a new or deleted file's name from the `diff` line, split at the first ` b/`."""
     name = path.decode(errors="surrogateescape")
     if name != name.rstrip(_SPACE) or " b/" in name or _NEVER_IN_NAMES.search(name):
-        raise Uncarried("Yarn would misread its name in a patch")
+        raise Unpatchable("Yarn would misread its name in a patch")

@@ -20,6 +20,12 @@ from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs.attributes import Attributes, file_type, path_number
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
 from zipoverlay.vfs.changes import EntryChange, layer_changes
+from zipoverlay.vfs.check import (
+    check_layer,
+    finish_deletion,
+    interrupted_deletions,
+    remove_leftovers,
+)
 from zipoverlay.vfs.content import (
     NOW,
     allocate,
@@ -34,7 +40,17 @@ from zipoverlay.vfs.content import (
 )
 from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.folders import stored_archives
+from zipoverlay.vfs.gc import Removal, Skipped, Tidying, collect
 from zipoverlay.vfs.inodes import Inode
+from zipoverlay.vfs.layers import (
+    applied_changes,
+    changed_content,
+    is_known_path,
+    layer_folder,
+    layer_zip,
+    require_known_format,
+    shows_directory,
+)
 from zipoverlay.vfs.names import (
     NAME_MAX,
     Owner,
@@ -50,6 +66,14 @@ from zipoverlay.vfs.names import (
 )
 from zipoverlay.vfs.paths import ancestors, directory_at, resolve
 from zipoverlay.vfs.reset import obstacles, reset_layer, reset_paths
+from zipoverlay.vfs.stored import (
+    drop_set_aside,
+    holds_changes,
+    looks_stale,
+    set_aside_folders,
+    stored_deletions,
+    stored_files,
+)
 from zipoverlay.vfs.tidy import Tidied, Tidy
 from zipoverlay.vfs.tree import Observer, Tree
 from zipoverlay.vfs.watcher import Watcher
@@ -66,35 +90,56 @@ __all__ = [
     "Observer",
     "Owner",
     "Pending",
+    "Removal",
+    "Skipped",
     "Tidied",
     "Tidy",
+    "Tidying",
     "Tree",
     "Watcher",
     "allocate",
     "ancestors",
     "append",
+    "applied_changes",
+    "changed_content",
+    "check_layer",
+    "collect",
     "create",
     "describe",
     "directory_at",
+    "drop_set_aside",
     "exact_times",
     "file_type",
+    "finish_deletion",
+    "holds_changes",
+    "interrupted_deletions",
     "is_archive_name",
+    "is_known_path",
     "layer_changes",
+    "layer_folder",
+    "layer_zip",
     "link",
+    "looks_stale",
     "mkdir",
     "mknod",
     "obstacles",
     "path_number",
     "read",
     "read_link",
+    "remove_leftovers",
     "rename",
     "require_apart",
+    "require_known_format",
     "reset_layer",
     "reset_paths",
     "resolve",
     "rmdir",
+    "set_aside_folders",
     "set_attributes",
+    "shows_directory",
     "stored_archives",
+    "stored_deletions",
+    "stored_files",
     "symlink",
     "sync",
     "truncate",

@@ -54,6 +54,7 @@ class Observer:
 class Tree:
     def __init__(self, catalog: Catalog, overlay: str, *, read_only: bool = False) -> None:
         self.catalog = catalog
+        self.overlay = overlay
         self.read_only = read_only
         self.uid, self.gid = os.geteuid(), os.getegid()
         self.lock = threading.RLock()

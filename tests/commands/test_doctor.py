@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from tests.cli.inspecting import change, changed, copied_project, leave_behind  # noqa: F401
 from tests.server.sample import cli, git, overlay, snapshot
+from tests.support.inspecting import change, changed, copied_project, leave_behind  # noqa: F401
 from tests.support.mounts import ZIPOVERLAY, mounted_below, zipoverlay
 from tests.support.users import as_ordinary_user
-from zipoverlay.cli.checks import machine
+from zipoverlay.commands.checks import machine
 from zipoverlay.fuse import mounting
 from zipoverlay.git import ignore as gitignore
 from zipoverlay.server import mounts

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
-from tests.cli.inspecting import (
+from tests.server import sample
+from tests.server.sample import cli, overlay, package, snapshot
+from tests.support.inspecting import (
     GONE,
     change,
     changed,
@@ -14,19 +16,16 @@ from tests.cli.inspecting import (
     leave_behind,
     report,
 )
-from tests.server import sample
-from tests.server.sample import cli, overlay, package, snapshot
 from tests.support.zips import make_zip
-from zipoverlay.cli.mounting import warn_of_unapplied
-from zipoverlay.server.plan import Options, plain_plan, project_plan
+from zipoverlay.commands.notices import unapplied_warning
 from zipoverlay.yarn.project import Project
 
 
 @pytest.fixture
-def warning(project, capsys):
+def warning(project):
     def said():
-        warn_of_unapplied(project_plan(Project.find(project.root), Options()))
-        return capsys.readouterr().err
+        text = unapplied_warning(str(overlay(project)), Project.find(project.root))
+        return f"zipoverlay: {text}\n" if text else ""
 
     return said
 
@@ -148,17 +147,17 @@ def test_commands_to_paste_name_an_overlay_that_is_kept_elsewhere(project):
     assert (project.root / "-changes" / GONE).is_dir()
 
 
-def test_the_warning_for_a_plain_mount(project, tmp_path, capsys):
+def test_the_warning_for_a_plain_mount(project):
     leave_behind(project)
-    warn_of_unapplied(plain_plan(str(project.cache), str(tmp_path / "mnt"), Options()))
-    assert f"changes to {GONE} no longer apply: they are kept in" in capsys.readouterr().err
+    said = unapplied_warning(str(overlay(project)), None, str(project.cache))
+    assert f"changes to {GONE} no longer apply: they are kept in" in said
 
 
 def test_the_warning_imports_nothing_for_an_overlay_without_changes(project):
     project.write({".yarn/overlay/.gitignore": "*\n"})
     code = (
-        "import sys; from zipoverlay.cli import mounting as m;"
-        "plan = m.project_plan(m.find_project(), m.Options()); before = set(sys.modules);"
-        "m.warn_of_unapplied(plan); print(set(sys.modules) - before)"
+        "import sys; from zipoverlay.commands import notices, project;"
+        "found = project.find_project(); before = set(sys.modules);"
+        "notices.unapplied_warning(str(found.overlay), found); print(set(sys.modules) - before)"
     )
     assert project.run(sys.executable, "-c", code).stdout == "set()\n"

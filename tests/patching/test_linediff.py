@@ -35,7 +35,7 @@ def test_only_a_line_feed_ends_a_line():
 def test_few_edits_are_the_fewest():
     rng = random.Random(0)
     for _ in range(500):
-        words = [b"%d" % n for n in range(rng.randint(1, 8))]
+        words = [b"%d\n" % n for n in range(rng.randint(1, 8))]
         old, new = (rng.choices(words, k=rng.randint(0, 30)) for _ in range(2))
         assert checked_cost(old, new) == least_cost(old, new)
 
@@ -60,5 +60,5 @@ def test_a_shuffled_bundle(bundle):
 
 
 def test_many_edits_with_no_unique_line_stay_small():
-    old = random.Random(0).choices([b"%d" % n for n in range(20)], k=20_000)
+    old = random.Random(0).choices([b"%d\n" % n for n in range(20)], k=20_000)
     assert checked_cost(old, [line for n, line in enumerate(old) if n % 20]) < 1200

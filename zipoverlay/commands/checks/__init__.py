@@ -7,7 +7,7 @@ with, so what it looks at next already shows any repair.
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-Level = Literal["ok", "skipped", "warning", "problem"]
+Level = Literal["ok", "skipped", "fixed", "warning", "problem"]
 
 
 class Finding(NamedTuple):

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from tests.cli.inspecting import (
+from tests.server.sample import cli, node, overlay, package, view
+from tests.support.inspecting import (
     GONE,
     change,
     changed,
@@ -12,7 +13,6 @@ from tests.cli.inspecting import (
     leave_behind,
     on_terminal,
 )
-from tests.server.sample import cli, node, overlay, package, view
 from tests.support.zips import make_zip
 
 EDITS = {"index.js": "module.exports = 'edited';", "lib/a.txt": None, "lib/b.txt": "edited"}

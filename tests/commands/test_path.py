@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from tests.cli.inspecting import copied_project  # noqa: F401
 from tests.server.sample import cli, node, package
+from tests.support.inspecting import copied_project  # noqa: F401
 
 
 def test_it_is_the_folder_that_node_uses(project):

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from zipoverlay.cli.checks import Finding, overlay
-from zipoverlay.commands.project import find_overlay
+from zipoverlay.commands.checks import Finding, overlay
+from zipoverlay.commands.project import Progress, find_overlay
 from zipoverlay.commands.wording import counted, near, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git import ignore as gitignore
@@ -22,7 +22,7 @@ from zipoverlay.yarn.manifest import PACKAGES, VIEW, Manifest
 from zipoverlay.yarn.project import Project, locate, real_path
 
 
-def check(given_overlay: str | None) -> Iterator[Finding]:
+def check(given_overlay: str | None, progress: Progress) -> Iterator[Finding]:
     try:
         root = locate()
     except ZipOverlayError as error:
@@ -51,7 +51,9 @@ def check(given_overlay: str | None) -> Iterator[Finding]:
     yield from _lockfile(root)
     yield _ignore_rules(root)
     yield _tracked_manifest(project)
-    yield from overlay.check(find_overlay(project, given_overlay), given_overlay, manifest)
+    yield from overlay.check(
+        find_overlay(project, given_overlay), given_overlay, manifest, progress
+    )
 
 
 def _within(folder: Path) -> list[mounts.Mount]:

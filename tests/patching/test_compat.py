@@ -2,7 +2,7 @@ import pytest
 
 from zipoverlay.patching.compat import before_builtin
 from zipoverlay.patching.gitdiff import Blob
-from zipoverlay.patching.patchfile import Uncarried
+from zipoverlay.patching.patchfile import Unpatchable
 
 PUBLISHED = b"".join(b"line %d\n" % n for n in range(100))
 INSTALLED = PUBLISHED.replace(b"line 50\n", b"line 50\npnp\npnp\n")
@@ -30,5 +30,5 @@ def test_edits_on_both_sides_move_onto_the_published_file():
     ids=["deleted", "its lines", "its context", "a copy of its context"],
 )
 def test_what_would_disturb_the_builtin_patch_is_refused(edited):
-    with pytest.raises(Uncarried, match="built-in"):
+    with pytest.raises(Unpatchable, match="built-in"):
         moved(edited)

@@ -10,7 +10,7 @@ import stat
 from collections.abc import Iterator
 
 from zipoverlay.archive import find_libarchive
-from zipoverlay.cli.checks import Finding
+from zipoverlay.commands.checks import Finding
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
 from zipoverlay.fuse.mounting import try_mounting

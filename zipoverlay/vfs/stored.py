@@ -16,14 +16,22 @@ from zipoverlay.vfs.catalog import is_archive_name
 _METADATA = os.fsdecode(RESERVED)
 
 
-def set_aside(overlay: str) -> list[str]:
+def set_aside_folders(overlay: str) -> list[str]:
     """The folders of changes that made way for newer ones after their zip was replaced."""
     batches = trash.batches(overlay, trash.SET_ASIDE)
     folders = (folder for batch in batches for folder in trash.subfolders(batch))
     return [folder for folder in folders if is_archive_name(os.fsencode(folder))]
 
 
-def written(folder: str) -> Iterator[tuple[bytes, os.stat_result]]:
+def drop_set_aside(overlay: str, folder: str) -> None:
+    """Delete one of `set_aside_folders` for good."""
+    trash.remove(overlay, folder)
+    with suppress(OSError):
+        os.rmdir(batch := os.path.dirname(folder))
+        os.rmdir(os.path.dirname(batch))
+
+
+def stored_files(folder: str) -> Iterator[tuple[bytes, os.stat_result]]:
     """Everything but directories, by its path in the archive."""
     for path, _ in trash.files(folder):
         if not (inner := path[len(folder) + 1 :]).startswith(f"{_METADATA}/"):
@@ -31,7 +39,7 @@ def written(folder: str) -> Iterator[tuple[bytes, os.stat_result]]:
                 yield os.fsencode(inner), os.lstat(path)
 
 
-def deleted(folder: str) -> set[bytes]:
+def stored_deletions(folder: str) -> set[bytes]:
     store = Store(os.path.dirname(folder))
     try:
         return set(Tombstones(Metadata(store, os.fsencode(os.path.basename(folder)))).refresh())
@@ -40,14 +48,14 @@ def deleted(folder: str) -> set[bytes]:
 
 
 def holds_changes(folder: str) -> bool:
-    return any(written(folder)) or bool(deleted(folder))
+    return any(stored_files(folder)) or bool(stored_deletions(folder))
 
 
-def is_stale(folder: str, zip_path: str) -> bool:
-    """Whether the zip was replaced by other content after the folder was tied to it.
+def looks_stale(folder: str, zip_path: str) -> bool:
+    """Whether the zip was replaced by other content since the folder recorded its fingerprint.
 
-    This opens only a zip that is newer than that tie, so it misses a folder that was copied in
-    from elsewhere. Loading the layer finds those.
+    To be quick, this opens only a zip that is newer than that record. So it misses a folder that
+    was copied in from elsewhere, which loading the layer finds.
     """
     store = Store(os.path.dirname(folder))
     try:

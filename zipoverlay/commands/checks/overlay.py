@@ -8,27 +8,25 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from zipoverlay.cli import output
-from zipoverlay.cli.checks import Finding
-from zipoverlay.commands.project import open_tree
+from zipoverlay import vfs
+from zipoverlay.commands.checks import Finding
+from zipoverlay.commands.project import Progress, open_tree
 from zipoverlay.commands.wording import counted, format_size, near, overlay_flag, quoted
-from zipoverlay.errors import StorageError, ZipOverlayError
-from zipoverlay.overlay import scratch, trash
-from zipoverlay.overlay.layer import Layer
-from zipoverlay.overlay.store import Store
+from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.changes import Survey
-from zipoverlay.vfs.catalog import is_archive_name
 from zipoverlay.yarn.manifest import Manifest
 
 _TOPIC = "overlay"
 _TIMEOUT_SECONDS = 5
 
 
-def check(overlay: str, given: str | None, manifest: Manifest | None) -> Iterator[Finding]:
+def check(
+    overlay: str, given: str | None, manifest: Manifest | None, progress: Progress
+) -> Iterator[Finding]:
     """`given` is the value of `--overlay`, which the cures have to repeat."""
     option = overlay_flag(given)
     sound = True
-    for finding in _check(overlay, option, manifest):
+    for finding in _check(overlay, option, manifest, progress):
         sound = False
         yield finding
     if sound:
@@ -36,7 +34,9 @@ def check(overlay: str, given: str | None, manifest: Manifest | None) -> Iterato
         yield Finding("ok", _TOPIC, f"{near(overlay)} {state}")
 
 
-def _check(overlay: str, option: str, manifest: Manifest | None) -> Iterator[Finding]:
+def _check(
+    overlay: str, option: str, manifest: Manifest | None, progress: Progress
+) -> Iterator[Finding]:
     nearest = overlay
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)
@@ -49,85 +49,50 @@ def _check(overlay: str, option: str, manifest: Manifest | None) -> Iterator[Fin
     if nearest != overlay:
         return
 
-    for batch in trash.batches(overlay, trash.REMOVING):
-        text = f"an interrupted deletion left {format_size(trash.size(batch))} behind"
-        yield _leftover(text, option, partial(trash.erase, batch))
-    store, readable = Store(overlay), []
-    for name in sorted(filter(is_archive_name, os.listdir(os.fsencode(overlay)))):
-        findings = _layer(Layer(store, name), store, option)
+    for folder, size in vfs.interrupted_deletions(overlay).items():
+        text = f"an interrupted deletion left {format_size(size)} behind"
+        yield _leftover(text, option, partial(vfs.finish_deletion, folder))
+    readable = []
+    for name in sorted(filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))):
+        findings = _layer(overlay, name, option)
         yield from findings
         if all(each.level != "problem" for each in findings):
             readable.append(name)
     if manifest is not None:
-        yield from _unapplied(manifest, overlay, readable, option)
+        yield from _unapplied(manifest, overlay, readable, option, progress)
 
 
-def _layer(layer: Layer, store: Store, option: str) -> list[Finding]:
-    folder, name = store.folder(layer.name), os.fsdecode(layer.name)
+def _layer(overlay: str, archive: bytes, option: str) -> list[Finding]:
+    name = os.fsdecode(archive)
+    folder = os.path.join(overlay, name)
     if os.path.islink(folder) or not os.path.isdir(folder):
         return [_no_folder(folder)]
     if (foreign := _foreign_entry(folder)) is not None:
         return [_not_ours(folder, f"{near(foreign)} belongs to another user", "-R ")]
     try:
-        if not layer.lock(timeout=_TIMEOUT_SECONDS):
-            return [Finding("skipped", _TOPIC, f"{name} is being changed")]
-        if (finding := _format(layer, store)) is not None:
-            return [finding]
-        layer.tombstones.refresh()
-        leftovers = _leftovers(layer, store)
+        health = vfs.check_layer(overlay, archive, _TIMEOUT_SECONDS)
     except OSError as error:
         return [_not_ours(folder, f"cannot read {near(folder)} ({error.strerror})", "-R ")]
-    finally:
-        layer.unlock()
-        store.forget()
+    if health.state == "busy":
+        return [Finding("skipped", _TOPIC, f"{name} is being changed")]
+    if health.state == "newer":
+        cure = "git pull && pipx install --force .  # in zipoverlay's checkout"
+        return [Finding("problem", _TOPIC, health.problem, cure)]
+    if health.state == "damaged":
+        return [Finding("problem", _TOPIC, health.problem, f"rm {quoted(health.format_file)}")]
 
     findings = []
-    if damaged := layer.tombstones.damaged:
+    if damaged := health.damaged_records:
         text = (
             f"{name} has {counted(damaged, 'damaged record')} in its log of deletions, "
             "so deleted files may be back: delete them again first"
         )
         findings.append(Finding("problem", _TOPIC, text, f"zipoverlay gc{option}"))
-    if leftovers:
-        text = f"{name} has {counted(len(leftovers), 'temporary file')} left by a crash"
-        findings.append(_leftover(text, option, partial(_remove_leftovers, layer, store)))
+    if health.leftovers:
+        text = f"{name} has {counted(health.leftovers, 'temporary file')} left by a crash"
+        repair = partial(vfs.remove_leftovers, overlay, archive, _TIMEOUT_SECONDS)
+        findings.append(_leftover(text, option, repair))
     return findings
-
-
-def _format(layer: Layer, store: Store) -> Finding | None:
-    try:
-        layer.metadata.require_known_format()
-    except StorageError as error:
-        return Finding(
-            "problem",
-            _TOPIC,
-            str(error),
-            "git pull && pipx install --force .  # in zipoverlay's checkout",
-        )
-    try:
-        layer.metadata.fingerprint()
-    except StorageError as error:
-        cure = f"rm {quoted(store.folder(layer.metadata.path))}/format"
-        return Finding("problem", _TOPIC, str(error), cure)
-    return None
-
-
-def _leftovers(layer: Layer, store: Store) -> list[str]:
-    """Call under the layer's lock."""
-    metadata = layer.metadata
-    with suppress(FileNotFoundError, NotADirectoryError):
-        names = [n for n in store.scan(metadata.scratch) if not scratch.in_use(store, metadata, n)]
-        return [store.folder(metadata.scratch + b"/" + name) for name in names]
-    return []
-
-
-def _remove_leftovers(layer: Layer, store: Store) -> None:
-    try:
-        for path in _leftovers(layer, store) if layer.lock() else ():
-            trash.erase(path)
-    finally:
-        layer.unlock()
-        store.forget()
 
 
 def _foreign_entry(folder: str) -> str | None:
@@ -142,11 +107,11 @@ def _foreign_entry(folder: str) -> str | None:
 
 
 def _unapplied(
-    manifest: Manifest, overlay: str, archives: list[bytes], option: str
+    manifest: Manifest, overlay: str, archives: list[bytes], option: str, progress: Progress
 ) -> Iterator[Finding]:
     try:
         with open_tree(manifest, overlay, read_only=True) as tree:
-            found = Survey(tree).of(archives, partial(output.progress, label="Comparing"))
+            found = Survey(tree).of(archives, partial(progress, label="Comparing"))
     except ZipOverlayError as error:
         yield Finding("skipped", _TOPIC, f"its changes were not compared: {error}")
         return

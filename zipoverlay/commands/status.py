@@ -1,0 +1,100 @@
+"""`status`: the mount, the archives present and the changed packages.
+
+`status --json` prints the fields of these classes under their own names.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+from zipoverlay.commands.project import Progress, count_present, no_progress, open_project
+from zipoverlay.packages.catalog import REMOTE
+from zipoverlay.packages.changes import FileChange, PackageChanges, list_changes
+from zipoverlay.server import client, mounts
+from zipoverlay.yarn.manifest import Manifest
+
+__all__ = ["UNFETCHED", "FileChange", "PackageChanges", "Status", "status"]
+
+_SCHEMA = 1
+UNFETCHED = "its zip is not fetched yet: the changes apply as soon as it is"
+
+
+@dataclass(frozen=True)
+class Archives:
+    present: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    overlay: str
+    read_only: bool
+    remote: str | None
+    kept: bool
+    """Whether `mount` keeps it, rather than only the `runs`."""
+    runs: int
+
+
+@dataclass(frozen=True)
+class Status:
+    project: str
+    overlay: str
+    view: str
+    mounted: bool
+    archives: Archives
+    server: Server | None
+    """None if nothing is mounted, or the server is another user's."""
+    packages: list[PackageChanges]
+
+    def as_json(self) -> dict[str, Any]:
+        fields = asdict(replace(self, packages=[]))
+        return {"schema": _SCHEMA, **fields, "packages": list(map(_as_json, self.packages))}
+
+
+def status(overlay: str | None, progress: Progress = no_progress) -> Status:
+    with open_project(overlay) as (project, tree):
+        packages = list_changes(tree, partial(progress, label="Comparing"))
+    manifest, view = project.read_manifest(), str(project.view)
+    server = _server(view)
+    if os.environ.get(REMOTE) or (server and server.remote):
+        packages = [_awaiting_fetch(package, manifest) for package in packages]
+    return Status(
+        project=str(project.root),
+        overlay=tree.overlay,
+        view=view,
+        mounted=mounts.at(view) is not None,
+        archives=Archives(count_present(manifest), len(manifest.archives)),
+        server=server,
+        packages=packages,
+    )
+
+
+def _server(view: str) -> Server | None:
+    state = client.describe(view)
+    if not state:
+        return None
+    options = state["options"]
+    return Server(
+        pid=state["pid"],
+        overlay=options["overlay"],
+        read_only=options["read_only"],
+        remote=options.get("remote"),
+        kept=state["kept"],
+        runs=state["runs"],
+    )
+
+
+def _awaiting_fetch(package: PackageChanges, manifest: Manifest) -> PackageChanges:
+    if package.reason == "missing" and os.fsencode(package.archive) in manifest.archives:
+        return replace(package, explanation=UNFETCHED)
+    return package
+
+
+def _as_json(package: PackageChanges) -> dict[str, Any]:
+    fields = asdict(package)
+    files = fields.pop("files")
+    return {**fields, "applies": package.applies, "size": package.size, "files": files}
