@@ -1,11 +1,11 @@
 import pytest
 
-from zipoverlay.archive import Archive, Descriptors
+from zipoverlay.archive import Archive, Pool
 
 
 @pytest.fixture
 def descriptors():
-    pool = Descriptors()
+    pool = Pool()
     yield pool
     pool.close()
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.archive.builder import Member, build
 from tests.archive.helpers import only_entry, run_python
-from zipoverlay.archive import Archive, ArchiveError, Descriptors, reader
+from zipoverlay.archive import Archive, ArchiveError, Pool, reader
 from zipoverlay.archive.cache import Cache
 
 
@@ -23,7 +23,7 @@ def count_open(folder):
 
 
 def test_the_pool_is_bounded_and_closes(tmp_path):
-    pool = Descriptors(3)
+    pool = Pool(3)
     archives = [Archive(path, pool) for path in write_zips(tmp_path, 10)]
     for number, archive in enumerate(archives):
         assert archive.read_all(only_entry(archive)) == b"zip %04d" % number
@@ -45,7 +45,7 @@ def test_a_kept_error_keeps_no_descriptor(load, tmp_path, data):
 
 
 def test_an_eviction_spares_a_read_under_way(tmp_path, monkeypatch):
-    pool = Descriptors(1)
+    pool = Pool(1)
     first, second = write_zips(tmp_path, 2)
     archive = Archive(first, pool)
     inodes = []
@@ -55,7 +55,7 @@ def test_an_eviction_spares_a_read_under_way(tmp_path, monkeypatch):
         inodes.append(os.fstat(fd).st_ino)
         return os.pread(fd, size, position)
 
-    monkeypatch.setattr(reader, "pread", evict_then_read)
+    monkeypatch.setattr(reader, "read_at", evict_then_read)
     assert archive.read_all(only_entry(archive)) == b"zip 0000"
     assert inodes == [os.stat(first).st_ino]
     assert count_open(tmp_path) == 1
@@ -63,7 +63,7 @@ def test_an_eviction_spares_a_read_under_way(tmp_path, monkeypatch):
 
 
 def test_threads_read_through_constant_evictions(tmp_path):
-    pool = Descriptors(2)
+    pool = Pool(2)
     archives = [Archive(path, pool) for path in write_zips(tmp_path, 8)]
 
     def read_many(seed):
@@ -82,10 +82,10 @@ def test_more_zips_than_the_process_may_open(tmp_path, count, limit):
     write_zips(tmp_path, count)
     code = """
 import resource, sys
-from zipoverlay.archive import Archive, Descriptors
+from zipoverlay.archive import Archive, Pool
 count, limit = map(int, sys.argv[2:])
 resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
-pool = Descriptors()
+pool = Pool()
 archives = [Archive(f"{sys.argv[1]}/{n}.zip", pool) for n in range(count)]
 print(sum(a.read_all(a.directories[b""][b"f"]) == b"zip %04d" % n for n, a in enumerate(archives)))
 """

@@ -63,9 +63,9 @@ def test_a_zip_past_a_limit_is_refused_in_little_memory(zip_path, make, code, wo
     zip_path.write_bytes(make())
     program = """
 import sys
-from zipoverlay.archive import Archive, ArchiveError, Descriptors
+from zipoverlay.archive import Archive, ArchiveError, Pool
 try:
-    Archive(sys.argv[1], Descriptors())
+    Archive(sys.argv[1], Pool())
 except ArchiveError as error:
     print(error.errno, error)
 """
@@ -99,8 +99,8 @@ def test_a_payload_is_not_inflated_past_its_recorded_size(zip_path):
     zip_path.write_bytes(build(repeated(b"f", bytes(1 << 20), 200, size=10)))
     program = """
 import sys
-from zipoverlay.archive import Archive, ArchiveError, Descriptors
-archive = Archive(sys.argv[1], Descriptors())
+from zipoverlay.archive import Archive, ArchiveError, Pool
+archive = Archive(sys.argv[1], Pool())
 try:
     archive.read_all(archive.directories[b""][b"f"])
 except ArchiveError as error:
@@ -121,8 +121,8 @@ def test_two_gigabytes_stream_in_bounded_memory(zip_path):
     zip_path.write_bytes(build(repeated(b"f", piece, count, size=len(piece) * count, crc=crc)))
     program = """
 import random, sys
-from zipoverlay.archive import Archive, Descriptors
-archive = Archive(sys.argv[1], Descriptors())
+from zipoverlay.archive import Archive, Pool
+archive = Archive(sys.argv[1], Pool())
 entry = archive.directories[b""][b"f"]
 size, step = archive.describe(entry)[1], 128 << 10
 pattern = bytes(range(251)) * 600

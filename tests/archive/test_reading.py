@@ -18,6 +18,7 @@ from tests.archive.helpers import (
     refused,
     run_python,
 )
+from zipoverlay import system
 from zipoverlay.archive import Archive, reader, streams
 from zipoverlay.archive.streams import BLOCK_SIZE
 
@@ -104,9 +105,9 @@ def test_libarchive_prints_nothing_of_its_own(zip_path):
     zip_path.write_bytes(build(packed(b"f", b"data", "bzip2", crc=1)))
     code = """
 import sys
-from zipoverlay.archive import Archive, ArchiveError, Descriptors
+from zipoverlay.archive import Archive, ArchiveError, Pool
 try:
-    Archive(sys.argv[1], Descriptors()).read_all(0)
+    Archive(sys.argv[1], Pool()).read_all(0)
 except ArchiveError as error:
     print(error)
 """
@@ -174,8 +175,8 @@ def test_a_disk_error_names_the_zip(load, monkeypatch):
         raise OSError(errno.EIO, os.strerror(errno.EIO))
 
     archive = load(build(Member(b"f")))
-    monkeypatch.setattr(os, "pread", fail)
-    monkeypatch.setattr(reader, "pread", fail)
+    monkeypatch.setattr(system, "read_at", fail)
+    monkeypatch.setattr(reader, "read_at", fail)
     with refused(errno.EIO, "^pkg.zip: f: the zip cannot be read"):
         archive.read_all(only_entry(archive))
 
@@ -185,7 +186,7 @@ def test_a_small_file_costs_one_system_call(load, monkeypatch, method):
     archive = load(build(packed(b"f", noise(1000), method, local_extra=bytes(28))))
     calls = []
     pread = os.pread
-    monkeypatch.setattr(reader, "pread", lambda *given: calls.append(given) or pread(*given))
+    monkeypatch.setattr(reader, "read_at", lambda *given: calls.append(given) or pread(*given))
     monkeypatch.setattr(reader.Source, "read", None)
     assert archive.read(only_entry(archive), 0, 4096) == noise(1000)
     assert len(calls) == 1

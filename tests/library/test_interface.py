@@ -26,6 +26,7 @@ LAYERS = [
     "vfs",
     "overlay",
     "archive",
+    "system",
     "errors",
 ]
 

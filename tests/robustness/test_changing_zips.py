@@ -11,7 +11,7 @@ from tests.robustness.changes import edit, mix
 from tests.robustness.site import PACKAGE, attempt, both_fronts, snapshot
 from tests.support.mounts import eventually
 from tests.support.zips import make_zip
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.index import Layer
 
 both_ways = pytest.mark.parametrize("way", ["renamed-over", "in-place"])
 

@@ -69,7 +69,7 @@ def test_resolving_a_path_takes_one_index_lookup(cache, through_cache):
     with OverlayFS(cache) as fs:
         fs.listdir("p.zip")
         with fs._tree.lock:
-            fs._records = fs._tree.index.records = records = Counting(fs._records)
+            fs._tree.index.records = records = Counting(fs._tree.index.records)
             for path, exists in PATHS.items():
                 records.lookups = 0
                 assert fs.exists(cache / path if through_cache else path) == exists

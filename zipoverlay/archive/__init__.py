@@ -12,10 +12,10 @@ A zip is *stale* once the file no longer holds what was parsed. `docs/zips.md` h
 """
 
 from zipoverlay.archive.attributes import DEFAULT_MTIME_NS
-from zipoverlay.archive.descriptors import Descriptors
 from zipoverlay.archive.faults import ArchiveError
 from zipoverlay.archive.format import IMPLIED, Entry
 from zipoverlay.archive.native import find_libarchive
+from zipoverlay.archive.pool import Pool
 from zipoverlay.archive.reader import Archive
 
 __all__ = [
@@ -23,7 +23,7 @@ __all__ = [
     "IMPLIED",
     "Archive",
     "ArchiveError",
-    "Descriptors",
     "Entry",
+    "Pool",
     "find_libarchive",
 ]

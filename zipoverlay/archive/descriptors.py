@@ -1,20 +1,11 @@
-"""The bounded resources that all open zips share."""
+"""A bound on how many zips are open at once."""
 
 import errno
 import os
 from collections.abc import Callable
 from threading import Lock
-from typing import TYPE_CHECKING
 
-from zipoverlay.archive.cache import Cache
-
-if TYPE_CHECKING:
-    from zipoverlay.archive.streams import Stream
-
-_BLOCK_BUDGET = 4 << 20
-_STREAM_BUDGET = 40 << 20
-# Without O_NONBLOCK, opening a fifo would wait for a writer.
-_OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
+from zipoverlay.system import open_for_reading
 
 
 class Descriptor:
@@ -44,31 +35,28 @@ class Slot:
 
 
 class Descriptors:
-    """Keeps at most `limit` zips open, and holds their inflated blocks and their streams.
+    """Keeps at most `limit` zips open.
 
     The zip that was opened first is closed first: tracking use would tax every read, to save one
     `open` in every `limit`.
     """
 
-    def __init__(self, limit: int = 128) -> None:
+    def __init__(self, limit: int) -> None:
         self._limit = limit
         self._filled: dict[Slot, None] = {}
         self.after_fork()
 
     def after_fork(self) -> None:
-        """Start with new locks and caches: a thread that held one is not there to release it."""
-        self.blocks: Cache[bytes] = Cache(_BLOCK_BUDGET)
-        self.streams: Cache[Stream] = Cache(_STREAM_BUDGET)
         self._lock = Lock()
 
     def open(self, path: str) -> Descriptor:
         try:
-            return Descriptor(os.open(path, _OPEN_FLAGS))
+            return Descriptor(open_for_reading(path))
         except OSError as error:
             if error.errno not in (errno.EMFILE, errno.ENFILE):
                 raise
         self._shrink_to(0)
-        return Descriptor(os.open(path, _OPEN_FLAGS))
+        return Descriptor(open_for_reading(path))
 
     def keep(self, slot: Slot, descriptor: Descriptor) -> None:
         with self._lock:
@@ -77,18 +65,12 @@ class Descriptors:
         self._shrink_to(self._limit)
 
     def release(self, slot: Slot) -> None:
-        """Gives up all that is held for one zip."""
-        self.streams.drop(slot)
-        self.blocks.drop(slot)
         with self._lock:
             slot.descriptor = None
             self._filled.pop(slot, None)
 
     def close(self) -> None:
-        """Closes every zip. A read that is under way finishes, and leaves nothing open."""
         self._limit = 0
-        self.streams.clear()
-        self.blocks.clear()
         self._shrink_to(0)
 
     def _shrink_to(self, count: int) -> None:

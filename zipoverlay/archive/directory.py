@@ -20,7 +20,7 @@ _NO_NAMES = frozenset((b"", b".", b".."))
 _BACKSLASH = ord("\\")
 
 
-class Tree:
+class Listing:
     """The names in `records`, whose payloads all lie within `payload_room` bytes."""
 
     def __init__(self, records: bytes, payload_room: int) -> None:

@@ -1,7 +1,6 @@
 """Finding the central directory, from the end of the file."""
 
-import os
-
+from zipoverlay import system
 from zipoverlay.archive.faults import Fault, damaged, too_big
 from zipoverlay.archive.format import (
     END,
@@ -23,7 +22,7 @@ def locate_directory(fd: int, file_size: int) -> tuple[int, int, int]:
     """The directory's position and size, and the length of any prefix that offsets leave out."""
     for tail_size in _TAIL_SIZES:
         tail_at = max(file_size - tail_size, 0)
-        tail = os.pread(fd, tail_size, tail_at)
+        tail = system.read_at(fd, tail_size, tail_at)
         at = len(tail) - END.size + 1
         while at > 0 and (at := tail.rfind(END_SIGNATURE, 0, at + len(END_SIGNATURE) - 1)) >= 0:
             found = _follow(fd, tail[at : at + END.size], tail_at + at, file_size)
@@ -40,16 +39,16 @@ def _follow(fd: int, end: bytes, end_at: int, file_size: int) -> tuple[int, int,
     end64_at = _find_end64(fd, end_at)
     if end64_at is not None:
         end_at = end64_at
-        end64 = os.pread(fd, END64.size, end_at).ljust(END64.size, b"\0")
+        end64 = system.read_at(fd, END64.size, end_at).ljust(END64.size, b"\0")
         _, disk, directory_disk, size, offset = END64.unpack(end64)
 
     start = end_at - size
     prefix = start - offset
-    if prefix < 0 or (size and os.pread(fd, 4, start) != RECORD_SIGNATURE):
+    if prefix < 0 or (size and system.read_at(fd, 4, start) != RECORD_SIGNATURE):
         return None
     # A prefix that is itself a zip means that this end record belongs to a zip inside it: one in
     # the comment, or a stored member of a zip whose own end has not been written yet.
-    if prefix and (not size or os.pread(fd, 4, 0) in (LOCAL_SIGNATURE, END_SIGNATURE)):
+    if prefix and (not size or system.read_at(fd, 4, 0) in (LOCAL_SIGNATURE, END_SIGNATURE)):
         return None
     if disk or directory_disk:
         raise Fault("the zip is split over several files", "join the parts into one zip")
@@ -62,13 +61,13 @@ def _find_end64(fd: int, end_at: int) -> int | None:
     locator_at = end_at - LOCATOR.size
     if locator_at < END64.size:
         return None
-    locator = os.pread(fd, LOCATOR.size, locator_at).ljust(LOCATOR.size, b"\0")
+    locator = system.read_at(fd, LOCATOR.size, locator_at).ljust(LOCATOR.size, b"\0")
     signature, stated = LOCATOR.unpack(locator)
     if signature != LOCATOR_SIGNATURE:
         return None
     # A prefix makes the stated offset wrong, and extensible data makes the usual place wrong.
     usual = locator_at - END64.size
     for at in (usual, min(stated, usual)):
-        if os.pread(fd, 4, at) == END64_SIGNATURE:
+        if system.read_at(fd, 4, at) == END64_SIGNATURE:
             return at
     return None

@@ -4,12 +4,10 @@ import stat
 import struct
 import zlib
 from collections.abc import Iterator
-from os import pread
 from zlib import crc32
 
 from zipoverlay.archive import attributes
-from zipoverlay.archive.descriptors import Descriptors
-from zipoverlay.archive.directory import Tree
+from zipoverlay.archive.directory import Listing
 from zipoverlay.archive.faults import ArchiveError, Fault, damaged, too_big
 from zipoverlay.archive.format import (
     DEFLATED,
@@ -27,6 +25,7 @@ from zipoverlay.archive.format import (
 from zipoverlay.archive.inflate import RAW_DEFLATE
 from zipoverlay.archive.limits import MAX_LINK_BYTES
 from zipoverlay.archive.names import decode_name
+from zipoverlay.archive.pool import Pool
 from zipoverlay.archive.source import Source
 from zipoverlay.archive.streams import (
     BLOCK_SIZE,
@@ -36,6 +35,7 @@ from zipoverlay.archive.streams import (
     check_readable,
     keep_block,
 )
+from zipoverlay.system import read_at
 
 _unpack_for_reading = RECORD_FOR_READING.unpack_from
 _unpack_for_stat = RECORD_FOR_STAT.unpack_from
@@ -55,19 +55,19 @@ class Archive:
     `directories` maps each directory's path (`b""`, `b"a"`, `b"a/b"`) to its entries by name.
     """
 
-    def __init__(self, path: str, descriptors: Descriptors) -> None:
-        self._descriptors = descriptors
+    def __init__(self, path: str, pool: Pool) -> None:
+        self._pool = pool
         try:
-            self._source = source = Source(path, descriptors)
+            self._source = source = Source(path, pool.descriptors)
         except Fault as fault:
             raise fault.located(path) from fault.__cause__
         try:
-            tree = Tree(source.records, source.payload_room)
+            listing = Listing(source.records, source.payload_room)
         except Fault as fault:
-            descriptors.release(source.slot)
+            pool.release(source.slot)
             raise fault.located(path) from None
-        self.directories: dict[bytes, dict[bytes, Entry]] = tree.directories
-        self._folders = {IMPLIED, *tree.folders.values()}
+        self.directories: dict[bytes, dict[bytes, Entry]] = listing.directories
+        self._folders = {IMPLIED, *listing.folders.values()}
         self._records = source.records
         self._prefix = source.prefix
         self._slot = source.slot
@@ -114,7 +114,7 @@ class Archive:
                 and kind & 0xF0 != _SYMLINK_HIGH_BYTE
             ):
                 length = _LOCAL_SIZE_WITH_EXTRA + name_length + packed
-                raw = pread(descriptor.fd, length, self._prefix + offset)
+                raw = read_at(descriptor.fd, length, self._prefix + offset)
                 name_length, extra_length = _unpack_local_lengths(raw)
                 start = _LOCAL_SIZE + name_length + extra_length
                 data = raw[start : start + packed]
@@ -167,7 +167,7 @@ class Archive:
             return True
         end = min(offset + size, length)
         wanted = range(offset // BLOCK_SIZE, (end + BLOCK_SIZE - 1) // BLOCK_SIZE)
-        return any((self._slot, entry, index) not in self._descriptors.blocks for index in wanted)
+        return any((self._slot, entry, index) not in self._pool.blocks for index in wanted)
 
     def chunks(self, entry: Entry) -> Iterator[bytes]:
         """The content in pieces, in bounded memory. It raises before the last if the CRC fails."""
@@ -201,7 +201,7 @@ class Archive:
 
     def close(self) -> None:
         """Gives back the descriptor and the cached data. A later read opens the zip again."""
-        self._descriptors.release(self._slot)
+        self._pool.release(self._slot)
 
     def _fingerprint_lines(self) -> Iterator[bytes]:
         for directory, names in self.directories.items():
@@ -234,7 +234,7 @@ class Archive:
         return data
 
     def _block(self, entry: Entry, record: Record, index: int) -> bytes:
-        blocks, streams = self._descriptors.blocks, self._descriptors.streams
+        blocks, streams = self._pool.blocks, self._pool.streams
         block = blocks.get((self._slot, entry, index))
         if block is not None:
             return block

@@ -4,6 +4,7 @@ import os
 import stat
 import time
 
+from zipoverlay import system
 from zipoverlay.archive.descriptors import Descriptor, Descriptors, Slot
 from zipoverlay.archive.faults import Fault, damaged, stale, unreadable
 from zipoverlay.archive.format import LOCAL, LOCAL_LENGTHS, LOCAL_SIGNATURE, Record
@@ -28,7 +29,7 @@ class Source:
             if not stat.S_ISREG(status.st_mode):
                 raise Fault("this is not a regular file", "move it out of the cache")
             self._records_at, size, self.prefix = locate_directory(descriptor.fd, status.st_size)
-            self.records = os.pread(descriptor.fd, size, self._records_at)
+            self.records = system.read_at(descriptor.fd, size, self._records_at)
             if len(self.records) < size:
                 raise stale()
             self._identity = _identify(status)
@@ -62,10 +63,10 @@ class Source:
         descriptor = None
         try:
             descriptor = self.slot.descriptor or self._reopen()
-            data = os.pread(descriptor.fd, size, position)
+            data = system.read_at(descriptor.fd, size, position)
             # One call gives at most 2 GiB.
             while len(data) < size and (
-                more := os.pread(descriptor.fd, size - len(data), position + len(data))
+                more := system.read_at(descriptor.fd, size - len(data), position + len(data))
             ):
                 data += more
             if len(data) < size or not self._is_same(descriptor.fd):
@@ -107,14 +108,14 @@ class Source:
             return True
         # A new ctime is as likely a chmod, a link or an unlink as a rewrite that put the mtime
         # back. The records hold every member's CRC, so they tell the two apart.
-        if os.pread(fd, len(self.records), self._records_at) != self.records:
+        if system.read_at(fd, len(self.records), self._records_at) != self.records:
             return False
         self._trusted_ctime = _settled_ctime(status, now)
         return True
 
 
 def _identify(status: os.stat_result) -> tuple[int, int, int, int]:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    return *system.identity(status), status.st_size, status.st_mtime_ns
 
 
 def _settled_ctime(status: os.stat_result, now: int) -> int | None:

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
-from zipoverlay.archive import Archive, Descriptors
+from zipoverlay.archive import Archive, Pool
 from zipoverlay.commands.project import Progress, no_progress, open_project
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice, counted, near, overlay_flag, quoted
@@ -34,7 +34,7 @@ def patch(
     progress: Progress = no_progress,
 ) -> Iterator[Path | Notice]:
     """Yields the patch file once it is written, and what to tell the user."""
-    with open_project(overlay) as (project, tree), closing(Descriptors()) as descriptors:
+    with open_project(overlay) as (project, tree), closing(Pool()) as descriptors:
         packages = Packages(tree)
         package, graph = packages.find(spec), packages.graph
         if package.locator is None or graph is None:

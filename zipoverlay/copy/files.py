@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from zipoverlay.layouts.entries import Folder
-from zipoverlay.overlay.store import write_all
+from zipoverlay.system import write_all
 from zipoverlay.view.reader import File, Node, Symlink
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL

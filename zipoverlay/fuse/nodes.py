@@ -21,7 +21,8 @@ from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import attributes, paths
 from zipoverlay.vfs.attributes import Attributes
 from zipoverlay.vfs.inodes import Inode
-from zipoverlay.vfs.tree import Observer, Tree
+from zipoverlay.vfs.state import Observer
+from zipoverlay.vfs.tree import Tree
 
 Node = Inode | DirectoryNode | LeafNode
 
@@ -133,15 +134,19 @@ class Nodes(Observer):
         if isinstance(node, LeafNode):
             item, number = node.item, node.place.number
             if isinstance(item, Link):
-                return attributes.generated(tree, number, stat.S_IFLNK | 0o777, len(item.target))
-            return attributes.generated(tree, number, stat.S_IFREG | item.mode, len(item.content))
+                return attributes.generated(
+                    tree.store, number, stat.S_IFLNK | 0o777, len(item.target)
+                )
+            return attributes.generated(
+                tree.store, number, stat.S_IFREG | item.mode, len(item.content)
+            )
         if isinstance(node, MirrorNode) and (node.folder is None or os.path.isdir(node.name)):
             return node.attributes()
         if node.directory is None or (
             node.folder and node.directory.parent and not node.directory.live
         ):
-            return attributes.generated(tree, node.place.number, stat.S_IFDIR | 0o755)
-        shown = attributes.of_directory(tree, node.directory)
+            return attributes.generated(tree.store, node.place.number, stat.S_IFDIR | 0o755)
+        shown = attributes.of_directory(node.directory)
         if node.folder is not None and (node.folder.entries or node.directory.parent):
             # The same number as before its backing was looked for.
             return shown._replace(number=node.place.number, links=1)

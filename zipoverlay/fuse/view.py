@@ -32,7 +32,7 @@ class View:
     ) -> None:
         self._tree = tree
         # A lock's holder may be stopped, or be waiting for a page of this very mount.
-        tree.lock_timeout = _LOCK_TIMEOUT_SECONDS
+        tree.limit_waits(_LOCK_TIMEOUT_SECONDS)
         self._notifier = Notifier(fd)
         self._nodes = tree.observer = Nodes(tree, self._notifier, describe, Mirrors(own_mounts))
         handlers = Reading(tree, self._nodes).handlers()

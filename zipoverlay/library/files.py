@@ -8,8 +8,7 @@ import os
 from typing import IO, TYPE_CHECKING, Any
 
 from zipoverlay.errors import os_error
-from zipoverlay.vfs.handles import Handle
-from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs import Handle
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
@@ -62,9 +61,8 @@ def wrap(
 
 
 class RawFile(io.RawIOBase):
-    def __init__(self, owner: object, tree: Tree, handle: Handle, name: str, mode: str) -> None:
+    def __init__(self, owner: object, handle: Handle, name: str, mode: str) -> None:
         self._owner = owner  # Closes the tree when it is collected, which must wait for this file.
-        self._tree = tree
         self._handle = handle
         self.name = name
         self.mode = mode
@@ -86,23 +84,23 @@ class RawFile(io.RawIOBase):
 
     def readall(self) -> bytes:
         self._check(self.readable(), "reading")
-        size = self._tree.run(self._handle.size) - self._handle.position
+        size = self._handle.size() - self._handle.position
         step = max(_BUFFER_SIZE, min(size, _LARGEST_READ))
         return b"".join(iter(lambda: self._read(step), b""))
 
     def write(self, data: ReadableBuffer) -> int:
         self._check(self.writable(), "writing")
         view = memoryview(data).cast("B")[:_LARGEST_READ]
-        return self._tree.run(self._handle.write, view) if view else 0
+        return self._handle.write(view) if view else 0
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._check(True, "seeking")
         if whence == os.SEEK_CUR:
             offset += self._handle.position
         elif whence == os.SEEK_END:
-            offset += self._tree.run(self._handle.size)
+            offset += self._handle.size()
         elif whence in (os.SEEK_DATA, os.SEEK_HOLE):
-            size = self._tree.run(self._handle.size)
+            size = self._handle.size()
             if not 0 <= offset < size:
                 raise os_error(errno.ENXIO)
             offset = offset if whence == os.SEEK_DATA else size
@@ -116,13 +114,13 @@ class RawFile(io.RawIOBase):
     def truncate(self, size: int | None = None) -> int:
         self._check(self.writable(), "writing")
         size = self._handle.position if size is None else size
-        self._tree.run(self._handle.truncate, size)
+        self._handle.truncate(size)
         return size
 
     def fileno(self) -> int:
         """A real descriptor. A read-only file that is only in the zip has none."""
         self._check(True, "use")
-        fd = self._tree.run(self._handle.descriptor)
+        fd = self._handle.descriptor()
         if fd is None:
             raise io.UnsupportedOperation("a file in a zip has no descriptor")
         return fd
@@ -130,15 +128,14 @@ class RawFile(io.RawIOBase):
     def close(self) -> None:
         if not self.closed:
             try:
-                with self._tree.lock:
-                    self._handle.close()
+                self._handle.close()
             finally:
                 super().close()
 
     def _read(self, size: int) -> bytes:
         self._check(self.readable(), "reading")
         position = self._handle.position
-        data = self._tree.run(self._handle.read, position, size)
+        data = self._handle.read(position, size)
         self._handle.position = position + len(data)
         return data
 

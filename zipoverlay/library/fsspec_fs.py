@@ -16,7 +16,8 @@ from typing import IO, Any
 from fsspec import AbstractFileSystem
 from fsspec.config import apply_config
 
-from zipoverlay.library.filesystem import OverlayFS, StrPath
+from zipoverlay.library.filesystem import OverlayFS
+from zipoverlay.library.methods import StrPath
 from zipoverlay.yarn.project import locate
 
 _TYPES = {stat.S_IFDIR: "directory", stat.S_IFREG: "file"}

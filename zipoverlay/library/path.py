@@ -16,12 +16,11 @@ from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias
 from pathlib_abc import ReadablePath, WritablePath
 
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.library.methods import FileMethods
+from zipoverlay.library.scandir import DirEntry
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
-
-    from zipoverlay.library.filesystem import OverlayFS
-    from zipoverlay.library.results import DirEntry
 
 Segment: TypeAlias = "str | bytes | os.PathLike[str] | PackagePath"
 
@@ -40,7 +39,7 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
 
     parser = posixpath
 
-    def __init__(self, *segments: Segment, fs: OverlayFS) -> None:
+    def __init__(self, *segments: Segment, fs: FileMethods) -> None:
         self._fs = fs
         self._text = self._spell(posixpath.join("", *map(_text_of, segments)))
         self._entry: DirEntry | None = None
@@ -52,7 +51,7 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         return ("/" if path.startswith("/") else "") + "/".join(names)
 
     @property
-    def fs(self) -> OverlayFS:
+    def fs(self) -> FileMethods:
         return self._fs
 
     def __vfspath__(self) -> str:

@@ -8,11 +8,11 @@ lower, upper
     A directory's entries in the zip, and in the overlay. An upper entry always wins.
 tombstone
     A logged deletion. It hides the zip's entry and everything below it.
-books
+metadata
     The reserved `.zipoverlay` folder of a layer: format, fingerprint, tombstones, scratch files.
 journal
-    What processes that share an overlay tell each other. It lives outside the overlay and holds
-    nothing that the store does not.
+    The recent changes, from which the processes that share an overlay update their indexes. It
+    holds nothing that the store does not.
 
 Nothing here is thread-safe or decides what an operation means: `vfs` does both.
 """

@@ -7,19 +7,23 @@ tells overlay, zip or absent, and a deleted tree needs no marks below it: its re
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Set
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable, Iterator, Mapping, Set
+from functools import partial
+from typing import TypeVar, cast
 
 from xxhash import xxh3_128_digest
 
-if TYPE_CHECKING:
-    from zipoverlay.archive import Archive, Entry
-    from zipoverlay.overlay.layer import Layer
+from zipoverlay.archive import Archive, Entry
+from zipoverlay.overlay.layer import LayerFolder
+from zipoverlay.overlay.store import Store
+from zipoverlay.overlay.tombstones import NO_NAMES
+from zipoverlay.system import OpenFolder
+
+T = TypeVar("T")
 
 key_of = xxh3_128_digest
 
 NO_ENTRIES: Mapping[bytes, Entry] = {}
-NO_NAMES: Set[bytes] = frozenset()
 _NO_CHILDREN: dict[bytes, Directory] = {}
 # Keeping a record sorted doubles its size, which only repeated listings of a large one repay.
 _SORTED_FROM = 256
@@ -56,7 +60,7 @@ class Directory:
         self.lower = NO_ENTRIES
         #: The archive that `lower` is of. A reader without the lock checks it before and after.
         self.archive: Archive | None = None
-        self.deleted = NO_NAMES
+        self.deleted: Set[bytes] = NO_NAMES
         #: Whether the overlay has a folder for this directory.
         self.stored = False
         #: Whether the names in that folder are known to be durable.
@@ -83,6 +87,14 @@ class Directory:
 
     def join(self, name: bytes) -> bytes:
         return self.path + b"/" + name
+
+    def open(self) -> OpenFolder:
+        """Its folder in the overlay."""
+        return self.layer.store.directory(self.path)
+
+    def retry_with_access(self, name: bytes, action: Callable[[], T]) -> T:
+        """Run a step on disk that the modes of this directory and that entry must not prevent."""
+        return self.layer.retry_with_access(self.join(name) if name else self.path, action)
 
     def adopt(self, name: bytes, child: Directory) -> None:
         if self.children is _NO_CHILDREN:
@@ -132,6 +144,41 @@ class Directory:
         """Stop showing the zip's entries here and below."""
         for directory in self.subtree():
             directory.show_zip(None, NO_ENTRIES)
+
+
+class Layer(LayerFolder):
+    """One archive, its folder in the overlay, and the records of the directories that they show."""
+
+    def __init__(self, store: Store, name: bytes) -> None:
+        super().__init__(store, name)
+        self.root = Directory(self, None, name)
+        #: Where the archive was opened.
+        self.path: str | None = None
+        #: The names of each zip directory's subdirectories.
+        self.subdirectories: dict[bytes, list[bytes]] = {}
+
+    def use(self, archive: Archive | None) -> None:
+        self.archive = archive
+        self.subdirectories = {}
+        for path in archive.directories if archive else ():
+            if path:
+                parent, _, name = path.rpartition(b"/")
+                self.subdirectories.setdefault(parent, []).append(name)
+
+    def adopt(self) -> None:
+        self.root.synced = False
+        super().adopt()
+
+    def sync(self, directory: Directory, *, deep: bool = False) -> None:
+        """Make the names durable that lead to a directory's entries; if `deep`, those below too."""
+        wanted = list(directory.subtree()) if deep else [directory]
+        while directory.parent is not None:
+            wanted.append(directory := directory.parent)
+        for each in wanted:
+            if each.stored and not each.synced:
+                each.retry_with_access(b"", partial(self.store.sync, each.path))
+                each.synced = True
+        self.sync_name()
 
 
 class Index:

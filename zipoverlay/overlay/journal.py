@@ -7,14 +7,14 @@ records name. One that has fallen a whole ring behind rereads everything.
 
 from __future__ import annotations
 
-import fcntl
+import math
 import mmap
 import os
 import struct
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
-from zipoverlay.system import runtime_path
+from zipoverlay import system
 
 #: The entry at a path appeared, or has new attributes.
 CHANGED = 1
@@ -41,18 +41,14 @@ _RECORD = struct.Struct("=BII")
 
 class Journal:
     def __init__(self, overlay: str) -> None:
-        self.folder = runtime_path(overlay)
+        self.folder = system.runtime_path(overlay)
         self._presence = self._join()
-        self._file = self._open()
-        if os.fstat(self._file).st_size < _HEADER_SIZE:
-            fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._file = os.open(f"{self.folder}/journal", os.O_RDWR | os.O_CREAT, 0o600)
+        with self._locked():
             if os.fstat(self._file).st_size < _HEADER_SIZE:
-                os.pwrite(self._file, bytes(_HEADER_SIZE), 0)
-            fcntl.flock(self._file, fcntl.LOCK_UN)
-        # A mapping keeps its descriptor's locks alive in forked children, so it gets its own.
-        with open(self._open(), "r+b", buffering=0) as mapped:
-            #: Indexed by GENERATION, and by SERVERS, which moves when a server comes or goes.
-            self.counters = memoryview(mmap.mmap(mapped.fileno(), _HEADER_SIZE)).cast("Q")
+                system.write_at(self._file, bytes(_HEADER_SIZE), 0)
+        #: Indexed by GENERATION, and by SERVERS, which moves when a server comes or goes.
+        self.counters = memoryview(mmap.mmap(self._file, _HEADER_SIZE)).cast("Q")
         #: The generation that this process has caught up on.
         self.seen = self.counters[GENERATION]
         # Where our own records lie among those that we have yet to read.
@@ -63,8 +59,7 @@ class Journal:
             _RECORD.pack(kind, len(path), len(other)) + path + other
             for kind, path, other in changes
         )
-        fcntl.flock(self._file, fcntl.LOCK_EX)
-        try:
+        with self._locked():
             start = self.counters[GENERATION]
             # Skipping a whole ring makes every reader start afresh, which is always right.
             end = start + (len(data) if self._write(start, data) else _RING_SIZE)
@@ -73,8 +68,6 @@ class Journal:
                 self.seen = end
             else:
                 self._own[start] = end
-        finally:
-            fcntl.flock(self._file, fcntl.LOCK_UN)
 
     def read(self) -> list[Change] | None:
         """The changes since the last call, or None if they are no longer known."""
@@ -83,8 +76,8 @@ class Journal:
         if self.seen - start > _RING_SIZE - _LARGEST_BATCH:
             return None
         offset, size = start % _RING_SIZE, self.seen - start
-        data = os.pread(self._file, min(size, _RING_SIZE - offset), _HEADER_SIZE + offset)
-        data += os.pread(self._file, size - len(data), _HEADER_SIZE)
+        data = system.read_at(self._file, min(size, _RING_SIZE - offset), _HEADER_SIZE + offset)
+        data += system.read_at(self._file, size - len(data), _HEADER_SIZE)
         if self.counters[GENERATION] - start > _RING_SIZE - _LARGEST_BATCH:
             return None
         changes, position = [], 0
@@ -99,16 +92,13 @@ class Journal:
         return changes
 
     def announce_servers(self) -> None:
-        fcntl.flock(self._file, fcntl.LOCK_EX)
-        self.counters[SERVERS] += 1
-        fcntl.flock(self._file, fcntl.LOCK_UN)
+        with self._locked():
+            self.counters[SERVERS] += 1
 
     def after_fork(self) -> None:
-        """Take descriptors of our own: an inherited `flock` would not exclude the parent."""
-        inherited = self._presence, self._file
-        self._presence, self._file = self._join(), self._open()
-        for fd in inherited:
-            os.close(fd)
+        """Take a lock of our own: an inherited one is the parent's too."""
+        inherited, self._presence = self._presence, self._join()
+        inherited.leave()
 
     def close(self) -> None:
         mapping = self.counters.obj
@@ -116,27 +106,24 @@ class Journal:
         assert isinstance(mapping, mmap.mmap)
         mapping.close()
         os.close(self._file)
-        with suppress(OSError):  # Only the last process to leave gets the lock, and tidies up.
-            fcntl.flock(self._presence, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            for name in os.listdir(self._presence):
-                os.unlink(name, dir_fd=self._presence)
-            os.rmdir(self.folder)
-        os.close(self._presence)
+        with self._presence, suppress(OSError):
+            if self._presence.is_last():
+                for name in os.listdir(self.folder):
+                    os.unlink(f"{self.folder}/{name}")
+                os.rmdir(self.folder)
 
-    def _open(self) -> int:
-        return os.open(f"{self.folder}/journal", os.O_RDWR | os.O_CREAT, 0o600)
+    def _locked(self) -> AbstractContextManager[object]:
+        with suppress(FileNotFoundError):
+            return system.lock(f"{self.folder}/journal", timeout=math.inf) or nullcontext()
+        return nullcontext()
 
-    def _join(self) -> int:
+    def _join(self) -> system.Lock:
         while True:
             with suppress(FileExistsError):
                 os.mkdir(self.folder, 0o700)
             with suppress(FileNotFoundError):
-                fd = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
-                fcntl.flock(fd, fcntl.LOCK_SH)
-                with suppress(FileNotFoundError):
-                    if os.path.samestat(os.fstat(fd), os.stat(self.folder)):
-                        return fd
-                os.close(fd)
+                if presence := system.lock(self.folder, shared=True, timeout=1):
+                    return presence
 
     def _write(self, start: int, data: bytes) -> bool:
         if len(data) > _LARGEST_BATCH:
@@ -144,9 +131,9 @@ class Journal:
         offset = start % _RING_SIZE
         head, tail = data[: _RING_SIZE - offset], data[_RING_SIZE - offset :]
         try:
-            written = os.pwrite(self._file, head, _HEADER_SIZE + offset)
+            written = system.write_at(self._file, head, _HEADER_SIZE + offset)
             if tail:
-                written += os.pwrite(self._file, tail, _HEADER_SIZE)
+                written += system.write_at(self._file, tail, _HEADER_SIZE)
         except OSError:
             return False
         return written == len(data)

@@ -1,46 +1,44 @@
-"""One archive with its folder in the overlay, and the lock that orders changes to it."""
+"""A layer's folder in the overlay: whether it applies to its zip, and the lock on changes to it."""
 
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
-import time
-from contextlib import suppress
-from functools import partial
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
 
+from zipoverlay import system
 from zipoverlay.archive import DEFAULT_MTIME_NS, Archive
 from zipoverlay.errors import StorageError
 from zipoverlay.overlay import trash
-from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.metadata import Metadata
 from zipoverlay.overlay.modelog import ModeLog
-from zipoverlay.overlay.store import READ_DIRECTORY, Store, is_absent
+from zipoverlay.overlay.store import Store, is_absent, restore_times
 from zipoverlay.overlay.tombstones import Tombstones
+from zipoverlay.system import OpenFolder
 
 _NO_ARCHIVE = "none"
-_POLL_SECONDS = 0.0002
+
+T = TypeVar("T")
 
 
-class Layer:
+class LayerFolder:
+    """The part of a layer that is on disk. `index.Layer` adds its directories' records."""
+
     def __init__(self, store: Store, name: bytes) -> None:
+        self.store = store
         self.name = name
-        self.root = Directory(self, None, name)
         self.archive: Archive | None = None
-        #: Where the archive was opened.
-        self.path: str | None = None
-        #: The names of each zip directory's subdirectories.
-        self.subdirectories: dict[bytes, list[bytes]] = {}
         self.metadata = Metadata(store, name)
         self.tombstones = Tombstones(self.metadata)
         self.mode_log = ModeLog(store, self.metadata)
         #: Whether the folder holds changes to other content than the zip's, and so is not shown.
         self.stale = False
-        #: Whether the folder has books that match the zip.
+        #: Whether the folder has metadata that matches the zip.
         self.ready = False
-        self._store = store
-        self._lock: int | None = None
-        self._locked_folder = self._known_folder = self._synced_folder = 0
+        self._known_folder = self._synced_folder = 0
 
     @property
     def zip(self) -> Archive:
@@ -50,63 +48,67 @@ class Layer:
 
     @property
     def locked(self) -> bool:
-        return self._lock is not None
+        return self.name in self.store.locks
 
     @property
     def folder_changed(self) -> bool:
         """Whether the locked folder is another one than `inspect` last saw."""
-        return self._locked_folder != self._known_folder
+        return self.store.locks[self.name].status.st_ino != self._known_folder
 
-    def use(self, archive: Archive | None) -> None:
-        self.archive = archive
-        self.subdirectories = {}
-        for path in archive.directories if archive else ():
-            if path:
-                parent, _, name = path.rpartition(b"/")
-                self.subdirectories.setdefault(parent, []).append(name)
-
-    def lock(self, *, create: bool = False, timeout: float | None = None) -> bool:
-        """Take the folder's `flock`. False if there is no folder, or `timeout` seconds pass."""
-        folder = self._store.folder(self.name)
+    def lock(self, timeout: float, *, create: bool = False) -> bool:
+        """Take the folder's lock. False if there is no folder, or `timeout` seconds pass."""
+        folder = self.store.folder(self.name)
         while True:
             try:
-                fd = os.open(folder, READ_DIRECTORY)
+                held = system.lock(folder, timeout=timeout)
             except OSError as error:
                 if not is_absent(error):
                     raise self._unusable(error) from None
-                if not create:
+            else:
+                if held is None:
                     return False
-                self._create_folder(folder)
-                continue
-            try:
-                _flock(fd, timeout)
-                number = os.fstat(fd).st_ino
-                # The previous holder may have removed the folder.
-                if os.lstat(folder).st_ino == number:
-                    self._lock, self._locked_folder = fd, number
+                if stat.S_ISDIR(held.status.st_mode):
+                    self.store.locks[self.name] = held
                     return True
-            except BlockingIOError:
+                held.release()
+            if not create:
                 return False
-            except FileNotFoundError:
-                pass
-            finally:
-                if self._lock != fd:
-                    os.close(fd)
+            self._create_folder(folder)
 
     def unlock(self) -> None:
-        if self._lock is not None:
-            # Closing alone would leave the lock with a child that another thread just forked.
-            fcntl.flock(self._lock, fcntl.LOCK_UN)
-            self.disown_lock()
+        if held := self.store.locks.pop(self.name, None):
+            held.release()
 
-    def disown_lock(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+    def wait_until_unlocked(self, timeout: float) -> None:
+        """Any thread may call this."""
+        with suppress(OSError):
+            if held := system.lock(self.store.folder(self.name), timeout=timeout):
+                held.release()
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Keep writers out while the folder is read. Creates nothing."""
+        # Waiting for a second lock, out of order, could deadlock.
+        timeout = 0 if self.store.locks else self.store.lock_timeout
+        taken = not self.locked and self.lock(timeout)
+        try:
+            yield
+        finally:
+            if taken:
+                self.unlock()
+
+    def retry_with_access(self, path: bytes, action: Callable[[], T]) -> T:
+        """Run a step on disk that the modes of `path` and its ancestors must not prevent."""
+        try:
+            return action()
+        except PermissionError:
+            with self.holding(), self.mode_log.widening():
+                self.mode_log.widen(path)
+                return action()
 
     def inspect(self) -> bool:
-        """Reread the books. Returns whether there is a folder whose changes apply."""
-        found = self._store.probe(self.name, b".")
+        """Reread the format file. Returns whether there is a folder whose changes apply."""
+        found = self.store.probe(self.name, b".")
         self._known_folder = found.st_ino if found else 0
         recorded = self.metadata.fingerprint() if found else None
         self.stale = recorded is not None and recorded != self._fingerprint()
@@ -117,38 +119,30 @@ class Layer:
         return found is not None and not self.stale
 
     def adopt(self) -> None:
-        """Give the locked folder its books, which tie it to the zip's present content."""
+        """Give the locked folder its metadata, which ties it to the zip's present content."""
         try:
             self._ignore_overlay()
-            before = self._store.lstat(self.name, b".")
-            self._store.chmod(self.name, b".", before.st_mode | 0o700)
+            folder = self.store.directory(self.name)
+            before = folder.status()
+            folder.set_mode(b".", before.st_mode | 0o700)
             self.metadata.create_folder()
-            self._store.chmod(self.name, b".", before.st_mode)
-            times = (before.st_atime_ns, before.st_mtime_ns)
-            os.utime(".", ns=times, dir_fd=self._store.directory(self.name))
+            folder.set_mode(b".", before.st_mode)
+            restore_times(folder, before)
             self.metadata.write_format(self._fingerprint())
         except OSError as error:
             raise self._unusable(error) from None
-        self.root.synced = False
         self.ready = True
 
     def set_aside(self) -> str:
         """Move the locked folder out of the way of new changes. Returns where it went."""
-        target = trash.move_aside(self._store.root, trash.SET_ASIDE, self._store.folder(self.name))
+        target = trash.move_aside(self.store.root, trash.SET_ASIDE, self.store.folder(self.name))
         self.unlock()
         return target
 
-    def sync(self, directory: Directory, *, deep: bool = False) -> None:
-        """Make the names durable that lead to a directory's entries; if `deep`, those below too."""
-        wanted = list(directory.subtree()) if deep else [directory]
-        while directory.parent is not None:
-            wanted.append(directory := directory.parent)
-        for each in wanted:
-            if each.stored and not each.synced:
-                self.mode_log.retry_with_access(each.path, partial(self._store.sync, each.path))
-                each.synced = True
+    def sync_name(self) -> None:
+        """Make the folder's own name durable."""
         if self._synced_folder != self._known_folder:
-            self._store.sync_root()
+            self.store.sync_root()
             self._synced_folder = self._known_folder
 
     def _fingerprint(self) -> str:
@@ -157,7 +151,7 @@ class Layer:
     def _create_folder(self, folder: str) -> None:
         self._known_folder = self._synced_folder = 0
         try:
-            os.makedirs(self._store.root, 0o755, exist_ok=True)
+            os.makedirs(self.store.root, 0o755, exist_ok=True)
             os.mkdir(folder, 0o755)
             os.chmod(folder, 0o755)
             os.utime(folder, ns=(DEFAULT_MTIME_NS, DEFAULT_MTIME_NS))
@@ -166,8 +160,8 @@ class Layer:
                 raise self._unusable(error) from None
 
     def _ignore_overlay(self) -> None:
-        path = f"{self._store.root}/.gitignore"
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644), "wb") as file:
+        root = OpenFolder(f"{self.store.root}/.")
+        with open(root.open(b".gitignore", os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
             if not os.fstat(file.fileno()).st_size:
                 file.write(b"*\n")
 
@@ -176,32 +170,6 @@ class Layer:
             return error
         return StorageError(
             errno.EIO if error.errno == errno.EEXIST else error.errno,
-            f"cannot use {self._store.folder(self.name)} ({error.strerror}): "
+            f"cannot use {self.store.folder(self.name)} ({error.strerror}): "
             "make it a folder that you can write to, or choose another overlay",
         )
-
-
-def wait_until_free(folder: str) -> None:
-    """Block until nobody holds the lock of a layer's folder."""
-    with suppress(OSError):
-        fd = os.open(folder, READ_DIRECTORY)
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX)
-            fcntl.flock(fd, fcntl.LOCK_UN)
-        finally:
-            os.close(fd)
-
-
-def _flock(fd: int, timeout: float | None) -> None:
-    if timeout is None:
-        fcntl.flock(fd, fcntl.LOCK_EX)
-        return
-    deadline = time.monotonic() + timeout
-    while True:
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                raise
-            time.sleep(_POLL_SECONDS)

@@ -7,7 +7,8 @@ import os
 from contextlib import suppress
 
 from zipoverlay.errors import StorageError
-from zipoverlay.overlay.store import RESERVED, Store, is_absent, write_all
+from zipoverlay.overlay.store import RESERVED, Store, is_absent
+from zipoverlay.system import OpenFolder, write_all
 
 FORMAT_VERSION = 1
 
@@ -41,34 +42,31 @@ class Metadata:
             self._store.sync(self.path)
 
     def replace(self, name: bytes, data: bytes) -> None:
-        """Give a file of the books new content, in one durable step."""
+        """Give a metadata file new content, in one durable step."""
         scratch, temporary = self.open_scratch(), scratch_name()
+        fd = scratch.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
         try:
-            fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=scratch)
-            try:
-                write_all(fd, data)
-                os.fsync(fd)
-                metadata = self._store.directory(self.path)
-                os.rename(temporary, name, src_dir_fd=scratch, dst_dir_fd=metadata)
-            except OSError:
-                os.unlink(temporary, dir_fd=scratch)
-                raise
-            finally:
-                os.close(fd)
+            write_all(fd, data)
+            os.fsync(fd)
+            scratch.rename(temporary, self._store.directory(self.path), name)
+        except OSError:
+            scratch.unlink(temporary)
+            raise
         finally:
-            os.close(scratch)
+            os.close(fd)
         self._store.sync(self.path)
 
-    def open_scratch(self) -> int:
-        """A new descriptor of the scratch folder, which copies of an overlay often drop."""
+    def open_scratch(self) -> OpenFolder:
+        """The scratch folder, made if need be: copies of an overlay often drop empty folders."""
+        folder = self._store.directory(self.path)
         try:
-            return self._store.walk(self.scratch)
+            return OpenFolder(_SCRATCH, folder)
         except FileNotFoundError:
-            os.mkdir(_SCRATCH, 0o755, dir_fd=self._store.directory(self.path))
-            return self._store.walk(self.scratch)
+            folder.mkdir(_SCRATCH, 0o755)
+            return OpenFolder(_SCRATCH, folder)
 
     def fingerprint(self) -> str | None:
-        """The fingerprint of the zip that the changes were made to; None if there are no books."""
+        """The fingerprint of the zip that the changes were made to; None if none is recorded."""
         data = self.read(_FORMAT)
         if data is None:
             return None
@@ -89,7 +87,7 @@ class Metadata:
 
     def create_folder(self) -> None:
         with suppress(FileExistsError):
-            os.mkdir(RESERVED, 0o755, dir_fd=self._store.directory(self._layer))
+            self._store.directory(self._layer).mkdir(RESERVED, 0o755)
 
     def write_format(self, fingerprint: str) -> None:
         self.replace(_FORMAT, f"version {FORMAT_VERSION}\nfingerprint {fingerprint}\n".encode())

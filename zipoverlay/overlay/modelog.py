@@ -1,4 +1,4 @@
-"""Borrowed permissions, for a process that is not root.
+"""The log of modes that a process which is not root has widened for a moment.
 
 The overlay's files carry the modes that the view shows. Yet a copy-up has to enter a 0555
 directory, and git writes to files that it created as 0444. So the owner's bits are widened for one
@@ -9,17 +9,15 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 
 from zipoverlay.overlay import records
 from zipoverlay.overlay.metadata import Metadata
-from zipoverlay.overlay.store import Store, write_all
+from zipoverlay.overlay.store import Store
+from zipoverlay.system import write_all
 
 _LOG = b"modes"
-
-T = TypeVar("T")
 
 
 class ModeLog:
@@ -29,15 +27,6 @@ class ModeLog:
         self._store = store
         self._metadata = metadata
         self._depth = 0
-
-    def retry_with_access(self, path: bytes, action: Callable[[], T]) -> T:
-        """Run `action`; if it is denied, again with full access to `path` and its ancestors."""
-        try:
-            return action()
-        except PermissionError:
-            with self.widening():
-                self._widen(path)
-                return action()
 
     @contextmanager
     def widening(self) -> Iterator[None]:
@@ -49,7 +38,7 @@ class ModeLog:
             self.restore()
 
     def record(self, path: bytes, mode: int) -> None:
-        """Log that `path` is to have `mode` once the borrowing ends."""
+        """Log that `path` is to have `mode` once the outermost `widening` ends."""
         fd = self._metadata.open(_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         try:
             inner = path.partition(b"/")[2]
@@ -66,20 +55,25 @@ class ModeLog:
             mode, _, inner = record.partition(b" ")
             if b".." not in inner.split(b"/"):
                 with suppress(OSError, ValueError):
-                    self._store.chmod(*_place(layer + b"/" + inner), int(mode, 8))
-        os.unlink(_LOG, dir_fd=self._store.directory(self._metadata.path))
+                    self._set_mode(layer + b"/" + inner, int(mode, 8))
+        self._store.directory(self._metadata.path).unlink(_LOG)
 
-    def _widen(self, path: bytes) -> None:
+    def widen(self, path: bytes) -> None:
+        """Within `widening`, give the owner full access to `path` and its ancestors."""
         names = path.split(b"/")
         for depth in range(1, len(names) + 1):
             step = b"/".join(names[:depth])
             found = self._store.probe(*_place(step))
-            if found is None or found.st_uid != os.geteuid():
+            if found is None or found.st_uid != self._store.uid:
                 continue
             wanted = 0o700 if stat.S_ISDIR(found.st_mode) else 0o600
             if found.st_mode & wanted != wanted:
                 self.record(step, found.st_mode)
-                self._store.chmod(*_place(step), stat.S_IMODE(found.st_mode) | wanted)
+                self._set_mode(step, found.st_mode | wanted)
+
+    def _set_mode(self, path: bytes, mode: int) -> None:
+        directory, name = _place(path)
+        self._store.directory(directory).set_mode(name, mode)
 
 
 def _place(path: bytes) -> tuple[bytes, bytes]:

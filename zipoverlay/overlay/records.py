@@ -1,4 +1,4 @@
-"""The checksummed records that the logs in a layer's books are made of.
+"""The checksummed records that the logs in a layer's metadata are made of.
 
 A record is eight hex digits of CRC-32, its payload, and a NUL. No path holds a NUL, so damage to
 one record never costs its neighbours.

@@ -1,4 +1,4 @@
-"""The one gateway to the overlay's files: a tree path becomes a directory descriptor and a name.
+"""The one gateway to the overlay's files: a tree path becomes an open folder and a name.
 
 Every step of that walk refuses symlinks, so nothing in an overlay can lead outside it.
 """
@@ -6,114 +6,81 @@ Every step of that walk refuses symlinks, so nothing in an overlay can lead outs
 from __future__ import annotations
 
 import errno
+import math
 import os
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+
+from zipoverlay import system
+from zipoverlay.system import Lock, OpenFolder
 
 RESERVED = b".zipoverlay"
 
-READ_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_STEP = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-_CACHED_DIRECTORIES = 64
+_CACHED_FOLDERS = 64
 
 
 class Store:
     def __init__(self, root: str) -> None:
         self.root = root
-        self._cached: dict[bytes, int] = {}
+        #: Who owns the files that this process makes, and is shown as the owner of a zip's.
+        self.uid, self.gid = system.current_user()
+        #: The layers' locks that are held through this store.
+        self.locks: dict[bytes, Lock] = {}
+        #: How many seconds to wait for another process's lock. After that a read goes ahead
+        #: without it, and a change raises `Pending`.
+        self.lock_timeout = math.inf
+        self._cached: dict[bytes, OpenFolder] = {}
 
     def folder(self, layer: bytes) -> str:
         """Where a layer's folder is, whether or not it exists."""
         return f"{self.root}/{os.fsdecode(layer)}"
 
-    def directory(self, path: bytes) -> int:
-        """A descriptor of the folder at `path`, valid until its next call."""
-        fd = self._cached.get(path)
-        if fd is None:
-            if len(self._cached) >= _CACHED_DIRECTORIES:
-                os.close(self._cached.pop(next(iter(self._cached))))
-            fd = self._cached[path] = self.walk(path)
-        return fd
-
-    def walk(self, path: bytes) -> int:
-        """A new descriptor of the folder at `path`, for the caller to close."""
-        layer, *names = path.split(b"/")
-        fd = os.open(self.folder(layer), _STEP)
-        for name in names:
-            parent = fd
-            try:
-                fd = os.open(name, _STEP, dir_fd=parent)
-            finally:
-                os.close(parent)
-        return fd
+    def directory(self, path: bytes) -> OpenFolder:
+        """The folder at `path`, as it was when first asked for since the last `forget`."""
+        folder = self._cached.get(path)
+        if folder is None:
+            layer, *names = path.split(b"/")
+            folder = OpenFolder(self.folder(layer))
+            for name in names:
+                folder = OpenFolder(name, folder)
+            if len(self._cached) >= _CACHED_FOLDERS:
+                del self._cached[next(iter(self._cached))]
+            self._cached[path] = folder
+        return folder
 
     def forget(self) -> None:
-        """Drop the cached descriptors, because folders may have moved."""
-        while self._cached:
-            os.close(self._cached.popitem()[1])
+        """Drop the cached folders, because they may have moved."""
+        self._cached.clear()
 
     def lstat(self, directory: bytes, name: bytes) -> os.stat_result:
-        return os.lstat(name, dir_fd=self.directory(directory))
+        return self.directory(directory).lstat(name)
 
     def probe(self, directory: bytes, name: bytes) -> os.stat_result | None:
         """Like `lstat`, but None if there is no such entry."""
         try:
-            return self.lstat(directory, name)
+            return self.directory(directory).lstat(name)
         except OSError as error:
             if is_absent(error):
                 return None
             raise
 
     def open(self, directory: bytes, name: bytes, flags: int, mode: int = 0o666) -> int:
-        # O_NONBLOCK: a fifo that someone put in a file's place must not hang the caller.
-        flags |= os.O_NOFOLLOW | os.O_NONBLOCK
-        return os.open(name, flags, mode, dir_fd=self.directory(directory))
-
-    def chmod(self, directory: bytes, name: bytes, mode: int) -> None:
-        if stat.S_ISLNK(self.lstat(directory, name).st_mode):
-            raise OSError(errno.EOPNOTSUPP, os.strerror(errno.EOPNOTSUPP))
-        os.chmod(name, mode, dir_fd=self.directory(directory))
-
-    @contextmanager
-    def keeping(self, path: bytes) -> Iterator[int]:
-        """Like `directory`, but the descriptor stays valid while the store hands out others."""
-        fd = os.dup(self.directory(path))
-        try:
-            yield fd
-        finally:
-            os.close(fd)
-
-    @contextmanager
-    def reading(self, path: bytes) -> Iterator[int]:
-        """A descriptor of the folder at `path` that can be listed, locked and synced."""
-        fd = os.open(".", READ_DIRECTORY, dir_fd=self.directory(path))
-        try:
-            yield fd
-        finally:
-            os.close(fd)
+        return self.directory(directory).open(name, flags, mode)
 
     def scan(self, path: bytes) -> dict[bytes, int]:
-        """The file type of each entry of the folder at `path`, the books left out."""
-        with self.reading(path) as fd, os.scandir(fd) as entries:
-            found = {os.fsencode(entry.name): _file_type(entry) for entry in entries}
+        """The file type of each entry of the folder at `path`, the metadata left out."""
+        found = self.directory(path).scan()
         if b"/" not in path:
             found.pop(RESERVED, None)
         return found
 
     def sync(self, path: bytes) -> None:
-        with self.reading(path) as fd:
-            os.fsync(fd)
+        self.directory(path).sync()
 
     def sync_root(self) -> None:
         """Make the names of the layers' folders durable, and that of the overlay itself."""
         for folder in (self.root, os.path.dirname(self.root)):
             with suppress(PermissionError):
-                fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-                try:
-                    os.fsync(fd)
-                finally:
-                    os.close(fd)
+                system.sync_folder(folder)
 
 
 def is_absent(error: OSError) -> bool:
@@ -121,15 +88,6 @@ def is_absent(error: OSError) -> bool:
     return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
-def write_all(fd: int, data: bytes | memoryview) -> None:
-    view = memoryview(data)
-    while view:
-        view = view[os.write(fd, view) :]
-
-
-def _file_type(entry: os.DirEntry[str]) -> int:
-    if entry.is_file(follow_symlinks=False):
-        return stat.S_IFREG
-    if entry.is_dir(follow_symlinks=False):
-        return stat.S_IFDIR
-    return stat.S_IFMT(entry.stat(follow_symlinks=False).st_mode)
+def restore_times(folder: OpenFolder, before: os.stat_result) -> None:
+    """Undo what a step that must not show did to a folder's times."""
+    folder.set_times(b".", (before.st_atime_ns, before.st_mtime_ns))

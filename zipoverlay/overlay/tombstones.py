@@ -6,13 +6,15 @@ import os
 from collections.abc import Iterable, Iterator, Set
 
 from zipoverlay.overlay import records
-from zipoverlay.overlay.index import NO_NAMES
 from zipoverlay.overlay.metadata import Metadata
-from zipoverlay.overlay.store import is_absent, write_all
+from zipoverlay.overlay.store import is_absent
+from zipoverlay.system import write_all
+
+NO_NAMES: Set[bytes] = frozenset()
 
 _LOG = b"tombstones"
 _NOT_NAMES = frozenset((b"", b".", b".."))
-# The first record names this incarnation of the log, so that a reader notices a rewrite. Its
+# The first record identifies this log file, so that a reader notices a rewrite. Its
 # leading slash keeps it apart from every path.
 _HEADER_SIZE = len(records.encode(b"/" + b"0" * 16))
 

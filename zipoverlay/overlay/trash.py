@@ -24,7 +24,7 @@ def move_aside(overlay: str, place: str, folder: str) -> str:
     os.makedirs(batch, 0o755)
     target = f"{batch}/{os.path.basename(folder)}"
     try:
-        _open_up(folder)
+        _grant_access(folder)
         os.rename(folder, target)
     except OSError:
         os.rmdir(batch)
@@ -59,7 +59,7 @@ def erase(path: str) -> None:
 
     if stat.S_ISDIR(os.lstat(path).st_mode):
         for folder, _ in _walk(path):
-            _open_up(folder)
+            _grant_access(folder)
         shutil.rmtree(path)
     else:
         os.unlink(path)
@@ -89,7 +89,7 @@ def size(path: str) -> int:
 
 
 def _walk(top: str) -> Iterator[tuple[str, Iterator[os.DirEntry[str]]]]:
-    """Yields each folder before it reads it, so that the caller can open it up first."""
+    """Yields each folder before it reads it, so that the caller can change its mode first."""
     stack = [top]
     while stack:
         folder = stack.pop()
@@ -103,7 +103,7 @@ def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
             yield from entries
 
 
-def _open_up(folder: str) -> None:
+def _grant_access(folder: str) -> None:
     mode = os.lstat(folder).st_mode
     if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
         os.chmod(folder, stat.S_IMODE(mode) | 0o700)

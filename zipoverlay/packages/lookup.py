@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from zipoverlay.archive import Archive, Descriptors
+from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.vfs import Tree, layer_folder
@@ -182,7 +182,7 @@ class Packages:
     def _read(self, archive: bytes) -> PackageRef | None:
         with suppress(OSError):
             if (path := self._tree.catalog.locate(archive)) is not None:
-                with closing(Descriptors()) as descriptors:
+                with closing(Pool()) as descriptors:
                     return _of_zip(archive, Archive(path, descriptors))
         return None
 

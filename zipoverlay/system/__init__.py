@@ -22,12 +22,16 @@ from zipoverlay.system.posix.files import (
 )
 from zipoverlay.system.posix.folders import OpenFolder
 from zipoverlay.system.posix.locks import Lock, is_locked, lock
+from zipoverlay.system.posix.pings import PingClient, PingServer, ping_clients
 from zipoverlay.system.posix.runtime import runtime_folder, runtime_path
+from zipoverlay.system.posix.status import stat_result
 from zipoverlay.system.posix.users import around_fork, current_user, is_in_group
 
 __all__ = [
     "Lock",
     "OpenFolder",
+    "PingClient",
+    "PingServer",
     "allocate",
     "append",
     "around_fork",
@@ -39,12 +43,14 @@ __all__ = [
     "is_locked",
     "lock",
     "open_for_reading",
+    "ping_clients",
     "read_at",
     "runtime_folder",
     "runtime_path",
     "set_mode",
     "set_owner",
     "set_times",
+    "stat_result",
     "sync_files",
     "sync_folder",
     "write_all",

@@ -4,7 +4,7 @@ A `Tree` holds the state. An *operation* is a function in `names`, `content` or 
 takes the tree, and a `Directory` record with a name or an `Inode`. Clients run one through
 `Tree.run` or `Tree.attempt`, which give it the tree's lock and an index that has caught up with
 other processes. Like a kernel filesystem, an operation checks no permissions and walks no paths:
-`access` and `paths` do that for clients that have no kernel in front of them.
+`Calls` does that for the library, which has no kernel in front of it.
 
 Every change has the same shape:
 
@@ -14,10 +14,13 @@ Every change has the same shape:
 3. Prepare, invisibly: copy up, and log tombstones under entries that the overlay covers. Work that
    takes long is raised as `Pending`, for the client to run without the lock before it tries again.
 4. Make one atomic step on disk, then update the index and log the change for the journal.
+
+Other packages use only the names listed here. To them a `Directory` or an `Inode` is a handle.
 """
 
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs.attributes import Attributes, file_type, path_number
+from zipoverlay.vfs.calls import Calls
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
 from zipoverlay.vfs.changes import EntryChange, layer_changes
 from zipoverlay.vfs.check import (
@@ -41,6 +44,7 @@ from zipoverlay.vfs.content import (
 from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.folders import stored_archives
 from zipoverlay.vfs.gc import Removal, Skipped, Tidying, collect
+from zipoverlay.vfs.handles import Handle
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.layers import (
     applied_changes,
@@ -51,6 +55,8 @@ from zipoverlay.vfs.layers import (
     require_known_format,
     shows_directory,
 )
+from zipoverlay.vfs.lifetime import LiveTree
+from zipoverlay.vfs.lockfree import LockFreeReader
 from zipoverlay.vfs.names import (
     NAME_MAX,
     Owner,
@@ -66,6 +72,7 @@ from zipoverlay.vfs.names import (
 )
 from zipoverlay.vfs.paths import ancestors, directory_at, resolve
 from zipoverlay.vfs.reset import obstacles, reset_layer, reset_paths
+from zipoverlay.vfs.state import Observer
 from zipoverlay.vfs.stored import (
     drop_set_aside,
     holds_changes,
@@ -75,18 +82,22 @@ from zipoverlay.vfs.stored import (
     stored_files,
 )
 from zipoverlay.vfs.tidy import Tidied, Tidy
-from zipoverlay.vfs.tree import Observer, Tree
+from zipoverlay.vfs.tree import Tree
 from zipoverlay.vfs.watcher import Watcher
 
 __all__ = [
     "NAME_MAX",
     "NOW",
     "Attributes",
+    "Calls",
     "Catalog",
     "Directory",
     "EntryChange",
     "FolderCatalog",
+    "Handle",
     "Inode",
+    "LiveTree",
+    "LockFreeReader",
     "Observer",
     "Owner",
     "Pending",

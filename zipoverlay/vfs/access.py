@@ -5,6 +5,7 @@ import os
 
 from zipoverlay.errors import os_error
 from zipoverlay.overlay.index import Directory
+from zipoverlay.system import is_in_group
 from zipoverlay.vfs import names
 from zipoverlay.vfs.tree import Tree
 
@@ -16,7 +17,7 @@ def require(tree: Tree, directory: Directory, name: bytes, wanted: int) -> None:
     shown = names.describe(tree, directory, name)
     if shown.uid == tree.uid:
         granted = shown.mode >> 6
-    elif shown.gid == tree.gid or shown.gid in os.getgroups():
+    elif is_in_group(shown.gid):
         granted = shown.mode >> 3
     else:
         granted = shown.mode

@@ -9,15 +9,13 @@ from __future__ import annotations
 
 import os
 import stat
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
 from zipoverlay.archive import DEFAULT_MTIME_NS, IMPLIED, Archive, Entry
 from zipoverlay.overlay.index import Directory
-
-if TYPE_CHECKING:
-    from zipoverlay.vfs.tree import Tree
+from zipoverlay.overlay.store import Store
 
 _HASHED = 1 << 62  # Above any number that a disk hands out, and still positive in 64 bits.
 _DIRECTORY_SIZE = 4096
@@ -41,10 +39,10 @@ def path_number(path: bytes) -> int:
     return xxh3_64_intdigest(path) >> 2 | _HASHED
 
 
-def of_entry(tree: Tree, archive: Archive, entry: Entry, number: int) -> Attributes:
+def of_entry(store: Store, archive: Archive, entry: Entry, number: int) -> Attributes:
     mode, size, time = archive.describe(entry)
-    fields = (number, size, size + 511 >> 9, time, time, time, mode, 1, tree.uid, tree.gid, 0)
-    return tuple.__new__(Attributes, fields)  # Thrice as fast as the class's own constructor.
+    fields = (number, size, size + 511 >> 9, time, time, time, mode, 1, store.uid, store.gid, 0)
+    return tuple.__new__(Attributes, fields)  # Three times as fast as the class's own constructor.
 
 
 def of_stat(found: os.stat_result, number: int) -> Attributes:
@@ -64,37 +62,36 @@ def of_stat(found: os.stat_result, number: int) -> Attributes:
     return tuple.__new__(Attributes, fields)
 
 
-def generated(tree: Tree, number: int, mode: int, size: int = _DIRECTORY_SIZE) -> Attributes:
+def generated(store: Store, number: int, mode: int, size: int = _DIRECTORY_SIZE) -> Attributes:
     """Attributes for something that neither a zip nor the disk describes."""
     time = DEFAULT_MTIME_NS
-    return Attributes(number, size, 0, time, time, time, mode, 1, tree.uid, tree.gid, 0)
+    return Attributes(number, size, 0, time, time, time, mode, 1, store.uid, store.gid, 0)
 
 
-def of_directory(tree: Tree, directory: Directory) -> Attributes:
+def of_directory(directory: Directory) -> Attributes:
     """Never loads an archive. Until something does, its root has 1 link, which means unknown."""
+    store = directory.layer.store
     zipped = directory.entry is not None or directory.parent is None
     number = directory.number or (path_number(directory.path) if zipped else 0)
     if not directory.live and directory.parent is not None:
-        return generated(tree, number or 1, stat.S_IFDIR | 0o755)._replace(links=0)
+        return generated(store, number or 1, stat.S_IFDIR | 0o755)._replace(links=0)
 
     mode, time = stat.S_IFDIR | 0o755, DEFAULT_MTIME_NS
     if directory.entry is not None and directory.entry != IMPLIED:
         mode, _, time = directory.layer.zip.describe(directory.entry)
     links = 2 + len(directory.children) if directory.live else 1
     if directory.stored:
-        found = tree.retry_with_access(
-            directory, b"", lambda: os.fstat(tree.store.directory(directory.path))
-        )
+        found = directory.retry_with_access(b"", lambda: directory.open().status())
     elif directory.live or not directory.path:
         found = None
     else:
-        found = tree.store.probe(directory.path, b".")
+        found = store.probe(directory.path, b".")
     if found is None:
         size = _DIRECTORY_SIZE
-        return Attributes(number, size, 8, time, time, time, mode, links, tree.uid, tree.gid, 0)
+        return Attributes(number, size, 8, time, time, time, mode, links, store.uid, store.gid, 0)
 
     atime, ctime = found.st_atime_ns, found.st_ctime_ns
-    as_zipped = (mode, time, tree.uid, tree.gid)
+    as_zipped = (mode, time, store.uid, store.gid)
     if zipped and as_zipped == (found.st_mode, found.st_mtime_ns, found.st_uid, found.st_gid):
         atime = ctime = time  # The folder only carries copies, and making those must not show.
     return Attributes(
@@ -112,14 +109,12 @@ def of_directory(tree: Tree, directory: Directory) -> Attributes:
     )
 
 
-def lstat(tree: Tree, directory: Directory, name: bytes) -> os.stat_result:
+def lstat(directory: Directory, name: bytes) -> os.stat_result:
     """The disk's view of an upper entry."""
     try:
-        return tree.store.lstat(directory.path, name)
+        return directory.open().lstat(name)
     except PermissionError:
-        return tree.retry_with_access(
-            directory, b"", lambda: tree.store.lstat(directory.path, name)
-        )
+        return directory.retry_with_access(b"", lambda: directory.open().lstat(name))
 
 
 def file_type(directory: Directory, name: bytes) -> int:

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from zipoverlay.archive import Archive, Entry
-from zipoverlay.overlay.index import NO_ENTRIES, Directory
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.index import NO_ENTRIES, Directory, Layer
 from zipoverlay.overlay.store import RESERVED
 from zipoverlay.vfs import attributes, compare, rescan
 from zipoverlay.vfs.tree import Tree
@@ -51,7 +50,7 @@ def current_layer(tree: Tree, archive: bytes) -> Layer:
     layer = tree.layers.get(archive)
     if layer is not None and layer.root.live:
         rescan.check_archive(tree, layer)
-        rescan.sweep_layer(tree, layer)
+        tree.replay.sweep_layer(layer)
     return tree.root(archive).layer
 
 
@@ -87,7 +86,7 @@ def _changes_within(tree: Tree, directory: Directory) -> list[EntryChange]:
 def _covered(
     tree: Tree, directory: Directory, name: bytes, entry: Entry | None
 ) -> Iterator[EntryChange]:
-    path, found = _inner(directory, name), attributes.lstat(tree, directory, name)
+    path, found = _inner(directory, name), attributes.lstat(directory, name)
     is_directory = stat.S_ISDIR(found.st_mode)
     size = 0 if is_directory else found.st_size
     # Some systems give a symlink permissions, which mean nothing.

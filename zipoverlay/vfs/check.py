@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from zipoverlay.errors import StorageError
 from zipoverlay.overlay import scratch, trash
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.index import Layer
 from zipoverlay.overlay.store import Store
 
 

@@ -22,8 +22,8 @@ def same_content(
         return False
     if stat.S_ISLNK(mode):
         return content.read_link(tree, directory, name) == archive.read_all(entry)
-    fd = tree.retry_with_access(
-        directory, name, partial(tree.store.open, directory.path, name, os.O_RDONLY)
+    fd = directory.retry_with_access(
+        name, partial(tree.store.open, directory.path, name, os.O_RDONLY)
     )
     with open(fd, "rb") as copy:
         return all(copy.read(len(chunk)) == chunk for chunk in archive.chunks(entry))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import stat
 import time
 from functools import partial
 
+from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.errors import os_error
 from zipoverlay.overlay import journal
@@ -38,7 +38,7 @@ def source(tree: Tree, inode: Inode) -> tuple[Archive, Entry] | None:
 def read(tree: Tree, inode: Inode, offset: int, size: int) -> bytes:
     zipped = source(tree, inode)
     if zipped is None:
-        return os.pread(tree.inodes.descriptor(inode, write=False), size, offset)
+        return system.read_at(tree.inodes.descriptor(inode, write=False), size, offset)
     archive, entry = zipped
     if not offset and (whole := archive.read_small_file(entry, size)) is not None:
         return whole
@@ -52,14 +52,14 @@ def read_link(tree: Tree, directory: Directory, name: bytes) -> bytes:
     if kind != stat.S_IFLNK:
         raise os_error(errno.EINVAL if kind else errno.ENOENT)
     if name in directory.upper:
-        return os.readlink(name, dir_fd=tree.store.directory(directory.path))
+        return directory.open().read_link(name)
     return directory.layer.zip.read_all(directory.lower[name])
 
 
 def write(tree: Tree, inode: Inode, data: bytes | memoryview, offset: int) -> int:
     """Returns how many bytes were written."""
     fd = writable(tree, inode)
-    count = os.pwrite(fd, data, offset)
+    count = system.write_at(fd, data, offset)
     _written(tree, inode, fd)
     return count
 
@@ -67,15 +67,7 @@ def write(tree: Tree, inode: Inode, data: bytes | memoryview, offset: int) -> in
 def append(tree: Tree, inode: Inode, data: bytes | memoryview) -> tuple[int, int]:
     """Write at the end, wherever other processes have put it. Returns the count and the new end."""
     fd = writable(tree, inode)
-    if hasattr(os, "RWF_APPEND"):
-        count = os.pwritev(fd, [data], 0, os.RWF_APPEND)
-    else:
-        # The flag belongs to the descriptor, which other handles and forked children share.
-        fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)
-        try:
-            count = os.write(fd, data)
-        finally:
-            fcntl.fcntl(fd, fcntl.F_SETFL, 0)
+    count = system.append(fd, data)
     return count, _written(tree, inode, fd).st_size
 
 
@@ -93,7 +85,7 @@ def truncate(tree: Tree, inode: Inode, size: int) -> None:
 
 def allocate(tree: Tree, inode: Inode, offset: int, length: int) -> None:
     fd = writable(tree, inode)
-    os.posix_fallocate(fd, offset, length)
+    system.allocate(fd, offset, length)
     _written(tree, inode, fd)
 
 
@@ -126,7 +118,7 @@ def sync(tree: Tree, target: Inode | Directory) -> None:
 
 def sync_names(tree: Tree, directory: Directory) -> None:
     """Make durable all that decides which file a name in `directory` leads to."""
-    with tree.holding(directory.layer):
+    with directory.layer.holding():
         directory.layer.sync(directory)
         directory.layer.tombstones.sync()
 
@@ -143,34 +135,33 @@ def set_attributes(
     if isinstance(target, Directory):
         tree.enter(target)
         if target.parent is None and mode is not None and mode & 0o500 != 0o500:
-            raise os_error(errno.EPERM)  # Its owner could no longer reach the books.
+            raise os_error(errno.EPERM)  # Its owner could no longer reach the metadata.
         copyup.copy_directory(tree, target)
-        folder, name = (target.parent.path, target.name) if target.parent else (target.path, b".")
+        parent, name = (target.parent.path, target.name) if target.parent else (target.path, b".")
         tree.log(journal.CHANGED, target.path)
     elif target.directory is None:
         _set_on_descriptor(writable(tree, target), mode, owner, times)
         return
     else:
         copyup.copy_file(tree, target.directory, target.name)
-        folder, name = target.directory.path, target.name
+        parent, name = target.directory.path, target.name
         tree.log(journal.CHANGED, target.directory.join(name))
 
-    store = tree.store
+    folder = tree.store.directory(parent)
     if owner is not None:
-        os.chown(name, *owner, dir_fd=store.directory(folder), follow_symlinks=False)
+        folder.set_owner(name, owner)
     if mode is not None:
-        # A dead process's debt, repaid later, would undo this.
-        tree.layers[folder.partition(b"/")[0]].mode_log.restore()
-        store.chmod(folder, name, stat.S_IMODE(mode))
+        # Restore any modes that a crashed process left widened, or that would later undo this.
+        tree.layers[parent.partition(b"/")[0]].mode_log.restore()
+        folder.set_mode(name, mode)
         if isinstance(target, Directory):
             tree.note_mode(target, mode)
     if times == (NOW, NOW):
-        os.utime(name, dir_fd=store.directory(folder), follow_symlinks=False)
+        folder.set_times(name, None)
     elif times is not None:
-        exact = exact_times(times, store.lstat(folder, name))
-        os.utime(name, ns=exact, dir_fd=store.directory(folder), follow_symlinks=False)
+        folder.set_times(name, exact_times(times, folder.lstat(name)))
     if isinstance(target, Inode):
-        tree.inodes.note(target, store.lstat(folder, name))
+        tree.inodes.note(target, folder.lstat(name))
 
 
 def _set_on_descriptor(
@@ -180,11 +171,11 @@ def _set_on_descriptor(
     times: tuple[int | None, int | None] | None,
 ) -> None:
     if owner is not None:
-        os.fchown(fd, *owner)
+        system.set_owner(fd, owner)
     if mode is not None:
-        os.fchmod(fd, stat.S_IMODE(mode))
+        system.set_mode(fd, mode)
     if times is not None:
-        os.utime(fd, ns=exact_times(times, os.fstat(fd)))
+        system.set_times(fd, exact_times(times, os.fstat(fd)))
 
 
 def exact_times(times: tuple[int | None, int | None], found: os.stat_result) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Copying a zip's entries into the overlay. Nobody can tell that it happened."""
+"""Copying a zip's entries into the overlay. It changes nothing that the view shows."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from functools import partial
 
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.overlay import journal
-from zipoverlay.overlay.index import Directory
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.scratch import Scratch
+from zipoverlay.overlay.store import restore_times
 from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.tree import Tree
 
@@ -85,13 +85,13 @@ def install(
     def move() -> None:
         if tree.store.probe(directory.path, name):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
-        folder = tree.store.directory(directory.path)
-        before = os.fstat(folder)
+        folder = directory.open()
+        before = folder.status()
         scratch.move(staged, folder, name)
         with suppress(PermissionError):
-            os.utime(".", ns=(before.st_atime_ns, before.st_mtime_ns), dir_fd=folder)
+            restore_times(folder, before)
 
-    tree.retry_with_access(directory, b"", move)
+    directory.retry_with_access(b"", move)
     directory.upper[name], directory.synced = kind, False
     tree.log(journal.CHANGED, directory.join(name))
 

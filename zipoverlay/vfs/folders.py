@@ -29,7 +29,7 @@ def take_out(tree: Tree, name: bytes, move: Callable[[str], T]) -> T:
         if tree.read_only:
             raise os_error(errno.EROFS)
         layer = tree.layer(name)
-        with tree.holding(layer):
+        with layer.holding():
             layer.metadata.require_known_format()
             result = move(tree.store.folder(name))
             tree.store.forget()

@@ -1,4 +1,4 @@
-"""An open file, for clients that have no kernel to keep one. Its methods are operations."""
+"""An open file, for clients that have no kernel to keep one."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from functools import partial
 
 from zipoverlay.errors import os_error
 from zipoverlay.overlay import journal
-from zipoverlay.overlay.index import Directory
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.scratch import WriterMark
 from zipoverlay.vfs import access, content, names
 from zipoverlay.vfs.attributes import file_type
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
 
+_ACCESS_MODE = os.O_RDONLY | os.O_WRONLY | os.O_RDWR
 _ACCESS = {os.O_RDONLY: os.R_OK, os.O_WRONLY: os.W_OK, os.O_RDWR: os.R_OK | os.W_OK}
 
 
@@ -32,20 +32,22 @@ def require_openable(tree: Tree, directory: Directory, name: bytes, flags: int) 
         raise os_error(errno.ENOENT)
     if kind not in (0, stat.S_IFREG):
         raise os_error(errno.ENXIO)
-    if tree.read_only and flags & os.O_ACCMODE != os.O_RDONLY:
+    if tree.read_only and flags & _ACCESS_MODE != os.O_RDONLY:
         raise os_error(errno.EROFS)
     if kind:
-        access.require(tree, directory, name, _ACCESS[flags & os.O_ACCMODE])
+        access.require(tree, directory, name, _ACCESS[flags & _ACCESS_MODE])
     else:
         access.require_changeable(tree, directory)
     return bool(kind)
 
 
 class Handle:
+    """`Calls.open` makes one. Its methods take the tree's lock themselves."""
+
     def __init__(self, tree: Tree, directory: Directory, name: bytes, flags: int) -> None:
         self._tree = tree
         self._flags = flags
-        self._writes = flags & os.O_ACCMODE != os.O_RDONLY
+        self._writes = flags & _ACCESS_MODE != os.O_RDONLY
         self._position = 0
         self._fd: int | None = None
         self._mark: tuple[Layer, WriterMark] | None = None
@@ -64,7 +66,7 @@ class Handle:
                 else:
                     tree.inodes.descriptor(self._inode, write=False)
             if flags & os.O_APPEND:
-                self._position = self.size()
+                self._position = tree.inodes.describe(self._inode).size
         except BaseException:
             self.close()
             raise
@@ -80,12 +82,26 @@ class Handle:
             os.lseek(self._fd, offset, os.SEEK_SET)
 
     def size(self) -> int:
-        return self._tree.inodes.describe(self._inode).size
+        return self._tree.run(self._tree.inodes.describe, self._inode).size
 
     def read(self, offset: int, size: int) -> bytes:
-        return content.read(self._tree, self._inode, offset, size)
+        return self._tree.run(content.read, self._tree, self._inode, offset, size)
 
     def write(self, data: bytes | memoryview) -> int:
+        return self._tree.run(self._write, data)
+
+    def truncate(self, size: int) -> None:
+        self._tree.run(self._truncate, size)
+
+    def descriptor(self) -> int | None:
+        """A descriptor of the handle's own, for `fsync`, `mmap` or a child process."""
+        return self._tree.run(self._descriptor)
+
+    def close(self) -> None:
+        with self._tree.lock:  # Not as an operation: the tree may be closed.
+            self._close()
+
+    def _write(self, data: bytes | memoryview) -> int:
         self._claim()
         if self._flags & os.O_APPEND:
             count, self.position = content.append(self._tree, self._inode, data)
@@ -94,14 +110,13 @@ class Handle:
             self.position += count
         return count
 
-    def truncate(self, size: int) -> None:
+    def _truncate(self, size: int) -> None:
         if size < 0:
             raise os_error(errno.EINVAL)
         content.truncate(self._tree, self._inode, size)
         self._claim()
 
-    def descriptor(self) -> int | None:
-        """A descriptor of the handle's own, for `fsync`, `mmap` or a child process."""
+    def _descriptor(self) -> int | None:
         tree, inode = self._tree, self._inode
         if self._writes:
             self._claim()
@@ -112,16 +127,15 @@ class Handle:
             if directory is None:
                 self._fd = os.dup(tree.inodes.descriptor(inode, write=self._writes))
             else:
-                flags = self._flags & (os.O_ACCMODE | os.O_APPEND)
+                flags = self._flags & (_ACCESS_MODE | os.O_APPEND)
                 opener = partial(tree.store.open, directory.path, inode.name, flags)
-                self._fd = tree.retry_with_access(directory, inode.name, opener)
+                self._fd = directory.retry_with_access(inode.name, opener)
             self.position = self._position
         if directory is not None and self._writes:
             content.sync_names(tree, directory)  # The caller's fsync will cover only the file.
         return self._fd
 
-    def close(self) -> None:
-        """Call with the tree's lock held, but not as an operation: the tree may be closed."""
+    def _close(self) -> None:
         tree, inode = self._tree, self._inode
         if self._fd is not None:
             os.close(self._fd)
@@ -131,8 +145,9 @@ class Handle:
                 if not tree.changing:
                     tree.commit()
         if self._mark is not None:
-            with suppress(OSError), tree.holding(self._mark[0]):
+            with suppress(OSError), self._mark[0].holding():
                 self._mark[1].close()
+            self._mark = None
         tree.inodes.release(inode)
 
     def _claim(self) -> None:

@@ -11,24 +11,23 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.errors import os_error
 from zipoverlay.overlay.index import Directory
+from zipoverlay.overlay.store import Store
 from zipoverlay.vfs import attributes
 from zipoverlay.vfs.attributes import Attributes
 
-if TYPE_CHECKING:
-    from zipoverlay.vfs.tree import Tree
-
 _OPEN_FILES = 256
-_DOOMED_NAMES = 64
+_UNLINKING_NAMES = 64
 # Shared objects: computing a file type would allocate an int for each of 50,000 inodes.
 _KINDS = [kind << 12 for kind in range(16)]
 
 
 class Inode:
+    """A held entry that is not a directory."""
+
     __slots__ = ("directory", "disk", "holds", "kind", "name", "number", "stamp")
 
     def __init__(self, directory: Directory, name: bytes, kind: int, number: int) -> None:
@@ -44,8 +43,10 @@ class Inode:
 
 
 class Inodes:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+    """The table of a tree's held files, with their open descriptors."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self.named: dict[Directory, dict[bytes, Inode]] = {}
         #: Files with several links, by their number on disk, and their further known names.
         self._linked: dict[int, Inode] = {}
@@ -59,8 +60,8 @@ class Inodes:
         #: The same, for files that must stay open: orphans, and all if `pin_all`.
         self._pinned: dict[Inode, tuple[int, bool]] = {}
         self.pin_all = False
-        #: The latest names that other processes were about to take away, oldest first.
-        self._doomed: dict[tuple[Directory, bytes], None] = {}
+        #: The latest names that other processes were about to unlink, oldest first.
+        self._unlinking: dict[tuple[Directory, bytes], None] = {}
 
     def find(self, directory: Directory, name: bytes) -> Inode | None:
         named = self.named.get(directory)
@@ -69,15 +70,15 @@ class Inodes:
     def hold(self, directory: Directory, name: bytes) -> tuple[Inode, Attributes]:
         """Take a hold on a live entry that is not a directory."""
         if name in directory.upper:
-            found = attributes.lstat(self._tree, directory, name)
+            found = attributes.lstat(directory, name)
             inode = self._identify(directory, name, self.find(directory, name), found)
             inode.holds += 1
-            if (directory, name) in self._doomed:
-                self._open_doomed(inode, directory, name)
+            if (directory, name) in self._unlinking:
+                self._pin_before_unlink(inode, directory, name)
             return inode, attributes.of_stat(found, inode.number)
         archive, entry = directory.layer.zip, directory.lower[name]
         inode = self.hold_zipped(directory, name, archive.describe(entry)[0])
-        return inode, attributes.of_entry(self._tree, archive, entry, inode.number)
+        return inode, attributes.of_entry(self._store, archive, entry, inode.number)
 
     def hold_zipped(self, directory: Directory, name: bytes, mode: int) -> Inode:
         """The same for an entry that is only in the zip, and has that mode there."""
@@ -109,10 +110,10 @@ class Inodes:
         self.unlist(inode)
 
     def describe(self, inode: Inode) -> Attributes:
-        tree, directory = self._tree, inode.directory
+        directory = inode.directory
         if directory is not None and inode.name not in directory.upper:
             entry = directory.lower[inode.name]
-            return attributes.of_entry(tree, directory.layer.zip, entry, inode.number)
+            return attributes.of_entry(self._store, directory.layer.zip, entry, inode.number)
         opened = self._open.get(inode) or self._pinned.get(inode)
         if opened:
             found = os.fstat(opened[0])
@@ -123,9 +124,9 @@ class Inodes:
             if remains is None:
                 raise os_error(errno.ESTALE)
             if not isinstance(remains, Attributes):
-                remains = attributes.of_entry(tree, *remains, inode.number)
+                remains = attributes.of_entry(self._store, *remains, inode.number)
             return remains._replace(links=0)
-        return attributes.of_stat(attributes.lstat(tree, directory, inode.name), inode.number)
+        return attributes.of_stat(attributes.lstat(directory, inode.name), inode.number)
 
     def names(self, inode: Inode) -> Iterator[tuple[Directory, bytes]]:
         if inode.directory is not None:
@@ -192,11 +193,11 @@ class Inodes:
         self.release(inode, 0)
 
     def before_unlink(self, directory: Directory, name: bytes) -> None:
-        """Rescue a file for its present holders, and for any that come before it goes."""
-        self._doomed.pop((directory, name), None)
-        self._doomed[directory, name] = None
-        if len(self._doomed) > _DOOMED_NAMES:
-            del self._doomed[next(iter(self._doomed))]
+        """Pin a file open for its present holders, and for any that come before it goes."""
+        self._unlinking.pop((directory, name), None)
+        self._unlinking[directory, name] = None
+        if len(self._unlinking) > _UNLINKING_NAMES:
+            del self._unlinking[next(iter(self._unlinking))]
         self.pin_open(directory, name)
 
     def pin_open(self, directory: Directory, name: bytes) -> None:
@@ -224,10 +225,8 @@ class Inodes:
         directory, name = inode.directory, inode.name
         if directory is None:
             raise os_error(errno.ESTALE)
-        store, flags = self._tree.store, os.O_RDWR if write else os.O_RDONLY
-        fd = self._tree.retry_with_access(
-            directory, name, lambda: store.open(directory.path, name, flags)
-        )
+        flags = os.O_RDWR if write else os.O_RDONLY
+        fd = directory.retry_with_access(name, lambda: directory.open().open(name, flags))
         found = os.fstat(fd)
         if not stat.S_ISREG(found.st_mode) or inode.disk not in (0, found.st_ino):
             os.close(fd)
@@ -256,7 +255,7 @@ class Inodes:
         for inode in [*self._open, *self._pinned]:
             self.close(inode)
 
-    def _open_doomed(self, inode: Inode, directory: Directory, name: bytes) -> None:
+    def _pin_before_unlink(self, inode: Inode, directory: Directory, name: bytes) -> None:
         self.pin_open(directory, name)
         if inode.kind == stat.S_IFREG:
             try:
@@ -271,7 +270,7 @@ class Inodes:
         self, directory: Directory, name: bytes, inode: Inode | None, found: os.stat_result
     ) -> Inode:
         if inode is not None and inode.disk not in (0, found.st_ino):
-            # Replaced behind our back: a disk error makes the tree look again.
+            # Another program replaced it. An error with a file name makes the tree rescan.
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
         twin = self._linked.get(found.st_ino)
         if twin is not None and twin is not inode and (inode is None or not inode.holds):

@@ -69,6 +69,4 @@ def changed_content(tree: Tree, archive: bytes, change: EntryChange) -> Iterator
 def _open(tree: Tree, path: bytes) -> int:
     parent, _, name = path.rpartition(b"/")
     directory = tree.index.find(parent) or paths.directory_at(tree, parent)
-    return tree.retry_with_access(
-        directory, name, partial(tree.store.open, parent, name, os.O_RDONLY)
-    )
+    return directory.retry_with_access(name, partial(tree.store.open, parent, name, os.O_RDONLY))

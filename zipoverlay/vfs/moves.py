@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import stat
-from typing import TYPE_CHECKING
 
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.attributes import file_type, path_number
-
-if TYPE_CHECKING:
-    from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs.state import State
 
 
-def drop(tree: Tree, directory: Directory, name: bytes) -> None:
+def drop(tree: State, directory: Directory, name: bytes) -> None:
     """Whatever had this name has lost it."""
     child = directory.children.get(name)
     if child is not None:
@@ -25,7 +22,7 @@ def drop(tree: Tree, directory: Directory, name: bytes) -> None:
     directory.upper.pop(name, None)
 
 
-def keep_numbers(tree: Tree, directory: Directory, name: bytes, *, onto_zip: bool) -> None:
+def keep_numbers(tree: State, directory: Directory, name: bytes, *, onto_zip: bool) -> None:
     """Preserve the inode numbers that follow from a path which is about to change."""
     top = directory.children.get(name)
     if top is None:
@@ -39,7 +36,7 @@ def keep_numbers(tree: Tree, directory: Directory, name: bytes, *, onto_zip: boo
             tree.inodes.keep(each, entry)
 
 
-def move(tree: Tree, source: Directory, name: bytes, target: Directory, new_name: bytes) -> None:
+def move(tree: State, source: Directory, name: bytes, target: Directory, new_name: bytes) -> None:
     kind = file_type(source, name)
     drop(tree, target, new_name)
     if kind == stat.S_IFDIR:

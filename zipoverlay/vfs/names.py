@@ -12,6 +12,7 @@ from zipoverlay.overlay import journal
 from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.scratch import Scratch
 from zipoverlay.overlay.store import RESERVED
+from zipoverlay.system import OpenFolder
 from zipoverlay.vfs import attributes, copyup, moves
 from zipoverlay.vfs.attributes import Attributes
 from zipoverlay.vfs.inodes import Inode
@@ -45,7 +46,7 @@ def describe(tree: Tree, directory: Directory, name: bytes) -> Attributes:
     """The attributes of an entry, or with an empty name of the directory itself."""
     child = directory.children.get(name) if name else directory
     if child is not None:
-        return attributes.of_directory(tree, child)
+        return attributes.of_directory(child)
     require(tree, directory, name)
     inode, shown = tree.inodes.hold(directory, name)
     tree.inodes.release(inode)
@@ -56,8 +57,8 @@ def create(
     tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner = None
 ) -> tuple[Inode, Attributes]:
     """Make an empty file, and take a hold on it."""
-    _prepare(tree, directory, name)
-    fd = tree.store.open(directory.path, name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode & 0o7777)
+    folder = _prepare(tree, directory, name)
+    fd = folder.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode & 0o7777)
     try:
         _made(tree, directory, name, stat.S_IFREG | mode, owner)
         inode, shown = tree.inodes.hold(directory, name)
@@ -75,7 +76,7 @@ def create_whole(tree: Tree, directory: Directory, name: bytes, data: bytes) -> 
         staged = scratch.file([data], None, None)
         if tree.store.probe(directory.path, name):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
-        scratch.move(staged, tree.store.directory(directory.path), name)
+        scratch.move(staged, directory.open(), name)
     _made(tree, directory, name, stat.S_IFREG, None)
 
 
@@ -85,8 +86,7 @@ def mkdir(tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner
     folder = _prepare(tree, directory, name)
     if name in directory.lower:
         directory.layer.tombstones.sync()  # Without one, the old entries would show through.
-        folder = tree.store.directory(directory.path)
-    os.mkdir(name, mode & 0o7777, dir_fd=folder)
+    folder.mkdir(name, mode & 0o7777)
     child = Directory(directory.layer, directory, directory.join(name))
     child.stored = True
     tree.index.add(child)
@@ -99,14 +99,14 @@ def symlink(
 ) -> None:
     if not target:
         raise os_error(errno.ENOENT)
-    os.symlink(target, name, dir_fd=_prepare(tree, directory, name))
+    _prepare(tree, directory, name).symlink(name, target)
     _made(tree, directory, name, stat.S_IFLNK, owner)
 
 
 def mknod(
     tree: Tree, directory: Directory, name: bytes, mode: int, device: int, owner: Owner = None
 ) -> None:
-    os.mknod(name, mode, device, dir_fd=_prepare(tree, directory, name))
+    _prepare(tree, directory, name).mknod(name, mode, device)
     _made(tree, directory, name, mode, owner)
 
 
@@ -120,13 +120,11 @@ def link(tree: Tree, inode: Inode, directory: Directory, name: bytes) -> None:
     copyup.copy_directory(tree, directory)
     if inode.number:
         tree.inodes.keep(source, inode.name)
-    with tree.store.keeping(source.path) as old:
-        new = tree.store.directory(directory.path)
-        os.link(inode.name, name, src_dir_fd=old, dst_dir_fd=new, follow_symlinks=False)
+    source.open().link(inode.name, directory.open(), name)
     tree.log(journal.CHANGED, source.join(inode.name))
     _made(tree, directory, name, inode.kind, None)
     tree.inodes.attach(inode, directory, name)
-    tree.inodes.note(inode, attributes.lstat(tree, directory, name))
+    tree.inodes.note(inode, attributes.lstat(directory, name))
 
 
 def unlink(tree: Tree, directory: Directory, name: bytes) -> None:
@@ -161,7 +159,8 @@ def rename(
         return
     _warn_servers(tree, target, new_name)
     tree.begin(source.layer, target.layer)
-    source.layer.mode_log.restore()  # A dead process's debt names a path, which is about to change.
+    # A crashed process's mode log names paths, which are about to change.
+    source.layer.mode_log.restore()
     moved, replaced = source.children.get(name), target.children.get(new_name)
     if moved is not None:
         copyup.copy_tree(tree, moved)
@@ -177,8 +176,7 @@ def rename(
     elif moved is not None and new_name in target.lower:
         target.layer.tombstones.sync()
     tree.inodes.pin_open(target, new_name)
-    with tree.store.keeping(source.path) as old:
-        os.rename(name, new_name, src_dir_fd=old, dst_dir_fd=tree.store.directory(target.path))
+    source.open().rename(name, target.open(), new_name)
     tree.log(journal.MOVED, source.join(name), target.join(new_name))
     moves.move(tree, source, name, target, new_name)
 
@@ -215,7 +213,7 @@ def _check_rename(
     if replaced is not None and not replaced.is_empty():
         raise os_error(errno.ENOTEMPTY)
     if moved is None and name in source.upper and new_name in target.upper:
-        old, new = attributes.lstat(tree, source, name), attributes.lstat(tree, target, new_name)
+        old, new = attributes.lstat(source, name), attributes.lstat(target, new_name)
         return old.st_ino != new.st_ino
     return True
 
@@ -224,28 +222,27 @@ def _within(directory: Directory, top: Directory) -> bool:
     return directory is top or directory.path.startswith(top.path + b"/")
 
 
-def _prepare(tree: Tree, directory: Directory, name: bytes) -> int:
+def _prepare(tree: Tree, directory: Directory, name: bytes) -> OpenFolder:
     require_vacant(tree, directory, name)
     copyup.copy_directory(tree, directory)
-    return tree.store.directory(directory.path)
+    return directory.open()
 
 
 def _made(tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner) -> None:
     directory.upper[name], directory.synced = stat.S_IFMT(mode), False
     tree.log(journal.CHANGED, directory.join(name))
     if owner is not None:
-        folder = tree.store.directory(directory.path)
-        inherits_group = os.fstat(folder).st_mode & stat.S_ISGID
-        uid, gid = owner[0], -1 if inherits_group else owner[1]
-        os.chown(name, uid, gid, dir_fd=folder, follow_symlinks=False)
+        folder = directory.open()
+        inherits_group = folder.status().st_mode & stat.S_ISGID
+        folder.set_owner(name, (owner[0], -1 if inherits_group else owner[1]))
         if mode & (stat.S_ISUID | stat.S_ISGID):  # chown has just cleared them.
-            tree.store.chmod(directory.path, name, stat.S_IMODE(mode))
+            folder.set_mode(name, mode)
 
 
 def _warn_servers(tree: Tree, directory: Directory, name: bytes) -> None:
     """Let live servers open a file before it goes. They cannot know who has it open."""
-    doomed = name in directory.upper and name not in directory.children
-    if doomed and not tree.changing and not tree.read_only and tree.servers.any():
+    is_upper_file = name in directory.upper and name not in directory.children
+    if is_upper_file and not tree.changing and not tree.read_only and tree.servers.any():
         tree.log(journal.UNLINKING, directory.join(name))
         tree.commit()
 
@@ -256,12 +253,12 @@ def _remove(tree: Tree, directory: Directory, name: bytes) -> None:
         if directory.zipped(name) is not None:
             _add_covered_tombstone(tree, directory, name)
         tree.inodes.pin_open(directory, name)
-        remove = os.rmdir if name in directory.children else os.unlink
-        remove(name, dir_fd=tree.store.directory(directory.path))
+        folder = directory.open()
+        (folder.rmdir if name in directory.children else folder.unlink)(name)
     else:
         _add_tombstone(directory, name)
         with suppress(OSError):  # The entry is gone, whatever becomes of the time.
-            os.utime(".", dir_fd=tree.store.directory(directory.path))
+            directory.open().set_times(b".", None)
     tree.log(journal.REMOVED, directory.join(name))
     moves.drop(tree, directory, name)
 

@@ -1,4 +1,4 @@
-"""Catching up with other processes, from the journal.
+"""Keeping the index current: loading layers, and catching up with other processes.
 
 The journal says which files were removed or renamed, which a look at the disk cannot tell. For all
 else it only says where to look.
@@ -6,50 +6,100 @@ else it only says where to look.
 
 from __future__ import annotations
 
+import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
-from zipoverlay.errors import warn
+from zipoverlay.archive import Archive
+from zipoverlay.errors import os_error, warn
 from zipoverlay.overlay import journal
-from zipoverlay.overlay.index import Directory
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.vfs import moves, rescan
 from zipoverlay.vfs.control import Pending
-
-if TYPE_CHECKING:
-    from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs.state import State
 
 
 class Replay:
-    def __init__(self, tree: Tree) -> None:
+    """Applies the journal to a tree. Every look at a layer's folder starts here, to be in step."""
+
+    def __init__(self, tree: State, changes: journal.Journal) -> None:
         self._tree = tree
+        self._journal = changes
         #: The paths still to reread, each with whether everything below it is meant.
         self._dirty: dict[Layer, dict[bytes, bool]] = {}
         #: Whether records are being applied, during which no newer ones may be read.
-        self.nested = False
+        self._applying = False
 
     def run(self) -> None:
         self.absorb()
         self.settle()
 
+    def root(self, name: bytes) -> Directory:
+        """The root of an archive, loaded."""
+        layer = self._tree.layers.get(name) or Layer(self._tree.store, name)
+        if not layer.root.live:
+            self.load(layer)
+        return layer.root
+
+    def load(self, layer: Layer) -> None:
+        """Read an archive and its folder into the index."""
+        tree = self._tree
+        path = tree.catalog.locate(layer.name)
+        try:
+            archive = None if path is None else Archive(path, tree.zips)
+        except (FileNotFoundError, NotADirectoryError):
+            tree.catalog.missing(layer.name)
+            raise os_error(errno.ENOENT) from None
+        tree.layers[layer.name] = layer
+        layer.path = path
+        try:
+            with layer.holding():
+                self.absorb()
+                rescan.load(tree, layer, archive)
+        except BaseException:
+            rescan.unload(tree, layer)
+            raise
+        # Last, because readers that take no lock start at the index.
+        for directory in list(layer.root.subtree()):
+            tree.index.add(directory)
+        tree.observer.directory_changed(layer.root)
+        if layer.stale:
+            name = os.fsdecode(layer.name)
+            warn(f"{name} has new content, so its changes are kept but not applied")
+        self.settle()
+
+    def sweep(self) -> None:
+        """Look for changes that are in no journal, in every layer."""
+        for layer in list(self._tree.layers.values()):
+            self.sweep_layer(layer)
+
+    def sweep_layer(self, layer: Layer) -> None:
+        root = layer.root
+        if not root.live:
+            self._tree.observer.directory_changed(root)
+        elif root.stored or layer.stale or os.path.lexists(layer.store.folder(layer.name)):
+            with self.reading(layer):
+                rescan.sweep(self._tree, layer)
+
     def absorb(self) -> None:
         """Apply new records to the held files, and note the paths to reread."""
         tree = self._tree
-        if self.nested or tree.journal.counters[journal.GENERATION] == tree.journal.seen:
+        if self._applying or self._journal.counters[journal.GENERATION] == self._journal.seen:
             return
-        changes = tree.journal.read()
+        changes = self._journal.read()
         if changes is None:
             changes = [(journal.REWORKED, name, b"") for name in tree.layers]
-        self.nested = True
+        self._applying = True
         try:
             for change in changes:
                 self._apply(*change)
         finally:
-            self.nested = False
+            self._applying = False
 
     def settle(self) -> None:
-        while self._dirty and not self.nested:
+        """Reread the paths that `absorb` noted."""
+        while self._dirty and not self._applying:
             layer = next(iter(self._dirty))
             if layer.root.live:
                 with self.reading(layer):
@@ -65,7 +115,7 @@ class Replay:
         """
         tree, entered = self._tree, False
         try:
-            with tree.holding(layer):
+            with layer.holding():
                 self.absorb()
                 paths = self._dirty.pop(layer, {})
                 rescan.refresh_layer(tree, layer)
@@ -134,7 +184,7 @@ class Replay:
         """Bring a directory into the index that is newer than it, or in an unloaded layer."""
         name, _, inner = path.partition(b"/")
         with suppress(OSError, Pending):
-            rescan.refresh_path(self._tree, self._tree.root(name).layer, inner)
+            rescan.refresh_path(self._tree, self.root(name).layer, inner)
         return self._tree.index.find(path)
 
     def _mark(self, path: bytes, *, deep: bool) -> None:

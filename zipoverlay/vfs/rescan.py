@@ -2,59 +2,34 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import stat
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from zipoverlay.archive import IMPLIED, Archive, Entry
-from zipoverlay.errors import os_error, warn
-from zipoverlay.overlay.index import NO_ENTRIES, NO_NAMES, Directory
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.errors import warn
+from zipoverlay.overlay.index import NO_ENTRIES, Directory, Layer
 from zipoverlay.overlay.store import RESERVED, is_absent
+from zipoverlay.overlay.tombstones import NO_NAMES
 from zipoverlay.vfs.attributes import path_number
-
-if TYPE_CHECKING:
-    from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs.state import State
 
 # File times may be as coarse as this. A folder that changed more recently can change again with
 # no new ctime.
 _CLOCK_TICK_NS = 20_000_000
 
 
-def load(tree: Tree, layer: Layer) -> None:
-    """Read an archive and its folder into the index."""
-    path = tree.catalog.locate(layer.name)
-    try:
-        archive = None if path is None else Archive(path, tree.zips)
-    except (FileNotFoundError, NotADirectoryError):
-        tree.catalog.missing(layer.name)
-        raise os_error(errno.ENOENT) from None
-    tree.layers[layer.name] = layer
-    layer.path = path
-    try:
-        with tree.holding(layer):
-            tree.replay.absorb()
-            _show(layer, archive)
-            refresh_layer(tree, layer, deep=True)
-            if layer.root.stored and not layer.ready and not tree.read_only:
-                _adopt(layer)
-    except BaseException:
-        unload(tree, layer)
-        raise
-    # Last, because readers that take no lock start at the index.
-    for directory in list(layer.root.subtree()):
-        tree.index.add(directory)
-    tree.observer.directory_changed(layer.root)
-    if layer.stale:
-        warn(f"{os.fsdecode(layer.name)} has new content, so its changes are kept but not applied")
-    tree.replay.settle()
+def load(tree: State, layer: Layer, archive: Archive | None) -> None:
+    """Read an archive and its held folder into records, which are in no index yet."""
+    _show(layer, archive)
+    refresh_layer(tree, layer, deep=True)
+    if layer.root.stored and not layer.ready and not tree.read_only:
+        _adopt(layer)
 
 
-def unload(tree: Tree, layer: Layer) -> None:
+def unload(tree: State, layer: Layer) -> None:
     root = layer.root
     for name in {*root.lower, *root.upper}:
         tree.observer.entry_changed(root, name)
@@ -67,7 +42,7 @@ def unload(tree: Tree, layer: Layer) -> None:
     tree.observer.directory_changed(root)
 
 
-def check_archive(tree: Tree, layer: Layer) -> None:
+def check_archive(tree: State, layer: Layer) -> None:
     """Follow a zip that was replaced, moved or removed."""
     old = layer.archive
     if old is None:
@@ -78,7 +53,7 @@ def check_archive(tree: Tree, layer: Layer) -> None:
         if path == layer.path and not old.changed():
             return
         new = None if path is None else Archive(path, tree.zips)
-    with tree.holding(layer):
+    with layer.holding():
         if new is not None and new.fingerprint() == old.fingerprint():
             layer.path = path
             _show(layer, new)  # Downloaded again: directories and open files stay valid.
@@ -91,7 +66,7 @@ def check_archive(tree: Tree, layer: Layer) -> None:
         unload(tree, layer)
 
 
-def discard(tree: Tree, top: Directory) -> None:
+def discard(tree: State, top: Directory) -> None:
     """Drop a directory that is gone, with everything below it."""
     for directory in top.subtree():
         tree.unsearchable.discard(directory)
@@ -102,8 +77,8 @@ def discard(tree: Tree, top: Directory) -> None:
     tree.index.remove(top)
 
 
-def refresh_layer(tree: Tree, layer: Layer, *, deep: bool = False) -> None:
-    """Reread a layer's books and, if `deep` or if it is another folder, all of its entries."""
+def refresh_layer(tree: State, layer: Layer, *, deep: bool = False) -> None:
+    """Reread a layer's metadata and, if `deep` or if it is another folder, all of its entries."""
     root = layer.root
     tree.store.forget()
     deep = deep or (layer.locked and layer.folder_changed)
@@ -124,7 +99,7 @@ def refresh_layer(tree: Tree, layer: Layer, *, deep: bool = False) -> None:
 
 
 def refresh_path(
-    tree: Tree, layer: Layer, inner: bytes, *, deep: bool = False, force: bool = False
+    tree: State, layer: Layer, inner: bytes, *, deep: bool = False, force: bool = False
 ) -> None:
     """Reread one entry. With `force`, report a held file as changed whatever its ctime says."""
     directory = layer.root
@@ -143,7 +118,7 @@ def refresh_path(
     _refresh_entry(tree, directory, name, deep=deep, force=force)
 
 
-def scan(tree: Tree, top: Directory, *, deep: bool) -> None:
+def scan(tree: State, top: Directory, *, deep: bool) -> None:
     """Reread a directory, and those below it that turn out new; if `deep`, all below it."""
     layer, stack = top.layer, [top]
     while stack:
@@ -162,38 +137,27 @@ def scan(tree: Tree, top: Directory, *, deep: bool) -> None:
         if directory.lower:
             names.update(layer.subdirectories.get(inner, ()))
         for name in names:
-            if _settle(tree, directory, name) or (deep and name in directory.children):
+            if _update_child(tree, directory, name) or (deep and name in directory.children):
                 stack.append(directory.children[name])
         if directory.live:
             recheck_files(tree, directory)
             tree.observer.directory_changed(directory)
 
 
-def sweep(tree: Tree) -> None:
-    """Look for outside changes everywhere: one `stat` for each folder and each held file."""
-    for layer in list(tree.layers.values()):
-        sweep_layer(tree, layer)
+def sweep(tree: State, layer: Layer) -> None:
+    """Look for outside changes in a held layer: one `stat` for each folder and each held file."""
+    for directory in layer.root.subtree():
+        if directory.stored and directory.live:
+            found = None
+            with suppress(OSError):
+                found = tree.store.probe(directory.path, b".")
+            if found is None or found.st_ctime_ns != directory.stamp:
+                scan(tree, directory, deep=False)
+            else:
+                recheck_files(tree, directory)
 
 
-def sweep_layer(tree: Tree, layer: Layer) -> None:
-    if not layer.root.live:
-        tree.observer.directory_changed(layer.root)
-        return
-    if not (layer.root.stored or layer.stale or os.path.lexists(tree.store.folder(layer.name))):
-        return
-    with tree.replay.reading(layer):
-        for directory in layer.root.subtree():
-            if directory.stored and directory.live:
-                found = None
-                with suppress(OSError):
-                    found = tree.store.probe(directory.path, b".")
-                if found is None or found.st_ctime_ns != directory.stamp:
-                    scan(tree, directory, deep=False)
-                else:
-                    recheck_files(tree, directory)
-
-
-def recheck_files(tree: Tree, directory: Directory) -> None:
+def recheck_files(tree: State, directory: Directory) -> None:
     for name, inode in list(tree.inodes.named.get(directory, {}).items()):
         if inode.disk or name in directory.upper or not directory.has(name):
             _recheck(tree, directory, name, _probe(tree, directory, name), force=False)
@@ -217,30 +181,27 @@ def _original(directory: Directory, name: bytes) -> Entry | None:
     return None if name in directory.upper else directory.lower.get(name)
 
 
-def _read_folder(tree: Tree, directory: Directory) -> dict[bytes, int]:
-    def status() -> os.stat_result:
-        return os.fstat(tree.store.directory(directory.path))
-
+def _read_folder(tree: State, directory: Directory) -> dict[bytes, int]:
     try:
-        found = tree.retry_with_access(directory, b"", status)
+        found = directory.retry_with_access(b"", lambda: directory.open().status())
         tree.note_mode(directory, found.st_mode)
         settled = time.time_ns() - found.st_ctime_ns > _CLOCK_TICK_NS
         directory.stamp = found.st_ctime_ns if settled else 0
-        return tree.retry_with_access(directory, b"", lambda: tree.store.scan(directory.path))
+        return directory.retry_with_access(b"", lambda: tree.store.scan(directory.path))
     except OSError as error:
         if is_absent(error):
             return {}
         raise
 
 
-def _probe(tree: Tree, directory: Directory, name: bytes) -> os.stat_result | None:
+def _probe(tree: State, directory: Directory, name: bytes) -> os.stat_result | None:
     if not directory.stored:
         return None
-    return tree.retry_with_access(directory, b"", lambda: tree.store.probe(directory.path, name))
+    return directory.retry_with_access(b"", lambda: tree.store.probe(directory.path, name))
 
 
 def _refresh_entry(
-    tree: Tree, directory: Directory, name: bytes, *, deep: bool, force: bool
+    tree: State, directory: Directory, name: bytes, *, deep: bool, force: bool
 ) -> None:
     if directory.parent is None and name == RESERVED:
         return
@@ -254,7 +215,7 @@ def _refresh_entry(
         directory.upper[name], directory.synced = kind, False
     if directory.lower:
         directory.deleted = directory.layer.tombstones.within(directory.inner)
-    changed = _settle(tree, directory, name)
+    changed = _update_child(tree, directory, name)
     child = directory.children.get(name)
     if child is not None:
         # A folder that was swapped for another shows no new type, only a new ctime.
@@ -265,7 +226,7 @@ def _refresh_entry(
     tree.observer.directory_changed(directory)
 
 
-def _settle(tree: Tree, directory: Directory, name: bytes) -> bool:
+def _update_child(tree: State, directory: Directory, name: bytes) -> bool:
     """Give `name` a record if it is a directory, and none if not. True if that needs a scan."""
     kind, entry = directory.upper.get(name), directory.zipped(name)
     path = directory.join(name)
@@ -295,13 +256,13 @@ def _settle(tree: Tree, directory: Directory, name: bytes) -> bool:
     return True
 
 
-def _expire(tree: Tree, directory: Directory, names: Iterable[bytes]) -> None:
+def _expire(tree: State, directory: Directory, names: Iterable[bytes]) -> None:
     for name in names:
         tree.observer.entry_changed(directory, name)
 
 
 def _recheck(
-    tree: Tree, directory: Directory, name: bytes, found: os.stat_result | None, *, force: bool
+    tree: State, directory: Directory, name: bytes, found: os.stat_result | None, *, force: bool
 ) -> None:
     """Decide whether a held file is still the one under its name."""
     inode = tree.inodes.find(directory, name)

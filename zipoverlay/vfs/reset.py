@@ -13,8 +13,7 @@ from contextlib import suppress
 from functools import partial
 
 from zipoverlay.overlay import journal, trash
-from zipoverlay.overlay.index import Directory
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.metadata import scratch_name
 from zipoverlay.vfs import folders, rescan
 from zipoverlay.vfs.changes import current_layer, originals
@@ -74,7 +73,7 @@ def _reset(tree: Tree, archive: bytes, paths: set[bytes], moved: list[str]) -> N
     try:
         logged = set(layer.tombstones)
         # An obstacle hides the zip's directory just as a tombstone does.
-        wanted = _spare(layer, logged | (covers.keys() - paths), paths)
+        wanted = _tombstones_without(layer, logged | (covers.keys() - paths), paths)
         if wanted != logged:
             layer.tombstones.rewrite(wanted)
         for directory, name in covers.values():
@@ -98,7 +97,7 @@ def _covers(layer: Layer, paths: Iterable[bytes]) -> dict[bytes, _Place]:
     return found
 
 
-def _spare(layer: Layer, tombstones: set[bytes], paths: set[bytes]) -> set[bytes]:
+def _tombstones_without(layer: Layer, tombstones: set[bytes], paths: set[bytes]) -> set[bytes]:
     """Tombstones that hide all that these do, except `paths` and the way to them."""
     for path in paths:
         for above in ancestors(path) if _is_zipped(layer, path) else ():
@@ -112,19 +111,10 @@ def _remove(tree: Tree, directory: Directory, name: bytes, moved: list[str]) -> 
     store, metadata = tree.store, directory.layer.metadata
     if directory.upper[name] != stat.S_IFDIR:
         tree.inodes.pin_open(directory, name)
-        tree.retry_with_access(
-            directory, b"", lambda: os.unlink(name, dir_fd=store.directory(directory.path))
-        )
+        directory.retry_with_access(b"", lambda: directory.open().unlink(name))
         return
     scratch, staged = metadata.open_scratch(), scratch_name()
-
-    def move() -> None:
-        os.rename(name, staged, src_dir_fd=store.directory(directory.path), dst_dir_fd=scratch)
-
-    try:
-        tree.retry_with_access(directory, name, move)
-    finally:
-        os.close(scratch)
+    directory.retry_with_access(name, lambda: directory.open().rename(name, scratch, staged))
     store.forget()
     moved.append(store.folder(metadata.scratch + b"/" + staged))
 

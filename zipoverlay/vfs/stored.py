@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
-from zipoverlay.archive import Archive, Descriptors
+from zipoverlay.archive import Archive, Pool
 from zipoverlay.overlay import trash
 from zipoverlay.overlay.metadata import Metadata
 from zipoverlay.overlay.store import RESERVED, Store
@@ -62,7 +62,7 @@ def looks_stale(folder: str, zip_path: str) -> bool:
         if os.stat(zip_path).st_ctime_ns < os.stat(f"{folder}/{_METADATA}/format").st_mtime_ns:
             return False
         recorded = Metadata(store, os.fsencode(os.path.basename(folder))).fingerprint()
-        with closing(Descriptors()) as descriptors:
+        with closing(Pool()) as descriptors:
             return recorded not in (None, Archive(zip_path, descriptors).fingerprint())
     except (FileNotFoundError, NotADirectoryError):
         return False

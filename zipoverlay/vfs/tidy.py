@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import stat
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from zipoverlay.overlay import journal, scratch, trash
-from zipoverlay.overlay.index import Directory
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.index import Directory, Layer
+from zipoverlay.overlay.store import restore_times
 from zipoverlay.vfs import attributes, compare, rescan
 from zipoverlay.vfs.tree import Tree
 
@@ -103,8 +102,8 @@ class Tidy:
             self._result.copies += not is_directory
             self._result.size += size
             if not self._dry_run:
-                tree.retry_with_access(
-                    directory, b"", partial(self._remove, directory, name, is_directory)
+                directory.retry_with_access(
+                    b"", partial(self._remove, directory, name, is_directory)
                 )
                 tree.log(journal.CHANGED, directory.join(name))
                 rescan.refresh_path(tree, self._layer, directory.join(name).partition(b"/")[2])
@@ -114,7 +113,7 @@ class Tidy:
         tree, entry = self._tree, directory.zipped(name)
         if not directory.live or name not in directory.upper or entry is None:
             return None
-        found = attributes.lstat(tree, directory, name)
+        found = attributes.lstat(directory, name)
         mode = self._layer.zip.describe(entry)[0]
         same_mode = found.st_mode == mode or (stat.S_ISLNK(mode) and stat.S_ISLNK(found.st_mode))
         if not same_mode or found.st_uid != tree.uid:
@@ -128,10 +127,10 @@ class Tidy:
         return found.st_size if compare.same_content(tree, directory, name, found, entry) else None
 
     def _remove(self, directory: Directory, name: bytes, is_directory: bool) -> None:
-        folder = self._tree.store.directory(directory.path)
-        before = os.fstat(folder)
-        (os.rmdir if is_directory else os.unlink)(name, dir_fd=folder)
-        os.utime(".", ns=(before.st_atime_ns, before.st_mtime_ns), dir_fd=folder)
+        folder = directory.open()
+        before = folder.status()
+        (folder.rmdir if is_directory else folder.unlink)(name)
+        restore_times(folder, before)
         if is_directory:
             self._tree.store.forget()
 

@@ -1,28 +1,25 @@
-"""The state that operations share, and the frame that each one runs in."""
+"""How operations run: under one lock, on a current index, and with their changes published."""
 
 from __future__ import annotations
 
 import errno
+import math
 import os
-import stat
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar, TypeVarTuple, cast
 
-from zipoverlay.archive import ArchiveError, Descriptors
+from zipoverlay.archive import ArchiveError
 from zipoverlay.errors import os_error, warn
-from zipoverlay.overlay.index import Directory, Index
+from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.journal import GENERATION, Change, Journal
-from zipoverlay.overlay.layer import Layer, wait_until_free
 from zipoverlay.overlay.servers import Servers
-from zipoverlay.overlay.store import Store
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.catalog import Catalog
 from zipoverlay.vfs.control import Pending, Restart
-from zipoverlay.vfs.inodes import Inode, Inodes
 from zipoverlay.vfs.replay import Replay
+from zipoverlay.vfs.state import State
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -32,47 +29,19 @@ _DRIFT = {errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, 
 _DRIFT_RETRIES = 3
 
 
-class Observer:
-    """Hears of changes that did not come through this tree's own operations."""
+class Tree(State):
+    """The archives of a catalog with their overlay. Threads may share it, and processes an overlay.
 
-    def entry_changed(self, directory: Directory, name: bytes) -> None:
-        """The name appeared, vanished, or leads to something else."""
+    Without `tell_servers`, live servers hear of its changes only at `servers.tell()`.
+    """
 
-    def directory_changed(self, directory: Directory) -> None:
-        """The directory's attributes may have changed."""
-
-    def directory_left(self, directory: Directory) -> None:
-        """The directory is no longer at its path. Also called for the tree's own operations."""
-
-    def inode_changed(self, inode: Inode) -> None:
-        """The file's bytes or attributes may have changed."""
-
-    def archives_changed(self) -> None:
-        """Zips may have been added or removed."""
-
-
-class Tree:
-    def __init__(self, catalog: Catalog, overlay: str, *, read_only: bool = False) -> None:
-        self.catalog = catalog
-        self.overlay = overlay
-        self.read_only = read_only
-        self.uid, self.gid = os.geteuid(), os.getegid()
+    def __init__(
+        self, catalog: Catalog, overlay: str, *, read_only: bool = False, tell_servers: bool = True
+    ) -> None:
+        super().__init__(catalog, overlay, read_only=read_only)
         self.lock = threading.RLock()
         self.closed = False
-        #: How many seconds to wait for another process's lock; None for ever. After that a look
-        #: goes ahead without it, and a change raises `Pending`.
-        self.lock_timeout: float | None = None
-        self.store = Store(overlay)
-        self.index = Index()
-        self.layers: dict[bytes, Layer] = {}
-        #: The directory above the archives. It is in no index, and has no entries of its own.
-        self.top = Layer(self.store, b"").root
-        #: The directories that their owner may not search. Nearly always there are none, and then
-        #: resolving a path need not look at its ancestors.
-        self.unsearchable: set[Directory] = set()
-        self.inodes = Inodes(self)
-        self.zips = Descriptors()
-        self.observer = Observer()
+        self._tell_servers = tell_servers
         self.journal = Journal(overlay)
         self.servers = Servers(self.journal)
         #: The generation that the index reflects in full. Readers may skip the lock while it
@@ -80,9 +49,18 @@ class Tree:
         self.generation = self.journal.seen
         #: How often this tree has changed something, for the watcher.
         self.activity = 0
-        self.replay = Replay(self)
+        self.replay = Replay(self, self.journal)
         self._locked: list[Layer] = []
         self._changes: list[Change] = []
+
+    @property
+    def overlay(self) -> str:
+        """The overlay's folder, which need not exist."""
+        return self.store.root
+
+    def limit_waits(self, seconds: float) -> None:
+        """For a server: after this long on another process's lock, a change raises `Pending`."""
+        self.store.lock_timeout = seconds
 
     def run(self, operation: Callable[[*Ts], T], *arguments: *Ts) -> T:
         """Run an operation to its end."""
@@ -110,7 +88,7 @@ class Tree:
                     except Restart:
                         pass
                     except OSError as error:
-                        if not retries or not self._look_again(error):
+                        if not retries or not self._follow_drift(error):
                             raise
                         retries -= 1
             finally:
@@ -121,32 +99,16 @@ class Tree:
         self.replay.run()
         self.generation = self.journal.seen
 
-    def layer(self, name: bytes) -> Layer:
-        """The layer of an archive, not necessarily loaded."""
-        layer = self.layers.get(name)
-        if layer is None:
-            layer = self.layers[name] = Layer(self.store, name)
-        return layer
-
     def root(self, name: bytes) -> Directory:
         """The root of an archive, loaded."""
-        layer = self.layers.get(name) or Layer(self.store, name)
-        if not layer.root.live:
-            rescan.load(self, layer)
-        return layer.root
+        return self.replay.root(name)
 
     def enter(self, directory: Directory) -> None:
         """Make sure that a record which a client has kept can be looked into."""
         if not directory.live:
             if directory.parent is not None or directory is self.top:
                 raise os_error(errno.ENOENT)
-            rescan.load(self, directory.layer)
-
-    def note_mode(self, directory: Directory, mode: int) -> None:
-        if mode & stat.S_IXUSR or self.uid == 0:
-            self.unsearchable.discard(directory)
-        else:
-            self.unsearchable.add(directory)
+            self.replay.load(directory.layer)
 
     def begin(self, *layers: Layer) -> None:
         """Lock layers until the operation ends. Raises `Restart` unless the index was current."""
@@ -158,8 +120,8 @@ class Tree:
         # A change walks to its folder afresh: a cached one may since have left the overlay.
         self.store.forget()
         for layer in sorted(set(layers), key=lambda layer: layer.name):
-            if not layer.lock(create=True, timeout=self.lock_timeout):
-                raise Pending(partial(wait_until_free, self.store.folder(layer.name)))
+            if not layer.lock(self.store.lock_timeout, create=True):
+                raise Pending(partial(layer.wait_until_unlocked, math.inf))
             self._locked.append(layer)
         unready = [layer for layer in layers if layer.folder_changed or not layer.ready]
         if unready or self.journal.counters[GENERATION] != self.generation:
@@ -189,29 +151,8 @@ class Tree:
         finally:
             while self._locked:
                 self._locked.pop().unlock()
-        if changes and self.servers.any():
+        if changes and self._tell_servers:
             self.servers.tell()
-
-    @contextmanager
-    def holding(self, layer: Layer) -> Iterator[None]:
-        """Keep writers out of a layer while its folder is read. Creates nothing."""
-        # Waiting for a second lock, out of order, could deadlock.
-        timeout = 0 if self._locked or self.replay.nested else self.lock_timeout
-        taken = not layer.locked and layer.lock(timeout=timeout)
-        try:
-            yield
-        finally:
-            if taken:
-                layer.unlock()
-
-    def retry_with_access(self, directory: Directory, name: bytes, action: Callable[[], T]) -> T:
-        """Run a step on disk that the modes in the overlay must not prevent."""
-        try:
-            return action()
-        except PermissionError:
-            with self.holding(directory.layer):
-                path = directory.join(name) if name else directory.path
-                return directory.layer.mode_log.retry_with_access(path, action)
 
     def after_fork(self) -> None:
         """Stop sharing locks and connections with the parent. The fork was made under `lock`."""
@@ -232,7 +173,7 @@ class Tree:
                 self.servers.close()
                 self.journal.close()
 
-    def _look_again(self, error: OSError) -> bool:
+    def _follow_drift(self, error: OSError) -> bool:
         """If `error` may come of a change that the watcher has yet to see, catch up with it."""
         if isinstance(error, ArchiveError) and error.errno == errno.ESTALE:
             self.commit()
@@ -242,7 +183,7 @@ class Tree:
         # The operations' own errors carry no file name; the disk's do.
         if error.filename is not None and error.errno in _DRIFT:
             self.commit()
-            rescan.sweep(self)
+            self.replay.sweep()
             return True
         return False
 
@@ -253,7 +194,7 @@ class Tree:
         if layer.stale:
             where = layer.set_aside()
             warn(f"{os.fsdecode(layer.name)} has new content: its earlier changes are in {where}")
-            layer.lock(create=True)
+            layer.lock(math.inf, create=True)
             rescan.refresh_layer(self, layer)
         if not layer.ready:
             layer.adopt()

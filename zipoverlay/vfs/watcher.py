@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from zipoverlay.errors import warn
-from zipoverlay.overlay.layer import Layer
+from zipoverlay.overlay.index import Layer
 from zipoverlay.overlay.watch import FolderWatch
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.tree import Tree
@@ -78,7 +78,7 @@ class Watcher:
                 present = set()
             for layer in list(tree.layers.values()):
                 if layer.name in present or layer.root.stored or layer.stale:
-                    self._locked(partial(rescan.sweep_layer, tree, layer))
+                    self._locked(partial(tree.replay.sweep_layer, layer))
             return
         by_layer: dict[Layer, list[bytes]] = {}
         for path in sorted(paths):

@@ -77,7 +77,7 @@ class Reader:
         if not name or name in directory.children:
             return Folder(backing=directory.join(name) if name else directory.path)
         if name in directory.upper:
-            found = attributes.lstat(self.tree, directory, name)
+            found = attributes.lstat(directory, name)
             if not stat.S_ISLNK(found.st_mode):
                 return _stored(found, partial(self._overlay_chunks, directory, name))
         else:
@@ -130,7 +130,7 @@ class Reader:
 
     def _overlay_chunks(self, directory: Directory, name: bytes) -> Iterator[bytes]:
         opening = partial(self.tree.store.open, directory.path, name, os.O_RDONLY)
-        return _chunks(self.tree.run(self.tree.retry_with_access, directory, name, opening))
+        return _chunks(self.tree.run(directory.retry_with_access, name, opening))
 
 
 def node_of(item: Item) -> Node:

@@ -54,9 +54,11 @@ class OpenFolder:
         """Never waits, even for a fifo. Others may still rename or delete the file."""
         return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode, dir_fd=self._fd)
 
-    def lock(self, name: bytes, *, shared: bool = False, create: bool = False) -> Lock | None:
-        """Like `system.lock`, without waiting."""
-        return lock_at(self._fd, name, 0, shared, create)
+    def lock(
+        self, name: bytes, *, timeout: float = 0, shared: bool = False, create: bool = False
+    ) -> Lock | None:
+        """Like `system.lock`."""
+        return lock_at(self._fd, name, timeout, shared, create)
 
     def read_link(self, name: bytes) -> bytes:
         return os.readlink(name, dir_fd=self._fd)

@@ -3,8 +3,6 @@
 import os
 import stat
 
-from xxhash import xxh3_64_hexdigest
-
 from zipoverlay.errors import ZipOverlayError
 
 # With the names below it, a socket's path must fit in the 104 bytes that macOS allows.
@@ -13,6 +11,8 @@ _LONGEST_FOLDER = 68
 
 def runtime_path(subject: str) -> str:
     """A path in the runtime folder that stands for `subject`."""
+    from xxhash import xxh3_64_hexdigest
+
     return f"{runtime_folder()}/{xxh3_64_hexdigest(os.fsencode(subject))}"
 
 

@@ -1,15 +1,17 @@
 """A library user's tree and its watcher, kept right across `fork`."""
 
-import os
 import threading
 import weakref
 
+from zipoverlay.system import around_fork
 from zipoverlay.vfs.catalog import Catalog
 from zipoverlay.vfs.tree import Tree
 from zipoverlay.vfs.watcher import Watcher
 
 
 class LiveTree:
+    """A tree that follows outside changes by itself, also in a forked child."""
+
     def __init__(self, catalog: Catalog, overlay: str, *, read_only: bool) -> None:
         self.tree = Tree(catalog, overlay, read_only=read_only)
         # Nobody warns a library before a file is deleted, so its files stay open.
@@ -54,4 +56,4 @@ def _resume_child() -> None:
         _paused.pop().after_fork()
 
 
-os.register_at_fork(before=_pause, after_in_parent=_resume_parent, after_in_child=_resume_child)
+around_fork(_pause, _resume_parent, _resume_child)

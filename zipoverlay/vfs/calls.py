@@ -17,26 +17,25 @@ from zipoverlay.vfs.handles import Handle, require_openable
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
 
-# Up to this much is written in one step, under the lock.
-WHOLE_FILE_LIMIT = 1 << 24
-
 
 class Calls:
+    """Operations on tree paths."""
+
     def __init__(
-        self, tree: Tree, inward: paths.Inward, promises: Callable[[bytes], bool] | None = None
+        self, tree: Tree, inward: paths.Inward, is_unfetched: Callable[[bytes], bool] | None = None
     ) -> None:
-        """`promises` tells the directories that are known to exist without their zip."""
+        """`is_unfetched` tells the directories that are known to exist in a zip yet to come."""
         self._tree = tree
         self._inward = inward
-        self._promises = promises
+        self._is_unfetched = is_unfetched
 
     def stat(self, path: bytes, follow: bool) -> Attributes:
-        if self._promises and (promised := self._promised(path)):
-            return generated(self._tree, path_number(promised), stat.S_IFDIR | 0o755)
+        if self._is_unfetched and (plain := self._unfetched(path)):
+            return generated(self._tree.store, path_number(plain), stat.S_IFDIR | 0o755)
         return names.describe(self._tree, *self._resolve(path, follow))
 
     def exists(self, path: bytes, follow: bool) -> bool:
-        if self._promises and self._promised(path):
+        if self._is_unfetched and self._unfetched(path):
             return True
         directory, name = self._resolve(path, follow)
         return not name or directory.has(name)
@@ -126,11 +125,11 @@ class Calls:
             assert isinstance(target, Inode)
             content.truncate(self._tree, target, size)
 
-    def _promised(self, path: bytes) -> bytes | None:
+    def _unfetched(self, path: bytes) -> bytes | None:
         """The path in its plainest spelling, if it needs no download to be answered for."""
         plain = b"/".join(step for step in path.split(b"/") if step not in (b"", b"."))
         is_loaded = self._tree.index.find(plain.partition(b"/")[0]) is not None
-        return plain if self._promises and not is_loaded and self._promises(plain) else None
+        return plain if self._is_unfetched and not is_loaded and self._is_unfetched(plain) else None
 
     def _resolve(self, path: bytes, follow: bool) -> tuple[Directory, bytes]:
         return paths.resolve(self._tree, path, follow=follow, inward=self._inward)

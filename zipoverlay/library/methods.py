@@ -1,0 +1,265 @@
+"""The methods of `os`, `pathlib` and `open`, over a tree."""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+from collections.abc import Callable, Iterator
+from typing import IO, TYPE_CHECKING, Any, TypeVar, TypeVarTuple
+
+from xxhash import xxh32_intdigest
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.library import files
+from zipoverlay.library.scandir import DirEntries, DirEntry
+from zipoverlay.packages.paths import Locator
+from zipoverlay.system import stat_result
+from zipoverlay.vfs import NOW, Calls, LockFreeReader, Tree
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+StrPath = str | os.PathLike[str]
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+# Up to this much is written in one step, under the tree's lock.
+_WHOLE_FILE_LIMIT = 1 << 24
+
+
+class FileMethods:
+    """The part of `OverlayFS` that works on paths, and that a `PackagePath` rests on."""
+
+    def _attach(
+        self,
+        tree: Tree,
+        overlay: str,
+        locator: Locator,
+        is_unfetched: Callable[[bytes], bool] | None,
+    ) -> None:
+        self._tree = tree
+        self._locator = locator
+        self._calls = Calls(tree, locator.inward, is_unfetched)
+        self._device = xxh32_intdigest(os.fsencode(overlay))
+        self._lock_free = LockFreeReader(tree, self._device)
+        #: How the paths start that do not start at an archive's name. Other text is a tree path
+        #: already, or else is in no index, so the fast paths need only encode it.
+        self._indirect: tuple[str, ...] = ("/", ".")
+
+    def open(
+        self,
+        file: StrPath,
+        mode: str = "r",
+        buffering: int = -1,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> IO[Any]:
+        flags = files.open_flags(mode, buffering, encoding, errors, newline)
+        handle = self._call(self._calls.open, file, flags)
+        raw = files.RawFile(self, handle, os.fspath(file), mode)
+        return files.wrap(raw, buffering, encoding, errors, newline)
+
+    def read_bytes(self, path: StrPath) -> bytes:
+        try:
+            if type(path) is str and not path.startswith(self._indirect):
+                data = self._lock_free.read(path.encode())
+            else:
+                data = self._lock_free.read(self._locator.tree_path(path))
+        except (OSError, ValueError):
+            data = None
+        if data is not None:
+            return data
+        with self.open(path, "rb", buffering=0) as file:
+            whole: bytes = file.read()
+            return whole
+
+    def read_text(
+        self,
+        path: StrPath,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> str:
+        source = io.BytesIO(self.read_bytes(path))
+        return io.TextIOWrapper(source, io.text_encoding(encoding), errors, newline).read()
+
+    def write_bytes(self, path: StrPath, data: ReadableBuffer) -> int:
+        whole = bytes(memoryview(data))
+        if len(whole) > _WHOLE_FILE_LIMIT or not self._call(self._calls.write_whole, path, whole):
+            with self.open(path, "wb") as file:
+                file.write(whole)
+        return len(whole)
+
+    def write_text(
+        self,
+        path: StrPath,
+        data: str,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> int:
+        encoded = io.BytesIO()
+        text = io.TextIOWrapper(encoded, io.text_encoding(encoding), errors, newline)
+        count = text.write(data)
+        text.flush()
+        self.write_bytes(path, encoded.getbuffer())
+        return count
+
+    def stat(self, path: StrPath, *, follow_symlinks: bool = True) -> os.stat_result:
+        try:
+            if type(path) is str and not path.startswith(self._indirect):
+                known = self._lock_free.stat(path.encode())
+            else:
+                known = self._lock_free.stat(self._locator.tree_path(path))
+        except (OSError, ValueError):
+            known = None
+        if known is not None:
+            return known
+        shown = self._call(self._calls.stat, path, follow_symlinks)
+        number, size, blocks, atime, mtime, ctime, mode, links, uid, gid, special = shown
+        head = mode, number, self._device, links, uid, gid, size
+        return stat_result(head, atime, mtime, ctime, blocks, special)
+
+    def lstat(self, path: StrPath) -> os.stat_result:
+        return self.stat(path, follow_symlinks=False)
+
+    def exists(self, path: StrPath, *, follow_symlinks: bool = True) -> bool:
+        """False for any path that leads nowhere. A zip that cannot be read is still an error."""
+        try:
+            return self._call(self._calls.exists, path, follow_symlinks)
+        except OSError as error:
+            if isinstance(error, ZipOverlayError):
+                raise
+            return False
+        except ValueError:
+            if self._tree.closed:
+                raise
+            return False
+
+    def listdir(self, path: StrPath = ".") -> list[str]:
+        """The names, in order. The folder above the archives lists the archives."""
+        return [os.fsdecode(name) for name in self._call(self._calls.names, path)]
+
+    def scandir(self, path: StrPath = ".") -> DirEntries:
+        folder, found = os.fspath(path), self._call(self._calls.types, path)
+        return DirEntries([DirEntry(self.stat, folder, os.fsdecode(n), kind) for n, kind in found])
+
+    def walk(
+        self,
+        top: StrPath = ".",
+        topdown: bool = True,
+        onerror: Callable[[OSError], object] | None = None,
+        followlinks: bool = False,
+    ) -> Iterator[tuple[str, list[str], list[str]]]:
+        stack: list[str | tuple[str, list[str], list[str]]] = [os.fspath(top)]
+        while stack:
+            folder = stack.pop()
+            if isinstance(folder, tuple):
+                yield folder
+                continue
+            try:
+                entries = list(self.scandir(folder))
+            except OSError as error:
+                if onerror is not None:
+                    onerror(error)
+                continue
+            folders = [entry.name for entry in entries if entry.is_dir()]
+            result = folder, folders, [entry.name for entry in entries if not entry.is_dir()]
+            if topdown:
+                yield result
+            else:
+                stack.append(result)
+            links = () if followlinks else {entry.name for entry in entries if entry.is_symlink()}
+            stack += [os.path.join(folder, name) for name in reversed(folders) if name not in links]
+
+    def mkdir(self, path: StrPath, mode: int = 0o777) -> None:
+        self._call(self._calls.mkdir, path, mode)
+
+    def makedirs(self, name: StrPath, mode: int = 0o777, exist_ok: bool = False) -> None:
+        path = os.fspath(name)
+        parent = os.path.dirname(path.rstrip("/"))
+        try:
+            try:
+                self.mkdir(path, mode)
+            except FileNotFoundError:
+                if parent in ("", "/") or self.exists(parent, follow_symlinks=False):
+                    raise
+                self.makedirs(parent, exist_ok=True)
+                if os.path.basename(path.rstrip("/")) != ".":
+                    self.mkdir(path, mode)
+        except FileExistsError:
+            if not (exist_ok and self.exists(path) and stat.S_ISDIR(self.stat(path).st_mode)):
+                raise
+
+    def unlink(self, path: StrPath, missing_ok: bool = False) -> None:
+        try:
+            self._call(self._calls.unlink, path)
+        except FileNotFoundError:
+            if not missing_ok:
+                raise
+
+    def rmdir(self, path: StrPath) -> None:
+        self._call(self._calls.rmdir, path)
+
+    def rename(self, src: StrPath, dst: StrPath) -> None:
+        """Replaces `dst`, as on POSIX. Works for whole directories and between archives."""
+        self._call_on_two(self._calls.rename, src, dst)
+
+    replace = rename
+    remove = unlink
+
+    def link(self, src: StrPath, dst: StrPath, *, follow_symlinks: bool = False) -> None:
+        self._call_on_two(self._calls.link, src, dst, follow_symlinks)
+
+    def symlink(self, src: StrPath, dst: StrPath, target_is_directory: bool = False) -> None:
+        self._call(self._calls.symlink, dst, os.fsencode(src))
+
+    def readlink(self, path: StrPath) -> str:
+        return os.fsdecode(self._call(self._calls.readlink, path))
+
+    def chmod(self, path: StrPath, mode: int, *, follow_symlinks: bool = True) -> None:
+        self._call(self._calls.chmod, path, mode, follow_symlinks)
+
+    def utime(
+        self,
+        path: StrPath,
+        times: tuple[float, float] | None = None,
+        *,
+        ns: tuple[int, int] | None = None,
+        follow_symlinks: bool = True,
+    ) -> None:
+        if times is not None:
+            if ns is not None:
+                raise ValueError("utime: you may specify either 'times' or 'ns' but not both")
+            atime, mtime = (int(t // 1) * 10**9 + int(t % 1 * 1e9) for t in times)
+            ns = atime, mtime
+        self._call(self._calls.utime, path, ns or (NOW, NOW), follow_symlinks)
+
+    def truncate(self, path: StrPath, length: int) -> None:
+        self._call(self._calls.truncate, path, length)
+
+    def _call(self, call: Callable[[bytes, *Ts], T], path: StrPath, *arguments: *Ts) -> T:
+        try:
+            return self._tree.run(call, self._locator.tree_path(path), *arguments)
+        except OSError as error:
+            raise _named(error, os.fspath(path)) from None
+
+    def _call_on_two(
+        self, call: Callable[[bytes, bytes, *Ts], None], src: StrPath, dst: StrPath, *arguments: *Ts
+    ) -> None:
+        try:
+            inner = self._locator.tree_path(src), self._locator.tree_path(dst)
+            self._tree.run(call, *inner, *arguments)
+        except OSError as error:
+            raise _named(error, os.fspath(src), os.fspath(dst)) from None
+
+
+def _named(error: OSError, path: str, other: str | None = None) -> OSError:
+    """The error as `os` would raise it: about the caller's paths, not the overlay's."""
+    if isinstance(error, ZipOverlayError):
+        error.filename = path
+        return error
+    return OSError(error.errno, error.strerror, path, None, other)
