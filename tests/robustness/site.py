@@ -2,18 +2,15 @@
 
 import os
 import stat
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from tests.support.mounts import plain_mount, server_log
 from tests.support.zips import Dir, File, Symlink, make_zip
 from zipoverlay import OverlayFS
-from zipoverlay.commands.gc import collect
-from zipoverlay.vfs.catalog import FolderCatalog
-from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs import FolderCatalog, Tree, collect, stored_archives
 
 #: Too large to be copied up on the spot.
 LARGE = bytes(range(256)) * 4200
@@ -67,17 +64,11 @@ class Site:
             return snapshot(fs)
 
     def gc(self, *, unused=(), force=False):
-        archives = {
-            os.fsencode(path.name): str(path)
-            for path in self.cache.iterdir()
-            if path.name not in unused
-        }
-        manifest = SimpleNamespace(is_complete=True, root=self.root, archives=archives)
-        tree = Tree(FolderCatalog(str(self.cache)), str(self.overlay))
-        try:
-            return list(collect(tree, manifest, dry_run=False, force=force))
-        finally:
-            tree.close()
+        with closing(Tree(FolderCatalog(str(self.cache)), str(self.overlay))) as tree:
+            stored = stored_archives(tree)
+            zips = {os.fsencode(p.name) for p in self.cache.iterdir() if p.name not in unused}
+            present, gone = zips.intersection(stored), set(stored) - zips
+            return list(collect(tree, gone, present, dry_run=False, force=force))
 
 
 class OnDisk:

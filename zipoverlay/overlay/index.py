@@ -25,7 +25,7 @@ key_of = xxh3_128_digest
 
 NO_ENTRIES: Mapping[bytes, Entry] = {}
 _NO_CHILDREN: dict[bytes, Directory] = {}
-# Keeping a record sorted doubles its size, which only repeated listings of a large one repay.
+# Keeping a record sorted doubles its size, which only repeated listings of a large one are worth.
 _SORTED_FROM = 256
 
 
