@@ -197,7 +197,7 @@ def test_it_follows_an_install(project, pnp_edges, layout):
     assert (project.root / "node_modules/.cache/a").exists()
 
 
-@pytest.mark.parametrize("step", ["write_node", "_remove_if_empty"])
+@pytest.mark.parametrize("step", ["write_entry", "_remove_if_empty"])
 @pytest.mark.parametrize("survived", [0, 3, 11, 19])
 def test_an_interrupted_unpack_is_repaired(project, monkeypatch, step, survived):
     unpack(project)

@@ -13,7 +13,6 @@ from zipoverlay.commands.notices import unapplied_warning
 from zipoverlay.commands.project import open_project
 from zipoverlay.commands.wording import counted, format_size
 from zipoverlay.layouts import Duplicate
-from zipoverlay.view.reader import File
 from zipoverlay.yarn.project import real_path
 
 
@@ -67,7 +66,7 @@ def export(
     for path, what in done.contents.left_out:
         output.notice(f"left out {path}: it is {what}")
     _report_copies(done.contents.duplicates)
-    sizes = [node.size for _, node in done.contents.members if isinstance(node, File)]
+    sizes = [entry.attributes.size for _, entry in done.contents.members if entry.is_file]
     output.result(
         f"Exported {done.workspace} and {counted(done.packages, 'package')} to {dest} "
         f"({counted(len(sizes), 'file')}, {format_size(sum(sizes))})"

@@ -13,10 +13,10 @@ from zipoverlay.commands.exporting.destination import locate_destination, requir
 from zipoverlay.commands.exporting.marks import TAR_ENDINGS, ZIP_ENDINGS
 from zipoverlay.commands.exporting.selection import find_workspace, select
 from zipoverlay.commands.exporting.staging import staged
-from zipoverlay.copy.files import write_node
+from zipoverlay.copy.files import write_entry
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.vfs.tree import Tree
-from zipoverlay.view.walk import Member, Progress
+from zipoverlay.view import Member, Progress
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.project import Project, real_path
 
@@ -76,8 +76,8 @@ def _shown(contents: Contents, progress: Progress | None) -> Generator[Member, N
 
 def _write_folder(folder: bytes, members: Iterable[Member]) -> None:
     os.mkdir(folder)
-    for path, node in members:
-        write_node(folder + b"/" + path, node)
+    for path, entry in members:
+        write_entry(folder + b"/" + path, entry)
 
 
 def _explained(error: OSError, destination: Path) -> ZipOverlayError:

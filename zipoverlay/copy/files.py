@@ -3,20 +3,19 @@
 import os
 from collections.abc import Iterable
 
-from zipoverlay.layouts.entries import Folder
 from zipoverlay.system import write_all
-from zipoverlay.view.reader import File, Node, Symlink
+from zipoverlay.view import Entry
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
-def write_node(path: bytes, node: Node) -> None:
+def write_entry(path: bytes, entry: Entry, chunks: Iterable[bytes] | None = None) -> None:
     """Replaces nothing and follows no link. Modes are the umask's, with the executable bit kept."""
-    if isinstance(node, File):
-        write_file(path, node.executable, node.chunks())
-    elif isinstance(node, Symlink):
-        os.symlink(node.target, path)
-    elif isinstance(node, Folder):
+    if entry.is_file:
+        write_file(path, entry.is_executable, chunks or entry.node.chunks())
+    elif entry.is_link:
+        os.symlink(entry.node.link_text(), path)
+    elif entry.is_folder:
         try:
             os.mkdir(path)
         except FileExistsError:

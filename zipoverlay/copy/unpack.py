@@ -18,8 +18,7 @@ from zipoverlay.git.repository import unignored
 from zipoverlay.layouts.entries import Folder
 from zipoverlay.layouts.places import workspace_paths
 from zipoverlay.vfs.tree import Tree
-from zipoverlay.view.reader import Reader
-from zipoverlay.view.walk import Progress
+from zipoverlay.view import Progress, View
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.project import Project
 
@@ -51,7 +50,7 @@ def unpack(
     with _alone(project):
         manifest = project.read_manifest()
         layout = layouts.build(manifest, layout_name, mounted=False)
-        reader, plans = Reader(tree), []
+        view, plans = View(tree), []
         for workspace in workspace_paths(read_graph(manifest)):
             folder = Path(os.path.normpath(project.root / workspace), "node_modules")
             # A tree that is no longer needed is emptied: its packages would hide the right ones.
@@ -59,7 +58,7 @@ def unpack(
                 continue
             wanted = layout.trees.get(workspace, Folder())
             _require_ours(project, folder, wanted)
-            plans.append(Plan(reader, os.fsencode(folder), wanted))
+            plans.append(Plan(view, os.fsencode(folder), wanted))
         if not force:
             _require_no_conflict(project, plans)
         removed = sum(

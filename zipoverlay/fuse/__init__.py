@@ -1,14 +1,10 @@
 """The kernel's FUSE protocol, spoken on `/dev/fuse`, and the two filesystems served through it.
 
-view
-    The packages as folders. Its made-up folders come from `yarn.view`; all below them is `vfs`.
+filesystem
+    A `View`, served: each request becomes an operation of a node. The kernel's node ids are the
+    view's, and its lookup counts are holds, from the reply that names a node until its FORGET.
 cover
     A mount on one file, the PnP manifest, that points Yarn's packages at the view.
-mirror
-    A real folder shown inside the view, with nothing cached.
-node
-    What the kernel knows by a number, from the reply that names it until its FORGET. A file has
-    one node wherever it shows. A directory has one for each place that shows it, its *aliases*.
 
 The view is fast because of requests that are never made. It refuses OPEN, OPENDIR and FLUSH with
 ENOSYS, after which the kernel keeps pages and listings across opens. Entries, missing entries and

@@ -17,10 +17,9 @@ from typing import NamedTuple, Protocol
 
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
-from zipoverlay.fuse.protocol import Op
-from zipoverlay.fuse.reading import pack_statfs
+from zipoverlay.fuse.protocol import Op, pack_statfs
 from zipoverlay.fuse.session import Handler, Session
-from zipoverlay.vfs import attributes
+from zipoverlay.view import attributes_of
 
 MAX_MANIFEST_BYTES = 1 << 29
 _PROCESS_ID = re.compile(rb"^Tgid:\s*(\d+)", re.MULTILINE)
@@ -150,7 +149,7 @@ class Cover:
             caller = _identify(request)
             own = [file.data for file in self._files.values() if file.process == caller.process]
             size = len(own[-1] if own else self._real.content(caller.is_git))
-        shown = attributes.of_stat(os.fstat(self._real.fd), 0)
+        shown = attributes_of(os.fstat(self._real.fd))
         return protocol.pack_attributes(shown._replace(size=size), timeout=0)
 
 

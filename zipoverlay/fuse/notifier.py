@@ -8,12 +8,14 @@ from contextlib import suppress
 from zipoverlay.fuse import protocol
 
 
-def entry_message(parent: int, name: bytes, *, gently: bool = False) -> bytes:
-    """Takes the directory's lock. `gently` keeps the entry, for a directory that is still there.
+def entry_message(parent: int, name: bytes, *, expire_only: bool = False) -> bytes:
+    """Takes the directory's lock. `expire_only` keeps the entry of a directory that is there.
 
     That spares a working directory in it. Any other entry must go, or its file is never forgotten.
     """
-    body = protocol.INVAL_ENTRY_OUT.pack(parent, len(name), protocol.EXPIRE_ONLY if gently else 0)
+    body = protocol.INVAL_ENTRY_OUT.pack(
+        parent, len(name), protocol.EXPIRE_ONLY if expire_only else 0
+    )
     return _message(protocol.NOTIFY_INVAL_ENTRY, body + name + b"\0")
 
 
@@ -34,9 +36,9 @@ class Notifier:
         self._sending = False
         self._thread: threading.Thread | None = None
 
-    def entry(self, parent: int, name: bytes, *, gently: bool = False) -> None:
+    def entry(self, parent: int, name: bytes, *, expire_only: bool = False) -> None:
         """A directory's entry, and so its listing, has changed."""
-        self._put(entry_message(parent, name, gently=gently))
+        self._put(entry_message(parent, name, expire_only=expire_only))
         self.content(parent)
 
     def content(self, node: int) -> None:

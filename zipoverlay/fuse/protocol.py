@@ -1,14 +1,14 @@
 """The wire format, as in Linux's `include/uapi/linux/fuse.h`, version 7.38."""
 
 import errno
+import os
 from enum import IntEnum
 from struct import Struct
 
 from zipoverlay.errors import os_error
-from zipoverlay.vfs.attributes import Attributes
+from zipoverlay.view import NAME_MAX, Attributes
 
 MAJOR, MINOR = 7, 38
-ROOT = 1
 BLOCK_SIZE = 4096
 MAX_WRITE = 1 << 20
 #: A timeout that never runs out: a year, in seconds.
@@ -182,6 +182,11 @@ def pack_attributes(shown: Attributes, timeout: int = FOREVER) -> bytes:
         atime // NS, mtime // NS, ctime // NS, atime % NS, mtime % NS, ctime % NS,
         mode, links, uid, gid, device, BLOCK_SIZE,
     )  # fmt: skip
+
+
+def pack_statfs(disk: os.statvfs_result) -> bytes:
+    counts = disk.f_blocks, disk.f_bfree, disk.f_bavail, disk.f_files, disk.f_ffree
+    return STATFS_OUT.pack(*counts, disk.f_bsize, NAME_MAX, disk.f_frsize)
 
 
 #: Says that a name does not exist, and that the kernel may remember it.

@@ -1,17 +1,11 @@
-"""The view's handlers that change nothing."""
+"""The handlers of the requests that change nothing."""
 
 import errno
-import os
-from collections.abc import Mapping
-from contextlib import suppress
 
-from zipoverlay.archive import Entry
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
+from zipoverlay.fuse.caches import Caches
 from zipoverlay.fuse.listing import Listing
-from zipoverlay.fuse.mirror import MirrorNode
-from zipoverlay.fuse.nodes import Nodes
-from zipoverlay.fuse.places import DirectoryNode, LeafNode
 from zipoverlay.fuse.protocol import (
     BLOCK_SIZE,
     BODY,
@@ -24,12 +18,7 @@ from zipoverlay.fuse.protocol import (
     Op,
 )
 from zipoverlay.fuse.session import Handler
-from zipoverlay.layouts.entries import Folder, Link, Text
-from zipoverlay.vfs import content
-from zipoverlay.vfs.catalog import is_archive_name
-from zipoverlay.vfs.inodes import Inode
-from zipoverlay.vfs.names import NAME_MAX
-from zipoverlay.vfs.tree import Tree
+from zipoverlay.view import NAME_MAX, Node, View
 
 _UNNAMED_ENTRY = bytes(ENTRY_OUT.size)
 _PADDING = [bytes(-length % 8) for length in range(NAME_MAX + 1)]
@@ -38,9 +27,10 @@ _DIRECTORY_TYPE = 4
 
 
 class Reading:
-    def __init__(self, tree: Tree, nodes: Nodes) -> None:
-        self._tree = tree
-        self._nodes = nodes
+    def __init__(self, view: View, caches: Caches) -> None:
+        self._view = view
+        self._node = view.node
+        self._caches = caches
 
     def handlers(self) -> dict[Op, Handler]:
         return {
@@ -54,102 +44,72 @@ class Reading:
             Op.STATFS: self.statfs,
         }
 
-    def lookup(self, node: int, request: bytes) -> bytes:
+    def lookup(self, number: int, request: bytes) -> bytes:
         name = request[BODY:-1]
         if len(name) > NAME_MAX:
             raise os_error(errno.ENAMETOOLONG)
-        parent = self._nodes.directory_node(node)
-        found = self._nodes.look_up(parent, name)
-        if found is None and node == protocol.ROOT and is_archive_name(name):
-            # A zip that was just added is there at once, without waiting for the watcher.
-            self._nodes.refresh()
-            found = self._nodes.look_up(parent, name)
-            if found is None:
-                raise os_error(errno.ENOENT)
+        folder = self._node(number)
+        found = folder.lookup(name)
         if found is None:
-            if isinstance(parent, MirrorNode) or not parent.note_miss(name):
-                raise os_error(errno.ENOENT)
-            return protocol.NO_ENTRY
-        if isinstance(parent, MirrorNode) and name in parent.children:
-            self._nodes.mirrors.prepare_open(parent.children[name])
-        return self._nodes.pack_entry(parent, name, *found)
+            if folder.reports_new(name) and self._caches.note_miss(number, name):
+                return protocol.NO_ENTRY
+            raise os_error(errno.ENOENT)
+        node, shown = found
+        node.prepare_open()
+        return self._caches.pack_entry(number, name, node, shown)
 
-    def forget(self, node: int, request: bytes) -> None:
-        self._nodes.forget(node, *protocol.FORGET_IN.unpack_from(request))
+    def forget(self, number: int, request: bytes) -> None:
+        self._forget(number, *protocol.FORGET_IN.unpack_from(request))
 
-    def batch_forget(self, node: int, request: bytes) -> None:
+    def batch_forget(self, number: int, request: bytes) -> None:
         pairs = request[protocol.BATCH_FORGET_IN.size :]
         for each, lookups in protocol.FORGET_ONE.iter_unpack(pairs):
-            self._nodes.forget(each, lookups)
+            self._forget(each, lookups)
 
-    def getattr(self, node: int, request: bytes) -> bytes:
-        found = self._nodes.table[node]
-        if isinstance(found, Inode):
-            return protocol.pack_attributes(self._tree.inodes.describe(found))
-        timeout = 0 if isinstance(found, MirrorNode) else FOREVER
-        return protocol.pack_attributes(self._nodes.attributes(found), timeout)
+    def getattr(self, number: int, request: bytes) -> bytes:
+        node = self._node(number)
+        return protocol.pack_attributes(node.attributes(), FOREVER if node.cacheable else 0)
 
-    def readlink(self, node: int, request: bytes) -> bytes:
-        link = self._nodes.table[node]
-        if isinstance(link, LeafNode) and isinstance(link.item, Link):
-            return link.item.target
-        if isinstance(link, MirrorNode):
-            return link.target()
-        if isinstance(link, Inode) and link.directory is not None:
-            return content.read_link(self._tree, link.directory, link.name)
-        raise os_error(errno.ESTALE)
+    def readlink(self, number: int, request: bytes) -> bytes:
+        return self._node(number).readlink()
 
-    def read(self, node: int, request: bytes) -> bytes:
+    def read(self, number: int, request: bytes) -> bytes:
         _, offset, size = READ_IN.unpack_from(request)
-        file = self._nodes.table[node]
-        if isinstance(file, Inode):
-            return content.read(self._tree, file, offset, size)
-        if isinstance(file, MirrorNode):
-            with file.opened(os.O_RDONLY) as fd:
-                return os.pread(fd, size, offset)
-        assert isinstance(file, LeafNode) and isinstance(file.item, Text)
-        return file.item.content[offset : offset + size]
+        return self._node(number).read(offset, size)
 
-    def readdirplus(self, node: int, request: bytes) -> bytes:
+    def readdirplus(self, number: int, request: bytes) -> bytes:
         _, offset, room = READ_IN.unpack_from(request)
-        parent = self._nodes.directory_node(node)
-        if parent.listing is not None and parent.listing.ends_at(offset):
+        listing = self._caches.listings.get(number)
+        if listing is not None and listing.ends_at(offset):
             return b""  # Every listing ends with such a request.
-        directory = self._nodes.backing(parent)
-        if parent.listing is None:
-            parent.listing = Listing(self._names(parent))
+        folder = self._node(number)
+        if listing is None:
+            listing = self._caches.listings[number] = Listing(folder.listed_names())
         elif offset == 0:
-            parent.listing.update(self._names(parent))
+            listing.update(folder.listed_names())
 
         # Nearly every row is a zip's file in a directory that nobody has changed. Packing those
         # right here, past the general lookup, halves the time of a first `find`.
-        untouched: Mapping[bytes, Entry] = {}
-        plain = parent.folder is None and parent.cached is None
-        if directory is not None and plain and directory.is_untouched():
-            untouched, folders = directory.lower, directory.children
-            describe = directory.layer.zip.describe
-        tree, table, hold = self._tree, self._nodes.table, self._tree.inodes.hold_zipped
+        hold = None if number in self._caches.restricted else folder.zipped_files()
+        uid, gid = self._view.owner
 
         rows: list[bytes] = []
-        for name, resume in parent.listing.after(offset):
+        for name, resume in listing.after(offset):
             length = len(name)
             if room < (size := _ROW_SIZES[length]):
                 break
-            entry = untouched.get(name)
-            if directory and entry is not None and name not in folders:
-                mode, count, time = describe(entry)
-                inode = hold(directory, name, mode)
-                table[id(inode)] = inode
+            if hold and (zipped := hold(name)):
+                file, inode, mode, count, time = zipped
                 seconds, rest = divmod(time, NS)
                 row = ROW.pack(
-                    id(inode), FOREVER, FOREVER, inode.number, count, count + 511 >> 9,
+                    file, FOREVER, FOREVER, inode, count, count + 511 >> 9,
                     seconds, seconds, seconds, rest, rest, rest,
-                    mode, 1, tree.uid, tree.gid, 0, BLOCK_SIZE,
-                    inode.number, resume, length, mode >> 12,
+                    mode, 1, uid, gid, 0, BLOCK_SIZE,
+                    inode, resume, length, mode >> 12,
                 )  # fmt: skip
             else:
                 try:
-                    row = self._row(parent, name, resume)
+                    row = self._row(folder, name, resume)
                 except OSError:
                     # The rows so far count as lookups, so they must reach the kernel. The next
                     # request starts at this entry, and meets the error with nothing to lose.
@@ -162,42 +122,22 @@ class Reading:
             rows += row, name, _PADDING[length]
         return b"".join(rows)
 
-    def statfs(self, node: int, request: bytes) -> bytes:
-        """The disk that takes the changes."""
-        folder = self._tree.store.root
-        while True:
-            with suppress(FileNotFoundError, NotADirectoryError):
-                return pack_statfs(os.statvfs(folder))
-            folder = os.path.dirname(folder)
+    def statfs(self, number: int, request: bytes) -> bytes:
+        return protocol.pack_statfs(self._view.disk_usage())
 
-    def _row(self, parent: DirectoryNode, name: bytes, resume: int) -> bytes:
+    def _forget(self, number: int, lookups: int) -> None:
+        if self._node(number).forget(lookups):
+            self._caches.forget(number)
+
+    def _row(self, folder: Node, name: bytes, resume: int) -> bytes:
         """Empty if the entry has gone since the listing was made."""
         if name in (b".", b".."):
-            own = parent if name == b"." else parent.parent or parent
-            return _UNNAMED_ENTRY + DIRENT.pack(own.number, resume, len(name), _DIRECTORY_TYPE)
-        found = self._nodes.look_up(parent, name)
+            inode = folder.dot_numbers()[name == b".."]
+            return _UNNAMED_ENTRY + DIRENT.pack(inode, resume, len(name), _DIRECTORY_TYPE)
+        found = folder.lookup(name)
         if found is None:
             return b""
-        shown = found[1]
-        return self._nodes.pack_entry(parent, name, *found) + DIRENT.pack(
+        node, shown = found
+        return self._caches.pack_entry(folder.id, name, node, shown) + DIRENT.pack(
             shown.number, resume, len(name), shown.mode >> 12
         )
-
-    def _names(self, node: DirectoryNode) -> list[bytes]:
-        directory, folder = self._nodes.backing(node), node.folder
-        names = directory.names() if directory else []
-        if isinstance(node, MirrorNode):
-            names = self._nodes.mirrors.names(node)
-        if folder is None:
-            return names
-        listed = {*names, *folder.entries} - folder.unlisted
-        if not folder.lists_dot_folders:
-            made_up = [name for name, item in folder.entries.items() if isinstance(item, Folder)]
-            folders = [*made_up, *(directory.children if directory else ())]
-            listed -= {name for name in folders if name.startswith(b".") and name != b".bin"}
-        return sorted(listed)
-
-
-def pack_statfs(disk: os.statvfs_result) -> bytes:
-    counts = disk.f_blocks, disk.f_bfree, disk.f_bavail, disk.f_files, disk.f_ffree
-    return protocol.STATFS_OUT.pack(*counts, disk.f_bsize, NAME_MAX, disk.f_frsize)

@@ -12,7 +12,7 @@ import time
 
 _SPIN_NS = 500_000
 # After this many spins in a row have been for nothing, only every so many waits try again.
-_PATIENCE = 16
+_MOST_MISSES = 16
 _RETRY_EVERY = 16
 _LOOK_AT_LOAD_NS = 10_000_000
 
@@ -35,7 +35,7 @@ class Receiver:
         if now > self._next_look:
             self._has_core = self._cores > 1 and _runnable() <= self._cores
             self._next_look = now + _LOOK_AT_LOAD_NS
-        if self._has_core and (self._misses < _PATIENCE or self._misses % _RETRY_EVERY == 0):
+        if self._has_core and (self._misses < _MOST_MISSES or self._misses % _RETRY_EVERY == 0):
             deadline = now + _SPIN_NS
             while time.monotonic_ns() < deadline:
                 if size := read(buffer):

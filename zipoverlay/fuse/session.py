@@ -14,7 +14,7 @@ from zipoverlay.fuse import protocol
 from zipoverlay.fuse.callers import wants_out
 from zipoverlay.fuse.protocol import IN_HEADER, OUT_HEADER, Op
 from zipoverlay.fuse.receiver import Receiver
-from zipoverlay.vfs.control import Pending
+from zipoverlay.view import Pending
 
 #: Takes a node and the whole request. Returns the reply's body, or None if none is due.
 Handler = Callable[[int, bytes], bytes | None]

@@ -103,8 +103,8 @@ class ProjectCatalog:
                 raise Pending(partial(self._fetcher.fetch, path), interruptible=True)
         warn(f"{os.fsdecode(name)} is not in Yarn's cache: run `yarn install`")
 
-    def outlined(self) -> set[bytes]:
-        """The zips whose upper folders a view makes up: those that had yet to be fetched.
+    def unfetched(self) -> set[bytes]:
+        """The zips whose upper folders a view generates: those that had yet to be fetched.
 
         They stay so once they are here. A folder that became another would strand whoever is in it.
         """

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse import mounting
 from zipoverlay.fuse.cover import Cover
+from zipoverlay.fuse.filesystem import Filesystem
 from zipoverlay.fuse.session import Session
-from zipoverlay.fuse.view import View
 from zipoverlay.layouts.entries import Folder
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.server import mounts
@@ -22,6 +22,7 @@ from zipoverlay.server.plan import Plan
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, require_apart
 from zipoverlay.vfs.tree import Tree
 from zipoverlay.vfs.watcher import Watcher
+from zipoverlay.view import View
 from zipoverlay.view.project import plain_view, project_view
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, names_data_file
@@ -42,7 +43,7 @@ class Mounted:
         self._threads: list[threading.Thread] = []
         self._tree: Tree | None = None
         self._watcher: Watcher | None = None
-        self._view: View | None = None
+        self._view: Filesystem | None = None
         self._trees: NodeModules | None = None
         # Read now: the server clears it before it starts.
         self._umask = os.umask(0)
@@ -101,7 +102,7 @@ class Mounted:
             self._trees = NodeModules(manifest, options.node_modules, self._source)
 
         def describe() -> Folder:
-            folder = project_view(catalog.manifest, catalog.names(), catalog.outlined())
+            folder = project_view(catalog.manifest, catalog.names(), catalog.unfetched())
             return self._trees.add_to(folder) if self._trees else folder
 
         tree, view = self._mount_view(catalog, describe, covered)
@@ -123,11 +124,12 @@ class Mounted:
 
     def _mount_view(
         self, catalog: Catalog, describe: Callable[[], Folder], *also_mounted: str
-    ) -> tuple[Tree, View]:
+    ) -> tuple[Tree, Filesystem]:
         plan = self._plan
         tree = self._tree = Tree(catalog, plan.overlay, read_only=plan.options.read_only)
         fd = self._mount(plan.mountpoint, read_only=plan.options.read_only)
-        view = self._view = View(fd, tree, describe, (plan.mountpoint, *also_mounted))
+        own_mounts = (plan.mountpoint, *also_mounted)
+        view = self._view = Filesystem(fd, View(tree, describe, own_mounts=own_mounts))
         tree.servers.listen(view.catch_up)
         self._serve(view.session, "view")
         self._watcher = Watcher(tree, _WATCH_DELAY_SECONDS)

@@ -5,10 +5,15 @@ from collections.abc import Container, Iterable, Sequence
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.entries import Folder, Item, LazyEntries, Link, Text
+from zipoverlay.layouts.store import STORE
+from zipoverlay.view.node import Entry
+from zipoverlay.view.view import View
 from zipoverlay.yarn.manifest import PACKAGES, VIRTUAL, Manifest, package_folder
 
 _PACKAGES = PACKAGES.encode()
 _VIRTUAL = VIRTUAL.encode()
+# Caches, and what tools left in a layout that was once mounted.
+_NOT_OUTPUT = frozenset({b".cache", b".vite", b".vite-temp", b".bin", STORE.encode()})
 
 
 def plain_view(names: Iterable[bytes]) -> Folder:
@@ -17,16 +22,16 @@ def plain_view(names: Iterable[bytes]) -> Folder:
 
 
 def project_view(
-    manifest: Manifest, names: Iterable[bytes] | None = None, outlined: Container[bytes] = ()
+    manifest: Manifest, names: Iterable[bytes] | None = None, unfetched: Container[bytes] = ()
 ) -> Folder:
     """The content of `.yarn/view`, where the locations of the rewritten manifest lead.
 
     `names` are the zips to show, if there are more than the manifest's. For those that are
-    `outlined`, the folders down to the package's own are made up, so reaching it opens no zip.
+    `unfetched`, the folders down to the package's own are generated, so reaching it opens no zip.
     """
 
     def show(name: bytes, *, alias: bool = False) -> Folder:
-        return _outline(name, manifest.homes[name] if name in outlined else (), alias)
+        return _down_to(name, manifest.homes[name] if name in unfetched else (), alias)
 
     packages = {package_folder(name): show(name) for name in names or manifest.archives}
     instances = {
@@ -45,10 +50,20 @@ def project_view(
     )
 
 
-def _outline(backing: bytes, steps: Sequence[bytes], alias: bool) -> Folder:
+def tool_output(view: View, node_modules: Folder) -> dict[bytes, Entry]:
+    """What tools have made beside the packages of a `node_modules`, but for their caches."""
+    made = view.children(view.folder(Folder(backing=node_modules.backing)))
+    return {
+        name: entry
+        for name, entry in made.items()
+        if name not in _NOT_OUTPUT and name not in node_modules.entries
+    }
+
+
+def _down_to(backing: bytes, steps: Sequence[bytes], alias: bool) -> Folder:
     if not steps:
         return Folder(backing=backing, alias=alias)
-    below = _outline(b"%b/%b" % (backing, steps[0]), steps[1:], alias)
+    below = _down_to(b"%b/%b" % (backing, steps[0]), steps[1:], alias)
     return Folder({steps[0]: below}, backing=backing, alias=alias)
 
 

@@ -1,23 +1,23 @@
-"""A tree of nodes as a stream, in an order that depends on nothing but the names."""
+"""A folder's nodes as a stream, in an order that depends on nothing but the names."""
 
 from collections.abc import Callable, Collection, Container, Iterator
 from typing import Any
 
-from zipoverlay.layouts.entries import Folder
-from zipoverlay.view.reader import Node, Reader, Special, Symlink
+from zipoverlay.view.node import Entry, Node
+from zipoverlay.view.view import View
 
-Member = tuple[bytes, Node]
+Member = tuple[bytes, Entry]
 
 #: Passes on a collection's items, and may show how far that has got, under a label.
 Progress = Callable[[Collection[Any], str], Iterator[Any]]
 
-#: Gives what a link leads to, or why it cannot be followed.
-Follow = Callable[[Symlink], Node]
+#: Takes a link's path, the link, and the folders around it. Gives what stands in its place, if any.
+Follow = Callable[[bytes, Node, tuple[Node, ...]], Entry | None]
 
 
 def walk(
-    reader: Reader,
-    top: Node,
+    view: View,
+    top: Node | Entry,
     path: bytes = b"",
     *,
     skip: Container[bytes] = (),
@@ -27,27 +27,18 @@ def walk(
 
     `skip` holds paths below `top` to pass over, with whatever is below them.
     """
-    stack: list[tuple[bytes, Node, tuple[Folder, ...]]] = [(path, top, ())]
+    first = top if isinstance(top, Entry) else Entry(top, view.run(top.attributes))
+    stack: list[tuple[bytes, Entry, tuple[Node, ...]]] = [(path, first, ())]
     while stack:
-        path, node, around = stack.pop()
-        if follow is not None and isinstance(node, Symlink):
-            node = follow(node)
-            if isinstance(node, Folder) and any(_holds(node, each) for each in around):
-                node = Special("a link to a folder that holds it")
-        yield path, node
-        if isinstance(node, Folder):
-            children, around = reader.children(node), (*around, node)
-            prefix = path + b"/" if path else b""
+        path, found, around = stack.pop()
+        entry = follow(path, found.node, around) if follow and found.is_link else found
+        if entry is None:
+            continue
+        yield path, entry
+        if entry.is_folder:
+            prefix, around = path + b"/" if path else b"", (*around, entry.node)
             stack += [
-                (prefix + name, children[name], around)
-                for name in sorted(children, reverse=True)
+                (prefix + name, child, around)
+                for name, child in reversed(view.children(entry.node).items())
                 if prefix + name not in skip
             ]
-
-
-def _holds(outer: Folder, inner: Folder) -> bool:
-    if outer.backing is not None:
-        return ((inner.backing or b"") + b"/").startswith(outer.backing + b"/")
-    if outer.disk is not None:
-        return f"{inner.disk}/".startswith(outer.disk + "/")
-    return outer is inner

@@ -13,8 +13,7 @@ from typing import Literal
 
 from zipoverlay.archive import DEFAULT_MTIME_NS, find_libarchive
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.view.reader import File
-from zipoverlay.view.walk import Member
+from zipoverlay.view import Entry, Member
 
 Format = Literal["zip", "tar.gz"]
 
@@ -42,12 +41,12 @@ def write_archive(path: Path, kind: Format, members: Iterable[Member]) -> None:
             with libarchive.fd_writer(
                 file.fileno(), *_WRITERS[kind][:2], options=_WRITERS[kind][2], header_codec="ascii"
             ) as writer:
-                for name, node in members:
+                for name, entry in members:
                     if kind == "zip":
                         _require_utf8(name)
-                    if isinstance(node, File):
-                        mode = 0o755 if node.executable else 0o644
-                        content = node.size, _exactly(name, node), stat.S_IFREG, mode
+                    if entry.is_file:
+                        mode = 0o755 if entry.is_executable else 0o644
+                        content = entry.attributes.size, _exactly(name, entry), stat.S_IFREG, mode
                         writer.add_file_from_memory(name, *content, mtime=_MTIME)
                     else:
                         writer.add_file_from_memory(name, 0, b"", stat.S_IFDIR, 0o755, mtime=_MTIME)
@@ -57,13 +56,13 @@ def write_archive(path: Path, kind: Format, members: Iterable[Member]) -> None:
         os.fsync(file.fileno())
 
 
-def _exactly(name: bytes, file: File) -> Iterator[bytes]:
+def _exactly(name: bytes, file: Entry) -> Iterator[bytes]:
     """The size is in the header already, and libarchive would pad or cut the content to fit."""
     count = 0
-    for chunk in filter(None, file.chunks()):
+    for chunk in filter(None, file.node.chunks()):
         count += len(chunk)
         yield chunk
-    if count != file.size:
+    if count != file.attributes.size:
         raise ZipOverlayError(
             f"{os.fsdecode(name)} changed during the export; export again once nothing writes to it"
         )

@@ -13,8 +13,7 @@ from zipoverlay.commands.exporting.private import Private
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.entries import Folder, Text
 from zipoverlay.vfs.tree import Tree
-from zipoverlay.view.reader import Node, Reader, Special, holding, node_of
-from zipoverlay.view.walk import Member, walk
+from zipoverlay.view import Entry, Member, Node, View, walk
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.project import Project
 
@@ -37,8 +36,8 @@ def list_contents(
         [destination, *stores(project, tree, whole)],
         [whole.packages[workspace].location for workspace in whole.workspaces],
     )
-    reader, bins = Reader(tree, private), layouts.lockfile_bins(project.root)
-    generated = gather_generated(reader, whole, part)
+    view, bins = View(tree, private=private), layouts.lockfile_bins(project.root)
+    generated = gather_generated(view, whole, part)
     if package_map:
         layout = layouts.Layout({".": mapped_tree(part, bins, generated)})
     else:
@@ -47,16 +46,19 @@ def list_contents(
         except layouts.LayoutError as error:
             cause = str(error).rpartition(";")[0] or error
             raise layouts.LayoutError(f"{cause}; export with --package-map") from None
-    node_modules = _with_generated(layout.trees["."], generated)
-    own = Folder({b"node_modules": node_modules}, disk=part.top_level.location, precious=True)
+    node_modules = _with_generated(view, layout.trees["."], generated)
+    own = view.folder(Folder(disk=part.top_level.location, precious=True))
+    mark = view.children(view.folder(Folder({MARK: Text(b"")})))[MARK]
 
-    contents = Contents([(MARK, node_of(Text(b"")))], [], layout.duplicates)
-    links = Links(project, reader, private, part, node_modules)
-    for path, node in walk(reader, own, follow=links.follow):
-        if isinstance(node, Special):
-            contents.left_out.append((os.fsdecode(path), node.reason))
+    contents = Contents([(MARK, mark)], [], layout.duplicates)
+    links = Links(project, view, private, part, node_modules, contents.left_out)
+    for path, entry in walk(
+        view, _joined(view, own, {b"node_modules": node_modules}), follow=links.follow
+    ):
+        if not (entry.is_file or entry.is_folder):
+            contents.left_out.append((os.fsdecode(path), entry.kind))
         elif path:
-            contents.members.append((path, node))
+            contents.members.append((path, entry))
     return contents
 
 
@@ -79,18 +81,38 @@ def _require_present(graph: Graph) -> None:
             raise ZipOverlayError(f"{package.location} is missing; run `yarn install`")
 
 
-def _with_generated(tree: Folder, generated: Mapping[str, Node]) -> Folder:
+def _with_generated(view: View, tree: Folder, generated: Mapping[str, Entry]) -> Entry:
     """The layout's packages and `generated`, in place of the root's tools layer behind them."""
-    entries: dict[bytes, Node] = {
+    packages = {
         name: item._replace(backing=None)
         if name.startswith(b"@") and isinstance(item, Folder) and item.entries
-        else node_of(item)
+        else item
         for name, item in tree.entries.items()
     }
-    for full_name, node in generated.items():
+    entries, empty = view.children(view.folder(Folder(packages))), view.folder(Folder())
+    for full_name, entry in generated.items():
         scope, _, name = os.fsencode(full_name).rpartition(b"/")
         if not scope:
-            entries.setdefault(name, node)
-        elif isinstance(members := entries.get(scope, Folder()), Folder):
-            entries[scope] = holding({name: node}, members)
-    return holding(entries, Folder())
+            entries.setdefault(name, entry)
+        elif (members := entries.get(scope)) is None or members.is_folder:
+            entries[scope] = _joined(view, members.node if members else empty, {name: entry})
+    return _joined(view, empty, entries)
+
+
+def _joined(view: View, folder: Node, added: Mapping[bytes, Entry]) -> Entry:
+    return Entry(_Joined(folder, added), view.run(folder.attributes))
+
+
+class _Joined(Node):
+    """A folder with entries from elsewhere in front of its own. It can only be walked."""
+
+    def __init__(self, folder: Node, added: Mapping[bytes, Entry]) -> None:
+        self._folder = folder
+        self._added = added
+
+    @property
+    def real_path(self) -> bytes | None:
+        return self._folder.real_path
+
+    def entries(self) -> dict[bytes, Entry]:
+        return dict(sorted({**self._folder.entries(), **self._added}.items()))

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from zipoverlay.commands.exporting.private import Private
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.layouts.entries import Folder
-from zipoverlay.vfs import paths
-from zipoverlay.view.reader import Node, Reader, Special, Symlink, on_disk
+from zipoverlay.view import Entry, Node, View
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.manifest import tree_path
 from zipoverlay.yarn.project import Project
@@ -28,11 +26,19 @@ class Links:
     """Follows links without passing through the view, so a mount makes no difference."""
 
     def __init__(
-        self, project: Project, reader: Reader, private: Private, graph: Graph, node_modules: Folder
+        self,
+        project: Project,
+        view: View,
+        private: Private,
+        graph: Graph,
+        node_modules: Entry,
+        left_out: list[tuple[str, str]],
     ) -> None:
-        self._reader = reader
+        """Each link that cannot be followed is added to `left_out`, with the reason."""
+        self._left_out = left_out
+        self._view = view
         self._private = private
-        self._view = str(project.view)
+        self._view_folder = str(project.view)
         self._node_modules = node_modules
         self._own = Path(graph.top_level.location)
         #: The folders that a link may lead into, and whether each is the user's own.
@@ -43,21 +49,31 @@ class Links:
         }
         self._depth = 0
 
-    def follow(self, link: Symlink) -> Node:
+    def follow(self, path: bytes, link: Node, around: tuple[Node, ...]) -> Entry | None:
+        reason = None
         try:
-            return self._target(link)
+            target = self._target(link)
+            if not (target.is_folder and any(_holds(target.node, each) for each in around)):
+                return target
         except _Unfollowed as refusal:
             reason = refusal.args[0]
         except OSError as error:
             if isinstance(error, ZipOverlayError):
                 raise
             reason = _REASONS.get(error.errno or 0, _DANGLING)
-        return Special(f"a link to {os.fsdecode(link.target)}, which {reason}")
+        what = (
+            f"{os.fsdecode(link.link_text())}, which {reason}"
+            if reason
+            else "a folder that holds it"
+        )
+        self._left_out.append((os.fsdecode(path), f"a link to {what}"))
+        return None
 
-    def _target(self, link: Symlink) -> Node:
-        if link.backing is not None and not link.target.startswith(b"/"):
-            return self._in_tree(link.backing)
-        path = os.path.join(os.path.dirname(link.disk or b""), link.target)
+    def _target(self, link: Node) -> Entry:
+        text = link.link_text()
+        if link.tree_path is not None and not text.startswith(b"/"):
+            return self._in_tree(link.tree_path)
+        path = os.path.join(os.path.dirname(link.real_path or b""), text)
         if inside := self._inward(path):
             return self._in_tree(inside)
         spelt = Path(os.fsdecode(os.path.normpath(path)))
@@ -67,21 +83,15 @@ class Links:
         return self._on_disk(Path(os.fsdecode(os.path.realpath(path, strict=True))))
 
     def _inward(self, path: bytes) -> bytes | None:
-        return tree_path(os.fsdecode(os.path.normpath(path)), self._view)
+        return tree_path(os.fsdecode(os.path.normpath(path)), self._view_folder)
 
-    def _in_tree(self, path: bytes) -> Node:
-        def operation() -> Node:
-            directory, name = paths.resolve(tree, path, follow=True, inward=self._inward)
-            if directory is tree.top:
-                raise _Unfollowed(_OUTSIDE)
-            if name and not directory.has(name):
-                raise _Unfollowed(_DANGLING)
-            return self._reader.at(directory, name)
+    def _in_tree(self, path: bytes) -> Entry:
+        found = self._view.resolve(path, self._inward)
+        if found is None:
+            raise _Unfollowed(_DANGLING)
+        return found
 
-        tree = self._reader.tree
-        return tree.run(operation)
-
-    def _exported(self, steps: tuple[str, ...]) -> Node:
+    def _exported(self, steps: tuple[str, ...]) -> Entry:
         """The export's own `node_modules` answers, whatever the project has in that place."""
         if not steps:
             raise _Unfollowed(_EXCLUDED)
@@ -89,18 +99,18 @@ class Links:
             raise _Unfollowed(_REASONS[errno.ELOOP])
         self._depth += 1
         try:
-            node: Node | None = self._node_modules
+            entry: Entry | None = self._node_modules
             for step in steps:
-                listing = self._reader.children(node) if isinstance(node, Folder) else {}
-                if isinstance(node := listing.get(os.fsencode(step)), Symlink):
-                    node = self._target(node)
+                listing = self._view.children(entry.node) if entry and entry.is_folder else {}
+                if (entry := listing.get(os.fsencode(step))) and entry.is_link:
+                    entry = self._target(entry.node)
         finally:
             self._depth -= 1
-        if node is None:
+        if entry is None:
             raise _Unfollowed(_DANGLING)
-        return node
+        return entry
 
-    def _on_disk(self, real: Path) -> Node:
+    def _on_disk(self, real: Path) -> Entry:
         way = [real, *real.parents]
         root = next((folder for folder in way if folder in self._roots), None)
         if root is None:
@@ -108,4 +118,11 @@ class Links:
         precious = self._roots[root]
         if precious and any(map(self._private.is_barred, map(bytes, way[: way.index(root)]))):
             raise _Unfollowed(_EXCLUDED)
-        return on_disk(bytes(real), precious=precious)
+        return self._view.real(bytes(real), precious=precious)
+
+
+def _holds(outer: Node, inner: Node) -> bool:
+    for above, below in ((outer.tree_path, inner.tree_path), (outer.real_path, inner.real_path)):
+        if above is not None:
+            return ((below or b"") + b"/").startswith(above + b"/")
+    return outer is inner or (outer.spec is not None and outer.spec is inner.spec)

@@ -6,9 +6,8 @@ from typing import Literal, NamedTuple
 
 from xxhash import xxh3_128
 
-from zipoverlay.layouts.entries import Folder
-from zipoverlay.view.reader import File, Node, Reader, Symlink, generated, node_of
-from zipoverlay.view.walk import Member
+from zipoverlay.view import Entry, Folder, Member, View
+from zipoverlay.view.project import tool_output
 
 Kind = Literal["package", "entry", "generated"]
 
@@ -17,25 +16,25 @@ _PACKAGE = re.compile(rb"(?:\A|/node_modules/)(?:@[^/]+/[^/]+|[^/@.][^/]*)\Z")
 
 class Piece(NamedTuple):
     kind: Kind
-    node: Node
+    entry: Entry
 
 
-def cut(reader: Reader, node_modules: Folder) -> dict[bytes, Piece]:
+def cut(view: View, node_modules: Folder) -> dict[bytes, Piece]:
     """The pieces by their paths in `node_modules`, each before those inside it."""
     pieces: dict[bytes, Piece] = {}
     stack = [(b"", node_modules, False)]
     while stack:
         prefix, folder, in_package = stack.pop()
         if not in_package:
-            for name, node in generated(reader, folder).items():
-                pieces[prefix + name] = Piece("generated", node)
-        for name, item in folder.entries.items():
-            path = prefix + name
+            for name, entry in tool_output(view, folder).items():
+                pieces[prefix + name] = Piece("generated", entry)
+        for name, entry in view.children(view.folder(Folder(folder.entries))).items():
+            path, item = prefix + name, folder.entries[name]
             if not isinstance(item, Folder):
-                pieces[path] = Piece("entry", node_of(item))
+                pieces[path] = Piece("entry", entry)
                 continue
             if is_package := _PACKAGE.search(path) is not None:
-                pieces[path] = Piece("package", item)
+                pieces[path] = Piece("package", entry)
             stack.append((path + b"/", item, in_package or is_package))
     return dict(sorted(pieces.items()))
 
@@ -43,8 +42,10 @@ def cut(reader: Reader, node_modules: Folder) -> dict[bytes, Piece]:
 def stamp(members: Iterable[Member]) -> str:
     """Differs when the members may differ, and reads no file."""
     facts = [
-        (path, node[:3] if isinstance(node, File) else isinstance(node, Symlink) and node.target)
-        for path, node in members
+        (path, (entry.is_executable, entry.attributes.size, entry.node.stamp()))
+        if entry.is_file
+        else (path, entry.is_link and entry.node.link_text())
+        for path, entry in members
     ]
     return xxh3_128(repr(facts).encode()).hexdigest()
 
@@ -55,14 +56,14 @@ class Digest:
     def __init__(self) -> None:
         self._sum = xxh3_128()
 
-    def add(self, path: bytes, node: Node) -> Node:
-        """Returns the node to use from here on: a file's content counts as it is read."""
-        if isinstance(node, Symlink):
-            self._sum.update(b"%b\0link\0%b\0" % (path, node.target))
-        elif isinstance(node, File):
-            self._sum.update(b"%b\0%d\0%d\0" % (path, node.executable, node.size))
-            return node._replace(chunks=lambda: self._counting(node.chunks()))
-        return node
+    def add(self, path: bytes, entry: Entry) -> Iterable[bytes]:
+        """Returns a file's content, which counts as it is read."""
+        if entry.is_link:
+            self._sum.update(b"%b\0link\0%b\0" % (path, entry.node.link_text()))
+        elif entry.is_file:
+            self._sum.update(b"%b\0%d\0%d\0" % (path, entry.is_executable, entry.attributes.size))
+            return self._counting(entry.node.chunks())
+        return ()
 
     def __str__(self) -> str:
         return self._sum.hexdigest()
@@ -76,9 +77,8 @@ class Digest:
 def digest(members: Iterable[Member]) -> str:
     total = Digest()
     for member in members:
-        if isinstance(node := total.add(*member), File):
-            for _ in node.chunks():
-                pass
+        for _ in total.add(*member):
+            pass
     return str(total)
 
 

@@ -5,22 +5,20 @@ import stat
 from collections.abc import Container, Iterator
 from contextlib import suppress
 
-from zipoverlay.copy.files import write_node
+from zipoverlay.copy.files import write_entry
 from zipoverlay.copy.unpacking.pieces import NOTHING, Digest, cut, digest, stamp
 from zipoverlay.copy.unpacking.record import MARK, Record, Written
 from zipoverlay.errors import warn
-from zipoverlay.layouts.entries import Folder
 from zipoverlay.vfs.paths import ancestors
-from zipoverlay.view.reader import Reader, Special, on_disk
-from zipoverlay.view.walk import Member, walk
+from zipoverlay.view import Folder, Member, View, walk
 
 
 class Plan:
     """Making one changes nothing on disk."""
 
-    def __init__(self, reader: Reader, folder: bytes, layout: Folder) -> None:
+    def __init__(self, view: View, folder: bytes, layout: Folder) -> None:
         self.folder = folder
-        self.wanted = cut(reader, layout)
+        self.wanted = cut(view, layout)
         self.record = Record(folder)
         #: The pieces to write, each before those inside it.
         self.to_write: list[bytes] = []
@@ -28,7 +26,7 @@ class Plan:
         self.to_remove: list[bytes] = []
         #: Where something that we did not write would be lost.
         self.conflicts: list[bytes] = []
-        self._reader = reader
+        self._view = view
         self._stamps: dict[bytes, str] = {}
         self._same_content: list[bytes] = []
         self._obstacles: set[bytes] = set()
@@ -53,10 +51,10 @@ class Plan:
         kind, total = self.wanted[path].kind, Digest()
         self.record.note(path, Written(kind))
         os.makedirs(os.path.dirname(self._place(path)), exist_ok=True)
-        for inner, node in self._source(path):
-            if isinstance(node, Special):
-                warn(f"left out {os.fsdecode(self._place(inner))}: it is {node.reason}")
-            write_node(self._place(inner), total.add(inner, node))
+        for inner, entry in self._source(path):
+            if not (entry.is_file or entry.is_folder or entry.is_link):
+                warn(f"left out {os.fsdecode(self._place(inner))}: it is {entry.kind}")
+            write_entry(self._place(inner), entry, total.add(inner, entry))
         self.record.note(path, Written(kind, self._stamps[path], str(total)))
 
     def _clear(self, path: bytes) -> None:
@@ -64,11 +62,11 @@ class Plan:
         known = self.record.pieces.get(path) or self.wanted[path]
         if members := list(self._found(path, self.record.pieces)):
             self.record.note(path, Written(known.kind))
-            for inner, node in members:
-                if isinstance(node, Folder) and not os.access(self._place(inner), os.W_OK):
+            for inner, entry in members:
+                if entry.is_folder and not os.access(self._place(inner), os.W_OK):
                     os.chmod(self._place(inner), 0o755)
-            for inner, node in reversed(members):
-                (_remove_if_empty if isinstance(node, Folder) else os.unlink)(self._place(inner))
+            for inner, entry in reversed(members):
+                (_remove_if_empty if entry.is_folder else os.unlink)(self._place(inner))
             for above in reversed(ancestors(path)):
                 _remove_if_empty(self._place(above))
         if path in self.record.pieces:
@@ -128,11 +126,11 @@ class Plan:
         return path not in recorded and around in outdated
 
     def _source(self, path: bytes) -> Iterator[Member]:
-        return walk(self._reader, self.wanted[path].node, path, skip=self.wanted)
+        return walk(self._view, self.wanted[path].entry, path, skip=self.wanted)
 
     def _found(self, path: bytes, skip: Container[bytes]) -> Iterator[Member]:
         if self._exists(path):
-            yield from walk(self._reader, on_disk(self._place(path)), path, skip=skip)
+            yield from walk(self._view, self._view.real(self._place(path)), path, skip=skip)
 
     def _exists(self, path: bytes) -> bool:
         return os.path.lexists(self._place(path)) and self._obstacle(path) is None

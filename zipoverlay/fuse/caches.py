@@ -1,0 +1,138 @@
+"""What the kernel has cached of the view, and keeping that true.
+
+A change from elsewhere reaches `Caches` as the view's listener, and is queued for the notifier. A
+change through one alias of a directory must show in the others before its reply. Invalidating an
+entry needs the lock of its directory, while the request that waits for it holds the lock of another
+alias, so two such requests would wait for each other. Hence once a directory with aliases changes,
+the kernel may no longer cache *new* answers about it. Only the names that it had cached before need
+invalidating, once each, and busy writers soon have nothing to wait for.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from zipoverlay.fuse import protocol
+from zipoverlay.fuse.listing import Listing
+from zipoverlay.fuse.notifier import Notifier, attributes_message, content_message, entry_message
+from zipoverlay.view import Attributes, Listener, Node, Pending
+
+_MOST_MISSES = 4096
+# Only a cycle of locks through a third program takes this long, and the reply is what breaks it.
+_TIMEOUT_SECONDS = 0.25
+
+#: An entry, as its folder's id and its name.
+Name = tuple[int, bytes]
+
+
+class Caches(Listener):
+    def __init__(self, notifier: Notifier) -> None:
+        self._notifier = notifier
+        #: The offsets that each listed folder's names were given.
+        self.listings: dict[int, Listing] = {}
+        #: The names that the kernel was told are missing from each folder.
+        self._misses: dict[int, set[bytes]] = {}
+        #: For each folder that an alias may change: the only names that the kernel may cache.
+        self.restricted: dict[int, set[bytes]] = {}
+        self._lock = threading.Lock()
+        #: The folders whose lock some reply is waiting for.
+        self._wanted: Counter[int] = Counter()
+
+    def entry_changed(self, folder: int, name: bytes, *, is_folder: bool = False) -> None:
+        self._notifier.entry(folder, name, expire_only=is_folder)
+
+    def attributes_changed(self, node: int) -> None:
+        self._notifier.attributes(node)
+
+    def content_changed(self, node: int) -> None:
+        self._notifier.content(node)
+
+    def forget(self, node: int) -> None:
+        self.listings.pop(node, None)
+        self._misses.pop(node, None)
+        self.restricted.pop(node, None)
+
+    def may_cache(self, folder: int, name: bytes) -> bool:
+        allowed = self.restricted.get(folder)
+        return allowed is None or name in allowed
+
+    def note_miss(self, folder: int, name: bytes) -> bool:
+        """Returns whether the kernel may remember that `name` is missing."""
+        if folder in self.restricted:
+            return name in self.restricted[folder]
+        misses = self._misses.setdefault(folder, set())
+        if len(misses) < _MOST_MISSES:
+            misses.add(name)
+        return name in misses
+
+    def note_rename(self, folder: int, name: bytes, new_folder: int, new_name: bytes) -> None:
+        """The kernel's entry moves with its timeout."""
+        if new_folder in self.restricted and self.may_cache(folder, name):
+            self.restricted[new_folder].add(new_name)
+
+    def pack_entry(self, folder: int, name: bytes, node: Node, shown: Attributes) -> bytes:
+        timeout = protocol.FOREVER if node.cacheable else 0
+        entry_timeout = timeout if self.may_cache(folder, name) else 0
+        return protocol.pack_entry(node.id, shown, entry_timeout, timeout)
+
+    def share_attributes(self, changed: Node) -> None:
+        """After a request has set a node's attributes: show them in its aliases."""
+        for alias in changed.aliases():
+            if alias is not changed:
+                self._notifier.send(attributes_message(alias.id))
+
+    def share_entries(
+        self, entries: Sequence[tuple[Node, bytes]], made: tuple[Node, Attributes] | None = None
+    ) -> bytes:
+        """After a request has changed entries: show them in their folders' aliases.
+
+        Returns the reply, which names the node that was `made`, or raises it as `Pending` if it
+        must wait for invalidations.
+        """
+        stale: list[Name] = []
+        for folder, name in entries:
+            stale += folder.renew_waiting(name)
+            aliases = folder.aliases()
+            for alias in aliases if len(aliases) > 1 else ():
+                if alias.id not in self.restricted:
+                    own = (each for node, each in entries if node in aliases)
+                    misses = self._misses.get(alias.id, ())
+                    self.restricted[alias.id] = {*alias.known_names(), *misses, *own}
+                if alias is not folder:
+                    stale += self._invalidate(alias.id, name, folder.has_folder(name))
+        body = self.pack_entry(entries[0][0].id, entries[0][1], *made) if made else b""
+        if not stale:
+            return body
+        with self._lock:
+            if any(folder.id in self._wanted for folder, _ in entries):
+                for number, name in stale:
+                    self._notifier.entry(number, name)
+                return body
+            self._wanted.update(number for number, _ in stale)
+        raise Pending(partial(self._wait, stale, body), final=True)
+
+    def _invalidate(self, alias: int, name: bytes, is_folder: bool) -> list[Name]:
+        """Do what cannot block. Returns the entry if the reply has to wait for it."""
+        self._notifier.send(content_message(alias))
+        if name in self.restricted[alias]:
+            self.restricted[alias].remove(name)
+            return [(alias, name)]
+        # The kernel will ask again anyway. This only makes it let go of the name's last file.
+        self._notifier.entry(alias, name, expire_only=is_folder)
+        return []
+
+    def _wait(self, stale: list[Name], body: bytes) -> bytes:
+        def send() -> None:
+            for number, name in stale:
+                self._notifier.send(entry_message(number, name))
+                self._notifier.send(content_message(number))
+            with self._lock:
+                self._wanted -= Counter(number for number, _ in stale)
+
+        sender = threading.Thread(target=send, daemon=True)
+        sender.start()
+        sender.join(_TIMEOUT_SECONDS)
+        return body

@@ -1,0 +1,43 @@
+"""A view served to the kernel."""
+
+from zipoverlay.fuse import protocol
+from zipoverlay.fuse.caches import Caches
+from zipoverlay.fuse.changing import Changing
+from zipoverlay.fuse.notifier import Notifier
+from zipoverlay.fuse.reading import Reading
+from zipoverlay.fuse.session import Session
+from zipoverlay.view import View
+
+# Never ATOMIC_O_TRUNC, which travels in the OPEN that is not sent, nor the writeback cache, under
+# which the kernel ignores the sizes and times that other processes' changes bring.
+_FLAGS = (
+    protocol.ASYNC_READ
+    | protocol.DO_READDIRPLUS
+    | protocol.PARALLEL_DIROPS
+    | protocol.CACHE_SYMLINKS
+)
+_FLUSH_SECONDS = 5
+_LOCK_TIMEOUT_SECONDS = 0.25
+
+
+class Filesystem:
+    """Becomes the view's listener. Whoever makes it runs `session.serve` on a thread."""
+
+    def __init__(self, fd: int, view: View) -> None:
+        self._view = view
+        # A lock's holder may be stopped, or be waiting for a page of this very mount.
+        view.tree.limit_waits(_LOCK_TIMEOUT_SECONDS)
+        self._notifier = Notifier(fd)
+        caches = view.listener = Caches(self._notifier)
+        handlers = Reading(view, caches).handlers() | Changing(view, caches).handlers()
+        self.session = Session(fd, handlers, view.attempt, _FLAGS)
+
+    def catch_up(self) -> None:
+        """Returns once the kernel shows what other processes have committed."""
+        self._view.catch_up()
+        self._notifier.flush(_FLUSH_SECONDS)
+
+    def refresh(self) -> None:
+        """Returns once the kernel shows the present generated folders and zips."""
+        self._view.refresh()
+        self._notifier.flush(_FLUSH_SECONDS)

@@ -1,0 +1,357 @@
+"""The operations that every node has, and the state that the nodes of one view share."""
+
+from __future__ import annotations
+
+import errno
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from zipoverlay import vfs
+from zipoverlay.errors import os_error
+from zipoverlay.layouts.entries import Item
+from zipoverlay.vfs import Attributes
+
+#: The id of the view's top folder.
+ROOT = 1
+
+#: The user and group that an entry is made for, if not this process's own.
+Caller = tuple[int, int] | None
+#: An access and a modification time in nanoseconds. None keeps one, and `NOW` is the present.
+Times = tuple[int | None, int | None]
+
+_KINDS = {
+    stat.S_IFREG: "a file",
+    stat.S_IFDIR: "a folder",
+    stat.S_IFLNK: "a link",
+    stat.S_IFSOCK: "a socket",
+    stat.S_IFIFO: "a named pipe",
+}
+_SALT_MASK = (1 << 62) - 1
+
+
+class Listener:
+    """A back end's ear for changes that it did not make. Called with the tree's lock held."""
+
+    def entry_changed(self, folder: int, name: bytes, *, is_folder: bool = False) -> None:
+        """A name in a held folder appeared, vanished or leads elsewhere.
+
+        `is_folder` says that a folder has the name now, which may well be the same as before.
+        """
+
+    def attributes_changed(self, node: int) -> None:
+        """A held folder's attributes may have changed."""
+
+    def content_changed(self, node: int) -> None:
+        """A held node's bytes, listing or attributes may have changed."""
+
+    def path_changed(self, tree_path: bytes) -> None:
+        """An entry of a loaded zip may have changed, or something below it, held or not."""
+
+    def layout_changed(self) -> None:
+        """The generated folders were described anew."""
+
+
+class Entry(NamedTuple):
+    """A node as a walk finds it: with its attributes at that moment, and without a hold."""
+
+    node: Node
+    attributes: Attributes
+
+    @property
+    def kind(self) -> str:
+        """What it is, for a message."""
+        return _KINDS.get(stat.S_IFMT(self.attributes.mode), "a device")
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.attributes.mode)
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.attributes.mode)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.attributes.mode)
+
+    @property
+    def is_executable(self) -> bool:
+        return bool(self.attributes.mode & stat.S_IXUSR)
+
+
+class Node:
+    """A file, link or folder. Each kind overrides the operations that it supports.
+
+    Like those of a kernel filesystem, they check no permissions. The ones that make an entry
+    return it with a hold, as `lookup` does.
+    """
+
+    __slots__ = ()
+
+    id: int
+    #: Whether the listener hears of every change to it. If not, a back end must cache nothing.
+    cacheable = True
+    #: What a generated node was made from.
+    spec: Item | None = None
+
+    @property
+    def tree_path(self) -> bytes | None:
+        """The entry of a zip or of the overlay that it shows, if any."""
+        return None
+
+    @property
+    def real_path(self) -> bytes | None:
+        """The file or folder on disk that it passes through to, if any."""
+        return None
+
+    @property
+    def is_alias(self) -> bool:
+        """Whether it is a folder whose `tree_path` has its own place elsewhere in the view."""
+        return False
+
+    def attributes(self) -> Attributes:
+        raise NotImplementedError
+
+    def forget(self, holds: int = 1) -> bool:
+        """Give holds back. Returns whether they were the last, after which the id is free."""
+        raise NotImplementedError
+
+    def set_attributes(
+        self,
+        *,
+        mode: int | None = None,
+        owner: tuple[int, int] | None = None,
+        times: Times | None = None,
+    ) -> None:
+        raise os_error(errno.EROFS)
+
+    def sync(self) -> None:
+        """Make it durable, with the names that lead to it."""
+
+    # Files and links.
+
+    def prepare_open(self) -> None:
+        """Hear that a program may be about to open it."""
+
+    def readlink(self) -> bytes:
+        raise os_error(errno.EINVAL)
+
+    def read(self, offset: int, size: int) -> bytes:
+        raise os_error(errno.EISDIR)
+
+    def write(self, data: bytes | memoryview, offset: int) -> int:
+        raise os_error(errno.EROFS)
+
+    def append(self, data: bytes | memoryview) -> tuple[int, int]:
+        """Write at the end, wherever others have put it. Returns the count and the new end."""
+        raise os_error(errno.EROFS)
+
+    def truncate(self, size: int) -> None:
+        raise os_error(errno.EROFS)
+
+    def allocate(self, offset: int, length: int) -> None:
+        raise os_error(errno.EROFS)
+
+    # For walks. These three take the lock themselves, and need no hold.
+
+    def chunks(self) -> Iterable[bytes]:
+        """A file's whole content."""
+        raise os_error(errno.EISDIR)
+
+    def stamp(self) -> int | bytes:
+        """Changes when a file's content may have, and costs no read."""
+        raise os_error(errno.EISDIR)
+
+    def link_text(self) -> bytes:
+        """A link's target as it is stored, where `readlink` makes it valid inside the view."""
+        return self.readlink()
+
+    # Folders.
+
+    def lookup(self, name: bytes) -> tuple[Node, Attributes] | None:
+        """Take a hold on an entry; None if there is none."""
+        raise os_error(errno.ENOTDIR)
+
+    def names(self) -> list[bytes]:
+        """Every name that `lookup` finds, in order."""
+        raise os_error(errno.ENOTDIR)
+
+    def listed_names(self) -> list[bytes]:
+        """The names that a program's listing shows."""
+        return self.names()
+
+    def known_names(self) -> Iterable[bytes]:
+        """The names that earlier lookups may have found. Unlike `names`, it looks for nothing."""
+        return ()
+
+    def has_folder(self, name: bytes) -> bool:
+        """Whether the directory that it shares with its aliases has such a subdirectory."""
+        return False
+
+    def dot_numbers(self) -> tuple[int, int]:
+        """The inode numbers of `.` and `..`."""
+        raise os_error(errno.ENOTDIR)
+
+    def zipped_files(self) -> vfs.HoldZipped | None:
+        """A quicker `lookup` for the files of a folder that is just as its zip has it."""
+        return None
+
+    def reports_new(self, name: bytes) -> bool:
+        """Whether the listener will hear at once when this missing name appears."""
+        return self.cacheable
+
+    def aliases(self) -> Sequence[Node]:
+        """The held folders that show the same directory, this one included."""
+        return ()
+
+    def renew_waiting(self, name: bytes) -> list[tuple[int, bytes]]:
+        """After `name` was made here: replace the held folders that lacked it as their backing.
+
+        Returns the folder and the name of each.
+        """
+        return []
+
+    def mknod(
+        self, name: bytes, mode: int, device: int = 0, caller: Caller = None
+    ) -> tuple[Node, Attributes]:
+        """Make an empty file, or a special one."""
+        raise os_error(errno.ENOTDIR)
+
+    def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
+        raise os_error(errno.ENOTDIR)
+
+    def symlink(self, name: bytes, target: bytes, caller: Caller = None) -> tuple[Node, Attributes]:
+        raise os_error(errno.ENOTDIR)
+
+    def link(self, name: bytes, file: Node) -> tuple[Node, Attributes]:
+        raise os_error(errno.ENOTDIR)
+
+    def unlink(self, name: bytes) -> None:
+        raise os_error(errno.ENOTDIR)
+
+    def rmdir(self, name: bytes) -> None:
+        raise os_error(errno.ENOTDIR)
+
+    def rename(self, name: bytes, folder: Node, new_name: bytes, *, replace: bool = True) -> None:
+        raise os_error(errno.ENOTDIR)
+
+    def store(self, name: bytes, data: vfs.Content, mode: int, mtime_ns: int | None = None) -> None:
+        """Make a file with its content in one step, in place of any entry but a folder."""
+        raise os_error(errno.ENOTDIR)
+
+    @contextmanager
+    def holding(self, name: bytes) -> Iterator[Node]:
+        """An entry that must exist, held for a step of the present operation."""
+        found = self.lookup(name)
+        if found is None:
+            raise os_error(errno.ENOENT)
+        try:
+            yield found[0]
+        finally:
+            found[0].forget()
+
+    def chmod(self, name: bytes, mode: int) -> None:
+        with self.holding(name) as node:
+            node.set_attributes(mode=mode)
+
+    def sync_entry(self, name: bytes) -> None:
+        with self.holding(name) as node:
+            node.sync()
+
+    def entry(self, name: bytes) -> Entry | None:
+        """A `lookup` that keeps no hold."""
+        found = self.lookup(name)
+        if found is None:
+            return None
+        found[0].forget()
+        return Entry(*found)
+
+    def entries(self) -> dict[bytes, Entry]:
+        return {name: entry for name in self.names() if (entry := self.entry(name))}
+
+
+class Table:
+    """What the nodes of one view share."""
+
+    def __init__(self, tree: vfs.Tree) -> None:
+        self.tree = tree
+        self.listener = Listener()
+        #: The held nodes by id, but for packages' files.
+        self.nodes: dict[int, Node] = {}
+        #: Those are too many to keep a node for each, so only their inodes are here.
+        self.files: dict[int, vfs.Inode] = {}
+        #: The held folders that show each directory.
+        self.showing: dict[vfs.Directory, list[PlacedNode]] = {}
+        #: The held folders whose backing was found missing, by its path.
+        self.waiting: dict[bytes, set[PlacedNode]] = {}
+
+    def renew_waiting(self, path: bytes) -> list[tuple[int, bytes]]:
+        waiting = self.waiting.pop(path, ())
+        for node in waiting:
+            node.renew()
+        return [(node.parent.id, node.place.name) for node in waiting if node.parent]
+
+
+class Place:
+    """The nearest generated entry at or above a node, from which inode numbers derive."""
+
+    __slots__ = ("name", "number", "salt")
+
+    def __init__(self, above: Place | None, name: bytes, *, alias: bool = False) -> None:
+        self.name = name
+        self.number: int = vfs.path_number(b"%d/%b" % (above.number if above else 0, name))
+        #: Keeps the inode numbers of an alias's directories apart from the originals'.
+        self.salt = self.number & _SALT_MASK if alias else 0
+
+
+class PlacedNode(Node):
+    """A node that shows in one place only, and counts its own holds: any but a package's file."""
+
+    __slots__ = ("holds", "id", "number", "parent", "place", "table")
+
+    def __init__(self, table: Table, parent: PlacedNode | None, place: Place) -> None:
+        self.id = id(self)
+        self.table = table
+        self.parent = parent
+        self.place = place
+        self.holds = 0
+        #: The inode number that the last lookup gave.
+        self.number = place.number
+
+    def hold(self, shown: Attributes | None = None) -> tuple[Node, Attributes]:
+        shown = shown or self.attributes()
+        self.number = shown.number
+        self.holds += 1
+        if self.holds == 1:
+            self.table.nodes[self.id] = self
+            self.on_held()
+        return self, shown
+
+    def forget(self, holds: int = 1) -> bool:
+        self.holds -= holds
+        if self.holds > 0 or self.parent is None:
+            return False
+        del self.table.nodes[self.id]
+        self.parent.drop_child(self)
+        self.on_forgotten()
+        return True
+
+    def dot_numbers(self) -> tuple[int, int]:
+        return self.number, (self.parent or self).number
+
+    def renew(self) -> None:
+        """Have the next lookup make a new node for this place, which sheds whatever is cached."""
+        if self.parent is not None and self.parent.drop_child(self):
+            self.table.listener.entry_changed(self.parent.id, self.place.name)
+
+    def drop_child(self, child: PlacedNode) -> bool:
+        """Stop answering for a generated entry with this node. Returns whether it did so far."""
+        return False
+
+    def on_held(self) -> None:
+        """The first hold was taken."""
+
+    def on_forgotten(self) -> None:
+        """The last hold was given back."""

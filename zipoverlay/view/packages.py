@@ -1,0 +1,268 @@
+"""The nodes for what lies in the zips and in the overlay. Each hands its operations to `vfs`."""
+
+from __future__ import annotations
+
+import errno
+import stat
+from collections.abc import Iterable, Sequence
+
+from zipoverlay import vfs
+from zipoverlay.errors import os_error
+from zipoverlay.vfs import Attributes, Directory, Inode
+from zipoverlay.view.node import Caller, Node, Place, PlacedNode, Table, Times
+
+
+class PackageFile(Node):
+    """Anything but a directory. It only wraps the inode, which has the identity and the holds."""
+
+    __slots__ = ("id", "inode", "table")
+
+    def __init__(self, table: Table, inode: Inode) -> None:
+        self.id = id(inode)
+        self.table = table
+        self.inode = inode
+
+    @property
+    def tree_path(self) -> bytes | None:
+        return vfs.file_path(self.inode)
+
+    def attributes(self) -> Attributes:
+        return vfs.describe_file(self.table.tree, self.inode)
+
+    def forget(self, holds: int = 1) -> bool:
+        if last := vfs.release_file(self.table.tree, self.inode, holds):
+            del self.table.files[self.id]
+        return last
+
+    def set_attributes(
+        self,
+        *,
+        mode: int | None = None,
+        owner: tuple[int, int] | None = None,
+        times: Times | None = None,
+    ) -> None:
+        vfs.set_attributes(self.table.tree, self.inode, mode=mode, owner=owner, times=times)
+
+    def sync(self) -> None:
+        vfs.sync(self.table.tree, self.inode)
+
+    def readlink(self) -> bytes:
+        return vfs.link_target(self.table.tree, self.inode)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return vfs.read(self.table.tree, self.inode, offset, size)
+
+    def write(self, data: bytes | memoryview, offset: int) -> int:
+        return vfs.write(self.table.tree, self.inode, data, offset)
+
+    def append(self, data: bytes | memoryview) -> tuple[int, int]:
+        return vfs.append(self.table.tree, self.inode, data)
+
+    def truncate(self, size: int) -> None:
+        vfs.truncate(self.table.tree, self.inode, size)
+
+    def allocate(self, offset: int, length: int) -> None:
+        vfs.allocate(self.table.tree, self.inode, offset, length)
+
+    def chunks(self) -> Iterable[bytes]:
+        return self.table.tree.run(vfs.open_content, self.table.tree, self.inode)
+
+    def stamp(self) -> int:
+        return self.table.tree.run(vfs.content_stamp, self.inode)
+
+    def link_text(self) -> bytes:
+        return self.table.tree.run(self.readlink)
+
+
+class PackageFolder(PlacedNode):
+    """One place that shows a directory."""
+
+    __slots__ = ("directory", "retired")
+
+    def __init__(
+        self, table: Table, parent: PlacedNode | None, place: Place, directory: Directory | None
+    ) -> None:
+        super().__init__(table, parent, place)
+        #: None only in a generated folder, which may have no backing.
+        self.directory = directory
+        #: Whether a rename has put another node in its place.
+        self.retired = False
+
+    @property
+    def tree_path(self) -> bytes | None:
+        return vfs.directory_path(self.directory) if self.directory else None
+
+    @property
+    def is_alias(self) -> bool:
+        return bool(self.place.salt)
+
+    def attributes(self) -> Attributes:
+        assert self.directory is not None
+        shown = vfs.describe_directory(self.directory)
+        return shown._replace(number=shown.number ^ self.place.salt) if self.place.salt else shown
+
+    def set_attributes(
+        self,
+        *,
+        mode: int | None = None,
+        owner: tuple[int, int] | None = None,
+        times: Times | None = None,
+    ) -> None:
+        directory = self.to_change(b"")
+        vfs.set_attributes(self.table.tree, directory, mode=mode, owner=owner, times=times)
+
+    def sync(self) -> None:
+        if self.directory is not None:
+            vfs.sync(self.table.tree, self.directory)
+
+    def lookup(self, name: bytes) -> tuple[Node, Attributes] | None:
+        table, directory = self.table, self.to_read()
+        if directory is None:
+            return None
+        if (child := vfs.subdirectory(directory, name)) is not None:
+            return (self._child(child) or PackageFolder(table, self, self.place, child)).hold()
+        found = vfs.hold_file(table.tree, directory, name)
+        return found and self._file(*found)
+
+    def names(self) -> list[bytes]:
+        directory = self.to_read()
+        return vfs.entry_names(directory) if directory else []
+
+    def known_names(self) -> Iterable[bytes]:
+        return vfs.entry_names(self.directory) if self.directory else ()
+
+    def has_folder(self, name: bytes) -> bool:
+        return self.directory is not None and vfs.subdirectory(self.directory, name) is not None
+
+    def zipped_files(self) -> vfs.HoldZipped | None:
+        directory = self.to_read()
+        return vfs.zipped_files(self.table.tree, directory, self.table.files) if directory else None
+
+    def aliases(self) -> Sequence[Node]:
+        return tuple(self.table.showing.get(self.directory, ())) if self.directory else ()
+
+    def renew_waiting(self, name: bytes) -> list[tuple[int, bytes]]:
+        if not self.table.waiting or self.directory is None:
+            return []
+        return self.table.renew_waiting(vfs.directory_path(self.directory) + b"/" + name)
+
+    def mknod(
+        self, name: bytes, mode: int, device: int = 0, caller: Caller = None
+    ) -> tuple[Node, Attributes]:
+        tree, directory = self.table.tree, self.to_change(name)
+        if stat.S_ISREG(mode):
+            return self._file(*vfs.create(tree, directory, name, mode, self._owner(caller)))
+        vfs.mknod(tree, directory, name, mode, device, self._owner(caller))
+        return self._made(name)
+
+    def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
+        vfs.mkdir(self.table.tree, self.to_change(name), name, mode, self._owner(caller))
+        return self._made(name)
+
+    def symlink(self, name: bytes, target: bytes, caller: Caller = None) -> tuple[Node, Attributes]:
+        vfs.symlink(self.table.tree, self.to_change(name), name, target, self._owner(caller))
+        return self._made(name)
+
+    def link(self, name: bytes, file: Node) -> tuple[Node, Attributes]:
+        directory = self.to_change(name)
+        if not isinstance(file, PackageFile):
+            raise os_error(errno.EXDEV if file.real_path else errno.EROFS)
+        vfs.link(self.table.tree, file.inode, directory, name)
+        return self._made(name)
+
+    def unlink(self, name: bytes) -> None:
+        vfs.unlink(self.table.tree, self.to_change(name), name)
+
+    def rmdir(self, name: bytes) -> None:
+        vfs.rmdir(self.table.tree, self.to_change(name), name)
+
+    def rename(self, name: bytes, folder: Node, new_name: bytes, *, replace: bool = True) -> None:
+        source = self.to_change(name)
+        if not isinstance(folder, PackageFolder):
+            raise os_error(errno.EXDEV)
+        target, moved = folder.to_change(new_name), vfs.subdirectory(source, name)
+        vfs.rename(self.table.tree, source, name, target, new_name, replace=replace)
+        if moved is not None and (child := self._child(moved)):
+            # Through another alias, the directory may be known at its new place already.
+            if folder is not self and (displaced := folder._child(moved)):
+                displaced.retired = True
+            child.parent = folder
+            self.table.listener.content_changed(child.id)  # Its listing has a new `..`.
+
+    def store(self, name: bytes, data: vfs.Content, mode: int, mtime_ns: int | None = None) -> None:
+        vfs.store_file(self.table.tree, self.to_change(name), name, data, mode, mtime_ns)
+
+    def to_read(self) -> Directory | None:
+        """The directory that it shows, with its archive loaded."""
+        assert self.directory is not None
+        self.table.tree.enter(self.directory)
+        return self.directory
+
+    def to_change(self, name: bytes) -> Directory:
+        """The directory in which to change the entry `name`."""
+        directory = self.to_read()
+        assert directory is not None
+        return directory
+
+    def on_held(self) -> None:
+        if self.directory is not None:
+            self.table.showing.setdefault(self.directory, []).append(self)
+
+    def on_forgotten(self) -> None:
+        if self.directory is not None:
+            showing = self.table.showing
+            showing[self.directory].remove(self)
+            if not showing[self.directory]:
+                del showing[self.directory]
+
+    def _child(self, directory: Directory) -> PackageFolder | None:
+        """The held node that shows `directory` as an entry of this one."""
+        for node in self.table.showing.get(directory, ()):
+            if node.parent is self and type(node) is PackageFolder and not node.retired:
+                return node
+        return None
+
+    def _file(self, inode: Inode, shown: Attributes) -> tuple[Node, Attributes]:
+        self.table.files[id(inode)] = inode
+        return PackageFile(self.table, inode), shown
+
+    def _made(self, name: bytes) -> tuple[Node, Attributes]:
+        found = self.lookup(name)
+        assert found is not None
+        return found
+
+    def _owner(self, caller: Caller) -> Caller:
+        """Only root can give a file away. Any other server owns what its guests make."""
+        tree = self.table.tree
+        return caller if tree.uid == 0 and caller != (0, tree.gid) else None
+
+
+class PackageObserver(vfs.Observer):
+    """Turns what `vfs` reports of directories and inodes into news of nodes, for the listener."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def entry_changed(self, directory: Directory, name: bytes) -> None:
+        table, path = self._table, vfs.directory_path(directory) + b"/" + name
+        is_folder = vfs.subdirectory(directory, name) is not None
+        for node in table.showing.get(directory, ()):
+            table.listener.entry_changed(node.id, name, is_folder=is_folder)
+        table.renew_waiting(path)
+        table.listener.path_changed(path)
+
+    def directory_changed(self, directory: Directory) -> None:
+        for node in self._table.showing.get(directory, ()):
+            self._table.listener.attributes_changed(node.id)
+        self._table.listener.path_changed(vfs.directory_path(directory))
+
+    def directory_left(self, directory: Directory) -> None:
+        # A generated folder stands for a path, so it must not follow the directory.
+        for node in self._table.showing.get(directory, ()):
+            node.renew()
+
+    def inode_changed(self, inode: Inode) -> None:
+        if id(inode) in self._table.files:
+            self._table.listener.content_changed(id(inode))
+        if (path := vfs.file_path(inode)) is not None:
+            self._table.listener.path_changed(path)

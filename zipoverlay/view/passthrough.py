@@ -1,0 +1,398 @@
+"""The nodes for real files and folders: the unplugged packages and workspaces of a `node_modules`.
+
+Editors and compilers change these behind the view's back, and the next `require` must see it. So
+they are not cacheable, and a file whose content has changed gets a new node, which a back end can
+have no pages of. Changes through the view go to the real folder, not to the overlay.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from zipoverlay import system, vfs
+from zipoverlay.errors import os_error
+from zipoverlay.vfs import Attributes
+from zipoverlay.view.node import Caller, Node, Place, PlacedNode, Table, Times
+
+_MAX_SYMLINKS = 40
+_SPARE_DESCRIPTORS = 128
+
+
+class Disk:
+    """What a view's passthrough nodes share: the paths to keep out of, and spare descriptors."""
+
+    def __init__(self, own_mounts: Collection[str], private: Callable[[bytes], bool] | None):
+        self._own = {os.fsencode(path) for path in own_mounts}
+        self.private = private
+        self._with_spare: dict[RealFile, None] = {}
+
+    def resolve(self, folder: bytes) -> bytes | None:
+        """A folder's real path; None if the way there is through our own mounts."""
+        if not self._own:
+            return folder
+        steps, real, links = folder.split(b"/")[::-1], b"/", 0
+        while steps:
+            candidate = os.path.normpath(os.path.join(real, steps.pop()))
+            if candidate in self._own or links > _MAX_SYMLINKS:
+                return None
+            if os.path.islink(candidate):
+                target, links = os.readlink(candidate), links + 1
+                steps += target.split(b"/")[::-1]
+                real = b"/" if target.startswith(b"/") else real
+            else:
+                real = candidate
+        return real
+
+    def leads_back(self, path: bytes) -> bool:
+        """Whether `path` is one of our mounts, or a nested workspace's link to its own tree."""
+        return path in self._own or (path.endswith(b"/node_modules") and not self.resolve(path))
+
+    def note_spare(self, file: RealFile) -> None:
+        """A file's spare descriptor was opened, used or closed. Only the latest ones stay open."""
+        self._with_spare.pop(file, None)
+        if file.spare is not None:
+            self._with_spare[file] = None
+        if len(self._with_spare) > _SPARE_DESCRIPTORS:
+            next(iter(self._with_spare)).close_spare()
+
+
+class RealNode(PlacedNode):
+    """What real files and folders have in common."""
+
+    __slots__ = ("above", "deletable", "disk", "fd", "name", "older", "version")
+    cacheable = False
+
+    def __init__(
+        self, table: Table, parent: PlacedNode | None, place: Place, disk: Disk, name: bytes
+    ) -> None:
+        super().__init__(table, parent, place)
+        self.disk = disk
+        #: The real folder that it is an entry of; None for the top of a passthrough.
+        self.above: RealFolder | None = None
+        #: Its name there; for the top, its whole path.
+        self.name = name
+        #: False for the user's own sources, which deleting a dependency must not delete.
+        self.deletable = False
+        #: The inode number, and for a file what tells one content from the next.
+        self.version: tuple[int, ...] = ()
+        #: Nodes for the same file with its earlier content, which programs may still have open.
+        self.older: list[RealNode] = []
+        #: Open only once a file has lost its name.
+        self.fd: int | None = None
+
+    @property
+    def real_path(self) -> bytes:
+        steps, node = [self.name], self
+        while node.above is not None:
+            node = node.above
+            steps.append(node.name)
+        return b"/".join(reversed(steps))
+
+    def status(self) -> os.stat_result:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found = os.lstat(self.real_path)
+            if found.st_ino == self.version[0]:
+                return found
+        raise os_error(errno.ESTALE)
+
+    def attributes(self) -> Attributes:
+        return self.describe(self.status())
+
+    def describe(self, found: os.stat_result) -> Attributes:
+        return vfs.attributes_of(found, found.st_ino ^ self.place.salt)
+
+    def set_attributes(
+        self,
+        *,
+        mode: int | None = None,
+        owner: tuple[int, int] | None = None,
+        times: Times | None = None,
+    ) -> None:
+        old = self.status()
+        target = self.real_path if self.fd is None else self.fd
+        follow = not stat.S_ISLNK(old.st_mode)
+        if owner is not None:
+            os.chown(target, *owner, follow_symlinks=follow)
+        if mode is not None and follow:
+            os.chmod(target, mode)
+        if times is not None:
+            os.utime(target, ns=vfs.exact_times(times, old), follow_symlinks=follow)
+        self.version = _version(self.status())
+
+    def sync(self) -> None:
+        with self.opened(os.O_RDONLY) as fd:
+            os.fsync(fd)
+
+    @contextmanager
+    def opened(self, flags: int) -> Iterator[int]:
+        kept = self.kept_descriptor(flags)
+        fd = self.open(flags) if kept is None else os.dup(kept)
+        try:
+            yield fd
+        finally:
+            os.close(fd)
+
+    def kept_descriptor(self, flags: int) -> int | None:
+        return None
+
+    def open(self, flags: int) -> int:
+        path, mode = self.real_path, stat.S_IMODE(self.status().st_mode)
+        if self.fd is not None:  # That `status` has found the name gone.
+            raise os_error(errno.ESTALE)
+        flags |= os.O_NOFOLLOW | os.O_NONBLOCK
+        try:
+            return os.open(path, flags)
+        except PermissionError:
+            # The kernel let the caller open it, so it did that under another mode, as git does.
+            os.chmod(path, mode | 0o600)
+            try:
+                return os.open(path, flags)
+            finally:
+                os.chmod(path, mode)
+
+    def pin_open(self) -> None:
+        """Open a file that is about to lose its name, in case someone is using it."""
+        for each in (self, *self.older):
+            with suppress(OSError):
+                if each.holds and each.fd is None and stat.S_ISREG(each.status().st_mode):
+                    each.fd = each.open(os.O_RDWR)
+
+    def leave_folder(self) -> None:
+        if self.above is not None and self.above.known.get(self.name) is self:
+            del self.above.known[self.name]
+
+    def on_forgotten(self) -> None:
+        # The kernel forgets a new node at once if it met it while checking the old one.
+        if not any(each.holds for each in self.older):
+            self.leave_folder()
+
+
+class RealFile(RealNode):
+    """Anything but a folder."""
+
+    #: Open for reading while the file is among the latest that were looked up.
+    spare: int | None = None
+
+    def status(self) -> os.stat_result:
+        if self.fd is None:
+            try:
+                return super().status()
+            except OSError as error:
+                if error.errno != errno.ESTALE or self.spare is None:
+                    raise
+            self.fd, self.spare = self.spare, None
+        return os.fstat(self.fd)
+
+    def prepare_open(self) -> None:
+        """An open file must stay readable when an editor replaces it."""
+        if self.spare is None and self.fd is None and self.version[-1] == stat.S_IFREG:
+            with suppress(OSError):
+                self.spare = os.open(self.real_path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+                if os.fstat(self.spare).st_ino != self.version[0]:
+                    self.close_spare()
+        self.disk.note_spare(self)
+
+    def readlink(self) -> bytes:
+        """A target that climbs out of the passthrough means a real place, not one in the view."""
+        text, steps, top = self.link_text(), [], self.above
+        while top is not None and top.above is not None:
+            steps.append(top.name)
+            top = top.above
+        from_top = os.path.normpath(os.path.join(*reversed(steps), text))
+        if top is not None and from_top.partition(b"/")[0] == b"..":
+            return os.path.normpath(os.path.join(top.name, from_top))
+        return text
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self.opened(os.O_RDONLY) as fd:
+            return system.read_at(fd, size, offset)
+
+    def write(self, data: bytes | memoryview, offset: int) -> int:
+        with self._changing() as fd:
+            return system.write_at(fd, data, offset)
+
+    def append(self, data: bytes | memoryview) -> tuple[int, int]:
+        with self._changing() as fd:
+            count = system.append(fd, data)
+        return count, self.version[2]
+
+    def truncate(self, size: int) -> None:
+        with self._changing() as fd:
+            os.ftruncate(fd, size)
+
+    def allocate(self, offset: int, length: int) -> None:
+        with self._changing() as fd:
+            system.allocate(fd, offset, length)
+
+    def chunks(self) -> Iterable[bytes]:
+        return vfs.read_chunks(self.real_path)
+
+    def stamp(self) -> int:
+        return self.version[1]
+
+    def link_text(self) -> bytes:
+        return os.readlink(self.real_path)
+
+    def kept_descriptor(self, flags: int) -> int | None:
+        return self.spare if self.fd is None and flags == os.O_RDONLY else self.fd
+
+    def close_spare(self) -> None:
+        if self.spare is not None:
+            os.close(self.spare)
+            self.spare = None
+        self.disk.note_spare(self)
+
+    def on_forgotten(self) -> None:
+        super().on_forgotten()
+        self.close_spare()
+        if self.fd is not None:
+            os.close(self.fd)
+            self.fd = None
+
+    @contextmanager
+    def _changing(self) -> Iterator[int]:
+        """A change through this node does not make it an old one."""
+        with self.opened(os.O_WRONLY) as fd:
+            yield fd
+            self.version = _version(os.fstat(fd))
+
+
+class RealFolder(RealNode):
+    __slots__ = ("known",)
+
+    def __init__(
+        self, table: Table, parent: PlacedNode | None, place: Place, disk: Disk, name: bytes
+    ) -> None:
+        super().__init__(table, parent, place, disk, name)
+        #: The latest node for each held entry.
+        self.known: dict[bytes, RealNode] = {}
+
+    def describe(self, found: os.stat_result) -> Attributes:
+        # The count of subdirectories would leave out the generated ones, and take in the hidden.
+        return super().describe(found)._replace(links=1)
+
+    def lookup(self, name: bytes) -> tuple[Node, Attributes] | None:
+        if self.hides(name):
+            return None
+        try:
+            found = os.lstat(self._path(name))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        node = old = self.known.get(name)
+        if node is None or node.version != _version(found):
+            node = self.known[name] = real_node(self.table, self, self.disk, name, found)
+            node.above = self
+            node.deletable = self.deletable or (old is not None and old.deletable)
+            if old is not None and old.version[0] == found.st_ino:
+                node.older = [each for each in (old, *old.older) if each.holds]
+        return node.hold(node.describe(found))
+
+    def names(self) -> list[bytes]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return sorted(name for name in os.listdir(self.real_path) if not self.hides(name))
+        return []
+
+    def mknod(
+        self, name: bytes, mode: int, device: int = 0, caller: Caller = None
+    ) -> tuple[Node, Attributes]:
+        os.mknod(self.to_change(name), mode, device)
+        return self._made(name, caller)
+
+    def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
+        os.mkdir(self.to_change(name), mode)
+        return self._made(name, caller)
+
+    def symlink(self, name: bytes, target: bytes, caller: Caller = None) -> tuple[Node, Attributes]:
+        os.symlink(target, self.to_change(name))
+        return self._made(name, caller)
+
+    def link(self, name: bytes, file: Node) -> tuple[Node, Attributes]:
+        if file.real_path is None:
+            raise os_error(errno.EXDEV)
+        os.link(file.real_path, self.to_change(name), follow_symlinks=False)
+        return self._made(name, None)
+
+    def unlink(self, name: bytes) -> None:
+        self._remove(name, os.unlink)
+
+    def rmdir(self, name: bytes) -> None:
+        self._remove(name, os.rmdir)
+
+    def rename(self, name: bytes, folder: Node, new_name: bytes, *, replace: bool = True) -> None:
+        """The entry must be held."""
+        if not isinstance(folder, RealFolder):
+            raise os_error(errno.EXDEV)
+        source, target = self.to_change(name), folder.to_change(new_name)
+        if not replace and os.path.lexists(target):
+            raise os_error(errno.EEXIST)
+        moved = self.known.get(name)
+        if moved is None or (folder.deletable and not moved.deletable):
+            raise os_error(errno.EROFS)
+        if replaced := folder.known.get(new_name):
+            replaced.pin_open()
+            moved.deletable = moved.deletable and replaced.deletable
+        os.rename(source, target)
+        moved.leave_folder()
+        for each in (moved, *moved.older):
+            each.parent, each.above, each.name = folder, folder, new_name
+        folder.known[new_name] = moved
+        moved.version = _version(moved.status())
+
+    def store(self, name: bytes, data: vfs.Content, mode: int, mtime_ns: int | None = None) -> None:
+        with system.atomic_replace(os.fsdecode(self.to_change(name)), mode) as file:
+            file.writelines([data] if isinstance(data, bytes) else data())
+            if mtime_ns is not None:
+                file.flush()
+                system.set_times(file.fileno(), (mtime_ns, mtime_ns))
+
+    def hides(self, name: bytes) -> bool:
+        """Asked before any `stat`: what is hidden may be a mount, and a dead one."""
+        path, private = self._path(name), self.disk.private
+        return self.disk.leads_back(path) or bool(private and not self.deletable and private(path))
+
+    def to_change(self, name: bytes) -> bytes:
+        """The path at which to change the entry `name`."""
+        if self.hides(name):
+            raise os_error(errno.EROFS)
+        return self._path(name)
+
+    def _path(self, name: bytes) -> bytes:
+        return self.real_path + b"/" + name
+
+    def _made(self, name: bytes, caller: Caller) -> tuple[Node, Attributes]:
+        if caller and caller[0] and self.table.tree.uid == 0:
+            os.lchown(self._path(name), *caller)
+        found = self.lookup(name)
+        if found is None:
+            raise os_error(errno.ENOENT)
+        self.known[name].deletable = True
+        return found
+
+    def _remove(self, name: bytes, remove: Callable[[bytes], None]) -> None:
+        path, child = self.to_change(name), self.known.get(name)
+        if not (child or self).deletable:
+            # Under npm `rm -rf node_modules/*` meets a symlink here, and spares the sources.
+            raise os_error(errno.EROFS)
+        if child is not None:
+            child.pin_open()
+        remove(path)
+        self.known.pop(name, None)
+
+
+def real_node(
+    table: Table, parent: PlacedNode, disk: Disk, name: bytes, found: os.stat_result
+) -> RealNode:
+    kind = RealFolder if stat.S_ISDIR(found.st_mode) else RealFile
+    node = kind(table, parent, parent.place, disk, name)
+    node.version = _version(found)
+    return node
+
+
+def _version(found: os.stat_result) -> tuple[int, ...]:
+    if stat.S_ISDIR(found.st_mode):
+        return (found.st_ino,)
+    return found.st_ino, found.st_ctime_ns, found.st_size, stat.S_IFMT(found.st_mode)

@@ -1,0 +1,156 @@
+"""The view as a whole: its top folder, its nodes by id, and the frame that operations run in."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable, Collection
+from functools import cached_property
+
+from zipoverlay import vfs
+from zipoverlay.errors import ZipOverlayError, os_error
+from zipoverlay.layouts.entries import Folder
+from zipoverlay.packages.catalog import ProjectCatalog
+from zipoverlay.vfs import Attributes
+from zipoverlay.view.generated import BackedFolder, generate
+from zipoverlay.view.node import ROOT, Entry, Listener, Node, Place, Table
+from zipoverlay.view.packages import PackageFile, PackageFolder, PackageObserver
+from zipoverlay.view.passthrough import Disk, real_node
+
+
+class Root(BackedFolder):
+    """The top folder. Its spec is first asked for when someone looks inside."""
+
+    def __init__(self, table: Table, disk: Disk, describe: Callable[[], Folder]) -> None:
+        super().__init__(table, None, Place(None, b""), None)
+        self.id, self.disk, self.generated = ROOT, disk, {}
+        self._describe = describe
+        self.hold()
+
+    @cached_property
+    def spec(self) -> Folder:  # type: ignore[override]
+        return self._describe()
+
+    def lookup(self, name: bytes) -> tuple[Node, Attributes] | None:
+        if vfs.is_archive_name(name) and name not in self.spec.entries:
+            self.refresh()  # A zip that was just added is there before the watcher sees it.
+        return super().lookup(name)
+
+    def reports_new(self, name: bytes) -> bool:
+        return not vfs.is_archive_name(name)
+
+    def refresh(self) -> None:
+        if "spec" in vars(self):
+            self.follow(self._describe())
+        self.table.listener.layout_changed()
+
+
+class _Observer(PackageObserver):
+    def __init__(self, root: Root) -> None:
+        super().__init__(root.table)
+        self._root = root
+
+    def archives_changed(self) -> None:
+        self._root.refresh()
+
+
+class View:
+    """The nodes over one tree, whose observer it becomes. It starts no thread."""
+
+    def __init__(
+        self,
+        tree: vfs.Tree,
+        describe: Callable[[], Folder] = Folder,
+        *,
+        own_mounts: Collection[str] = (),
+        private: Callable[[bytes], bool] | None = None,
+    ) -> None:
+        """`describe` gives the top folder's spec as it is now.
+
+        No passthrough leads to `own_mounts`, where a server would wait for itself. `private` tells
+        which paths in the user's own folders are to be left out.
+        """
+        self.tree = tree
+        #: The user and group of whatever comes from a zip.
+        self.owner = tree.uid, tree.gid
+        self._table = Table(tree)
+        self._disk = Disk(own_mounts, private)
+        self.root = Root(self._table, self._disk, describe)
+        tree.observer = _Observer(self.root)
+        #: Runs an operation to its end.
+        self.run = tree.run
+        #: Runs an operation until it ends or raises `Pending`, for a caller that cannot wait.
+        self.attempt = tree.attempt
+
+    @property
+    def listener(self) -> Listener:
+        return self._table.listener
+
+    @listener.setter
+    def listener(self, listener: Listener) -> None:
+        self._table.listener = listener
+
+    def node(self, number: int) -> Node:
+        """The held node with this id."""
+        table = self._table
+        return table.nodes.get(number) or PackageFile(table, table.files[number])
+
+    def catch_up(self) -> None:
+        """Tell the listener of all that other processes have committed."""
+        self.attempt(self.tree.catch_up)
+
+    def refresh(self) -> None:
+        """Take up the specs and the zips as they are now."""
+        self.attempt(vfs.check_archives, self.tree)
+        self.attempt(self.root.refresh)
+
+    def disk_usage(self) -> os.statvfs_result:
+        return vfs.overlay_disk(self.tree)
+
+    def wait_for_other_mounts(self) -> Callable[[], None] | None:
+        """A wait, to run without the lock, until other mounts show our changes; None if alone."""
+        servers = self.tree.servers
+        return servers.wait if servers.any() else None
+
+    # For walks. These take the lock themselves, and keep no holds.
+
+    def folder(self, spec: Folder) -> Node:
+        """The node for a spec that need not be part of the view."""
+        return self.run(generate, self._table, None, self._disk, b"", spec)
+
+    def real(self, path: bytes, *, precious: bool = False) -> Entry:
+        """Whatever is at a real path, a link not followed."""
+        found = os.lstat(path)
+        node = real_node(self._table, self.root, self._disk, path, found)
+        node.deletable = not precious
+        return Entry(node, node.describe(found))
+
+    def resolve(self, path: bytes, inward: Callable[[bytes], bytes | None]) -> Entry | None:
+        """What a tree path leads to. `inward` gives the tree path for an absolute link's target."""
+
+        def find() -> Entry | None:
+            directory, name = vfs.resolve(self.tree, path, follow=True, inward=inward)
+            if not vfs.directory_path(directory):
+                raise os_error(errno.EACCES)  # As for any other path that leaves the zips.
+            folder = PackageFolder(self._table, self.root, self.root.place, directory)
+            return folder.entry(name) if name else Entry(folder, folder.attributes())
+
+        return self.run(find)
+
+    def entry(self, folder: Node, name: bytes) -> Entry | None:
+        self._require_zip(folder)
+        return self.run(folder.entry, name)
+
+    def children(self, folder: Node) -> dict[bytes, Entry]:
+        """A folder's entries in order, the unlisted ones too."""
+        self._require_zip(folder)
+        return self.run(folder.entries)
+
+    def _require_zip(self, folder: Node) -> None:
+        if folder.spec is None or folder.tree_path is None:
+            return
+        catalog, name = self.tree.catalog, folder.tree_path.partition(b"/")[0]
+        path = catalog.locate(name)
+        on_its_way = isinstance(catalog, ProjectCatalog) and catalog.promises(name)
+        if path is not None and not on_its_way and not os.path.exists(path):
+            raise ZipOverlayError(f"{path} is missing; run `yarn install`")
