@@ -2,23 +2,40 @@
 
 import itertools
 import os
+import subprocess
+from contextlib import ExitStack
+from functools import cached_property
 
 import pytest
 
+from tests.support.copies import Site, content
 from tests.support.mounts import plain_mount
 from tests.support.sides import PACKAGE, Side, assert_index_is_current, unzip
 from tests.support.zips import make_zip
 from zipoverlay import OverlayFS
+from zipoverlay.view import Folder
 
 _numbers = itertools.count()
 
 
 class World:
-    """A cache, mounted once for many tests. Each test adds a zip of its own."""
+    """A cache, mounted on first need for many tests. Each test adds a zip of its own."""
 
-    def __init__(self, base):
-        self.base = base
-        self.cache, self.overlay, self.mount = base / "cache", base / "overlay", base / "mount"
+    def __init__(self, base, cleanup):
+        self.base, self._cleanup = base, cleanup
+        self.cache, self.overlay = base / "cache", base / "overlay"
+        self._site = Site(base, create=False)
+        self._site.cache, self._site.overlay = self.cache, self.overlay
+        cleanup.callback(self._site.close)
+
+    @cached_property
+    def mount(self):
+        return self._cleanup.enter_context(plain_mount(self.cache, self.base / "mount"))
+
+    def copy(self, name, places=(b"own", b"twin")):
+        """The site, whose copy now shows that zip in each of the folders `places`."""
+        self._site.spec = Folder(dict.fromkeys(places, Folder(backing=name.encode())))
+        return self._site.start()
 
     def add(self, entries):
         name = f"package{next(_numbers)}.zip"
@@ -35,9 +52,9 @@ class World:
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
-    world = World(tmp_path_factory.mktemp("world"))
-    world.cache.mkdir()
-    with plain_mount(world.cache, world.mount):
+    with ExitStack() as cleanup:
+        world = World(tmp_path_factory.mktemp("world"), cleanup)
+        world.cache.mkdir()
         yield world
 
 
@@ -46,22 +63,39 @@ def entries():
     return PACKAGE
 
 
-@pytest.fixture(params=["disk", "library", "mount"])
+def in_a_copy(world, name):
+    """Yields the folder. What the test leaves there must reach the overlay and a new instance."""
+    site = world.copy(name, [b"own"])
+    yield site.folder / "own"
+    site.take_in()
+    subprocess.run(["chmod", "-R", "u+rwX", site.folder / "own"], check=True)
+    expected = content(site.folder / "own")
+    world.copy(name)
+    with OverlayFS(world.cache) as library:
+        assert content(name, library) == content(site.folder / "twin") == expected
+
+
+@pytest.fixture(params=["disk", "library", "mount", "copy"])
 def fs(request, world, entries):
     name = world.add(entries)
     if request.param == "disk":
         yield Side(world.unzipped(name, entries))
-        return
-    with OverlayFS(world.cache) as library:
-        assert library.listdir(name)
-        yield Side(name, library) if request.param == "library" else Side(world.mount / name)
-        assert_index_is_current(library, world.cache, name)
+    elif request.param == "copy":
+        yield from map(Side, in_a_copy(world, name))
+    else:
+        with OverlayFS(world.cache) as library:
+            assert library.listdir(name)
+            yield Side(name, library) if request.param == "library" else Side(world.mount / name)
+            assert_index_is_current(library, world.cache, name)
     assert world.litter(name) == []
 
 
-@pytest.fixture(params=["disk", "mount"])
+@pytest.fixture(params=["disk", "mount", "copy"])
 def folder(request, world, entries):
     """For what only a kernel can do."""
     name = world.add(entries)
-    yield world.unzipped(name, entries) if request.param == "disk" else world.mount / name
+    if request.param == "copy":
+        yield from in_a_copy(world, name)
+    else:
+        yield world.unzipped(name, entries) if request.param == "disk" else world.mount / name
     assert world.litter(name) == []

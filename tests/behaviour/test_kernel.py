@@ -46,7 +46,7 @@ def test_a_write_through_a_mapping_reaches_the_file(folder, world):
     with open(folder / "big.bin", "a+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         mapped[5000:5003] = b"new"
         mapped.flush()
-    stored = world.overlay / folder.name if folder.is_relative_to(world.mount) else folder
+    stored = world.overlay / folder.name if folder.parent.name == "mount" else folder
     data = (stored / "big.bin").read_bytes()
     assert (data[5000:5003], len(data)) == (b"new", 307_200)
 

@@ -1,15 +1,17 @@
 """Random operations, done to a real directory and, by the library or the mount, to one overlay.
 
 After each, every reader of that overlay must agree with the directory: the library, the mount, and
-a library opened afresh.
+a library opened afresh. A copy and an instance of it stand in for the mount in a second machine.
 """
 
 import os
 
+import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+from tests.support.copies import content
 from tests.support.sides import Side, index_of
 from tests.support.zips import Dir, Symlink
 from zipoverlay import OverlayFS
@@ -41,7 +43,7 @@ class Machine(RuleBasedStateMachine):
         self.world = world
         self.name = world.add(ENTRIES)
         self.disk = Side(world.unzipped(self.name, ENTRIES))
-        self.sides = {"library": self.open_library(), "mount": Side(world.mount / self.name)}
+        self.sides = {"library": self.open_library(), "mount": self.open_view()}
         self.files = []
         self.numbers = {}
 
@@ -50,6 +52,9 @@ class Machine(RuleBasedStateMachine):
             for file in pair:
                 file.close()
         self.sides["library"].methods.close()
+
+    def open_view(self):
+        return Side(self.world.mount / self.name)
 
     def open_library(self):
         return Side(self.name, OverlayFS(self.world.cache))
@@ -142,7 +147,71 @@ class Machine(RuleBasedStateMachine):
         self.numbers = now
 
 
-def test_library_and_mount_behave_as_a_directory(world):
+class CopyMachine(Machine):
+    """Changes pile up in the copy until someone else takes a turn, as they do during a `run`.
+
+    A copy has what any two real folders have: its own inode numbers and hard links, and open files
+    that stay with their old content when the other side replaces them.
+    """
+
+    def open_view(self):
+        self.site, self.actor = self.world.copy(self.name), "mount"
+        return Side(self.site.folder / "own")
+
+    def both(self, actor, action):
+        if actor != self.actor:
+            self.take_in()
+            self.close_files()
+        self.actor = actor
+        super().both(actor, action)
+
+    def close_files(self):
+        while self.files:
+            for file in self.files.pop():
+                file.close()
+
+    @rule()
+    def take_in(self):
+        self.site.copy.take_in()
+        self.site.copy.write_out()
+        expected, folder = content(self.disk.root), self.site.folder
+        assert content(folder / "own") == content(folder / "twin") == expected
+        assert content(self.name, self.sides["library"].methods) == expected
+
+    @rule()
+    def use_the_other_instance(self):
+        self.take_in()
+        other = "twin" if self.sides["mount"].root.endswith("own") else "own"
+        self.sides["mount"] = Side(self.site.folder / other)
+
+    @rule()
+    def restart(self):
+        self.site.start()
+
+    @rule(path=paths)
+    def keep_open(self, path):
+        self.both("mount", lambda side: None)
+        super().keep_open("mount", path)
+
+    @rule(choice=st.integers(0, 9), content=data)
+    def write_to_open_file(self, choice, content):
+        self.take_in()
+        super().write_to_open_file(choice, content)
+
+    @rule()
+    def collect_garbage(self):
+        self.take_in()
+        Tidy(self.sides["library"].methods._tree, self.name.encode(), dry_run=False).run()
+
+    def teardown(self):
+        self.take_in()
+        super().teardown()
+
+    link = all_readers_agree = the_mount_keeps_its_inode_numbers = None
+
+
+@pytest.mark.parametrize("machine", [Machine, CopyMachine])
+def test_the_library_and_a_back_end_behave_as_a_directory(world, machine):
     options = settings(
         max_examples=EXAMPLES,
         stateful_step_count=30,
@@ -150,4 +219,4 @@ def test_library_and_mount_behave_as_a_directory(world):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(20240229)(lambda: Machine(world)), settings=options)
+    run_state_machine_as_test(seed(20240229)(lambda: machine(world)), settings=options)

@@ -1,1 +1,24 @@
-"""The view as real files, for machines that cannot mount it."""
+"""The view as real files, for machines that cannot mount it. The overlay stays the truth.
+
+source
+    What a part of the view shows: a zip with its changes, a layer with no zip, or a real folder.
+place
+    A folder of the copy that shows a source. A package with virtual instances has several, whose
+    files are hard links to each other.
+skeleton
+    The folders, links and files that the view generates. Every place is one of its folders.
+record
+    What each file of a source's places was when the two last agreed.
+signature, stamp
+    What tells without a read that a file of the copy has changed, and that a source has.
+write out, take in
+    To carry changes from a source to the copy, and from the copy to a source.
+pass, turn
+    One visit to the copy, under its lock; and one source's part of it.
+"""
+
+from zipoverlay.copy.backend import Copy
+from zipoverlay.copy.passes import drop, exists, overlay_of, take_in
+from zipoverlay.copy.store import SET_ASIDE_SUFFIX
+
+__all__ = ["SET_ASIDE_SUFFIX", "Copy", "drop", "exists", "overlay_of", "take_in"]

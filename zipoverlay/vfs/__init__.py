@@ -56,6 +56,7 @@ from zipoverlay.vfs.layers import (
     shows_directory,
 )
 from zipoverlay.vfs.lifetime import LiveTree
+from zipoverlay.vfs.listing import ZippedFile, list_zipped
 from zipoverlay.vfs.lockfree import LockFreeReader
 from zipoverlay.vfs.names import (
     NAME_MAX,
@@ -137,6 +138,7 @@ __all__ = [
     "Tidying",
     "Tree",
     "Watcher",
+    "ZippedFile",
     "allocate",
     "ancestors",
     "append",
@@ -174,6 +176,7 @@ __all__ = [
     "layer_zip",
     "link",
     "link_target",
+    "list_zipped",
     "looks_stale",
     "make_next_directory",
     "mkdir",

@@ -1,0 +1,403 @@
+"""Changes on their way from the copy to the overlay, and back."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.copies import FILES, HOME, content, package_spec
+from zipoverlay import copy, system
+from zipoverlay.archive import DEFAULT_MTIME_NS
+from zipoverlay.view import Folder
+
+A = f"a.zip/{HOME}"
+
+CHANGES = {
+    "content": "echo new >index.js",
+    "same size and mtime": "touch -r index.js ../t; printf INDEX >index.js; touch -r ../t index.js",
+    "emptied": ": >index.js",
+    "saved by rename": "echo new >draft; mv draft index.js",
+    "new": "mkdir -p new/deep; echo new >'new/deep/naïve name'",
+    "large": "head -c 3000000 /dev/urandom >large",
+    "deleted file": "rm index.js link",
+    "deleted folder": "rm -r lib void",
+    "renamed file": "mv index.js lib/moved.js",
+    "renamed folder": "mv lib library",
+    "renamed case": "mv index.js Index.js",
+    "swapped": "mv index.js t; mv run.sh index.js; mv t run.sh",
+    "modes": "chmod 600 index.js; chmod 644 run.sh; chmod 700 lib",
+    "symlinks": "ln -sf lib/one.js link; ln -s nowhere dangling",
+    "empty folder": "mkdir empty",
+    "file for folder": "rm -r lib; echo file >lib",
+    "folder for file": "rm index.js; mkdir index.js; echo inside >index.js/inside",
+    "link for folder": "mv lib real; ln -s real lib",
+    "link for file": "ln -sf run.sh index.js",
+    "file for link": "rm link; echo file >link",
+    "folder made again": "rm -r lib; mkdir lib; echo new >lib/new.js",
+    "written, then deleted": "echo new >index.js; sleep 0.02; rm index.js",
+    "written, then replaced": "echo new >index.js; sleep 0.02; sed -i s/new/newer/ index.js",
+    "written, then restored": "cp run.sh t; : >run.sh; sleep 0.02; mv t run.sh; mkdir new",
+    "renamed, then written": "mv index.js old.js; sleep 0.02; echo more >>old.js",
+    "hard link": "ln index.js other.js",
+}
+
+
+def test_the_copy_is_the_view(site):
+    assert content(site.a) == content(site.twin) == site.stored()
+    assert content(site.b) == site.stored("b")
+    assert (site.folder / ".gitignore").read_text() == "*\n"
+    assert (site.folder / "node_modules/a/index.js").read_text() == "index"
+    times = {os.lstat(site.a / name).st_mtime_ns for name in ("", "index.js", "lib", "link")}
+    assert times == {DEFAULT_MTIME_NS}
+    assert (site.a / "index.js").samefile(site.twin / "index.js")
+    assert copy.exists(str(site.folder)) and copy.overlay_of(str(site.folder)) == str(site.overlay)
+
+
+def test_the_umask_changes_no_mode(new_site):
+    old = os.umask(0o077)
+    try:
+        new_site.start().take_in()
+    finally:
+        os.umask(old)
+    assert content(new_site.a) == new_site.stored()
+    assert not new_site.overlay.exists()
+
+
+@pytest.mark.parametrize("script", CHANGES.values(), ids=CHANGES)
+def test_a_change_reaches_the_overlay_and_the_other_instance(site, told, script):
+    subprocess.run(["sh", "-ec", script], cwd=site.twin, check=True)
+    expected = content(site.twin)
+    assert expected != site.stored()
+    site.take_in()
+    assert site.stored() == content(site.a) == content(site.twin) == expected
+    site.start().take_in()
+    assert site.stored() == content(site.a) == expected
+    assert told == []
+
+
+@pytest.mark.parametrize("script", CHANGES.values(), ids=CHANGES)
+def test_a_change_and_its_reset_reach_a_live_copy(site, tmp_path, told, script):
+    original, other = content(site.a), copy.Copy(site.view, str(tmp_path / "other"))
+    other.write_out()
+    changed = tmp_path / "other/.packages/a" / HOME
+    subprocess.run(["sh", "-ec", script], cwd=changed, check=True)
+    other.take_in()
+    site.copy.catch_up()
+    assert content(site.a) == content(site.twin) == content(changed)
+    shutil.rmtree(site.overlay)
+    site.copy.catch_up()
+    site.take_in()
+    assert content(site.a) == content(site.twin) == original
+    assert not site.overlay.exists() and told == []
+
+
+def test_a_file_keeps_its_mtime_and_a_touch_alone_is_no_change(site):
+    (site.a / "index.js").write_text("new")
+    os.utime(site.a / "index.js", (10**9, 10**9))
+    (site.a / "run.sh").touch()
+    site.take_in()
+    assert site.overlay_files() == ["index.js"]
+    assert (site.overlay / A / "index.js").stat().st_mtime == 10**9
+
+
+def test_write_out_spreads_a_new_file_and_keeps_it_shared(site):
+    (site.twin / "note").write_text("first")
+    site.copy.write_out()
+    with open(site.a / "note", "a") as file:
+        file.write(" second")
+    assert (site.twin / "note").read_text() == "first second"
+
+
+def test_a_program_keeps_writing_to_a_file_that_was_taken_in(site, told):
+    with open(site.twin / "log", "w", buffering=1) as log:
+        for line in ("one\n", "two\n", "three\n"):
+            log.write(line)
+            site.copy.take_in()
+            site.copy.write_out()
+    assert site.stored()["log"][1] == (site.a / "log").read_bytes() == b"one\ntwo\nthree\n"
+    assert told == []
+
+
+def test_a_change_within_one_tick_of_the_record_is_seen(site, monkeypatch):
+    """On a disk with a coarse clock, which here does not move at all."""
+    monkeypatch.setattr("zipoverlay.system.posix.copying._signed_fields", lambda s: s.st_size + 1)
+    monkeypatch.setattr(system, "until_settled", lambda *times: 1e-9)
+    for text in ("first", "other"):
+        (site.b / "index.js").write_text(text)
+        site.take_in()
+        assert site.stored("b")["index.js"][1] == text.encode()
+
+
+def test_a_file_that_changes_while_it_is_taken_in_is_taken_again(site, monkeypatch, told):
+    read = copy.disk.Disk.chunks
+
+    def read_then_change(disk, path, mode):
+        yield from read(disk, path, mode)
+        if path.endswith(b"/index.js"):
+            with open(disk.prefix + path, "a") as file:
+                file.write("+")
+
+    (site.a / "index.js").write_text("new")
+    with monkeypatch.context() as patched:
+        patched.setattr(copy.disk.Disk, "chunks", read_then_change)
+        site.take_in()
+    final = content(site.a)
+    site.take_in()
+    assert site.stored() == final == content(site.twin) and told == []
+
+
+def versions(site, name="index.js"):
+    """What has the name, then what lies beside it."""
+    stored = site.stored()
+    assert content(site.a) == content(site.twin) == stored
+    return [data for path, (_, data) in sorted(stored.items()) if path.startswith(name)]
+
+
+@pytest.mark.parametrize("later", ["copy", "library"])
+def test_both_sides_changed_a_file(site, told, later):
+    with site.library() as fs:
+        writes = {
+            "copy": lambda: (site.a / "index.js").write_text("copy"),
+            "library": lambda: fs.write_text(f"{A}/index.js", "library"),
+        }
+        (earlier,) = writes.keys() - {later}
+        writes[earlier]()
+        subprocess.run(["sleep", "0.02"], check=True)
+        writes[later]()
+    site.copy.write_out()
+    assert versions(site) == [later.encode(), earlier.encode()]
+    assert len(told) == 1 and "index.js was changed both in the copy and outside it" in told[0]
+
+
+def test_two_instances_were_given_different_files(site, told):
+    for folder in (site.a, site.twin):
+        (folder / "draft").write_text(folder.parts[-3])
+        (folder / "draft").rename(folder / "index.js")
+    site.take_in()
+    assert sorted(versions(site)) == [b"a", b"twin"] and len(told) == 1
+
+
+def test_a_write_after_another_instance_replaced_the_file_is_kept(site, told):
+    subprocess.run(["sh", "-ec", "echo -n a >t; mv t index.js; sleep 0.02"], cwd=site.a, check=True)
+    (site.twin / "index.js").write_text("twin")
+    site.take_in()
+    assert versions(site) == [b"twin", b"a"] and len(told) == 1
+
+
+def test_both_sides_made_the_same_change(site, told):
+    (site.a / "index.js").write_text("same")
+    with site.library() as fs:
+        fs.write_text(f"{A}/index.js", "same")
+    site.take_in()
+    assert versions(site) == [b"same"] and told == []
+
+
+def test_a_mode_from_one_side_joins_content_from_the_other(site, told):
+    (site.a / "index.js").chmod(0o700)
+    (site.a / "run.sh").write_text("copy")
+    with site.library() as fs:
+        fs.write_text(f"{A}/index.js", "library")
+        fs.chmod(f"{A}/run.sh", 0o600)
+    site.take_in()
+    stored = site.stored()
+    assert (stored["index.js"], stored["run.sh"]) == ((0o100700, b"library"), (0o100600, b"copy"))
+    assert content(site.twin) == stored and told == []
+
+
+def test_a_change_wins_over_a_deletion(site, told):
+    (site.a / "index.js").unlink()
+    (site.a / "lib/deep/two.js").write_text("copy")
+    with site.library() as fs:
+        fs.write_text(f"{A}/index.js", "library")
+        for path in ("lib/deep/two.js", "lib/one.js"):
+            fs.unlink(f"{A}/{path}")
+        fs.rmdir(f"{A}/lib/deep")
+        fs.rmdir(f"{A}/lib")
+    site.take_in()
+    assert versions(site) == [b"library"] and versions(site, "lib/") == [None, b"copy"]
+    assert len(told) == 1 and "deleted on one side and changed on the other" in told[0]
+
+
+def test_one_side_made_a_file_and_the_other_a_folder(site, told):
+    (site.a / "x").mkdir()
+    (site.a / "x/inside").write_text("copy's folder")
+    (site.a / "y").write_text("copy's file")
+    with site.library() as fs:
+        fs.write_text(f"{A}/x", "library's file")
+        fs.mkdir(f"{A}/y")
+    site.take_in()
+    assert versions(site, "x") == [b"library's file", None, b"copy's folder"]
+    assert versions(site, "y") == [None, b"copy's file"]
+    assert len(told) == 1
+
+
+def test_a_name_that_the_overlay_refuses_is_set_aside(site, told):
+    reserved = site.folder / ".packages/b/.zipoverlay"
+    reserved.mkdir()
+    (reserved / "mine").write_text("mine")
+    site.take_in()
+    assert site.set_aside() == {".packages/b/.zipoverlay/mine": "mine"} and len(told) == 1
+    assert not reserved.exists()
+
+
+def test_a_pipe_stays_in_the_copy(site, told):
+    os.mkfifo(site.a / "pipe")
+    site.take_in()
+    site.start()
+    assert (site.a / "pipe").is_fifo() and not site.overlay.exists() and told == []
+
+
+def test_another_overlay_gets_none_of_the_changes(site, tmp_path):
+    original = content(site.a)
+    (site.a / "index.js").write_text("for the first")
+    site.start(overlay=tmp_path / "second")
+    assert content(site.a) == original
+    (site.a / "new").write_text("for the second")
+    site.start()
+    assert site.overlay_files() == ["index.js"] and content(site.a) == site.stored()
+    assert site.stored(overlay=tmp_path / "second").keys() - original.keys() == {"new"}
+
+
+def test_a_read_only_copy_changes_no_overlay(site, told):
+    (site.a / "index.js").write_text("before")
+    site.start(read_only=True)
+    before = site.stored()
+    assert (site.a / "run.sh").stat().st_mode == 0o100555
+    (site.b / "index.js").unlink()
+    (site.b / "new").write_text("new")
+    site.take_in()
+    assert site.overlay_files() == ["index.js"] and (site.b / "index.js").read_text() == "b"
+    assert list(site.set_aside().values()) == ["new"] and "read-only" in told[-1]
+    site.start().take_in()
+    assert content(site.a) == site.stored() == before and site.overlay_files() == ["index.js"]
+
+
+def test_an_upgrade_takes_in_the_edits_to_the_zip_that_it_deleted(site, told):
+    (site.b / "index.js").write_text("edited")
+    old = site.cache / "b.zip"
+    saved = old.read_bytes()
+    old.unlink()
+    site.pack("c", {"index.js": "c"})
+    site.follow(package_spec("a", "c"))
+    assert sorted(os.listdir(site.folder / ".packages")) == ["a", "c"]
+    old.write_bytes(saved)
+    assert site.stored("b")["index.js"][1] == b"edited" and told == []
+
+
+def test_changes_to_a_missing_zip_wait_for_it_or_are_set_aside(site, told):
+    saved = (site.cache / "b.zip").read_bytes()
+    for gone in (site.cache / "b.zip", *site.folder.glob(".zipoverlay/zips/*")):
+        gone.unlink()
+    (site.b / "index.js").write_text("first")
+    site.start().take_in()
+    assert "b.zip is missing" in told[-1] and (site.b / "index.js").read_text() == "first"
+    with pytest.raises(Exception, match="has changes that are nowhere else"):
+        copy.drop(str(site.folder))
+    (site.cache / "b.zip").write_bytes(saved)
+    site.take_in()
+    assert site.stored("b")["index.js"][1] == b"first"
+
+    (site.b / "index.js").write_text("second")
+    for gone in (site.cache / "b.zip", *site.folder.glob(".zipoverlay/zips/*")):
+        gone.unlink()
+    site.follow(package_spec("a"))
+    assert list(site.set_aside().values()) == ["second"]
+
+
+def test_a_zip_with_new_content_changes_only_what_differs(site):
+    number = (site.a / "run.sh").stat().st_ino
+    site.pack("a", {**FILES, "index.js": "newer", "added.js": "added"})
+    site.copy.write_out()
+    assert content(site.a) == content(site.twin) == site.stored()
+    assert (site.a / "run.sh").stat().st_ino == number and not site.overlay.exists()
+
+
+def test_a_damaged_zip_or_entry_costs_only_itself(new_site, told):
+    site = new_site
+    whole = (site.cache / "b.zip").read_bytes()
+    (site.cache / "b.zip").write_bytes(whole[:40])
+    data = (site.cache / "a.zip").read_bytes()
+    (site.cache / "a.zip").write_bytes(data.replace(b"#!/bin/sh", b"#!/bin/XX"))
+    site.start().take_in()
+    assert len(told) == 2 and "run.sh" in "".join(told) and "cannot unpack" in "".join(told)
+    assert (site.a / "index.js").exists() and not (site.a / "run.sh").exists()
+    assert not site.overlay.exists()
+    site.start()
+    assert len(told) == 4
+    site.pack("a", FILES)
+    site.pack("b", {"index.js": "whole"})
+    site.copy.write_out()
+    assert (site.twin / "run.sh").exists() and (site.b / "index.js").read_text() == "whole"
+
+
+def layout(**entries):
+    """A tree that has tools' folders behind its packages, as a layout's does."""
+    packages = {name.encode(): item for name, item in entries.items()}
+    return Folder({b"node_modules": Folder(packages, backing=b".node_modules")})
+
+
+def test_a_layout_keeps_tools_folders_and_follows_its_packages(site):
+    top, a = site.folder / "node_modules", Folder(backing=A.encode())
+    b = Folder(backing=b"b.zip/node_modules/b")
+    site.follow(layout(a=a))
+    for name in (".cache", "b"):
+        (top / name).mkdir()
+        (top / name / "state").write_text(name)
+    nested = Folder({b"b": b}, backing=f"{A}/node_modules".encode())
+    site.follow(layout(a=a._replace(entries={b"node_modules": nested}), b=b))
+    assert content(top / "b") == content(top / "a/node_modules/b") == site.stored("b")
+    (top / "a/node_modules/.vite").write_text("vite")
+    site.follow(layout(a=b))
+    assert content(top / "a") == site.stored("b")
+    assert [(top / name / "state").read_text() for name in (".cache", "b")] == [".cache", "b"]
+    assert site.stored()["node_modules/.vite"][1] == b"vite" and site.set_aside() == {}
+
+
+@pytest.mark.parametrize("precious", [False, True])
+def test_a_real_folder_is_kept_in_step_both_ways(site, told, precious):
+    real, shown = site.root / "workspace", site.folder / "node_modules/w"
+    for name in ("source.js", "gone.js", "kept.js", ".git/HEAD"):
+        (real / name).parent.mkdir(parents=True, exist_ok=True)
+        (real / name).write_text("first")
+    site.follow(layout(w=Folder(disk=str(real), precious=precious, masked=frozenset({b".git"}))))
+    (real / "source.js").write_text("second")
+    (real / "gone.js").unlink()
+    (shown / "built.js").write_text("built")
+    (shown / "temporary").write_text("temporary")
+    site.copy.write_out()
+    (shown / "kept.js").unlink()
+    (shown / "temporary").unlink()
+    site.copy.write_out()
+    expected = {"source.js": "second", "built.js": "built"} | (
+        {"kept.js": "first"} if precious else {}
+    )
+    for folder in (real, shown):
+        assert {each.name: each.read_text() for each in folder.glob("[!.]*")} == expected
+    assert not (shown / ".git").exists() and not site.overlay.exists() and len(told) == precious
+    site.follow(layout())
+    assert (real / "source.js").exists() and not shown.exists()
+
+
+def test_nothing_is_read_or_written_when_nothing_changed(site, monkeypatch):
+    site.take_in()
+
+    def fail(*arguments, **options):
+        raise AssertionError("this pass has work to do")
+
+    monkeypatch.setattr(copy.turn, "_Turn", fail)
+    monkeypatch.setattr(copy.store.Store, "before_writing", fail)
+    site.start().copy.write_out()
+    site.copy.take_in()
+    assert content(site.a) == site.stored()
+
+
+def test_drop_takes_in_first_and_keeps_what_is_in_no_package(site, told):
+    (site.a / "index.js").write_text("edited")
+    (site.folder / "node_modules/stray").write_text("stray")
+    size = copy.drop(str(site.folder), dry_run=True)
+    assert size > 0 and site.a.exists()
+    assert copy.drop(str(site.folder)) > 0 and not site.folder.exists()
+    assert site.stored()["index.js"][1] == b"edited"
+    assert site.set_aside() == {"node_modules/stray": "stray"} and len(told) == 1
+    assert copy.drop(str(site.folder)) == 0 and copy.overlay_of(str(site.folder)) is None

@@ -1,0 +1,273 @@
+"""Kills, a full disk, other processes, and an ordinary user's rights."""
+
+import errno
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from tests.robustness.processes import (
+    KILLED,
+    OWN_NAMESPACE,
+    command,
+    fork,
+    isolated,
+    result_of,
+    wait,
+)
+from tests.support.copies import FILES, HOME, Site, content, package_spec
+from tests.support.users import as_ordinary_user
+from tests.support.zips import Dir, File
+from zipoverlay import copy, system
+from zipoverlay.errors import ZipOverlayError
+
+A = f"a.zip/{HOME}"
+# Unpacking and deleting repeat the same few steps for each file.
+STRIDE = int(os.environ.get("ZIPOVERLAY_KILL_STRIDE", 5))
+CHANGING = {os.write, os.rename, os.replace, os.unlink, os.rmdir, os.mkdir, os.link, os.symlink}
+CHANGING |= {os.chmod, os.utime}
+
+
+def killed_at(step, action):
+    """Runs `action` in a child that dies before its `step`th change to the disk, if it has one."""
+
+    def run():
+        count = itertools.count(1)
+
+        def watch(frame, event, function):
+            if event == "c_call" and function in CHANGING and next(count) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        sys.setprofile(watch)
+        action()
+
+    status = wait(fork(run))
+    assert status in (0, KILLED)
+    return status == KILLED
+
+
+def first_unpack(site):
+    return site.start
+
+
+def taking_in(site):
+    site.start()
+    script = "echo new >index.js; rm -r lib/deep; mv run.sh moved; mkdir run.sh; ln -sf moved link"
+    subprocess.run(["sh", "-ec", script], cwd=site.twin, check=True)
+    site.expected = content(site.twin)
+    return site.take_in
+
+
+def writing_out(site):
+    site.start()
+    with site.library() as fs:
+        fs.write_text(f"{A}/index.js", "new")
+        fs.rename(f"{A}/lib", f"{A}/library")
+        fs.write_text(f"{A}/lib", "a file")
+    return site.start
+
+
+def upgrading(site):
+    site.start()
+    (site.b / "index.js").write_text("edited")
+    site.spec = package_spec("a", instances=["other"])
+    return site.start
+
+
+def becoming_read_only(site):
+    site.start()
+    return lambda: site.start(read_only=True)
+
+
+def dropping(site):
+    site.start()
+    (site.b / "index.js").write_text("edited")
+    return lambda: copy.drop(str(site.folder))
+
+
+@pytest.mark.parametrize(
+    "prepare", [first_unpack, taking_in, writing_out, upgrading, becoming_read_only, dropping]
+)
+def test_a_kill_before_any_step_loses_nothing_and_invents_nothing(tmp_path, prepare, told):
+    for step in itertools.count(1, 1 if prepare is taking_in else STRIDE):
+        site = Site(tmp_path / str(step))
+        action = prepare(site)
+        expected = getattr(site, "expected", None) or site.stored()
+        expected_b = content(site.b) if site.b.exists() else site.stored("b")
+        site.close()
+        site.view = None
+        was_killed = killed_at(step, action)
+        site.take_in()
+        assert (site.stored(), site.stored("b")) == (expected, expected_b), step
+        site.spec = package_spec("a", "b", instances=["twin"])
+        site.start().take_in()
+        assert content(site.a) == content(site.twin) == site.stored() == expected, step
+        assert content(site.b) == expected_b and site.set_aside() == {}, step
+        site.close()
+        shutil.rmtree(site.root)
+        if not was_killed:
+            break
+    assert step > 10
+
+
+def run_out_of_room(root):
+    subprocess.run(["mount", "-n", "-t", "tmpfs", "-o", "size=2m", "tmpfs", root], check=True)
+    site, ballast, errors = Site(f"{root}/project"), f"{root}/ballast", []
+    site.pack("b", {"package.json": "{}", "large": bytes(400_000)})
+
+    def fill(spare):
+        with open(ballast, "wb", buffering=0) as file, pytest.raises(OSError) as caught:
+            while True:
+                file.write(bytes(4096))
+        assert caught.value.errno == errno.ENOSPC
+        os.truncate(ballast, max(0, os.path.getsize(ballast) - spare))
+
+    def fails(action):
+        with pytest.raises(ZipOverlayError) as caught:
+            action()
+        errors.append(str(caught.value))
+
+    for spare in (0, 20_000, 200_000):
+        fill(spare)
+        fails(site.start)
+    os.unlink(ballast)
+    site.start().take_in()
+    assert content(site.b) == site.stored("b") and not site.overlay.exists()
+
+    (site.a / "index.js").write_bytes(b"x" * 100_000)
+    for spare in (0, 50_000):
+        fill(spare)
+        fails(site.take_in)
+        fails(lambda: copy.drop(str(site.folder)))
+    os.unlink(ballast)
+    site.take_in()
+    site.take_in()
+    fill(0)
+    copy.drop(str(site.folder))
+    assert site.stored()["index.js"][1] == b"x" * 100_000 and not site.folder.exists()
+    return errors
+
+
+def test_a_full_disk_gives_one_line_and_loses_nothing(tmp_path):
+    errors = isolated(run_out_of_room, tmp_path, under=OWN_NAMESPACE)
+    assert len(errors) == 7 and len(set(errors)) == 1
+    assert "the disk is full" in errors[0] and "\n" not in errors[0]
+
+
+def meet_closed_modes(root):
+    site = Site(root)
+    site.pack("a", {**FILES, "sealed": Dir(0o555), "sealed/fixed": File("fixed", 0o444)})
+    site.start()
+    assert content(site.twin) == site.stored()
+    with site.library() as fs:
+        fs.chmod(f"{A}/sealed/fixed", 0o644)
+        fs.write_text(f"{A}/sealed/fixed", "from the library")
+    site.copy.write_out()
+    script = """chmod 755 sealed; echo new >sealed/new; chmod 555 sealed
+        echo secret >lib/deep/secret; chmod 0 lib/deep/secret lib/deep"""
+    subprocess.run(["sh", "-ec", script], cwd=site.a, check=True)
+    site.take_in()
+    site.start().take_in()
+    modes = [
+        (top / name).stat().st_mode
+        for top in (site.a, site.twin)
+        for name in ("sealed", "lib/deep")
+    ]
+    for path in ("lib/deep", "lib/deep/secret"):
+        (site.a / path).chmod(0o700)
+    site.take_in()
+    stored = site.stored()
+    assert content(site.a) == content(site.twin) == stored
+    copy.drop(str(site.folder))
+    texts = [stored[path][1].decode() for path in ("sealed/fixed", "sealed/new", "lib/deep/secret")]
+    return modes, texts, site.folder.exists()
+
+
+def test_modes_do_not_keep_an_ordinary_user_out(tmp_path):
+    argv = command(meet_closed_modes, tmp_path / "project")
+    done = as_ordinary_user(argv, cwd=tmp_path, owns=[tmp_path])
+    texts = ["from the library", "new\n", "secret\n"]
+    assert result_of(done) == [[0o40555, 0o40000] * 2, texts, False]
+    assert done.stderr == ""
+
+
+def test_a_wait_for_another_process_ends(site):
+    busy = pytest.raises(ZipOverlayError, match="another zipoverlay process has been updating")
+    with system.lock(site.folder / ".zipoverlay"), busy:
+        copy.take_in(str(site.folder), timeout=0.05)
+
+
+def test_a_take_in_does_not_wait_for_the_server_that_it_tells(site):
+    heard = []
+    site.view.tree.servers.listen(lambda: heard.append(site.copy.catch_up()))
+    for number in range(5):
+        (site.a / f"new{number}").write_text("new")
+    site.take_in()
+    assert len(heard) == 1
+    with site.library() as fs:
+        fs.write_text(f"{A}/index.js", "from the library")
+        assert (site.twin / "index.js").read_text() == "from the library"
+
+
+def test_writers_and_passes_at_once_lose_no_write(site, told):
+    stop = site.root / "stop"
+
+    def keep_passing(action):
+        while not stop.exists():
+            action()
+
+    other = Site(site.root, create=False)
+    children = [fork(keep_passing, each) for each in (site.take_in, other.start)]
+    thread = threading.Thread(target=keep_passing, args=[site.copy.write_out])
+    thread.start()
+    try:
+        with open(site.a / "log", "w", buffering=1) as log:
+            for number in range(150):
+                log.write(f"{number}\n")
+                (site.twin / "draft").write_text(str(number))
+                (site.twin / "draft").rename(site.twin / "saved")
+                (site.a / f"lib/{number % 7}").mkdir(exist_ok=True)
+                (site.a / f"lib/{number % 7}/file").write_text(str(number))
+                if number % 3 == 0:
+                    shutil.rmtree(site.a / f"lib/{number % 7}")
+                stop.exists() or threading.Event().wait(0.005)
+    finally:
+        stop.touch()
+        thread.join()
+        statuses = list(map(wait, children))
+    expected = content(site.a / "lib")
+    site.take_in()
+    stored = site.stored()
+    assert statuses == [0, 0] and content(site.a) == content(site.twin) == stored
+    assert stored["log"][1].split() == [b"%d" % n for n in range(150)]
+    assert stored["saved"][1] == b"149" and content(site.a / "lib") == expected
+    assert not [path for path in stored if "conflict" in path or path == "draft"]
+
+
+@pytest.fixture
+def with_helper(monkeypatch, new_site):
+    """Enough zips that the helper starts before they are all taken."""
+    monkeypatch.setattr("zipoverlay.copy.helper._WORTH_BYTES", 0)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    return new_site
+
+
+def test_a_helper_unpacks_what_the_pass_does_not_claim(with_helper, monkeypatch):
+    site = with_helper
+    monkeypatch.setattr("zipoverlay.copy.helper.claim", lambda store, source: False)
+    monkeypatch.setattr(copy.turn, "_Turn", None)
+    site.start().take_in()
+    assert content(site.a) == content(site.twin) == site.stored()
+    assert content(site.b) == site.stored("b")
+
+
+def test_the_pass_does_what_a_failed_helper_has_not(with_helper, monkeypatch):
+    monkeypatch.setattr("zipoverlay.copy.helper.claim", lambda store, source: False)
+    monkeypatch.setattr(sys, "executable", shutil.which("false"))
+    site = with_helper.start()
+    assert content(site.a) == content(site.twin) == site.stored()

@@ -1,0 +1,53 @@
+"""What every step of one pass over the copy shares."""
+
+import time
+from functools import cached_property
+
+from zipoverlay import system
+from zipoverlay.copy import skeleton
+from zipoverlay.copy.disk import Disk
+from zipoverlay.copy.notices import Notices
+from zipoverlay.copy.record import to_bytes
+from zipoverlay.copy.store import READY, State, Store
+
+
+class Context:
+    """Made with the copy's lock held."""
+
+    def __init__(self, store: Store, state: State) -> None:
+        self.store = store
+        self.state = state
+        self.disk = Disk(store.copy, store.mode_log)
+        self.notices = Notices(store.copy)
+        #: Whether files may have been damaged by a power cut.
+        self.restarted = store.may_have_lost_power()
+        self.moved = skeleton.was_moved(self.disk, state)
+        self.has_other_modes = self.moved and skeleton.has_other_modes(self.disk)
+        #: Their servers are told once the lock is free, since a copy's server needs it to answer.
+        self.changed_overlays: set[str] = set()
+        #: Whether some change had to be left in the copy.
+        self.postponed = False
+        #: The latest ctime of the files that were recorded without being read back.
+        self.newest_ns = 0
+
+    @cached_property
+    def missing_folders(self) -> set[bytes]:
+        """The skeleton's, when first asked for."""
+        return skeleton.missing_folders(self.disk, self.state.skeleton)
+
+    @property
+    def in_use(self) -> bool:
+        return self.disk.has(to_bytes(READY))
+
+    def wait_for_clock(self) -> None:
+        """Until it has moved on, a change to a new file could leave its signature as it is."""
+        time.sleep(system.until_settled(self.newest_ns))
+
+    def is_damaged(self, *, look_again: bool = False) -> bool:
+        """Whether the copy itself is being deleted, or was. If so, that is marked on disk."""
+        if look_again:
+            vars(self).pop("missing_folders", None)
+        if skeleton.has_tripwires(self.disk, self.state) and not self.missing_folders:
+            return False
+        skeleton.trip(self.disk)
+        return True

@@ -1,0 +1,274 @@
+"""Taking in: applying what differs in a place to its source.
+
+Each path has three versions: the record's, the copy's and the source's. What changed only in the
+copy is applied. What changed on both sides is kept twice. Afterwards the record has the copy's
+version whatever became of it, which lets `outgoing` make the copy agree with the source.
+"""
+
+import errno
+import os
+import stat
+
+from zipoverlay.copy.context import Context
+from zipoverlay.copy.disk import EMPTY, GONE, Digest, digest_of
+from zipoverlay.copy.plan import join, parent_of
+from zipoverlay.copy.record import PlaceRecord, Row, Rows
+from zipoverlay.copy.scan import Differences
+from zipoverlay.view import NAME_MAX
+from zipoverlay.view.sources import Member, OpenSource, Source, Unreadable
+
+#: What a source answers to a name that it can never take.
+_REFUSALS = {errno.EPERM, errno.EEXIST, errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL}
+
+
+def drop_accidents(
+    context: Context, source: Source, place: bytes, rows: Rows, found: Differences
+) -> bool:
+    """Move what nobody meant as a change from `found` into `rows`. Returns whether there was any.
+
+    The next write-out then repairs it.
+    """
+    accidents = [
+        path for path, new in found.changed.items() if _is_damage(context, rows, path, new)
+    ]
+    spared = _spared(context, source, place, rows, found) if found.missing else set()
+    for path in accidents:
+        rows[path] = found.changed.pop(path)
+    for path in spared:
+        del rows[path]
+    found.missing.difference_update(spared)
+    return bool(accidents or spared)
+
+
+def _is_damage(context: Context, rows: Rows, path: bytes, new: Row) -> bool:
+    old = rows.get(path)
+    if old is None:
+        return False
+    # A program's change has a later ctime than the record; one that never reached the disk has not.
+    lost = context.restarted and new.ctime_ns <= old.ctime_ns
+    return lost or (context.has_other_modes and new.content == old.content)
+
+
+def _spared(
+    context: Context, source: Source, place: bytes, rows: Rows, found: Differences
+) -> set[bytes]:
+    """The missing paths that must not be deleted from the source."""
+    missing, reason = found.missing, ""
+    # Only now, after the scan: a deletion of the copy may have begun during it.
+    if context.is_damaged(look_again=True):
+        reason = "part of the copy itself was deleted"
+    elif source.is_zip and not context.in_use and _is_whole_package(rows, found):
+        reason = "the whole package was deleted from the copy"
+    elif source.precious:
+        missing = {path for path in missing if not rows[path].added}
+        reason = f"it shows your own files in {source.path}"
+    else:
+        return {path for path in missing if _was_left_out(context, rows, found, path)}
+    for path in missing:
+        context.notices.restored(join(place, path), reason)
+    return set(missing)
+
+
+def _is_whole_package(rows: Rows, found: Differences) -> bool:
+    files = {path for path, row in rows.items() if not row.is_folder}
+    return (
+        files <= found.missing
+        and all(row.is_folder for row in found.changed.values())
+        and any(path.endswith(b"package.json") for path in files)
+    )
+
+
+def _was_left_out(context: Context, rows: Rows, found: Differences, path: bytes) -> bool:
+    """By a power cut or an archiver's filter. Unlike a deletion, those leave a folder's times."""
+    while path and path in found.missing:
+        path = parent_of(path)
+    old = rows[path]
+    new = found.changed.get(path) or found.touched.get(path) or old
+    return new.is_folder and (
+        (context.restarted and new.ctime_ns <= old.ctime_ns)
+        or (context.moved and new.mtime == old.mtime)
+    )
+
+
+def set_aside(context: Context, place: bytes, rows: Rows, found: Differences, reason: str) -> None:
+    """For a source that takes no changes: keep their content outside the copy."""
+    for path in found.missing:
+        context.notices.restored(join(place, path), reason)
+        del rows[path]
+    for path, new in found.changed.items():
+        if new.is_folder or (path in rows and rows[path].content == new.content):
+            rows[path] = new
+        else:
+            _move_out(context, place, rows, path, reason)
+
+
+def adopt(
+    context: Context, source: OpenSource, place: bytes, record: PlaceRecord, found: Rows
+) -> None:
+    """For a place whose record was lost, where nothing tells a change from a leftover."""
+    members = source.members(record.place.top, record.place.skip)
+    for path, new in found.items():
+        if new.is_folder or new.digest == EMPTY or _content(members.get(path), None) == new.content:
+            record.rows[path] = new
+        else:
+            _move_out(context, place, record.rows, path, "the copy's record was deleted")
+
+
+class Incoming:
+    """Takes in the changes of one source's places, one place after the other."""
+
+    def __init__(self, context: Context, source: OpenSource) -> None:
+        self._context = context
+        self._source = source
+        self._suffix = b".conflict-" + os.urandom(4).hex().encode()
+        #: The files that have been taken in, by path in the source. Places share them.
+        self.taken: dict[bytes, list[Row]] = {}
+
+    def take(self, place: bytes, record: PlaceRecord, found: Differences) -> None:
+        self._place, self._top, self._rows = place, record.place.top, record.rows
+        #: The copy's folders that go to another path in the source, or with None to none.
+        self._diverted: dict[bytes, bytes | None] = {}
+        replaced = {
+            path
+            for path, new in found.changed.items()
+            if path in self._rows and self._rows[path].is_folder != new.is_folder
+        }
+        for path in sorted(found.missing | replaced, reverse=True):
+            self._delete(path, self._rows.pop(path))
+        for path, new in found.changed.items():
+            self._change(path, new)
+
+    def _delete(self, path: bytes, old: Row) -> None:
+        member = self._source.member(self._top, path)
+        if member is None:
+            return
+        if _content(member, old) != old.content:
+            self._context.notices.deletion_overruled(join(self._place, path))
+            return
+        try:
+            self._source.remove(self._top, path)
+        except OSError as error:  # A folder stays for what the other side has put in it.
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+
+    def _change(self, path: bytes, new: Row) -> None:
+        old, folder = self._rows.get(path), parent_of(path)
+        try:
+            target = self._target(path)
+            if target is None:
+                raise OSError(errno.EPERM, "the source cannot have its folder")
+            if new.is_folder:
+                self._change_folder(path, target, old, new)
+            else:
+                new = self._change_file(path, target, old, new)
+        except _Vanished:
+            self._rows[folder] = self._rows[folder]._replace(racy=True)
+            return
+        except OSError as error:
+            if error.errno not in _REFUSALS:
+                raise
+            if not new.is_folder:
+                _move_out(self._context, self._place, self._rows, path, str(error.strerror))
+                return
+            self._diverted[path] = None
+        wanted_mode = old.wanted_mode if old and old.mode == new.mode else new.mode
+        self._rows[path] = new._replace(wanted_mode=wanted_mode, added=old is None or old.added)
+        if not new.is_folder:
+            self.taken.setdefault(join(self._top, path), []).append(self._rows[path])
+
+    def _target(self, path: bytes) -> bytes | None:
+        """Where `path` goes in the source. Makes sure that a folder is there to hold it."""
+        if not path:
+            return path
+        folder, _, name = path.rpartition(b"/")
+        if folder not in self._diverted:
+            above = self._target(folder)
+            if above is not None:
+                self._change_folder(folder, above, self._rows[folder], self._rows[folder])
+            self._diverted.setdefault(folder, above)
+        above = self._diverted[folder]
+        return None if above is None else join(above, name)
+
+    def _change_folder(self, path: bytes, target: bytes, old: Row | None, new: Row) -> None:
+        member = self._source.member(self._top, target)
+        if member is not None and not member.is_folder:
+            target, member = self._beside(target), None
+            self._context.notices.conflict(join(self._place, path), self._suffix)
+        if member is None:
+            self._source.make_folder(self._top, target, new.mode)
+        elif old is not None and old.mode != new.mode != member.mode:
+            self._source.set_mode(self._top, target, new.mode)
+        self._diverted[path] = target
+
+    def _change_file(self, path: bytes, target: bytes, old: Row | None, new: Row) -> Row:
+        """Returns the row of what was read, which may be later than `new`."""
+        source, whole = self._source, join(self._place, path)
+        taken = self.taken.get(join(self._top, path), [])
+        for earlier in taken:
+            if earlier.inode == new.inode:
+                return earlier
+        member = source.member(self._top, target)
+        theirs, base = _content(member, old), old and old.content
+        keeps_mode = old is not None and old.mode == new.mode
+        same_kind = member is not None and stat.S_IFMT(member.mode) == stat.S_IFMT(new.mode)
+        mode = member.mode if member and keeps_mode and same_kind else new.mode
+        if new.content in (theirs, base):
+            if member is not None and same_kind and member.mode != mode:
+                source.set_mode(self._top, target, mode)
+            return new
+        if member is None:
+            if old is not None:
+                self._context.notices.deletion_overruled(whole)
+        elif theirs != base:
+            if self._context.restarted and new.digest == EMPTY:
+                return new  # We were writing the source's version there.
+            self._context.notices.conflict(whole, self._suffix)
+            their_time = max((each.ctime_ns for each in taken), default=member.ctime_ns)
+            if member.is_folder or their_time > new.ctime_ns:
+                target = self._beside(target)
+            else:
+                beside = self._beside(target)
+                source.store(self._top, beside, member.chunks(), member.mode, member.mtime_ns)
+        digest = Digest()
+        try:
+            found, chunks = self._context.disk.open(whole, new)
+        except (*GONE, IsADirectoryError):
+            raise _Vanished from None
+        source.store(self._top, target, digest.of(chunks), mode, found.st_mtime_ns)
+        return new._replace(digest=digest.value, racy=new.racy or digest.value != new.digest)
+
+    def _beside(self, path: bytes) -> bytes:
+        folder, _, name = path.rpartition(b"/")
+        # Cut between characters: APFS takes only whole UTF-8.
+        short = name[: NAME_MAX - 2 * len(self._suffix)].decode(errors="ignore").encode()
+        stem = name if len(name + self._suffix) <= NAME_MAX else short
+        beside = join(folder, stem + self._suffix)
+        while self._source.member(self._top, beside) is not None:
+            beside += b"~"
+        return beside
+
+
+class _Vanished(Exception):
+    """A program has removed the file since the scan. The next one sees what became of it."""
+
+
+def _content(member: Member | None, known: Row | None) -> tuple[int, int] | None:
+    """As `Row.content`. A file is read only if `known` is not of its present version."""
+    if member is None:
+        return None
+    if member.is_folder:
+        return stat.S_IFDIR, 0
+    if known is not None and known.version and known.version == member.version:
+        return known.content
+    try:
+        return stat.S_IFMT(member.mode), digest_of(member.chunks())
+    except Unreadable:  # A damaged entry, which may still be replaced.
+        return known and known.content
+
+
+def _move_out(context: Context, place: bytes, rows: Rows, path: bytes, reason: str) -> None:
+    whole = join(place, path)
+    rows.pop(path, None)
+    if context.disk.has(whole):
+        context.disk.allow(parent_of(whole))
+        context.notices.set_aside(whole, reason, context.store.set_aside(whole))

@@ -1,0 +1,47 @@
+"""What a pass has to tell the user, gathered so that a thousand files make one line."""
+
+import os
+from collections import defaultdict
+
+from zipoverlay.copy.plan import join
+from zipoverlay.copy.record import to_text
+
+
+class Notices:
+    """Paths are relative to the copy."""
+
+    def __init__(self, copy: str) -> None:
+        self._copy = copy
+        self._paths: defaultdict[tuple[str, str], list[bytes]] = defaultdict(list)
+
+    def conflict(self, path: bytes, other_name: bytes) -> None:
+        self._paths[
+            "",
+            " was changed both in the copy and outside it: the later version keeps the name, "
+            f"and the other lies beside it as NAME{to_text(other_name)}",
+        ].append(path)
+
+    def deletion_overruled(self, path: bytes) -> None:
+        self._paths["", " was deleted on one side and changed on the other, so it stays"].append(
+            path
+        )
+
+    def restored(self, path: bytes, reason: str) -> None:
+        self._paths["", f" does not count as deleted: {reason}"].append(path)
+
+    def set_aside(self, path: bytes, reason: str, folder: str) -> None:
+        self._paths["cannot take in ", f": {reason}; moved to {folder}"].append(path)
+
+    def postponed(self, path: bytes, reason: str) -> None:
+        self._paths["cannot take in ", f" for now: {reason}"].append(path)
+
+    def left_out(self, place: bytes, path: bytes, reason: str) -> None:
+        self._paths["left out ", f": {reason}"].append(join(place, path))
+
+    def lines(self) -> list[str]:
+        lines = []
+        for (before, after), paths in self._paths.items():
+            first = os.path.join(self._copy, to_text(min(paths)))
+            more = f" (and {len(paths) - 1:,} more)" if paths[1:] else ""
+            lines.append(f"{before}{first}{more}{after}")
+        return lines

@@ -1,0 +1,253 @@
+"""Writing out: making a source's places show what the source holds now.
+
+A place that programs may be using is changed one rename at a time, and a file that no longer is as
+its row says is left for the next pass to take in. A new place is written directly.
+"""
+
+import errno
+import os
+import stat
+from contextlib import suppress
+
+from zipoverlay import system
+from zipoverlay.copy.context import Context
+from zipoverlay.copy.disk import GONE, Digest, digest_of
+from zipoverlay.copy.notices import Notices
+from zipoverlay.copy.plan import Place, join, parent_of
+from zipoverlay.copy.record import PlaceRecord, Rows
+from zipoverlay.view.sources import Member, OpenSource, Unreadable
+
+_BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
+_SAME_NAME = "this disk takes it for the same name as another in its folder"
+
+Members = dict[bytes, Member]
+#: Of the entries that were made; None for a hard link to another place's file.
+Digests = dict[bytes, int | None]
+
+
+class Outgoing:
+    """Writes out one source."""
+
+    def __init__(self, context: Context, source: OpenSource) -> None:
+        self._context = context
+        self._disk = context.disk
+        self._source = source
+        self._listings: dict[Place, Members] = {}
+        #: A file of the copy, and its digest, for paths in the source. Other places link to it.
+        self._written: dict[bytes, tuple[bytes, int]] = {}
+        #: The rows of the new files among those, which their new hard links share.
+        self._new_rows: Rows = {}
+        self._digest = Digest()
+        self._in_use = False
+        self._shares = False
+        self.omissions = Notices(context.store.copy)
+        #: False if a program's own change was in the way.
+        self.complete = True
+
+    def write(self, places: dict[bytes, PlaceRecord]) -> None:
+        self._in_use = not all(record.unfinished for record in places.values())
+        self._shares = len(places) > 1
+        outdated = {path: self._compare(path, record) for path, record in places.items()}
+        digests = {path: self._write(path, places[path], each) for path, each in outdated.items()}
+        # Last, since each new link changes a file's ctime.
+        for path, record in places.items():
+            self._record(path, record, digests[path])
+
+    def _members(self, place: Place) -> Members:
+        if place not in self._listings:
+            self._listings[place] = self._source.members(place.top, place.skip)
+        return self._listings[place]
+
+    def _mode(self, member: Member) -> int:
+        """Folders stay writable in a read-only copy, or its owner could not delete the project."""
+        is_protected = self._context.state.read_only and stat.S_ISREG(member.mode)
+        return member.mode & ~0o222 if is_protected else member.mode
+
+    def _compare(self, place: bytes, record: PlaceRecord) -> Members:
+        """Delete what has gone and correct what only has another mode. Returns what to write."""
+        members, rows = self._members(record.place), record.rows
+        if not rows:
+            return members
+        gone = [
+            path
+            for path, row in rows.items()
+            if path not in members or members[path].is_folder != row.is_folder
+        ]
+        for path in sorted(gone, reverse=True):
+            self._remove(place, rows, path)
+        outdated = {}
+        for path, member in members.items():
+            try:
+                if not self._keep(place, record, path, member):
+                    outdated[path] = member
+            except Unreadable as error:
+                self._leave_out(place, path, error)
+            except GONE:
+                self.complete = False
+        return outdated
+
+    def _remove(self, place: bytes, rows: Rows, path: bytes) -> None:
+        whole = join(place, path)
+        if not self._disk.still_holds(whole, rows[path]):
+            self.complete = False
+            return
+        self._context.store.before_writing()
+        try:
+            self._disk.allow(parent_of(whole))
+            self._disk.remove(whole)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST):
+                raise
+            self.complete = False
+        else:
+            del rows[path]
+
+    def _keep(self, place: bytes, record: PlaceRecord, path: bytes, member: Member) -> bool:
+        """Whether the copy already has this content. If so, it is given the right attributes."""
+        row, whole = record.rows.get(path), join(place, path)
+        if row is None or stat.S_IFMT(row.mode) != stat.S_IFMT(member.mode):
+            return False
+        if not member.is_folder and (not row.version or row.version != member.version):
+            if digest_of(member.chunks()) != row.digest:
+                return False
+            row = row._replace(version=member.version)
+        if self._shares and stat.S_ISREG(row.mode):
+            first, _ = self._written.setdefault(join(record.place.top, path), (whole, row.digest))
+            if self._context.moved and not self._is_same_file(first, whole):
+                return False  # Whatever copied the project did not keep hard links.
+        if row.wanted_mode != (mode := self._mode(member)):
+            if row.mode != mode and not stat.S_ISLNK(mode):
+                self._context.store.before_writing()
+                self._disk.set_mode(whole, mode)
+                row = row._replace(mode=self._disk.mode(whole, self._disk.status(whole)), racy=True)
+            row = row._replace(wanted_mode=mode)
+        record.rows[path] = row
+        return True
+
+    def _is_same_file(self, path: bytes, other: bytes) -> bool:
+        return os.path.samestat(self._disk.status(path), self._disk.status(other))
+
+    def _write(self, place: bytes, record: PlaceRecord, outdated: Members) -> Digests:
+        rows, top = record.rows, record.place.top
+        digests: Digests = {}
+        blocked: set[bytes] = set()
+        if outdated:
+            self._context.store.before_writing()
+        for path, member in outdated.items():
+            if blocked and parent_of(path) in blocked:
+                blocked.add(path)
+                continue
+            whole = join(place, path)
+            try:
+                if rows:
+                    digests[path] = self._replace(whole, join(top, path), member, rows, path)
+                else:
+                    digests[path] = self._create(whole, join(top, path), member) if path else 0
+            except (OSError, Unreadable) as error:
+                blocked.add(path)
+                self._leave_out(place, path, error)
+        return digests
+
+    def _create(self, whole: bytes, original: bytes, member: Member) -> int | None:
+        """`original` is the member's path in the source."""
+        try:
+            digest = self._make(self._disk.prefix + whole, original, member)
+        except Unreadable:
+            with suppress(FileNotFoundError):
+                self._disk.remove(whole)
+            raise
+        if self._shares and digest is not None:
+            self._written[original] = whole, digest
+        return digest
+
+    def _replace(
+        self, whole: bytes, original: bytes, member: Member, rows: Rows, path: bytes
+    ) -> int | None:
+        disk, old = self._disk, rows.get(path)
+        disk.allow(parent_of(whole))
+        if member.is_folder:
+            return self._make(disk.prefix + whole, original, member)
+        staged = self._context.store.temporary()
+        try:
+            digest = self._make(staged, original, member)
+            if stat.S_ISREG(member.mode):
+                with suppress(PermissionError):
+                    os.chmod(staged, stat.S_IMODE(self._mode(member)))
+            if old.is_folder or not disk.still_holds(whole, old) if old else disk.has(whole):
+                raise FileExistsError(errno.EEXIST, "changed since the scan")
+            os.replace(staged, disk.prefix + whole)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(staged)
+        disk.forget(whole)
+        if digest is not None:
+            self._written[original] = whole, digest
+        return digest
+
+    def _make(self, path: bytes, original: bytes, member: Member) -> int | None:
+        """`path` is absolute. Returns the digest."""
+        mode = member.mode
+        if stat.S_ISREG(mode):
+            if original in self._written and self._link(path, *self._written[original]):
+                return None
+            chunks = self._digest.of(member.chunks())
+            system.create_file(path, chunks, self._mode(member), member.mtime_ns)
+        elif stat.S_ISLNK(mode):
+            system.create_link(path, b"".join(self._digest.of(member.chunks())))
+            system.set_mtime(path, member.mtime_ns)
+        else:
+            os.mkdir(path, mode & 0o777 | 0o700)
+            return 0
+        return self._digest.value
+
+    def _link(self, path: bytes, existing: bytes, digest: int) -> bool:
+        if self._in_use and not self._disk.has_content(existing, digest):
+            return False
+        return system.create_hard_link(path, self._disk.prefix + existing)
+
+    def _leave_out(self, place: bytes, path: bytes, error: Exception) -> None:
+        """Raises again what is not about this one entry, such as a full disk."""
+        folder, _, name = join(place, path).rpartition(b"/")
+        code = error.errno if isinstance(error, OSError) else None
+        if isinstance(error, Unreadable) and not error.vanished:
+            self.omissions.left_out(place, path, str(error))
+        elif code in _BAD_NAME:
+            self.omissions.left_out(place, path, "this disk cannot have that name")
+        elif code == errno.EEXIST and name not in self._disk.names(folder):
+            self.omissions.left_out(place, path, _SAME_NAME)
+        elif isinstance(error, (Unreadable, FileExistsError, *GONE)):
+            self.complete = False
+        else:
+            raise error
+
+    def _record(self, place: bytes, record: PlaceRecord, digests: Digests) -> None:
+        """Give what was made its final attributes, and a row."""
+        disk, members, rows = self._disk, self._members(record.place), record.rows
+        racy, newest, top = self._in_use, 0, record.place.top
+        for path, digest in digests.items():
+            member, whole = members[path], join(place, path)
+            mode = self._mode(member)
+            if digest is None:
+                original = join(top, path)
+                if original in self._new_rows:
+                    rows[path] = self._new_rows[original]
+                    continue
+                digest = self._written[original][1]
+            try:
+                if stat.S_ISDIR(mode):
+                    with suppress(PermissionError):
+                        system.set_mtime(disk.prefix + whole, member.mtime_ns)
+                found = disk.status(whole)
+                if found.st_mode != mode and disk.mode(whole, found) != mode:
+                    disk.set_mode(whole, mode)
+                    found = disk.status(whole)
+            except GONE:
+                self.complete = False
+                continue
+            rows[path] = disk.row(whole, found, digest, racy, mode, member.version)
+            if self._shares and self._written.get(original := join(top, path)) == (whole, digest):
+                self._new_rows[original] = rows[path]
+            if found.st_ctime_ns > newest:
+                newest = found.st_ctime_ns
+        if not racy:
+            self._context.newest_ns = max(self._context.newest_ns, newest)

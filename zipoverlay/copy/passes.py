@@ -1,0 +1,202 @@
+"""A pass: one visit to the copy under its lock. These are the ones that need no view."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from zipoverlay.copy import skeleton
+from zipoverlay.copy.context import Context
+from zipoverlay.copy.plan import Places
+from zipoverlay.copy.record import Depth
+from zipoverlay.copy.scan import looks_unchanged, scan
+from zipoverlay.copy.store import State, Store
+from zipoverlay.copy.turn import synchronize
+from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.view.sources import tell_servers
+
+#: Long enough for another process's first unpack of a large project.
+LOCK_SECONDS = 120
+
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+def exists(folder: str) -> bool:
+    return Store(folder).exists()
+
+
+def overlay_of(folder: str) -> str | None:
+    """The overlay that the copy shows; None if there is no copy."""
+    state = Store(folder).read_state()
+    return state.overlay if state else None
+
+
+def take_in(folder: str, timeout: float = LOCK_SECONDS) -> None:
+    """Apply every change in the copy, if there is one, to the overlay that it shows."""
+    store = Store(folder)
+    # Another user's copy, or one on a read-only disk, is for its owner to take in.
+    if store.exists() and os.access(store.folder, os.W_OK):
+        with _visit(store, timeout) as context:
+            if context is not None:
+                take_in_all(context)
+
+
+def drop(folder: str, *, dry_run: bool = False) -> int:
+    """Take the changes in and delete the copy, which nobody may be using. Returns its bytes."""
+    store = Store(folder)
+    if not store.exists():
+        return 0
+    with _visit(store, LOCK_SECONDS) as context:
+        if context is None:
+            return 0
+        if _has_differences(context):  # Otherwise it writes nothing, so it works on a full disk.
+            take_in_all(context)
+        if context.postponed:
+            raise ZipOverlayError(f"{folder} stays, since it has changes that are nowhere else")
+        size = _size(folder, store.path("zips"))
+        if not dry_run:
+            _delete(context)
+        return size
+
+
+def take_in_all(context: Context, wanted: Mapping[str, Places] | None = None) -> None:
+    """Scan every source. With `wanted`, by key, also take away what the places no longer show.
+
+    A source that fails does not keep the others from being taken in.
+    """
+    store, failure = context.store, None
+    for key in store.record_keys():
+        record = store.read_record(key)
+        if record is None:
+            store.delete_record(key)
+            continue
+        places = {path: each.place for path, each in record.places.items()}
+        if wanted is not None:
+            places = _remaining(places, wanted.get(key, {}))
+        try:
+            synchronize(context, record, places, Depth.UNSHARED)
+        except OSError as error:
+            failure = failure or error
+    if failure is not None:
+        raise failure
+    if context.postponed:
+        return
+    if context.restarted:
+        store.mark_verified()
+    if context.moved:
+        skeleton.settle(context.disk, context.state)
+        store.write_state(context.state)
+    context.restarted = context.moved = context.has_other_modes = False
+
+
+def _remaining(present: Places, wanted: Places) -> Places:
+    """The places that stay, as they can be while the skeleton is between the old and the new."""
+    return {
+        path: place._replace(skip=place.skip | wanted[path].skip)
+        for path, place in present.items()
+        if path in wanted and wanted[path].top == place.top
+    }
+
+
+@contextmanager
+def running(
+    store: Store, state: State, release: Callable[[], None], report: Callable[[str], None] = warn
+) -> Iterator[Context]:
+    """The frame of a pass. It ends by calling `release`, to give up the lock."""
+    context = Context(store, state)
+    try:
+        yield context
+        context.wait_for_clock()
+    finally:
+        with suppress(OSError):
+            context.disk.restore_modes()
+        release()
+        for line in context.notices.lines():
+            report(line)
+        for overlay in context.changed_overlays:
+            tell_servers(overlay)
+
+
+@contextmanager
+def explained(folder: str) -> Iterator[None]:
+    """Turn a failure of the disk into one line."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, ZipOverlayError):
+            raise
+        if error.errno in _FULL:
+            remedy = "no change is lost; free some space, and try again"
+            raise ZipOverlayError(f"cannot update {folder}: the disk is full; {remedy}") from error
+        where = (
+            f": {os.fsdecode(error.filename)}" if isinstance(error.filename, str | bytes) else ""
+        )
+        raise ZipOverlayError(
+            f"cannot update {folder} ({error.strerror}{where}); its changes stay there for now"
+        ) from error
+
+
+def busy(folder: str, timeout: float) -> ZipOverlayError:
+    return ZipOverlayError(
+        f"another zipoverlay process has been updating {folder} for over {timeout:g} seconds; "
+        "wait for it, or end it if it is stopped"
+    )
+
+
+@contextmanager
+def _visit(store: Store, timeout: float) -> Iterator[Context | None]:
+    """Yields None if the copy has just been deleted."""
+    with explained(store.copy):
+        try:
+            held = store.lock(timeout, create=False)
+        except FileNotFoundError:
+            yield None
+            return
+        if held is None:
+            raise busy(store.copy, timeout)
+        with held:
+            state = store.read_state()
+            if state is None:
+                yield None
+                return
+            with running(store, state, held.release) as context:
+                yield context
+
+
+def _has_differences(context: Context) -> bool:
+    disk, store = context.disk, context.store
+    for record in filter(None, map(store.read_record, store.record_keys())):
+        for path, each in record.places.items():
+            if each.unfinished or path in context.missing_folders:
+                continue
+            if not looks_unchanged(disk, path, each, Depth.ALL):
+                found = scan(disk, path, each)
+                if found.changed or found.missing:
+                    return True
+    return False
+
+
+def _size(folder: str, skip: str) -> int:
+    sizes = {}
+    for parent, _, names in os.walk(folder):
+        for name in names if parent != skip else ():
+            with suppress(OSError):
+                found = os.lstat(os.path.join(parent, name))
+                sizes[found.st_ino] = found.st_size
+    return sum(sizes.values())
+
+
+def _delete(context: Context) -> None:
+    """Needs no free space. Until the end, what is left is a damaged copy to every other pass."""
+    store, disk = context.store, context.disk
+    records = filter(None, map(store.read_record, store.record_keys()))
+    places = {path for record in records for path in record.places}
+    skeleton.set_aside_strays(store, disk, context.notices, context.state, places)
+    for name in context.state.tripwires:
+        with suppress(FileNotFoundError):
+            disk.remove(os.fsencode(name))
+    disk.empty(b"", {os.fsencode(os.path.basename(store.folder))})
+    os.unlink(store.path("state.json"))
+    disk.empty(b"")
+    with suppress(OSError):  # It may be a mount point, or some shell's folder on Windows.
+        os.rmdir(store.copy)

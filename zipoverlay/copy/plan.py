@@ -1,0 +1,96 @@
+"""What the copy should hold, worked out from the view's description without opening a zip."""
+
+import stat
+from collections import defaultdict
+from typing import NamedTuple
+
+from xxhash import xxh3_128_hexdigest
+
+from zipoverlay.view import Folder, Link, View
+from zipoverlay.view.sources import Source, source_of
+
+
+class Generated(NamedTuple):
+    """A folder, link or file of the skeleton."""
+
+    mode: int
+    content: bytes = b""
+    """A link's target, or a file's bytes."""
+
+
+FOLDER = Generated(stat.S_IFDIR)
+
+#: By path in the copy, each folder before what it holds.
+Skeleton = dict[bytes, Generated]
+
+
+class Place(NamedTuple):
+    """A folder of the skeleton that shows a folder of a source."""
+
+    top: bytes
+    """The path of that folder in the source; empty for the whole source."""
+    skip: frozenset[bytes]
+    """Names directly in the place that are not the source's: the skeleton's, and masked ones."""
+
+
+#: By path in the copy.
+Places = dict[bytes, Place]
+
+
+class Plan(NamedTuple):
+    skeleton: Skeleton
+    places: dict[Source, Places]
+    digest: str
+    """Of the places."""
+
+
+def make_plan(view: View, top: Folder) -> Plan:
+    skeleton: Skeleton = {}
+    places: defaultdict[Source, Places] = defaultdict(dict)
+    stack = [(b"", top)]
+    while stack:
+        path, folder = stack.pop()
+        entries = {
+            name: item for name, item in folder.entries.items() if not _is_outline(folder, name)
+        }
+        if shown := source_of(view, folder):
+            source, inner = shown
+            places[source][path] = Place(inner, folder.masked.union(entries))
+        for name, item in entries.items():
+            # A tree hides a workspace's entry for itself from crawlers, which a disk cannot do.
+            if shown and name in folder.unlisted:
+                continue
+            below = join(path, name)
+            if isinstance(item, Folder):
+                skeleton[below] = FOLDER
+                stack.append((below, item))
+            elif isinstance(item, Link):
+                skeleton[below] = Generated(stat.S_IFLNK | 0o777, item.target)
+            else:
+                skeleton[below] = Generated(stat.S_IFREG | item.mode, item.content)
+    listed = sorted(
+        (path, source.layer or source.path, place.top, sorted(place.skip))
+        for source, its_places in places.items()
+        for path, place in its_places.items()
+    )
+    return Plan(skeleton, dict(places), xxh3_128_hexdigest(ascii(listed).encode()))
+
+
+def join(folder: bytes, name: bytes) -> bytes:
+    """Either may be empty."""
+    return folder + b"/" + name if folder and name else folder or name
+
+
+def parent_of(path: bytes) -> bytes:
+    return path.rpartition(b"/")[0]
+
+
+def _is_outline(folder: Folder, name: bytes) -> bool:
+    """Whether an entry only repeats what the zip has there, as the view's do before a fetch."""
+    item = folder.entries[name]
+    return (
+        folder.backing is not None
+        and isinstance(item, Folder)
+        and item.backing == folder.backing + b"/" + name
+        and all(_is_outline(item, each) for each in item.entries)
+    )

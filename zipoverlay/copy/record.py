@@ -1,0 +1,177 @@
+"""What the copy held of one source when it last agreed with it: the base of every comparison.
+
+A record is one file: a checksum, a line of JSON, then for each place its paths, their signatures
+and their rows. A scan that finds nothing changed compares the signatures and unpacks no row.
+"""
+
+import enum
+import json
+import stat
+import struct
+from array import array
+from dataclasses import dataclass, field
+from itertools import starmap
+from typing import NamedTuple, Self
+
+from xxhash import xxh3_64_digest
+
+from zipoverlay.copy.plan import Place
+from zipoverlay.view.sources import Source
+
+_ROW = struct.Struct("<IQQqqq?Iq?")
+_CHECKSUM_SIZE = 8
+
+
+class Row(NamedTuple):
+    """One file, link or folder of a place."""
+
+    mode: int
+    inode: int
+    digest: int
+    """Of a file's bytes or a link's target; 0 for a folder."""
+    signature: int
+    ctime_ns: int
+    mtime: int
+    """In seconds, which is as much as every archiver keeps."""
+    racy: bool
+    """Whether a later change could have left the signature as it is, so that only reading tells."""
+    wanted_mode: int = 0
+    """The mode that it was given. `mode` differs on a disk that cannot keep every mode."""
+    version: int = 0
+    """The source's version of this content; 0 if unknown."""
+    added: bool = False
+    """Whether it was made in the copy."""
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def content(self) -> tuple[int, int]:
+        return stat.S_IFMT(self.mode), self.digest
+
+
+#: By path in the place; the place's own folder has the empty path.
+Rows = dict[bytes, Row]
+
+
+class _Packed(NamedTuple):
+    """A place's rows as they are stored: folders, then files, then those of `shared`."""
+
+    folders: int
+    shared: int
+    """How many are hard links to files of an earlier place, whose signatures stand for both."""
+    paths: bytes
+    signatures: bytes
+    rows: bytes
+
+
+class Depth(enum.IntEnum):
+    """How much of a place the quick check looks at."""
+
+    NONE = 0
+    #: These show every change but one to a file's own content or mode.
+    FOLDERS = 1
+    #: Shows whether any of a source's places has changed, but not always which.
+    UNSHARED = 2
+    ALL = 3
+
+
+class PlaceRecord:
+    """A place with no rows is being made or removed, so whatever lies in it is ours to delete."""
+
+    def __init__(self, place: Place, packed: _Packed | None = None) -> None:
+        self.place = place
+        self._packed = packed
+        self._rows: Rows = {}
+
+    @property
+    def unfinished(self) -> bool:
+        return self._packed is None and not self._rows
+
+    @property
+    def rows(self) -> Rows:
+        """To read and to change."""
+        if self._packed is not None:
+            rows = map(Row._make, _ROW.iter_unpack(self._packed.rows))
+            self._rows = dict(zip(self._packed.paths.split(b"\0"), rows, strict=True))
+            self._packed = None
+        return self._rows
+
+    def signatures(self, depth: Depth) -> tuple[list[bytes], list[int]]:
+        """Paths, and the signatures that vouch for them. A racy row's matches no file."""
+        packed = self._packed or self.pack(set())
+        count = len(packed.rows) // _ROW.size
+        count = {Depth.FOLDERS: packed.folders, Depth.UNSHARED: count - packed.shared}.get(
+            depth, count
+        )
+        signatures = array("q", packed.signatures[: count * 8]).tolist()
+        return packed.paths.split(b"\0", count)[:count], signatures
+
+    def pack(self, earlier: set[int]) -> _Packed:
+        """`earlier` has the signatures of the places before this one, and gains its own."""
+        folders: Rows = {}
+        own: Rows = {}
+        shared: Rows = {}
+        for path, row in self.rows.items():
+            is_shared = not row.racy and row.signature in earlier
+            (folders if stat.S_ISDIR(row.mode) else shared if is_shared else own)[path] = row
+        rows = {**folders, **own, **shared}
+        signatures = array("q", [0 if row.racy else row.signature for row in rows.values()])
+        earlier.update(signatures)
+        columns = (
+            b"\0".join(rows),
+            signatures.tobytes(),
+            b"".join(starmap(_ROW.pack, rows.values())),
+        )
+        return _Packed(len(folders), len(shared), *columns)
+
+
+@dataclass(slots=True)
+class Record:
+    source: Source
+    places: dict[bytes, PlaceRecord] = field(default_factory=dict)
+    stamp: str = ""
+    """The source's, when all of it was last written out; empty if that is yet to do."""
+    omissions: list[str] = field(default_factory=list)
+    """A message for each thing that could not be written out then."""
+
+    def to_bytes(self) -> bytes:
+        places, parts, signatures = [], [], set[int]()
+        for path, each in self.places.items():
+            folders, shared, *columns = each.pack(signatures)
+            names = [to_text(name) for name in sorted(each.place.skip)]
+            sizes = [len(column) for column in columns]
+            places.append([to_text(path), to_text(each.place.top), names, folders, shared, sizes])
+            parts += columns
+        header = json.dumps([self.source, self.stamp, self.omissions, places])
+        data = b"".join([header.encode(), b"\n", *parts])
+        return xxh3_64_digest(data) + data
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self | None:
+        """None for a file that a power cut has damaged."""
+        data = stored[_CHECKSUM_SIZE:]
+        if xxh3_64_digest(data) != stored[:_CHECKSUM_SIZE]:
+            return None
+        offset = data.index(b"\n") + 1
+        source, stamp, omissions, places = json.loads(data[:offset])
+        record = cls(Source(*source), {}, stamp, omissions)
+        for path, top, names, folders, shared, sizes in places:
+            columns = []
+            for size in sizes:
+                columns.append(data[offset : offset + size])
+                offset += size
+            place = Place(to_bytes(top), frozenset(map(to_bytes, names)))
+            packed = _Packed(folders, shared, *columns) if folders else None
+            record.places[to_bytes(path)] = PlaceRecord(place, packed)
+        return record
+
+
+def to_text(name: bytes) -> str:
+    """For JSON and for messages. Unlike `os.fsdecode`, it is the same in every locale."""
+    return name.decode(errors="surrogateescape")
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

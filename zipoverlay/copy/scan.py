@@ -1,0 +1,81 @@
+"""Finding what differs between a place and its record."""
+
+import stat
+import unicodedata
+from typing import NamedTuple
+
+from zipoverlay import system
+from zipoverlay.copy.disk import GONE, Disk
+from zipoverlay.copy.plan import join
+from zipoverlay.copy.record import Depth, PlaceRecord, Row, Rows, to_bytes, to_text
+
+_STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+
+
+class Differences(NamedTuple):
+    """Paths are relative to the place."""
+
+    changed: Rows
+    """What is new, or has another content or mode. Each folder is before what it holds."""
+    missing: set[bytes]
+    touched: Rows
+    """New rows for what is as it was but for its signature."""
+
+
+def looks_unchanged(disk: Disk, place: bytes, record: PlaceRecord, depth: Depth) -> bool:
+    """The quick check."""
+    paths, expected = record.signatures(depth)
+    try:
+        return system.signatures(disk.prefix + place, paths) == expected
+    except OSError:
+        return False
+
+
+def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = False) -> Differences:
+    """Reads each file whose signature does not vouch for it or, with `read_all`, every one.
+
+    Sockets, pipes and devices count as absent.
+    """
+    rows = record.rows
+    differences = Differences({}, set(rows), {})
+    paths = [b""]
+    for path in paths:
+        whole, old = join(place, path), rows.get(path)
+        try:
+            found = disk.status(whole)
+            if stat.S_IFMT(found.st_mode) not in _STORABLE:
+                continue
+            vouched = old and not old.racy and old.signature == system.signature(found)
+            new = None if vouched and not read_all else disk.examine(whole, found)
+            names = disk.names(whole) if stat.S_ISDIR(found.st_mode) else []
+        except GONE:
+            continue
+        differences.missing.discard(path)
+        if new is not None:
+            _classify(differences, path, old, new)
+        for name in names:
+            if path or name not in record.place.skip:
+                below = join(path, name)
+                paths.append(below if below in rows else _as_recorded(disk, place, below, rows))
+    return differences
+
+
+def _classify(differences: Differences, path: bytes, old: Row | None, new: Row) -> None:
+    if old is None or (old.mode, old.digest) != (new.mode, new.digest):
+        differences.changed[path] = new
+    else:
+        new = new._replace(wanted_mode=old.wanted_mode, version=old.version, added=old.added)
+        if new != old:
+            differences.touched[path] = new
+
+
+def _as_recorded(disk: Disk, place: bytes, path: bytes, rows: Rows) -> bytes:
+    """HFS+ lists a name with its accents decomposed, however it was written."""
+    folder, _, name = path.rpartition(b"/")
+    if name.isascii():
+        return path
+    composed = to_bytes(unicodedata.normalize("NFC", to_text(name)))
+    other = join(folder, composed)
+    if other in rows and disk.has(join(place, other)):
+        return path if composed in disk.names(join(place, folder)) else other
+    return path

@@ -1,0 +1,184 @@
+"""The folders, links and files that the view generates, and the tripwires that stand beside them.
+
+Through FUSE none of these can be changed. So one that is missing from a copy shows that somebody
+is deleting the copy itself, and that files missing from packages are not meant as changes.
+"""
+
+import errno
+import os
+import stat
+import time
+from collections.abc import Container
+from contextlib import suppress
+
+from zipoverlay import system
+from zipoverlay.copy.disk import GONE, Disk
+from zipoverlay.copy.notices import Notices
+from zipoverlay.copy.plan import FOLDER, Generated, Skeleton, join, parent_of
+from zipoverlay.copy.record import to_bytes, to_text
+from zipoverlay.copy.store import FOLDER_NAME, READY, State, Store
+from zipoverlay.errors import ZipOverlayError
+
+# Sorts before every name that the view has at its top.
+_TRIPWIRE = ".-intact"
+# Nearly any change of modes in bulk changes this one.
+_TRIPWIRE_MODE = 0o705
+_MOST_TRIES = 1024
+
+
+def has_tripwires(disk: Disk, state: State) -> bool:
+    return bool(state.tripwires) and all(disk.has(to_bytes(name)) for name in state.tripwires)
+
+
+def was_moved(disk: Disk, state: State) -> bool:
+    """Whether the copy as a whole was copied, restored from an archive, or given other modes."""
+    return identity(disk) not in (0, state.identity)
+
+
+def has_other_modes(disk: Disk) -> bool:
+    """Whether what moved the copy also changed modes, as a umask or `chmod -R` does."""
+    return stat.S_IMODE(disk.status(to_bytes(_TRIPWIRE)).st_mode) != _TRIPWIRE_MODE
+
+
+def identity(disk: Disk) -> int:
+    try:
+        return system.signature(disk.status(to_bytes(_TRIPWIRE)))
+    except GONE:
+        return 0
+
+
+def missing_folders(disk: Disk, skeleton: Skeleton) -> set[bytes]:
+    """Those behind a link count as missing, so that nothing is read or written through it."""
+    missing: set[bytes] = set()
+    for path, item in skeleton.items():
+        if item == FOLDER and (parent_of(path) in missing or not disk.is_folder(path)):
+            missing.add(path)
+    return missing
+
+
+def trip(disk: Disk) -> None:
+    """Keep the copy marked as damaged until a pass has repaired all of it."""
+    with suppress(*GONE):
+        disk.remove(to_bytes(_TRIPWIRE))
+
+
+def set_tripwires(disk: Disk, state: State) -> None:
+    """Make files that a recursive deletion meets before it enters a package.
+
+    One is first in sorted order. A disk lists names in an order of its own, so others are tried
+    until one is listed before every folder.
+    """
+    for name in disk.names(b""):
+        if name.startswith(to_bytes(_TRIPWIRE + "-")):
+            disk.remove(name)
+    make_first_tripwire(disk)
+    tried = [to_bytes(_TRIPWIRE)]
+    while True:
+        ours = set(tried)
+        listed = (n for n in disk.names(b"") if n in ours or state.skeleton.get(n) == FOLDER)
+        first = next(listed, tried[0])
+        if first in ours or len(tried) >= _MOST_TRIES:
+            break
+        for number in range(len(tried), 2 * len(tried)):
+            tried.append(to_bytes(f"{_TRIPWIRE}-{number}"))
+            system.create_file(disk.prefix + tried[-1], (), 0o644, time.time_ns())
+    for name in tried[1:]:
+        if name != first:
+            disk.remove(name)
+    state.tripwires = [to_text(name) for name in tried if name in (tried[0], first)]
+    settle(disk, state)
+
+
+def settle(disk: Disk, state: State) -> None:
+    """Accept the copy where it is now."""
+    with suppress(*GONE):
+        disk.set_mode(to_bytes(_TRIPWIRE), stat.S_IFREG | _TRIPWIRE_MODE)
+    state.identity = identity(disk)
+
+
+def make_first_tripwire(disk: Disk) -> None:
+    """Before all else in a new copy, for the disks that list names by age."""
+    with suppress(FileExistsError):
+        system.create_file(disk.prefix + to_bytes(_TRIPWIRE), (), 0o644, time.time_ns())
+
+
+def update(store: Store, disk: Disk, notices: Notices, old: Skeleton, new: Skeleton) -> None:
+    """Turn `old` into `new`, and repair it. The places that go must be empty by now.
+
+    Whatever else is in the way is set aside.
+    """
+    behind_links = missing_folders(disk, old) if old != new else set()
+    for path in reversed(old):
+        if old[path] != new.get(path) and parent_of(path) not in behind_links:
+            _clear(store, disk, notices, path, old[path])
+    for path, item in new.items():
+        if _matches(disk, path, item):
+            if path not in old:
+                _require_own_name(disk, path)
+            continue
+        if disk.has(path):
+            _require_own_name(disk, path)
+            _clear(store, disk, notices, path, item)
+        _make(store, disk, path, item)
+
+
+def set_aside_strays(
+    store: Store, disk: Disk, notices: Notices, state: State, places: Container[bytes]
+) -> None:
+    """Move out whatever is in neither the skeleton nor one of `places`."""
+    ours = {*map(to_bytes, (FOLDER_NAME, READY, *state.tripwires)), *state.skeleton}
+    missing = missing_folders(disk, state.skeleton)
+    for path, item in {b"": FOLDER, **state.skeleton}.items():
+        if path and not _matches(disk, path, item) and parent_of(path) not in missing:
+            _clear(store, disk, notices, path, item)
+        elif item == FOLDER and path not in missing and path not in places:
+            for stray in {join(path, name) for name in disk.names(path)} - ours:
+                _clear(store, disk, notices, stray, FOLDER)
+
+
+def _matches(disk: Disk, path: bytes, item: Generated) -> bool:
+    try:
+        mode = disk.status(path).st_mode
+        return stat.S_IFMT(mode) == stat.S_IFMT(item.mode) and (
+            item == FOLDER or b"".join(disk.chunks(path, mode)) == item.content
+        )
+    except GONE:
+        return False
+
+
+def _make(store: Store, disk: Disk, path: bytes, item: Generated) -> None:
+    store.before_writing()
+    if item == FOLDER:
+        os.mkdir(disk.prefix + path)
+    elif stat.S_ISLNK(item.mode):
+        system.create_link(disk.prefix + path, item.content)
+    else:
+        staged = store.temporary()
+        system.create_file(staged, (item.content,), item.mode, time.time_ns())
+        os.chmod(staged, stat.S_IMODE(item.mode))
+        os.replace(staged, disk.prefix + path)
+
+
+def _clear(store: Store, disk: Disk, notices: Notices, path: bytes, item: Generated) -> None:
+    if not disk.has(path):
+        return
+    store.before_writing()
+    # A power cut leaves a new file empty.
+    if _matches(disk, path, item) or _matches(disk, path, Generated(stat.S_IFREG)):
+        try:
+            disk.remove(path)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+    notices.set_aside(path, "it is in no package", store.set_aside(path))
+
+
+def _require_own_name(disk: Disk, path: bytes) -> None:
+    """Two packages in one folder would each be taken in as changes to the other."""
+    folder, _, name = path.rpartition(b"/")
+    if name.isascii() and name not in disk.names(folder):
+        raise ZipOverlayError(
+            f"cannot make {to_text(disk.prefix + path)}: this disk ignores case, and the folder "
+            "has that name in another case; use a disk that tells them apart, or another layout"
+        )

@@ -1,0 +1,259 @@
+"""The copy's own folder, `.zipoverlay`, and the folder beside the copy for what is set aside.
+
+    .zipoverlay/         locked for every pass
+      state.json         the overlay, the skeleton and the tripwires
+      records/ID         a `Record` for each source
+      zips/ID            a hard link to each zip of the project's own cache
+      generation         differs after every pass that changed something
+      unsynced           the boot in which something was written that may not be on the disk yet
+      modes              the true modes of what a pass has made accessible to itself
+      helper             locked by a pass's second process
+      tmp/
+
+Paths inside the project are stored as relative ones, so that a copied project uses its own.
+"""
+
+import json
+import os
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from xxhash import xxh3_128_hexdigest
+
+from zipoverlay import system
+from zipoverlay.copy.plan import Generated, Skeleton
+from zipoverlay.copy.record import Record, to_bytes, to_text
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.view.sources import Source
+
+FOLDER_NAME = ".zipoverlay"
+#: The server's mark that programs are using the copy. It outlives a server that was killed.
+READY = ".ready"
+HELPER_LOCK = "helper"
+SET_ASIDE_SUFFIX = "-set-aside"
+
+_FORMAT = 1
+# Kernels write dirty data back within about half a minute.
+_WRITE_BACK_SECONDS = 300
+
+
+@dataclass(slots=True)
+class State:
+    overlay: str
+    read_only: bool
+    skeleton: Skeleton = field(default_factory=dict)
+    places: str = ""
+    """The digest of the plan that the skeleton is of. No record has a place that it lacks."""
+    tripwires: list[str] = field(default_factory=list)
+    identity: int = 0
+    """The first tripwire's signature, which copying the project changes."""
+
+
+class Store:
+    """Everything but `exists`, `lock` and `read_state` needs the lock."""
+
+    def __init__(
+        self, copy: str, name: str = FOLDER_NAME, aside: str = "", *, helping: bool = False
+    ) -> None:
+        """`helping` is for a process that works under the lock of the pass that started it."""
+        self.copy = copy
+        self.folder = os.path.join(copy, name)
+        self.mode_log = self.path("tmp", "modes") if helping else self.path("modes")
+        self._all_aside = aside or copy + SET_ASIDE_SUFFIX
+        holder = os.path.dirname(copy)
+        self._project = os.path.dirname(holder) if os.path.basename(holder) == ".yarn" else None
+        self._marked = helping
+        self._aside = ""
+
+    def path(self, *names: str) -> str:
+        return os.path.join(self.folder, *names)
+
+    def exists(self) -> bool:
+        return os.path.exists(self.path("state.json"))
+
+    def lock(self, timeout: float, *, create: bool) -> system.Lock | None:
+        """None if another pass still runs. Without `create`, raises if there is no folder."""
+        if create:
+            os.makedirs(self.folder, exist_ok=True)
+        held = system.lock(self.folder, timeout=timeout)
+        if held is None:
+            return None
+        self._marked, self._aside = False, ""
+        with suppress(FileNotFoundError):  # The helper of a pass that was killed is about to end.
+            helper = system.lock(self.path(HELPER_LOCK), timeout=timeout)
+            if helper is None:
+                held.release()
+                return None
+            helper.release()
+        return held
+
+    def read_state(self) -> State | None:
+        try:
+            stored = json.loads(self._read("state.json"))
+            if stored["format"] != _FORMAT:
+                raise ZipOverlayError(
+                    f"{self.copy} was made by a newer zipoverlay: upgrade this one"
+                )
+            skeleton = {
+                to_bytes(path): Generated(mode, to_bytes(content))
+                for path, (mode, content) in stored["skeleton"].items()
+            }
+            overlay, read_only = self._absolute(stored["overlay"]), stored["readOnly"]
+            rest = stored["places"], stored["tripwires"], stored["identity"]
+            return State(overlay, read_only, skeleton, *rest)
+        except (ValueError, KeyError, TypeError):
+            return None
+
+    def write_state(self, state: State) -> None:
+        self.before_writing()
+        skeleton = {
+            to_text(path): (mode, to_text(content))
+            for path, (mode, content) in state.skeleton.items()
+        }
+        stored = {
+            "format": _FORMAT,
+            "overlay": self._relative(state.overlay),
+            "readOnly": state.read_only,
+            "places": state.places,
+            "tripwires": state.tripwires,
+            "identity": state.identity,
+            "skeleton": skeleton,
+        }
+        with system.atomic_replace(self.path("state.json")) as file:
+            file.write(json.dumps(stored).encode())
+        system.sync_folder(self.folder)
+
+    def key(self, source: Source) -> str:
+        """Names a source's files here. A zip keeps its key when the cache moves."""
+        identity = source.layer or "/" + self._relative(source.path or "")
+        return xxh3_128_hexdigest(to_bytes(identity))
+
+    def record_keys(self) -> list[str]:
+        try:
+            return os.listdir(self.path("records"))
+        except FileNotFoundError:
+            return []
+
+    def read_record(self, key: str) -> Record | None:
+        record = Record.from_bytes(self._read("records", key))
+        if record is not None and record.source.path is not None:
+            record.source = record.source._replace(path=self._absolute(record.source.path))
+        return record
+
+    def write_record(self, record: Record) -> None:
+        """Not synced: an older record, or none, makes the next pass compare more."""
+        self.before_writing()
+        key, source = self.key(record.source), record.source
+        if not record.places:
+            self.delete_record(key)
+            return
+        if source.path is not None:
+            source = source._replace(path=self._relative(source.path))
+        self._write(replace(record, source=source).to_bytes(), "records", key)
+
+    def delete_record(self, key: str) -> None:
+        for folder in ("zips", "records"):
+            with suppress(FileNotFoundError):
+                os.unlink(self.path(folder, key))
+
+    def keep_zip(self, source: Source) -> None:
+        """An upgrade deletes a local zip, which a change that is yet to be taken in needs.
+
+        A cache outside the project is shared, and Yarn deletes nothing from it.
+        """
+        if source.layer and source.path and not os.path.isabs(self._relative(source.path)):
+            kept, staged = self.path("zips", self.key(source)), self.temporary()
+            with suppress(OSError):
+                if os.path.exists(kept) and os.path.samefile(kept, source.path):
+                    return
+                if system.create_hard_link(staged, os.fsencode(os.path.realpath(source.path))):
+                    os.replace(staged, os.fsencode(kept))
+
+    def reachable(self, source: Source) -> Source:
+        """`source`, with the zip that was kept if its own has gone."""
+        if source.layer and source.path and not os.path.exists(source.path):
+            kept = self.path("zips", self.key(source))
+            if os.path.exists(kept):
+                return source._replace(path=kept)
+        return source
+
+    def generation(self) -> bytes:
+        return self._read("generation")
+
+    def before_writing(self) -> None:
+        """Call this before a pass changes anything in the copy."""
+        if self._marked:
+            return
+        for folder in ("records", "zips", "tmp"):
+            with suppress(FileExistsError):
+                os.mkdir(self.path(folder))
+        for leftover in os.listdir(self.path("tmp")):
+            os.unlink(self.path("tmp", leftover))
+        self._write(os.urandom(16), "generation")
+        if not os.path.exists(self.path("unsynced")):
+            self._write(system.boot_id().encode(), "unsynced")
+            system.sync_folder(self.folder)
+        self._marked = True
+
+    def may_have_lost_power(self) -> bool:
+        """Whether the machine has restarted since writes that were not known to be on the disk."""
+        try:
+            os.stat(self.path("unsynced"))
+            age = time.time() - os.stat(self.path("generation")).st_mtime
+        except FileNotFoundError:
+            return os.path.exists(self.path("unsynced"))
+        if self._read("unsynced") != system.boot_id().encode():
+            return True
+        if age > _WRITE_BACK_SECONDS:
+            with suppress(OSError):
+                os.unlink(self.path("unsynced"))
+        return False
+
+    def mark_verified(self) -> None:
+        """Every file has been read and repaired since the restart."""
+        self.before_writing()
+        self._write(system.boot_id().encode(), "unsynced")
+
+    def temporary(self) -> bytes:
+        """A free name on the copy's disk."""
+        self.before_writing()
+        return os.fsencode(self.path("tmp", os.urandom(8).hex()))
+
+    def set_aside(self, path: bytes) -> str:
+        """Move what lies at `path` in the copy out of it. Returns the folder that now has it."""
+        self.before_writing()
+        if not self._aside:
+            top = self._all_aside
+            os.makedirs(top, exist_ok=True)
+            with open(os.path.join(top, ".gitignore"), "wb") as file:
+                file.write(b"*\n")
+            name = f"{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}"
+            self._aside = os.path.join(top, name)
+        target = os.fsencode(self._aside) + b"/" + path
+        while os.path.lexists(target):
+            target += b"~"
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        shutil.move(os.fsdecode(os.fsencode(self.copy) + b"/" + path), os.fsdecode(target))
+        return self._aside
+
+    def _read(self, *names: str) -> bytes:
+        try:
+            with open(self.path(*names), "rb", buffering=0) as file:
+                return file.readall()
+        except (FileNotFoundError, NotADirectoryError):
+            return b""
+
+    def _write(self, data: bytes, *names: str) -> None:
+        staged = self.path("tmp", names[-1])
+        with open(staged, "wb") as file:
+            file.write(data)
+        os.replace(staged, self.path(*names))
+
+    def _relative(self, path: str) -> str:
+        inside = self._project is not None and path.startswith(self._project + os.sep)
+        return path[len(self._project or "") + 1 :].replace(os.sep, "/") if inside else path
+
+    def _absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self._project or "", path))

@@ -1,0 +1,212 @@
+"""One source's turn in a pass: scan its places, take in what changed, then write out.
+
+The order of the steps is what makes a kill harmless:
+
+- A place is recorded as unfinished before it is filled or emptied, so what it lacks is no deletion.
+- Changes are durable in the source before the record stops showing them as changes.
+- A file that was written out but not yet recorded equals the source's, so it is no change either.
+"""
+
+import os
+from contextlib import ExitStack, suppress
+from functools import cached_property
+
+from zipoverlay.copy import incoming, instances
+from zipoverlay.copy.context import Context
+from zipoverlay.copy.outgoing import Outgoing
+from zipoverlay.copy.plan import Place, Places, join
+from zipoverlay.copy.record import Depth, PlaceRecord, Record
+from zipoverlay.copy.scan import Differences, looks_unchanged, scan
+from zipoverlay.view.sources import OpenSource, Source, Unreadable, stamp_of
+
+
+def current_stamp(context: Context, source: Source, places: Places) -> str:
+    """Differs whenever writing out could give another result; empty if that is not yet certain."""
+    skip = frozenset.intersection(*(place.skip for place in places.values()))
+    stamp = stamp_of(source, context.state.overlay, skip)
+    return stamp and f"{stamp} {context.state.read_only:d}"
+
+
+def synchronize(
+    context: Context, record: Record, wanted: Places, depth: Depth, *, stamp: str | None = None
+) -> None:
+    """Make `wanted` the record's places. With a `stamp`, they must show the source as it is now.
+
+    The folders of the places that are new must exist. `depth` says how far to look for changes
+    when nothing else calls for a scan.
+    """
+    present = {path: each.place for path, each in record.places.items()}
+    outdated = present != wanted or (stamp is not None and (not stamp or stamp != record.stamp))
+    if context.restarted or outdated or not _look_unchanged(context, record, depth):
+        with ExitStack() as stack:
+            stack.callback(context.disk.restore_modes)
+            _Turn(context, record, stack).run(wanted, outdated)
+
+
+def _look_unchanged(context: Context, record: Record, depth: Depth) -> bool:
+    return depth == Depth.NONE or all(
+        looks_unchanged(context.disk, path, each, depth) for path, each in record.places.items()
+    )
+
+
+class _Turn:
+    def __init__(self, context: Context, record: Record, stack: ExitStack) -> None:
+        self._context = context
+        self._record = record
+        self._stack = stack
+        self._problem = ""
+        self._dirty = False
+
+    @cached_property
+    def _source(self) -> OpenSource | None:
+        """None if it cannot be read, as when its zip is missing."""
+        state, source = self._context.state, self._context.store.reachable(self._record.source)
+        try:
+            opened = OpenSource(source, state.overlay, read_only=state.read_only)
+        except Unreadable as error:
+            self._problem = str(error)
+            return None
+        self._stack.callback(opened.close)
+        return opened
+
+    def run(self, wanted: Places, outdated: bool) -> None:
+        context, record = self._context, self._record
+        changes = self._scan()
+        if changes and not self._take_in(changes, wanted):
+            return
+        self._drop_places(wanted)
+        needs_links = context.moved and len(record.places) > 1
+        if wanted and (outdated or needs_links or not record.stamp):
+            self._add_places(wanted)
+            self._write_out(wanted)
+        if self._dirty:
+            context.disk.restore_modes()
+            context.store.write_record(record)
+
+    def _scan(self) -> dict[bytes, Differences]:
+        """Returns the changes to take in. The rows learn of every other difference."""
+        context, record, scans = self._context, self._record, {}
+        for path, each in list(record.places.items()):
+            if each.unfinished and path not in context.missing_folders:
+                record.stamp = ""
+            elif (found := self._scan_place(path, each)) and b"" in found.missing:
+                context.is_damaged(look_again=True)
+                del record.places[path]
+                self._dirty = True
+            elif found:
+                scans[path] = found
+        needs_repair = False
+        for path, found in scans.items():
+            rows = record.places[path].rows
+            needs_repair |= incoming.drop_accidents(context, record.source, path, rows, found)
+        if len(scans) > 1:
+            needs_repair |= instances.drop_superseded(context, record.places, scans)
+        if needs_repair:
+            record.stamp, self._dirty = "", True
+        for path, found in scans.items():
+            record.places[path].rows.update(found.touched)
+            self._dirty |= bool(found.touched)
+        return {path: found for path, found in scans.items() if found.changed or found.missing}
+
+    def _scan_place(self, path: bytes, record: PlaceRecord) -> Differences | None:
+        context = self._context
+        if path in context.missing_folders:
+            return Differences({}, {b""}, {})
+        if not context.restarted and looks_unchanged(context.disk, path, record, Depth.ALL):
+            return None
+        return scan(context.disk, path, record, read_all=context.restarted)
+
+    def _take_in(self, changes: dict[bytes, Differences], wanted: Places) -> bool:
+        """False if they have to stay in the copy for now."""
+        context, record = self._context, self._record
+        source = None if context.state.read_only else self._source
+        if source is not None:
+            context.changed_overlays.add(context.state.overlay)
+            taking = incoming.Incoming(context, source)
+            for path, found in changes.items():
+                taking.take(path, record.places[path], found)
+            source.finish()
+            instances.share_rows(record.places, taking.taken)
+        elif context.state.read_only or not _keeps_all(record, wanted):
+            reason = self._problem or "the view is read-only"
+            for path, found in changes.items():
+                incoming.set_aside(context, path, record.places[path].rows, found, reason)
+        else:
+            for path, found in changes.items():
+                for each in (*found.changed, *found.missing):
+                    context.notices.postponed(join(path, each), self._problem)
+            context.postponed = True
+            return False
+        record.stamp, self._dirty = "", True
+        return True
+
+    def _drop_places(self, wanted: Places) -> None:
+        """Empty the places that go or are unfinished, and give up the names now skipped."""
+        context, places = self._context, self._record.places
+        whole: dict[bytes, Place] = {}
+        parts: list[bytes] = []
+        for path, each in list(places.items()):
+            if path not in wanted or wanted[path].top != each.place.top or each.unfinished:
+                whole[path], places[path] = each.place, PlaceRecord(each.place)
+            elif wanted[path] != each.place:
+                names = wanted[path].skip - each.place.skip
+                parts += [join(path, name) for name in names if name in each.rows]
+                for inner in [inner for inner in each.rows if inner.partition(b"/")[0] in names]:
+                    del each.rows[inner]
+                each.place, self._dirty = wanted[path], True
+        if whole or parts:
+            self._record.stamp, self._dirty = "", True
+            context.store.write_record(self._record)
+        for path, place in whole.items():
+            context.disk.empty(path, place.skip)
+            del places[path]
+        for path in parts:
+            if context.disk.is_folder(path):
+                context.disk.empty(path)
+            context.disk.remove(path)
+
+    def _add_places(self, wanted: Places) -> None:
+        context, record = self._context, self._record
+        new = [path for path in wanted.keys() - record.places if context.disk.is_folder(path)]
+        for path in sorted(new):
+            each = PlaceRecord(wanted[path])
+            if not each.place.skip.issuperset(context.disk.names(path)):
+                if self._source is None:
+                    continue
+                found = scan(context.disk, path, each).changed
+                incoming.adopt(context, self._source, path, each, found)
+            record.places[path] = each
+        if new:
+            record.stamp = ""
+            context.store.write_record(record)
+
+    def _write_out(self, wanted: Places) -> None:
+        context, record = self._context, self._record
+        context.store.keep_zip(record.source)
+        # First, so that a change during the write-out is seen by the next.
+        stamp, self._dirty = current_stamp(context, record.source, wanted), True
+        try:
+            if self._source is None:
+                raise Unreadable(self._problem)
+            outgoing = Outgoing(context, self._source)
+            outgoing.write(record.places)
+        except Unreadable as error:
+            first = os.path.join(context.store.copy, os.fsdecode(min(wanted)))
+            record.stamp, record.omissions = stamp, [f"cannot unpack {first}: {error}"]
+        except OSError:
+            self._free_space()
+            raise
+        else:
+            record.stamp = stamp if outgoing.complete else ""
+            record.omissions = outgoing.omissions.lines()
+
+    def _free_space(self) -> None:
+        """On a full disk, leave room for the user's next command."""
+        for path, each in self._record.places.items():
+            if each.unfinished:
+                with suppress(OSError):
+                    self._context.disk.empty(path, each.place.skip)
+
+
+def _keeps_all(record: Record, wanted: Places) -> bool:
+    return all(wanted.get(path) == each.place for path, each in record.places.items())

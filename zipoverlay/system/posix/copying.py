@@ -1,0 +1,115 @@
+"""The calls with which the copy back end makes real files, and tells when they have changed.
+
+Paths are bytes, with `/` between their parts.
+"""
+
+import os
+import stat
+import sys
+import time
+from collections.abc import Iterable
+from functools import cache, partial
+from operator import attrgetter
+
+from zipoverlay.system.posix.files import write_all
+
+#: `lstat`, with an `st_ctime_ns` that moves on every change and that no program can set.
+status = os.lstat
+
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_signed_fields = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns", "st_mode")
+
+_SECOND = 10**9
+# Several ticks of the kernel's clock; on a disk that keeps whole seconds, one tick of FAT's.
+_TICK_NS = _SECOND // 20
+_COARSE_TICK_NS = 2 * _SECOND + _TICK_NS
+
+
+def signature(found: os.stat_result) -> int:
+    """64 bits that differ once the file has changed, unless that was within `until_settled`."""
+    return hash(_signed_fields(found))
+
+
+def signatures(folder: bytes, paths: list[bytes]) -> list[int]:
+    """The `signature` of each path in `folder`, whose own is empty.
+
+    This loop is most of a scan, so it runs no bytecode, and the kernel walks to `folder` once.
+    """
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        found = map(partial(os.lstat, dir_fd=fd), [path or b"." for path in paths])
+        return list(map(hash, map(_signed_fields, found)))
+    finally:
+        os.close(fd)
+
+
+def until_settled(changed_ns: int, now_ns: int | None = None) -> float:
+    """For how many more seconds a second change could be given the same time as this one."""
+    tick = _TICK_NS if changed_ns % _SECOND else _COARSE_TICK_NS
+    age = (now_ns or time.time_ns()) - changed_ns
+    # A time far ahead is from before the clock was set back, and will not be given again soon.
+    return (tick - age) / _SECOND if -tick < age < tick else 0
+
+
+def create_file(path: bytes, chunks: Iterable[bytes], mode: int, mtime_ns: int) -> None:
+    """Make a file where nothing is. The umask applies."""
+    fd = os.open(path, _CREATE, mode & 0o777)
+    try:
+        for chunk in chunks:
+            if (count := os.write(fd, chunk)) < len(chunk):
+                write_all(fd, chunk[count:])
+        os.utime(fd, ns=(mtime_ns, mtime_ns))
+    finally:
+        os.close(fd)
+
+
+def create_link(path: bytes, target: bytes) -> None:
+    os.symlink(target, path)
+
+
+def link_target(path: bytes) -> bytes:
+    return os.readlink(path)
+
+
+def create_hard_link(path: bytes, existing: bytes) -> bool:
+    """False if the disk cannot give the regular file `existing` another name there."""
+    try:
+        os.link(existing, path)
+    except FileExistsError:
+        raise
+    except OSError:
+        return False
+    return True
+
+
+def set_mtime(path: bytes, mtime_ns: int) -> None:
+    """Of a symlink itself, not of its target."""
+    os.utime(path, ns=(mtime_ns, mtime_ns), follow_symlinks=False)
+
+
+def portable_mode(found: os.stat_result) -> int:
+    """The type and the permissions that a user chose.
+
+    macOS gives a symlink permissions, and a folder inherits the setgid bit of a shared project.
+    """
+    mode = found.st_mode
+    if stat.S_ISLNK(mode):
+        return stat.S_IFLNK | 0o777
+    return mode & ~stat.S_ISGID if stat.S_ISDIR(mode) else mode
+
+
+@cache
+def boot_id() -> str:
+    """Differs after the machine has restarted, when data that was not synced may be gone."""
+    if sys.platform == "darwin":
+        import ctypes
+
+        value, size = ctypes.create_string_buffer(64), ctypes.c_size_t(64)
+        name, no_size = b"kern.bootsessionuuid", ctypes.c_size_t(0)
+        ctypes.CDLL(None).sysctlbyname(name, value, ctypes.byref(size), None, no_size)
+        return value.value.decode()
+    try:
+        with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:
+            return file.read().strip()
+    except OSError:  # A sandbox may hide it.
+        return ""
