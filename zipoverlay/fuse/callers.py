@@ -27,3 +27,10 @@ def wants_out(thread: int) -> bool:
     fields = dict(line.partition(b":")[::2] for line in lines)
     own, shared, blocked = (int(fields[name], 16) for name in (b"SigPnd", b"ShdPnd", b"SigBlk"))
     return bool((own | shared) & ~blocked & _URGENT)
+
+
+def is_node(thread: int) -> bool:
+    try:
+        return Path(f"/proc/{thread}/exe").readlink().name in ("node", "nodejs")
+    except OSError:
+        return False

@@ -1,8 +1,11 @@
 """A view served to the kernel."""
 
+from collections.abc import Callable
+
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.caches import Caches
 from zipoverlay.fuse.changing import Changing
+from zipoverlay.fuse.dissolving import Dissolving
 from zipoverlay.fuse.notifier import Notifier
 from zipoverlay.fuse.reading import Reading
 from zipoverlay.fuse.session import Session
@@ -23,14 +26,27 @@ _LOCK_TIMEOUT_SECONDS = 0.25
 class Filesystem:
     """Becomes the view's listener. Whoever makes it runs `session.serve` on a thread."""
 
-    def __init__(self, fd: int, view: View) -> None:
+    def __init__(
+        self,
+        fd: int,
+        view: View,
+        *,
+        on_delete: Callable[[], bool] = lambda: False,
+        detach: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_delete` says whether the view gives way to a program that is deleting it.
+
+        If so, `detach` is called, maybe more than once, when the mount is to leave the file tree.
+        """
         self._view = view
         # A lock's holder may be stopped, or be waiting for a page of this very mount.
         view.tree.limit_waits(_LOCK_TIMEOUT_SECONDS)
         self._notifier = Notifier(fd)
         caches = view.listener = Caches(self._notifier)
         handlers = Reading(view, caches).handlers() | Changing(view, caches).handlers()
-        self.session = Session(fd, handlers, view.attempt, _FLAGS)
+        dissolving = Dissolving(view, caches, self._notifier, on_delete, detach)
+        self.watch_project = dissolving.watch
+        self.session = Session(fd, dissolving.wrap(handlers), view.attempt, _FLAGS)
 
     def catch_up(self) -> None:
         """Returns once the kernel shows what other processes have committed."""

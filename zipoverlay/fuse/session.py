@@ -44,6 +44,8 @@ class Session:
         #: The calling thread of each request that may be interrupted. Who takes one out replies.
         self._waiting: dict[int, int] = {}
         self._counts: dict[int, int] = {}
+        #: Whether the connection is over: unmounted and let go of, or aborted.
+        self.has_ended = False
 
     def counts(self) -> dict[str, int]:
         """How many requests of each kind have come."""
@@ -52,6 +54,12 @@ class Session:
 
     def serve(self) -> None:
         """Returns when the kernel has let go of the mount."""
+        try:
+            self._serve()
+        finally:
+            self.has_ended = True
+
+    def _serve(self) -> None:
         buffer = memoryview(bytearray(_BUFFER_SIZE))
         receive, counts = Receiver(self._fd, buffer).receive, self._counts
         while True:
