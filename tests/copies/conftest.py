@@ -1,3 +1,3 @@
-from tests.copies.sample import installed, pnp_edges, project
+from tests.support.sample_monorepo import installed, pnp_edges, project
 
 __all__ = ["installed", "pnp_edges", "project"]

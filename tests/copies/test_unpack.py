@@ -10,8 +10,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.copies.sample import LARGE, edges, snapshot
 from tests.support.patches import edit
+from tests.support.sample_monorepo import LARGE, edges, snapshot
 from zipoverlay.copy import unpack as unpacking
 from zipoverlay.copy.unpacking import plan
 from zipoverlay.errors import ZipOverlayError

@@ -10,8 +10,8 @@ from tests.remote.serving import Server
 from tests.server.sample import cli, unmounting
 from tests.support.registry import pack
 from zipoverlay import OverlayFS
-from zipoverlay.cli.fetch import fetch_all
-from zipoverlay.remote import fetcher
+from zipoverlay.cli.fetch import report_problems
+from zipoverlay.remote import batch, fetcher
 from zipoverlay.remote.address import Remote
 from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.project import Project
@@ -74,9 +74,12 @@ def test_without_fuse_node_modules_is_fetched_and_unpacked(project, server, tmp_
 
 def test_fetch_gives_up_on_a_remote_that_refuses_everything(project, server, monkeypatch, capsys):
     monkeypatch.setattr(fetcher, "PARALLEL", 2)
+    monkeypatch.setattr(batch, "PARALLEL", 2)
     server.script, server.reply = [serving.status(401)] * 2, serving.held
     manifest = Project(project.root).read_manifest()
-    assert fetch_all(Remote(server.url), manifest, manifest.archives.values()) == (0, 0, 2)
+    fetched = batch.fetch_missing(Remote(server.url), manifest)
+    assert (fetched.archives, fetched.size, len(fetched.problems)) == (0, 0, 2)
+    report_problems(fetched)
     *_, refusal, rest = capsys.readouterr().err.splitlines()
     assert "401 Unauthorized" in refusal and rest.endswith("not fetched either: 3 other archives")
 

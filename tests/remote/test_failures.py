@@ -72,7 +72,7 @@ def test_after_a_failure_each_read_asks_again_but_only_once(project, server):
 
 
 def test_a_slow_remote_gets_its_full_time_again(project, server, monkeypatch):
-    monkeypatch.setattr(download, "_WARY_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(download, "_OPEN_TIMEOUT_SECONDS", 0.01)
     server.script, server.reply = [serving.status(503)] * 3, serving.held
     with OverlayFS.for_project(project.root, remote=server.url) as fs:
         file = fs.package("plain") / "index.js"
@@ -80,7 +80,7 @@ def test_a_slow_remote_gets_its_full_time_again(project, server, monkeypatch):
             with pytest.raises(OSError, match=cause):
                 file.read_bytes()
         clock = download.time.monotonic
-        monkeypatch.setattr(download.time, "monotonic", lambda: clock() + download._WARY_SECONDS)
+        monkeypatch.setattr(download.time, "monotonic", lambda: clock() + download._OPEN_SECONDS)
         threading.Timer(0.1, server.released.set).start()
         assert file.read_bytes() == PLAIN
 

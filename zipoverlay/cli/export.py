@@ -1,6 +1,7 @@
 """`export`."""
 
 import signal
+from collections.abc import Sequence
 from types import FrameType
 
 import click
@@ -8,12 +9,7 @@ import click
 from zipoverlay.cli import output
 from zipoverlay.cli.options import overlay_option
 from zipoverlay.commands import export as exporting
-from zipoverlay.commands.exporting.packagemap import MAP
-from zipoverlay.commands.notices import unapplied_warning
-from zipoverlay.commands.project import open_project
 from zipoverlay.commands.wording import counted, format_size
-from zipoverlay.layouts import Duplicate
-from zipoverlay.yarn.project import real_path
 
 
 @click.command()
@@ -49,31 +45,25 @@ def export(
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
-    here = real_path(".")
-    with open_project(overlay) as (project, tree):
-        if warning := unapplied_warning(tree.store.root, project):
-            output.notice(warning)
-        done = exporting.export(
-            project,
-            tree,
-            dest,
-            workspace=workspace,
-            production=production,
-            package_map=package_map,
-            force=force,
-            progress=output.progress,
-        )
-    for path, what in done.contents.left_out:
+    done = exporting.export(
+        dest,
+        overlay=overlay,
+        workspace=workspace,
+        production=production,
+        package_map=package_map,
+        force=force,
+        progress=output.progress,
+    )
+    for path, what in done.left_out:
         output.notice(f"left out {path}: it is {what}")
-    _report_copies(done.contents.duplicates)
-    sizes = [entry.attributes.size for _, entry in done.contents.members if entry.is_file]
+    _report_copies(done.duplicates)
     output.result(
         f"Exported {done.workspace} and {counted(done.packages, 'package')} to {dest} "
-        f"({counted(len(sizes), 'file')}, {format_size(sum(sizes))})"
+        f"({counted(done.files, 'file')}, {format_size(done.size)})"
     )
-    if package_map:
-        output.result(f"  run it with: node --experimental-package-map=node_modules/{MAP} FILE")
-    if here.is_relative_to(done.destination):
+    if done.package_map:
+        output.result(f"  run it with: node --experimental-package-map={done.package_map} FILE")
+    if done.replaced_current_folder:
         output.notice('the current folder was replaced; run `cd "$PWD"` to see the new one')
 
 
@@ -82,11 +72,11 @@ def _stop(number: int, frame: FrameType | None) -> None:
     raise SystemExit(128 + number)
 
 
-def _report_copies(duplicates: tuple[Duplicate, ...]) -> None:
+def _report_copies(duplicates: dict[str, Sequence[str]]) -> None:
     if duplicates:
         output.notice(
             f"version conflicts force second copies of {counted(len(duplicates), 'package')}"
             ", which Node loads separately; --package-map needs none"
         )
-    for duplicate in duplicates:
-        output.remark(f"  {duplicate.label}: {', '.join(duplicate.places)}")
+    for label, places in duplicates.items():
+        output.remark(f"  {label}: {', '.join(places)}")

@@ -144,10 +144,12 @@ def _unpack_instead(plan: Plan, overwrite: bool, error: ZipOverlayError) -> None
 
 def _fetch_first(plan: Plan) -> None:
     if plan.project is not None and plan.remote is not None:
-        from zipoverlay.cli.fetch import fetch_all
+        from zipoverlay.cli.fetch import log_progress, report_problems
+        from zipoverlay.commands.fetch import fetch_all
 
-        manifest = plan.project.read_manifest()
-        if fetch_all(plan.remote, manifest, manifest.archives.values()).failed:
+        fetched = fetch_all(plan.project, plan.remote, output.progress, log_progress)
+        report_problems(fetched)
+        if fetched.failed:
             raise SystemExit(output.FAILED)
 
 

@@ -46,7 +46,7 @@ class Expectation(NamedTuple):
     def require_match(self, digest: str) -> None:
         if digest == self._checksum:
             return
-        # Ten digits stop a mistake, but not a forger. So they are checked, and vouch for nothing.
+        # The name's ten digits are checked, but are too few to count as verification.
         in_name = lockfile.checksum_in_name(self.name)
         key = self.entry.cache_key if self.entry else None
         if self._checksum and not in_name and key not in (None, lockfile.zip_suffix(self.name)):

@@ -9,9 +9,10 @@ import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.errors import StorageError, ZipOverlayError
 from zipoverlay.remote.address import Remote
-from zipoverlay.remote.atomic_write import atomic_write, make_cache
+from zipoverlay.remote.cache import ZIP_MODE, make_cache
 from zipoverlay.remote.checksums import Checksums, Expectation
 from zipoverlay.remote.pace import paced
 from zipoverlay.remote.source import Absent, Failure, Source, cut_short, too_large
@@ -19,10 +20,10 @@ from zipoverlay.yarn.lockfile import checksum_in_name, zip_prefix
 
 #: The wait before each attempt after the first.
 PAUSES_SECONDS = (0.2, 0.8)
-# No failure is remembered as an answer, and Node asks a dozen times before it gives up. So for a
-# while after all attempts have failed, a download makes just one, and waits little for its reply.
-_WARY_SECONDS = 30
-_WARY_PATIENCE_SECONDS = 2
+# A circuit breaker. Failures are not cached, and Node asks a dozen times before it gives up. Once
+# all attempts have failed the circuit is open: a download makes one attempt, with a short timeout.
+_OPEN_SECONDS = 30
+_OPEN_TIMEOUT_SECONDS = 2
 _EVERY_ZIP = b""
 
 
@@ -46,7 +47,7 @@ class Downloader:
         self.checksums = Checksums(root)
         self._lock = threading.Lock()
         self._source: Source | None = None
-        self._wary_until: dict[bytes, float] = {}
+        self._open_until: dict[bytes, float] = {}
         #: Whether the remote last had a zip under its other name.
         self._renamed = False
 
@@ -59,7 +60,7 @@ class Downloader:
         try:
             wanted = wanted._replace(entry=self.checksums.entries().get(zip_prefix(name)))
             wanted.require_checkable()
-            return self._persist(wanted, path)
+            return self._retry(wanted, path)
         except (Failure, ZipOverlayError, OSError) as cause:
             text = str(cause)
             if not isinstance(cause, Failure | ZipOverlayError):
@@ -78,45 +79,45 @@ class Downloader:
         if self._source is not None:
             self._source.close()
 
-    def _persist(self, wanted: Expectation, path: str) -> int:
-        wary, keys = self._wary_until, (wanted.name, _EVERY_ZIP)
-        is_wary = any(wary.get(key, 0) > time.monotonic() for key in keys)
-        pauses = [] if is_wary else list(PAUSES_SECONDS)
-        patience = self._remote.timeout
-        if is_wary:
-            patience = min(patience, _WARY_PATIENCE_SECONDS)
+    def _retry(self, wanted: Expectation, path: str) -> int:
+        open_until, keys = self._open_until, (wanted.name, _EVERY_ZIP)
+        is_open = any(open_until.get(key, 0) > time.monotonic() for key in keys)
+        pauses = [] if is_open else list(PAUSES_SECONDS)
+        timeout = self._remote.timeout
+        if is_open:
+            timeout = min(timeout, _OPEN_TIMEOUT_SECONDS)
         while True:
             try:
-                size = self._attempt(wanted, path, patience)
+                size = self._attempt(wanted, path, timeout)
             except Failure as failure:
                 if failure.transient and pauses:
                     time.sleep(pauses.pop(0))
                     continue
-                # A hasty attempt prolongs nothing, or a slow remote would never get its chance.
-                if failure.transient and not is_wary:
+                # Only full attempts open the circuit, or a slow remote would keep it open.
+                if failure.transient and not is_open:
                     key = _EVERY_ZIP if failure.general else wanted.name
-                    wary[key] = time.monotonic() + _WARY_SECONDS
+                    open_until[key] = time.monotonic() + _OPEN_SECONDS
                 raise
             for key in keys:
-                wary.pop(key, None)
+                open_until.pop(key, None)
             return size
 
-    def _attempt(self, wanted: Expectation, path: str, patience: float) -> int:
+    def _attempt(self, wanted: Expectation, path: str, timeout: float) -> int:
         names = [wanted.name]
         if other := wanted.other_name:
             names.insert(0 if self._renamed else 1, other)
         for name in names[:-1]:
             with suppress(Absent):
-                return self._transfer(name, wanted, path, patience)
-        return self._transfer(names[-1], wanted, path, patience)
+                return self._transfer(name, wanted, path, timeout)
+        return self._transfer(names[-1], wanted, path, timeout)
 
-    def _transfer(self, name: bytes, wanted: Expectation, path: str, patience: float) -> int:
+    def _transfer(self, name: bytes, wanted: Expectation, path: str, timeout: float) -> int:
         remote, folder = self._remote, os.path.realpath(os.path.dirname(path))
         is_local = checksum_in_name(wanted.name) or Path(path).is_relative_to(self._root)
         make_cache(folder, self._umask, is_global=not is_local)
-        chunks = paced(self._open_source().read(name), first=patience, timeout=remote.timeout)
+        chunks = paced(self._get_source().read(name), first=timeout, timeout=remote.timeout)
         digest, size = hashlib.sha512(), 0
-        with atomic_write(path) as file, closing(chunks):
+        with system.atomic_create(path, ZIP_MODE) as file, closing(chunks):
             for chunk in chunks:
                 size += len(chunk)
                 if size > remote.max_bytes:
@@ -133,7 +134,7 @@ class Downloader:
         self._renamed = name != wanted.name
         return size
 
-    def _open_source(self) -> Source:
+    def _get_source(self) -> Source:
         with self._lock:
             if self._source is None and self._remote.kind == "web":
                 from zipoverlay.remote.web import WebSource

@@ -34,15 +34,15 @@ def paced(chunks: Chunks, *, first: float, timeout: float) -> Chunks:
             queue.put(error)
 
     threading.Thread(target=pump, name="source", daemon=True).start()
-    deadline, received, owed = time.monotonic() + first, 0, 1
+    deadline, received, next_stride = time.monotonic() + first, 0, 1
     try:
         while item := queue.get(timeout=max(0, deadline - time.monotonic())):
             if isinstance(item, Exception):
                 raise item
             yield item
             received += len(item)
-            if received >= owed:
-                deadline, owed = time.monotonic() + timeout, received + STRIDE_BYTES
+            if received >= next_stride:
+                deadline, next_stride = time.monotonic() + timeout, received + STRIDE_BYTES
     except Empty:
         raise timed_out(general=not received) from None
     finally:

@@ -1,17 +1,19 @@
 """Making a result beside its destination, and moving it there once it is whole."""
 
-import fcntl
 import os
+import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.commands.exporting.destination import require_free
 from zipoverlay.commands.exporting.marks import STAGING_PREFIX
-from zipoverlay.overlay.trash import erase
 
 _PREFIX = STAGING_PREFIX.decode()
+_LOCK_SECONDS = 5
 
 
 @contextmanager
@@ -21,7 +23,7 @@ def staged(destination: Path, *, force: bool) -> Iterator[Path]:
     _remove_abandoned(destination.parent)
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=destination.parent))
     new, old = folder / "new", folder / "old"
-    with _locked(folder, fcntl.LOCK_EX):
+    with system.lock(folder, timeout=_LOCK_SECONDS) or nullcontext():
         try:
             yield new
             if not force:
@@ -33,23 +35,22 @@ def staged(destination: Path, *, force: bool) -> Iterator[Path]:
         finally:
             if os.path.lexists(old) and os.path.lexists(new):
                 old.rename(destination)
-            erase(str(folder))
+            _erase(folder)
 
 
 def _remove_abandoned(parent: Path) -> None:
     """What a killed export left. A live one holds its lock from before it writes anything."""
     for folder in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
-            if any(folder.iterdir()):
-                with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                    erase(str(folder))
+            if any(folder.iterdir()) and (held := system.lock(folder)):
+                with held:
+                    _erase(folder)
 
 
-@contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(fd, how)
-        yield
-    finally:
-        os.close(fd)
+def _erase(folder: Path) -> None:
+    """The folder that an export replaces may hold read-only ones."""
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder)

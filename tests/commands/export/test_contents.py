@@ -9,10 +9,10 @@ from contextlib import chdir
 
 import pytest
 
-from tests.copies.sample import EDGES, LARGE, NODE_26, edges, snapshot
 from tests.support import monorepo
 from tests.support.mounts import ZIPOVERLAY
 from tests.support.patches import edit, resolve, zipoverlay
+from tests.support.sample_monorepo import EDGES, LARGE, NODE_26, edges, snapshot
 from tests.support.users import as_ordinary_user
 from zipoverlay.layouts.instances import instance_name
 from zipoverlay.layouts.places import tools_layer

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from tests.copies.sample import LARGE, snapshot
 from tests.support.patches import zipoverlay
+from tests.support.sample_monorepo import LARGE, snapshot
 
 # The command line, with a signal to itself as it reads the large file.
 SIGNALLED = """
