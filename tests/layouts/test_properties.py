@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.graphs import ROOT, graph_of, random_table
 from tests.support.node_search import Model
-from zipoverlay.layouts import LayoutError, flat, hoisted, isolated, reachable
+from zipoverlay.layouts import LayoutError, flat, hoisted, isolated, npm, reachable
 
 
 def no_bins(package):
@@ -23,6 +23,10 @@ def test_isolated_gives_every_edge_and_one_path_for_each_instance(mounted):
         graph = graph_of(random_table(seed))
         model = Model(graph, isolated(graph, no_bins, mounted=mounted), mounted)
         instances = model.walk()
+        assert len(set(instances.values())) == len(instances), seed
+        assert {i.physical for i in instances.values()} == {i.physical for i in flat(graph)}, seed
+        if any(i.is_virtual and i.physical in graph.workspaces for i in flat(graph)):
+            continue  # Those may have merged with their workspace, and their dependencies too.
         assert sorted(instances.values()) == sorted(flat(graph)), seed
 
         declared = sum(
@@ -32,6 +36,20 @@ def test_isolated_gives_every_edge_and_one_path_for_each_instance(mounted):
             for name, target in graph.packages[locator].dependencies.items()
         )
         assert len(model.links) == declared + mounted * len(graph.workspaces), seed
+
+
+@pytest.mark.parametrize("mounted", [True, False])
+def test_npm_gives_every_edge_with_each_workspace_at_its_source(mounted):
+    tables = [*map(random_table, range(100)), *map(tangle, range(100))]
+    for seed, table in enumerate(tables):
+        # A workspace has one set of peers here, so its variants are its own.
+        plain = {k: re.sub(r"(workspace:\S+)#\d+", r"\1", row) for k, row in table.items()}
+        graph = graph_of({k: row for k, row in plain.items() if not re.search("workspace.*#", k)})
+        layout = npm(graph, no_bins, mounted=mounted)
+        model = Model(graph, layout, mounted)
+        for path, locator in model.walk(self_references=False).items():
+            assert locator not in graph.workspaces or path == graph.packages[locator].location, seed
+            assert model.holds(layout.locations[locator], graph.packages[locator]), seed
 
 
 @pytest.mark.parametrize("mounted", [True, False])

@@ -13,6 +13,7 @@ from zipoverlay.layouts import (
     hoisted,
     isolated,
     lockfile_bins,
+    npm,
     reachable,
     view_place,
 )
@@ -89,6 +90,30 @@ def test_an_unpacked_workspace_does_not_find_its_namesake():
     assert model.require(f"{ROOT}/ms", "ms") is None
 
 
+@pytest.mark.parametrize("layout", [isolated, npm])
+def test_a_workspace_with_one_set_of_peers_is_its_source(layout):
+    variant = "ui@workspace:ui#v"
+    rows = {"web@workspace:web": f"x@1 {variant}", "ui@workspace:ui": "", variant: "^x@1"}
+    model = unpacked(layout, graph_of({APP: "x@2", **rows}))
+    assert model.require(f"{ROOT}/web", "ui") == f"{ROOT}/ui"
+    assert model.folders[model.require(f"{ROOT}/ui", "x")].backing.startswith(b"x-npm-1")
+
+
+def test_a_workspace_whose_peers_conflict():
+    variant = "ui@workspace:ui#v"
+    graph = graph_of({APP: f"x@1 y@1 {variant}", "ui@workspace:ui": "x@2", variant: "^x@1 ^y@1"})
+    assert unpacked(isolated, graph).walk()
+    assert npm(graph, no_bins).peer_conflicts == (("ui", "x@2.0.0", "x@1.0.0"),)
+    model = unpacked(npm, graph)
+    assert model.require(ROOT, "ui") == f"{ROOT}/ui"
+    assert model.folders[model.require(f"{ROOT}/ui", "x")].backing.startswith(b"x-npm-2")
+
+
+def test_npm_links_every_workspace_at_the_root_but_the_root():
+    tree = npm(graph_of({APP: "", "w@workspace:p/w": "x@1"}), no_bins, mounted=False).trees["."]
+    assert tree.entries.keys() - {b".bin"} == {b"w", b"x"} and at(tree, "w") == Link(b"../p/w")
+
+
 def test_cycle_that_alternates_versions():
     graph = graph_of({APP: "a@1", "a@1": "b@1", "b@1": "a@2", "a@2": "b@2", "b@2": "a@1"})
     with pytest.raises(LayoutError) as refusal:
@@ -99,6 +124,7 @@ def test_cycle_that_alternates_versions():
         str(refusal.value),
     )
     assert len(unpacked(isolated, graph).walk()) == 5
+    assert set(unpacked(npm, graph).walk(False).values()) == set(graph.packages)
 
 
 def test_finite_tree_that_explodes():

@@ -19,7 +19,7 @@ from zipoverlay.errors import ZipOverlayError
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PATH = click.Path(readable=False)
-_LAYOUTS = ("isolated", "hoisted")
+_LAYOUTS = ("isolated", "hoisted", "npm")
 
 
 class _MountCommand(click.Command):

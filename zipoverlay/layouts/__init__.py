@@ -5,29 +5,30 @@ A layout is a pure function of the dependency graph. It opens no zip and writes 
 instance
     A package with one choice of dependencies. Each set of peers makes another instance.
 tree
-    The content of one workspace's `node_modules`, as the values of `entries`. Unpacked, it is
-    that real folder. Mounted, it lies in the view, at `view_place`, and the workspace links to it.
+    The content of one workspace's `node_modules`, as the values of `entries`. Exported, it is that
+    real folder. Mounted, it lies in the view, at `view_place`, and the workspace links to it.
 isolated
     Each instance is in the root tree's *store* once, beside links to its dependencies.
 hoisted
     No links. A *copy* of an instance lies as high as it can, and is repeated where another
     version hides it. A cycle that alternates between versions may have no such tree.
+npm
+    Hoisted, but a workspace is a link to its source, and a link closes such a cycle.
 need
     A name that an instance may require, with the instance that it must get.
 """
 
-from typing import Literal
-
 from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.instances import flat, reachable
 from zipoverlay.layouts.model import Bins, Duplicate, Layout, LayoutError
-from zipoverlay.layouts.nested import hoisted
+from zipoverlay.layouts.nested import hoisted, npm
 from zipoverlay.layouts.places import WORKSPACES, view_place
 from zipoverlay.layouts.store import isolated
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.manifest import Manifest
 
 __all__ = [
+    "NAMES",
     "WORKSPACES",
     "Bins",
     "Duplicate",
@@ -38,14 +39,16 @@ __all__ = [
     "hoisted",
     "isolated",
     "lockfile_bins",
+    "npm",
     "reachable",
     "view_place",
 ]
 
+_LAYOUTS = {"isolated": isolated, "hoisted": hoisted, "npm": npm}
 
-def build(
-    manifest: Manifest, name: Literal["isolated", "hoisted"], *, mounted: bool = True
-) -> Layout:
+NAMES = tuple(_LAYOUTS)
+
+
+def build(manifest: Manifest, name: str, *, mounted: bool = True) -> Layout:
     """The layout called `name` of the project that `manifest` describes."""
-    layout = {"isolated": isolated, "hoisted": hoisted}[name]
-    return layout(read_graph(manifest), lockfile_bins(manifest.root), mounted=mounted)
+    return _LAYOUTS[name](read_graph(manifest), lockfile_bins(manifest.root), mounted=mounted)

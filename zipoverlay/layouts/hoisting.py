@@ -30,8 +30,6 @@ _LONGEST_CHAIN = 12
 class Copy:
     """A package's folder, or a workspace's real one, with its `node_modules`."""
 
-    __slots__ = ("children", "depth", "edges", "locator", "name", "parent", "reserved", "wanted_by")
-
     def __init__(self, name: str, locator: Locator, edges: Edges, parent: "Copy | None") -> None:
         #: For a workspace, its path.
         self.name = name
@@ -45,6 +43,8 @@ class Copy:
         self.reserved: dict[str, Locator] = {}
         #: The copy whose dependency put this one here.
         self.wanted_by: Copy | None = None
+        #: If this is only a link that closes a cycle: the copy around it that it leads to.
+        self.link_to: Copy | None = None
 
     def upwards(self) -> Iterator["Copy"]:
         """This copy, then each one that Node's search goes on to."""
@@ -69,21 +69,27 @@ def hoist(
     workspaces: Mapping[str, tuple[Locator, Edges]],
     edges: Mapping[Locator, Edges],
     peers: Mapping[Locator, Set[str]],
+    *,
+    link_cycles: bool = False,
 ) -> list[Copy]:
     """Each of `workspaces`, which come by path with the outer ones first, with its tree.
 
     `peers` are the names for which an instance should load the very copy that its dependent loads.
-    Raises `LayoutError` if the tree passes its limits, as one around a version cycle does.
+    Raises `LayoutError` if the tree passes its limits. One around a cycle that alternates between
+    versions does, unless `link_cycles` lets a link close it.
     """
     try:
-        return _Hoister(edges, peers).run(workspaces)
+        return _Hoister(edges, peers, link_cycles).run(workspaces)
     except LayoutError:
         # Right versions come before shared peers.
-        return _Hoister(edges, {}).run(workspaces)
+        return _Hoister(edges, {}, link_cycles).run(workspaces)
 
 
 class _Hoister:
-    def __init__(self, edges: Mapping[Locator, Edges], peers: Mapping[Locator, Set[str]]) -> None:
+    def __init__(
+        self, edges: Mapping[Locator, Edges], peers: Mapping[Locator, Set[str]], link_cycles: bool
+    ) -> None:
+        self._link_cycles = link_cycles
         self._edges = edges
         self._peers = peers
         self._queue: list[Copy] = []
@@ -153,8 +159,11 @@ class _Hoister:
     def _add(self, level: Copy, name: str, target: Locator, wanted_by: Copy) -> None:
         copy = level.children[name] = Copy(name, target, self._edges[target], level)
         copy.wanted_by = wanted_by
-        self._queue.append(copy)
         around = [up for up in level.upwards() if (up.name, up.locator) == (name, target)]
+        if around and self._link_cycles:
+            copy.link_to = around[0]
+            return
+        self._queue.append(copy)
         if len(around) >= _MAX_REPEATS:
             raise _refusal(
                 f"cannot hoist node_modules: the cycle {_chain(_cycle(copy, around[0]))} "

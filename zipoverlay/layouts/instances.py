@@ -25,6 +25,11 @@ def is_package_name(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
 
 
+def is_link_to_disk(package: Package) -> bool:
+    """Left where it is, such a package finds what the workspace around it finds, as in PnP."""
+    return package.discard_from_lookup and package.archive is None
+
+
 def gather(graph: Graph, starts: Iterable[Locator]) -> dict[Locator, Needs]:
     """The needs of `starts` and of all that they lead to, in an order that the graph fixes."""
     owners = _Owners(graph)

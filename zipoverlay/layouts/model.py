@@ -1,7 +1,7 @@
 """What a layout is, and how one can fail."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from zipoverlay.errors import ZipOverlayError
@@ -23,13 +23,24 @@ class Duplicate(NamedTuple):
     locator: Locator
 
 
+class PeerConflict(NamedTuple):
+    """A linked workspace that loads one version of a peer, while a dependent provides another."""
+
+    workspace: str
+    loaded: str
+    provided: str
+
+
 @dataclass(frozen=True, slots=True)
 class Layout:
     """A project's `node_modules` folders."""
 
     trees: Mapping[str, Folder]
     """The tree of each workspace that needs one, by its path from the root. "." is always there."""
+    locations: Mapping[Locator, str] = field(default_factory=dict)
+    """The real path of each instance: of its highest copy, or of a workspace's source."""
     duplicates: tuple[Duplicate, ...] = ()
+    peer_conflicts: tuple[PeerConflict, ...] = ()
 
 
 class LayoutError(ZipOverlayError):

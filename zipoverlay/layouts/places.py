@@ -43,8 +43,14 @@ def _view_step(step: bytes) -> bytes:
 
 def real_tree(root: str, workspace: str, mounted: bool) -> bytes:
     """The path of a workspace's tree with no symlink in it: what relative paths start from."""
-    steps = (VIEW.encode(), *view_place(workspace)) if mounted else (os.fsencode(workspace),)
+    steps = (_view(root), *view_place(workspace)) if mounted else (os.fsencode(workspace),)
     return posixpath.normpath(posixpath.join(os.fsencode(root), *steps, NODE_MODULES))
+
+
+def _view(root: str) -> bytes:
+    """`.yarn` may be a symlink. The view is not looked at, since that would ask its server."""
+    yarn, name = posixpath.split(VIEW)
+    return os.fsencode(f"{os.path.realpath(f'{root}/{yarn}')}/{name}")
 
 
 def tools_layer(workspace: str) -> bytes:
@@ -52,6 +58,15 @@ def tools_layer(workspace: str) -> bytes:
     if workspace == ".":
         return TOOLS_LAYER
     return b"%b-%b" % (TOOLS_LAYER, folder_name(workspace, workspace).encode())
+
+
+def source_entries(workspace: str) -> list[str]:
+    """The names in a workspace's real folder that a link may lead to without making a loop."""
+    try:
+        names = os.listdir(workspace)
+    except OSError:
+        return []
+    return sorted(name for name in names if name != "node_modules" and not name.startswith("."))
 
 
 def folder_name(readable: str, identity: str) -> str:

@@ -6,9 +6,17 @@ import posixpath
 from zipoverlay.layouts.commands import BIN, bin_folder
 from zipoverlay.layouts.entries import TOOLS_LAYER, Folder, Item, Link
 from zipoverlay.layouts.folders import PackageFolders, holding, tree
-from zipoverlay.layouts.instances import Needs, gather, instance_name, is_package_name, usable
+from zipoverlay.layouts.instances import (
+    Needs,
+    gather,
+    instance_name,
+    is_link_to_disk,
+    is_package_name,
+    usable,
+)
 from zipoverlay.layouts.model import Bins, Layout
 from zipoverlay.layouts.places import NODE_MODULES, real_tree, tools_layer, workspace_paths
+from zipoverlay.layouts.variants import Variants
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
 
@@ -35,7 +43,8 @@ def isolated(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
             entries[STORE] = store.folder()
         # A crawler that followed a workspace's link to itself would never finish.
         trees[path] = tree(entries, layer, {name for name in needs if needs[name] == workspace})
-    return Layout(trees)
+    locations = {each: os.fsdecode(store.real_path(kept)) for each, kept in store.merged.items()}
+    return Layout(trees, locations)
 
 
 class _Store:
@@ -44,27 +53,26 @@ class _Store:
         self._folders = PackageFolders(graph)
         self._real = b"%b/%b" % (real_tree(graph.top_level.location, ".", mounted), STORE.encode())
         # The top level's own dependencies need no help: the search reaches the root's tree.
-        self._pool = {
+        pool = {
             name: target
             for name, target in usable(graph, graph.fallback_pool).items()
             if graph.fallback_enabled and target and not graph.top_level.dependencies.get(name)
         }
-        self.needs = gather(graph, [*graph.workspaces, *self._pool.values()])
         workspaces = set(graph.workspaces)
+        # A workspace with peers is its own source folder, unless its dependents disagree on them.
+        needs = gather(graph, [*workspace_paths(graph).values(), *pool.values()])
+        variants = Variants(needs, workspaces.__contains__)
+        self.needs, self.merged = variants.needs, variants.merged
+        self._pool = {name: self.merged[target] for name, target in pool.items()}
         self._ids = {
             locator: instance_name(locator).encode()
             for locator in self.needs
-            if locator not in workspaces and not self._is_link_to_disk(locator)
+            if locator not in workspaces and not is_link_to_disk(graph.packages[locator])
         }
         self._inside = {
             locator: b"%b/%b/%b" % (id_, NODE_MODULES, os.fsencode(_own_name(locator)))
             for locator, id_ in self._ids.items()
         }
-
-    def _is_link_to_disk(self, locator: Locator) -> bool:
-        """Left where it is, such a package finds what the workspace around it finds, as in PnP."""
-        package = self._graph.packages[locator]
-        return package.discard_from_lookup and package.archive is None
 
     def real_path(self, locator: Locator) -> bytes:
         if locator in self._inside:
