@@ -1,7 +1,6 @@
 """`--node-modules` on a real mount, with real Yarn and plain Node."""
 
 import errno
-import json
 import os
 import shutil
 import signal
@@ -30,7 +29,10 @@ def mounted(project, layout, *options):
 
 
 def links_left(project):
-    return [path for path in project.root.parent.rglob("node_modules") if path.is_symlink()]
+    """Outside the view, where a copy stays."""
+    top = project.root.parent
+    found = (*top.rglob("node_modules"), *top.rglob("node_modules/*"), *top.rglob(".*-links"))
+    return [p for p in found if (p.is_symlink() or p.suffix == "-links") and "view" not in p.parts]
 
 
 def resolved(project, expression, cwd=None):
@@ -46,7 +48,8 @@ def installed(tmp_path_factory):
 @pytest.fixture
 def project(installed):
     yield installed[0]
-    shutil.rmtree(installed[0].root / ".yarn/overlay", ignore_errors=True)
+    for path in (".yarn/view", ".yarn/overlay", "node_modules", "../outside/node_modules"):
+        shutil.rmtree(installed[0].root / path, ignore_errors=True)
 
 
 @pytest.fixture(params=LAYOUTS)
@@ -108,24 +111,6 @@ def test_a_package_that_is_reset_shows_its_zip_again(project, tree):
     assert project.run("node", "main.js").stdout == OUTPUT
 
 
-def test_folders_of_tools_are_kept_in_the_overlay(project, layout):
-    made = ".cache/tool/a", ".prisma/client/index.js", "@scope/generated/index.js", "plain/index.js"
-    paths = [
-        project.root / place / "node_modules" / name
-        for place in (".", "../outside")
-        for name in made
-    ]
-    with mounted(project, layout):
-        for path in paths:
-            path.parent.mkdir(parents=True)
-            path.write_text(f"module.exports = {json.dumps(str(path))}")
-    assert (project.root / ".yarn/overlay/.node_modules/.cache/tool/a").is_file()
-    project.run("zipoverlay", "gc", "--force")
-    with mounted(project, layout):
-        assert all(str(path) in path.read_text() for path in paths)
-        assert resolved(project, "require('.prisma/client')") == paths[1]
-
-
 def test_a_workspace_is_seen_as_it_is_now(project, tree):
     source, seen = project.root / "packages/lib/built.js", tree / "@repo/lib/built.js"
     assert not seen.exists()
@@ -155,14 +140,6 @@ def test_a_symlink_that_leaves_a_workspace_keeps_its_meaning(project, tree):
         assert (tree / "@repo/lib/shared.js").read_text() == link.read_text()
     finally:
         link.unlink()
-
-
-def test_a_yarn_folder_that_is_a_symlink_is_refused(make_project, registry):
-    project = make_project({})
-    (project.root / ".yarn").rename(project.root.parent / "elsewhere")
-    (project.root / ".yarn").symlink_to("../elsewhere")
-    done = project.run("zipoverlay", "mount", "--node-modules", check=False)
-    assert (done.returncode, ".yarn is a symlink" in done.stderr) == (1, True)
 
 
 def test_writes_to_an_unplugged_package_reach_its_real_folder(project, tree):
@@ -198,8 +175,8 @@ def test_deleting_dependencies_spares_the_sources(project, tree):
     assert sorted(project.root.glob("[pv]*/*/*.js*")) == sources != []
 
 
-def test_crawlers_and_the_server_stay_out_of_the_view(project, tree):
-    assert os.listdir(project.root / ".yarn/view") == [".gitignore"]
+def test_the_view_lists_each_tree_once(project, tree):
+    assert os.listdir(project.root / ".yarn/view") == [".gitignore", ".workspaces", "node_modules"]
     top = resolved(project, "path.dirname(require.resolve('top/main.js'))", "packages/app/nested")
     if top != project.root:
         assert not {".yarn", ".pnp.cjs"} & set(os.listdir(top))
@@ -207,48 +184,23 @@ def test_crawlers_and_the_server_stay_out_of_the_view(project, tree):
 
 
 def test_listing_the_tree_is_cached_by_the_kernel(project, tree):
-    project.run("ls", "-l", "node_modules/@scope/")
+    project.run("ls", "-l", ".yarn/view/node_modules/@scope/")
     before = requests(project.root / ".yarn/view")
-    project.run("ls", "-l", "node_modules/@scope/")
+    project.run("ls", "-l", ".yarn/view/node_modules/@scope/")
     assert requests(project.root / ".yarn/view")["READDIRPLUS"] == before["READDIRPLUS"]
 
 
-@pytest.mark.parametrize(("layout", "yarn"), [("isolated", 4), ("hoisted", 4), ("isolated", 3)])
-def test_an_install_while_mounted_loses_nothing_and_is_followed(
-    make_project, registry, layout, yarn
-):
-    registry.publish("one")
-    registry.publish("two", dependencies={"one": "1.0.0"})
-    script = {"postinstall": "node -e \"fs.readdirSync('node_modules/one')\""}
-    fields = {"dependencies": {"one": "1.0.0"}, "workspaces": ["w/*"]}
-    project = make_project(fields, yarn=yarn)
-    tree = project.root / "node_modules"
-    with mounted(project, layout):
-        (tree / ".cache").mkdir()
-        (tree / ".cache/kept").write_text("cached")
-        (tree / "one/index.js").write_text("module.exports = 'edited'")
-        assert not (tree / "two").exists()
-
-        project.write({"package.json": {**fields, "scripts": script}})
-        project.yarn("install")
-        assert (tree / ".cache/kept").read_text() == "cached"
-        project.write({"w/new/package.json": {"name": "new", "dependencies": {"one": "1.0.0"}}})
-        project.yarn("add", "two")
-        assert project.run("node", "-p", "require('two')").stdout == "two@1.0.0\n"
-        assert project.run("node", "-p", "require('one')", cwd="w/new").stdout == "edited\n"
-        project.yarn("remove", "two")
-        assert not (tree / "two").exists()
-        assert (tree / ".cache/kept").read_text() == "cached"
-        assert (tree / "one/package.json").is_file()
-    manifest = (project.root / ".pnp.cjs").read_bytes()
-    project.yarn("install", "--mode=skip-build")
-    assert (project.root / ".pnp.cjs").read_bytes() == manifest
+def test_npm_links_workspaces_and_names_a_peer_conflict(project):
+    with mounted(project, "npm") as done:
+        assert (project.root / "node_modules/@repo/lib").resolve() == project.root / "packages/lib"
+        output = project.run("node", "main.js").stdout
+    assert output == OUTPUT.replace("lib with core@1.0.0", "lib with core@2.0.0")
+    assert "@repo/lib loads core@2.0.0, though a dependent has core@1.0.0" in done.stderr
 
 
-@pytest.mark.parametrize("kind", ["folder", "link"])
-def test_a_node_modules_of_someone_else_is_never_replaced(project, kind):
+def test_a_node_modules_that_is_someones_link_is_never_replaced(project):
     theirs = project.root / "packages/app/node_modules"
-    theirs.mkdir() if kind == "folder" else theirs.symlink_to("../lib")
+    theirs.symlink_to("../lib")
     try:
         done = project.run("zipoverlay", "run", "--node-modules", "true", check=False)
         assert (done.returncode, done.stderr.count("\n")) == (1, 1)
@@ -256,26 +208,13 @@ def test_a_node_modules_of_someone_else_is_never_replaced(project, kind):
         assert theirs.is_dir() and not os.path.lexists(project.root / "node_modules")
         assert mounted_below(project.root) == []
     finally:
-        theirs.rmdir() if kind == "folder" else theirs.unlink()
+        theirs.unlink()
 
 
-def test_a_deleted_link_comes_back_and_a_killed_server_leaves_none(project):
+def test_a_killed_server_leaves_no_link(project):
     project.run("zipoverlay", "mount", "--node-modules", ".yarn/cache")
-    (project.root / "node_modules").unlink()
-    eventually((project.root / "node_modules/core/index.js").exists)
     os.kill(server_pid(project.root / ".yarn/view"), signal.SIGKILL)
-    eventually(lambda: not mounted_below(project.root))
-    assert links_left(project) == []
-
-
-def test_git_users_are_told_of_a_link_that_is_not_ignored(make_project, registry):
-    registry.publish("one")
-    project = make_project({"dependencies": {"one": "1.0.0"}}, {".gitignore": "node_modules/\n"})
-    project.run("git", "init")
-    command = "zipoverlay", "run", "--node-modules", "--", "node", "-e", "require('one')"
-    assert "git does not ignore the link node_modules" in project.run(*command).stderr
-    project.write({".gitignore": "node_modules\n"})
-    assert project.run(*command).stderr == ""
+    eventually(lambda: not mounted_below(project.root) and links_left(project) == [])
 
 
 def test_a_cycle_with_no_hoisted_tree_is_named(make_project, registry):

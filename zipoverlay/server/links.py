@@ -1,46 +1,94 @@
-"""The `node_modules` symlinks that lead from a project's workspaces into its view.
+"""What a server puts in the project beside its view: `node_modules` folders, or virtual paths.
 
-They are listed in the runtime folder before they are made, so that whoever undoes a server's mounts
-can undo these too.
+All of it is symlinks, which stock Yarn ignores or deletes without following them. So a crash leaves
+nothing that breaks an install, and an install deletes no file of a package.
 """
 
+from __future__ import annotations
+
 import os
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from zipoverlay.system import runtime_path
-from zipoverlay.yarn.manifest import VIEW
+from zipoverlay.errors import warn
+from zipoverlay.server.link_set import LinkSet
+from zipoverlay.server.virtual_links import virtual_links
+from zipoverlay.yarn.manifest import Manifest
+from zipoverlay.yarn.project import Project
 
-
-def is_ours(path: str) -> bool:
-    """Whether `path` is a link that some server made, dead or alive."""
-    try:
-        target = os.readlink(path)
-    except OSError:
-        return False
-    return f"/{VIEW}/" in f"/{target}" and target.endswith("/node_modules")
-
-
-def record(source: str, paths: Collection[str]) -> None:
-    with open(_list_path(source), "ab") as listing:
-        listing.write(b"".join(os.fsencode(path) + b"\0" for path in paths))
+if TYPE_CHECKING:
+    from zipoverlay.layouts.entries import Folder
+    from zipoverlay.server.node_modules import NodeModules
+    from zipoverlay.yarn.locator import Locator
 
 
-def remove(path: str) -> None:
-    if is_ours(path):
-        with suppress(OSError):
-            os.unlink(path)
+class ProjectLinks:
+    """One server's links. With no `layout` the project stays on Plug'n'Play.
+
+    `copied` says that the view is real files. Make this before the view is mounted.
+    """
+
+    def __init__(
+        self, project: Project, layout: str | None, *, copied: bool, overlay: str | None = None
+    ) -> None:
+        self._virtual = _virtual_set(project)
+        self._virtual_links: dict[str, dict[str, str]] = {}
+        self._trees: NodeModules | None = None
+        if layout is not None:
+            from zipoverlay.server.node_modules import NodeModules
+
+            self._trees = NodeModules(project, layout, overlay or str(project.overlay), copied)
+
+    @property
+    def locations(self) -> Mapping[Locator, str] | None:
+        """The real folder of each instance in the trees. None under Plug'n'Play."""
+        return self._trees.locations if self._trees else None
+
+    def update(self, manifest: Manifest) -> None:
+        """Raises, with nothing changed, if there is no such tree or its place is taken."""
+        if self._trees is not None:
+            self._trees.update(manifest)
+        else:
+            self._virtual_links = virtual_links(manifest)
+
+    def add_to(self, view: Folder) -> Folder:
+        return self._trees.add_to(view) if self._trees else view
+
+    def place(self, *, installing: bool = False) -> None:
+        """Make the links that are missing, once the view shows what `add_to` gives.
+
+        `installing` says that the manifest has just been written, so Yarn may still be linking.
+        """
+        if self._trees is not None:
+            self._trees.place(installing=installing)
+        elif self._virtual_links or self._virtual.recorded:
+            try:
+                self._virtual.place("virtual", self._virtual_links)
+            except OSError as error:
+                self._virtual_links = {}
+                warn(
+                    f"warning: cannot create {error.filename} ({error.strerror}), "
+                    "so native programs will not find the workspaces that have peers"
+                )
+
+    def remove(self) -> None:
+        """After the unmount. Links that a server in another container still uses stay."""
+        if self._trees is not None:
+            self._trees.remove()
+        else:
+            self._virtual.clear()
 
 
-def remove_all(source: str) -> None:
-    with suppress(FileNotFoundError):
-        with open(_list_path(source), "rb") as listing:
-            for path in listing.read().split(b"\0")[:-1]:
-                remove(os.fsdecode(path))
-                with suppress(OSError):  # An empty folder may have been standing in for it.
-                    os.rmdir(path)
-        os.unlink(_list_path(source))
+def clear_leftovers(project: Project) -> None:
+    """Remove the links of servers that have died, those of version 0.1 too."""
+    _virtual_set(project).clear()
+    if os.path.isdir(project.view.parent / ".node_modules-links") or os.path.islink(
+        project.root / "node_modules"
+    ):
+        from zipoverlay.server import node_modules
+
+        node_modules.clear(project)
 
 
-def _list_path(source: str) -> str:
-    return runtime_path(source) + ".links"
+def _virtual_set(project: Project) -> LinkSet:
+    return LinkSet(project, "virtual")

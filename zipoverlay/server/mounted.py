@@ -6,8 +6,8 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse import mounting
@@ -18,6 +18,7 @@ from zipoverlay.layouts.entries import Folder
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.server import mounts
 from zipoverlay.server.cover import RealManifest
+from zipoverlay.server.links import ProjectLinks
 from zipoverlay.server.plan import Plan
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, require_apart
 from zipoverlay.vfs.tree import Tree
@@ -26,9 +27,6 @@ from zipoverlay.view import View
 from zipoverlay.view.project import plain_view, project_view
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, names_data_file
-
-if TYPE_CHECKING:
-    from zipoverlay.server.node_modules import NodeModules
 
 # Starting the watcher holds up requests, and at first there are few: Node is still booting.
 _WATCH_DELAY_SECONDS = 0.005
@@ -44,7 +42,7 @@ class Mounted:
         self._tree: Tree | None = None
         self._watcher: Watcher | None = None
         self._view: Filesystem | None = None
-        self._trees: NodeModules | None = None
+        self._trees: ProjectLinks | None = None
         # Read now: the server clears it before it starts.
         self._umask = os.umask(0)
         os.umask(self._umask)
@@ -58,9 +56,11 @@ class Mounted:
             self._mount_plain(self._plan.cache)
 
     def unmount(self) -> None:
-        if self._trees is not None:
-            self._trees.stop()
         mounts.remove(self._source)
+        if self._trees is not None:
+            self._trees.remove()
+            with suppress(OSError):
+                os.rmdir(self._plan.mountpoint)
 
     def requests(self) -> dict[str, int]:
         return self._view.session.counts() if self._view else {}
@@ -96,10 +96,11 @@ class Mounted:
         if options.overlay:
             for folder in catalog.folders():
                 require_apart(folder, self._plan.overlay)
-        if options.node_modules:
-            from zipoverlay.server.node_modules import NodeModules
-
-            self._trees = NodeModules(manifest, options.node_modules, self._source)
+        links = ProjectLinks(
+            project, options.node_modules, copied=False, overlay=self._plan.overlay
+        )
+        self._trees = links
+        links.update(manifest)
 
         def describe() -> Folder:
             folder = project_view(catalog.manifest, catalog.names(), catalog.unfetched())
@@ -110,7 +111,10 @@ class Mounted:
         def follow(manifest: Manifest) -> None:
             if manifest.is_complete:
                 if self._trees is not None:
-                    self._trees.update(manifest)
+                    try:
+                        self._trees.update(manifest)
+                    except ZipOverlayError as error:
+                        warn(f"node_modules is out of date: {error}")
                 tree.attempt(catalog.update, manifest)
                 view.refresh()
             elif names_data_file(manifest.data):
@@ -118,8 +122,8 @@ class Mounted:
 
         real.on_change = follow
         if self._trees is not None:
-            real.on_write = self._trees.restore_links
-            self._trees.start()
+            real.on_write = lambda pid: links.place(installing=True)
+            self._trees.place()
         self._serve(Cover(self._mount(covered, read_only=False), real).session, "cover")
 
     def _mount_view(

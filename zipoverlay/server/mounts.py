@@ -9,13 +9,15 @@ import re
 import select
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
-from zipoverlay.server import links
 from zipoverlay.server.control import remove_address
+from zipoverlay.server.links import clear_leftovers
 from zipoverlay.system import runtime_path
+from zipoverlay.yarn.project import Project
 
 TIMEOUT_SECONDS = 30
 POLL_SECONDS = 0.01
@@ -56,7 +58,6 @@ def is_dead(mount: Mount) -> bool:
 
 def remove(source: str) -> None:
     """Undo every mount of one server, last first, and its links."""
-    links.remove_all(source)
     for mount in reversed(listed()):
         if mount.source == source:
             try:
@@ -65,6 +66,7 @@ def remove(source: str) -> None:
                 if mount in listed():
                     raise
             if mount.path.endswith("/.yarn/view"):
+                clear_leftovers(Project(Path(mount.path).parents[1]))
                 with suppress(OSError):
                     os.rmdir(mount.path)
     remove_address(source)

@@ -34,6 +34,14 @@ from zipoverlay.system.posix.files import (
     write_at,
 )
 from zipoverlay.system.posix.folders import OpenFolder
+from zipoverlay.system.posix.links import (
+    MOVES_OPEN_FOLDERS,
+    is_link,
+    link_destination,
+    move_behind_link,
+    place_link,
+    remove_link,
+)
 from zipoverlay.system.posix.locks import Lock, is_locked, lock
 from zipoverlay.system.posix.pings import PingClient, PingServer, ping_clients
 from zipoverlay.system.posix.runtime import runtime_folder, runtime_path
@@ -41,6 +49,7 @@ from zipoverlay.system.posix.status import stat_result
 from zipoverlay.system.posix.users import around_fork, current_user, is_in_group
 
 __all__ = [
+    "MOVES_OPEN_FOLDERS",
     "Lock",
     "OpenFolder",
     "PingClient",
@@ -57,13 +66,18 @@ __all__ = [
     "current_user",
     "identity",
     "is_in_group",
+    "is_link",
     "is_locked",
+    "link_destination",
     "link_target",
     "lock",
+    "move_behind_link",
     "open_for_reading",
     "ping_clients",
+    "place_link",
     "portable_mode",
     "read_at",
+    "remove_link",
     "runtime_folder",
     "runtime_path",
     "set_mode",

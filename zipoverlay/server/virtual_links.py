@@ -1,0 +1,59 @@
+"""Makes the virtual paths of workspaces and unplugged packages exist for native programs.
+
+Plug'n'Play gives a package with peers a path such as `.yarn/__virtual__/ID/1/packages/ui`, which
+only its own patched `fs` can open. Here `ID/1` becomes a real folder, with links in it. Resolvers
+that know such paths never look at those links. One at `ID` or `1` they would follow, and so lose
+the peers.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from zipoverlay.layouts.places import source_entries
+from zipoverlay.yarn.manifest import Manifest, split_archive
+
+_ON_DISK = re.compile(rb'"packageLocation": ?"[^"]*?/__virtual__/(?![^"]*\.zip/node_modules/)')
+_VIRTUAL = re.compile(r"(?P<base>.*?/__virtual__)/(?P<id>[^/]+)/(?P<depth>\d{1,3})/(?P<rest>.*)")
+
+
+def virtual_links(manifest: Manifest) -> dict[str, dict[str, str]]:
+    """The target of each link by its path, by the `__virtual__` folder that it lies in."""
+    if not _ON_DISK.search(manifest.data):
+        return {}
+    root = os.path.realpath(manifest.root)
+    beside_workspaces = source_entries(root)
+    found: dict[str, dict[str, str]] = {}
+    for location in _locations(manifest):
+        parts = _VIRTUAL.fullmatch(location)
+        if parts is None or split_archive(os.fsencode(location)):
+            continue
+        virtual = Path(os.path.normpath(os.path.join(root, parts["base"])))
+        above = Path(os.path.normpath(virtual.parent / ("../" * int(parts["depth"]))))
+        package = above / parts["rest"]
+        if not package.is_dir():  # It is for another platform.
+            continue
+        # The link is as high as it can be with no loop, so that `../` works from the package.
+        steps = (*reversed(package.parents), package)
+        targets = [step for step in steps if not virtual.is_relative_to(step)][:1]
+        if virtual.parent != above:
+            targets += [Path(root, name) for name in beside_workspaces]
+        base = os.path.join(os.path.realpath(virtual.parent), virtual.name)
+        for target in targets:
+            if target.is_relative_to(above):
+                path = os.path.join(base, parts["id"], parts["depth"], target.relative_to(above))
+                found.setdefault(base, {})[path] = str(target)
+    return found
+
+
+def _locations(manifest: Manifest) -> list[str]:
+    try:
+        state = json.loads(manifest.state_json() or b"")
+        return [
+            fields["packageLocation"]
+            for _, instances in state["packageRegistryData"]
+            for _, fields in instances
+        ]
+    except (ValueError, LookupError, TypeError):
+        return []  # The mount must outlive a damaged manifest, so that an install can replace it.
