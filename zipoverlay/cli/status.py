@@ -10,7 +10,7 @@ from zipoverlay.cli import listing, output
 from zipoverlay.cli.options import overlay_option
 from zipoverlay.commands import status as command
 from zipoverlay.commands.status import UNFETCHED, PackageChanges, Status
-from zipoverlay.commands.wording import counted, near
+from zipoverlay.commands.wording import counted, format_size, near
 
 
 @click.command()
@@ -36,6 +36,7 @@ def status(as_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -
         output.result(_mount_line(state))
         output.result(_archives_line(state))
         _print(state.packages, fold=not verbose)
+        _print_tool_folders(state)
     if exit_code and state.packages:
         raise SystemExit(output.FAILED)
 
@@ -59,6 +60,14 @@ def _archives_line(state: Status) -> str:
     line = f"Archives: {state.archives.present:,} of {state.archives.total:,} present"
     remote = state.server and state.server.remote
     return f"{line}, fetched on first use from {remote}" if remote else line
+
+
+def _print_tool_folders(state: Status) -> None:
+    if state.tool_folders:
+        output.result("")
+        output.result("Tools' own folders, which `zipoverlay reset FOLDER` deletes:")
+    for folder in state.tool_folders:
+        output.result(f"  {folder.path} ({format_size(folder.size)})")
 
 
 def _print(packages: list[PackageChanges], *, fold: bool) -> None:

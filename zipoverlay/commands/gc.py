@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from zipoverlay import vfs
 from zipoverlay.commands.project import find_overlay, find_project, open_tree
+from zipoverlay.commands.tool_folders import unused_layers
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.orphans import orphans
 from zipoverlay.server import client, mounts
@@ -31,5 +32,5 @@ def gc(overlay: str | None, *, dry_run: bool, force: bool) -> Iterator[Removal |
     with open_tree(manifest, overlay, read_only=dry_run) as tree:
         stored = vfs.stored_archives(tree)
         present = [name for name in stored if os.path.exists(manifest.archives.get(name, ""))]
-        unused = set(orphans(manifest, stored))
+        unused = {*orphans(manifest, stored), *unused_layers(project, overlay)}
         yield from vfs.collect(tree, unused, present, dry_run=dry_run, force=force)

@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from zipoverlay import vfs
+from zipoverlay.commands import tool_folders
 from zipoverlay.commands.project import Progress, no_progress, open_project
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice
@@ -56,9 +57,13 @@ def plan_reset(
     """Without `spec`, the plan covers every package. Carry it out inside the `with` block."""
     with open_project(overlay, read_only=dry_run) as (project, tree):
         survey = Survey(tree)
+        folders = tool_folders.list_tool_folders(project, tree.overlay)
         if spec is None:
             found = survey.of(vfs.stored_archives(tree), partial(progress, label="Comparing"))
-            yield Plan([_whole(tree, each) for each in found], [])
+            stored = [_tool_folder(tree, each) for each in folders if each.in_overlay]
+            yield Plan([*(_whole(tree, each) for each in found), *stored], [])
+        elif not paths and (named := tool_folders.named_by(project, folders, spec)):
+            yield Plan([_tool_folder(tree, each) for each in named], [])
         else:
             yield _named(project, tree, survey, spec, paths)
         if not dry_run and not paths:
@@ -118,6 +123,11 @@ def _whole(tree: Tree, changes: PackageChanges) -> Drop:
     if changes.reason == "set-aside":
         return Drop(changes, partial(vfs.drop_set_aside, tree.overlay, changes.location))
     return Drop(changes, partial(vfs.reset_layer, tree, os.fsencode(changes.archive)))
+
+
+def _tool_folder(tree: Tree, folder: tool_folders.ToolFolder) -> Drop:
+    changes = PackageChanges(folder.path, None, folder.path, "", "", folder.location, ())
+    return Drop(changes, partial(tool_folders.drop, tree, folder))
 
 
 def _parts(

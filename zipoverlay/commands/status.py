@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from zipoverlay.commands.project import Progress, count_present, no_progress, open_project
+from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.packages.changes import FileChange, PackageChanges, list_changes
 from zipoverlay.server import client, mounts
@@ -49,6 +50,7 @@ class Status:
     server: Server | None
     """None if nothing is mounted, or the server is another user's."""
     packages: list[PackageChanges]
+    tool_folders: list[ToolFolder]
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(replace(self, packages=[]))
@@ -70,6 +72,7 @@ def status(overlay: str | None, progress: Progress = no_progress) -> Status:
         archives=Archives(count_present(manifest), len(manifest.archives)),
         server=server,
         packages=packages,
+        tool_folders=list_tool_folders(project, tree.overlay),
     )
 
 
