@@ -52,6 +52,14 @@ class _State(NamedTuple):
     quoted: bool
 
 
+class Location(NamedTuple):
+    """One package's location in the file."""
+
+    start: int
+    spelt: bytes
+    """The text between the quotation marks, with its escapes."""
+
+
 class _Zipped(NamedTuple):
     """A location inside a zip."""
 
@@ -98,6 +106,39 @@ class Manifest:
     def is_complete(self) -> bool:
         """False for a file that is empty, cut short, or no manifest at all."""
         return self._state is not None
+
+    @property
+    def is_json(self) -> bool:
+        """Whether this is a whole `.pnp.data.json`, and not a loader."""
+        return self.is_complete and _JSON_START.match(self.data) is not None
+
+    def locations(self) -> list[Location]:
+        """Every package's location, in the order of the file."""
+        if self._state is None:
+            return []
+        found = self._location_pattern.finditer(self.data, self._state.start, self._state.end)
+        return [Location(match.start(2), match[2]) for match in found]
+
+    def locators(self) -> list[tuple[str, str]]:
+        """The name and reference that go with each of `locations`. Empty if the JSON is damaged."""
+        import json
+
+        try:
+            registry = json.loads(self.state_json() or b"")["packageRegistryData"]
+            return [(name, reference) for name, versions in registry for reference, _ in versions]
+        except (ValueError, LookupError, TypeError):
+            return []
+
+    def in_view(self, spelt: bytes) -> bytes | None:
+        """Where a location lies below the view's `PACKAGES`, or None if it is in no zip."""
+        zipped = self._zipped.get(spelt)
+        # An escaped quotation mark, however many backslashes precede it, becomes `\\u0022`.
+        return zipped and zipped.in_view.removeprefix(_VIEW_LOCATION).replace(b'"', b"u0022")
+
+    def embed(self, json_text: bytes) -> bytes:
+        """A piece of JSON as this file has to spell it."""
+        quoted = self._state and self._state.quoted
+        return re.sub(rb"[\\']", rb"\\\g<0>", json_text) if quoted else json_text
 
     def rewritten(self) -> bytes:
         """The manifest with each location inside a zip pointed at the view."""

@@ -46,6 +46,10 @@ class PackageJson:
     def encode(self) -> bytes:
         return self._text.encode(errors="surrogateescape")
 
+    def get(self, name: str) -> object:
+        """A top-level field as it was read, or None."""
+        return self._fields.get(name)
+
     def section(self, name: str) -> dict[str, Any]:
         """An object such as `dependencies`, as it was read. Yarn ignores any other value there."""
         found = self._fields.get(name)

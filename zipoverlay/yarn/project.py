@@ -8,6 +8,7 @@ from typing import Self
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.manifest import VIRTUAL, Manifest
+from zipoverlay.yarn.redirection import BEGIN, restore
 from zipoverlay.yarn.settings import other_linker
 
 # A server that covers the manifest answers an open with this flag with the real bytes. The flag
@@ -17,7 +18,7 @@ REAL_MANIFEST_FLAG = getattr(os, "O_DSYNC", 0)
 _LOADER = ".pnp.cjs"
 _YARN_2_LOADER = ".pnp.js"
 _HEAD_SIZE = 4096
-_DATA_FILE = re.compile(rb'path\.resolve\(__dirname, "([^"]+)"\)')
+_DATA_FILE = re.compile(rb"""path\.resolve\(__dirname, (?:"([^"]+)"|'([^']+)')\)""")
 
 # These hold packages, and a package may ship a yarn.lock of its own.
 _PACKAGE_FOLDERS = frozenset({"view", "overlay", "cache", "unplugged", VIRTUAL})
@@ -28,10 +29,11 @@ class Project:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        # The view itself is not resolved: that would send a request to whatever is mounted there.
-        self.view = Path(os.path.realpath(root / ".yarn"), "view")
+        self.view = real_view(root)
         self.overlay = Path(os.path.realpath(root / ".yarn" / "overlay"))
-        self.manifest_path = _manifest_path(root)
+        self.pnp_files = _pnp_files(root)
+        """The files that a mount redirects: the loader, and its data file if it has one."""
+        self.manifest_path = self.pnp_files[-1]
 
     def __repr__(self) -> str:
         return f"Project({str(self.root)!r})"
@@ -57,11 +59,11 @@ class Project:
         return project
 
     def read_manifest(self) -> Manifest:
-        """The manifest as it is on disk, also while a mount covers it."""
+        """The manifest as Yarn wrote it, also while it is redirected."""
         try:
             with open(self.manifest_path, "rb", buffering=0, opener=_open_real) as file:
                 # This reads until a read returns nothing; a cover's size is only a hint.
-                return Manifest(self.root, file.readall())
+                return Manifest(self.root, restore(file.readall()))
         except FileNotFoundError:
             raise self._not_installed() from None
         except OSError as error:
@@ -75,6 +77,10 @@ class Project:
             else "make it readable, or delete it and run `yarn install`"
         )
         return ZipOverlayError(f"cannot read {self.manifest_path} ({error.strerror}); {remedy}")
+
+    def incomplete(self, manifest: Manifest) -> ZipOverlayError:
+        """What to tell a user whose manifest is not `is_complete`."""
+        return ZipOverlayError(f"{self.manifest_path} is damaged: run `yarn install`")
 
     def cache_folder(self) -> Path | None:
         """The folder that holds the manifest's zips, or None if it names none."""
@@ -110,9 +116,15 @@ def locate(start: str | os.PathLike[str] = ".") -> Path:
     return root
 
 
+def real_view(root: Path) -> Path:
+    """Where the view of the project at `root` lies, also if `.yarn` is a symlink."""
+    # The view itself is not resolved: that would send a request to whatever is mounted there.
+    return Path(os.path.realpath(root / ".yarn"), "view")
+
+
 def names_data_file(loader: bytes) -> bool:
     """Whether a loader leaves the manifest to a file of its own."""
-    return _DATA_FILE.search(loader[:_HEAD_SIZE]) is not None
+    return _DATA_FILE.search(restore(loader)[:_HEAD_SIZE]) is not None
 
 
 def real_path(start: str | os.PathLike[str]) -> Path:
@@ -137,13 +149,15 @@ def _outside_packages(path: Path) -> Path:
     return path
 
 
-def _manifest_path(root: Path) -> Path:
+def _pnp_files(root: Path) -> tuple[Path, ...]:
     loader = root / _LOADER
     if not _is_present(loader) and _is_present(root / _YARN_2_LOADER):
         loader = root / _YARN_2_LOADER
     # The loader decides, since a data file can be left over from another branch.
     data_file = _DATA_FILE.search(_read_head(loader))
-    return Path(os.path.normpath(root / os.fsdecode(data_file[1]))) if data_file else loader
+    if data_file is None:
+        return (loader,)
+    return loader, Path(os.path.normpath(root / os.fsdecode(data_file[1] or data_file[2])))
 
 
 def _is_present(path: Path) -> bool:
@@ -158,7 +172,8 @@ def _is_present(path: Path) -> bool:
 def _read_head(path: Path) -> bytes:
     try:
         with open(path, "rb", opener=_open_real) as file:
-            return file.read(_HEAD_SIZE)
+            head = file.read(_HEAD_SIZE)
+            return restore(head + file.read())[:_HEAD_SIZE] if BEGIN in head else head
     except OSError:
         return b""
 

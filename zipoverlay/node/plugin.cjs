@@ -1,0 +1,308 @@
+// The Yarn plugin of zipoverlay. Commit this file; `zipoverlay enable` updates it.
+//
+// Before Yarn locates a package or starts a script, it takes a lease on the project's zipoverlay
+// server, which it starts if need be. The lease ends with the Yarn process.
+"use strict";
+
+const childProcess = require("child_process");
+const crypto = require("crypto");
+const fs = require("fs");
+const Module = require("module");
+const net = require("net");
+const path = require("path");
+
+const VERSION = "0";
+const INSTALLED_AS = ".yarn/plugins/zipoverlay.cjs";
+const TIMEOUT_MS = 30_000;
+const ATTEMPTS = 5;
+// An idle server that was started under other values gives way to a new one.
+const SERVER_SETTINGS = ["BACKEND", "LINGER", "REMOTE", "REMOTE_TOKEN"];
+
+/** A problem that is shown as one line, without a stack. Yarn knows such errors by this field. */
+class Failure extends Error {
+  name = "zipoverlay";
+  clipanion = { type: "none" };
+}
+
+/** A connection to a server. The protocol is that of zipoverlay/server/control.py. */
+class Channel {
+  /**
+   * @param {string} address
+   * @returns {Promise<Channel | null>} Null if nothing listens there.
+   */
+  static connect(address) {
+    return new Promise((resolve) => {
+      const socket = net.connect(address, () => resolve(new Channel(socket, address)));
+      socket.on("error", () => resolve(null));
+    });
+  }
+
+  /**
+   * @param {net.Socket} socket
+   * @param {string} address
+   */
+  constructor(socket, address) {
+    this.socket = socket;
+    this.address = address;
+    /** @type {(message: ServerMessage) => void} */
+    this.onAnswer = () => {};
+    let unread = "";
+    socket.setEncoding("utf8").unref();
+    socket.on("data", (text) => {
+      const lines = (unread + text).split("\n");
+      unread = lines.pop() ?? "";
+      for (const line of lines) this.receive(JSON.parse(line));
+    });
+    socket.on("close", () => this.onAnswer({ mounted: false }));
+    socket.on("timeout", () => {
+      this.onAnswer({ error: "the server does not answer: run `zipoverlay unmount --force`" });
+    });
+  }
+
+  /** @param {ServerMessage} message */
+  receive(message) {
+    if (message.notice) say(message.notice);
+    else if (!message.busy) this.onAnswer(message);
+  }
+
+  /**
+   * One wish at a time.
+   * @param {object} wish
+   * @returns {Promise<ServerMessage | null>} The server's state, or null if it has ended.
+   */
+  async ask(wish) {
+    if (this.socket.destroyed) return null;
+    this.socket.ref().setTimeout(TIMEOUT_MS).write(`${JSON.stringify(wish)}\n`);
+    /** @type {ServerMessage} */
+    const answer = await new Promise((resolve) => (this.onAnswer = resolve));
+    this.socket.unref().setTimeout(0);
+    if (answer.error) throw new Failure(answer.error);
+    return answer.mounted ? answer : null;
+  }
+}
+
+/** One project's view, as this Yarn process uses it. */
+class View {
+  /**
+   * @param {YarnProject} project
+   * @param {YarnModules} yarn
+   */
+  constructor(project, yarn) {
+    this.project = project;
+    this.yarn = yarn;
+    this.root = yarn.npath.fromPortablePath(project.cwd);
+    this.manifest = path.join(this.root, ".pnp.cjs");
+    /** @type {Channel | null} */
+    this.channel = null;
+    /** @type {Promise<ServerMessage | null> | undefined} The latest call of `sync`. */
+    this.synced = undefined;
+    this.wasRefused = false;
+  }
+
+  /** Resolves once the manifest is redirected: with the server's state, or null without a server. */
+  ready() {
+    return this.synced ?? this.sync();
+  }
+
+  /** Like `ready`, but asks again, as is needed after an install has written to the project. */
+  sync({ start = true } = {}) {
+    const ask = async () => (await this.channel?.ask({ do: "sync" })) ?? this.lease(start);
+    return (this.synced = this.synced ? this.synced.then(ask) : ask());
+  }
+
+  /** @param {boolean} start Whether to start or wake a server, in a project that is enabled. */
+  async lease(start) {
+    if (this.project.configuration.get("nodeLinker") !== "pnp") return null;
+    const mountpoint = path.join(realPath(path.join(this.root, ".yarn")), "view");
+    const mayStart = start && this.isEnabled() && !this.wasRefused;
+    for (const address of new Set([process.env.ZIPOVERLAY_SERVER, addressOf(mountpoint)])) {
+      const channel = address ? await Channel.connect(address) : null;
+      const found = await channel?.ask({ do: "describe" });
+      const fits = found?.mountpoint === mountpoint && (mayStart || !found.idle);
+      const state = channel && fits && (await this.leaseFrom(channel));
+      if (state) return state;
+      channel?.socket.destroy();
+    }
+    return mayStart ? this.start() : null;
+  }
+
+  /** @param {Channel} channel */
+  leaseFrom(channel) {
+    const names = SERVER_SETTINGS.map((name) => `ZIPOVERLAY_${name}`);
+    const environment = Object.fromEntries(names.map((name) => [name, process.env[name] ?? null]));
+    this.channel = channel;
+    return channel.ask({ do: "lease", version: VERSION, environment });
+  }
+
+  /** `run` passes this plugin to every Yarn below it, and `yarn dlx` copies .yarnrc.yml. */
+  isEnabled() {
+    const settings = path.join(this.root, this.project.configuration.get("rcFilename"));
+    return (
+      [settings, path.join(this.root, INSTALLED_AS)].every(fs.existsSync) &&
+      fs.readFileSync(settings, "utf8").includes(INSTALLED_AS)
+    );
+  }
+
+  async start() {
+    // A server can end between its start and our lease, if another command has told it to.
+    for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
+      const address = await serve(this.program(), this.root);
+      if (address === null) this.sayNotInstalled();
+      if (!address) {
+        this.wasRefused = true;
+        return null;
+      }
+      const channel = await Channel.connect(address);
+      const state = channel && (await this.leaseFrom(channel));
+      if (state) return state;
+    }
+    throw new Failure("the server keeps ending: run `zipoverlay doctor`");
+  }
+
+  /** The program of the project's own `zipoverlay` dependency, or else the one on the PATH. */
+  program() {
+    const name = `zipoverlay-${process.platform}-${process.arch}`;
+    const found = [...this.project.storedPackages.values()].find((each) => each.name === name);
+    if (!found || found.scope) return "zipoverlay";
+    // Yarn's own copy of the manifest must not be loaded before the redirect.
+    const { dynamicRequire, CachingStrategy } = this.yarn.miscUtils;
+    const api = dynamicRequire(this.manifest, { cachingStrategy: CachingStrategy.NoCache });
+    const folder = api.getPackageInformation({ name, reference: found.reference })?.packageLocation;
+    return folder ? path.join(folder, "bin", "zipoverlay") : "zipoverlay";
+  }
+
+  sayNotInstalled() {
+    if (process.env.ZIPOVERLAY_NOT_INSTALLED === this.root) return;
+    const overlay = path.join(this.root, ".yarn", "overlay");
+    const hasEdits = fs.existsSync(overlay) && fs.readdirSync(overlay).some(isLayer);
+    const outcome = hasEdits ? "WITHOUT the edits in .yarn/overlay" : "on stock Yarn";
+    say(`not installed, so this runs ${outcome}; install it with \`pipx install zipoverlay\``);
+  }
+
+  /** @param {NodeJS.ProcessEnv} env */
+  async prepare(env) {
+    const state = await this.sync();
+    if (this.wasRefused) env.ZIPOVERLAY_NOT_INSTALLED = this.root;
+    if (!state) return;
+    env.ZIPOVERLAY_SERVER = this.channel?.address;
+    // The redirected manifest does the work of Yarn's ESM loader, and needs no thread for it.
+    const hasHook = "registerHooks" in Module && env.ZIPOVERLAY_RESOLVER !== "yarn";
+    if (hasHook || state.options?.node_modules) {
+      env.NODE_OPTIONS = env.NODE_OPTIONS?.replace(YARNS_LOADER, "");
+    }
+  }
+}
+
+const YARNS_LOADER = / --experimental-loader \S*\.pnp\.loader\.mjs/;
+
+/** @param {string} name */
+const isLayer = (name) => name.endsWith(".zip");
+
+/** @param {string} text */
+const say = (text) => process.stderr.write(`zipoverlay: ${text}\n`);
+
+/** @param {string} file */
+const realPath = (file) => (fs.existsSync(file) ? fs.realpathSync.native(file) : file);
+
+/**
+ * Where the server of a view listens, or undefined if others could have put a socket there.
+ * @param {string} mountpoint
+ */
+function addressOf(mountpoint) {
+  const user = process.geteuid?.();
+  const folder = process.env.ZIPOVERLAY_RUNTIME_DIR || `/tmp/zipoverlay-${user}`;
+  const found = fs.existsSync(folder) && fs.lstatSync(folder);
+  if (!found || found.uid !== user || found.mode & 0o077) return undefined;
+  const namespaceLink = "/proc/self/ns/mnt";
+  const namespace = fs.existsSync(namespaceLink) ? fs.readlinkSync(namespaceLink) : "";
+  const key = crypto.createHash("sha256").update(`${namespace} ${mountpoint}`).digest("hex");
+  return path.join(folder, `${key.slice(0, 16)}.sock`);
+}
+
+/**
+ * Run `zipoverlay serve`.
+ * @param {string} program
+ * @param {string} cwd
+ * @returns {Promise<string | null>} The server's address, or null if there is no such program.
+ */
+function serve(program, cwd) {
+  return new Promise((resolve, reject) => {
+    const child = childProcess.spawn(program, ["serve"], {
+      cwd,
+      stdio: ["ignore", "pipe", "inherit"],
+      windowsHide: true,
+    });
+    let output = "";
+    child.stdout.setEncoding("utf8").on("data", (text) => (output += text));
+    child.on("error", () => resolve(null));
+    child.on("close", (status) => {
+      if (status === 0) resolve(output.trim());
+      else reject(new Failure("cannot start; to run without it, set ZIPOVERLAY_DISABLE=1"));
+    });
+  });
+}
+
+/** `yarn zipoverlay unmount` must work whatever state the server is in, and must not start one. */
+function standsBack() {
+  const [first, second] = process.argv.slice(2);
+  const command = first === "run" || first === "exec" ? second : first;
+  return command === "zipoverlay" || process.env.ZIPOVERLAY_DISABLE === "1";
+}
+
+/** @param {(name: string) => any} fromYarn */
+function factory(fromYarn) {
+  if (standsBack()) return {};
+  const { Project, miscUtils } = fromYarn("@yarnpkg/core");
+  const { npath } = fromYarn("@yarnpkg/fslib");
+  const { PnpLinker } = fromYarn("@yarnpkg/plugin-pnp");
+
+  /** @type {Map<string, View>} */
+  const views = new Map();
+  /** @param {YarnProject} project */
+  function viewOf(project) {
+    const view = views.get(project.cwd) ?? new View(project, { miscUtils, npath });
+    views.set(project.cwd, view);
+    view.project = project;
+    return view;
+  }
+
+  // No hook runs before Yarn looks up a binary, or between an install and its check for changes.
+  const { findPackageLocation } = PnpLinker.prototype;
+  /** @type {(locator: object, options: { project: YarnProject }) => Promise<string>} */
+  PnpLinker.prototype.findPackageLocation = async function (locator, options) {
+    const view = viewOf(options.project);
+    if (fs.existsSync(view.manifest)) await view.ready();
+    return findPackageLocation.call(this, locator, options);
+  };
+
+  const { linkEverything } = Project.prototype;
+  /** @type {(this: YarnProject, options: object) => Promise<void>} */
+  Project.prototype.linkEverything = async function (options) {
+    const view = viewOf(this);
+    view.synced = undefined;
+    try {
+      await linkEverything.call(this, options);
+    } finally {
+      await view.sync({ start: false });
+      view.synced = undefined;
+    }
+  };
+
+  const hooks = {
+    /** @type {(project: YarnProject, env: NodeJS.ProcessEnv) => Promise<void>} */
+    async setupScriptEnvironment(project, env) {
+      const view = viewOf(project);
+      if (fs.existsSync(view.manifest)) await view.prepare(env);
+    },
+    /** @param {YarnProject} project */
+    async validateProject(project) {
+      // `immutablePatterns` may name the manifest, which must look the same before and after.
+      const view = viewOf(project);
+      const isCompared = project.configuration.get("immutablePatterns").length > 0;
+      if (isCompared && fs.existsSync(view.manifest)) await view.ready();
+    },
+  };
+  return { hooks };
+}
+
+module.exports = { name: "zipoverlay", factory };

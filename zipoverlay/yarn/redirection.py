@@ -1,0 +1,42 @@
+"""The marks that a redirect leaves in Yarn's PnP files, and how to take them out again.
+
+A redirect only inserts text, so deleting that text gives back Yarn's file byte for byte, with no
+state kept anywhere. There are two kinds of insertion:
+
+    "packageLocation": "<new value>", "zipoverlayOriginal": "<Yarn's value>"
+
+in which the new value holds no quotation mark, and whole lines of code from `BEGIN` to `END`.
+`zipoverlay.node.redirect` makes them.
+"""
+
+import re
+
+READY = ".ready"
+"""A file at the top of the view. While it is missing, a redirected manifest loads as Yarn's own."""
+
+ORIGINAL = b', "zipoverlayOriginal": '
+BEGIN = b"// zipoverlay: begin"
+END = b"// zipoverlay: end"
+
+CLEAN_FILTER = (
+    r"LC_ALL=C sed -e '/^\/\/ zipoverlay: begin/,/^\/\/ zipoverlay: end/d'"
+    r""" -e 's/"[^"]*", "zipoverlayOriginal": //g'"""
+)
+"""`restore` as a shell command, for git's `filter.<name>.clean`. It needs no zipoverlay."""
+
+_END_LINE = re.compile(rb"\n%b.*\n" % END)
+
+
+def is_redirected(data: bytes) -> bool:
+    """Whether `data`, the content of `.pnp.cjs` or `.pnp.data.json`, holds a redirect."""
+    return b"\n" + BEGIN in data or ORIGINAL in data
+
+
+def restore(data: bytes) -> bytes:
+    """`data` as Yarn wrote it. A file that holds no redirect comes back unchanged."""
+    begin = data.find(b"\n" + BEGIN)
+    if begin >= 0 and (end := _END_LINE.search(data, begin)):
+        data = data[: begin + 1] + data[end.end() :]
+    *pieces, rest = data.split(ORIGINAL)
+    # Each piece ends with a new value, in quotation marks.
+    return b"".join([*(piece[: piece.rfind(b'"', 0, -1)] for piece in pieces), rest])
