@@ -90,6 +90,7 @@ def test_only_copies_that_change_nothing_go(project, fs):
 def test_a_package_with_no_change_left_loses_its_folder(project, fs):
     fs.write_text(inside(project, "lib/a.txt"), "a\n")
     gc(project)
+    fs.close()
     assert os.listdir(overlay(project)) == [".gitignore"]
 
 
@@ -177,7 +178,8 @@ def test_force_deletes_orphans_and_the_trash_but_no_live_change(project, fs):
     make_orphan(project, name="other.zip")
     fs.write_text(inside(project, "index.js"), "mine")
     assert gc(project, "--force").count("Deleted") == 2
-    assert sorted(os.listdir(overlay(project))) == [".gitignore", project.zip_of("plain").name]
+    left = set(os.listdir(overlay(project))) - {".journal"}
+    assert left == {".gitignore", project.zip_of("plain").name}
 
 
 @pytest.mark.parametrize("emptied", [True, False], ids=["emptied", "missing"])
@@ -249,4 +251,5 @@ def test_an_ordinary_user_collects_read_only_and_closed_folders(project, fs):
     for words in (f"Moved {ORPHAN}", f"Deleted {ORPHAN}", "Removed 1 unchanged copy"):
         assert words in done.stdout
     assert (overlay(project) / inside(project, "lib")).stat().st_mode & 0o777 == 0o555
-    assert sorted(os.listdir(overlay(project))) == [".gitignore", project.zip_of("plain").name]
+    left = set(os.listdir(overlay(project))) - {".journal"}
+    assert left == {".gitignore", project.zip_of("plain").name}

@@ -1,52 +1,100 @@
-"""The ring of change records."""
+"""The file of change records."""
 
 import os
-from contextlib import closing
+import shutil
+from contextlib import ExitStack, closing
 
 import pytest
 
-from zipoverlay.overlay.journal import CHANGED, MOVED, Journal
+from zipoverlay.overlay.doorbell import Doorbell
+from zipoverlay.overlay.journal import CHANGED, LOST, MOVED, Journal
 
-BATCH = [(CHANGED, b"a.zip/%04d" % number + b"x" * 1000, b"") for number in range(100)]
+GAP = (LOST, b"", b"")
+FIRST, SECOND, THIRD = [(MOVED, b"a.zip/%d" % number, b"b.zip/x") for number in range(3)]
 
 
 @pytest.fixture
-def pair(tmp_path):
-    with closing(Journal(str(tmp_path))) as one, closing(Journal(str(tmp_path))) as other:
-        yield one, other
+def join(tmp_path):
+    """Opens the journal as one more process would, ready to write."""
+    with ExitStack() as stack:
+
+        def opened():
+            doorbell = stack.enter_context(closing(Doorbell(str(tmp_path))))
+            journal = Journal(str(tmp_path), doorbell)
+            stack.callback(journal.close, delete=True)
+            journal.read(to_write=True)
+            return journal
+
+        yield opened
 
 
-def test_each_side_reads_only_the_others_changes(pair):
-    one, other = pair
-    first, second, third = [(MOVED, b"a.zip/%d" % number, b"b.zip/x") for number in range(3)]
-    one.publish([first])
-    other.publish([second])
-    one.publish([third])
-    assert other.read() == [first, third]
-    assert one.read() == [second]
+def test_each_side_reads_only_the_others_changes(join):
+    one, other = join(), join()
+    one.publish([FIRST])
+    other.publish([SECOND])
+    one.publish([THIRD])
+    assert other.read() == [FIRST, THIRD]
+    assert one.read() == [SECOND]
     assert one.read() == []
 
 
-def test_records_survive_the_end_of_the_ring(pair):
-    writer, reader = pair
-    for _ in range(25):
-        writer.publish(BATCH)
-        assert reader.read() == BATCH
+def test_a_newcomer_reads_no_earlier_record(join):
+    join().publish([FIRST])
+    assert join().read() == []
 
 
-@pytest.mark.parametrize("batches", [[BATCH] * 11, [BATCH * 3]], ids=["lapped", "too-large"])
-def test_a_reader_is_told_when_records_are_lost(pair, batches):
-    writer, reader = pair
-    for batch in batches:
-        writer.publish(batch)
-    assert reader.read() is None
-    writer.publish(BATCH)
-    assert reader.read() == BATCH
+def test_it_starts_afresh_when_large_and_says_so(join):
+    writer, reader = join(), join()
+    batch = [(CHANGED, b"a.zip/%04d" % number + b"x" * 1000, b"") for number in range(5000)]
+    writer.publish(batch)
+    writer.read(to_write=True)
+    writer.publish([FIRST])
+    assert os.path.getsize(writer.path) < 100
+    assert reader.read() == [*batch, GAP, FIRST]
 
 
-def test_the_last_process_removes_the_journal(tmp_path):
-    one, other = Journal(str(tmp_path)), Journal(str(tmp_path))
-    one.close()
-    assert os.path.isdir(other.folder)
-    other.close()
-    assert not os.path.exists(other.folder)
+@pytest.mark.parametrize("accident", [os.unlink, lambda path: os.truncate(path, 0)])
+def test_a_reader_is_told_when_it_was_deleted_or_emptied(join, accident):
+    writer, reader = join(), join()
+    writer.publish([FIRST])
+    assert reader.read() == [FIRST]
+    accident(writer.path)
+    assert GAP in reader.read()
+    writer.read(to_write=True)
+    writer.publish([SECOND])
+    assert reader.read()[-1] == SECOND
+
+
+def test_a_copy_put_in_its_place_is_a_gap(join, tmp_path):
+    writer, reader = join(), join()
+    shutil.copy(writer.path, tmp_path / "copy")
+    os.rename(tmp_path / "copy", writer.path)
+    writer.publish([FIRST])
+    assert GAP in reader.read()
+
+
+def test_half_a_record_costs_a_gap_and_no_later_record(join):
+    writer, reader = join(), join()
+    with open(writer.path, "ab") as file:
+        file.write(b"\0" + b"0123456789")
+    assert reader.read() == []
+    writer.publish([FIRST])
+    assert reader.read() == [FIRST, GAP]
+
+
+def test_a_record_cannot_lead_out_of_the_overlay(join):
+    writer, reader = join(), join()
+    writer.publish([(CHANGED, b"a.zip/../..", b"")])
+    assert reader.read() == [GAP]
+
+
+def test_only_a_writer_makes_it_and_the_last_process_removes_it(tmp_path):
+    with closing(Doorbell(str(tmp_path))) as doorbell:
+        one, other = Journal(str(tmp_path), doorbell), Journal(str(tmp_path), doorbell)
+        assert (one.read(), os.listdir(tmp_path)) == ([], [])
+        one.read(to_write=True)
+        other.read()
+        one.close(delete=True)
+        assert os.listdir(tmp_path) == [".journal"]
+        other.close(delete=True)
+    assert (os.listdir(tmp_path), os.path.exists(doorbell.folder)) == ([], False)

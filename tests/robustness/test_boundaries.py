@@ -195,7 +195,7 @@ def test_other_users_need_allow_other_and_never_reach_the_sockets(site, options,
     with site.mount(*options):
         (mount,) = mounted_below(site.view)
         sockets = [control.address(mount.source)]
-        sockets += Path(runtime_path(str(site.overlay))).glob("*.server")
+        sockets += Path(runtime_path(f"overlay {site.overlay}")).glob("*.server")
         assert [stat.S_ISSOCK(os.stat(path).st_mode) for path in sockets] == [True, True]
         done = as_ordinary_user(command(visit, site.view, *sockets), cwd=site.root)
     assert result_of(done) == [read, errno.EACCES, errno.EACCES, errno.EACCES]

@@ -1,7 +1,6 @@
 """Several processes on one overlay, through the library and the mount."""
 
 import errno
-import fcntl
 import mmap
 import multiprocessing
 import os
@@ -28,7 +27,7 @@ from tests.robustness.site import (
 )
 from tests.support.mounts import eventually, requests
 from zipoverlay.archive.inflate import Inflater
-from zipoverlay.overlay import journal
+from zipoverlay.system import is_locked
 from zipoverlay.vfs import watcher
 
 ABSENT = ["lib/new.js", "lib/made", "lib/pointer", "lib/twin.js", "lib/moved.js", "moved"]
@@ -195,19 +194,19 @@ def test_first_writes_and_appends_lose_nothing(site, method):
 
 
 @both_fronts
-def test_a_reader_that_the_journal_has_lapped_rereads_the_disk(site, front):
+def test_a_reader_that_has_lost_records_rereads_the_disk(site, front):
     with site.front(front) as fs, site.library() as other:
         edit(other)
         before = snapshot(fs)
         with fs.open("a.zip/index.js", "rb", buffering=0) as held:
-            # Unannounced changes stand for the ones whose records are then overwritten.
+            # Unannounced changes stand for the ones whose records are then lost.
             tree = other._tree
             tree.log = lambda *change: None
             other.rename("a.zip/lib", "a.zip/moved")
             other.unlink("a.zip/other.js")
             append(other, "a.zip/index.js", b"+")
             del tree.log
-            tree.journal.publish([(journal.CHANGED, b"b.zip/" + b"x" * 200, b"")] * 6000)
+            os.unlink(tree.journal.path)
             other.mkdir("b.zip/made")
             assert snapshot(fs) == site.snapshot() != before
             assert held.read() == b"edited+"
@@ -283,13 +282,12 @@ def test_a_killed_writers_child_keeps_no_lock(site):
         fs = site.library()
         fork(lambda: ((site.root / "forked").touch(), os.read(leash, 1)))
         eventually((site.root / "forked").exists)
-        os.pwrite = lambda *arguments: die()
+        os.write = lambda *arguments: die()
         fs.mkdir("a.zip/made")
 
     with site.library() as fs, open(leash), open(holder, "w"):
         assert wait(fork(doomed)) == KILLED
-        with open(f"{fs._tree.journal.folder}/journal") as ring:
-            assert attempt(fcntl.flock, ring, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
+        assert not is_locked(site.overlay / "a.zip")
         edit(fs)
 
 

@@ -13,6 +13,8 @@ metadata
 journal
     The recent changes, from which the processes that share an overlay update their indexes. It
     holds nothing that the store does not.
+doorbell
+    Shared memory that tells most of those processes at once when to read the journal.
 
 Nothing here is thread-safe or decides what an operation means: `vfs` does both.
 """

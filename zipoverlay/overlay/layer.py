@@ -20,6 +20,7 @@ from zipoverlay.overlay.tombstones import Tombstones
 from zipoverlay.system import OpenFolder
 
 _NO_ARCHIVE = "none"
+_CHANGE_TIMEOUT_SECONDS = 10
 
 T = TypeVar("T")
 
@@ -38,6 +39,8 @@ class LayerFolder:
         self.stale = False
         #: Whether the folder has metadata that matches the zip.
         self.ready = False
+        #: Whether it may have been read in the middle of another process's change.
+        self.unguarded = False
         self._known_folder = self._synced_folder = 0
 
     @property
@@ -66,7 +69,11 @@ class LayerFolder:
                     raise self._unusable(error) from None
             else:
                 if held is None:
+                    self.unguarded = True
+                    if timeout:
+                        self.store.stalled.add(self.name)
                     return False
+                self.store.stalled.discard(self.name)
                 if stat.S_ISDIR(held.status.st_mode):
                     self.store.locks[self.name] = held
                     return True
@@ -79,17 +86,29 @@ class LayerFolder:
         if held := self.store.locks.pop(self.name, None):
             held.release()
 
-    def wait_until_unlocked(self, timeout: float) -> None:
-        """Any thread may call this."""
-        with suppress(OSError):
-            if held := system.lock(self.store.folder(self.name), timeout=timeout):
-                held.release()
+    def wait_until_unlocked(self) -> None:
+        """Raises `StorageError` if that takes too long. Any thread may call this."""
+        folder = self.store.folder(self.name)
+        try:
+            held = system.lock(folder, timeout=_CHANGE_TIMEOUT_SECONDS)
+        except OSError:
+            return
+        if held is None:
+            raise StorageError(
+                errno.EBUSY,
+                f"another process has kept {folder} locked for {_CHANGE_TIMEOUT_SECONDS} seconds: "
+                "if it is stopped, resume it or end it, and try again",
+            )
+        held.release()
 
     @contextmanager
     def holding(self) -> Iterator[None]:
-        """Keep writers out while the folder is read. Creates nothing."""
-        # Waiting for a second lock, out of order, could deadlock.
-        timeout = 0 if self.store.locks else self.store.lock_timeout
+        """Keep writers out while the folder is read, unless one is stuck in it. Creates nothing."""
+        store = self.store
+        # Waiting for a second lock, out of order, could deadlock. However many layers are stuck,
+        # the waits add up to less than twice the timeout.
+        waits = not store.locks and self.name not in store.stalled
+        timeout = store.lock_timeout / 2 ** len(store.stalled) if waits else 0
         taken = not self.locked and self.lock(timeout)
         try:
             yield

@@ -1,4 +1,4 @@
-"""The checksummed records that the logs in a layer's metadata are made of.
+"""The checksummed records that the journal and the logs in a layer's metadata are made of.
 
 A record is eight hex digits of CRC-32, its payload, and a NUL. No path holds a NUL, so damage to
 one record never costs its neighbours.
@@ -7,6 +7,7 @@ one record never costs its neighbours.
 from zlib import crc32
 
 _DIGITS = 8
+_NOT_NAMES = frozenset((b"", b".", b".."))
 
 
 def encode(payload: bytes) -> bytes:
@@ -26,3 +27,8 @@ def decode(data: bytes) -> tuple[list[bytes], int, int]:
         elif record:
             suspect += 1
     return payloads, end, damaged
+
+
+def is_path(payload: bytes) -> bool:
+    """Whether these bytes are a relative path that cannot lead upwards."""
+    return _NOT_NAMES.isdisjoint(payload.split(b"/"))

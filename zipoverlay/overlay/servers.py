@@ -1,63 +1,144 @@
-"""How a writer tells live servers to read the journal, and waits for them.
+"""How a writer has live servers read the journal, and waits until their back ends show it.
 
-A server answers once its back end has dropped whatever the changes made stale.
+A *near* server shares the writer's runtime folder, and is pinged through a socket there. Any other
+is reached through the overlay: each server shows, as a watermark on that folder, the time up to
+which it has caught up, and catches up whenever its watcher sees the folder touched.
 """
 
+import os
+import threading
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from zipoverlay.overlay.journal import SERVERS, Journal
-from zipoverlay.system import PingClient, PingServer, ping_clients
+from zipoverlay.errors import warn
+from zipoverlay.overlay.doorbell import SERVERS, Doorbell
+from zipoverlay.system import PingClient, PingServer, Watermark, ping_clients
 
-_TIMEOUT_SECONDS = 10
+_TIMEOUT_SECONDS = 3
 # Two servers may each hold, for a pending request, the kernel lock that the other's invalidation
 # needs. Giving up is what ends that.
 _SERVER_TIMEOUT_SECONDS = 0.2
+# Looking for watermarks takes system calls, so a busy writer does it only this often.
+_LOOK_EVERY_SECONDS = 0.02
+_POLL_SECONDS = 0.0005
 
 
 class Servers:
     """The servers of one overlay, other than this process."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self._epoch = 0
-        self._clients: list[PingClient] = []
+    def __init__(self, overlay: str, doorbell: Doorbell) -> None:
+        self._overlay = overlay
+        self._doorbell = doorbell
+        self._token = 0
+        self._near: list[PingClient] = []
+        self._watermark = Watermark(overlay)
+        self._any_marked = False
+        self._next_look = 0.0
+        #: When a wait last timed out. Nobody waits again for a server that is still behind that.
+        self._stalled_at = 0
         self._own: PingServer | None = None
+        self._touched = threading.Event()
 
     def any(self) -> bool:
-        if self._epoch != self._journal.counters[SERVERS]:
-            self.disconnect()
-            self._epoch = self._journal.counters[SERVERS]
-            timeout = 0 if self._own else _TIMEOUT_SECONDS
-            self._clients = ping_clients(self._journal.folder, timeout, self._own)
-        return bool(self._clients)
+        if self._token != self._doorbell.tokens[SERVERS]:
+            self._disconnect()
+            self._token = self._doorbell.tokens[SERVERS]
+            self._near = ping_clients(self._doorbell.folder, self._own)
+        if (now := time.monotonic()) >= self._next_look:
+            self._next_look = now + _LOOK_EVERY_SECONDS
+            self._any_marked = self._watermark.any_other_below()
+        return self._any_marked or bool(self._near)
 
     def tell(self) -> None:
         """A server does not wait here, on the thread that serves it, but in `wait`."""
-        for client in self._clients if self.any() else ():
-            try:
-                client.nudge() if self._own else client.ping()
-            except OSError:
-                self._epoch = -1
+        if not self.any():
+            return
+        if self._own is not None:
+            self._ping(self._near, 0)
+        elif not self._wait(self._near, _TIMEOUT_SECONDS):
+            warn(
+                f"a mount of {self._overlay} has not answered for {_TIMEOUT_SECONDS} seconds, and "
+                "will show this change late: if it is stuck, run `zipoverlay unmount --force`"
+            )
 
     def wait(self) -> None:
         """Until the other servers have caught up. Any thread may call this."""
-        for client in ping_clients(self._journal.folder, _SERVER_TIMEOUT_SECONDS, self._own):
-            with closing(client), suppress(OSError):
-                client.ping()
+        clients = ping_clients(self._doorbell.folder, self._own)
+        self._wait(clients, _SERVER_TIMEOUT_SECONDS)
+        for client in clients:
+            client.close()
 
     def listen(self, catch_up: Callable[[], None]) -> None:
-        """Become a server. `catch_up` runs on a thread of its own for each writer."""
-        self._own = PingServer(self._journal.folder, catch_up)
-        self._journal.announce_servers()
+        """Become a server. `catch_up` runs on other threads, for each writer that asks."""
 
-    def disconnect(self) -> None:
-        self._epoch = -1
-        while self._clients:
-            self._clients.pop().close()
+        def answer() -> None:
+            started = time.monotonic_ns()
+            catch_up()
+            if self._own is not None:
+                self._watermark.raise_to(started)
+
+        def answer_touches() -> None:
+            with closing(self._watermark):
+                while self._touched.wait() and self._own is not None:
+                    self._touched.clear()
+                    try:
+                        answer()
+                    except Exception as error:
+                        if self._own is not None:
+                            warn(f"cannot follow another process's changes: {error}")
+
+        self._watermark.raise_to(time.monotonic_ns())
+        self._own = PingServer(self._doorbell.folder, answer)
+        self._doorbell.tokens[SERVERS] = self._doorbell.next_token()
+        threading.Thread(target=answer_touches, name="far writers", daemon=True).start()
+
+    def overlay_touched(self) -> None:
+        """For the watcher: a writer may be waiting for this server."""
+        self._touched.set()
+
+    def after_fork(self) -> None:
+        self._disconnect()
+        self._watermark, self._touched = Watermark(self._overlay), threading.Event()
 
     def close(self) -> None:
-        self.disconnect()
-        if self._own is not None:
-            self._own.close()
-            self._journal.announce_servers()
+        self._disconnect()
+        own, self._own = self._own, None
+        if own is not None:
+            own.close()
+            self._watermark.close()
+            self._touched.set()
+            self._doorbell.tokens[SERVERS] = self._doorbell.next_token()
+
+    def _wait(self, near: list[PingClient], timeout: float) -> bool:
+        """False if time ran out."""
+        published, deadline = time.monotonic_ns(), time.monotonic() + timeout
+        in_time = self._ping(near, timeout)
+        if not self._watermark.any_other_below(published):
+            return in_time
+        with suppress(OSError):
+            os.utime(self._overlay)
+        if self._stalled_at and self._watermark.any_other_below(self._stalled_at):
+            return in_time
+        while self._watermark.any_other_below(published):
+            if time.monotonic() >= deadline:
+                self._stalled_at = published
+                return False
+            time.sleep(_POLL_SECONDS)
+        return in_time
+
+    def _ping(self, clients: list[PingClient], timeout: float) -> bool:
+        deadline, in_time = time.monotonic() + timeout, True
+        for client in clients:
+            try:
+                client.ping(max(0, deadline - time.monotonic()))
+            except TimeoutError:
+                in_time = False
+            except OSError:
+                self._token = -1
+        return in_time
+
+    def _disconnect(self) -> None:
+        self._token = -1
+        while self._near:
+            self._near.pop().close()

@@ -6,7 +6,6 @@ Every step of that walk refuses symlinks, so nothing in an overlay can lead outs
 from __future__ import annotations
 
 import errno
-import math
 import os
 from contextlib import suppress
 
@@ -27,12 +26,21 @@ class Store:
         self.locks: dict[bytes, Lock] = {}
         #: How many seconds to wait for another process's lock. After that a read goes ahead
         #: without it, and a change raises `Pending`.
-        self.lock_timeout = math.inf
+        self.lock_timeout = 1.0
+        #: The layers whose lock was not to be had in that time, when last tried.
+        self.stalled: set[bytes] = set()
         self._cached: dict[bytes, OpenFolder] = {}
 
     def folder(self, layer: bytes) -> str:
         """Where a layer's folder is, whether or not it exists."""
         return f"{self.root}/{os.fsdecode(layer)}"
+
+    def names(self) -> set[bytes]:
+        """The entries of the overlay's own folder; none if it cannot be read."""
+        try:
+            return set(map(os.fsencode, os.listdir(self.root)))
+        except OSError:
+            return set()
 
     def directory(self, path: bytes) -> OpenFolder:
         """The folder at `path`, as it was when first asked for since the last `forget`."""

@@ -13,7 +13,6 @@ from zipoverlay.system import write_all
 NO_NAMES: Set[bytes] = frozenset()
 
 _LOG = b"tombstones"
-_NOT_NAMES = frozenset((b"", b".", b".."))
 # The first record identifies this log file, so that a reader notices a rewrite. Its
 # leading slash keeps it apart from every path.
 _HEADER_SIZE = len(records.encode(b"/" + b"0" * 16))
@@ -65,7 +64,7 @@ class Tombstones:
         self._header = header
         self._end += length
         self.damaged += damaged
-        added = [path for path in payloads if _NOT_NAMES.isdisjoint(path.split(b"/"))]
+        added = [path for path in payloads if records.is_path(path)]
         for path in added:
             self._remember(path)
         return dropped + added

@@ -38,10 +38,12 @@ def batches(overlay: str, place: str) -> list[str]:
 
 def subfolders(folder: str) -> list[str]:
     """The real folders in a real folder: a symlink could lead out of the overlay."""
-    if os.path.islink(folder) or not os.path.isdir(folder):
-        return []
-    with os.scandir(folder) as entries:
-        return sorted(entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+    entries = _entries(folder) if is_real_folder(folder) else ()
+    return sorted(entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+
+
+def is_real_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def is_expired(batch: str) -> bool:

@@ -6,8 +6,10 @@ import errno
 import os
 import warnings
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
+from zipoverlay import system
 from zipoverlay.errors import warn
 
 if TYPE_CHECKING:
@@ -24,8 +26,10 @@ _watchdog_pid: int | None = None
 class FolderWatch:
     """Watches a folder that may be missing, or be replaced, at any time."""
 
-    def __init__(self, folder: str, *, recursive: bool) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, wake: Callable[[bool], None], *, recursive: bool) -> None:
+        """`wake` is called when `poll` has news, with True if it is of the folder itself."""
+        self._folder = os.path.normpath(folder)
+        self._wake = wake
         self._recursive = recursive
         self._observer: BaseObserver | None = None
         self._identity: tuple[int, int] | None = None
@@ -33,25 +37,26 @@ class FolderWatch:
         self._lost = False
         self._unwatchable = False
 
+    @property
+    def listening(self) -> bool:
+        """If not, `wake` will not be called, and the owner must go on polling."""
+        return self._observer is not None
+
     def poll(self, *, busy: bool = False) -> set[bytes] | None:
         """The relative paths that changed since the last call; None if anything may have.
 
         While the caller is `busy` writing there itself, the watch is lifted: hearing every one of
         its own writes would cost it half its speed.
         """
-        identity = self._identify()
         flooded = busy or len(self._events) > _FLOOD
-        if flooded or self._lost or identity != self._identity:
+        if flooded or self._lost or self._identify() != self._identity:
             self.stop()
-            self._identity = identity
-        # A folder that is missing now may have been there since the last call.
-        if identity is None or flooded:
-            return None
         if self._observer is None:
-            self._start()
+            if not flooded:
+                self._start()
             return None
         paths = {self._events.popleft() for _ in range(len(self._events))}
-        return {os.fsencode(path[len(self._folder) :].strip("/")) for path in paths}
+        return {os.fsencode(path.replace(os.sep, "/")) for path in paths}
 
     def stop(self) -> None:
         if self._observer is not None:
@@ -62,10 +67,9 @@ class FolderWatch:
 
     def _identify(self) -> tuple[int, int] | None:
         try:
-            found = os.stat(self._folder)
+            return system.identity(os.stat(self._folder))
         except OSError:
             return None
-        return found.st_dev, found.st_ino
 
     def _start(self) -> None:
         global _watchdog_pid
@@ -78,43 +82,66 @@ class FolderWatch:
 
         # It says this, needlessly, of each watched folder that is moved into a new one.
         warnings.filterwarnings("ignore", "Callback with id", RuntimeWarning, r"watchdog\.")
-        watch = self
-
-        class Handler(events.FileSystemEventHandler):
-            def dispatch(self, event: FileSystemEvent) -> None:
-                watch._hear(event, lost=isinstance(event, events.EventsLostEvent))
-
-        # Opens and closes are left out: every read would make two events.
-        wanted = [
+        names = [
             *(events.FileCreatedEvent, events.DirCreatedEvent),
             *(events.FileDeletedEvent, events.DirDeletedEvent),
             *(events.FileMovedEvent, events.DirMovedEvent),
-            *(events.FileAttribEvent, events.DirAttribEvent),
-            *(events.FileModifiedEvent, events.EventsLostEvent),
+            events.EventsLostEvent,
         ]
-        try:
-            observer = Observer()
+        # Opens and closes are left out: every read would make two events.
+        changes = [*names, events.FileAttribEvent, events.DirAttribEvent, events.FileModifiedEvent]
+
+        def watch(folder: str, hear: Callable[[FileSystemEvent], None], **options: Any) -> None:
+            class Handler(events.FileSystemEventHandler):
+                def dispatch(self, event: FileSystemEvent) -> None:
+                    lose() if isinstance(event, events.EventsLostEvent) else hear(event)
+
             # The trailing slash reaches through a symlink to the folder.
-            observer.schedule(
-                Handler(), f"{self._folder}/", recursive=self._recursive, event_filter=wanted
-            )
+            observer.schedule(Handler(), os.path.join(folder, ""), **options)
+
+        observer, lose = Observer(), self._lose
+        # The nearest folder above tells when this one is made, moved or replaced.
+        step = self._folder
+        while not os.path.isdir(above := os.path.dirname(step)) and above != step:
+            step = above
+        self._identity = self._identify()
+        try:
+            watch(above, lambda event: self._hear_above(event, step), event_filter=names)
+            if self._identity is not None:
+                watch(self._folder, self._hear, recursive=self._recursive, event_filter=changes)
             observer.start()
         except OSError as error:
+            observer.stop()
             if error.errno in (errno.ENOSPC, errno.EMFILE):
                 self._unwatchable = True
                 warn(
                     f"the inotify watch limit is reached, so {self._folder} is polled instead: "
                     "raise fs.inotify.max_user_watches and max_user_instances with sysctl"
                 )
-        else:
-            self._observer = observer
+            return
+        self._observer = observer
+        # It changed before the watch began, or is a symlink whose target has yet to appear.
+        if self._identify() != self._identity or (not self._identity and os.path.lexists(step)):
+            self._lose()
 
-    def _hear(self, event: FileSystemEvent, *, lost: bool) -> None:
-        paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
+    def _hear_above(self, event: FileSystemEvent, step: str) -> None:
+        if not {step, os.path.dirname(step)}.isdisjoint(_paths(event)):
+            self._lose()
+
+    def _hear(self, event: FileSystemEvent) -> None:
+        paths = [path[len(self._folder) + 1 :] for path in _paths(event)]
+        self._events.extend(paths)
         # watchdog only logs it when it has no watch left for a new directory. Starting over
         # makes it raise instead.
         new_directory = self._recursive and event.is_directory and event.event_type == "created"
-        root_gone = paths[0].rstrip("/") == self._folder and event.event_type == "deleted"
-        if lost or new_directory or root_gone:
+        if new_directory or (paths == [""] and event.event_type == "deleted"):
             self._lost = True
-        self._events.extend(paths)
+        self._wake("" in paths)
+
+    def _lose(self) -> None:
+        self._lost = True
+        self._wake(True)
+
+
+def _paths(event: FileSystemEvent) -> list[str]:
+    return [os.path.normpath(os.fsdecode(p)) for p in (event.src_path, event.dest_path) if p]

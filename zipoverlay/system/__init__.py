@@ -47,6 +47,7 @@ from zipoverlay.system.posix.pings import PingClient, PingServer, ping_clients
 from zipoverlay.system.posix.runtime import runtime_folder, runtime_path
 from zipoverlay.system.posix.status import stat_result
 from zipoverlay.system.posix.users import around_fork, current_user, is_in_group
+from zipoverlay.system.posix.watermarks import Watermark
 
 __all__ = [
     "MOVES_OPEN_FOLDERS",
@@ -54,6 +55,7 @@ __all__ = [
     "OpenFolder",
     "PingClient",
     "PingServer",
+    "Watermark",
     "allocate",
     "append",
     "around_fork",

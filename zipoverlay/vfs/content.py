@@ -16,7 +16,7 @@ from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.scratch import Scratch
 from zipoverlay.vfs import attributes, copyup
 from zipoverlay.vfs.attributes import Attributes
-from zipoverlay.vfs.control import Pending
+from zipoverlay.vfs.control import Pending, Restart
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
 
@@ -100,6 +100,8 @@ def writable(tree: Tree, inode: Inode) -> int:
     elif inode.name in directory.lower:
         # Also when it is a copy already: the lock keeps `gc` from removing it under the write.
         copyup.copy_file(tree, directory, inode.name)
+    elif not tree.changing and tree.replay.run(to_write=True):
+        raise Restart
     return tree.inodes.descriptor(inode, write=True)
 
 
@@ -187,7 +189,11 @@ def exact_times(times: tuple[int | None, int | None], found: os.stat_result) -> 
 
 def _written(tree: Tree, inode: Inode, fd: int) -> os.stat_result:
     tree.activity += 1
-    tree.inodes.note(inode, found := os.fstat(fd))
+    found = os.fstat(fd)
+    if not found.st_nlink and tree.inodes.is_lost(inode):
+        # An error with a file name makes the tree rescan, and run the operation again.
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), inode.name)
+    tree.inodes.note(inode, found)
     # Only a kernel caches bytes. Library users read them from the disk.
     if inode.directory is not None and tree.servers.any():
         tree.log(journal.WRITTEN, inode.directory.join(inode.name))

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import errno
 import os
 from collections.abc import Callable
 from typing import TypeVar
 
-from zipoverlay.errors import os_error
 from zipoverlay.overlay import journal, trash
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.catalog import is_archive_name
@@ -26,16 +24,15 @@ def take_out(tree: Tree, name: bytes, move: Callable[[str], T]) -> T:
     """Have `move` take a layer's folder out of the overlay, with every writer kept away."""
 
     def operation() -> T:
-        if tree.read_only:
-            raise os_error(errno.EROFS)
         layer = tree.layer(name)
-        with layer.holding():
-            layer.metadata.require_known_format()
-            result = move(tree.store.folder(name))
-            tree.store.forget()
-            tree.log(journal.REWORKED, name)
-            if layer.root.live:
-                rescan.refresh_layer(tree, layer)
+        tree.lock_layers([layer], create=False)
+        tree.replay.run(to_write=True)
+        layer.metadata.require_known_format()
+        tree.announce(journal.REWORKED, name)
+        result = move(tree.store.folder(name))
+        tree.store.forget()
+        if layer.root.live:
+            rescan.refresh_layer(tree, layer)
         return result
 
     return tree.run(operation)

@@ -62,6 +62,10 @@ class Inodes:
         self.pin_all = False
         #: The latest names that other processes were about to unlink, oldest first.
         self._unlinking: dict[tuple[Directory, bytes], None] = {}
+        #: The files that were pinned open while they still had the name that they were to lose.
+        #: No other may be written once it is an orphan: the kernel may since have opened it by a
+        #: name that it had cached, for a program that takes it for a live file.
+        self._forewarned: set[Inode] = set()
 
     def find(self, directory: Directory, name: bytes) -> Inode | None:
         named = self.named.get(directory)
@@ -107,6 +111,7 @@ class Inodes:
         self._other_names.pop(inode, None)
         self.remains.pop(inode, None)
         self._kept.discard(inode)
+        self._forewarned.discard(inode)
         self.unlist(inode)
 
     def describe(self, inode: Inode) -> Attributes:
@@ -154,6 +159,13 @@ class Inodes:
         if self._linked.get(inode.disk) is inode:
             del self._linked[inode.disk]
 
+    def forget_file(self, inode: Inode) -> None:
+        """The inode lives on, but its upper file has gone or been replaced."""
+        self.close(inode)
+        self.unlist(inode)
+        self._forewarned.discard(inode)
+        inode.disk = inode.stamp = 0
+
     def attach(self, inode: Inode, directory: Directory, name: bytes) -> None:
         self.named.setdefault(directory, {})[name] = inode
         if inode.directory is None:
@@ -185,7 +197,8 @@ class Inodes:
         if inode is None or inode.directory is not None:
             return
         if inode in self._open:
-            self._pinned[inode] = self._open.pop(inode)
+            fd, writable = self._open.pop(inode)
+            self._pinned[inode] = fd, writable and inode in self._forewarned
         if inode not in self._pinned:
             self.unlist(inode)
             if entry is not None and not inode.disk:
@@ -211,7 +224,15 @@ class Inodes:
                 return
             with suppress(OSError):
                 self.descriptor(inode, write=True)
-            self.descriptor(inode, write=False)
+            if os.fstat(self.descriptor(inode, write=False)).st_nlink:
+                self._forewarned.add(inode)
+
+    def is_lost(self, inode: Inode) -> bool:
+        """For a file that has no name on disk: whether a write to it must not count as done."""
+        if inode.directory is None:
+            return False
+        is_copy = inode.directory.zipped(inode.name) is not None
+        return inode not in self._forewarned and (is_copy or not self.pin_all)
 
     def descriptor(self, inode: Inode, *, write: bool) -> int:
         """A descriptor of the inode's upper file, valid while the tree's lock is held."""

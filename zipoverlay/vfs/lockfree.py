@@ -3,8 +3,8 @@
 import os
 import stat
 
+from zipoverlay.overlay.doorbell import CHANGES
 from zipoverlay.overlay.index import Directory, key_of
-from zipoverlay.overlay.journal import GENERATION
 from zipoverlay.system import stat_result
 from zipoverlay.vfs.attributes import path_number
 from zipoverlay.vfs.tree import Tree
@@ -20,14 +20,14 @@ class LockFreeReader:
         self._tree = tree
         self._device = device
         self._records = tree.index.records
-        self._counters = tree.journal.counters
+        self._tokens = tree.doorbell.tokens
 
     def read(self, path: bytes) -> bytes | None:
         parent, _, name = path.rpartition(b"/")
         directory = self._records.get(key_of(parent))
         if (
             directory is None
-            or self._counters[GENERATION] != self._tree.generation
+            or self._tokens[CHANGES] != self._tree.generation
             or name in directory.upper
             or name in directory.deleted
             or self._tree.unsearchable
@@ -43,7 +43,7 @@ class LockFreeReader:
         directory = self._records.get(key_of(parent))
         if (
             directory is None
-            or self._counters[GENERATION] != self._tree.generation
+            or self._tokens[CHANGES] != self._tree.generation
             or name in directory.upper
             or name in directory.deleted
             or self._tree.unsearchable

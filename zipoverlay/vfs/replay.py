@@ -28,12 +28,18 @@ class Replay:
         self._journal = changes
         #: The paths still to reread, each with whether everything below it is meant.
         self._dirty: dict[Layer, dict[bytes, bool]] = {}
+        #: Those of them that may also have changes of which there is no record.
+        self._doubted: set[Layer] = set()
         #: Whether records are being applied, during which no newer ones may be read.
         self._applying = False
 
-    def run(self) -> None:
-        self.absorb()
+    def run(self, *, to_write: bool = False) -> bool:
+        """Make the index current. Returns whether it was not."""
+        self.absorb(to_write=to_write)
+        behind = self._tree.generation == -1
         self.settle()
+        self._tree.generation = self._journal.heard
+        return behind
 
     def root(self, name: bytes) -> Directory:
         """The root of an archive, loaded."""
@@ -71,28 +77,24 @@ class Replay:
 
     def sweep(self) -> None:
         """Look for changes that are in no journal, in every layer."""
-        for layer in list(self._tree.layers.values()):
-            self.sweep_layer(layer)
+        self._doubt_all()
+        self.settle()
 
     def sweep_layer(self, layer: Layer) -> None:
         root = layer.root
-        if not root.live:
-            self._tree.observer.directory_changed(root)
-        elif root.stored or layer.stale or os.path.lexists(layer.store.folder(layer.name)):
-            with self.reading(layer):
-                rescan.sweep(self._tree, layer)
+        folder = layer.store.folder(layer.name)
+        if not root.live or root.stored or layer.stale or os.path.lexists(folder):
+            self._doubt(layer)
+            self.settle()
 
-    def absorb(self) -> None:
+    def absorb(self, *, to_write: bool = False) -> None:
         """Apply new records to the held files, and note the paths to reread."""
-        tree = self._tree
-        if self._applying or self._journal.counters[journal.GENERATION] == self._journal.seen:
+        if self._applying:
             return
-        changes = self._journal.read()
-        if changes is None:
-            changes = [(journal.REWORKED, name, b"") for name in tree.layers]
         self._applying = True
         try:
-            for change in changes:
+            for change in self._journal.read(to_write=to_write):
+                self._tree.generation = -1
                 self._apply(*change)
         finally:
             self._applying = False
@@ -121,6 +123,10 @@ class Replay:
                 rescan.refresh_layer(tree, layer)
                 for inner, deep in paths.items():
                     rescan.refresh_path(tree, layer, inner, deep=deep, force=True)
+                if layer in self._doubted or (layer.unguarded and layer.locked):
+                    self._doubted.discard(layer)
+                    layer.unguarded &= not layer.locked
+                    rescan.sweep(tree, layer)
                 entered = True
                 yield
         except OSError as error:
@@ -131,6 +137,9 @@ class Replay:
                 yield
 
     def _apply(self, kind: int, path: bytes, other: bytes) -> None:
+        if kind == journal.LOST:
+            self._doubt_all()
+            return
         tree = self._tree
         parent, _, name = path.rpartition(b"/")
         directory = tree.index.find(parent)
@@ -186,6 +195,19 @@ class Replay:
         with suppress(OSError, Pending):
             rescan.refresh_path(self._tree, self.root(name).layer, inner)
         return self._tree.index.find(path)
+
+    def _doubt_all(self) -> None:
+        present = self._tree.store.names()
+        for layer in list(self._tree.layers.values()):
+            if layer.name in present or layer.root.stored or layer.stale:
+                self._doubt(layer)
+
+    def _doubt(self, layer: Layer) -> None:
+        if layer.root.live:
+            self._dirty.setdefault(layer, {})
+            self._doubted.add(layer)
+        else:
+            self._tree.observer.directory_changed(layer.root)
 
     def _mark(self, path: bytes, *, deep: bool) -> None:
         name, _, inner = path.partition(b"/")

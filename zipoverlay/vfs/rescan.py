@@ -24,6 +24,7 @@ _CLOCK_TICK_NS = 20_000_000
 def load(tree: State, layer: Layer, archive: Archive | None) -> None:
     """Read an archive and its held folder into records, which are in no index yet."""
     _show(layer, archive)
+    tree.on_archive_opened()
     refresh_layer(tree, layer, deep=True)
     if layer.root.stored and not layer.ready and not tree.read_only:
         _adopt(layer)
@@ -56,6 +57,7 @@ def check_archive(tree: State, layer: Layer) -> None:
     with layer.holding():
         if new is not None and new.fingerprint() == old.fingerprint():
             layer.path = path
+            tree.on_archive_opened()
             _show(layer, new)  # Downloaded again: directories and open files stay valid.
             refresh_layer(tree, layer, deep=True)
             return
@@ -288,9 +290,7 @@ def _recheck(
             if other != (directory, name):
                 tree.inodes.orphan(*other)
                 tree.observer.entry_changed(*other)
-        tree.inodes.close(inode)
-        tree.inodes.unlist(inode)
-        inode.disk = inode.stamp = 0
+        tree.inodes.forget_file(inode)
     elif not force and (found is None or found.st_ctime_ns == inode.stamp):
         return
     if found and inode.directory is directory:

@@ -69,7 +69,9 @@ def _reset(tree: Tree, archive: bytes, paths: set[bytes], moved: list[str]) -> N
     covers = _covers(layer, paths)
     _warn_servers(tree, covers.values())
     tree.begin(layer)
-    tree.log(journal.REWORKED, archive)
+    # What a killed writer did is in no journal, and the log of deletions is about to be replaced.
+    rescan.refresh_layer(tree, layer)
+    tree.announce(journal.REWORKED, archive)
     try:
         logged = set(layer.tombstones)
         # An obstacle hides the zip's directory just as a tombstone does.

@@ -1,6 +1,7 @@
 """What a process knows of its zips and its overlay, and whom it tells when that changes."""
 
 import stat
+from collections.abc import Callable
 
 from zipoverlay.archive import Pool
 from zipoverlay.overlay.index import Directory, Index, Layer
@@ -46,6 +47,11 @@ class State:
         self.inodes = Inodes(self.store)
         self.zips = Pool()
         self.observer = Observer()
+        #: For the watcher, which may have a new folder to watch.
+        self.on_archive_opened: Callable[[], None] = lambda: None
+        #: The doorbell's token when the index was last current, or -1 if it is known not to be.
+        #: Readers may skip the lock while the doorbell still has it.
+        self.generation = -1
 
     def layer(self, name: bytes) -> Layer:
         """The layer of an archive, not necessarily loaded."""

@@ -53,6 +53,8 @@ class Tidy:
             if self._layer.root.live and self._layer.root.stored:
                 if not self._dry_run:
                     self._tree.begin(self._layer)
+                    # What a killed writer did is in no journal.
+                    rescan.refresh_layer(self._tree, self._layer)
                 step()
 
         self._tree.run(locked)
@@ -102,10 +104,10 @@ class Tidy:
             self._result.copies += not is_directory
             self._result.size += size
             if not self._dry_run:
+                tree.announce(journal.CHANGED, directory.join(name))
                 directory.retry_with_access(
                     b"", partial(self._remove, directory, name, is_directory)
                 )
-                tree.log(journal.CHANGED, directory.join(name))
                 rescan.refresh_path(tree, self._layer, directory.join(name).partition(b"/")[2])
 
     def _needless(self, directory: Directory, name: bytes) -> int | None:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import errno
-import math
 import os
 import threading
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import TypeVar, TypeVarTuple, cast
 
 from zipoverlay.archive import ArchiveError
 from zipoverlay.errors import os_error, warn
+from zipoverlay.overlay import trash
+from zipoverlay.overlay.doorbell import CHANGES, Doorbell
 from zipoverlay.overlay.index import Directory, Layer
-from zipoverlay.overlay.journal import GENERATION, Change, Journal
+from zipoverlay.overlay.journal import Change, Journal
 from zipoverlay.overlay.servers import Servers
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.catalog import Catalog
@@ -42,11 +42,11 @@ class Tree(State):
         self.lock = threading.RLock()
         self.closed = False
         self._tell_servers = tell_servers
-        self.journal = Journal(overlay)
-        self.servers = Servers(self.journal)
-        #: The generation that the index reflects in full. Readers may skip the lock while it
-        #: equals the journal's.
-        self.generation = self.journal.seen
+        self.doorbell = Doorbell(overlay)
+        self.journal = Journal(overlay, self.doorbell)
+        self.servers = Servers(overlay, self.doorbell)
+        self.generation = self.journal.heard
+        self._tokens = self.doorbell.tokens
         #: How often this tree has changed something, for the watcher.
         self.activity = 0
         self.replay = Replay(self, self.journal)
@@ -82,7 +82,7 @@ class Tree(State):
             try:
                 while True:
                     try:
-                        if self.journal.counters[GENERATION] != self.generation:
+                        if self._tokens[CHANGES] != self.generation:
                             self.catch_up()
                         return operation(*arguments)
                     except Restart:
@@ -96,8 +96,8 @@ class Tree(State):
                     self.commit()
 
     def catch_up(self) -> None:
+        """Read the journal, also for the changes of processes that ring another doorbell."""
         self.replay.run()
-        self.generation = self.journal.seen
 
     def root(self, name: bytes) -> Directory:
         """The root of an archive, loaded."""
@@ -114,21 +114,25 @@ class Tree(State):
         """Lock layers until the operation ends. Raises `Restart` unless the index was current."""
         if all(layer in self._locked for layer in layers):
             return
+        self.lock_layers(layers, create=True)
+        unready = [
+            each for each in layers if each.folder_changed or each.unguarded or not each.ready
+        ]
+        if self.replay.run(to_write=True) or unready:
+            for layer in unready:
+                self._prepare(layer)
+            raise Restart
+
+    def lock_layers(self, layers: Iterable[Layer], *, create: bool) -> None:
+        """Like `begin`, for a change that does not rest on the index."""
         if self.read_only:
             raise os_error(errno.EROFS)
         self.commit()
         # A change walks to its folder afresh: a cached one may since have left the overlay.
         self.store.forget()
         for layer in sorted(set(layers), key=lambda layer: layer.name):
-            if not layer.lock(self.store.lock_timeout, create=True):
-                raise Pending(partial(layer.wait_until_unlocked, math.inf))
+            self._lock(layer, create)
             self._locked.append(layer)
-        unready = [layer for layer in layers if layer.folder_changed or not layer.ready]
-        if unready or self.journal.counters[GENERATION] != self.generation:
-            self.catch_up()
-            for layer in unready:
-                self._prepare(layer)
-            raise Restart
 
     @property
     def changing(self) -> bool:
@@ -138,16 +142,20 @@ class Tree(State):
         """Note a change for the journal."""
         self._changes.append((kind, path, other))
 
+    def announce(self, kind: int, path: bytes) -> None:
+        """Publish a removal both now and once it is made, lest a kill between the two hide it.
+
+        Another process would otherwise go on writing to a file that is no longer in the overlay.
+        """
+        self.log(kind, path)
+        self._publish([(kind, path, b"")])
+
     def commit(self) -> None:
         """Publish the logged changes, unlock the layers, and wait for live servers."""
         changes, self._changes = self._changes, []
         try:
             if changes:
-                self.activity += 1
-                current = self.generation == self.journal.seen
-                self.journal.publish(changes)
-                if current:
-                    self.generation = self.journal.seen
+                self._publish(changes)
         finally:
             while self._locked:
                 self._locked.pop().unlock()
@@ -158,8 +166,9 @@ class Tree(State):
         """Stop sharing locks and connections with the parent. The fork was made under `lock`."""
         self.lock = threading.RLock()
         if not self.closed:
+            self.doorbell.after_fork()
             self.journal.after_fork()
-            self.servers.disconnect()
+            self.servers.after_fork()
             self.zips.after_fork()
 
     def close(self) -> None:
@@ -171,7 +180,22 @@ class Tree(State):
                 self.store.forget()
                 self.zips.close()
                 self.servers.close()
-                self.journal.close()
+                self.journal.close(delete=not self.read_only)
+                self.doorbell.close()
+
+    def _lock(self, layer: Layer, create: bool) -> None:
+        timeout = 0 if layer.name in self.store.stalled else self.store.lock_timeout
+        if not layer.lock(timeout, create=create):
+            if not (create or trash.is_real_folder(self.store.folder(layer.name))):
+                raise os_error(errno.ENOENT)
+            raise Pending(layer.wait_until_unlocked)
+
+    def _publish(self, changes: list[Change]) -> None:
+        self.activity += 1
+        current = self.generation == self.journal.heard
+        self.journal.publish(changes)
+        if current:
+            self.generation = self.journal.heard
 
     def _follow_drift(self, error: OSError) -> bool:
         """If `error` may come of a change that the watcher has yet to see, catch up with it."""
@@ -191,10 +215,13 @@ class Tree(State):
         rescan.check_archive(self, layer)
         self.enter(layer.root)
         rescan.refresh_layer(self, layer)
+        if layer.unguarded:
+            self.replay.sweep_layer(layer)
+            layer.unguarded = False
         if layer.stale:
             where = layer.set_aside()
             warn(f"{os.fsdecode(layer.name)} has new content: its earlier changes are in {where}")
-            layer.lock(math.inf, create=True)
+            self._lock(layer, create=True)
             rescan.refresh_layer(self, layer)
         if not layer.ready:
             layer.adopt()

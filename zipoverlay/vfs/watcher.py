@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -20,25 +19,41 @@ _BUSY = 50
 
 
 class Watcher:
+    """Sleeps until a watch has news. It ticks only while news keeps coming or a watch is off."""
+
     def __init__(self, tree: Tree, delay: float = _TICK_SECONDS) -> None:
         """A process that ends within `delay` seconds never pays for importing watchdog."""
         self._delay = delay
         self._tree = tree
         self._stopped = threading.Event()
-        self._overlay = FolderWatch(tree.store.root, recursive=True)
+        self._woken = threading.Event()
+        self._overlay = FolderWatch(tree.store.root, self._hear_overlay, recursive=True)
         self._caches: dict[str, FolderWatch] = {}
         self._activity = tree.activity
+        tree.on_archive_opened = self.wake
         self._thread = threading.Thread(target=self._follow, name="watcher", daemon=True)
         self._thread.start()
 
+    def wake(self) -> None:
+        """Look again soon, at the catalog's folders too."""
+        if not self._woken.is_set():
+            self._woken.set()
+
     def stop(self, *, wait: bool = True) -> None:
         self._stopped.set()
+        self._woken.set()
         if wait and self._thread is not threading.current_thread():
             self._thread.join()
 
+    def _hear_overlay(self, of_itself: bool) -> None:
+        if of_itself:
+            self._tree.servers.overlay_touched()
+        self.wake()
+
     def _follow(self) -> None:
-        pause = self._delay
-        while not self._stopped.wait(pause):
+        self._stopped.wait(self._delay)
+        while not self._stopped.is_set():
+            self._woken.clear()
             started = time.thread_time()
             try:
                 self._follow_zips()
@@ -48,6 +63,9 @@ class Watcher:
                     warn(f"cannot follow outside changes: {error}")
             # However large the overlay, polling takes no more than a fifth of a core.
             pause = max(_TICK_SECONDS, 4 * (time.thread_time() - started))
+            watches = self._overlay, *self._caches.values()
+            if not self._stopped.wait(pause) and all(watch.listening for watch in watches):
+                self._woken.wait()
         for watch in (self._overlay, *self._caches.values()):
             watch.stop()
 
@@ -59,7 +77,7 @@ class Watcher:
             self._caches.pop(folder).stop()
         for folder in folders:
             if folder not in self._caches:
-                self._caches[folder] = FolderWatch(folder, recursive=False)
+                self._caches[folder] = FolderWatch(folder, lambda _: self.wake(), recursive=False)
             names = self._caches[folder].poll()
             if names is None or names:
                 for layer in list(tree.layers.values()):
@@ -71,11 +89,11 @@ class Watcher:
         tree = self._tree
         busy, self._activity = tree.activity - self._activity > _BUSY, tree.activity
         paths = self._overlay.poll(busy=busy)
+        if paths is None or paths:
+            self._locked(tree.catch_up)
         if paths is None:
-            try:
-                present = set(os.listdir(os.fsencode(tree.store.root)))
-            except OSError:
-                present = set()
+            tree.servers.overlay_touched()
+            present = tree.store.names()
             for layer in list(tree.layers.values()):
                 if layer.name in present or layer.root.stored or layer.stale:
                     self._locked(partial(tree.replay.sweep_layer, layer))

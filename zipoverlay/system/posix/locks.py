@@ -40,6 +40,10 @@ class Lock:
         """
         return _flock(self._fd, fcntl.LOCK_EX, 0)
 
+    def is_at(self, path: str) -> bool:
+        """Whether `path` still names what was locked."""
+        return os.path.samestat(self.status, os.lstat(path))
+
     def release(self) -> None:
         if self._fd >= 0:
             # Closing alone would leave the lock with a child that another thread just forked.

@@ -27,9 +27,10 @@ class PingServer:
         self._path = f"{folder}/{self.name}"
         self._action = action
         self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(self._path)
-        self._listener.listen(128)
-        threading.Thread(target=self._accept, name="writers", daemon=True).start()
+        with suppress(FileNotFoundError):  # Without its folder, nobody could ping it.
+            self._listener.bind(self._path)
+            self._listener.listen(128)
+            threading.Thread(target=self._accept, name="writers", daemon=True).start()
 
     def close(self) -> None:
         with suppress(OSError):
@@ -53,27 +54,40 @@ class PingServer:
 
 
 class PingClient:
-    """A connection to one server. After an `OSError` it is of no more use."""
+    """A connection to one server. After an `OSError` other than a timeout it is of no more use."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
+        self._late = False
 
-    def nudge(self) -> None:
-        """Ping without waiting. The connection must have no timeout."""
-        with suppress(BlockingIOError):  # It has pings enough to read.
-            self._connection.send(_NUDGE)
+    def ping(self, timeout: float) -> None:
+        """Returns once the server has acted, or raises `TimeoutError`.
 
-    def ping(self) -> None:
-        """Returns once the server has acted. Raises `TimeoutError` if that takes too long."""
-        self._connection.send(_WAIT)
+        It does not wait if `timeout` is 0, or while the server has yet to answer an earlier ping.
+        """
+        connection = self._connection
+        with suppress(BlockingIOError):
+            if self._late:
+                self._receive(0)
+        with suppress(BlockingIOError):  # A full socket holds pings enough.
+            wait = timeout > 0 and not self._late
+            connection.settimeout(0)
+            connection.send(_WAIT if wait else _NUDGE)
+            if wait:
+                self._late = True
+                self._receive(timeout)
+
+    def _receive(self, timeout: float) -> None:
+        self._connection.settimeout(timeout)
         if not self._connection.recv(1):
             raise ConnectionResetError
+        self._late = False
 
     def close(self) -> None:
         self._connection.close()
 
 
-def ping_clients(folder: str, timeout: float, skip: PingServer | None) -> list[PingClient]:
+def ping_clients(folder: str, skip: PingServer | None) -> list[PingClient]:
     """A connection to each live server in `folder`."""
     clients = []
     with suppress(FileNotFoundError):
@@ -82,7 +96,7 @@ def ping_clients(folder: str, timeout: float, skip: PingServer | None) -> list[P
                 import socket
 
                 connection = socket.socket(socket.AF_UNIX)
-                connection.settimeout(timeout)
+                connection.settimeout(0)
                 if connection.connect_ex(f"{folder}/{name}"):
                     connection.close()
                 else:
