@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.support.mounts", "tests.support.yarn"]
+pytest_plugins = ["tests.support.folding", "tests.support.mounts", "tests.support.yarn"]

@@ -1,0 +1,52 @@
+"""A real disk that takes names for the same when they differ only in case or Unicode form.
+
+It is ZFS in user space, set up to behave as APFS does: names keep their spelling, and modes,
+symlinks and hard links work. Times are kept to the second, and a rename that changes only the
+spelling does nothing.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+# The daemon has fixed places for its socket and its state, so it gets a /run and a /var/lib of its
+# own. What it mounts in the shared folder "$1" shows outside too.
+_SERVE = """
+for folder in /run /var/lib; do
+    mount --make-private "$(findmnt -nfo TARGET -T $folder)"
+    mount -t tmpfs tmpfs $folder
+done
+mkdir /run/lock /run/zfs
+zfs-fuse --no-daemon --no-kstat-mount --fuse-attr-timeout 0 --fuse-entry-timeout 0 >&2 &
+trap 'kill -KILL $!' EXIT
+until zpool list >/dev/null 2>&1; do kill -0 $!; sleep 0.05; done
+truncate -s 512M "$1/image"
+zpool create -O casesensitivity=insensitive -O normalization=formD -m "$1/disk" pool "$1/image" >&2
+echo ready
+read -r _
+"""
+
+
+@pytest.fixture(scope="session")
+def _folding_disk():
+    if os.geteuid() != 0 or not os.path.exists("/dev/fuse") or not shutil.which("zfs-fuse"):
+        pytest.skip("a disk that ignores case needs root, /dev/fuse and zfs-fuse")
+    with tempfile.TemporaryDirectory() as base:
+        subprocess.run(["mount", "-t", "tmpfs", "--make-shared", "tmpfs", base], check=True)
+        command = ["unshare", "--mount", "--propagation=unchanged", "sh", "-ec", _SERVE, "sh", base]
+        try:
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemon:
+                assert daemon.stdout.readline() == b"ready\n"
+                yield Path(base, "disk")
+        finally:
+            subprocess.run(["umount", "--lazy", base], check=True)
+
+
+@pytest.fixture
+def folding_path(_folding_disk):
+    """Like `tmp_path`, on that disk."""
+    return Path(tempfile.mkdtemp(dir=_folding_disk))
