@@ -23,7 +23,7 @@ from tests.robustness.processes import (
 from tests.support.copies import FILES, HOME, Site, content, package_spec
 from tests.support.users import as_ordinary_user
 from tests.support.zips import Dir, File
-from zipoverlay import copy, system
+from zipoverlay import copy, errors, system
 from zipoverlay.errors import ZipOverlayError
 
 A = f"a.zip/{HOME}"
@@ -117,7 +117,7 @@ def test_a_kill_before_any_step_loses_nothing_and_invents_nothing(tmp_path, prep
 
 def run_out_of_room(root):
     subprocess.run(["mount", "-n", "-t", "tmpfs", "-o", "size=2m", "tmpfs", root], check=True)
-    site, ballast, errors = Site(f"{root}/project"), f"{root}/ballast", []
+    site, ballast, messages = Site(f"{root}/project"), f"{root}/ballast", []
     site.pack("b", {"package.json": "{}", "large": bytes(400_000)})
 
     def fill(spare):
@@ -130,7 +130,7 @@ def run_out_of_room(root):
     def fails(action):
         with pytest.raises(ZipOverlayError) as caught:
             action()
-        errors.append(str(caught.value))
+        messages.append(str(caught.value))
 
     for spare in (0, 20_000, 200_000):
         fill(spare)
@@ -150,13 +150,13 @@ def run_out_of_room(root):
     fill(0)
     copy.drop(str(site.folder))
     assert site.stored()["index.js"][1] == b"x" * 100_000 and not site.folder.exists()
-    return errors
+    return messages
 
 
 def test_a_full_disk_gives_one_line_and_loses_nothing(tmp_path):
-    errors = isolated(run_out_of_room, tmp_path, under=OWN_NAMESPACE)
-    assert len(errors) == 7 and len(set(errors)) == 1
-    assert "the disk is full" in errors[0] and "\n" not in errors[0]
+    lines = isolated(run_out_of_room, tmp_path, under=OWN_NAMESPACE)
+    assert len(lines) == 7 and len(set(lines)) == 1
+    assert "the disk is full" in lines[0] and "\n" not in lines[0]
 
 
 def meet_closed_modes(root):
@@ -194,6 +194,47 @@ def test_modes_do_not_keep_an_ordinary_user_out(tmp_path):
     texts = ["from the library", "new\n", "secret\n"]
     assert result_of(done) == [[0o40555, 0o40000] * 2, texts, False]
     assert done.stderr == ""
+
+
+def meet_unreadable_files(root):
+    site, told = Site(root, create=False), []
+    errors.report_to(lambda line, details: told.append(line))
+    for _ in range(2):
+        site.take_in()
+    with pytest.raises(ZipOverlayError, match="has changes that are nowhere else"):
+        copy.drop(str(site.folder))
+    changed = site.overlay_files()
+    site.spec = package_spec("a")
+    site.start()
+    return changed, sorted(site.stored("b")), told
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's file")
+def test_another_users_private_file_is_neither_deleted_nor_in_the_way(site, tmp_path):
+    """As a `sudo` in a script leaves them."""
+    (site.b / "mine").write_text("mine")
+    for name in ("index.js", "new"):
+        (tmp_path / name).write_text("root's")
+        (tmp_path / name).chmod(0o600)
+    site.close()
+    argv = ["sh", "-ec", f'mv index.js new "{site.b}"; "$@"', "sh"]
+    shutil.chown(tmp_path, "nobody")
+    done = as_ordinary_user(
+        [*argv, *command(meet_unreadable_files, site.root)], cwd=tmp_path, owns=[site.root]
+    )
+    changed, stored, told = result_of(done)
+    assert (changed, stored) == (["mine"], ["index.js", "mine", "package.json"])
+    assert all("index.js (and 1 more) for now: Permission denied" in line for line in told[:3])
+    assert list(site.set_aside().values()) == ["root's"] * 2 and "moved to" in told[3]
+
+
+def test_a_path_past_the_systems_limit_costs_only_itself(site, told):
+    script = 'echo new >index.js; for n in $(seq 20); do mkdir "$0"; cd -P "$0"; done'
+    subprocess.run(["sh", "-c", script, "x" * 250], cwd=site.b, check=False)
+    site.take_in()
+    with site.library() as fs:
+        assert fs.read_text("b.zip/node_modules/b/index.js") == "new\n"
+    assert len(told) == 1 and "for now: File name too long" in told[0]
 
 
 def test_a_wait_for_another_process_ends(site):

@@ -71,7 +71,16 @@ class Disk:
         return system.status(self.prefix + path)
 
     def has(self, path: bytes) -> bool:
-        return os.path.lexists(self.prefix + path)
+        try:
+            self.status(path)
+        except OSError:
+            return False
+        return True
+
+    def has_own_name(self, path: bytes) -> bool:
+        """False for what is there only in another spelling, on a disk that ignores case."""
+        folder, _, name = path.rpartition(b"/")
+        return name in self.names(folder)
 
     def is_folder(self, path: bytes) -> bool:
         """A link to a folder is none."""
@@ -82,7 +91,7 @@ class Disk:
 
     def names(self, folder: bytes) -> list[bytes]:
         self.allow(folder, os.R_OK | os.X_OK)
-        return os.listdir(self.prefix + folder)
+        return system.list_folder(self.prefix + folder)
 
     def chunks(self, path: bytes, mode: int) -> Iterator[bytes]:
         """A file's bytes, or a link's target."""
@@ -162,14 +171,14 @@ class Disk:
         if stat.S_ISDIR(mode):
             mode |= self.status(path).st_mode & stat.S_ISGID
         with suppress(PermissionError):
-            os.chmod(self.prefix + path, stat.S_IMODE(mode))
+            system.set_permissions(self.prefix + path, stat.S_IMODE(mode))
 
     def allow(self, path: bytes, access: int = os.R_OK | os.W_OK | os.X_OK) -> None:
         """Give the owner `access`, a sum of `os.R_OK` and its like."""
-        if not os.access(self.prefix + path, access):
+        if not system.may_access(self.prefix + path, access):
             found = self.status(path)
             self._log(path, self.mode(path, found))
-            os.chmod(self.prefix + path, stat.S_IMODE(found.st_mode) | access << 6)
+            system.set_permissions(self.prefix + path, stat.S_IMODE(found.st_mode) | access << 6)
 
     def restore_modes(self) -> None:
         if self._true_modes or self._names:
@@ -178,14 +187,16 @@ class Disk:
                 with suppress(*GONE, PermissionError):
                     found = self.status(path).st_mode
                     if stat.S_IFMT(found) == stat.S_IFMT(mode):
-                        os.chmod(self.prefix + path, stat.S_IMODE(mode) | found & stat.S_ISGID)
+                        system.set_permissions(
+                            self.prefix + path, stat.S_IMODE(mode) | found & stat.S_ISGID
+                        )
             self._names.clear()
             with suppress(FileNotFoundError):
                 os.unlink(self._mode_log)
 
     def remove(self, path: bytes) -> None:
         """A file, a link or an empty folder."""
-        (os.rmdir if self.is_folder(path) else os.unlink)(self.prefix + path)
+        (system.remove_folder if self.is_folder(path) else system.remove_file)(self.prefix + path)
         self.forget(path)
 
     def forget(self, path: bytes) -> None:
@@ -198,14 +209,14 @@ class Disk:
         folders = [top]
         for folder in folders:
             self.allow(folder)
-            with os.scandir(self.prefix + folder) as listing:
-                entries = [each for each in listing if folder != top or each.name not in skip]
-            for entry in entries:
-                path = join(folder, entry.name)
-                if entry.is_dir(follow_symlinks=False) and self.is_folder(path):
+            for name in system.list_folder(self.prefix + folder):
+                if folder == top and name in skip:
+                    continue
+                if self.is_folder(path := join(folder, name)):
                     folders.append(path)
                 else:
-                    self.remove(path)
+                    system.remove_file(self.prefix + path)
+                    self.forget(path)
         for folder in reversed(folders[1:]):
             self.remove(folder)
 

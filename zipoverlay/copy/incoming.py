@@ -99,7 +99,7 @@ def set_aside(context: Context, place: bytes, rows: Rows, found: Differences, re
         if new.is_folder or (path in rows and rows[path].content == new.content):
             rows[path] = new
         else:
-            _move_out(context, place, rows, path, reason)
+            move_out(context, place, rows, path, reason)
 
 
 def adopt(
@@ -111,7 +111,7 @@ def adopt(
         if new.is_folder or new.digest == EMPTY or _content(members.get(path), None) == new.content:
             record.rows[path] = new
         else:
-            _move_out(context, place, record.rows, path, "the copy's record was deleted")
+            move_out(context, place, record.rows, path, "the copy's record was deleted")
 
 
 class Incoming:
@@ -168,7 +168,7 @@ class Incoming:
             if error.errno not in _REFUSALS:
                 raise
             if not new.is_folder:
-                _move_out(self._context, self._place, self._rows, path, str(error.strerror))
+                move_out(self._context, self._place, self._rows, path, str(error.strerror))
                 return
             self._diverted[path] = None
         wanted_mode = old.wanted_mode if old and old.mode == new.mode else new.mode
@@ -266,7 +266,7 @@ def _content(member: Member | None, known: Row | None) -> tuple[int, int] | None
         return known and known.content
 
 
-def _move_out(context: Context, place: bytes, rows: Rows, path: bytes, reason: str) -> None:
+def move_out(context: Context, place: bytes, rows: Rows, path: bytes, reason: str) -> None:
     whole = join(place, path)
     rows.pop(path, None)
     if context.disk.has(whole):

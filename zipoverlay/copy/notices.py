@@ -6,6 +6,9 @@ from collections import defaultdict
 from zipoverlay.copy.plan import join
 from zipoverlay.copy.record import to_text
 
+BAD_NAME = "this disk cannot have that name"
+SAME_NAME = "this disk takes it for the same name as another in its folder"
+
 
 class Notices:
     """Paths are relative to the copy."""

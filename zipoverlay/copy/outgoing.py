@@ -12,13 +12,10 @@ from contextlib import suppress
 from zipoverlay import system
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import GONE, Digest, digest_of
-from zipoverlay.copy.notices import Notices
+from zipoverlay.copy.notices import BAD_NAME, SAME_NAME, Notices
 from zipoverlay.copy.plan import Place, join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Rows
 from zipoverlay.view.sources import Member, OpenSource, Unreadable
-
-_BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
-_SAME_NAME = "this disk takes it for the same name as another in its folder"
 
 Members = dict[bytes, Member]
 #: Of the entries that were made; None for a hard link to another place's file.
@@ -172,13 +169,13 @@ class Outgoing:
             digest = self._make(staged, original, member)
             if stat.S_ISREG(member.mode):
                 with suppress(PermissionError):
-                    os.chmod(staged, stat.S_IMODE(self._mode(member)))
+                    system.set_permissions(staged, stat.S_IMODE(self._mode(member)))
             if old.is_folder or not disk.still_holds(whole, old) if old else disk.has(whole):
                 raise FileExistsError(errno.EEXIST, "changed since the scan")
-            os.replace(staged, disk.prefix + whole)
+            system.move(staged, disk.prefix + whole)
         finally:
             with suppress(FileNotFoundError):
-                os.unlink(staged)
+                system.remove_file(staged)
         disk.forget(whole)
         if digest is not None:
             self._written[original] = whole, digest
@@ -196,7 +193,7 @@ class Outgoing:
             system.create_link(path, b"".join(self._digest.of(member.chunks())))
             system.set_mtime(path, member.mtime_ns)
         else:
-            os.mkdir(path, mode & 0o777 | 0o700)
+            system.create_folder(path, mode & 0o777 | 0o700)
             return 0
         return self._digest.value
 
@@ -207,14 +204,13 @@ class Outgoing:
 
     def _leave_out(self, place: bytes, path: bytes, error: Exception) -> None:
         """Raises again what is not about this one entry, such as a full disk."""
-        folder, _, name = join(place, path).rpartition(b"/")
         code = error.errno if isinstance(error, OSError) else None
         if isinstance(error, Unreadable) and not error.vanished:
             self.omissions.left_out(place, path, str(error))
-        elif code in _BAD_NAME:
-            self.omissions.left_out(place, path, "this disk cannot have that name")
-        elif code == errno.EEXIST and name not in self._disk.names(folder):
-            self.omissions.left_out(place, path, _SAME_NAME)
+        elif code in system.BAD_NAME:
+            self.omissions.left_out(place, path, BAD_NAME)
+        elif code == errno.EEXIST and not self._disk.has_own_name(join(place, path)):
+            self.omissions.left_out(place, path, SAME_NAME)
         elif isinstance(error, (Unreadable, FileExistsError, *GONE)):
             self.complete = False
         else:

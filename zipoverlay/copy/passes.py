@@ -171,7 +171,7 @@ def _has_differences(context: Context) -> bool:
                 continue
             if not looks_unchanged(disk, path, each, Depth.ALL):
                 found = scan(disk, path, each)
-                if found.changed or found.missing:
+                if found.changed or found.missing or found.unreadable:
                     return True
     return False
 

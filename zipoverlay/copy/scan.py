@@ -20,6 +20,8 @@ class Differences(NamedTuple):
     missing: set[bytes]
     touched: Rows
     """New rows for what is as it was but for its signature."""
+    unreadable: dict[bytes, str]
+    """Why each of these could not be compared. Neither it nor what it holds is `missing`."""
 
 
 def looks_unchanged(disk: Disk, place: bytes, record: PlaceRecord, depth: Depth) -> bool:
@@ -37,7 +39,7 @@ def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = Fals
     Sockets, pipes and devices count as absent.
     """
     rows = record.rows
-    differences = Differences({}, set(rows), {})
+    differences = Differences({}, set(rows), {}, {})
     paths = [b""]
     for path in paths:
         whole, old = join(place, path), rows.get(path)
@@ -50,6 +52,11 @@ def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = Fals
             names = disk.names(whole) if stat.S_ISDIR(found.st_mode) else []
         except GONE:
             continue
+        except OSError as error:
+            if not isinstance(error, PermissionError) and error.errno not in system.BAD_NAME:
+                raise
+            _pass_over(differences, path, str(error.strerror))
+            continue
         differences.missing.discard(path)
         if new is not None:
             _classify(differences, path, old, new)
@@ -58,6 +65,15 @@ def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = Fals
                 below = join(path, name)
                 paths.append(below if below in rows else _as_recorded(disk, place, below, rows))
     return differences
+
+
+def _pass_over(differences: Differences, path: bytes, reason: str) -> None:
+    """Another user's private file, or a path past the system's limit."""
+    differences.unreadable[path] = reason
+    inside = path + b"/" if path else b""
+    differences.missing.difference_update(
+        [each for each in differences.missing if each == path or each.startswith(inside)]
+    )
 
 
 def _classify(differences: Differences, path: bytes, old: Row | None, new: Row) -> None:

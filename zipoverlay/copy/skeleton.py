@@ -5,7 +5,6 @@ is deleting the copy itself, and that files missing from packages are not meant 
 """
 
 import errno
-import os
 import stat
 import time
 from collections.abc import Container
@@ -13,7 +12,7 @@ from contextlib import suppress
 
 from zipoverlay import system
 from zipoverlay.copy.disk import GONE, Disk
-from zipoverlay.copy.notices import Notices
+from zipoverlay.copy.notices import BAD_NAME, SAME_NAME, Notices
 from zipoverlay.copy.plan import FOLDER, Generated, Skeleton, join, parent_of
 from zipoverlay.copy.record import to_bytes, to_text
 from zipoverlay.copy.store import FOLDER_NAME, READY, State, Store
@@ -112,14 +111,19 @@ def update(store: Store, disk: Disk, notices: Notices, old: Skeleton, new: Skele
         if old[path] != new.get(path) and parent_of(path) not in behind_links:
             _clear(store, disk, notices, path, old[path])
     for path, item in new.items():
-        if _matches(disk, path, item):
-            if path not in old:
-                _require_own_name(disk, path)
+        matches = _matches(disk, path, item)
+        if matches and path in old:
             continue
-        if disk.has(path):
-            _require_own_name(disk, path)
+        if disk.has(path) and _is_misspelt(disk, path):
+            _leave_out(disk, notices, path, item, SAME_NAME)
+        elif not matches:
             _clear(store, disk, notices, path, item)
-        _make(store, disk, path, item)
+            try:
+                _make(store, disk, path, item)
+            except OSError as error:
+                if error.errno not in system.BAD_NAME:
+                    raise
+                _leave_out(disk, notices, path, item, BAD_NAME)
 
 
 def set_aside_strays(
@@ -142,21 +146,23 @@ def _matches(disk: Disk, path: bytes, item: Generated) -> bool:
         return stat.S_IFMT(mode) == stat.S_IFMT(item.mode) and (
             item == FOLDER or b"".join(disk.chunks(path, mode)) == item.content
         )
-    except GONE:
-        return False
+    except OSError as error:
+        if isinstance(error, GONE) or error.errno in system.BAD_NAME:
+            return False
+        raise
 
 
 def _make(store: Store, disk: Disk, path: bytes, item: Generated) -> None:
     store.before_writing()
     if item == FOLDER:
-        os.mkdir(disk.prefix + path)
+        system.create_folder(disk.prefix + path)
     elif stat.S_ISLNK(item.mode):
         system.create_link(disk.prefix + path, item.content)
     else:
         staged = store.temporary()
         system.create_file(staged, (item.content,), item.mode, time.time_ns())
-        os.chmod(staged, stat.S_IMODE(item.mode))
-        os.replace(staged, disk.prefix + path)
+        system.set_permissions(staged, stat.S_IMODE(item.mode))
+        system.move(staged, disk.prefix + path)
 
 
 def _clear(store: Store, disk: Disk, notices: Notices, path: bytes, item: Generated) -> None:
@@ -171,14 +177,19 @@ def _clear(store: Store, disk: Disk, notices: Notices, path: bytes, item: Genera
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
-    notices.set_aside(path, "it is in no package", store.set_aside(path))
+    if not _is_misspelt(disk, path):
+        notices.set_aside(path, "it is in no package", store.set_aside(path))
 
 
-def _require_own_name(disk: Disk, path: bytes) -> None:
-    """Two packages in one folder would each be taken in as changes to the other."""
-    folder, _, name = path.rpartition(b"/")
-    if name.isascii() and name not in disk.names(folder):
+def _is_misspelt(disk: Disk, path: bytes) -> bool:
+    """Only for ASCII, since HFS+ lists accents in a form of its own."""
+    return path.rpartition(b"/")[2].isascii() and not disk.has_own_name(path)
+
+
+def _leave_out(disk: Disk, notices: Notices, path: bytes, item: Generated, reason: str) -> None:
+    """Not a folder: two packages in one would each be taken in as changes to the other."""
+    if item == FOLDER:
         raise ZipOverlayError(
-            f"cannot make {to_text(disk.prefix + path)}: this disk ignores case, and the folder "
-            "has that name in another case; use a disk that tells them apart, or another layout"
+            f"cannot make {to_text(disk.prefix + path)}: {reason}; use another disk or layout"
         )
+    notices.left_out(b"", path, reason)

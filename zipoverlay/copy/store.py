@@ -156,7 +156,7 @@ class Store:
     def delete_record(self, key: str) -> None:
         for folder in ("zips", "records"):
             with suppress(FileNotFoundError):
-                os.unlink(self.path(folder, key))
+                system.remove_file(os.fsencode(self.path(folder, key)))
 
     def keep_zip(self, source: Source) -> None:
         """An upgrade deletes a local zip, which a change that is yet to be taken in needs.
@@ -169,7 +169,7 @@ class Store:
                 if os.path.exists(kept) and os.path.samefile(kept, source.path):
                     return
                 if system.create_hard_link(staged, os.fsencode(os.path.realpath(source.path))):
-                    os.replace(staged, os.fsencode(kept))
+                    system.move(staged, os.fsencode(kept))
 
     def reachable(self, source: Source) -> Source:
         """`source`, with the zip that was kept if its own has gone."""
@@ -190,7 +190,7 @@ class Store:
             with suppress(FileExistsError):
                 os.mkdir(self.path(folder))
         for leftover in os.listdir(self.path("tmp")):
-            os.unlink(self.path("tmp", leftover))
+            system.remove_file(os.fsencode(self.path("tmp", leftover)))
         self._write(os.urandom(16), "generation")
         if not os.path.exists(self.path("unsynced")):
             self._write(system.boot_id().encode(), "unsynced")

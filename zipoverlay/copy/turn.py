@@ -14,7 +14,7 @@ from functools import cached_property
 from zipoverlay.copy import incoming, instances
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.outgoing import Outgoing
-from zipoverlay.copy.plan import Place, Places, join
+from zipoverlay.copy.plan import Place, Places, join, parent_of
 from zipoverlay.copy.record import Depth, PlaceRecord, Record
 from zipoverlay.copy.scan import Differences, looks_unchanged, scan
 from zipoverlay.view.sources import OpenSource, Source, Unreadable, stamp_of
@@ -71,7 +71,7 @@ class _Turn:
 
     def run(self, wanted: Places, outdated: bool) -> None:
         context, record = self._context, self._record
-        changes = self._scan()
+        changes = self._scan(wanted)
         if changes and not self._take_in(changes, wanted):
             return
         self._drop_places(wanted)
@@ -83,7 +83,7 @@ class _Turn:
             context.disk.restore_modes()
             context.store.write_record(record)
 
-    def _scan(self) -> dict[bytes, Differences]:
+    def _scan(self, wanted: Places) -> dict[bytes, Differences]:
         """Returns the changes to take in. The rows learn of every other difference."""
         context, record, scans = self._context, self._record, {}
         for path, each in list(record.places.items()):
@@ -106,12 +106,26 @@ class _Turn:
         for path, found in scans.items():
             record.places[path].rows.update(found.touched)
             self._dirty |= bool(found.touched)
+            self._pass_over(path, found, stays=path in wanted)
         return {path: found for path, found in scans.items() if found.changed or found.missing}
+
+    def _pass_over(self, place: bytes, found: Differences, *, stays: bool) -> None:
+        """What cannot be read waits for a later pass, or is moved out of a place that goes."""
+        context, rows = self._context, self._record.places[place].rows
+        for path, reason in found.unreadable.items():
+            if not stays:
+                incoming.move_out(context, place, rows, path, reason)
+                continue
+            context.notices.postponed(join(place, path), reason)
+            context.postponed, folder = True, parent_of(path)
+            for holder in (rows, found.changed):  # So that the quick check keeps failing.
+                if folder in holder:
+                    holder[folder] = holder[folder]._replace(racy=True)
 
     def _scan_place(self, path: bytes, record: PlaceRecord) -> Differences | None:
         context = self._context
         if path in context.missing_folders:
-            return Differences({}, {b""}, {})
+            return Differences({}, {b""}, {}, {})
         if not context.restarted and looks_unchanged(context.disk, path, record, Depth.ALL):
             return None
         return scan(context.disk, path, record, read_all=context.restarted)

@@ -161,7 +161,7 @@ class _Clearing:
         if self._disk.is_folder(piece):
             away = join(os.fsencode(MARK), os.urandom(8).hex().encode())
             self._disk.allow(piece)
-            os.rename(self._disk.prefix + piece, self._disk.prefix + away)
+            system.move(self._disk.prefix + piece, self._disk.prefix + away)
             self._disk.forget(piece)
         else:
             self._disk.remove(piece)
@@ -175,7 +175,7 @@ class _Clearing:
     def _prune(self, folder: bytes) -> None:
         with suppress(OSError):
             while folder and folder not in self._pieces and _lies_at(self._disk, folder):
-                os.rmdir(self._disk.prefix + folder)
+                system.remove_folder(self._disk.prefix + folder)
                 folder = parent_of(folder)
 
 

@@ -1,8 +1,10 @@
 """The calls with which the copy back end makes real files, and tells when they have changed.
 
-Paths are bytes, with `/` between their parts.
+Paths are bytes, with `/` between their parts. A name that the disk cannot have raises `OSError`
+with one of `BAD_NAME`, and is never made under another spelling.
 """
 
+import errno
 import os
 import stat
 import sys
@@ -15,6 +17,21 @@ from zipoverlay.system.posix.files import write_all
 
 #: `lstat`, with an `st_ctime_ns` that moves on every change and that no program can set.
 status = os.lstat
+#: `create_folder(path, mode)`. The umask applies.
+create_folder = os.mkdir
+#: A folder's names, in the order in which a recursive deletion meets them.
+list_folder = os.listdir
+#: `set_permissions(path, bits)`, of a file or a folder. It keeps those that the disk has.
+set_permissions = os.chmod
+#: `may_access(path, os.R_OK | ...)`: false if only `set_permissions` could let this user in.
+may_access = os.access
+#: Of a file or any kind of link, whatever its own permissions.
+remove_file = os.unlink
+remove_folder = os.rmdir
+#: `move(old, new)` in one step, over any file or link at `new`, whatever its permissions.
+move = os.replace
+
+BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _signed_fields = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns", "st_mode")
