@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.support.folding", "tests.support.mounts", "tests.support.yarn"]
+pytest_plugins = [f"tests.support.{name}" for name in ("needs", "folding", "mounts", "yarn")]

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 
 from tests.robustness.site import OnDisk, Site
 from tests.support.mounts import eventually, mounted_below
+from tests.support.needs import need
 from tests.support.users import CHECKOUT
 from zipoverlay.server import mounts
 
@@ -59,6 +60,8 @@ def result_of(done):
 
 
 def isolated(function, *arguments, under=()):
+    if under == OWN_NAMESPACE:
+        need("namespaces")
     # In a user namespace everyone is root, and root's usual runtime folder is someone else's.
     with tempfile.TemporaryDirectory() as runtime:
         done = subprocess.run(
@@ -84,6 +87,7 @@ def small_disk(root, options):
 @contextmanager
 def altered_mount(site, alter):
     """A mount whose server first calls `alter(site's root)`. It logs to `server.log` there."""
+    need("fuse")
     arguments = alter.__module__, alter.__name__, site.root
     with open(site.root / "server.log", "w") as log:
         server = subprocess.Popen(

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.needs import need
 from zipoverlay.server import client, mounts
 
 ZIPOVERLAY = str(Path(sys.executable).with_name("zipoverlay"))
@@ -27,6 +28,7 @@ def zipoverlay(*arguments, check=True, timeout=60, **options):
 @contextmanager
 def plain_mount(cache, mountpoint, *options):
     """Mount a folder of zips for the length of the block. A bug in any request fails the test."""
+    need("fuse")
     zipoverlay("mount", cache, mountpoint, *options)
     try:
         yield Path(mountpoint)

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support.needs import need
 from tests.support.zips import make_zip
 from zipoverlay import OverlayFS
 
@@ -49,6 +50,7 @@ os.access("begin", 0)
 {statement}
 os.access("end", 0)
 """
+    need("strace")
     log = cache.parent / "trace"
     # Memory and locks are the interpreter's own business.
     command = ["strace", "-o", log, "-e", "trace=!%memory,futex", sys.executable, "-c", program]
