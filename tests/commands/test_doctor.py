@@ -14,7 +14,7 @@ from tests.support.users import as_ordinary_user
 from zipoverlay.commands.checks import machine
 from zipoverlay.fuse import mounting
 from zipoverlay.git import ignore as gitignore
-from zipoverlay.server import mounts
+from zipoverlay.server import control
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_fix_makes_the_safe_repairs_and_no_others(project):
 def test_a_dead_mount(sound):
     view = sound.root / ".yarn/view"
     view.mkdir()
-    source = mounts.new_source()
+    source = control.new_source("0" * 16)
     for path in (view, sound.root / ".pnp.cjs"):
         os.close(mounting.mount(str(path), source, read_only=False, allow_other=False))
     done = doctor(sound)

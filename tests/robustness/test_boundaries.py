@@ -16,7 +16,7 @@ from tests.robustness.site import append, attempt, both_fronts, on_disk, snapsho
 from tests.support.mounts import eventually, mounted_below
 from tests.support.users import as_ordinary_user
 from tests.support.zips import Symlink
-from zipoverlay import OverlayFS
+from zipoverlay import OverlayFS, system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay import records
 from zipoverlay.server import control
@@ -194,7 +194,7 @@ def test_other_users_need_allow_other_and_never_reach_the_sockets(site, options,
     site.root.chmod(0o755)
     with site.mount(*options):
         (mount,) = mounted_below(site.view)
-        sockets = [control.address(mount.source)]
+        sockets = [system.endpoint(control.key_in(mount.source))]
         sockets += Path(runtime_path(f"overlay {site.overlay}")).glob("*.server")
         assert [stat.S_ISSOCK(os.stat(path).st_mode) for path in sockets] == [True, True]
         done = as_ordinary_user(command(visit, site.view, *sockets), cwd=site.root)

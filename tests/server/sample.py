@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.support.mounts import ZIPOVERLAY, mounted_below
 from tests.support.registry import Registry
 from tests.support.yarn import YarnProject, create_project
-from zipoverlay.server import client, mounts
+from zipoverlay.server import client, control, mounts
 
 # Enough that git maps the manifest instead of reading it.
 GIT_MMAP_BYTES = 32 * 1024
@@ -68,7 +68,7 @@ def copy(tmp_path, name="project"):
 @contextmanager
 def unmounting(project):
     """Ends the project's mount after the block. A bug in its server fails the test."""
-    log = Path(client.log_path(str(view(project))))
+    log = Path(control.log_path(str(view(project))))
     log.unlink(missing_ok=True)
     try:
         yield project

@@ -8,6 +8,7 @@ import pytest
 from tests.server import sample
 from tests.server.sample import children, cli, is_running, node, package, view, waiting_run
 from tests.support.mounts import eventually, mounted_below, plain_mount, server_pid, zipoverlay
+from zipoverlay import system
 from zipoverlay.fuse import mounting
 from zipoverlay.server import control, mounts
 
@@ -24,7 +25,7 @@ def kill_with_guardian(mountpoint):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_server_leaves_stock_yarn_and_the_changes(mounted, number):
     (package(mounted) / "lib/a.txt").write_text("kept")
-    address = control.address(mounts.at(str(view(mounted))).source)
+    address = system.endpoint(control.key_of(str(view(mounted))))
     with sample.holding(mounted.root / ".pnp.cjs"):
         os.kill(server_pid(view(mounted)), number)
         eventually(lambda: not mounted_below(mounted.root))

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.needs import need
-from zipoverlay.server import client, mounts
+from zipoverlay.server import client, control, mounts
 
 ZIPOVERLAY = str(Path(sys.executable).with_name("zipoverlay"))
 
@@ -38,7 +38,7 @@ def plain_mount(cache, mountpoint, *options):
 
 
 def server_log(mountpoint):
-    return Path(client.log_path(os.path.realpath(mountpoint))).read_text()
+    return Path(control.log_path(os.path.realpath(mountpoint))).read_text()
 
 
 def server_pid(mountpoint):

@@ -20,6 +20,7 @@ _MODULES = {
     "run": "mounting",
     "mount": "mounting",
     "unmount": "mounting",
+    "serve": "mounting",
     "fetch": "fetch",
     "status": "status",
     "diff": "diff",

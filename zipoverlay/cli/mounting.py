@@ -1,7 +1,8 @@
-"""`run`, `mount` and `unmount`."""
+"""`run`, `mount` and `unmount`, and `serve` for the Yarn plugin."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,14 +13,13 @@ import click
 from zipoverlay.cli import output
 from zipoverlay.cli.options import overlay_option, remote_options
 from zipoverlay.commands import mount as mounting
-from zipoverlay.commands.mount import Options, Plan
+from zipoverlay.commands.mount import BACKENDS, LAYOUTS, Options, Plan
 from zipoverlay.commands.wording import counted, near
-from zipoverlay.errors import ZipOverlayError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PATH = click.Path(readable=False)
-_LAYOUTS = ("isolated", "hoisted", "npm")
+_WITH_VALUE = ("--overlay", "--remote", "--backend")
 
 
 class _MountCommand(click.Command):
@@ -27,33 +27,45 @@ class _MountCommand(click.Command):
         """Keep a bare `--node-modules` from taking the CACHE or the COMMAND for its layout."""
         with suppress(ValueError):
             at = args.index("--node-modules")
-            before = args[:at]
-            values = {i + 1 for i, word in enumerate(before) if word in ("--overlay", "--remote")}
+            before, after = args[:at], args[at + 1 :]
+            values = {i + 1 for i, word in enumerate(before) if word in _WITH_VALUE}
             in_command = self.name == "run" and any(
                 word == "--" or not (word.startswith("-") or i in values)
                 for i, word in enumerate(before)
             )
-            if not in_command and args[at + 1 : at + 2] not in [[name] for name in _LAYOUTS]:
-                args = [*before, f"--node-modules={_LAYOUTS[0]}", *args[at + 1 :]]
+            if not in_command and not self._starts_with_layout(after):
+                args = [*before, f"--node-modules={LAYOUTS[0]}", *after]
         return super().parse_args(ctx, args)
+
+    def _starts_with_layout(self, words: list[str]) -> bool:
+        """In `run --node-modules npm test`, npm is the command."""
+        first, second, *_ = *words, "", ""
+        if first == "npm" and self.name == "run":
+            own = {"--", *(name for option in self.params for name in option.opts)}
+            return second.partition("=")[0] in own
+        return first in LAYOUTS
 
 
 def _mount_options(function: F) -> F:
     for option in (
         click.option("--allow-other", is_flag=True, help="Let other users into the mount."),
         click.option("--read-only", is_flag=True, help="Show the changes, but allow no new ones."),
+        click.option("--overwrite", is_flag=True, hidden=True, expose_value=False),
         click.option(
-            "--overwrite",
-            is_flag=True,
-            help="Where node_modules is unpacked: replace packages that were written to.",
+            "--backend",
+            type=click.Choice(BACKENDS),
+            help="A FUSE mount, or real files. `auto` mounts where that works.  "
+            "[default: $ZIPOVERLAY_BACKEND, package.json, or auto]",
+        ),
+        click.option(
+            "--no-node-modules", is_flag=True, help="Stay on Plug'n'Play, despite package.json."
         ),
         click.option(
             "--node-modules",
-            type=click.Choice(_LAYOUTS),
+            type=click.Choice(LAYOUTS),
             is_flag=False,
-            flag_value=_LAYOUTS[0],
-            help="Also provide node_modules, `isolated` (the default) or `hoisted`. "
-            "Without FUSE it is unpacked.",
+            flag_value=LAYOUTS[0],
+            help="Provide node_modules in place of Plug'n'Play. On its own it means `isolated`.",
         ),
         remote_options,
         overlay_option,
@@ -65,7 +77,7 @@ def _mount_options(function: F) -> F:
 @click.command(cls=_MountCommand, context_settings={"allow_interspersed_args": False})
 @_mount_options
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(words: tuple[str, ...], overwrite: bool, **options: Any) -> None:
+def run(words: tuple[str, ...], **options: Any) -> None:
     """Mount, run COMMAND, and unmount.
 
     The exit status, the signals and the terminal are COMMAND's. Commands that run at the same time
@@ -76,10 +88,9 @@ def run(words: tuple[str, ...], overwrite: bool, **options: Any) -> None:
       zipoverlay run -- yarn build
       zipoverlay run --node-modules -- node app.js
       zipoverlay run --remote https://cache.example.com/yarn -- yarn test
-      zipoverlay run -- bash
+      zipoverlay run --backend copy -- bash
     """
-    plan = mounting.make_plan(Options(**options))
-    mounting.run(plan, words, partial(_unpack_instead, plan, overwrite))
+    mounting.run(mounting.make_plan(_options(**options)), words, _fetch_first)
 
 
 @click.command(cls=_MountCommand)
@@ -87,9 +98,7 @@ def run(words: tuple[str, ...], overwrite: bool, **options: Any) -> None:
 @click.option("--foreground", is_flag=True, help="Be the server, until a signal or `unmount`.")
 @click.argument("cache", required=False, type=_PATH)
 @click.argument("mountpoint", required=False, type=_PATH)
-def mount(
-    cache: str | None, mountpoint: str | None, foreground: bool, overwrite: bool, **options: Any
-) -> None:
+def mount(cache: str | None, mountpoint: str | None, foreground: bool, **options: Any) -> None:
     """Mount the project's packages, or any folder of zips.
 
     Without MOUNTPOINT, Yarn and Node use the mount until `zipoverlay unmount`. With it, each
@@ -101,16 +110,24 @@ def mount(
       zipoverlay mount --node-modules=hoisted
       zipoverlay mount ~/zips ~/mnt --overlay ~/changes
     """
-    plan = mounting.make_plan(Options(**options), cache, mountpoint)
-    instead = partial(_unpack_instead, plan, overwrite)
+    plan = mounting.make_plan(_options(**options), cache, mountpoint)
     if foreground:
-        try:
-            # Worded now, because a server leaves the current folder.
-            mounting.serve_here(plan, partial(_announce, _whereabouts(plan)))
-        except ZipOverlayError as error:
-            instead(error)
-    elif shared := mounting.mount(plan, instead):
-        _announce(_whereabouts(shared))
+        # Worded now, because a server leaves the current folder.
+        mounting.serve_here(plan, _fetch_first, partial(_announce, _whereabouts(plan)))
+    else:
+        _announce(_whereabouts(mounting.mount(plan, _fetch_first)))
+
+
+@click.command(hidden=True)
+def serve() -> None:
+    """For the Yarn plugin: start a server that lingers, and print where it listens.
+
+    An empty line means a mount whose server is out of reach. That is kept up until stdin closes.
+    """
+    with mounting.lingering(mounting.make_plan(Options()), _fetch_first) as endpoint:
+        click.echo(endpoint or "")
+        if endpoint is None:
+            sys.stdin.buffer.read()
 
 
 @click.command()
@@ -136,10 +153,11 @@ def unmount(mountpoint: str | None, force: bool) -> None:
         )
 
 
-def _unpack_instead(plan: Plan, overwrite: bool, error: ZipOverlayError) -> None:
-    mounting.unpack_instead(
-        plan, error, overwrite=overwrite, fetch=_fetch_first, progress=output.progress
-    )
+def _options(no_node_modules: bool, **options: Any) -> Options:
+    if no_node_modules and options["node_modules"]:
+        raise click.UsageError("--node-modules and --no-node-modules exclude each other")
+    chosen = Options(**options)
+    return chosen._replace(node_modules="") if no_node_modules else chosen
 
 
 def _fetch_first(plan: Plan) -> None:

@@ -35,6 +35,7 @@ def status(as_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -
     else:
         output.result(_mount_line(state))
         output.result(_archives_line(state))
+        output.result(f"Back end: {state.backend.name}, because {state.backend.reason}")
         _print(state.packages, fold=not verbose)
         _print_tool_folders(state)
     if exit_code and state.packages:
@@ -46,10 +47,12 @@ def _mount_line(state: Status) -> str:
         return "Not mounted: Yarn and Node see the zips without any change"
     server, line = state.server, f"Mounted at {near(state.view)}"
     if server is None:
-        return f"{line}, by another user"
+        return f"{line}, by another user or in another container"
     if server.read_only:
         line += ", read-only"
-    if not server.kept:
+    if server.idle:
+        line += ", idle until the next Yarn command"
+    elif not server.kept:
         line += f", for {counted(server.runs, 'running command')}"
     if server.overlay != f"{state.project}/.yarn/overlay":
         line += f", with the overlay {near(server.overlay)}"

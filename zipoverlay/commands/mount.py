@@ -1,24 +1,29 @@
 """`mount` and `run`: planning a mount, joining its server, and warning of its limits."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NoReturn, TypeAlias
 
+from zipoverlay import node, system
 from zipoverlay.commands.notices import unapplied_warning
-from zipoverlay.commands.project import Progress, find_project, open_tree
-from zipoverlay.commands.wording import counted, some_of
+from zipoverlay.commands.project import find_project
+from zipoverlay.commands.wording import near, some_of
 from zipoverlay.errors import ZipOverlayError, warn
-from zipoverlay.fuse.mounting import NoFuseError, try_mounting
-from zipoverlay.git.repository import is_tracked
 from zipoverlay.packages.catalog import find_remote
-from zipoverlay.server import client, mounts
-from zipoverlay.server.lease import Lease
+from zipoverlay.server import client, lease, recovery
+from zipoverlay.server.choice import BACKENDS
+from zipoverlay.server.control import SERVER
 from zipoverlay.server.plan import Options, Plan, plain_plan, project_plan
-from zipoverlay.system.posix import foreground
+from zipoverlay.yarn.preferences import CHOICES, LAYOUT_KEY
 from zipoverlay.yarn.project import Project, locate
 
-__all__ = ["Options", "Plan"]
+__all__ = ["BACKENDS", "LAYOUTS", "Options", "Plan"]
+
+LAYOUTS = CHOICES[LAYOUT_KEY]
+#: Downloads the zips that a plan's project lacks. A copy needs them all before it starts.
+Fetch: TypeAlias = Callable[[Plan], None]
 
 #: A shell's exit codes for a command that did not start.
 CANNOT_EXECUTE = 126
@@ -34,105 +39,95 @@ def make_plan(options: Options, cache: str | None = None, mountpoint: str | None
     return project_plan(project, options, remote)
 
 
-def run(plan: Plan, words: Sequence[str], instead: Callable[[ZipOverlayError], None]) -> NoReturn:
-    """Run a command on the mount, and end this process as that ends."""
-    try:
-        attached = client.attach(plan, "lease")
-    except ZipOverlayError as error:
-        instead(error)
-        _warn_of_unapplied(plan)
-        raise SystemExit(_run_command(foreground.become, words)) from None
-    with Lease(attached.channel, warn):
-        if attached.started:
-            _warn_of_limits(plan)
-            _warn_of_unplugged(plan)
-        elif attached.plan.options.read_only and not plan.options.read_only:
+def run(plan: Plan, words: Sequence[str], fetch: Fetch) -> NoReturn:
+    """Run a command on the view, and end this process as that ends."""
+    attached = client.attach(plan, "lease", partial(_prepare, fetch))
+    with _holding(attached):
+        _warn(plan, attached)
+        if attached.plan.options.read_only and not plan.options.read_only:
             warn("warning: the project is mounted read-only already, so writes will fail")
-        _warn_of_unverified(plan, attached.plan)
-        _warn_of_unapplied(attached.plan)
-        status = _run_command(foreground.run, words)
-    foreground.exit_like(status)
+        status = _run_command(words, _environment(attached))
+    if 0 < status < CANNOT_EXECUTE and plan.project is not None:
+        from zipoverlay.commands.tools import layout_hint
+
+        if hint := layout_hint(plan.project, attached.plan.options.node_modules):
+            warn(hint)
+    system.exit_like(status)
 
 
-def mount(plan: Plan, instead: Callable[[ZipOverlayError], None]) -> Plan | None:
-    """Mount until `unmount`. Returns the plan with the options of the server, if there is one."""
-    try:
-        attached = client.attach(plan, "keep")
-    except ZipOverlayError as error:
-        instead(error)
-        _warn_of_unapplied(plan)
-        return None
-    attached.channel.close()
-    _warn_of_unverified(plan, attached.plan)
-    _warn_of_unplugged(plan)
-    _warn_of_unapplied(attached.plan)
-    _warn_of_limits(plan)
+def mount(plan: Plan, fetch: Fetch) -> Plan:
+    """Mount until `unmount`. Returns the plan with the options of the server."""
+    attached = client.attach(plan, "keep", partial(_prepare, fetch))
+    assert attached.channel is not None
+    with attached.channel:
+        _warn(plan, attached)
     return attached.plan
 
 
-def serve_here(plan: Plan, on_ready: Callable[[], None]) -> None:
+def serve_here(plan: Plan, fetch: Fetch, on_ready: Callable[[], None]) -> None:
     """Be the server, until a signal or `unmount`."""
     _warn_of_unapplied(plan)  # Not later: a server must not read its own manifest.
     _warn_of_unplugged(plan)
+    place = near(plan.mountpoint)
 
-    def ready() -> None:
-        _warn_of_limits(plan)
+    def ready(served: Plan) -> None:
+        _warn_of_backend(served, place)
         on_ready()
 
-    client.serve_here(plan, ready)
+    client.serve_here(plan, partial(_prepare, fetch), ready)
 
 
-def unpack_instead(
-    plan: Plan,
-    error: ZipOverlayError,
-    *,
-    overwrite: bool,
-    fetch: Callable[[Plan], None],
-    progress: Progress,
-) -> None:
-    """Raises `error`, unless `node_modules` is wanted on a machine that cannot mount."""
-    project, layout = plan.project, plan.options.node_modules
-    if project is None or layout is None or (reason := _lack_of_fuse(plan, error)) is None:
-        raise error
-    from zipoverlay.copy.unpack import unpack
-    from zipoverlay.layouts.duplicates import describe_duplicates
+@contextmanager
+def lingering(plan: Plan, fetch: Fetch) -> Iterator[str | None]:
+    """Start a server for the Yarn plugin, unless there is one. Yields where that listens.
 
-    fetch(plan)  # Unpacking reads every zip, and would fetch them one at a time.
-    _warn_of_unplugged(plan)
-    warn(f"unpacking node_modules, because it cannot be mounted ({reason})")
-    manifest = project.read_manifest()
-    with open_tree(manifest, plan.overlay, read_only=True, remote=plan.remote) as tree:
-        unpacked = unpack(
-            project, tree, layout, force=overwrite, progress=lambda *a: iter(progress(*a))
-        )
-    if unpacked.duplicates:
-        warn(describe_duplicates(unpacked.duplicates))
-    if unpacked.unignored:
-        warn("warning: git does not ignore the copy: add `node_modules` to .gitignore")
-    warn(
-        f"{counted(unpacked.written, 'package')} written and {unpacked.kept:,} kept; "
-        "later writes stay in that copy, and reach neither the overlay nor Yarn"
-    )
+    None stands for a server that is out of reach. Its mount is kept up until the block ends.
+    """
+    attached = client.attach(plan, "linger", partial(_prepare, fetch))
+    with attached.channel or _holding(attached):
+        if attached.started:
+            _warn(plan, attached)
+        yield attached.endpoint
 
 
-def _lack_of_fuse(plan: Plan, error: ZipOverlayError) -> NoFuseError | None:
-    """A server refuses a real `node_modules` before it has learnt whether it may mount at all."""
-    if isinstance(error, NoFuseError):
-        return error
-    if mounts.at(plan.mountpoint) is None:
+def _prepare(fetch: Fetch, plan: Plan) -> None:
+    if plan.backend.name == "copy" and plan.remote is not None:
+        fetch(plan)
+
+
+@contextmanager
+def _holding(attached: client.Attached) -> Iterator[None]:
+    project = attached.plan.project
+    assert project is not None
+    if attached.channel is None:
+        with lease.borrow(project):
+            yield
+        return
+    held = lease.Lease(attached.channel)
+    with held:
+        yield
+    if held.was_lost:  # Its guardian may have died with it.
         with suppress(ZipOverlayError, OSError):
-            try:
-                try_mounting()
-            except NoFuseError as refusal:
-                return refusal
-    return None
+            recovery.recover(project.root)
+
+
+def _environment(attached: client.Attached) -> dict[str, str]:
+    """The user's environment, in which Yarn loads the plugin and that finds the server."""
+    environment = dict(os.environ)
+    if attached.endpoint is not None:
+        others = [each for each in environment.get("YARN_PLUGINS", "").split(";") if each]
+        plugins = dict.fromkeys([*others, str(node.PLUGIN)])
+        environment |= {"YARN_PLUGINS": ";".join(plugins), SERVER: attached.endpoint}
+    return environment
 
 
 def _project_of(cache: str | None) -> Project:
     """The project whose cache this is. `.yarn/cache` stands for it wherever it really lies."""
-    if cache is None or os.path.normpath(cache) == ".yarn/cache":
+    if cache is None or os.path.normpath(cache) == os.path.join(".yarn", "cache"):
         return find_project()
-    owner, usual, rest = f"{os.path.abspath(cache)}/".rpartition("/.yarn/cache/")
+    owner, usual, rest = f"{os.path.abspath(cache)}/".replace(os.sep, "/").rpartition(
+        "/.yarn/cache/"
+    )
     if usual and not rest and os.path.isdir(owner):
         return find_project(owner)
     try:
@@ -149,15 +144,25 @@ def _project_of(cache: str | None) -> Project:
     return project
 
 
-def _run_command(start: Callable[[Sequence[str]], int], words: Sequence[str]) -> int:
+def _run_command(words: Sequence[str], environment: dict[str, str]) -> int:
     try:
-        return start(words)
+        return system.run_foreground(words, environment)
     except (FileNotFoundError, ValueError):
         warn(f"{words[0]}: command not found")
         return NOT_FOUND
     except OSError as error:
         warn(f"{words[0]}: {error.strerror}")
         return CANNOT_EXECUTE
+
+
+def _warn(asked: Plan, attached: client.Attached) -> None:
+    shared = attached.plan
+    if attached.started:
+        _warn_of_backend(shared, near(shared.mountpoint))
+        _warn_of_unplugged(shared)
+    if shared.options.allow_unverified and not asked.options.allow_unverified:
+        warn("warning: the project is mounted already, with --allow-unverified")
+    _warn_of_unapplied(shared)
 
 
 def _warn_of_unapplied(plan: Plan) -> None:
@@ -167,16 +172,13 @@ def _warn_of_unapplied(plan: Plan) -> None:
         warn(warning)
 
 
-def _warn_of_limits(plan: Plan) -> None:
+def _warn_of_backend(plan: Plan, place: str) -> None:
+    if plan.backend.name == "copy" and plan.options.backend == "auto":
+        warn(f"using the copy back end, with real files in {place}, because {plan.backend.reason}")
     if plan.cache == plan.mountpoint:
         warn(
             "warning: while the cache itself is covered, `yarn install`, Vite and Rspack fail and "
             "`yarn cache clean` deletes your changes; a bare `zipoverlay mount` has no such limits"
-        )
-    if plan.project is not None and is_tracked(plan.project.manifest_path):
-        warn(
-            f"warning: git tracks {plan.project.manifest_path.name}, and a checkout cannot replace "
-            "it while it is mounted: unmount before you switch branches or pull"
         )
 
 
@@ -193,8 +195,3 @@ def _warn_of_unplugged(plan: Plan) -> None:
                 "remote has those: copy .yarn/unplugged along with the manifest, or run "
                 "`zipoverlay fetch && yarn install`"
             )
-
-
-def _warn_of_unverified(asked: Plan, shared: Plan) -> None:
-    if shared.options.allow_unverified and not asked.options.allow_unverified:
-        warn("warning: the project is mounted already, with --allow-unverified")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from zipoverlay.commands.project import open_project
 from zipoverlay.packages.lookup import NotZipped, find_package
-from zipoverlay.server import mounts
+from zipoverlay.server import client
 from zipoverlay.yarn.manifest import PACKAGES, package_folder
 
 
@@ -23,7 +23,7 @@ def path(spec: str) -> Folder:
             return Folder(error.location, str(error))
     inside = os.fsdecode(package_folder(package.archive)), os.fsdecode(package.folder)
     folder = str(project.view.joinpath(PACKAGES, *inside))
-    if mounts.at(str(project.view)) is not None:
+    if client.is_in_use(project):
         return Folder(folder)
     return Folder(
         folder, "that folder exists only while the project is mounted: `zipoverlay mount`"

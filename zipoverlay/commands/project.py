@@ -8,8 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from zipoverlay.errors import ZipOverlayError, warn
-from zipoverlay.server import client, mounts
-from zipoverlay.server.plan import is_within
+from zipoverlay.server import client, recovery
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, locate
 
@@ -30,16 +29,9 @@ def no_progress(items: Collection[T], label: str) -> Iterable[T]:
     return items
 
 
-def clear_dead_mounts(start: str = ".") -> list[str]:
-    """Undo the mounts that a dead server has left in a project."""
-    root = locate(start)
-    view = os.path.join(os.path.realpath(root / ".yarn"), "view")
-    inside = [mount.path for mount in mounts.listed() if is_within(mount.path, str(root))]
-    return mounts.clear_dead(view, *inside)
-
-
 def find_project(start: str = ".", *, installed: bool = True) -> Project:
-    clear_dead_mounts(start)
+    """Also undoes whatever a dead server has left there."""
+    recovery.recover(locate(start))
     return Project.find(start, installed=installed)
 
 

@@ -14,8 +14,10 @@ from zipoverlay.commands.project import Progress, count_present, no_progress, op
 from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.packages.changes import FileChange, PackageChanges, list_changes
-from zipoverlay.server import client, mounts
+from zipoverlay.server import choice, client
+from zipoverlay.server.control import Message
 from zipoverlay.yarn.manifest import Manifest
+from zipoverlay.yarn.project import locate
 
 __all__ = ["UNFETCHED", "FileChange", "PackageChanges", "Status", "status"]
 
@@ -38,6 +40,18 @@ class Server:
     kept: bool
     """Whether `mount` keeps it, rather than only the `runs`."""
     runs: int
+    redirect: str | None
+    """`cover` or `swap`; None while the server is idle."""
+    idle: bool
+    """Whether it only lingers for the next Yarn command."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    """The back end of the server, or else the one that a new server would take."""
+
+    name: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -46,9 +60,10 @@ class Status:
     overlay: str
     view: str
     mounted: bool
+    backend: Backend
     archives: Archives
     server: Server | None
-    """None if nothing is mounted, or the server is another user's."""
+    """None if nothing is mounted, or the server is another user's or container's."""
     packages: list[PackageChanges]
     tool_folders: list[ToolFolder]
 
@@ -58,17 +73,19 @@ class Status:
 
 
 def status(overlay: str | None, progress: Progress = no_progress) -> Status:
+    state = client.describe_promptly(locate())
     with open_project(overlay) as (project, tree):
         packages = list_changes(tree, partial(progress, label="Comparing"))
     manifest, view = project.read_manifest(), str(project.view)
-    server = _server(view)
+    server = _server(state) if state else None
     if os.environ.get(REMOTE) or (server and server.remote):
         packages = [_awaiting_fetch(package, manifest) for package in packages]
     return Status(
         project=str(project.root),
         overlay=tree.overlay,
         view=view,
-        mounted=mounts.at(view) is not None,
+        mounted=server is not None or client.is_in_use(project),
+        backend=Backend(*choice.in_effect(project.root, state)),
         archives=Archives(count_present(manifest), len(manifest.archives)),
         server=server,
         packages=packages,
@@ -76,10 +93,7 @@ def status(overlay: str | None, progress: Progress = no_progress) -> Status:
     )
 
 
-def _server(view: str) -> Server | None:
-    state = client.describe(view)
-    if not state:
-        return None
+def _server(state: Message) -> Server:
     options = state["options"]
     return Server(
         pid=state["pid"],
@@ -88,6 +102,8 @@ def _server(view: str) -> Server | None:
         remote=options.get("remote"),
         kept=state["kept"],
         runs=state["runs"],
+        redirect=state["redirect"],
+        idle=state["idle"],
     )
 
 

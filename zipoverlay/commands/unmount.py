@@ -2,13 +2,19 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from zipoverlay.commands.project import clear_dead_mounts, find_project
+from zipoverlay.commands.project import find_project
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.server import client, mounts
+from zipoverlay.server import client, mounts, recovery
+from zipoverlay.server.control import NoAnswerError
 from zipoverlay.server.plan import is_within
-from zipoverlay.yarn.project import locate, real_path
+from zipoverlay.yarn.project import Project, locate, real_path
+
+# With `force`, a server that takes longer than this to describe itself counts as alive.
+_PROBE_SECONDS = 0.5
+_OWN_FOLDERS = tuple(os.path.join(os.sep, ".yarn", name) for name in ("view", "cache"))
 
 
 class Unmounted(NamedTuple):
@@ -23,33 +29,63 @@ class Unmounted(NamedTuple):
 
 def unmount(mountpoint: str | None, *, force: bool) -> Unmounted:
     """End the mount on `mountpoint`, or else that of the project around the current folder."""
-    path, cleared = _mounted_path(mountpoint)
-    if mounts.at(path) is None:
-        return Unmounted(path, was_live=False, was_dead=cleared)
-    return Unmounted(path, was_live=True, was_dead=cleared, runs=client.unmount(path, force=force))
+    path, root = _find(mountpoint)
+    mount, was_dead = mounts.at(path), False
+    if mount is not None and mounts.is_bind_mount(mount):
+        mounts.detach(mount)
+        return Unmounted(path, was_live=True, was_dead=False)
+    if mount is not None:
+        try:
+            was_dead = recovery.clear_if_dead(
+                mount.source, within=_PROBE_SECONDS if force else None
+            )
+        except NoAnswerError:
+            if not force:
+                raise
+    runs = client.unmount(path, force=force)
+    if root is not None and not runs:
+        was_dead |= recovery.recover(root, after_end=runs is not None or was_dead)
+        if runs is None and client.is_in_use(Project(root)):
+            raise ZipOverlayError(
+                f"{path} is in use by another user or in another container: unmount it there"
+            )
+    return Unmounted(path, was_live=runs is not None, was_dead=was_dead, runs=runs or 0)
 
 
-def _mounted_path(given: str | None) -> tuple[str, bool]:
-    """The mount point that `unmount` means, and whether a dead mount was cleared from it."""
+def _find(given: str | None) -> tuple[str, Path | None]:
+    """The mount point that `unmount` means, and the root of its project if it has one."""
+    if (mount := _mount_around(given or ".")) is not None:
+        owner = os.path.dirname(os.path.dirname(mount.path))
+        return mount.path, Path(owner) if mount.path.endswith(_OWN_FOLDERS[0]) else None
     start = given or "."
-    real, listed = str(real_path(start)), mounts.listed()
-    for mount in reversed(listed):
-        if is_within(real, mount.path):
-            first = next(each.path for each in listed if each.source == mount.source)
-            return first, bool(mounts.clear_dead(first))
-    if given is not None and not real.endswith(("/.yarn/view", "/.yarn/cache")):
+    real = str(real_path(start))
+    if given is not None and not real.endswith(_OWN_FOLDERS):
         if not os.path.lexists(real):
             raise ZipOverlayError(f"{given} does not exist: name the folder that is mounted")
         if _is_cache_of_this_project(real):
             start = "."
-        elif not os.path.isdir(f"{real}/.yarn"):
-            return real, False
-    cleared = bool(clear_dead_mounts(start))
-    folder = os.path.realpath(locate(start) / ".yarn")
+        elif not os.path.isdir(os.path.join(real, ".yarn")):
+            return real, None
+    root = locate(start)
+    view = recovery.view_of(root)
     # A plain mount on the project's own cache is the only other one that it can mean.
-    if mounts.at(f"{folder}/view") is None and mounts.at(f"{folder}/cache") is not None:
-        return f"{folder}/cache", cleared
-    return f"{folder}/view", cleared
+    cache = os.path.join(os.path.dirname(view), "cache")
+    return cache if mounts.at(view) is None and mounts.at(cache) else view, root
+
+
+def _mount_around(path: str) -> mounts.Mount | None:
+    """Looks at no name inside a mount, whose server may be stopped. A cover stands for its view."""
+    listed, parts = mounts.listed(), Path(path).parts
+    for count in range(len(parts) + 1):
+        folder = real_path(Path(*parts[: max(count - 1, 0)]))
+        real = os.path.normpath(folder.joinpath(*parts[count - 1 : count]))
+        around = [mount for mount in listed if is_within(real, mount.path)]
+        if around and ".." not in parts[count:]:
+            mount = around[-1]
+            first = next(each for each in listed if each.source == mount.source)
+            return mount if mounts.is_bind_mount(mount) else first
+    real = str(real_path(path))
+    return None if real == os.path.abspath(path) else _mount_around(real)
 
 
 def _is_cache_of_this_project(folder: str) -> bool:

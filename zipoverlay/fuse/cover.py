@@ -1,8 +1,7 @@
 """The mount on the PnP manifest: readers get the view's locations, and writes reach the real file.
 
-Nothing is cached by the kernel, because the answer depends on who asks: git gets the real bytes,
-so that it never records the rewritten ones. Each open has a snapshot of its own, so a reader never
-sees half of a write.
+The kernel caches nothing. Each open has a snapshot of its own, so a reader never sees half of a
+write, or pages of two versions.
 """
 
 from __future__ import annotations
@@ -13,7 +12,7 @@ import os
 import re
 import time
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
@@ -29,17 +28,10 @@ class CoveredFile(Protocol):
     """The file under a cover, through a descriptor opened before it was covered."""
 
     fd: int
-    #: The flag with which an `open` asks for the real bytes.
-    real_flag: int
 
-    def content(self, real: bool) -> bytes: ...
+    def content(self) -> bytes: ...
 
-    def commit(self, written: bytes, writer: int) -> None: ...
-
-
-class _Caller(NamedTuple):
-    process: int
-    is_git: bool
+    def commit(self, written: bytes) -> None: ...
 
 
 class _OpenFile:
@@ -87,8 +79,8 @@ class Cover:
             self._files[wanted.handle].resize(wanted.size)
             self._files[wanted.handle].truncated = True
         elif wanted.size is not None:
-            whole = _OpenFile(0, self._real.content(_identify(request).is_git))
-            self._real.commit(bytes(whole.resize(wanted.size)), 0)
+            whole = _OpenFile(0, self._real.content())
+            self._real.commit(bytes(whole.resize(wanted.size)))
         elif wanted.times is not None:
             (atime, mtime), old = wanted.times, os.fstat(fd)
             atime = old.st_atime_ns if atime is None else atime
@@ -100,9 +92,8 @@ class Cover:
         return self._attributes(request, wanted.handle)
 
     def _open(self, node: int, request: bytes) -> bytes:
-        (flags,), caller = protocol.OPEN_IN.unpack_from(request), _identify(request)
-        real = caller.is_git or flags & (os.O_ACCMODE | os.O_SYNC) == self._real.real_flag
-        file = _OpenFile(caller.process, b"" if flags & os.O_TRUNC else self._real.content(real))
+        (flags,) = protocol.OPEN_IN.unpack_from(request)
+        file = _OpenFile(_process(request), b"" if flags & os.O_TRUNC else self._real.content())
         file.truncated = bool(flags & os.O_TRUNC)
         handle = next(self._numbers)
         self._files[handle] = file
@@ -127,7 +118,7 @@ class Cover:
         file = self._files[protocol.HANDLE_IN.unpack_from(request)[0]]
         if file.written:
             file.written = file.truncated = False
-            self._real.commit(bytes(file.data), file.process)
+            self._real.commit(bytes(file.data))
         return b""
 
     def _fsync(self, node: int, request: bytes) -> bytes:
@@ -138,7 +129,7 @@ class Cover:
     def _release(self, node: int, request: bytes) -> bytes:
         file = self._files.pop(protocol.HANDLE_IN.unpack_from(request)[0])
         if file.written or file.truncated:
-            self._real.commit(bytes(file.data), file.process)
+            self._real.commit(bytes(file.data))
         return b""
 
     def _attributes(self, request: bytes, handle: int | None) -> bytes:
@@ -146,9 +137,9 @@ class Cover:
             size = len(self._files[handle].data)
         else:
             # `fstat` names no handle, yet its size must be that of the caller's snapshot.
-            caller = _identify(request)
-            own = [file.data for file in self._files.values() if file.process == caller.process]
-            size = len(own[-1] if own else self._real.content(caller.is_git))
+            caller = _process(request)
+            own = [file.data for file in self._files.values() if file.process == caller]
+            size = len(own[-1] if own else self._real.content())
         shown = attributes_of(os.fstat(self._real.fd))
         return protocol.pack_attributes(shown._replace(size=size), timeout=0)
 
@@ -157,16 +148,11 @@ def _unlocked(handler: Handler, node: int, request: bytes) -> bytes | None:
     return handler(node, request)
 
 
-def _identify(request: bytes) -> _Caller:
-    thread = protocol.CALLER.unpack_from(request)[2]
+def _process(request: bytes) -> int:
+    """The process that made a request. The kernel names only its thread."""
+    thread: int = protocol.CALLER.unpack_from(request)[2]
     try:
         found = _PROCESS_ID.search(Path(f"/proc/{thread}/status").read_bytes())
-        process = int(found[1]) if found else thread
-        name = Path(f"/proc/{process}/comm").read_bytes().strip()
-        # `git-add` is git by another name, but `git-cz` is a Node script.
-        if name.startswith(b"git-"):
-            program = os.path.basename(os.readlink(f"/proc/{process}/exe"))
-            return _Caller(process, program.startswith("git"))
     except OSError:
-        return _Caller(thread, False)
-    return _Caller(process, name == b"git")
+        return thread
+    return int(found[1]) if found else thread

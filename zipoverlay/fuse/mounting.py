@@ -6,15 +6,19 @@ import errno
 import os
 import socket
 import stat
+import sys
+from contextlib import suppress
 
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.fuse.table import SUBTYPE
 
 DEVICE = "/dev/fuse"
 HELPER = "fusermount3"
-SUBTYPE = "zipoverlay"
 
 _MS_RDONLY, _MS_NOSUID, _MS_NODEV = 1, 2, 4
-_MNT_DETACH, _UMOUNT_NOFOLLOW = 2, 8
+_MNT_FORCE, _MNT_DETACH, _UMOUNT_NOFOLLOW = 1, 2, 8
+_DEVICE_NUMBERS = 10, 229
+_HELPER_TIMEOUT_SECONDS = 20
 
 _IN_A_CONTAINER = "in a container, add `--device /dev/fuse --cap-add SYS_ADMIN`"
 
@@ -22,15 +26,18 @@ _IN_A_CONTAINER = "in a container, add `--device /dev/fuse --cap-add SYS_ADMIN`"
 class NoFuseError(ZipOverlayError):
     """This machine, or this user on it, cannot mount at all."""
 
+    @property
+    def cause(self) -> str:
+        """The message without its remedy."""
+        return str(self).rpartition(": ")[0]
+
 
 def require_fuse() -> None:
     """Raise unless a mount has a chance. Cheap, and changes nothing."""
-    if os.uname().sysname != "Linux":
-        raise NoFuseError("mounting needs FUSE on Linux: use --node-modules, or the library")
+    if sys.platform != "linux":
+        raise NoFuseError("mounting needs Linux: use `--backend copy`")
     try:
-        if not stat.S_ISCHR(os.stat(DEVICE).st_mode):
-            raise FileNotFoundError
-        os.close(os.open(DEVICE, os.O_RDWR))
+        open_device()
     except OSError as error:
         if error.errno == errno.EACCES:
             raise NoFuseError(f"{DEVICE} is closed to you: run `sudo chmod 666 {DEVICE}`") from None
@@ -40,6 +47,14 @@ def require_fuse() -> None:
         ) from None
     if os.geteuid() != 0:
         _helper()
+
+
+def open_device() -> None:
+    """Raises `OSError` unless FUSE's device opens. A sandbox may put another one in its place."""
+    found = os.stat(DEVICE)
+    if not stat.S_ISCHR(found.st_mode) or found.st_rdev != os.makedev(*_DEVICE_NUMBERS):
+        raise OSError(errno.ENODEV, "Not FUSE's device")
+    os.close(os.open(DEVICE, os.O_RDWR))
 
 
 def mount(path: str, source: str, *, read_only: bool, allow_other: bool) -> int:
@@ -66,13 +81,21 @@ def mount(path: str, source: str, *, read_only: bool, allow_other: bool) -> int:
     raise NoFuseError(f"cannot mount on {path} ({problem}): {_IN_A_CONTAINER}")
 
 
-def unmount(path: str) -> None:
-    """Detach a mount at once. Programs that are still inside it keep it alive, out of sight."""
+def unmount(path: str, *, abort: int | None = None) -> None:
+    """Detach a mount at once. Programs that are still inside it keep it alive, out of sight.
+
+    `abort` is the number of its connection. With that, programs that wait for the server get an
+    error instead. An ordinary user can only do so where the `fusectl` filesystem is mounted.
+    """
+    if abort is not None:
+        with suppress(OSError), open(f"/sys/fs/fuse/connections/{abort}/abort", "w") as switch:
+            switch.write("1")
     if os.geteuid() == 0:
         import ctypes
 
         libc = ctypes.CDLL(None, use_errno=True)
-        failed = libc.umount2(os.fsencode(path), _MNT_DETACH | _UMOUNT_NOFOLLOW)
+        flags = _MNT_DETACH | _UMOUNT_NOFOLLOW | (0 if abort is None else _MNT_FORCE)
+        failed = libc.umount2(os.fsencode(path), flags)
         problem = os.strerror(ctypes.get_errno()) if failed else ""
     else:
         problem = _run_helper(["-u", "-z", "--", path])
@@ -122,12 +145,16 @@ def _run_helper(arguments: list[str], channel: int | None = None) -> str:
     """Returns the helper's complaint; empty if it succeeded."""
     import subprocess
 
-    done = subprocess.run(
-        [_helper(), *arguments],
-        env={**os.environ, "_FUSE_COMMFD": str(channel), "LC_ALL": "C"},
-        pass_fds=() if channel is None else (channel,),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        errors="replace",
-    )
+    try:
+        done = subprocess.run(
+            [_helper(), *arguments],
+            env={**os.environ, "_FUSE_COMMFD": str(channel), "LC_ALL": "C"},
+            pass_fds=() if channel is None else (channel,),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_HELPER_TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return f"{HELPER} did not end in {_HELPER_TIMEOUT_SECONDS} seconds"
     return (" ".join(done.stderr.split()) or f"{HELPER} failed") if done.returncode else ""

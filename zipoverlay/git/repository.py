@@ -4,13 +4,26 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from zipoverlay import system
+
+_TIMEOUT_SECONDS = 20
+# A hook or an alias has these set for its own command, often relative to another folder.
+_REPOSITORY_VARIABLES = frozenset(
+    {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"}
+)
+
+
+def is_in_repository(folder: Path) -> bool:
+    return any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
+
 
 def is_tracked(path: Path) -> bool:
-    return bool(_ask(path.parent, "--literal-pathspecs", "ls-files", "--", path.name))
+    return bool(ask(path.parent, "--literal-pathspecs", "ls-files", "--", path.name))
 
 
 def is_ignored(path: Path) -> bool:
-    return bool(_ask(path.parent, "check-ignore", "--", path.name))
+    """False for a file that git tracks, whatever the rules say."""
+    return bool(ask(path.parent, "check-ignore", "--", path.name))
 
 
 def unignored(root: Path, paths: Collection[str]) -> list[str]:
@@ -19,16 +32,25 @@ def unignored(root: Path, paths: Collection[str]) -> list[str]:
     if not inside:  # With no path, git would list the whole project.
         return []
     arguments = "--literal-pathspecs", "ls-files", "-z", "--others", "--exclude-standard", "--"
-    return [os.fsdecode(path) for path in _ask(root, *arguments, *inside).split(b"\0")[:-1]]
+    return [os.fsdecode(path) for path in (ask(root, *arguments, *inside) or b"").split(b"\0")[:-1]]
 
 
-def _ask(folder: Path, *arguments: str) -> bytes:
-    if not any(os.path.exists(each / ".git") for each in (folder, *folder.parents)):
-        return b""
+def ask(folder: Path, *arguments: str) -> bytes | None:
+    """The output of a git command in `folder`; None if it fails."""
+    if not is_in_repository(folder):
+        return None
     import subprocess
 
     try:
-        done = subprocess.run(["git", *arguments], cwd=folder, input=b"", capture_output=True)
-    except OSError:
-        return b""
-    return done.stdout
+        done = subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            env={k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES},
+            input=b"",
+            capture_output=True,
+            timeout=_TIMEOUT_SECONDS,
+            umask=system.user_umask(),
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return None if done.returncode else done.stdout

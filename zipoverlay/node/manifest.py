@@ -10,11 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
 
+from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import PACKAGES, Manifest
 from zipoverlay.yarn.project import real_view
 from zipoverlay.yarn.redirection import BEGIN, END, ORIGINAL, READY, restore
 
-Tree: TypeAlias = Mapping[tuple[str, str], str]
+Tree: TypeAlias = Mapping[Locator, str]
 """The absolute folder of each package in a `node_modules` tree, by locator."""
 
 _RUNTIME = Path(__file__).with_name("runtime")
@@ -66,7 +67,7 @@ def _with_new_locations(manifest: Manifest, view: str, tree: Tree | None) -> byt
     ]
     if tree is not None and locations:
         for index, locator in enumerate(manifest.locators()):
-            if folder := tree.get(locator):
+            if folder := tree.get(Locator(*locator)):
                 new[index] = spell(_location(folder, manifest.root))
 
     insertions = [

@@ -2,83 +2,151 @@
 
 from __future__ import annotations
 
-import os
-import socket
-import sys
 import time
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
-from zipoverlay.errors import ZipOverlayError, warn
-from zipoverlay.fuse import mounting
-from zipoverlay.server import mounts
-from zipoverlay.server.control import Channel, Message, log_path
-from zipoverlay.server.plan import Options, Plan, check
-from zipoverlay.server.server import Server
+from zipoverlay import __version__, system
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.fuse.mounting import NoFuseError, require_fuse
+from zipoverlay.server import leftovers, mounts, recovery
+from zipoverlay.server.choice import MOUNT_WORKS, fall_back
+from zipoverlay.server.control import (
+    TIMEOUT_SECONDS,
+    Channel,
+    Message,
+    NoAnswerError,
+    key_for,
+    key_of,
+    log_path,
+)
+from zipoverlay.server.lease import can_borrow
+from zipoverlay.server.plan import Plan, shared_plan
 from zipoverlay.yarn.project import Project
+
+_POLL_SECONDS = 0.01
+_FORCE_SECONDS = 2
+PROMPT_SECONDS = 3
+
+#: Called before a server is started, with the plan that it gets.
+Prepare = Callable[[Plan], None]
 
 
 class Attached(NamedTuple):
-    channel: Channel
+    #: None for a mount whose server is out of reach, which can only be borrowed.
+    channel: Channel | None
     #: Whether this call started the server.
     started: bool
     #: The plan with the options of the server, which may be another command's.
     plan: Plan
 
+    @property
+    def endpoint(self) -> str | None:
+        """Where other programs reach the server."""
+        place = self.plan.mountpoint
+        return system.endpoint(key_for(place, mounts.at(place))) if self.channel else None
 
-def attach(plan: Plan, wish: str) -> Attached:
-    """Get a "lease" on, or "keep", the plan's mount. Starts a server if there is none."""
-    _hold_standard_descriptors()
-    deadline = time.monotonic() + mounts.TIMEOUT_SECONDS
+
+def attach(plan: Plan, wish: str, prepare: Prepare) -> Attached:
+    """Get a "lease" on the plan's view, "keep" it, or have it "linger".
+
+    Starts a server if there is none.
+    """
+    system.hold_standard_descriptors()
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while time.monotonic() < deadline:
-        if channel := _connect(plan.mountpoint):
+        mount = mounts.at(plan.mountpoint)
+        if channel := Channel.connect(plan.mountpoint, mount):
             try:
-                state = _ask(channel, "describe")
-                if state is not None:
-                    _require_compatible(plan, state)
-                    if _ask(channel, wish) is not None:
-                        options = Options(**state["options"])
-                        shared = plan._replace(options=options, overlay=state["options"]["overlay"])
-                        return Attached(channel, started=False, plan=shared)
+                state = channel.ask("describe")
+                if state is not None and (mount is None or state["source"] == mount.source):
+                    if attached := _join(plan, wish, channel, state):
+                        return attached
+                    mount = None
             except BaseException:
-                channel.close()
+                channel.connection.close()
                 raise
-            channel.close()
-        elif claim := _claim(plan):
-            return Attached(_start(plan, claim, wish), started=True, plan=plan)
-        time.sleep(mounts.POLL_SECONDS)
-    raise _stuck(plan.mountpoint)
+            channel.connection.close()
+        if mount is not None:
+            if _is_to_borrow(plan, wish, mount):
+                return Attached(None, started=False, plan=plan)
+        elif not channel and (attached := _with_a_backend(plan, prepare, _starter(wish))):
+            return attached
+        time.sleep(_POLL_SECONDS)
+    raise NoAnswerError(plan.mountpoint)
 
 
-def serve_here(plan: Plan, on_ready: Callable[[], None]) -> None:
+def serve_here(plan: Plan, prepare: Prepare, on_ready: Callable[[Plan], None]) -> None:
     """Be the server, until a signal or `unmount`."""
-    _hold_standard_descriptors()
-    deadline = time.monotonic() + mounts.TIMEOUT_SECONDS
-    while (claim := _claim(plan)) is None:
-        if describe(plan.mountpoint) is not None:
+    from zipoverlay.server.server import Server
+
+    def serve(plan: Plan) -> Attached | None:
+        served = Server(plan, foreground=True).run(None, lambda: on_ready(plan))
+        return Attached(None, started=True, plan=plan) if served else None
+
+    system.hold_standard_descriptors()
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while time.monotonic() < deadline:
+        if mount := mounts.at(plan.mountpoint):
+            recovery.clear_if_dead(mount.source)
+        if _ask_once(plan.mountpoint, "give way") or mounts.at(plan.mountpoint):
             raise ZipOverlayError(
                 f"{plan.mountpoint} is mounted already: run `zipoverlay unmount` first"
             )
-        if time.monotonic() > deadline:
-            raise _stuck(plan.mountpoint)
-        time.sleep(mounts.POLL_SECONDS)
-    Server(plan, claim, foreground=True).run(None, on_ready)
+        if _with_a_backend(plan, prepare, serve):
+            return
+        time.sleep(_POLL_SECONDS)
+    raise NoAnswerError(plan.mountpoint)
 
 
-def describe(mountpoint: str) -> Message | None:
-    """What the server of a mount says of itself; None if there is none that we may ask."""
-    return _ask_once(mountpoint, "describe")
+def describe(mountpoint: str, *, within: float | None = None) -> Message | None:
+    """What the server of a mount point says of itself; None if there is none that we may ask."""
+    return _ask_once(mountpoint, "describe", within=within)
 
 
-def unmount(mountpoint: str, *, force: bool) -> int:
-    """Returns how many `run` commands still keep the mount up."""
+def describe_promptly(root: Path) -> Message | None:
+    """For a command that must answer whatever state the server is in. Raises if that hangs."""
+    recovery.recover(root, within=PROMPT_SECONDS)
+    return describe(recovery.view_of(root), within=PROMPT_SECONDS)
+
+
+def is_in_use(project: Project) -> bool:
+    """Whether any server shows the project's view, in whatever container and for whatever user."""
+    with leftovers.alone(project) as unused:
+        return not unused or mounts.at(str(project.view)) is not None
+
+
+def end_if_idle(mountpoint: str) -> None:
+    _ask_once(mountpoint, "give way")
+
+
+def unmount(mountpoint: str, *, force: bool) -> int | None:
+    """Returns how many commands still keep the mount up; None if nothing was mounted.
+
+    With `force`, a server that does not end at once is killed. That loses nothing: every write that
+    it has acknowledged is on disk.
+    """
     mount = mounts.at(mountpoint)
-    state = _ask_once(mountpoint, "unmount", force=force)
-    if state is not None:
-        return int(state["runs"])
+    channel = Channel.connect(mountpoint, mount)
+    if channel is not None:
+        try:
+            with channel:
+                state = channel.ask(
+                    "unmount", within=_FORCE_SECONDS if force else None, force=force
+                )
+            if state is not None:
+                return max(1, int(state["runs"]))
+        except NoAnswerError as error:
+            if not (force or error.has_ended):
+                raise
+            if error.pid is not None:
+                system.kill_process(error.pid)
     if mount is not None:
-        mounts.remove(mount.source)  # Another user's, which root may do.
-    return 0
+        # Its server is out of reach, or gone. One in another container must keep its own mount.
+        mounts.remove(mount.source, abort=channel is not None)
+    return None if channel is None and mount is None else 0
 
 
 def require_uncovered(project: Project, listed: list[mounts.Mount]) -> None:
@@ -90,122 +158,88 @@ def require_uncovered(project: Project, listed: list[mounts.Mount]) -> None:
         )
 
 
-def _hold_standard_descriptors() -> None:
-    """Keep our sockets off 0, 1 and 2 when the caller closed those. A command finds them closed."""
-    if None in (sys.stdin, sys.stdout, sys.stderr):
-        while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
-            pass
-        os.close(fd)
-
-
-def _connect(mountpoint: str) -> Channel | None:
-    mount = mounts.at(mountpoint)
-    return None if mount is None else Channel.connect(mount.source)
-
-
-def _ask(channel: Channel, wish: str, **details: object) -> Message | None:
-    """The server's state after the wish; None if it has unmounted."""
-    channel.socket.settimeout(mounts.TIMEOUT_SECONDS)
-    channel.send(do=wish, **details)
-    while (answer := channel.receive()) is not None and "notice" in answer:
-        warn(answer["notice"])
-    channel.socket.settimeout(None)
-    if answer is not None and "error" in answer:
-        raise (mounting.NoFuseError if answer["no_fuse"] else ZipOverlayError)(answer["error"])
-    return answer if answer is not None and answer["mounted"] else None
-
-
-def _ask_once(mountpoint: str, wish: str, **details: object) -> Message | None:
-    channel = _connect(mountpoint)
+def _ask_once(mountpoint: str, wish: str, *, within: float | None = None) -> Message | None:
+    channel = Channel.connect(mountpoint, mounts.at(mountpoint))
     if channel is None:
         return None
-    try:
-        return _ask(channel, wish, **details)
-    finally:
-        channel.close()
+    with channel:
+        return channel.ask(wish, within=within)
 
 
-def _claim(plan: Plan) -> mounts.Claim | None:
-    """The claim on a mount point that is fit to mount on; None while another process has it."""
-    mounting.require_fuse()
-    mounts.clear_dead(plan.mountpoint)
-    claim = mounts.Claim.take(plan.mountpoint)
-    if claim is None:
+def _join(plan: Plan, wish: str, channel: Channel, state: Message) -> Attached | None:
+    """None if the server has ended, or has given way to one with our plan."""
+    if state["idle"] and not _is_just_ours(plan, state) and channel.ask("give way") is None:
         return None
-    try:
-        listed = mounts.listed()
-        if any(mount.path == plan.mountpoint for mount in listed):
-            raise ZipOverlayError(
-                f"{plan.mountpoint} is mounted by another user or with another runtime folder: "
-                "run `zipoverlay unmount` as the user who mounted it"
-            )
-        if plan.project is not None:
-            require_uncovered(plan.project, listed)
-        check(plan)
-    except BaseException:
-        claim.release()
-        raise
-    return claim
+    shared = shared_plan(plan, state)
+    return Attached(channel, started=False, plan=shared) if channel.ask(wish) else None
 
 
-def _require_compatible(plan: Plan, state: Message) -> None:
-    differing = [
-        f"--{name.replace('_', '-')}"
-        for name, value in plan.options._asdict().items()
-        if value and value != state["options"].get(name)
-    ]
-    if plan.cache != state["cache"]:
-        differing.append("CACHE")
-    if differing:
-        raise ZipOverlayError(
-            f"{plan.mountpoint} is mounted already, with a different {' and '.join(differing)}: "
-            "run `zipoverlay unmount` first"
-        )
+def _is_just_ours(plan: Plan, state: Message) -> bool:
+    """Whether the server is what we would start."""
+    backend = state["backend"] if plan.backend.name == "auto" else plan.backend.name
+    options = plan.options._replace(overlay=plan.overlay, backend=backend)._asdict()
+    ours = {"version": __version__, "mountpoint": plan.mountpoint, "options": options}
+    return all(state[name] == value for name, value in ours.items())
 
 
-def _start(plan: Plan, claim: mounts.Claim, wish: str) -> Channel:
-    # A fork, not a new interpreter: everything that the server needs is imported already.
-    ours, theirs = socket.socketpair()
-    log = os.open(log_path(plan.mountpoint), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    if (child := os.fork()) == 0:
-        try:
-            os.setsid()
-            if os.fork() == 0:
-                ours.close()
-                _become_server(plan, claim, Channel(theirs), log)
-        finally:
-            os._exit(0)
-    theirs.close()
-    os.close(log)
-    os.close(claim.fd)
-    os.waitpid(child, 0)
-    channel = Channel(ours)
-    if _ask(channel, wish) is None:
-        raise ZipOverlayError(f"the server did not start: see {log_path(plan.mountpoint)}")
-    return channel
-
-
-def _become_server(plan: Plan, claim: mounts.Claim, starter: Channel, log: int) -> NoReturn:
-    try:
-        nothing = os.open(os.devnull, os.O_RDWR)
-        for source, standard in ((nothing, 0), (nothing, 1), (log, 2)):
-            os.dup2(source, standard)
-        sys.stderr = sys.stderr or open(2, "w", errors="backslashreplace")  # noqa: SIM115
-        # An inherited pipe would keep whoever reads the command's output waiting for the server.
-        for fd in map(int, os.listdir("/proc/self/fd")):
-            if fd > 2 and fd not in (claim.fd, starter.socket.fileno()):
-                os.closerange(fd, fd + 1)
-        Server(plan, claim, foreground=False).run(starter)
-    except (ZipOverlayError, OSError) as error:
-        starter.send(error=str(error), no_fuse=isinstance(error, mounting.NoFuseError))
-    except BaseException:
-        sys.excepthook(*sys.exc_info())
-        sys.stderr.flush()
-    finally:
-        os._exit(0)
-
-
-def _stuck(mountpoint: str) -> ZipOverlayError:
-    return ZipOverlayError(
-        f"the server of {mountpoint} does not answer: end that process, and try again"
+def _is_to_borrow(plan: Plan, wish: str, mount: mounts.Mount) -> bool:
+    """For a mount whose server is out of reach. False once it is out of the way."""
+    if recovery.clear_if_dead(mount.source) or mounts.at(plan.mountpoint) != mount:
+        return False
+    if plan.project is not None and wish != "keep" and not plan.insisted:
+        if can_borrow(plan.project):
+            return True
+        if mounts.is_idle(mount):
+            with suppress(ZipOverlayError):
+                mounts.detach(mount)
+                return False
+    raise ZipOverlayError(
+        f"{plan.mountpoint} is mounted by another user or in another container: "
+        "run `zipoverlay unmount` as the user who mounted it"
     )
+
+
+def _with_a_backend(
+    plan: Plan, prepare: Prepare, start: Callable[[Plan], Attached | None]
+) -> Attached | None:
+    """Capabilities, seccomp and AppArmor each have a say, so only a mount tells if one works."""
+    if plan.project is not None:
+        require_uncovered(plan.project, mounts.listed())
+    wanted = plan.backend
+    if wanted.name != "copy":
+        try:
+            require_fuse()
+            prepare(
+                mounted := plan._replace(backend=MOUNT_WORKS) if wanted.name == "auto" else plan
+            )
+            return start(mounted)
+        except NoFuseError as refusal:
+            if wanted.name == "fuse" or plan.cache == plan.mountpoint:
+                raise
+            plan = plan._replace(backend=fall_back(refusal))
+    prepare(plan)
+    return start(plan)
+
+
+def _starter(wish: str) -> Callable[[Plan], Attached | None]:
+    def start(plan: Plan) -> Attached | None:
+        """None if another server is starting or ending there."""
+        from zipoverlay.server.server import serve_starter
+
+        with mounts.claim(key_of(plan.mountpoint)) as is_free:
+            if not is_free:
+                return None
+        log = log_path(plan.mountpoint)
+        channel = Channel(system.start_detached(serve_starter, plan, log), plan.mountpoint)
+        try:
+            if channel.ask(wish) is not None:
+                return Attached(channel, started=True, plan=plan)
+            if not channel.heard_farewell:
+                raise ZipOverlayError(f"the server did not start: see {log}")
+        except BaseException:
+            channel.connection.close()
+            raise
+        channel.connection.close()
+        return None
+
+    return start

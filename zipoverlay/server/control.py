@@ -1,70 +1,118 @@
-"""The control channel: lines of JSON, on a socket in the user's private runtime folder."""
+"""The control channel: lines of JSON between a server and its clients, the Yarn plugin included.
+
+A client sends `{"do": WISH}`. The server answers with its state, which has `"mounted": true`; with
+`{"mounted": false}` once it has ended; or with `{"error": TEXT}`. Before the answer it may send
+`{"notice": TEXT}` for the user, and `{"busy": true}` to show that it is still at work.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
-import socket
-import threading
-from contextlib import suppress
-from typing import Any
+import time
+from typing import Any, Self
 
-from zipoverlay.system import runtime_path
+from zipoverlay import system
+from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.fuse import table
+from zipoverlay.fuse.mounting import NoFuseError
 
 Message = dict[str, Any]
 
-_LONGEST_LINE = 1 << 20
+#: Where a command of `run` finds its server.
+SERVER = "ZIPOVERLAY_SERVER"
+#: How long a process that should be running may stay silent.
+TIMEOUT_SECONDS = 30
+_LOOK_SECONDS = 0.5
 
 
-def address(source: str) -> str:
-    return runtime_path(source) + ".control"
+class NoAnswerError(ZipOverlayError):
+    """A server that is stopped, stuck, or killed and not yet gone."""
+
+    def __init__(self, mountpoint: str, pid: int | None = None, state: str = "running") -> None:
+        self.pid, self.has_ended = pid, state == "ended"
+        which = f" (process {pid}{', stopped' if state == 'stopped' else ''})" if pid else ""
+        super().__init__(
+            f"the server of {mountpoint}{which} does not answer: run `zipoverlay unmount --force`"
+        )
 
 
-def remove_address(source: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(address(source))
+def key_of(mountpoint: str) -> str:
+    """The Yarn plugin works this out in the same way."""
+    subject = f"{system.mount_namespace()} {mountpoint}"
+    return hashlib.sha256(os.fsencode(subject)).hexdigest()[:16]
+
+
+def new_source(key: str) -> str:
+    return f"{table.SUBTYPE}:{key}-{os.urandom(4).hex()}"
+
+
+def key_in(source: str) -> str:
+    return source.partition(":")[2].partition("-")[0]
+
+
+def key_for(mountpoint: str, mount: table.Mount | None) -> str:
+    """`mount` is what is mounted there, which may have come from another namespace."""
+    return key_in(mount.source) if mount else key_of(mountpoint)
 
 
 def log_path(mountpoint: str) -> str:
     """Where a server in the background reports."""
-    return runtime_path(mountpoint) + ".log"
+    return system.runtime_path(mountpoint) + ".log"
 
 
 class Channel:
-    def __init__(self, connection: socket.socket) -> None:
-        self.socket = connection
-        self._lines = connection.makefile("rb")
-        self._sending = threading.Lock()
+    def __init__(self, connection: system.Connection, mountpoint: str) -> None:
+        self.connection = connection
+        self._mountpoint = mountpoint
+        #: Whether the server has said that it ends, as one that crashes does not.
+        self.heard_farewell = False
 
     @classmethod
-    def connect(cls, source: str) -> Channel | None:
-        connection = socket.socket(socket.AF_UNIX)
-        if connection.connect_ex(address(source)):
-            connection.close()
-            return None
-        return cls(connection)
+    def connect(cls, mountpoint: str, mount: table.Mount | None) -> Self | None:
+        connection = system.connect(key_for(mountpoint, mount))
+        return None if connection is None else cls(connection, mountpoint)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.connection.close()
 
     def send(self, **message: object) -> None:
-        """Best effort: a peer that has gone, or does not read, must not hold up the sender."""
-        try:
-            with self._sending:
-                self.socket.send(json.dumps(message).encode() + b"\n", socket.MSG_DONTWAIT)
-        except OSError:
-            return
+        self.connection.send(json.dumps(message).encode())
 
-    def receive(self) -> Message | None:
-        """None once the peer has gone."""
+    def receive(self, timeout: float | None = None) -> Message | None:
+        """None once the peer has gone. Raises `TimeoutError` after `timeout` seconds of silence."""
         try:
-            message = json.loads(self._lines.readline(_LONGEST_LINE))
-        except (OSError, ValueError):
+            message = json.loads(self.connection.receive(timeout) or b"")
+        except ValueError:
             return None
         return message if isinstance(message, dict) else None
 
-    def hang_up(self) -> None:
-        """Unlike `close`, safe while another thread receives."""
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
+    def ask(self, wish: str, *, within: float | None = None, **details: object) -> Message | None:
+        """The server's state after the wish; None if it has ended.
 
-    def close(self) -> None:
-        self._lines.close()
-        self.socket.close()
+        A server that is at work is waited for, unless the answer is needed `within` some seconds.
+        """
+        self.send(do=wish, **details)
+        deadline = time.monotonic() + (within or TIMEOUT_SECONDS)
+        while (answer := self._receive_before(deadline)) is not None and "mounted" not in answer:
+            if "error" in answer:
+                raise (NoFuseError if answer.get("no_fuse") else ZipOverlayError)(answer["error"])
+            if "notice" in answer:
+                warn(answer["notice"])
+            if within is None:
+                deadline = time.monotonic() + TIMEOUT_SECONDS
+        self.heard_farewell = answer is not None and not answer["mounted"]
+        return answer if answer is not None and answer["mounted"] else None
+
+    def _receive_before(self, deadline: float) -> Message | None:
+        pid, state = self.connection.peer(), "running"
+        while state == "running" and time.monotonic() < deadline:
+            try:
+                return self.receive(_LOOK_SECONDS)
+            except TimeoutError:
+                state = system.process_state(pid) if pid and pid != os.getpid() else state
+        raise NoAnswerError(self._mountpoint, pid, state)

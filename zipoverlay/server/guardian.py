@@ -1,51 +1,35 @@
-"""A process that gives a project back to stock Yarn when its server dies.
+"""The process that gives a project back to stock Yarn when its server dies."""
 
-It is a shell that waits on a pipe, which costs next to no time or memory. Only if the pipe closes
-without a word does it become Python, and run this module.
-"""
-
+import json
 import os
-import sys
+from pathlib import Path
 
-from zipoverlay.server import mounts
+from zipoverlay import system
+from zipoverlay.server import leftovers, mounts
+from zipoverlay.server.plan import Plan
+from zipoverlay.yarn.project import Project
 
-# The details travel in the environment, so that `pkill -f zipoverlay` spares the guardian.
-_SCRIPT = 'cd /; read -r done || exec "$GUARD_PYTHON" -P -m "$GUARD_MODULE"'
+_ORDERS = "GUARDIAN_ORDERS"
+_LOCK_TIMEOUT_SECONDS = 1
 
 
-class Guardian:
-    def __init__(self, source: str, claim: mounts.Claim) -> None:
-        package_home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-        search = filter(None, (package_home, os.environ.get("PYTHONPATH")))
-        environment = os.environ | {
-            "GUARD_PYTHON": sys.executable,
-            "GUARD_MODULE": __name__,
-            "GUARD_SOURCE": source,
-            "PYTHONPATH": os.pathsep.join(search),
-        }
-        listening, self._pipe = os.pipe()
-        os.set_inheritable(claim.fd, True)
-        try:
-            self._pid = os.posix_spawn(
-                "/bin/sh",
-                ["sh", "-c", _SCRIPT],
-                environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, listening, 0)],
-                setsid=True,
-            )
-        finally:
-            os.set_inheritable(claim.fd, False)
-            os.close(listening)
+def start_guardian(plan: Plan, source: str, device: int | None) -> system.Standby:
+    """Call this on the main thread. `device` is the view's FUSE connection, if it has one."""
+    root = str(plan.project.root) if plan.project else None
+    orders = json.dumps([source, plan.mountpoint, root, device])
+    return system.Standby(__name__, {_ORDERS: orders}, device)
 
-    def dismiss(self) -> None:
-        try:
-            os.write(self._pipe, b"\n")
-        except BrokenPipeError:
-            pass
-        finally:
-            os.close(self._pipe)
-        os.waitpid(self._pid, 0)
+
+def _clean_up(source: str, mountpoint: str, root: str | None, device: int | None) -> None:
+    if device is not None:
+        from zipoverlay.fuse.abort import fail_requests
+
+        fail_requests(device, mountpoint, until_closed=0)
+        os.close(device)
+    mounts.remove(source)
+    if root is not None:
+        leftovers.clear(Project(Path(root)), _LOCK_TIMEOUT_SECONDS)
 
 
 if __name__ == "__main__":
-    mounts.remove(os.environ["GUARD_SOURCE"])
+    _clean_up(*json.loads(os.environ[_ORDERS]))

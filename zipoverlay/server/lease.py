@@ -1,32 +1,78 @@
-"""A `run` command's hold on its server."""
+"""A `run` command's hold on the view, through its server or without reaching it."""
 
-from collections.abc import Callable
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from zipoverlay import system
+from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.server import mounts
-from zipoverlay.server.control import Channel
-from zipoverlay.system.posix.foreground import start_listener
+from zipoverlay.server.control import TIMEOUT_SECONDS, Channel
+from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.redirection import READY, is_redirected
+
+_LOOK_SECONDS = 0.5
+# A server that looked for borrowers just before we came has ended by then.
+_SETTLE_SECONDS = 0.3
 
 
 class Lease:
-    """Keeps a mount up for the length of a `with` block, and passes on what its server reports."""
+    """Keeps a server up for the length of a `with` block, and passes on what it reports."""
 
-    def __init__(self, channel: Channel, report: Callable[[str], None]) -> None:
+    def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._report = report
         self._releasing = False
+        self._heard = 0.0
+        #: Whether the server went away without having been released.
+        self.was_lost = False
 
     def __enter__(self) -> None:
-        self._listener = start_listener(self._listen)
+        self._listener = system.start_listener(self._listen)
 
     def __exit__(self, *exception: object) -> None:
-        self._releasing = True
-        self._channel.send(do="release")
-        self._listener.join(mounts.TIMEOUT_SECONDS)
+        self._releasing, self._heard = True, time.monotonic()
+        self._channel.send(do="release", take_in=True)
+        pid = self._channel.connection.peer()
+        while True:
+            self._listener.join(_LOOK_SECONDS)
+            if not self._listener.is_alive():
+                return
+            stuck = pid and system.process_state(pid) != "running"
+            if stuck or time.monotonic() - self._heard > TIMEOUT_SECONDS:
+                warn("the server does not answer, and is left: run `zipoverlay unmount --force`")
+                return
 
     def _listen(self) -> None:
         while (message := self._channel.receive()) is not None:
-            if "notice" not in message:
+            self._heard = time.monotonic()
+            if problem := message.get("notice") or message.get("error"):
+                warn(problem)
+            if "mounted" in message or "error" in message:
                 return
-            self._report(message["notice"])
+        self.was_lost = True
         if not self._releasing:
-            self._report("the mount has ended, and the command goes on with stock Yarn")
+            warn("the mount has ended, and the command goes on with stock Yarn")
+
+
+@contextmanager
+def borrow(project: Project) -> Iterator[None]:
+    """Keep up a mount whose server is out of reach, such as a host's in its container."""
+    from zipoverlay.fuse.borrowing import borrowed
+
+    if mount := mounts.at(str(project.view)):
+        with borrowed(mount):
+            time.sleep(_SETTLE_SECONDS)
+            if can_borrow(project):
+                yield
+                return
+    raise ZipOverlayError(f"the mount on {project.view} has just ended: try again")
+
+
+def can_borrow(project: Project) -> bool:
+    """Whether Node, started by this process, would use the view that is mounted."""
+    try:
+        redirected = all(is_redirected(file.read_bytes()) for file in project.pnp_files)
+    except OSError:
+        return False
+    return redirected and os.path.exists(project.view / READY)

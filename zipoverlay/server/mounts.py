@@ -1,137 +1,92 @@
-"""Our mounts in the kernel's table, and clearing those whose server has died."""
+"""Undoing a server's mounts, and telling whether it has died."""
 
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
-import re
-import select
-import time
-from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
-from zipoverlay.server.control import remove_address
-from zipoverlay.server.links import clear_leftovers
-from zipoverlay.system import runtime_path
-from zipoverlay.yarn.project import Project
+from zipoverlay.fuse.table import Mount, at, listed
+from zipoverlay.server.control import NoAnswerError, key_in
+from zipoverlay.yarn.redirection import READY
 
-TIMEOUT_SECONDS = 30
-POLL_SECONDS = 0.01
+__all__ = ["Mount", "at", "claim", "detach", "is_dead", "is_idle", "listed", "remove"]
 
-_TYPE = f"fuse.{mounting.SUBTYPE}".encode()
-
-
-class Mount(NamedTuple):
-    path: str
-    source: str
+_PROBE_SECONDS = 2
+_CLAIM_SECONDS = 1
 
 
-def new_source() -> str:
-    return f"zipoverlay:{os.urandom(8).hex()}"
-
-
-def listed() -> list[Mount]:
-    """In the order in which they were mounted."""
+@contextmanager
+def claim(key: str, timeout: float = 0) -> Iterator[bool]:
+    """Yields whether we have the right to mount, and to unmount, for the server with this key."""
+    path = os.path.join(system.runtime_folder(), f"{key}.lock")
+    held = system.lock(path, timeout=timeout, create=True)
     try:
-        with open("/proc/self/mounts", "rb") as table:
-            rows = [line.split(b" ") for line in table if _TYPE in line]
-    except FileNotFoundError:
-        return []
-    return [Mount(_unescape(row[1]), _unescape(row[0])) for row in rows if row[2] == _TYPE]
-
-
-def at(path: str) -> Mount | None:
-    return next((mount for mount in reversed(listed()) if mount.path == path), None)
+        yield held is not None
+    finally:
+        if held is not None:
+            with suppress(OSError):
+                os.unlink(path)
+            held.release()
 
 
 def is_dead(mount: Mount) -> bool:
-    try:
-        os.statvfs(mount.path)
-    except OSError as error:
-        return error.errno in (errno.ENOTCONN, errno.ECONNABORTED)
-    return False
+    """Raises `NoAnswerError` for a mount that is neither dead nor served."""
+    errors: list[int | None] = []
+
+    def probe() -> None:
+        try:
+            os.statvfs(mount.path)
+        except OSError as error:
+            errors.append(error.errno)
+
+    prober = threading.Thread(target=probe, daemon=True)
+    prober.start()
+    prober.join(_PROBE_SECONDS)
+    if prober.is_alive():
+        raise NoAnswerError(mount.path)
+    return errno.ENOTCONN in errors or errno.ECONNABORTED in errors
 
 
-def remove(source: str) -> None:
-    """Undo every mount of one server, last first, and its links."""
-    for mount in reversed(listed()):
-        if mount.source == source:
+def is_idle(mount: Mount) -> bool:
+    """For a project's view that leads Node nowhere: whether we can see that it is in working order.
+
+    Then nobody is using it. Another user's mount, which is closed to us, may be in use.
+    """
+    return os.path.exists(os.path.join(mount.path, READY))
+
+
+def is_bind_mount(mount: Mount) -> bool:
+    """Whether someone has bound a view, or a part of it, here. Its server made the first mount."""
+    first = next((each for each in listed() if each.connection == mount.connection), mount)
+    return first != mount or not mount.is_whole
+
+
+def detach(mount: Mount, *, abort: bool = False) -> None:
+    """Take a mount out of the file tree, wherever it is by now, unless it has gone already."""
+    for each in listed():
+        if (each.number, each.source) == (mount.number, mount.source):
             try:
-                mounting.unmount(mount.path)
+                mounting.unmount(each.path, abort=each.connection if abort else None)
             except ZipOverlayError:
-                if mount in listed():
+                if each in listed():
                     raise
-            if mount.path.endswith("/.yarn/view"):
-                clear_leftovers(Project(Path(mount.path).parents[1]))
-                with suppress(OSError):
-                    os.rmdir(mount.path)
-    remove_address(source)
 
 
-def wait_until_detached(source: str) -> None:
-    """Returns once a mount of this server has left the table, even one that is still in use."""
-    with open("/proc/self/mounts", "rb") as table:
-        changes = select.poll()
-        changes.register(table, select.POLLPRI)
-        most = 0
-        while (count := sum(mount.source == source for mount in listed())) >= max(most, 1):
-            most = count
-            changes.poll()
+def remove(source: str, *, abort: bool = False) -> None:
+    """Undo every mount of a server that cannot do so itself, last first.
 
-
-class Claim:
-    """The right to mount on a path, and to clear it. Children that inherit `fd` share it."""
-
-    def __init__(self, fd: int, file: str) -> None:
-        self.fd = fd
-        self._file = file
-
-    @classmethod
-    def take(cls, mountpoint: str) -> Claim | None:
-        """None if another process has it."""
-        file = runtime_path(f"{os.readlink('/proc/self/ns/mnt')} {mountpoint}") + ".lock"
-        fd = os.open(file, os.O_RDWR | os.O_CREAT, 0o600)
-        with suppress(BlockingIOError, FileNotFoundError):
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.path.samestat(os.fstat(fd), os.stat(file)):
-                return cls(fd, file)
-        os.close(fd)
-        return None
-
-    def release(self) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(self._file)
-        os.close(self.fd)
-
-
-def clear_dead(*paths: str) -> list[str]:
-    """Undo the mounts of any dead server that has one on `paths`. Returns the paths it freed."""
-    cleared = []
-    for mount in listed():
-        if mount.path in paths and is_dead(mount):
-            _clear(mount)
-            cleared.append(mount.path)
-    return cleared
-
-
-def _clear(dead: Mount) -> None:
+    With `abort`, programs that wait for it get an error, where the system lets us do that.
+    """
     # Unmounting goes by path. Without the claim, it could hit a successor's mount.
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while own := [mount for mount in listed() if mount.source == dead.source]:
-        claim = Claim.take(own[0].path)
-        if claim is not None or time.monotonic() > deadline:
-            try:
-                remove(dead.source)
-            finally:
-                if claim is not None:
-                    claim.release()
-            return
-        time.sleep(POLL_SECONDS)
-
-
-def _unescape(field: bytes) -> str:
-    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field))
+    with claim(key_in(source), _CLAIM_SECONDS) as claimed:
+        for mount in reversed(listed()):
+            if mount.source == source:
+                detach(mount, abort=abort)
+        if claimed:
+            system.remove_endpoint(key_in(source))

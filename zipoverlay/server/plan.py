@@ -1,15 +1,15 @@
-"""What to mount, checked before anything is."""
+"""What to mount, where and how, checked before anything is."""
 
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.overlay.metadata import Metadata
-from zipoverlay.overlay.store import Store
-from zipoverlay.system import runtime_path
-from zipoverlay.vfs.catalog import is_archive_name, require_apart
+from zipoverlay.server.choice import Choice, wanted_backend
+from zipoverlay.yarn.preferences import Preferences, read_preferences
 from zipoverlay.yarn.project import Project
 
 if TYPE_CHECKING:
@@ -17,15 +17,17 @@ if TYPE_CHECKING:
 
 
 class Options(NamedTuple):
-    """What the user asked for. A running server is shared unless it differs in these."""
+    """What the user's flags ask for. A running server is shared unless it differs in these."""
 
     overlay: str | None = None
     read_only: bool = False
     allow_other: bool = False
-    node_modules: Literal["isolated", "hoisted"] | None = None
+    #: A layout's name. None leaves it to `package.json`, and "" asks for none.
+    node_modules: str | None = None
     #: Without its secrets, because a server tells its options to whoever asks.
     remote: str | None = None
     allow_unverified: bool = False
+    backend: str | None = None
 
 
 class Plan(NamedTuple):
@@ -33,7 +35,12 @@ class Plan(NamedTuple):
 
     mountpoint: str
     overlay: str
+    #: With the defaults of the environment and of `package.json` filled in.
     options: Options
+    #: The options that flags have set. A default only counts for starting a server.
+    insisted: frozenset[str]
+    #: `auto` until a server is started or joined.
+    backend: Choice
     #: The folder of zips, for a plain mount.
     cache: str | None = None
     project: Project | None = None
@@ -41,12 +48,12 @@ class Plan(NamedTuple):
 
 
 def project_plan(project: Project, options: Options, remote: Remote | None = None) -> Plan:
-    overlay = options.overlay or str(project.overlay)
     options = options._replace(
         remote=str(remote) if remote else None,
         allow_unverified=remote is not None and remote.allow_unverified,
     )
-    return Plan(str(project.view), overlay, options, project=project, remote=remote)
+    plan = _plan(str(project.view), str(project.overlay), options, read_preferences(project.root))
+    return plan._replace(project=project, remote=remote)
 
 
 def plain_plan(cache: str, mountpoint: str, options: Options) -> Plan:
@@ -55,9 +62,38 @@ def plain_plan(cache: str, mountpoint: str, options: Options) -> Plan:
     if options.remote or options.allow_unverified:
         flag = "--remote" if options.remote else "--allow-unverified"
         raise ZipOverlayError(f"{flag} needs a Yarn project: leave out the MOUNTPOINT")
-    sibling = os.path.join(os.path.dirname(os.path.abspath(cache)), "overlay")
-    overlay = options.overlay or os.path.realpath(sibling)
-    return Plan(os.path.realpath(mountpoint), overlay, options, cache=os.path.realpath(cache))
+    sibling = os.path.realpath(os.path.join(os.path.dirname(os.path.abspath(cache)), "overlay"))
+    plan = _plan(os.path.realpath(mountpoint), sibling, options, Preferences())
+    return plan._replace(cache=os.path.realpath(cache))
+
+
+def _plan(mountpoint: str, usual_overlay: str, given: Options, defaults: Preferences) -> Plan:
+    insisted = frozenset(
+        name for name, value in given._asdict().items() if value not in (None, False, "auto")
+    )
+    layout = defaults.node_modules if given.node_modules is None else given.node_modules
+    backend = wanted_backend(given.backend, defaults)
+    options = given._replace(node_modules=layout or None, backend=backend.name)
+    return Plan(mountpoint, given.overlay or usual_overlay, options, insisted, backend)
+
+
+def shared_plan(plan: Plan, state: Mapping[str, Any]) -> Plan:
+    """The plan of the server that describes itself as `state`. Raises if ours cannot share it."""
+    theirs = Options(*map(state["options"].get, Options._fields))
+    differing = [
+        f"--{name.replace('_', '-')}"
+        for name in Options._fields
+        if name in plan.insisted and getattr(plan.options, name) != getattr(theirs, name)
+    ]
+    if plan.cache != state["cache"]:
+        differing.append("CACHE")
+    if differing:
+        raise ZipOverlayError(
+            f"{plan.mountpoint} is mounted already, with a different {' and '.join(differing)}: "
+            "run `zipoverlay unmount` first"
+        )
+    backend = Choice(state["backend"], state["reason"])
+    return plan._replace(overlay=str(theirs.overlay), options=theirs, backend=backend)
 
 
 def check(plan: Plan) -> None:
@@ -68,7 +104,7 @@ def check(plan: Plan) -> None:
             f"the overlay {plan.overlay} and the mount point {mountpoint} overlap: "
             "name another overlay with --overlay"
         )
-    runtime = os.path.dirname(runtime_path(mountpoint))
+    runtime = system.runtime_folder()
     if is_within(runtime, mountpoint):
         raise ZipOverlayError(f"a mount on {mountpoint} would hide {runtime}: mount elsewhere")
     if cache is not None:
@@ -78,18 +114,18 @@ def check(plan: Plan) -> None:
             raise ZipOverlayError(f"cannot read {cache}: give yourself access to it")
         if cache != mountpoint and is_within(cache, mountpoint):
             raise ZipOverlayError(f"{mountpoint} holds the zips' folder: mount somewhere else")
-        require_apart(cache, plan.overlay)
     if os.path.lexists(mountpoint) and (
         os.path.islink(mountpoint) or not os.path.isdir(mountpoint)
     ):
         raise ZipOverlayError(f"cannot mount on {mountpoint}, which is no folder: move it away")
     if not plan.options.read_only:
         _require_writable(plan.overlay)
-    _require_known_format(plan.overlay)
+    if os.path.isdir(plan.overlay) and not os.access(plan.overlay, os.R_OK | os.X_OK):
+        raise ZipOverlayError(f"cannot read {plan.overlay}: give yourself access to it")
 
 
 def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def _require_writable(overlay: str) -> None:
@@ -101,15 +137,3 @@ def _require_writable(overlay: str) -> None:
             f"cannot write to the overlay {overlay}: make {nearest} a folder that you can write "
             "to, or pass --overlay DIR or --read-only"
         )
-
-
-def _require_known_format(overlay: str) -> None:
-    store = Store(overlay)
-    try:
-        for name in os.listdir(os.fsencode(overlay)) if os.path.isdir(overlay) else ():
-            if is_archive_name(name):
-                Metadata(store, name).require_known_format()
-    except PermissionError:
-        raise ZipOverlayError(f"cannot read {overlay}: give yourself access to it") from None
-    finally:
-        store.forget()

@@ -1,195 +1,254 @@
-"""The server process: who is using the mount, and when it ends."""
+"""The server process: who is using the view, and when it ends."""
 
 from __future__ import annotations
 
 import gc
 import os
-import resource
-import signal
-import socket
-import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from queue import SimpleQueue
+from contextlib import ExitStack, suppress
+from queue import Empty, SimpleQueue
 
-from zipoverlay import errors
-from zipoverlay.errors import ZipOverlayError
-from zipoverlay.server import mounts
-from zipoverlay.server.control import Channel, Message, address
-from zipoverlay.server.guardian import Guardian
-from zipoverlay.server.mounted import Mounted
-from zipoverlay.server.plan import Plan
+from zipoverlay import __version__, errors, system
+from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.fuse.mounting import NoFuseError
+from zipoverlay.server import control, mounts
+from zipoverlay.server.clients import Clients, Request
+from zipoverlay.server.control import Channel, Message
+from zipoverlay.server.linger import Linger
+from zipoverlay.server.plan import Plan, check
+from zipoverlay.server.project_service import ProjectService
+from zipoverlay.server.service import Hooks, Service
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # How long a server that was told to end still serves programs that have files open.
 _GRACE_SECONDS = 0.5
-# A tool that probes a damaged zip meets the same error hundreds of times.
-_REPEAT_SECONDS = 30
-_MOST_FILES = 65536
+_POLL_SECONDS = 0.1
+# The plugin takes its lease a moment after `serve`, however short the time to linger is.
+_FIRST_LEASE_SECONDS = 10
 _ALLOCATIONS_PER_COLLECTION = 200_000
+
+
+def serve_starter(plan: Plan, connection: system.Connection) -> None:
+    """The main function of a server in the background. Its starter makes the first wish."""
+    starter = Channel(connection, plan.mountpoint)
+    if (wish := starter.receive(control.TIMEOUT_SECONDS)) is None:
+        return
+    try:
+        if not Server(plan, foreground=False).run(Request(starter, wish, threading.Event())):
+            starter.send(mounted=False)
+    except (ZipOverlayError, OSError) as error:
+        starter.send(**_failure(error))
 
 
 class Server:
     """Decisions are made on the main thread, one event at a time."""
 
-    def __init__(self, plan: Plan, claim: mounts.Claim, *, foreground: bool) -> None:
+    def __init__(self, plan: Plan, *, foreground: bool) -> None:
         self._plan = plan
-        self._claim = claim
-        self._source = mounts.new_source()
-        self._events: SimpleQueue[tuple[Channel | None, Message | None]] = SimpleQueue()
-        self._mounted = Mounted(plan, self._source, lambda: self._events.put((None, None)))
-        self._leases: set[Channel] = set()
-        #: The command that is waiting for the mount.
-        self._starter: Channel | None = None
+        self._key = control.key_of(plan.mountpoint)
+        self._source = control.new_source(self._key)
+        #: None only wakes the main thread, to look at the mounts and at `_ending`.
+        self._events: SimpleQueue[Request | None] = SimpleQueue()
+        self._clients = Clients(plan.mountpoint, self._events.put, self._describe)
+        hooks = Hooks(lambda: self._events.put(None), self._gives_way)
+        self._service = (ProjectService if plan.project else Service)(plan, self._source, hooks)
         self._kept = self._foreground = foreground
-        self._signalled = self._forced = False
-        self._reported: dict[str, float] = {}
+        self._linger: Linger | None = None
+        #: When an idle server ends; None while it is not idle. Changed under `_waking`.
+        self._idle_until: float | None = None
+        self._waking = threading.Lock()
+        self._next_poll = 0.0
+        self._was_used = self._ending = self._signalled = self._forced = self._deleted = False
 
-    def run(self, starter: Channel | None, on_ready: Callable[[], None] = lambda: None) -> None:
-        """Mount, serve until nobody needs the mount, and unmount."""
-        self._prepare_process()
-        self._starter = starter
-        guardian = Guardian(self._source, self._claim)
-        listener, last = socket.socket(socket.AF_UNIX), None
-        try:
-            listener.bind(address(self._source))
-            listener.listen(128)
-            self._make_mountpoint()
-            os.umask(0)  # The kernel applies each caller's own.
-            self._mounted.start()
-            if self._foreground:
-                self._spawn(self._end_when_detached)
+    def run(self, first: Request | None, on_ready: Callable[[], None] = lambda: None) -> bool:
+        """Mount, serve until nobody needs the view, and unmount. False if a rival was first."""
+        with ExitStack() as stack:
+            if not stack.enter_context(mounts.claim(self._key)) or mounts.at(self._plan.mountpoint):
+                return False
+            try:
+                listener = system.Listener(self._key)
+            except FileExistsError:
+                return False
+            stack.callback(listener.close)
+            check(self._plan)
+            self._prepare_process()
+            self._clients.accept(listener)
+            if first is not None:
+                self._clients.asking = first.channel
+                self._clients.add(first.channel, first)
+            stack.callback(self._stop)
+            self._service.start()
+            if first is None:
+                self._service.use()
             on_ready()
-            if starter is not None:
-                # Before anyone else's: a visitor that leaves must not find the server unneeded.
-                self._starter = None
-                self._decide(starter, starter.receive())
-                self._spawn(self._listen_to, starter)
-            self._spawn(self._accept, listener)
-            while self._is_needed():
-                last, message = self._events.get()
-                if last is None:
-                    break
-                self._decide(last, message)
-        finally:
-            self._mounted.unmount()
-            if self._plan.project is not None:
-                with suppress(OSError):  # It is still there if the mount failed.
-                    os.rmdir(self._plan.mountpoint)
-            guardian.dismiss()
-            self._claim.release()
-        if last is not None:
-            last.send(mounted=False)
-        for channel in self._leases:
-            channel.hang_up()
-        self._turn_away(listener)
-        self._mounted.finish(_GRACE_SECONDS if self._signalled or self._foreground else None)
+            last, answer = self._serve(first)
+        if last is not None and answer:
+            last.answer(**answer)
+        self._clients.dismiss()
+        self._finish()
+        return True
 
     def _prepare_process(self) -> None:
-        os.chdir("/")
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-        for number in _STOP_SIGNALS:
-            if signal.getsignal(number) != signal.SIG_IGN or not self._foreground:
-                signal.signal(number, self._on_signal)
-        errors.report_to(self._report)
+        system.become_server(self._on_signal, foreground=self._foreground)
+        if not self._foreground:
+            with suppress(OSError):
+                os.ftruncate(2, 0)  # The log is this server's from now on.
+        errors.report_to(self._clients.report)
         # A listing allocates several lasting objects for each file, and hardly any cycles. At the
         # default rate, looking for those takes a fifth of the server's time.
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
-    def _on_signal(self, number: int, frame: object) -> None:
-        self._signalled = True
-        self._events.put((None, None))
+    def _serve(self, request: Request | None) -> tuple[Request | None, Message | None]:
+        """Returns the last request, to be answered after the end, and its error if it failed."""
+        while True:
+            failure = None
+            self._clients.asking = request and request.channel
+            try:
+                if request is not None:
+                    self._carry_out(request.channel, request.message)
+                self._keep_up()
+            except (ZipOverlayError, OSError) as error:
+                failure = _failure(error)
+                if request is None or request.message.get("do") == "leave":
+                    warn(str(error))
+            if self._ending or not (self._is_wanted() or self._rest()):
+                return request, failure
+            if request is not None:
+                request.answer(**(failure or self._describe()))
+            request = self._next_request()
 
-    def _end_when_detached(self) -> None:
-        """After someone's `umount -l` of the view, the covered manifest would lead nowhere."""
-        mounts.wait_until_detached(self._source)
-        self._events.put((None, None))
+    def _next_request(self) -> Request | None:
+        self._clients.asking = None
+        timeout: float | None = None
+        if self._idle_until is not None:
+            timeout = max(0, self._idle_until - time.monotonic())
+        elif self._service.is_polled or not (self._kept or self._clients.leases):
+            timeout = _POLL_SECONDS
+        with suppress(Empty):
+            if (request := self._events.get(timeout=timeout)) is not None:
+                return request
+            try:
+                self._ending = self._ending or not self._service.follow_mounts()
+            except (ZipOverlayError, OSError) as error:
+                warn(str(error))
+        return None
 
-    def _make_mountpoint(self) -> None:
-        try:
-            os.makedirs(self._plan.mountpoint, exist_ok=True)
-        except OSError as error:
-            raise ZipOverlayError(
-                f"cannot create {self._plan.mountpoint} ({error.strerror}): "
-                "make its parent folder writable"
-            ) from None
-
-    def _decide(self, channel: Channel, message: Message | None) -> None:
-        wish = message.get("do") if message else "leave"
-        if wish == "lease":
-            self._leases.add(channel)
-        elif wish == "keep":
-            if not self._kept:
-                self._spawn(self._end_when_detached)
-            self._kept = True
-        elif wish in ("leave", "release"):
-            self._leases.discard(channel)
+    def _carry_out(self, channel: Channel, message: Message) -> None:
+        wish, leases = message.get("do"), self._clients.leases
+        if wish == "linger":
+            if not self._was_used and self._plan.project is not None:
+                self._linger = Linger(self._plan.project)
+        elif wish == "give way":
+            self._ending = self._ending or self._idle_until is not None
+        elif wish in ("lease", "keep") and self._wake(message):
+            self._service.use()
+            self._kept = self._kept or wish == "keep"
+            if wish == "lease":
+                leases.add(channel)
+        elif wish == "sync" and self._idle_until is None:
+            self._service.use()
+        elif wish in ("release", "leave") and channel in leases:
+            leases.discard(channel)
+            # Yarn commands nest, so only a `run` and the last one pay for a scan of a copy.
+            if (message.get("take_in") or not leases) and self._is_staying():
+                self._take_in()
         elif wish == "unmount":
-            self._kept = False
-            self._forced = bool(message and message.get("force"))
-        if message is None:
-            channel.close()
-        elif self._is_needed():
-            channel.send(mounted=True, **self._describe())
+            self._kept, self._linger = False, None
+            self._ending = self._forced = bool(message.get("force"))
 
-    def _is_needed(self) -> bool:
-        return self._kept or (bool(self._leases) and not self._forced)
+    def _wake(self, lease: Message) -> bool:
+        """Stop being idle. False if this server ends instead."""
+        with self._waking:
+            if self._idle_until is not None and self._was_used and self._linger is not None:
+                theirs = str(lease.get("version")), lease.get("environment") or {}
+                outdated = self._linger.is_outdated(*theirs) or not self._service.follow_mounts()
+                self._ending = self._ending or outdated
+            self._idle_until, self._was_used = None, True
+            return not self._ending
+
+    def _keep_up(self) -> None:
+        in_use = self._idle_until is None and self._is_wanted()
+        if in_use and not self._ending and time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + _POLL_SECONDS
+            self._service.poll()
+
+    def _is_wanted(self) -> bool:
+        if self._kept or self._clients.leases:
+            return True
+        backend = self._service.backend
+        return self._idle_until is None and backend is not None and backend.is_borrowed()
+
+    def _is_staying(self) -> bool:
+        return self._linger is not None or self._is_wanted()
+
+    def _rest(self) -> bool:
+        """Become idle, or stay so. False if it is time to end."""
+        if self._linger is None:
+            return False
+        if self._idle_until is None:
+            try:
+                self._service.rest()
+            except (ZipOverlayError, OSError) as error:
+                warn(str(error))
+                return False
+            seconds = self._linger.seconds if self._was_used else _FIRST_LEASE_SECONDS
+            self._idle_until = time.monotonic() + seconds
+        return time.monotonic() < self._idle_until
+
+    def _gives_way(self) -> bool:
+        """Someone is deleting the view, and with it the project. An idle server lets them."""
+        with self._waking:
+            if self._idle_until is not None:
+                self._ending = self._deleted = True
+            return self._deleted
+
+    def _on_signal(self) -> None:
+        self._ending = self._signalled = True
+        self._events.put(None)
+
+    def _take_in(self) -> None:
+        if self._service.backend is not None:
+            self._service.backend.take_in()
+
+    def _stop(self) -> None:
+        # Whatever is not taken in now stays in the copy, and the next command takes it in.
+        try:
+            if self._idle_until is None and not self._forced:
+                self._take_in()
+        except (ZipOverlayError, OSError) as error:
+            warn(str(error))
+        finally:
+            self._service.stop(tidy=not self._deleted)
+
+    def _finish(self) -> None:
+        backend = self._service.backend
+        while backend is not None and not backend.finish(_GRACE_SECONDS):
+            if self._signalled or self._foreground:
+                break
+        self._service.close()
 
     def _describe(self) -> Message:
+        plan, backend = self._plan, self._service.backend
+        options = plan.options._replace(overlay=plan.overlay, backend=plan.backend.name)
         return {
+            "mounted": True,
             "pid": os.getpid(),
-            "options": self._plan.options._replace(overlay=self._plan.overlay)._asdict(),
-            "cache": self._plan.cache,
+            "version": __version__,
+            "source": self._source,
+            "mountpoint": plan.mountpoint,
+            "options": options._asdict(),
+            "cache": plan.cache,
+            "backend": plan.backend.name,
+            "reason": plan.backend.reason,
+            "redirect": self._service.redirect_name,
             "kept": self._kept,
-            "runs": len(self._leases),
-            "requests": self._mounted.requests(),
+            "idle": self._idle_until is not None,
+            "runs": len(self._clients.leases),
+            "requests": backend.requests() if backend else {},
         }
 
-    def _report(self, message: str, details: str) -> None:
-        """To the log, and to the terminal of every `run`."""
-        now = time.monotonic()
-        if now - self._reported.get(message, -_REPEAT_SECONDS) < _REPEAT_SECONDS:
-            return
-        self._reported = {m: t for m, t in self._reported.items() if now - t < _REPEAT_SECONDS}
-        self._reported[message] = now
-        with suppress(OSError):
-            sys.stderr.write(f"zipoverlay: {errors.printable(message)}\n{details}")
-            sys.stderr.flush()
-        for channel in [self._starter] if self._starter else list(self._leases):
-            channel.send(notice=message)
 
-    def _accept(self, listener: socket.socket) -> None:
-        with suppress(OSError):
-            while True:
-                self._spawn(self._listen_to, Channel(listener.accept()[0]))
-
-    def _listen_to(self, channel: Channel) -> None:
-        while (message := channel.receive()) is not None:
-            self._events.put((channel, message))
-        self._events.put((channel, None))
-
-    def _turn_away(self, listener: socket.socket) -> None:
-        """Tell whoever came too late to start a server of their own."""
-        with suppress(OSError):
-            listener.shutdown(socket.SHUT_RDWR)
-        listener.close()
-
-        def refuse() -> None:
-            while True:
-                channel, _ = self._events.get()
-                if channel is not None:
-                    channel.send(mounted=False)
-                elif self._signalled:
-                    time.sleep(_GRACE_SECONDS)
-                    os._exit(0)
-
-        self._spawn(refuse)
-
-    @staticmethod
-    def _spawn(target: Callable[..., None], *arguments: object) -> None:
-        threading.Thread(target=target, args=arguments, daemon=True).start()
+def _failure(error: Exception) -> Message:
+    return {"error": str(error), "no_fuse": isinstance(error, NoFuseError)}

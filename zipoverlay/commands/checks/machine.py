@@ -1,4 +1,4 @@
-"""Whether this machine, and this user on it, can mount."""
+"""Which back end this machine gives this user, and whether they can mount."""
 
 from __future__ import annotations
 
@@ -7,15 +7,22 @@ import os
 import shlex
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 
 from zipoverlay.archive import find_libarchive
 from zipoverlay.commands.checks import Finding
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
 from zipoverlay.fuse.mounting import try_mounting
-from zipoverlay.system import runtime_path
+from zipoverlay.server import choice, client, recovery
+from zipoverlay.server.control import NoAnswerError
+from zipoverlay.system import runtime_folder
+from zipoverlay.yarn.preferences import Preferences, read_preferences
+from zipoverlay.yarn.project import locate
 
+_ANSWER_SECONDS = 1
 _DOCKER_FLAGS = "--device /dev/fuse --cap-add SYS_ADMIN --security-opt apparmor=unconfined"
 # Each package manager's way to install, and its name for libarchive.
 _INSTALLERS = {
@@ -29,24 +36,45 @@ _INSTALLERS = {
 
 
 def check() -> Iterator[Finding]:
-    system = os.uname().sysname
-    if system == "Linux":
-        findings = [_device(), _helper()]
-        yield from findings
-        yield _trial_mount(possible=all(each.level == "ok" for each in findings))
+    try:
+        wanted, backend = _backends()
+    except ZipOverlayError as error:
+        yield Finding("problem", "back end", str(error))
+        wanted = "auto"
     else:
-        text = f"{system} cannot mount: that needs Linux. The library and the other commands work"
-        yield Finding("warning", "FUSE", text, f"docker run {_DOCKER_FLAGS} ...")
+        yield Finding("ok", "back end", f"{backend.name}, because {backend.reason}")
+    if wanted != "copy":
+        # Without FUSE, `auto` copies, so only a user who insists has a problem.
+        for finding in _fuse():
+            is_spared = finding.level == "problem" and wanted == "auto"
+            yield finding._replace(level="warning") if is_spared else finding
     yield _runtime_folder()
     yield _libarchive()
+
+
+def _backends() -> tuple[str, choice.Choice]:
+    """What is asked for around the current folder, and what that comes to."""
+    try:
+        root = locate()
+    except ZipOverlayError:
+        return choice.wanted_backend(None, Preferences()).name, choice.in_effect(None, None)
+    state = None
+    with suppress(NoAnswerError):  # The check of the mounts reports that.
+        state = client.describe(recovery.view_of(root), within=_ANSWER_SECONDS)
+    return choice.wanted_backend(None, read_preferences(root)).name, choice.in_effect(root, state)
+
+
+def _fuse() -> list[Finding]:
+    if sys.platform != "linux":
+        return [Finding("skipped", "FUSE", "mounting needs Linux")]
+    findings = [_device(), _helper()]
+    return [*findings, _trial_mount(possible=all(each.level == "ok" for each in findings))]
 
 
 def _device() -> Finding:
     device = mounting.DEVICE
     try:
-        if not stat.S_ISCHR(os.stat(device).st_mode):
-            raise OSError(errno.ENODEV, "Not a device")
-        os.close(os.open(device, os.O_RDWR))
+        mounting.open_device()
     except OSError as error:
         cure = _container_cure() or "sudo modprobe fuse"
         if error.errno == errno.EACCES:
@@ -102,7 +130,7 @@ def _container_cure() -> str | None:
 
 def _runtime_folder() -> Finding:
     try:
-        return Finding("ok", "runtime folder", os.path.dirname(runtime_path("")))
+        return Finding("ok", "runtime folder", runtime_folder())
     except ZipOverlayError as error:
         cure = "export ZIPOVERLAY_RUNTIME_DIR=~/.zipoverlay-runtime"
         return Finding("problem", "runtime folder", str(error), cure)

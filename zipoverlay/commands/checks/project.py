@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from zipoverlay.commands.checks import Finding, overlay
+from zipoverlay.commands.checks import Finding, mounts, overlay
 from zipoverlay.commands.project import Progress, find_overlay
 from zipoverlay.commands.wording import counted, near, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git import ignore as gitignore
 from zipoverlay.git.repository import is_tracked
 from zipoverlay.packages.catalog import REMOTE
-from zipoverlay.server import mounts
-from zipoverlay.server.plan import is_within
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.manifest import PACKAGES, VIEW, Manifest
@@ -26,12 +24,11 @@ def check(given_overlay: str | None, progress: Progress) -> Iterator[Finding]:
     try:
         root = locate()
     except ZipOverlayError as error:
-        yield from _mounts(real_path("."))
+        yield from mounts.check(real_path("."))
         yield Finding("skipped", "project", str(error))
         return
-    yield from _mounts(root)
-    if _dead(root):
-        yield Finding("skipped", "project", "cannot be read under a dead mount")
+    if not (yield from mounts.check(root)):
+        yield Finding("skipped", "project", "cannot be read under a mount that does not answer")
         return
     try:
         project = Project.find(root, installed=False)
@@ -54,30 +51,6 @@ def check(given_overlay: str | None, progress: Progress) -> Iterator[Finding]:
     yield from overlay.check(
         find_overlay(project, given_overlay), given_overlay, manifest, progress
     )
-
-
-def _within(folder: Path) -> list[mounts.Mount]:
-    view = os.path.join(os.path.realpath(folder / ".yarn"), "view")
-    return [m for m in mounts.listed() if m.path == view or is_within(m.path, str(folder))]
-
-
-def _dead(folder: Path) -> list[mounts.Mount]:
-    return [mount for mount in _within(folder) if mounts.is_dead(mount)]
-
-
-def _mounts(folder: Path) -> Iterator[Finding]:
-    # A server's first mount stands for all of its mounts.
-    dead = {mount.source: mount.path for mount in reversed(_dead(folder))}
-    for path in dead.values():
-        text = f"the server of {near(path)} has died"
-        cure = f"zipoverlay unmount {quoted(path)}"
-        yield Finding("problem", "mounts", text, cure, partial(mounts.clear_dead, path))
-    cache = os.path.join(os.path.realpath(folder / ".yarn"), "cache")
-    if not dead and mounts.at(cache) is not None:
-        text = "a plain mount covers the cache, which breaks `yarn install`, Vite and Rspack"
-        yield Finding("warning", "mounts", text, "zipoverlay unmount && zipoverlay mount")
-    elif not dead:
-        yield Finding("ok", "mounts", "none is dead")
 
 
 def _installation(project: Project, manifest: Manifest) -> Finding:
@@ -125,8 +98,4 @@ def _tracked_manifest(project: Project) -> Finding:
     name = project.manifest_path.name
     if not is_tracked(project.manifest_path):
         return Finding("ok", "manifest", f"git does not track {name}")
-    if mounts.at(str(project.view)) is None:
-        text = f"git tracks {name}, and can replace it as long as nothing is mounted"
-        return Finding("ok", "manifest", text)
-    text = f"git tracks {name}, and a checkout or a pull cannot replace it while it is mounted"
-    return Finding("warning", "manifest", text, "zipoverlay unmount")
+    return Finding("ok", "manifest", f"git tracks {name}, and sees it as Yarn wrote it")

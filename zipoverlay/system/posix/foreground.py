@@ -6,8 +6,9 @@ import errno
 import os
 import resource
 import signal
+import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
@@ -31,7 +32,7 @@ _RESTORED = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 def start_listener(target: Callable[[], None]) -> threading.Thread:
-    """Start a thread beside `run` that never receives the signals which `run` passes on."""
+    """Start a thread that never receives the signals which `run_foreground` passes on."""
     thread = threading.Thread(target=target, daemon=True)
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     thread.start()
@@ -39,34 +40,27 @@ def start_listener(target: Callable[[], None]) -> threading.Thread:
     return thread
 
 
-def run(command: Sequence[str]) -> int:
+def run_foreground(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """Returns the exit status, negative for a signal. Leaves the forwarded signals blocked."""
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    child = _spawn(command, signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED))
-    if (
-        signal.sigtimedwait({signal.SIGCHLD}, _BRIEF_SECONDS)
-        and (status := _reap(child)) is not None
-    ):
+    # A handler, because macOS drops a signal that would be ignored even while it is blocked.
+    for number in (signal.SIGCHLD, signal.SIGWINCH):
+        signal.signal(number, lambda *_: None)
+    child = _spawn(command, environment, signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED))
+    ended_soon = sys.platform != "darwin" and signal.sigtimedwait({signal.SIGCHLD}, _BRIEF_SECONDS)
+    if ended_soon and (status := _reap(child)) is not None:
         return status
     return _supervise(child)
 
 
-def become(command: Sequence[str]) -> NoReturn:
-    """With nothing to unmount afterwards, this process can simply turn into the command."""
-    for number in _RESTORED:
-        signal.signal(number, signal.SIG_DFL)
-    os.execvp(command[0], list(command))
-
-
-def _spawn(command: Sequence[str], mask: Iterable[int]) -> int:
+def _spawn(command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int]) -> int:
     spawn = partial(os.posix_spawnp, setsigmask=mask, setsigdef=_RESTORED)
     try:
-        return spawn(command[0], list(command), os.environ)
+        return spawn(command[0], list(command), environment)
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
     # A shell runs a script that has no `#!` line by itself.
-    return spawn("/bin/sh", ["sh", "-c", '"$@"', "zipoverlay", *command], os.environ)
+    return spawn("/bin/sh", ["sh", "-c", '"$@"', "zipoverlay", *command], environment)
 
 
 def _supervise(child: int) -> int:
@@ -77,13 +71,12 @@ def _supervise(child: int) -> int:
     to_group: set[int] = set()
     try:
         while (status := _reap(child)) is None:
-            received = signal.sigwaitinfo(_AWAITED)
-            number = received.si_signo
+            number, from_kernel = _await_signal()
             if number == signal.SIGCHLD:
                 continue
             to_group |= probe.take_seen()
             # The terminal signals the group, but for a hangup, which goes to the session's leader.
-            shared = number in to_group or (received.si_code > 0 and number in _FROM_TERMINAL)
+            shared = number in to_group or (from_kernel and number in _FROM_TERMINAL)
             to_group.discard(number)
             if not shared or os.getpgid(child) != os.getpgrp():
                 with suppress(PermissionError):  # `sudo` cannot be signalled.
@@ -91,6 +84,15 @@ def _supervise(child: int) -> int:
         return status
     finally:
         probe.close()
+
+
+def _await_signal() -> tuple[int, bool]:
+    """The next signal, and whether the kernel sent it. macOS does not tell, but a terminal may."""
+    if sys.platform != "darwin":
+        received = signal.sigwaitinfo(_AWAITED)
+        return received.si_signo, received.si_code > 0
+    number = signal.sigwait(_AWAITED)
+    return number, any(os.isatty(fd) and os.tcgetpgrp(fd) == os.getpgrp() for fd in (0, 1, 2))
 
 
 def _reap(child: int) -> int | None:

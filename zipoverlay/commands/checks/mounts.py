@@ -1,0 +1,45 @@
+"""Whether the servers of a project, and the mounts in it, are in working order."""
+
+import os
+from collections.abc import Generator
+from functools import partial
+from pathlib import Path
+
+from zipoverlay.commands.checks import Finding
+from zipoverlay.commands.wording import near, quoted
+from zipoverlay.server import client, mounts, recovery
+from zipoverlay.server.control import NoAnswerError
+
+
+def check(folder: Path) -> Generator[Finding, None, bool]:
+    """Returns whether the folder's files can be read."""
+    view = recovery.view_of(folder)
+    try:
+        # A server's first mount stands for all of its mounts.
+        dead = {mount.source: mount.path for mount in reversed(_dead(folder))}
+        for path in dead.values():
+            text, cure = (
+                f"the server of {near(path)} has died",
+                f"zipoverlay unmount {quoted(path)}",
+            )
+            yield Finding("problem", "mounts", text, cure, partial(recovery.recover, folder))
+        if dead and _dead(folder):
+            return False
+        client.describe_promptly(folder)
+    except NoAnswerError as error:
+        yield Finding("problem", "mounts", str(error))
+        return False
+    if not dead and mounts.at(os.path.join(os.path.dirname(view), "cache")) is not None:
+        text = "a plain mount covers the cache, which breaks `yarn install`, Vite and Rspack"
+        yield Finding("warning", "mounts", text, "zipoverlay unmount && zipoverlay mount")
+    elif not dead:
+        yield Finding("ok", "mounts", "none is dead")
+    return True
+
+
+def _dead(folder: Path) -> list[mounts.Mount]:
+    return [
+        mount
+        for mount in recovery.mounts_in(folder)
+        if recovery.is_dead(mount.source, within=client.PROMPT_SECONDS)
+    ]

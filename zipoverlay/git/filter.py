@@ -1,0 +1,130 @@
+"""A clean filter, through which git reads files that we have rewritten as the originals.
+
+It is set in `.git/info/attributes` and the local config, which are never committed. Those two are
+edited as text, so that it also protects a repository that a container without git shares with its
+host. Linked worktrees share both files, so each project's filter has a name of its own.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from zipoverlay import system
+from zipoverlay.git.repository import ask
+
+
+class CleanFilter:
+    def __init__(self, folder: Path, top: Path, git_folder: Path) -> None:
+        self._top = top
+        self._own = git_folder
+        common = git_folder
+        with suppress(FileNotFoundError):
+            common = git_folder / os.fsdecode((git_folder / "commondir").read_bytes().strip())
+        self._config, self._attributes = common / "config", common / "info" / "attributes"
+        # The same in a copy of the repository, which can then take the filter away.
+        place = f"{'' if common == git_folder else git_folder.name}/{folder.relative_to(top)}"
+        self._name = b"zipoverlay-" + hashlib.sha256(os.fsencode(place)).hexdigest()[:12].encode()
+
+    @classmethod
+    def of(cls, folder: Path) -> Self | None:
+        """The filter for a project's folder; None outside a repository."""
+        for top in (folder, *folder.parents):
+            git_folder = top / ".git"
+            if os.path.isfile(git_folder):
+                pointer = git_folder.read_bytes().strip().removeprefix(b"gitdir: ")
+                git_folder = top / os.fsdecode(pointer)
+            if os.path.isfile(git_folder / "HEAD"):
+                return cls(folder, top, git_folder)
+        return None
+
+    def is_installed(self) -> bool:
+        for path in (self._config, self._attributes):
+            with suppress(OSError):
+                if self._name in path.read_bytes():
+                    return True
+        return False
+
+    def install(self, files: Sequence[Path], command: str) -> None:
+        """`command` maps the files back. A filter that they have already, such as LFS, follows."""
+        self.remove()
+        settings = {"clean": command}
+        if earlier := self._earlier_filter(files[0]):
+            settings = earlier | {"clean": f"{command} | {earlier.get('clean', 'cat')}"}
+        section = b'[filter "%b"]\n' % self._name
+        section += b"".join(b"\t%b = %b\n" % (k.encode(), _quoted(v)) for k, v in settings.items())
+        rules = (
+            b"%b filter=%b\n" % (_pattern(file.relative_to(self._top)), self._name)
+            for file in files
+            if file.is_relative_to(self._top)
+        )
+        _append(self._config, section)
+        _append(self._attributes, b"".join(rules))
+
+    def remove(self) -> None:
+        _delete(self._attributes, rb"(?m)^.* filter=%b\r?\n" % self._name)
+        _delete(self._config, rb'(?m)^\[filter "%b"\]\r?\n(?:[ \t].*\n)*' % self._name)
+
+    def seconds_since_git_worked(self) -> float:
+        """How long ago a command last wrote the index; 0 while one has it locked."""
+        with suppress(FileNotFoundError):
+            if (self._own / "index.lock").exists():
+                return 0
+            return abs(time.time() - (self._own / "index").stat().st_mtime)
+        return float("inf")
+
+    def refresh_index(self, file: Path) -> bool:
+        """Have git note a tracked file's new size, if that stages nothing. False if git is busy.
+
+        Git takes a file of another size for changed, without asking the filter.
+        """
+        listed = ask(
+            file.parent, "--literal-pathspecs", "ls-files", "-v", "--stage", "--", file.name
+        )
+        fields = (listed or b"").split()
+        # `H` is a file with no flag such as assume-unchanged, and stage 0 one with no conflict.
+        if fields[:1] != [b"H"] or fields[3] != b"0":
+            return True
+        if (ask(file.parent, "hash-object", "--", file.name) or b"").strip() != fields[2]:
+            return True
+        keep_mode = "-c", "core.fileMode=false"
+        return ask(file.parent, *keep_mode, "update-index", "--", file.name) is not None
+
+    def _earlier_filter(self, file: Path) -> dict[str, str]:
+        answer = ask(file.parent, "check-attr", "-z", "filter", "--", file.name) or b"\0\0"
+        name = os.fsdecode(answer.split(b"\0")[2])
+        if name in ("", "unspecified", "unset", "set"):
+            return {}
+        found = {
+            key: os.fsdecode(ask(file.parent, "config", f"filter.{name}.{key}") or b"").strip()
+            for key in ("clean", "smudge")
+        }
+        return {key: value for key, value in found.items() if value}
+
+
+def _pattern(path: Path) -> bytes:
+    return _quoted("/" + re.sub(r"([\\*?\[])", r"\\\1", path.as_posix()))
+
+
+def _quoted(text: str) -> bytes:
+    """As both files quote: with C's escapes."""
+    return b'"%b"' % os.fsencode(re.sub(r'(["\\])', r"\\\1", text).replace("\n", "\\n"))
+
+
+def _append(path: Path, lines: bytes) -> None:
+    if not path.exists():
+        path.parent.mkdir(0o777 & ~system.user_umask(), exist_ok=True)
+        path.touch(0o666 & ~system.user_umask())
+    system.rewrite(path, lambda old: old + (b"\n" if old[-1:] not in (b"", b"\n") else b"") + lines)
+
+
+def _delete(path: Path, pattern: bytes) -> None:
+    with suppress(FileNotFoundError):
+        if system.rewrite(path, lambda old: re.sub(pattern, b"", old)) and not path.stat().st_size:
+            path.unlink()

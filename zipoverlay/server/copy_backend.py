@@ -1,0 +1,99 @@
+"""The `copy` back end in a server: when the copy is written, and when its changes are taken in."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Callable
+
+from zipoverlay import copy, vfs
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.server.plan import Plan
+from zipoverlay.view import View
+from zipoverlay.yarn.redirection import READY
+
+_POLL_SECONDS = 0.5
+# However large the copy, keeping it current takes no more than this share of a core.
+_POLL_SHARE = 0.03
+
+
+class CopyBackend:
+    device: int | None = None
+    is_polled = True
+
+    def __init__(self, plan: Plan, view: View) -> None:
+        self._plan = plan
+        self._view = view
+        self._next_poll = 0.0
+        self._require_same_terms()
+        self._copy = copy.Copy(view, plan.mountpoint)
+        view.tree.servers.listen(self._copy.catch_up)
+        self.sync()
+        self._watcher = vfs.Watcher(view.tree, 0)
+
+    def refresh(self) -> None:
+        self._view.refresh()
+        self.sync()
+
+    def sync(self) -> None:
+        self._copy.write_out()
+        self._next_poll = time.monotonic() + _POLL_SECONDS
+        ready = os.path.join(self._plan.mountpoint, READY)
+        if self._plan.project is not None and not os.path.exists(ready):
+            with open(ready, "w") as file:
+                file.write(self._terms())
+
+    def poll(self) -> None:
+        # A copy that is being deleted stays so until a command needs it again.
+        if time.monotonic() >= self._next_poll and copy.exists(self._plan.mountpoint):
+            started = time.thread_time()
+            try:
+                self._copy.write_out()
+            finally:
+                pause = (time.thread_time() - started) / _POLL_SHARE
+                self._next_poll = time.monotonic() + min(max(_POLL_SECONDS, pause), 2)
+
+    def take_in(self) -> None:
+        self._copy.take_in()
+
+    def watch_project(self, is_going: Callable[[], bool] | None) -> None:
+        """Nothing: a copy is deleted like any folder."""
+
+    def is_in_place(self) -> bool:
+        return True
+
+    def is_borrowed(self) -> bool:
+        """Never: whoever cannot reach this server starts another on the same copy."""
+        return False
+
+    def requests(self) -> dict[str, int]:
+        return {}
+
+    def stop(self) -> None:
+        """A project's copy stays for the next run. A plain one goes, as a mount would."""
+        if self._plan.project is None:
+            copy.drop(self._plan.mountpoint)
+
+    def finish(self, timeout: float) -> bool:
+        self._watcher.stop(wait=False)
+        return True
+
+    def _terms(self) -> str:
+        """What servers must agree on to share a copy. A container has the project elsewhere."""
+        plan = self._plan
+        usual = plan.project is not None and plan.overlay == str(plan.project.overlay)
+        overlay = None if usual else plan.overlay
+        return json.dumps([overlay, plan.options.read_only, plan.options.node_modules])
+
+    def _require_same_terms(self) -> None:
+        try:
+            with open(os.path.join(self._plan.mountpoint, READY)) as file:
+                theirs = file.read()
+        except FileNotFoundError:
+            return
+        if theirs and theirs != self._terms():
+            raise ZipOverlayError(
+                f"{self._plan.mountpoint} is in use in another container, with another --overlay, "
+                "--read-only or --node-modules: use the same, or wait until that has ended"
+            )

@@ -1,0 +1,112 @@
+"""The `fuse` back end in a server: its mounts, and the threads that serve them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+from zipoverlay import system, vfs
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.fuse import borrowing, mounting, table
+from zipoverlay.fuse.filesystem import Filesystem
+from zipoverlay.fuse.session import Session
+from zipoverlay.server import mounts
+from zipoverlay.server.plan import Plan
+from zipoverlay.view import View
+
+# Starting the watcher holds up requests, and at first there are few: Node is still booting.
+_WATCH_DELAY_SECONDS = 0.005
+
+
+class FuseBackend:
+    is_polled = False
+
+    def __init__(
+        self,
+        plan: Plan,
+        source: str,
+        view: View,
+        on_unmount: Callable[[], None],
+        gives_way: Callable[[], bool],
+    ) -> None:
+        """`on_unmount` is called when any mount may have gone.
+
+        `gives_way` is asked when a program starts to delete the view. If it agrees, the view lets
+        it, and then leaves the file tree.
+        """
+        self._source = source
+        self._allow_other = plan.options.allow_other
+        self._on_unmount = on_unmount
+        self._threads: list[threading.Thread] = []
+        system.clear_umask()  # The kernel applies each caller's own.
+        self._mount, device = self.mount(plan.mountpoint, read_only=plan.options.read_only)
+        self.device: int | None = device
+        try:
+            self._filesystem = Filesystem(device, view, on_delete=gives_way, detach=self.stop)
+            view.tree.servers.listen(self._filesystem.catch_up)
+            self.serve(self._filesystem.session, then=on_unmount)
+            self._watcher = vfs.Watcher(view.tree, _WATCH_DELAY_SECONDS)
+        except BaseException:
+            self.stop()
+            raise
+        threading.Thread(target=self._follow_table, name="mount table", daemon=True).start()
+
+    def mount(self, path: str, *, read_only: bool) -> tuple[table.Mount, int]:
+        """A mount of this server, and the descriptor to serve."""
+        fd = mounting.mount(path, self._source, read_only=read_only, allow_other=self._allow_other)
+        mount = table.at(path)
+        if mount is None:
+            raise ZipOverlayError(f"{path} was moved or deleted during the mount: try again")
+        return mount, fd
+
+    def serve(self, session: Session, then: Callable[[], None]) -> None:
+        def serve() -> None:
+            try:
+                session.serve()
+            finally:
+                then()
+
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        self._threads.append(threading.Thread(target=serve, name="fuse", daemon=True))
+        self._threads[-1].start()
+
+    def refresh(self) -> None:
+        self._filesystem.refresh()
+
+    def sync(self) -> None:
+        """Nothing: writers wait until the kernel shows their changes."""
+
+    def poll(self) -> None:
+        """Nothing: the kernel asks."""
+
+    def take_in(self) -> None:
+        """Nothing: a write reaches the overlay before it returns."""
+
+    def watch_project(self, is_going: Callable[[], bool] | None) -> None:
+        self._filesystem.watch_project(is_going)
+
+    def is_in_place(self) -> bool:
+        return self._mount in table.listed() and not self._filesystem.session.has_ended
+
+    def is_borrowed(self) -> bool:
+        return borrowing.is_borrowed(self._mount)
+
+    def requests(self) -> dict[str, int]:
+        return self._filesystem.session.counts()
+
+    def stop(self) -> None:
+        mounts.detach(self._mount)
+
+    def finish(self, timeout: float) -> bool:
+        while self._threads:
+            self._threads[-1].join(timeout)
+            if self._threads[-1].is_alive():
+                return False
+            self._threads.pop()
+        self._watcher.stop(wait=False)
+        return True
+
+    def _follow_table(self) -> None:
+        """A mount that is detached while in use keeps its connection, so that tells nothing."""
+        for _ in table.changes():
+            self._on_unmount()

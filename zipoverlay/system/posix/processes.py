@@ -1,0 +1,201 @@
+"""Starting the processes that outlive a command, and asking after them."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Literal, NoReturn, TypeVar
+
+from zipoverlay.system.posix.channels import Connection
+
+T = TypeVar("T")
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_MOST_FILES = 65536
+_PR_SET_PDEATHSIG = 1
+
+_users_umask: int | None = None
+
+# The details travel in the environment, so that `pkill -f zipoverlay` spares the standby. SIGURG
+# does nothing to a process that has no handler for it, so the Python that takes over is safe.
+_STANDBY = """
+take_over() { exec "$STANDBY_PYTHON" -m "$STANDBY_MODULE"; }
+trap take_over URG; read -r never; take_over
+"""
+
+
+def start_detached(main: Callable[[T, Connection], None], argument: T, log: str) -> Connection:
+    """Call `main` in a new process that has no terminal and none of our files, but for a log.
+
+    It gets a connection to this process. `main` and `argument` must be picklable.
+    """
+    ours, theirs = socket.socketpair()
+    log_fd = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    try:
+        if sys.platform == "linux":
+            _fork_detached(lambda: main(argument, Connection(theirs)), theirs.fileno(), log_fd)
+        else:  # macOS's own libraries crash in a process that was forked.
+            _spawn_detached((main, argument), theirs.fileno(), log_fd)
+    finally:
+        theirs.close()
+        os.close(log_fd)
+    return Connection(ours)
+
+
+def become_server(on_stop: Callable[[], None], *, foreground: bool) -> None:
+    """Prepare this process for a long life. `on_stop` is called for a signal to end."""
+    import resource
+
+    os.chdir("/")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+    with suppress(ValueError):  # macOS has a lower limit than the one that it tells.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN or not foreground:
+            signal.signal(number, lambda *_: on_stop())
+
+
+def clear_umask() -> None:
+    """From now on, files get the modes that are asked for."""
+    global _users_umask
+    _users_umask = user_umask()
+    os.umask(0)
+
+
+def user_umask() -> int:
+    """The umask that this process started with, for child processes and the user's own files."""
+    if _users_umask is not None:
+        return _users_umask
+    os.umask(umask := os.umask(0o077))
+    return umask
+
+
+class Standby:
+    """A process that runs a module of ours if this process dies without dismissing it.
+
+    It is a shell that waits on a pipe, which costs next to no time or memory. That pipe is the
+    module's standard input, and closes once the last thread of this process has ended.
+    """
+
+    def __init__(self, module: str, environment: Mapping[str, str], holding: int | None) -> None:
+        """It inherits the descriptor `holding`, if there is one.
+
+        It then acts once the calling thread has ended, even if others are stuck in the kernel.
+        """
+        import subprocess
+
+        names = {"STANDBY_PYTHON": sys.executable, "STANDBY_MODULE": module}
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", _STANDBY],
+            env={**_python_environment(), **names, **environment},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            pass_fds=() if holding is None else (holding,),
+            start_new_session=True,
+            umask=user_umask(),
+            preexec_fn=None if holding is None else _signal_on_parents_death(),
+        )
+
+    def dismiss(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+
+def process_state(pid: int) -> Literal["running", "stopped", "ended"]:
+    """`running` wherever the system does not tell. A process has ended with its main thread."""
+    if sys.platform != "linux":
+        return "running"
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            state = status.read().rpartition(b") ")[2][:1]
+    except OSError:
+        return "running"
+    return "stopped" if state == b"T" else "ended" if state in (b"Z", b"X") else "running"
+
+
+def kill_process(pid: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def mount_namespace() -> str:
+    """Differs between processes that may see different mounts."""
+    try:
+        return os.readlink("/proc/self/ns/mnt")
+    except OSError:
+        return ""
+
+
+def hold_standard_descriptors() -> None:
+    """Keep our sockets off 0, 1 and 2 when the caller closed those. A command finds them closed."""
+    if None in (sys.stdin, sys.stdout, sys.stderr):
+        while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+            pass
+        os.close(fd)
+
+
+def _fork_detached(main: Callable[[], None], connection: int, log: int) -> None:
+    """A fork, not a new interpreter: much of what the process needs is imported already."""
+    if (child := os.fork()) == 0:
+        try:
+            os.setsid()
+            if os.fork() == 0:
+                _run_detached(main, connection, log)
+        finally:
+            os._exit(0)
+    with suppress(ChildProcessError):  # The caller ignores SIGCHLD.
+        os.waitpid(child, 0)
+
+
+def _run_detached(main: Callable[[], None], connection: int, log: int) -> NoReturn:
+    try:
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for source, standard in ((nothing, 0), (nothing, 1), (log, 2)):
+            os.dup2(source, standard)
+        sys.stderr = sys.stderr or open(2, "w", errors="backslashreplace")  # noqa: SIM115
+        # An inherited pipe would keep whoever reads the command's output waiting for us.
+        for fd in map(int, os.listdir("/proc/self/fd")):
+            if fd > 2 and fd != connection:
+                os.closerange(fd, fd + 1)
+        main()
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        sys.stderr.flush()
+    finally:
+        os._exit(0)
+
+
+def _spawn_detached(call: object, connection: int, log: int) -> None:
+    import pickle
+    import subprocess
+
+    program = [sys.executable, "-m", "zipoverlay.system.posix.detached", str(connection)]
+    # The shell ends at once, so the process is not ours to wait for.
+    subprocess.run(
+        ["/bin/sh", "-c", 'exec 9<&0; "$@" <&9 9<&- &', "sh", *program],
+        env=_python_environment(),
+        input=pickle.dumps(call),
+        stdout=subprocess.DEVNULL,
+        stderr=log,
+        pass_fds=(connection,),
+        start_new_session=True,
+    )
+
+
+def _python_environment() -> dict[str, str]:
+    """An environment in which a new interpreter finds this very package."""
+    home = __file__.removesuffix(".py").removesuffix(__name__.replace(".", "/"))
+    search = filter(None, (home, os.environ.get("PYTHONPATH")))
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(search), "PYTHONSAFEPATH": "1"}
+
+
+def _signal_on_parents_death() -> Callable[[], object]:
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGURG))
