@@ -5,6 +5,7 @@ import subprocess
 import threading
 from contextlib import contextmanager, suppress
 
+from tests.support.needs import need
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
 from zipoverlay.fuse.filesystem import Filesystem
@@ -12,6 +13,8 @@ from zipoverlay.fuse.filesystem import Filesystem
 
 @contextmanager
 def served(view, mountpoint, **hooks):
+    need("fuse")
+
     def detach():
         with suppress(ZipOverlayError):
             mounting.unmount(str(mountpoint))

@@ -9,7 +9,7 @@ cover
 The view is fast because of requests that are never made. It refuses OPEN, OPENDIR and FLUSH with
 ENOSYS, after which the kernel keeps pages and listings across opens. Entries, missing entries and
 attributes do not time out, so every change that the kernel did not make itself is followed by an
-invalidation.
+invalidation. Each capability that INIT negotiates only saves requests: the view works without it.
 
 Two deadlocks shape the code. An invalidation waits for kernel locks that a pending request may
 hold, so the `Notifier` sends them from a thread of its own. And a server that touched its own

@@ -6,10 +6,14 @@ entry needs the lock of its directory, while the request that waits for it holds
 alias, so two such requests would wait for each other. Hence once a directory with aliases changes,
 the kernel may no longer cache *new* answers about it. Only the names that it had cached before need
 invalidating, once each, and busy writers soon have nothing to wait for.
+
+Dropping a folder's entry breaks `getcwd` for every program inside it, so such an entry is only
+expired. A kernel that cannot do that would drop it, so there it is left alone if it is still right.
 """
 
 from __future__ import annotations
 
+import stat
 import threading
 from collections import Counter
 from collections.abc import Sequence
@@ -18,7 +22,7 @@ from functools import partial
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.listing import Listing
 from zipoverlay.fuse.notifier import Notifier, attributes_message, content_message, entry_message
-from zipoverlay.view import Attributes, Listener, Node, Pending
+from zipoverlay.view import Attributes, Listener, Node, Pending, View
 
 _MOST_MISSES = 4096
 # Only a cycle of locks through a third program takes this long, and the reply is what breaks it.
@@ -29,12 +33,16 @@ Name = tuple[int, bytes]
 
 
 class Caches(Listener):
-    def __init__(self, notifier: Notifier) -> None:
+    def __init__(self, view: View, notifier: Notifier) -> None:
+        self._view = view
         self._notifier = notifier
+        self.can_expire = False
         #: The offsets that each listed folder's names were given.
         self.listings: dict[int, Listing] = {}
         #: The names that the kernel was told are missing from each folder.
         self._misses: dict[int, set[bytes]] = {}
+        #: Unless it `can_expire`: the subfolders that the kernel has entries for, in each folder.
+        self._subfolders: dict[int, dict[bytes, int]] = {}
         #: For each folder that an alias may change: the only names that the kernel may cache.
         self.restricted: dict[int, set[bytes]] = {}
         self._lock = threading.Lock()
@@ -42,7 +50,11 @@ class Caches(Listener):
         self._wanted: Counter[int] = Counter()
 
     def entry_changed(self, folder: int, name: bytes, *, is_folder: bool = False) -> None:
-        self._notifier.entry(folder, name, expire_only=is_folder)
+        if is_folder and not self.can_expire and self._is_right(folder, name):
+            self._notifier.content(folder)
+        else:
+            self.note_gone(folder, name)
+            self._notifier.entry(folder, name, expire_only=is_folder and self.can_expire)
 
     def attributes_changed(self, node: int) -> None:
         self._notifier.attributes(node)
@@ -53,6 +65,7 @@ class Caches(Listener):
     def forget(self, node: int) -> None:
         self.listings.pop(node, None)
         self._misses.pop(node, None)
+        self._subfolders.pop(node, None)
         self.restricted.pop(node, None)
 
     def may_cache(self, folder: int, name: bytes) -> bool:
@@ -68,13 +81,21 @@ class Caches(Listener):
             misses.add(name)
         return name in misses
 
+    def note_gone(self, folder: int, name: bytes) -> int | None:
+        """The kernel drops an entry. Returns the subfolder that it led to, if any."""
+        return self._subfolders.get(folder, {}).pop(name, None)
+
     def note_rename(self, folder: int, name: bytes, new_folder: int, new_name: bytes) -> None:
         """The kernel's entry moves with its timeout."""
+        if (child := self.note_gone(folder, name)) is not None:
+            self._subfolders.setdefault(new_folder, {})[new_name] = child
         if new_folder in self.restricted and self.may_cache(folder, name):
             self.restricted[new_folder].add(new_name)
 
     def pack_entry(self, folder: int, name: bytes, node: Node, shown: Attributes) -> bytes:
         timeout = protocol.FOREVER if node.cacheable else 0
+        if not self.can_expire and timeout and stat.S_ISDIR(shown.mode):
+            self._subfolders.setdefault(folder, {})[name] = node.id
         entry_timeout = timeout if self.may_cache(folder, name) else 0
         return protocol.pack_entry(node.id, shown, entry_timeout, timeout)
 
@@ -102,10 +123,12 @@ class Caches(Listener):
                     misses = self._misses.get(alias.id, ())
                     self.restricted[alias.id] = {*alias.known_names(), *misses, *own}
                 if alias is not folder:
-                    stale += self._invalidate(alias.id, name, folder.has_folder(name))
+                    stale += self._invalidate(alias, name)
         body = self.pack_entry(entries[0][0].id, entries[0][1], *made) if made else b""
         if not stale:
             return body
+        for number, name in stale:
+            self.note_gone(number, name)
         with self._lock:
             if any(folder.id in self._wanted for folder, _ in entries):
                 for number, name in stale:
@@ -114,14 +137,23 @@ class Caches(Listener):
             self._wanted.update(number for number, _ in stale)
         raise Pending(partial(self._wait, stale, body), final=True)
 
-    def _invalidate(self, alias: int, name: bytes, is_folder: bool) -> list[Name]:
+    def _is_right(self, number: int, name: bytes) -> bool:
+        """Whether the kernel has nothing wrong cached for a name that a folder has now."""
+        folder, cached = self._view.node(number), self._subfolders.get(number, {}).get(name)
+        if cached is None:
+            return not folder.reports_new(name)
+        if is_same := cached == folder.held_folder(name):
+            self._notifier.attributes(cached)
+        return is_same
+
+    def _invalidate(self, alias: Node, name: bytes) -> list[Name]:
         """Do what cannot block. Returns the entry if the reply has to wait for it."""
-        self._notifier.send(content_message(alias))
-        if name in self.restricted[alias]:
-            self.restricted[alias].remove(name)
-            return [(alias, name)]
+        self._notifier.send(content_message(alias.id))
+        if name in self.restricted[alias.id]:
+            self.restricted[alias.id].remove(name)
+            return [(alias.id, name)]
         # The kernel will ask again anyway. This only makes it let go of the name's last file.
-        self._notifier.entry(alias, name, expire_only=is_folder)
+        self.entry_changed(alias.id, name, is_folder=alias.has_folder(name))
         return []
 
     def _wait(self, stale: list[Name], body: bytes) -> bytes:

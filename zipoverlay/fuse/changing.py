@@ -110,6 +110,7 @@ class Changing:
 
     def rmdir(self, folder: Node, request: bytes) -> bytes:
         folder.rmdir(name := request[BODY:-1])
+        self._caches.note_gone(folder.id, name)
         return self._caches.share_entries([(folder, name)])
 
     def rename(self, folder: Node, request: bytes) -> bytes:

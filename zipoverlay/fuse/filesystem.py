@@ -7,8 +7,9 @@ from zipoverlay.fuse.caches import Caches
 from zipoverlay.fuse.changing import Changing
 from zipoverlay.fuse.dissolving import Dissolving
 from zipoverlay.fuse.notifier import Notifier
+from zipoverlay.fuse.protocol import Op
 from zipoverlay.fuse.reading import Reading
-from zipoverlay.fuse.session import Session
+from zipoverlay.fuse.session import Handler, Session
 from zipoverlay.view import View
 
 # Never ATOMIC_O_TRUNC, which travels in the OPEN that is not sent, nor the writeback cache, under
@@ -19,6 +20,12 @@ _FLAGS = (
     | protocol.PARALLEL_DIROPS
     | protocol.CACHE_SYMLINKS
 )
+# A kernel that cannot do without opens is told to keep its caches across them.
+_OPENED = protocol.OPEN_OUT.pack(0, protocol.OPEN_KEEP_CACHE | protocol.OPEN_CACHE_DIR)
+_OPENS = {
+    protocol.NO_OPEN_SUPPORT: (Op.OPEN, Op.RELEASE),
+    protocol.NO_OPENDIR_SUPPORT: (Op.OPENDIR, Op.RELEASEDIR),
+}
 _FLUSH_SECONDS = 5
 _LOCK_TIMEOUT_SECONDS = 0.25
 
@@ -42,11 +49,11 @@ class Filesystem:
         # A lock's holder may be stopped, or be waiting for a page of this very mount.
         view.tree.limit_waits(_LOCK_TIMEOUT_SECONDS)
         self._notifier = Notifier(fd)
-        caches = view.listener = Caches(self._notifier)
+        caches = self._caches = view.listener = Caches(view, self._notifier)
         handlers = Reading(view, caches).handlers() | Changing(view, caches).handlers()
         dissolving = Dissolving(view, caches, self._notifier, on_delete, detach)
         self.watch_project = dissolving.watch
-        self.session = Session(fd, dissolving.wrap(handlers), view.attempt, _FLAGS)
+        self.session = Session(fd, dissolving.wrap(handlers), view.attempt, _FLAGS, self._adapt)
 
     def catch_up(self) -> None:
         """Returns once the kernel shows what other processes have committed."""
@@ -57,3 +64,12 @@ class Filesystem:
         """Returns once the kernel shows the present generated folders and zips."""
         self._view.refresh()
         self._notifier.flush(_FLUSH_SECONDS)
+
+    def _adapt(self, offered: int) -> dict[int, Handler]:
+        self._caches.can_expire = bool(offered & protocol.HAS_EXPIRE_ONLY)
+        handlers: dict[int, Handler] = {}
+        for capability, (opening, release) in _OPENS.items():
+            if not offered & capability:
+                handlers[opening] = lambda node, request: _OPENED
+                handlers[release] = lambda node, request: b""
+        return handlers

@@ -60,14 +60,18 @@ class Op(IntEnum):
     STATX = 52
 
 
-# What INIT negotiates.
+# What INIT negotiates. The kernel may lack any of them.
 ASYNC_READ = 1 << 0
 ATOMIC_O_TRUNC = 1 << 3
 BIG_WRITES = 1 << 5
 DO_READDIRPLUS = 1 << 13
+NO_OPEN_SUPPORT = 1 << 17
 PARALLEL_DIROPS = 1 << 18
 MAX_PAGES = 1 << 22
 CACHE_SYMLINKS = 1 << 23
+NO_OPENDIR_SUPPORT = 1 << 24
+INIT_EXT = 1 << 30
+HAS_EXPIRE_ONLY = 1 << 35
 
 # Which fields of a SETATTR count.
 SET_MODE = 1 << 0
@@ -81,7 +85,9 @@ SET_ATIME_NOW = 1 << 7
 SET_MTIME_NOW = 1 << 8
 
 GETATTR_HANDLE = 1
-OPEN_DIRECT_IO = 1
+OPEN_DIRECT_IO = 1 << 0
+OPEN_KEEP_CACHE = 1 << 1
+OPEN_CACHE_DIR = 1 << 3
 WRITE_FROM_CACHE = 1
 RENAME_NOREPLACE = 1
 
@@ -101,6 +107,7 @@ def _request(fields: str) -> Struct:
 
 
 INIT_IN = _request("IIII")  # major, minor, max_readahead, flags
+INIT_EXT_IN = _request("16xI")  # the upper half of the flags
 FORGET_IN = _request("Q")  # lookups
 BATCH_FORGET_IN = _request("I4x")  # count; then that many FORGET_ONE
 FORGET_ONE = Struct("=QQ")  # node, lookups
@@ -152,6 +159,14 @@ class SetAttributes:
         # A request that sets nothing is `chown(path, -1, -1)`, which moves the ctime.
         if valid & (SET_UID | SET_GID) or (self.size, self.mode, self.times) == (None,) * 3:
             self.owner = uid if valid & SET_UID else -1, gid if valid & SET_GID else -1
+
+
+def unpack_init(request: bytes) -> tuple[int, int, int]:
+    """The kernel's minor version, its readahead, and the capabilities that it offers."""
+    _, minor, readahead, offered = INIT_IN.unpack_from(request)
+    if offered & INIT_EXT:
+        offered |= INIT_EXT_IN.unpack_from(request)[0] << 32
+    return minor, readahead, offered
 
 
 def unpack_rename(request: bytes) -> tuple[int, bytes, bytes, bool]:

@@ -40,6 +40,7 @@ class Reading:
             Op.GETATTR: self.getattr,
             Op.READLINK: self.readlink,
             Op.READ: self.read,
+            Op.READDIR: self.readdir,
             Op.READDIRPLUS: self.readdirplus,
             Op.STATFS: self.statfs,
         }
@@ -77,16 +78,30 @@ class Reading:
         _, offset, size = READ_IN.unpack_from(request)
         return self._node(number).read(offset, size)
 
+    def readdir(self, number: int, request: bytes) -> bytes:
+        """Only a kernel without READDIRPLUS asks."""
+        _, offset, room = READ_IN.unpack_from(request)
+        folder = self._node(number)
+        rows = b""
+        for name, resume in self._listing(folder, offset).after(offset):
+            if name in (b".", b".."):
+                inode, kind = folder.dot_numbers()[name == b".."], _DIRECTORY_TYPE
+            elif entry := folder.entry(name):
+                inode, kind = entry.attributes.number, entry.attributes.mode >> 12
+            else:
+                continue
+            row = DIRENT.pack(inode, resume, len(name), kind) + name + _PADDING[len(name)]
+            if len(rows) + len(row) > room:
+                break
+            rows += row
+        return rows
+
     def readdirplus(self, number: int, request: bytes) -> bytes:
         _, offset, room = READ_IN.unpack_from(request)
-        listing = self._caches.listings.get(number)
-        if listing is not None and listing.ends_at(offset):
-            return b""  # Every listing ends with such a request.
         folder = self._node(number)
-        if listing is None:
-            listing = self._caches.listings[number] = Listing(folder.listed_names())
-        elif offset == 0:
-            listing.update(folder.listed_names())
+        listing = self._listing(folder, offset)
+        if listing.ends_at(offset):
+            return b""  # Every listing ends with such a request.
 
         # Nearly every row is a zip's file in a directory that nobody has changed. Packing those
         # right here, past the general lookup, halves the time of a first `find`.
@@ -128,6 +143,14 @@ class Reading:
     def _forget(self, number: int, lookups: int) -> None:
         if self._node(number).forget(lookups):
             self._caches.forget(number)
+
+    def _listing(self, folder: Node, offset: int) -> Listing:
+        listing = self._caches.listings.get(folder.id)
+        if listing is None:
+            listing = self._caches.listings[folder.id] = Listing(folder.listed_names())
+        elif offset == 0:
+            listing.update(folder.listed_names())
+        return listing
 
     def _row(self, folder: Node, name: bytes, resume: int) -> bytes:
         """Empty if the entry has gone since the listing was made."""

@@ -8,6 +8,7 @@ after each request, but only on a core that nobody else wants.
 import io
 import os
 import select
+import sys
 import time
 
 _SPIN_NS = 500_000
@@ -49,5 +50,8 @@ class Receiver:
 
 def _runnable() -> int:
     """How many threads want a core now, this one included."""
-    with open("/proc/loadavg", "rb", buffering=0) as load:
-        return int(load.read(100).split()[3].partition(b"/")[0])
+    try:
+        with open("/proc/loadavg", "rb", buffering=0) as load:
+            return int(load.read(100).split()[3].partition(b"/")[0])
+    except OSError:  # `/proc` shows only processes, or no descriptor is free.
+        return sys.maxsize

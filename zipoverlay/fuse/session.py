@@ -33,10 +33,22 @@ _JOIN_BELOW = 16384
 class Session:
     """Requests are handled in order on one thread. Only `Pending` work moves to another."""
 
-    def __init__(self, fd: int, handlers: Mapping[Op, Handler], frame: Frame, flags: int) -> None:
+    def __init__(
+        self,
+        fd: int,
+        handlers: Mapping[Op, Handler],
+        frame: Frame,
+        flags: int,
+        adapt: Callable[[int], Mapping[int, Handler]] = lambda offered: {},
+    ) -> None:
+        """`flags` are the capabilities to take up, as far as the kernel offers them.
+
+        `adapt` hears what it offers, and returns the handlers that such a kernel needs besides.
+        """
         self._fd = fd
         self._frame = frame
         self._flags = flags
+        self._adapt = adapt
         self._handlers: dict[int, Handler] = {int(op): each for op, each in handlers.items()}
         self._handlers[Op.INIT] = self._init
         self._handlers[Op.DESTROY] = lambda node, request: b""
@@ -143,7 +155,8 @@ class Session:
             return
 
     def _init(self, node: int, request: bytes) -> bytes:
-        _, minor, readahead, offered = protocol.INIT_IN.unpack_from(request)
+        minor, readahead, offered = protocol.unpack_init(request)
+        self._handlers.update(self._adapt(offered))
         return protocol.INIT_OUT.pack(
             protocol.MAJOR,
             min(minor, protocol.MINOR),

@@ -81,6 +81,12 @@ class GeneratedFolder(PlacedNode):
     def known_names(self) -> Iterable[bytes]:
         return (*super().known_names(), *self.spec.entries)
 
+    def held_folder(self, name: bytes) -> int | None:
+        if name not in self.spec.entries:
+            return super().held_folder(name)
+        child = self.generated.get(name)
+        return child.id if isinstance(child, GeneratedFolder) else None
+
     def zipped_files(self) -> None:
         return None
 

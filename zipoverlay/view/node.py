@@ -190,6 +190,10 @@ class Node:
         """Whether the directory that it shares with its aliases has such a subdirectory."""
         return False
 
+    def held_folder(self, name: bytes) -> int | None:
+        """The id of the entry `name`, if that is a folder and is held. It looks for nothing."""
+        return None
+
     def dot_numbers(self) -> tuple[int, int]:
         """The inode numbers of `.` and `..`."""
         raise os_error(errno.ENOTDIR)

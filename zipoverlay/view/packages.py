@@ -134,6 +134,11 @@ class PackageFolder(PlacedNode):
     def has_folder(self, name: bytes) -> bool:
         return self.directory is not None and vfs.subdirectory(self.directory, name) is not None
 
+    def held_folder(self, name: bytes) -> int | None:
+        directory = self.directory and vfs.subdirectory(self.directory, name)
+        child = directory and self._child(directory)
+        return child.id if child else None
+
     def zipped_files(self) -> vfs.HoldZipped | None:
         directory = self.to_read()
         return vfs.zipped_files(self.table.tree, directory, self.table.files) if directory else None
@@ -257,9 +262,13 @@ class PackageObserver(vfs.Observer):
         self._table.listener.path_changed(vfs.directory_path(directory))
 
     def directory_left(self, directory: Directory) -> None:
-        # A generated folder stands for a path, so it must not follow the directory.
+        name = vfs.directory_path(directory).rpartition(b"/")[2]
         for node in self._table.showing.get(directory, ()):
-            node.renew()
+            if node.spec is not None:
+                node.renew()  # It stands for a path, so it must not follow the directory.
+            elif node.parent is not None:
+                # `entry_changed` may have come while the directory was still there.
+                self._table.listener.entry_changed(node.parent.id, name)
 
     def inode_changed(self, inode: Inode) -> None:
         if id(inode) in self._table.files:

@@ -187,6 +187,11 @@ class RealFile(RealNode):
             self.fd, self.spare = self.spare, None
         return os.fstat(self.fd)
 
+    def describe(self, found: os.stat_result) -> Attributes:
+        shown = super().describe(found)
+        # Older kernels cut a cached link's target off at the link's size.
+        return shown._replace(size=len(self.readlink())) if stat.S_ISLNK(shown.mode) else shown
+
     def prepare_open(self) -> None:
         """An open file must stay readable when an editor replaces it."""
         if self.spare is None and self.fd is None and self.version[-1] == stat.S_IFREG:
