@@ -5,7 +5,7 @@ import click
 from zipoverlay.cli import output
 from zipoverlay.cli.options import overlay_option
 from zipoverlay.commands import gc as command
-from zipoverlay.commands.wording import counted, format_size, quoted
+from zipoverlay.commands.wording import counted, format_size, near, quoted
 
 _WHY = {
     "orphan": "the project no longer uses it",
@@ -23,7 +23,8 @@ def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
     """Free the space of changes that no longer matter.
 
     Changes to packages that the project no longer uses go to a trash folder, and a later `gc`
-    deletes them after two weeks. Safe while mounted.
+    deletes them after two weeks. The files of the copy back end go too, unless they are in use.
+    Safe while mounted.
 
     \b
     Examples:
@@ -35,6 +36,8 @@ def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
         if isinstance(outcome, command.Skipped):
             output.notice(f"left {outcome.name} as it is: {outcome.problem}")
             failed = True
+        elif isinstance(outcome, command.DroppedCopy):
+            freed += _report_copy(outcome, dry_run)
         elif isinstance(outcome, command.Tidying):
             freed += _report_tidying(outcome, dry_run)
         else:
@@ -42,6 +45,16 @@ def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
     output.result(f"{'Would free' if dry_run else 'Freed'} {format_size(freed)}")
     if failed:
         raise SystemExit(output.FAILED)
+
+
+def _report_copy(outcome: command.DroppedCopy, dry_run: bool) -> int:
+    what = f"the copy in {near(outcome.path)}"
+    if outcome.size is None:
+        output.result(f"Kept {what}: it is in use")
+        return 0
+    verb, size = "Would delete" if dry_run else "Deleted", format_size(outcome.size)
+    output.result(f"{verb} {what} ({size}): the next run makes it again")
+    return outcome.size
 
 
 def _report_tidying(outcome: command.Tidying, dry_run: bool) -> int:

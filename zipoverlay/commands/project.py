@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.library import copies
 from zipoverlay.server import client, recovery
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, locate
@@ -65,8 +66,9 @@ def open_tree(
 def open_project(overlay: str | None, *, read_only: bool = True) -> Iterator[tuple[Project, Tree]]:
     """The project around the current folder, and its packages. `overlay` is the option's value."""
     project = find_project()
-    manifest = project.read_manifest()
-    with open_tree(manifest, find_overlay(project, overlay), read_only=read_only) as tree:
+    manifest, overlay = project.read_manifest(), find_overlay(project, overlay)
+    copies.take_in(project, overlay)
+    with open_tree(manifest, overlay, read_only=read_only) as tree:
         yield project, tree
 
 

@@ -1,4 +1,4 @@
-"""Taking in, and then clearing, a `node_modules` that version 0.1 unpacked.
+"""Taking in, and clearing, a `node_modules` that version 0.1 unpacked.
 
 That is made of *pieces*: a package without those nested in it, a link, a launcher, or a folder that
 a tool had generated. A log has a digest of what was written to each. A package that no longer has
@@ -43,44 +43,53 @@ class _Piece(NamedTuple):
     """Empty while the piece was unfinished."""
 
 
-def take_in_unpacked(node_modules: str, aside: str, overlay: str, candidates: Candidates) -> None:
-    """Tools' own folders stay. What belongs to no zip is moved to the folder `aside`."""
+def take_in_unpacked(
+    node_modules: str, aside: str, overlay: str, candidates: Candidates, *, clear: bool
+) -> None:
+    """With `clear`, only tools' own folders stay, and what belongs to no zip moves to `aside`."""
     store = Store(node_modules, MARK, aside)
-    if os.path.islink(node_modules) or not os.path.isdir(store.folder):
+    if os.path.islink(node_modules) or not os.access(store.folder, os.W_OK):
         return
-    with passes.explained(node_modules), suppress(_Done):
+    with passes.explained(node_modules):
         try:
             held = store.lock(passes.LOCK_SECONDS, create=False)
-        except FileNotFoundError:
-            raise _Done from None
+        except FileNotFoundError:  # Another process was quicker.
+            return
         if held is None:
             raise passes.busy(node_modules, passes.LOCK_SECONDS)
         with held, passes.running(store, State(overlay, False), held.release) as context:
-            _Clearing(context, candidates).run()
+            tree = _Unpacked(context, candidates)
+            baseless = tree.take_in()
+            if clear:
+                tree.clear(baseless)
+    if clear:
         warn(f"took in and removed the packages that version 0.1 had unpacked in {node_modules}")
 
 
-class _Done(Exception):
-    """Another process was quicker."""
-
-
-class _Clearing:
+class _Unpacked:
     def __init__(self, context: Context, candidates: Candidates) -> None:
         self._context = context
         self._disk = context.disk
         self._candidates = candidates
         self._pieces = _read_log(context.store.path("pieces"))
+        inner_first = sorted(self._pieces, reverse=True)
+        self._present = [path for path in inner_first if _lies_at(self._disk, path)]
 
-    def run(self) -> None:
-        disk, store = self._disk, self._context.store
-        present = [path for path in sorted(self._pieces, reverse=True) if _lies_at(disk, path)]
+    def take_in(self) -> set[bytes]:
+        """Returns the pieces that were written to and have no base."""
+        written = {path: digest for path in self._present if (digest := self._new_digest(path))}
         # All bases first: taking in one copy of a package changes what the next is compared with.
-        written = {path: self._base(path) for path in present if self._was_written_to(path)}
-        for path in present:
-            if path not in written:
-                self._delete(path)
-            elif base := written[path]:
+        bases = {path: self._base(path) for path in written}
+        for path, base in bases.items():
+            if base is not None:
                 self._take_in(path, *base)
+                self._log(path, self._pieces[path]._replace(digest=written[path]))
+        return {path for path, base in bases.items() if base is None}
+
+    def clear(self, baseless: set[bytes]) -> None:
+        disk, store = self._disk, self._context.store
+        for path in self._present:
+            if path not in baseless:
                 self._delete(path)
             elif self._pieces[path].kind != "generated":
                 self._set_aside(path)
@@ -93,9 +102,16 @@ class _Clearing:
         with suppress(OSError):
             os.rmdir(store.copy)
 
-    def _was_written_to(self, path: bytes) -> bool:
-        files, digest = self._on_disk(path), self._pieces[path].digest
-        return bool(digest and files) and _digest(path, files, ()) != digest
+    def _new_digest(self, path: bytes) -> str | None:
+        """None unless the piece was written to."""
+        files, old = self._on_disk(path), self._pieces[path].digest
+        new = _digest(path, files, ()) if old and files else old
+        return None if new == old else new
+
+    def _log(self, path: bytes, piece: _Piece) -> None:
+        """So that the writes are not taken in again after a `reset`."""
+        with open(self._context.store.path("pieces"), "ab") as log:
+            log.write(b"\n%b\n" % json.dumps([os.fsdecode(path), *piece]).encode())
 
     def _on_disk(self, piece: bytes) -> Files:
         files: Files = {}

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
+from zipoverlay.library import copies
 from zipoverlay.library.methods import FileMethods, StrPath
 from zipoverlay.packages.catalog import ProjectCatalog, find_remote
 from zipoverlay.packages.paths import Locator
@@ -36,6 +37,8 @@ class OverlayFS(FileMethods):
         if overlay is None:
             overlay = os.path.join(os.path.dirname(folder), "overlay")
         require_apart(folder, overlay)
+        if os.path.basename(beside := os.path.dirname(folder)) == ".yarn":
+            copies.take_in_copy(os.path.join(os.path.realpath(beside), "view"))
         catalog = FolderCatalog(folder)
         self._start(catalog, overlay, Locator(catalog, {given, folder}), read_only)
         self._indirect += (given,)
@@ -62,6 +65,7 @@ class OverlayFS(FileMethods):
         locator = Locator(catalog, root=str(project.root), view=str(project.view))
         self = cls.__new__(cls)
         folder = project.overlay if overlay is None else overlay
+        copies.take_in(project, os.fspath(folder))
         self._start(catalog, folder, locator, read_only, catalog.promises if source else None)
         return self
 

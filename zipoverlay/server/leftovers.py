@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.library import copies
 from zipoverlay.server import links, swap
 from zipoverlay.server.control import TIMEOUT_SECONDS
 from zipoverlay.yarn.project import Project
@@ -44,16 +45,24 @@ def alone(project: Project, timeout: float = 0) -> Iterator[bool]:
             held.release()
 
 
-def clear(project: Project, timeout: float = 0) -> None:
-    """Give the project back to stock Yarn, unless a server still uses it. A copy stays."""
+def clear(project: Project, timeout: float = 0, *, take_in: bool = True) -> None:
+    """Give the project back to stock Yarn, unless a server still uses it.
+
+    A copy stays. If its server was killed, its changes are taken in.
+    """
+    was_killed = False
     try:
         with alone(project, timeout) as unused:
             if unused:
                 with suppress(OSError):
                     os.unlink(project.view / READY)
+                    was_killed = True
                 swap.restore_project(project)
                 links.clear_leftovers(project)
                 with suppress(OSError):  # In any container, this ends a mount on that folder.
                     os.rmdir(project.view)
     except OSError as error:
         warn(f"warning: cannot clear what a mount left in {project.root} ({error.strerror})")
+    if was_killed and take_in:
+        with suppress(ZipOverlayError):  # Whatever needs the changes tries again, and says why.
+            copies.take_in_copy(str(project.view))

@@ -12,6 +12,7 @@ from zipoverlay import node, system, vfs
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.git.repository import is_ignored, is_in_repository
 from zipoverlay.layouts.entries import Folder, Text
+from zipoverlay.library import copies
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.server import leftovers, swap
 from zipoverlay.server.links import ProjectLinks
@@ -61,6 +62,7 @@ class ProjectService(Service):
         make_folder(project.view.parent)
         leftovers.clear(project)
         self._share = leftovers.share(project)
+        copies.take_in_unpacked(project, plan.overlay, clear=True)
         layout = plan.options.node_modules
         copied = plan.backend.name == "copy"
         self._links = ProjectLinks(project, layout, copied=copied, overlay=plan.overlay)
@@ -121,7 +123,7 @@ class ProjectService(Service):
                 self._links.remove()
             self._share.release()
             if tidy:
-                leftovers.clear(Project(self._project.root))
+                leftovers.clear(Project(self._project.root), take_in=False)
 
     def _describe(self) -> Folder:
         catalog = self._catalog

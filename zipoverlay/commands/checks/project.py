@@ -13,6 +13,7 @@ from zipoverlay.commands.wording import counted, near, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git import ignore as gitignore
 from zipoverlay.git.repository import is_tracked
+from zipoverlay.library import copies
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.lockfile import read_lockfile
@@ -48,9 +49,12 @@ def check(given_overlay: str | None, progress: Progress) -> Iterator[Finding]:
     yield from _lockfile(root)
     yield _ignore_rules(root)
     yield _tracked_manifest(project)
-    yield from overlay.check(
-        find_overlay(project, given_overlay), given_overlay, manifest, progress
-    )
+    folder = find_overlay(project, given_overlay)
+    try:
+        copies.take_in(project, folder)
+    except ZipOverlayError as error:
+        yield Finding("problem", "copy", str(error))
+    yield from overlay.check(folder, given_overlay, manifest, progress)
 
 
 def _installation(project: Project, manifest: Manifest) -> Finding:
