@@ -9,7 +9,8 @@ from zipoverlay.remote import download
 
 
 @pytest.fixture(autouse=True)
-def _no_settings_and_no_pauses(monkeypatch):
+def _no_settings_and_no_pauses(monkeypatch, tmp_path):
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     for name in list(os.environ):
         if name.upper().endswith(("_PROXY", "_CA_BUNDLE")):
             monkeypatch.delenv(name)

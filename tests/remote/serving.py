@@ -28,6 +28,8 @@ class Server:
         #: How to answer the next requests, and then all others.
         self.script = []
         self.reply = whole
+        #: The status for a file that is not there.
+        self.absent = 404
         self.released = threading.Event()
         self._http = _Http(("127.0.0.1", 0), _Handler)
         self._http.owner = self
@@ -71,7 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             data = (owner.folder / self.name).read_bytes()
         except FileNotFoundError:
-            reply, data = status(404), b""
+            reply, data = status(owner.absent), b""
         with suppress(ConnectionError):
             reply(self, data)
 
@@ -101,8 +103,8 @@ def gzipped(handler, data):
     handler.send(gzip.compress(data), Content_Encoding="gzip")
 
 
-def status(code):
-    return lambda handler, data: handler.send(b"no", code)
+def status(code, **headers):
+    return lambda handler, data: handler.send(b"no", code, **headers)
 
 
 def instead(other, reply=whole):

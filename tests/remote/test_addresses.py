@@ -27,6 +27,10 @@ def authorizations(server):
     return [request.headers.get("Authorization") for request in server.requests]
 
 
+def basic(pair):
+    return "Basic " + base64.b64encode(pair.encode()).decode()
+
+
 @pytest.mark.parametrize("reply", [serving.whole, serving.unsized, serving.gzipped])
 def test_the_zip_arrives_as_it_is(project, server, served, reply):
     server.reply = reply
@@ -60,7 +64,7 @@ def test_secrets_in_the_url_reach_the_server_and_no_message(project, server):
     server.reply = serving.whole
     assert read(project, url) == PLAIN
     assert server.requests[-1].target == f"/cache/{cached(project)[0]}?sig=hunter%2B3"
-    assert set(authorizations(server)) == {"Basic " + base64.b64encode(b"me:hunter/2").decode()}
+    assert set(authorizations(server)) == {basic("me:hunter/2")}
 
 
 def test_the_token_follows_a_redirect_only_within_its_server(project, server, served, monkeypatch):
@@ -74,7 +78,28 @@ def test_the_token_follows_a_redirect_only_within_its_server(project, server, se
     assert authorizations(other) == [None]
 
 
+@pytest.mark.parametrize(
+    ("token", "in_url", "sent"),
+    [
+        ("hunter2", "", "Bearer hunter2"),
+        ("", "me:%E2%82%AC@", basic("me:€")),
+        ("", "hunter2@", basic("hunter2:")),
+        ("", "", basic("net:rc")),
+    ],
+)
+def test_netrc_only_stands_in_for_missing_credentials(
+    project, server, served, tmp_path, monkeypatch, token, in_url, sent
+):
+    (tmp_path / "netrc").write_text("default login net password rc\n")
+    monkeypatch.setenv("ZIPOVERLAY_REMOTE_TOKEN", token)
+    with Server(served) as other:
+        server.script = [serving.redirect("/moved"), serving.redirect(other.url)]
+        assert read(project, f"http://{in_url}{server.address}") == PLAIN
+    assert (authorizations(server), authorizations(other)) == ([sent] * 2, [basic("net:rc")])
+
+
 def test_https(project, secure, server, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login net password rc\n")
     monkeypatch.setenv("ZIPOVERLAY_REMOTE_TOKEN", "hunter2")
     with pytest.raises(OSError, match=r"certificate is not trusted .* SSL_CERT_FILE"):
         read(project, secure.url)
@@ -101,6 +126,15 @@ def test_a_proxy(project, server, served, monkeypatch):
             read(project, f"https://{server.address}", "plugin")
     assert [each.target for each in proxy.requests] == [f"{server.url}/{zip_name(served)}"]
     assert server.names() == [zip_name(served, "host")]
+
+
+def test_no_proxy_holds_after_a_redirect(project, server, served, monkeypatch):
+    with Server(served) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url)
+        monkeypatch.setenv("NO_PROXY", "localhost")
+        proxy.script = [serving.redirect(server.url.replace("127.0.0.1", "localhost"))]
+        assert read(project, server.url) == PLAIN
+    assert len(proxy.requests) == len(server.requests) == 1
 
 
 def test_folders_and_fsspec_urls(project, served, tmp_path):

@@ -2,7 +2,11 @@ import errno
 import os
 import socket
 import threading
+import time
+from email.utils import formatdate
+from types import SimpleNamespace
 
+import fsspec
 import pytest
 
 from tests.remote import serving
@@ -17,6 +21,11 @@ TOO_MUCH = b"PK" + bytes(LIMIT)
 FAULTS = {
     "404": (serving.status(404), "lacks it (404 Not Found)", 2),  # One under each name.
     "401": (serving.status(401), "401 Unauthorized; check ZIPOVERLAY_REMOTE_TOKEN", 1),
+    "403": (serving.status(403), "lacks it or denies access (403 Forbidden)", 2),
+    "501": (serving.status(501), "501 Not Implemented", 1),
+    "522": (serving.status(522), "answered 522", 3),
+    "long pause": (serving.status(429, Retry_After="3600"), "asked for a pause", 1),
+    "unreadable pause": (serving.status(429, Retry_After="soon"), "429 Too Many Requests; ", 3),
     "503": (serving.status(503), "503 Service Unavailable", 3),
     "silence": (serving.held, "timed out", 3),
     "stall": (serving.held_halfway, "timed out", 3),
@@ -54,6 +63,64 @@ def test_a_retry_can_succeed(project, server):
     server.script = [serving.status(503), serving.cut]
     assert read(project, server.url) == PLAIN
     assert server.names() == cached(project) * 3
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The time that downloads see, which passes only as they sleep."""
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
+    monkeypatch.setattr(download, "time", clock)
+    return clock
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_obeyed(project, server, clock, as_date):
+    def throttle(handler, data):
+        pause = formatdate(time.time() + 50, usegmt=True) if as_date else "50"
+        handler.send(b"", 503, Retry_After=pause)
+
+    server.script = [throttle]
+    assert read(project, server.url) == PLAIN
+    assert len(server.requests) == 2 and 30 < clock.now <= 50
+
+
+def test_a_long_pause_holds_back_every_zip_but_not_for_ever(project, server, clock):
+    server.script = [serving.status(429, Retry_After="86400")]
+    with OverlayFS.for_project(project.root, remote=server.url) as fs:
+        for name in ("plain", "host", "plain"):
+            with pytest.raises(OSError, match="429 Too Many Requests and asked for a pause"):
+                (fs.package(name) / "index.js").read_bytes()
+        assert (len(server.requests), clock.now) == (1, 0)
+        clock.now = 300
+        assert (fs.package("plain") / "index.js").read_bytes() == PLAIN
+
+
+@pytest.mark.parametrize("absent", [403, 404, 410])
+def test_the_other_name_is_tried_however_the_server_says_no(project, server, served, absent):
+    name = zip_name(served)
+    (served / name).rename(served / f"{name.rpartition('-')[0]}-10c0.zip")
+    server.absent = absent
+    assert read(project, server.url) == PLAIN
+    assert cached(project) == [name]
+
+
+def test_the_other_name_is_tried_where_fsspec_denies_access(project, served, monkeypatch):
+    name, memory = zip_name(served), fsspec.filesystem("memory")
+
+    def only_other_name(path, *_, **__):
+        if not path.endswith("-10c0.zip"):
+            raise PermissionError("Forbidden")
+        return open(served / name, "rb")
+
+    monkeypatch.setattr(type(memory), "open", staticmethod(only_other_name))
+    assert read(project, "memory://bucket") == PLAIN
+
+
+def test_a_denial_is_not_hidden_by_the_other_names_404(project, server):
+    server.script = [serving.status(403)]
+    with pytest.raises(OSError, match=r"403 Forbidden.*ZIPOVERLAY_REMOTE_TOKEN"):
+        read(project, server.url)
 
 
 def test_after_a_failure_each_read_asks_again_but_only_once(project, server):

@@ -19,7 +19,7 @@ def cat(path):
 
 
 def test_only_what_is_touched_is_fetched(project, server, served):
-    cli(project, "mount", "--remote", server.url)
+    cli(project, "mount", "--remote", server.url, env={"ZIPOVERLAY_REMOTE_AHEAD": "0"})
     manifest = (project.root / ".pnp.cjs").read_text()
     locations = [part for part in manifest.split('"') if part.startswith("./.yarn/view/")]
     assert any("__virtual__" in location for location in locations)

@@ -43,13 +43,16 @@ class ProjectCatalog:
         *,
         remote: Remote | None = None,
         umask: int = 0,
+        fetch_ahead: bool = False,
     ) -> None:
         """`reread` fetches the manifest anew, for an owner that does not call `update`.
 
         Missing zips come from `remote`. `umask` is the user's, if this process clears its own.
+        With `fetch_ahead` a zip's dependencies follow it, which suits a program that loads them.
         """
         self.manifest = manifest
         self._reread = reread
+        self._fetch_ahead = fetch_ahead
         self._folders: set[str] | None = None
         self._fetcher: Fetcher | None = None
         self._was_missing: dict[bytes, bool] = {}
@@ -100,7 +103,8 @@ class ProjectCatalog:
         if self._fetcher is not None:
             self.refresh()  # An install may have dropped the zip on purpose.
             if path := self.manifest.archives.get(name):
-                raise Pending(partial(self._fetcher.fetch, path), interruptible=True)
+                ahead_in = self.manifest if self._fetch_ahead else None
+                raise Pending(partial(self._fetcher.fetch, path, ahead_in), interruptible=True)
         warn(f"{os.fsdecode(name)} is not in Yarn's cache: run `yarn install`")
 
     def unfetched(self) -> set[bytes]:
@@ -124,6 +128,11 @@ class ProjectCatalog:
             and home[: len(steps)] == tuple(steps)
             and not os.path.exists(self.manifest.archives[name])
         )
+
+    def stop_fetching_ahead(self) -> None:
+        """Until the next zip is missed."""
+        if self._fetcher is not None:
+            self._fetcher.drop_guesses()
 
     def close(self) -> None:
         if self._fetcher is not None:

@@ -9,6 +9,8 @@ download
     Everything done to get one zip into the cache. All who want that zip wait for the same one.
 attempt
     One try within a download.
+guess
+    A download that nobody has asked for yet, of a zip that a wanted one depends on.
 unverified
     Of a zip for which yarn.lock has no checksum that applies.
 

@@ -11,6 +11,7 @@ from zipoverlay.errors import ZipOverlayError
 TOKEN = "ZIPOVERLAY_REMOTE_TOKEN"
 TIMEOUT = "ZIPOVERLAY_REMOTE_TIMEOUT"
 MAX_BYTES = "ZIPOVERLAY_REMOTE_MAX_BYTES"
+AHEAD = "ZIPOVERLAY_REMOTE_AHEAD"
 
 _DEFAULT_TIMEOUT_SECONDS = 15
 _LONGEST_TIMEOUT_SECONDS = 86400
@@ -41,6 +42,7 @@ class Remote:
         self.allow_unverified = allow_unverified
         self.timeout = min(_positive(TIMEOUT, _DEFAULT_TIMEOUT_SECONDS), _LONGEST_TIMEOUT_SECONDS)
         self.max_bytes = int(_positive(MAX_BYTES, _DEFAULT_MAX_BYTES))
+        self.ahead = os.environ.get(AHEAD, "").strip().lower() not in ("0", "false", "no", "off")
         self.token = _token() if self.kind == "web" else None
         certificates = next(filter(None, map(os.environ.get, _CERTIFICATES)), None)
         self.certificates = certificates and os.path.abspath(certificates)

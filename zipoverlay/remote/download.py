@@ -6,8 +6,10 @@ import os
 import threading
 import time
 import zipfile
-from contextlib import closing, suppress
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.errors import StorageError, ZipOverlayError
@@ -15,7 +17,15 @@ from zipoverlay.remote.address import Remote
 from zipoverlay.remote.cache import ZIP_MODE, make_cache
 from zipoverlay.remote.checksums import Checksums, Expectation
 from zipoverlay.remote.pace import paced
-from zipoverlay.remote.source import Absent, Failure, Source, cut_short, too_large
+from zipoverlay.remote.source import (
+    Absent,
+    Failure,
+    Forbidden,
+    Source,
+    Throttled,
+    cut_short,
+    too_large,
+)
 from zipoverlay.yarn.lockfile import checksum_in_name, zip_prefix
 
 #: The wait before each attempt after the first.
@@ -25,15 +35,28 @@ PAUSES_SECONDS = (0.2, 0.8)
 _OPEN_SECONDS = 30
 _OPEN_TIMEOUT_SECONDS = 2
 _EVERY_ZIP = b""
+# Of the pause that a remote asks for: the most that a download sits out, and the most that is kept.
+_LONGEST_WAIT_SECONDS = 60
+_LONGEST_PAUSE_SECONDS = 300
 
 
 class FetchError(StorageError):
     """A download has failed."""
 
     absent = False
-    """Whether the remote answered that it has no such zip."""
+    """Whether the remote answered that it has no such zip, or none for us."""
     general = False
     """Whether any other download would probably fail too."""
+
+
+class _Job(NamedTuple):
+    wanted: Expectation
+    path: str
+    is_dropped: Callable[[], bool]
+
+    def require_needed(self) -> None:
+        if self.is_dropped():
+            raise Failure("it is no longer needed")
 
 
 class Downloader:
@@ -48,11 +71,16 @@ class Downloader:
         self._lock = threading.Lock()
         self._source: Source | None = None
         self._open_until: dict[bytes, float] = {}
+        #: When the pause that the remote last asked for ends, and its answer then.
+        self._pause: tuple[float, Throttled] | None = None
         #: Whether the remote last had a zip under its other name.
         self._renamed = False
 
-    def download(self, path: str) -> int:
-        """Returns the size of the zip, or 0 if it turns out to be there."""
+    def download(self, path: str, is_dropped: Callable[[], bool]) -> int:
+        """Returns the size of the zip, or 0 if it turns out to be there.
+
+        Once `is_dropped` says so, it fails at its next step, and leaves the cache as it is.
+        """
         if os.path.exists(path):
             return 0
         name = os.fsencode(os.path.basename(path))
@@ -60,7 +88,7 @@ class Downloader:
         try:
             wanted = wanted._replace(entry=self.checksums.entries().get(zip_prefix(name)))
             wanted.require_checkable()
-            return self._retry(wanted, path)
+            return self._retry(_Job(wanted, path, is_dropped))
         except (Failure, ZipOverlayError, OSError) as cause:
             text = str(cause)
             if not isinstance(cause, Failure | ZipOverlayError):
@@ -71,7 +99,7 @@ class Downloader:
             error = FetchError(
                 errno.EIO, f"cannot fetch {wanted.label} from {self._remote}: {text}"
             )
-            error.absent = isinstance(cause, Absent)
+            error.absent = isinstance(cause, Absent | Forbidden)
             error.general = cause.general if isinstance(cause, Failure) else True
             raise error from None
 
@@ -79,39 +107,59 @@ class Downloader:
         if self._source is not None:
             self._source.close()
 
-    def _retry(self, wanted: Expectation, path: str) -> int:
-        open_until, keys = self._open_until, (wanted.name, _EVERY_ZIP)
+    def _retry(self, job: _Job) -> int:
+        open_until, keys = self._open_until, (job.wanted.name, _EVERY_ZIP)
         is_open = any(open_until.get(key, 0) > time.monotonic() for key in keys)
         pauses = [] if is_open else list(PAUSES_SECONDS)
         timeout = self._remote.timeout
         if is_open:
             timeout = min(timeout, _OPEN_TIMEOUT_SECONDS)
         while True:
+            self._sit_out_pause(_OPEN_TIMEOUT_SECONDS if is_open else _LONGEST_WAIT_SECONDS)
             try:
-                size = self._attempt(wanted, path, timeout)
+                size = self._attempt(job, timeout)
             except Failure as failure:
+                if isinstance(failure, Throttled):
+                    end = time.monotonic() + min(failure.seconds, _LONGEST_PAUSE_SECONDS)
+                    with self._lock:
+                        if self._pause is None or self._pause[0] < end:
+                            self._pause = end, failure
                 if failure.transient and pauses:
                     time.sleep(pauses.pop(0))
                     continue
                 # Only full attempts open the circuit, or a slow remote would keep it open.
                 if failure.transient and not is_open:
-                    key = _EVERY_ZIP if failure.general else wanted.name
+                    key = _EVERY_ZIP if failure.general else job.wanted.name
                     open_until[key] = time.monotonic() + _OPEN_SECONDS
                 raise
             for key in keys:
                 open_until.pop(key, None)
             return size
 
-    def _attempt(self, wanted: Expectation, path: str, timeout: float) -> int:
-        names = [wanted.name]
-        if other := wanted.other_name:
-            names.insert(0 if self._renamed else 1, other)
-        for name in names[:-1]:
-            with suppress(Absent):
-                return self._transfer(name, wanted, path, timeout)
-        return self._transfer(names[-1], wanted, path, timeout)
+    def _sit_out_pause(self, longest: float) -> None:
+        """`Retry-After` speaks for the whole server, so it holds back every download."""
+        if self._pause is not None:
+            end, answer = self._pause
+            if (left := end - time.monotonic()) > longest:
+                raise Failure(str(answer), general=True)
+            time.sleep(max(left, 0))
 
-    def _transfer(self, name: bytes, wanted: Expectation, path: str, timeout: float) -> int:
+    def _attempt(self, job: _Job, timeout: float) -> int:
+        names = [job.wanted.name]
+        if other := job.wanted.other_name:
+            names.insert(0 if self._renamed else 1, other)
+        misses: list[Failure] = []
+        for name in names:
+            try:
+                return self._transfer(name, job, timeout)
+            except (Absent, Forbidden) as miss:
+                misses.append(miss)
+        # Under the name that was denied, the zip may well be there.
+        raise next((miss for miss in misses if isinstance(miss, Forbidden)), misses[0])
+
+    def _transfer(self, name: bytes, job: _Job, timeout: float) -> int:
+        job.require_needed()
+        wanted, path = job.wanted, job.path
         remote, folder = self._remote, os.path.realpath(os.path.dirname(path))
         is_local = checksum_in_name(wanted.name) or Path(path).is_relative_to(self._root)
         make_cache(folder, self._umask, is_global=not is_local)
@@ -119,6 +167,7 @@ class Downloader:
         digest, size = hashlib.sha512(), 0
         with system.atomic_create(path, ZIP_MODE) as file, closing(chunks):
             for chunk in chunks:
+                job.require_needed()
                 size += len(chunk)
                 if size > remote.max_bytes:
                     raise too_large(remote)
@@ -131,6 +180,7 @@ class Downloader:
                     raise cut_short()
                 raise Failure("the reply is not a zip; check the URL, and that it needs no login")
             wanted.require_match(digest.hexdigest())
+            job.require_needed()
         self._renamed = name != wanted.name
         return size
 

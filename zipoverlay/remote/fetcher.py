@@ -6,22 +6,41 @@ import copy
 import os
 import threading
 import weakref
-from collections import deque
+from collections import OrderedDict
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from zipoverlay import system
+from zipoverlay.errors import ZipOverlayError
 from zipoverlay.remote.address import Remote
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from zipoverlay.remote.ahead import Forecast
     from zipoverlay.remote.download import Downloader
+    from zipoverlay.yarn.manifest import Manifest
 
 PARALLEL = 8
+# For a dropped guess that is being synced already. One that takes longer is still on the network.
+_LANDING_SECONDS = 0.25
+
+
+@dataclass(slots=True)
+class _Lane:
+    """Downloads that have not begun, and how many threads work through them."""
+
+    queue: OrderedDict[str, None] = field(default_factory=OrderedDict)
+    workers: int = 0
 
 
 class Fetcher:
-    """Its threads are daemons, unlike an executor's: no process waits for a download to exit."""
+    """Downloads what is wanted and, in a lane of their own, guesses: no reader queues behind one.
+
+    Its threads are daemons, unlike an executor's: no process waits for a download to exit.
+    """
 
     def __init__(self, remote: Remote, root: Path, *, umask: int = 0) -> None:
         """`root` is the project's. `umask` is the user's, if this process clears its own."""
@@ -29,12 +48,21 @@ class Fetcher:
         self._root = root
         self._umask = umask
         self._downloader: Downloader | None
+        self._forecast: tuple[Manifest, Forecast] | None = None
+        self._is_closed = False
         self._reset()
         _fetchers.add(self)
 
-    def fetch(self, path: str) -> None:
-        """Returns once the zip that belongs at `path` is there. Raises EIO if it cannot be."""
-        if (error := self.start(path).exception()) is not None:
+    def fetch(self, path: str, ahead_in: Manifest | None = None) -> None:
+        """Returns once the zip that belongs at `path` is there. Raises EIO if it cannot be.
+
+        With `ahead_in`, the zips that it depends on in that manifest follow in the background.
+        """
+        download = self.start(path)
+        if ahead_in is not None and self._remote.ahead:
+            with suppress(ZipOverlayError):  # A damaged manifest only costs the head start.
+                self._guess(self._forecast_for(ahead_in).after(path))
+        if (error := download.exception()) is not None:
             raise copy.copy(error)  # Each reader adds its own file name and traceback.
 
     def start(self, path: str) -> Future[int]:
@@ -42,12 +70,12 @@ class Fetcher:
         from concurrent.futures import Future
 
         with self._lock:
+            self._unwanted.discard(path)
             if path not in self._downloads:
                 self._downloads[path] = Future()
-                self._queue.append(path)
-                if self._workers < PARALLEL:
-                    threading.Thread(target=self._work, name="download", daemon=True).start()
-                    self._workers += 1
+                self._guesses.queue.pop(path, None)
+                self._wanted.queue[path] = None
+                self._add_worker(self._wanted)
             return self._downloads[path]
 
     @property
@@ -57,47 +85,105 @@ class Fetcher:
         with self._lock:
             if self._downloader is None:
                 self._downloader = Downloader(
-                    self._remote, self._root, umask=self._umask, connections=PARALLEL
+                    self._remote, self._root, umask=self._umask, connections=2 * PARALLEL
                 )
             return self._downloader
 
-    def close(self) -> None:
-        """Drop the downloads that have not begun, and the idle connections."""
+    def drop_guesses(self) -> None:
+        """For when the program has ended: a zip that lands later would make `rm -r` fail."""
         with self._lock:
-            while self._queue:
-                dropped = self._downloads.pop(self._queue.pop())
+            self._guesses.queue.clear()
+            dropped = [self._downloads.pop(path) for path in self._unwanted]
+            self._unwanted.clear()
+        if dropped:
+            from concurrent.futures import wait
+
+            wait(dropped, _LANDING_SECONDS)
+
+    def close(self) -> None:
+        """Drop the guesses, the downloads that have not begun, and the idle connections."""
+        self._is_closed = True
+        self.drop_guesses()
+        with self._lock:
+            while self._wanted.queue:
+                dropped = self._downloads.pop(self._wanted.queue.popitem()[0])
                 dropped.set_exception(ValueError("the overlay is closed"))
             if self._downloader is not None:
                 self._downloader.close()
 
-    def _work(self) -> None:
-        while (path := self._next()) is not None:
-            size, failure = 0, None
-            try:
-                size = self.downloader.download(path)
-            except Exception as error:
-                failure = error
-            # Off the table first, so that a reader who hears of a failure and asks again gets
-            # a new download.
-            with self._lock:
-                download = self._downloads.pop(path)
-            if failure is None:
-                download.set_result(size)
-            else:
-                download.set_exception(failure)
+    def _forecast_for(self, manifest: Manifest) -> Forecast:
+        from zipoverlay.remote.ahead import Forecast
 
-    def _next(self) -> str | None:
+        known = self._forecast
+        if known is None or known[0] is not manifest:
+            known = self._forecast = manifest, Forecast(manifest)
+        return known[1]
+
+    def _guess(self, paths: list[str]) -> None:
+        """These go before the earlier guesses, since Node walks the graph depth first."""
+        missing = [path for path in paths if not os.path.exists(path)]
         with self._lock:
-            if self._queue:
-                return self._queue.popleft()
-            self._workers -= 1
-            return None
+            for path in reversed(missing):
+                if not (self._is_closed or path in self._downloads or path in self._failed):
+                    self._guesses.queue[path] = None
+                    self._guesses.queue.move_to_end(path, last=False)
+                    self._add_worker(self._guesses)
+
+    def _add_worker(self, lane: _Lane) -> None:
+        if lane.workers < PARALLEL:
+            threading.Thread(target=self._work, args=(lane,), name="download", daemon=True).start()
+            lane.workers += 1
+
+    def _work(self, lane: _Lane) -> None:
+        while (taken := self._next(lane)) is not None:
+            self._run(*taken)
+
+    def _run(self, path: str, download: Future[int]) -> None:
+        def is_dropped() -> bool:
+            return self._downloads.get(path) is not download
+
+        size, failure = 0, None
+        try:
+            size = self.downloader.download(path, is_dropped)
+        except Exception as error:
+            failure = error
+        # Off the table first, so that a reader who hears of a failure and asks again gets
+        # a new download.
+        with self._lock:
+            if not is_dropped():
+                del self._downloads[path]
+                self._unwanted.discard(path)
+                if failure is not None:
+                    self._failed.add(path)
+                if getattr(failure, "general", False):
+                    self._guesses.queue.clear()
+        if failure is None:
+            download.set_result(size)
+        else:
+            download.set_exception(failure)
+
+    def _next(self, lane: _Lane) -> tuple[str, Future[int]] | None:
+        from concurrent.futures import Future
+
+        with self._lock:
+            if not lane.queue:
+                lane.workers -= 1
+                return None
+            path, _ = lane.queue.popitem(last=False)
+            if lane is self._guesses:
+                self._downloads[path] = Future()
+                self._unwanted.add(path)
+            return path, self._downloads[path]
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
+        #: Those that are wanted or have begun.
         self._downloads: dict[str, Future[int]] = {}
-        self._queue: deque[str] = deque()
-        self._workers = 0
+        self._wanted, self._guesses = _Lane(), _Lane()
+        #: The guesses that have begun, and that no reader has joined.
+        self._unwanted: set[str] = set()
+        #: Not to be guessed again. A reader who wants one still gets a new download.
+        self._failed: set[str] = set()
         self._downloader = None
 
 
@@ -110,4 +196,4 @@ def _after_fork() -> None:
         fetcher._reset()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.around_fork(lambda: None, lambda: None, _after_fork)

@@ -1,11 +1,12 @@
 """The sources for remotes that are file systems: a folder, or whatever fsspec reaches."""
 
+import errno
 import os
 from collections.abc import Callable
 from typing import IO
 
 from zipoverlay.remote.address import Remote
-from zipoverlay.remote.source import Absent, Chunks, Failure
+from zipoverlay.remote.source import Absent, Chunks, Failure, Forbidden
 
 _CHUNK_BYTES = 1 << 20
 
@@ -24,12 +25,14 @@ class FileSource:
                     yield chunk
         except FileNotFoundError:
             raise Absent from None
+        except PermissionError:
+            raise Forbidden(os.strerror(errno.EACCES), "your access to it") from None
         except Exception as error:  # Each of fsspec's back ends has error types of its own.
             code = error.errno if isinstance(error, OSError) else None
             raise Failure(
                 f"it cannot be read ({os.strerror(code) if code else type(error).__name__}); "
                 "check the remote and your access to it",
-                transient=not isinstance(error, PermissionError | IsADirectoryError),
+                transient=not isinstance(error, IsADirectoryError),
             ) from None
 
     def close(self) -> None:

@@ -32,6 +32,25 @@ class Absent(Failure):
         super().__init__(f"the remote lacks it ({cause}); copy it there, or run `yarn install`")
 
 
+class Forbidden(Failure):
+    """It may be absent too: S3 does not tell a caller who may not list the bucket."""
+
+    def __init__(self, cause: str, credentials: str) -> None:
+        super().__init__(
+            f"the remote lacks it or denies access ({cause}); "
+            f"check that it is there, and check {credentials}"
+        )
+
+
+class Throttled(Failure):
+    """The remote has said how long to stay away."""
+
+    def __init__(self, cause: str, seconds: float) -> None:
+        text = f"the server answered {cause} and asked for a pause; try again later"
+        super().__init__(text, transient=True, general=True)
+        self.seconds = seconds
+
+
 def timed_out(*, general: bool) -> Failure:
     text = f"the download timed out; check the remote, or raise {TIMEOUT}"
     return Failure(text, transient=True, general=general)

@@ -1,42 +1,82 @@
 """The source for HTTP and HTTPS."""
 
+import base64
 import socket
 import ssl
 from collections.abc import Iterator
+from contextlib import suppress
 from http.client import responses
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import requests
 import urllib3.exceptions
 from requests.adapters import HTTPAdapter
 from requests.auth import AuthBase
+from requests.utils import get_netrc_auth
 
 from zipoverlay import __version__
 from zipoverlay.remote.address import TOKEN, Remote
-from zipoverlay.remote.source import Absent, Chunks, Failure, cut_short, timed_out, too_large
+from zipoverlay.remote.source import (
+    Absent,
+    Chunks,
+    Failure,
+    Forbidden,
+    Throttled,
+    cut_short,
+    timed_out,
+    too_large,
+)
 
 _CHUNK_BYTES = 1 << 18
 _MOST_REDIRECTS = 10
-_TRANSIENT_STATUSES = frozenset((408, 425, 429, 500, 502, 503, 504))
+# An unknown 5xx counts as 500 (RFC 9110), and CDNs have several. The two left out never get better.
+_TRANSIENT_STATUSES = frozenset((408, 425, 429, *range(500, 600))) - {501, 505}
 
 
-class _Bearer(AuthBase):
-    """requests drops this header when a redirect leaves the host, the port or HTTPS."""
+class _Session(requests.Session):
+    """Follows redirects with less trust in the environment than requests has."""
 
-    def __init__(self, token: str) -> None:
-        self._token = token
+    def rebuild_auth(self, request: requests.PreparedRequest, response: requests.Response) -> None:
+        """requests would go on to put the entry of `.netrc` in place of the user's credentials."""
+        before, after = response.url, request.url or ""
+        if self.should_strip_auth(before, after):  # type: ignore[no-untyped-call]
+            request.headers.pop("Authorization", None)
+        is_downgrade = before.startswith("https:") and not after.startswith("https:")
+        if "Authorization" not in request.headers and not is_downgrade:
+            request.prepare_auth(get_netrc_auth(after))
+
+    def rebuild_proxies(self, request: requests.PreparedRequest, proxies: object) -> dict[str, str]:
+        """requests would keep the first address's proxy, even for a host in NO_PROXY."""
+        found: dict[str, str] = super().rebuild_proxies(request, {})  # type: ignore[no-untyped-call]
+        return found
+
+
+class _Authorization(AuthBase):
+    def __init__(self, value: str) -> None:
+        self._value = value
 
     def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self._token}"
+        request.headers["Authorization"] = self._value
         return request
+
+
+def _credentials(remote: Remote) -> AuthBase | None:
+    """Left to itself, requests ranks `.netrc` above the URL, and drops a name with no password."""
+    if remote.token:
+        return _Authorization(f"Bearer {remote.token}")
+    url = urlsplit(remote.location)
+    if not (url.username or url.password):
+        return None
+    pair = b":".join(unquote_to_bytes(part or "") for part in (url.username, url.password))
+    return _Authorization(f"Basic {base64.b64encode(pair).decode()}")
 
 
 class WebSource:
     def __init__(self, remote: Remote, connections: int) -> None:
         self._remote = remote
         self._base = urlsplit(remote.location)
-        self._session = session = requests.Session()
-        session.auth = _Bearer(remote.token) if remote.token else None
+        self._session = session = _Session()
+        session.auth = _credentials(remote)
         session.max_redirects = _MOST_REDIRECTS
         session.headers["User-Agent"] = f"zipoverlay/{__version__}"
         # Yarn 4 stores its entries uncompressed, so this can save three quarters of the bytes.
@@ -53,7 +93,7 @@ class WebSource:
             with self._session.get(
                 url, stream=True, timeout=remote.timeout, verify=remote.certificates or True
             ) as response:
-                _require_success(response.status_code)
+                _require_success(response)
                 if (response.raw.length_remaining or 0) > remote.max_bytes:
                     raise too_large(remote)
                 # `read1` returns whatever has come, so a reader that gives up is noticed at once.
@@ -72,16 +112,22 @@ def _drop_body_of_redirect(response: requests.Response, **_: object) -> None:
         response.close()
 
 
-def _require_success(status: int) -> None:
+def _require_success(response: requests.Response) -> None:
+    status = response.status_code
     if status == 200:
         return
     answer = f"{status} {responses.get(status, '')}".rstrip()
     if status in (404, 410):
         raise Absent(answer)
-    if status in (401, 403):
-        raise Failure(f"the server answered {answer}; check {TOKEN}", general=status == 401)
+    if status == 403:
+        raise Forbidden(answer, TOKEN)
+    if status == 401:
+        raise Failure(f"the server answered {answer}; check {TOKEN}", general=True)
     if status == 407:
         raise Failure(f"the proxy answered {answer}; check HTTP_PROXY", general=True)
+    if status in _TRANSIENT_STATUSES and (pause := response.headers.get("Retry-After")):
+        with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+            raise Throttled(answer, urllib3.Retry().parse_retry_after(pause))
     raise Failure(
         f"the server answered {answer}; check the remote, and try again",
         transient=status in _TRANSIENT_STATUSES,
