@@ -3,6 +3,7 @@
 from bench.scenarios import (
     archives,
     crawl,
+    image,
     index,
     library,
     lookup,
@@ -30,4 +31,5 @@ SCENARIOS = {
     "archives": archives.run,
     "trees": trees.run,
     "remote": remote.run,
+    "image": image.run,
 }

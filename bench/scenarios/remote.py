@@ -77,6 +77,9 @@ def _serving(folder):
     class Server(ThreadingHTTPServer):
         request_queue_size = 64
 
+        def handle_error(self, *_):
+            """A run that ends hangs up on what it was fetching ahead."""
+
     with Server(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

@@ -33,6 +33,7 @@ def _failure_of(*command):
 _PROBES = {
     "fuse": _fuse,
     "namespaces": lambda: _failure_of("unshare", "--map-root-user", "--mount", "true"),
+    "erofs": lambda: None if shutil.which("mkfs.erofs") else "erofs-utils is not installed",
     "strace": lambda: _failure_of("strace", "-o", "/dev/null", "true"),
 }
 

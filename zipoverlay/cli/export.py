@@ -33,14 +33,16 @@ def export(
 ) -> None:
     """Write a workspace and its dependencies for plain Node.
 
-    DEST is a folder, a .zip or a .tar.gz. It gets the workspace's own files and a node_modules
-    with your changes applied, and no symlinks. The same input gives the same archive.
+    DEST is a folder, a .zip, a .tar.gz, or an .erofs image that Linux mounts. It gets the
+    workspace's own files and a node_modules with your changes applied, and no symlinks. The same
+    input gives the same archive or image.
 
     \b
     Examples:
       zipoverlay export ../app
       zipoverlay export --workspace api --production lambda.zip
       zipoverlay export --package-map app.tar.gz
+      zipoverlay export app.erofs
     """
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -56,6 +58,11 @@ def export(
     )
     for path, what in done.left_out:
         output.notice(f"left out {path}: it is {what}")
+    for first, second in done.namesakes:
+        output.notice(
+            f"{first} and {second} are both in the export, "
+            "but most disks of macOS and Windows can hold only one of them"
+        )
     _report_copies(done.duplicates)
     output.result(
         f"Exported {done.workspace} and {counted(done.packages, 'package')} to {dest} "

@@ -15,8 +15,6 @@ from zipoverlay.archive import DEFAULT_MTIME_NS, find_libarchive
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view import Entry, Member
 
-Format = Literal["zip", "tar.gz"]
-
 # Format, filter and options. GNU's tar format takes a name of any length as the bytes that it is.
 _WRITERS = {"zip": ("zip", None, ""), "tar.gz": ("gnutar", "gzip", "gzip:!timestamp")}
 _MTIME = DEFAULT_MTIME_NS // 10**9
@@ -32,7 +30,7 @@ def load_libarchive() -> ModuleType:
     return libarchive
 
 
-def write_archive(path: Path, kind: Format, members: Iterable[Member]) -> None:
+def write_archive(path: Path, kind: Literal["zip", "tar.gz"], members: Iterable[Member]) -> None:
     """`members` are folders and files. This sets the process's time zone and locale meanwhile."""
     libarchive = load_libarchive()
     with open(path, "xb", buffering=0) as file, _fixed_surroundings():

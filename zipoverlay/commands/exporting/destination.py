@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from zipoverlay.commands.exporting.marks import has_archive_name, is_export
+from zipoverlay.commands.exporting.marks import format_of, is_export
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.project import Project, real_path
@@ -16,11 +16,13 @@ _OTHER_ARCHIVES = (".tar", ".tar.bz2", ".tar.xz", ".tar.zst", ".tbz2", ".txz", "
 def locate_destination(given: str) -> Path:
     """An absolute path. If its last step is a link, that link is meant and not its target."""
     if not given:
-        raise ZipOverlayError("DEST is empty; name a folder, a .zip or a .tar.gz")
+        raise ZipOverlayError("DEST is empty; name a folder, a .zip, a .tar.gz or an .erofs")
     path = Path(given)
     found = real_path(path) if path.name in ("", "..") else real_path(path.parent) / path.name
-    if found.name.lower().endswith(_OTHER_ARCHIVES) and not has_archive_name(bytes(found)):
-        raise ZipOverlayError(f"cannot write an archive like {given}; end DEST in .zip or .tar.gz")
+    if found.name.lower().endswith(_OTHER_ARCHIVES) and not format_of(bytes(found)):
+        raise ZipOverlayError(
+            f"cannot write an archive like {given}; end DEST in .zip or .tar.gz, or in .erofs"
+        )
     return found
 
 
@@ -72,7 +74,7 @@ def require_usable(
 
 
 def _is_replaceable(path: Path) -> bool:
-    return is_export(bytes(path)) or (has_archive_name(bytes(path)) and path.is_file())
+    return is_export(bytes(path)) or (format_of(bytes(path)) is not None and path.is_file())
 
 
 def _is_within(path: Path, folders: Iterable[Path]) -> bool:

@@ -1,0 +1,22 @@
+"""Names that are one and the same on a disk that ignores case and Unicode form."""
+
+import os
+import unicodedata
+from collections.abc import Iterable
+
+
+def folded(name: bytes) -> str:
+    """Unicode's canonical caseless form."""
+    decomposed = unicodedata.normalize("NFD", name.decode(errors="surrogateescape"))
+    return unicodedata.normalize("NFD", decomposed.casefold())
+
+
+def find_namesakes(paths: Iterable[bytes]) -> list[tuple[str, str]]:
+    """Each path that would collide with an earlier one of its folder, after that earlier one."""
+    first: dict[tuple[bytes, str], bytes] = {}
+    found = []
+    for path in paths:
+        parent, _, name = path.rpartition(b"/")
+        if (earlier := first.setdefault((parent, folded(name)), path)) != path:
+            found.append((os.fsdecode(earlier), os.fsdecode(path)))
+    return found
