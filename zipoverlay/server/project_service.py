@@ -55,7 +55,9 @@ class ProjectService(Service):
         manifest = project.read_manifest()
         if not manifest.is_complete:
             raise project.incomplete(manifest)
-        self._catalog = ProjectCatalog(manifest, remote=plan.remote, umask=system.user_umask())
+        self._catalog = ProjectCatalog(
+            manifest, remote=plan.remote, umask=system.user_umask(), fetch_ahead=True
+        )
         if plan.options.overlay:
             for folder in self._catalog.folders():
                 vfs.require_apart(folder, plan.overlay)
@@ -87,6 +89,7 @@ class ProjectService(Service):
         super().poll()
 
     def rest(self) -> None:
+        self._catalog.stop_fetching_ahead()
         self._lift()
         if self._share is not None and swap.is_left_over(self._project):
             self._share.release()
@@ -119,6 +122,7 @@ class ProjectService(Service):
         finally:
             super()._stop(tidy)
         if self._share is not None:
+            self._catalog.close()
             if tidy and self._has_links:
                 self._links.remove()
             self._share.release()
