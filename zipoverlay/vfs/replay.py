@@ -69,7 +69,7 @@ class Replay:
         # Last, because readers that take no lock start at the index.
         for directory in list(layer.root.subtree()):
             tree.index.add(directory)
-        tree.observer.directory_changed(layer.root)
+        tree.observer.layer_loaded(layer.root)
         if layer.stale:
             name = os.fsdecode(layer.name)
             warn(f"{name} has new content, so its changes are kept but not applied")

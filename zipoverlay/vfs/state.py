@@ -19,6 +19,10 @@ class Observer:
     def directory_changed(self, directory: Directory) -> None:
         """The directory's attributes may have changed."""
 
+    def layer_loaded(self, root: Directory) -> None:
+        """An archive was read, so its root has a link count now."""
+        self.directory_changed(root)
+
     def directory_left(self, directory: Directory) -> None:
         """The directory is no longer at its path. Also called for the tree's own operations."""
 

@@ -137,7 +137,9 @@ class BackedFolder(GeneratedFolder, PackageFolder):
         if self.spec.entries or not vfs.is_layer_root(directory):
             # The same number as before its backing was looked for.
             return shown._replace(number=self.place.number, links=1)
-        return shown
+        # Only a plain mount's zips count their links. The count changes when the zip is opened,
+        # which would cost a project an invalidation and a request for each package that it loads.
+        return shown if self.is_at_top else shown._replace(links=1)
 
     def to_read(self) -> Directory | None:
         directory, path = self.directory, self.spec.backing

@@ -324,6 +324,10 @@ class PlacedNode(Node):
         #: The inode number that the last lookup gave.
         self.number = place.number
 
+    @property
+    def is_at_top(self) -> bool:
+        return self.parent is None or self.parent.id == ROOT
+
     def hold(self, shown: Attributes | None = None) -> tuple[Node, Attributes]:
         shown = shown or self.attributes()
         self.number = shown.number

@@ -261,6 +261,12 @@ class PackageObserver(vfs.Observer):
             self._table.listener.attributes_changed(node.id)
         self._table.listener.path_changed(vfs.directory_path(directory))
 
+    def layer_loaded(self, root: Directory) -> None:
+        for node in self._table.showing.get(root, ()):
+            if node.is_at_top:
+                self._table.listener.attributes_changed(node.id)
+        self._table.listener.path_changed(vfs.directory_path(root))
+
     def directory_left(self, directory: Directory) -> None:
         name = vfs.directory_path(directory).rpartition(b"/")[2]
         for node in self._table.showing.get(directory, ()):
