@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import suppress
 
-from tests.soak.site import HANG_SECONDS, describe_processes
+from tests.soak.site import HANG_SECONDS, describe_processes, processes
 from zipoverlay.yarn.redirection import is_redirected
 
 _RUN = ("zipoverlay", "run", "--")
@@ -36,6 +36,9 @@ def tidy(site, rng, **options):
 
 
 def commit(site, rng, **options):
+    if not any(line.split()[0].endswith("git") for line in processes().values()):
+        for lock in (site.root / ".git").rglob("*.lock"):  # A killed git leaves these to its user.
+            lock.unlink(missing_ok=True)
     script = "git status --short && git add -A && git commit -q --allow-empty -m soak"
     site.run("git", "sh", "-c", script, **options)
     shown = site.run("git", "git", "show", "HEAD:.pnp.cjs")

@@ -91,8 +91,6 @@ class Soak:
         site, rng = self._site, self._rng
         self._wait_for_all()
         site.note("CALM")
-        for lock in (site.root / ".git").rglob("*.lock"):  # A killed git leaves these to its user.
-            lock.unlink()
         stock = "env", "ZIPOVERLAY_DISABLE=1", "sh", "-c", "yarn install && yarn build"
         steps = [
             partial(site.run, "stock", *stock),
