@@ -51,7 +51,7 @@ def test_the_copy_is_the_view(site):
     times = {os.lstat(site.a / name).st_mtime_ns for name in ("", "index.js", "lib", "link")}
     assert times == {DEFAULT_MTIME_NS}
     assert (site.a / "index.js").samefile(site.twin / "index.js")
-    assert copy.exists(str(site.folder)) and copy.overlay_of(str(site.folder)) == str(site.overlay)
+    assert copy.exists(str(site.folder))
 
 
 def test_the_umask_changes_no_mode(new_site):
@@ -400,4 +400,4 @@ def test_drop_takes_in_first_and_keeps_what_is_in_no_package(site, told):
     assert copy.drop(str(site.folder)) > 0 and not site.folder.exists()
     assert site.stored()["index.js"][1] == b"edited"
     assert site.set_aside() == {"node_modules/stray": "stray"} and len(told) == 1
-    assert copy.drop(str(site.folder)) == 0 and copy.overlay_of(str(site.folder)) is None
+    assert copy.drop(str(site.folder)) == 0 and not copy.exists(str(site.folder))

@@ -59,6 +59,19 @@ def test_deleted_parts_come_back(site, victim, live, told):
     assert_whole(site, original, ["index.js"])
 
 
+def test_a_server_lets_a_deletion_of_the_copy_finish(site, monkeypatch):
+    (site.folder / ".-intact").unlink()
+    shutil.rmtree(site.b)
+    site.copy.catch_up(look=True)
+    assert not site.b.exists()
+    monkeypatch.setattr("zipoverlay.copy.backend._DELETION_SECONDS", 0)
+    site.copy.catch_up()
+    assert content(site.b) == site.stored("b") != {}
+    shutil.rmtree(site.root)
+    site.copy.catch_up(look=True)
+    assert not site.root.exists()
+
+
 def test_a_damaged_copy_still_gives_its_edits(site, told):
     original = content(site.a)
     (site.a / "index.js").write_text("edited")

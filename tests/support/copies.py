@@ -3,6 +3,7 @@
 import os
 import stat
 from pathlib import Path
+from unittest import mock
 
 from tests.support.zips import Dir, File, Symlink, make_zip
 from zipoverlay import OverlayFS, copy, vfs
@@ -83,7 +84,9 @@ class Site:
         copy.take_in(str(self.folder))
 
     def library(self, overlay=None):
-        return OverlayFS(self.cache, overlay or self.overlay)
+        """As one that was open all along, it takes nothing in."""
+        with mock.patch("zipoverlay.library.copies.take_in_copy"):
+            return OverlayFS(self.cache, overlay or self.overlay)
 
     def stored(self, name="a", overlay=None):
         """What the zip and the overlay hold of a package, in the form of `content`."""

@@ -1,4 +1,4 @@
-"""Dropping the copy of a project's view, for `gc`."""
+"""Dropping a copy that nobody uses, for `gc` and `unmount`. Its changes are taken in first."""
 
 from typing import NamedTuple
 
@@ -14,14 +14,22 @@ class DroppedCopy(NamedTuple):
 
 
 def drop_copy(project: Project, *, dry_run: bool) -> DroppedCopy | None:
-    """Its changes are taken in first. None if there is no copy."""
+    """None if there is no copy."""
     view = str(project.view)
-    if not copies.may_be_copy(view):
+    if not copies.is_copy(view):
         return None
     from zipoverlay import copy
 
-    if not copy.exists(view):
-        return None
     client.end_if_idle(view)
     with leftovers.alone(project) as unused:
         return DroppedCopy(view, copy.drop(view, dry_run=dry_run) if unused else None)
+
+
+def drop_plain_copy(folder: str) -> bool:
+    """Whether the killed server of a plain mount had left one there."""
+    if not copies.is_copy(folder):
+        return False
+    from zipoverlay import copy
+
+    copy.drop(folder, keep_folder=True)
+    return True

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from zipoverlay.commands.copies import drop_plain_copy
 from zipoverlay.commands.project import find_project
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.server import client, mounts, recovery
@@ -49,6 +50,8 @@ def unmount(mountpoint: str | None, *, force: bool) -> Unmounted:
             raise ZipOverlayError(
                 f"{path} is in use by another user or in another container: unmount it there"
             )
+    if root is None and runs is None:
+        was_dead |= drop_plain_copy(path)
     return Unmounted(path, was_live=runs is not None, was_dead=was_dead, runs=runs or 0)
 
 

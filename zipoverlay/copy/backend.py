@@ -1,6 +1,6 @@
 """The copy of a live view, as a server keeps it."""
 
-import itertools
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -13,11 +13,11 @@ from zipoverlay.copy.record import Depth, Record
 from zipoverlay.copy.store import State, Store
 from zipoverlay.copy.turn import current_stamp, synchronize
 from zipoverlay.errors import ZipOverlayError, warn
-from zipoverlay.view import Folder, Progress, View
-from zipoverlay.view.sources import Source, settings_of
+from zipoverlay.view import Folder, View
+from zipoverlay.view.sources import Source, settings_of, tell_servers
 
-# Less than a writer waits for a server.
 _CATCH_UP_SECONDS = 8
+_DELETION_SECONDS = 30
 
 
 class Copy:
@@ -34,41 +34,44 @@ class Copy:
         self._generation = b""
         self._state: State | None = None
         self._stamps: dict[Source, str] = {}
-        #: Numbers calls and passes, so that one pass can answer all who asked before it began.
-        self._clock = itertools.count(1)
-        self._last_scan = self._last_write_out = 0
+        self._tripwires: list[str] = []
+        self._damaged_at: float | None = None
 
-    def write_out(self, progress: Progress | None = None) -> None:
+    def write_out(self) -> None:
         """Bring the copy up to date with the view. What that would overwrite is taken in first.
 
         It also carries changes between the places that show one source, and to real folders.
         """
-        asked = next(self._clock)
         with self._pass(passes.LOCK_SECONDS) as context:
-            if self._last_write_out < asked:
-                began = next(self._clock)
-                self._write_out(context, progress, look=True)
-                self._last_write_out = began
+            self._write_out(context, look=True, repair=True)
 
-    def catch_up(self) -> None:
-        """Show what a writer, who is waiting, has just changed in the overlay. Raises nothing."""
+    def catch_up(self, *, look: bool = False) -> None:
+        """Show what has changed in the overlay or, with `look`, anywhere. Raises nothing.
+
+        It leaves a copy alone that is being deleted, or the deletion would fail.
+        """
         try:
-            if self._spec is not None:
+            if self._spec is not None and not self._may_be_going():
                 with self._pass(_CATCH_UP_SECONDS) as context:
-                    self._write_out(context, None, look=False)
+                    self._write_out(context, look=look, repair=self._damaged_at is not None)
         except ZipOverlayError as error:
             self._report_once(str(error))
 
     def take_in(self) -> None:
         """Apply every change in the copy to the overlay."""
-        asked = next(self._clock)
         if self._store.exists():
             with self._pass(passes.LOCK_SECONDS) as context:
-                if self._last_scan < asked:
-                    began = next(self._clock)
-                    self._stamps.clear()
-                    passes.take_in_all(context)
-                    self._last_scan = began
+                self._stamps.clear()
+                passes.take_in_all(context)
+
+    def _may_be_going(self) -> bool:
+        if not self._store.exists():
+            return True
+        if all(os.path.exists(os.path.join(self._store.copy, name)) for name in self._tripwires):
+            self._damaged_at = None
+            return False
+        self._damaged_at = since = self._damaged_at or time.monotonic()
+        return time.monotonic() - since < _DELETION_SECONDS
 
     @contextmanager
     def _pass(self, timeout: float) -> Iterator[Context]:
@@ -86,27 +89,29 @@ class Copy:
             if state is None or store.generation() != self._generation or not store.exists():
                 state = store.read_state() or self._begin()
                 self._stamps.clear()
-            with passes.running(store, state, locks.close, self._report_once) as context:
+            with passes.running(
+                store, state, locks.close, self._report_once, self._tell
+            ) as context:
                 yield context
                 self._state, self._generation = state, store.generation()
+                self._tripwires = state.tripwires
 
-    def _write_out(self, context: Context, progress: Progress | None, *, look: bool) -> None:
+    def _write_out(self, context: Context, *, look: bool, repair: bool) -> None:
         spec = self._view.root.spec
         is_new = spec is not self._spec
         plan = make_plan(self._view, spec) if is_new else self._plan
-        self._follow_plan(context, plan, is_new)
+        self._follow_plan(context, plan, is_new, repair)
         if is_new and len(self._store.record_keys()) < len(plan.places):
-            self._unpack_with_helper(context, plan, progress)
-        for source in progress(plan.places, "Unpacking") if progress else plan.places:
-            places = plan.places[source]
+            self._unpack_with_helper(context, plan)
+        for source, places in plan.places.items():
             self._follow_source(context, source, places, _depth(source, places, is_new, look))
         self._spec, self._plan = spec, plan
 
-    def _unpack_with_helper(self, context: Context, plan: Plan, progress: Progress | None) -> None:
+    def _unpack_with_helper(self, context: Context, plan: Plan) -> None:
         from zipoverlay.copy import helper  # Late: most passes have nothing to unpack.
 
         with helper.sharing(context, plan.places) as sources:
-            for source in progress(sources, "Unpacking") if progress else sources:
+            for source in sources:
                 if helper.claim(self._store, source):
                     self._follow_source(context, source, plan.places[source], Depth.NONE)
 
@@ -118,11 +123,11 @@ class Copy:
         store.write_state(state)
         return state
 
-    def _follow_plan(self, context: Context, plan: Plan, is_new: bool) -> None:
+    def _follow_plan(self, context: Context, plan: Plan, is_new: bool, repair: bool) -> None:
         """Make the skeleton the plan's, with no place left that the plan lacks."""
         store, disk, state = self._store, context.disk, context.state
         settings = settings_of(self._view)
-        damaged = context.is_damaged() if is_new else not skeleton.has_tripwires(disk, state)
+        damaged = (is_new or repair) and context.is_damaged()
         if (
             not (damaged or context.moved or context.restarted)
             and (state.overlay, state.read_only) == settings
@@ -160,6 +165,13 @@ class Copy:
         self._stamps[source] = record.stamp
         for line in record.omissions:
             self._report_once(line)
+
+    def _tell(self, overlay: str) -> None:
+        """This server has no need to hear of its own changes."""
+        if overlay == settings_of(self._view)[0]:
+            self._view.tree.servers.wait()
+        else:
+            tell_servers(overlay)
 
     def _report_once(self, line: str) -> None:
         if line not in self._reported:

@@ -47,6 +47,10 @@ def digest_of(chunks: Iterable[bytes]) -> int:
 EMPTY = digest_of(())
 
 
+def inode_of(found: os.stat_result) -> int:
+    return found.st_ino & _64_BITS
+
+
 class Disk:
     """The files of one copy, by their paths in it, for one pass.
 
@@ -111,7 +115,7 @@ class Disk:
         """The status and the `chunks` of the row's own file, whatever takes its name later."""
         chunks = self.chunks(path, row.mode)
         first, found = next(chunks, b""), self.status(path)
-        if found.st_ino & _64_BITS != row.inode:
+        if inode_of(found) != row.inode:
             raise FileNotFoundError
         return found, itertools.chain([first], chunks)
 
@@ -131,7 +135,7 @@ class Disk:
         wanted_mode: int = 0,
         version: int = 0,
     ) -> Row:
-        mode, inode = self.mode(path, found), found.st_ino & _64_BITS
+        mode, inode = self.mode(path, found), inode_of(found)
         times = found.st_ctime_ns, int(found.st_mtime)
         return Row(mode, inode, digest, system.signature(found), *times, racy, wanted_mode, version)
 

@@ -11,10 +11,11 @@ from contextlib import suppress
 
 from zipoverlay import system
 from zipoverlay.copy.context import Context
-from zipoverlay.copy.disk import GONE, Digest, digest_of
+from zipoverlay.copy.disk import GONE, Digest, digest_of, inode_of
+from zipoverlay.copy.instances import Losses
 from zipoverlay.copy.notices import BAD_NAME, SAME_NAME, Notices
 from zipoverlay.copy.plan import Place, join, parent_of
-from zipoverlay.copy.record import PlaceRecord, Rows
+from zipoverlay.copy.record import PlaceRecord, Row, Rows
 from zipoverlay.view.sources import Member, OpenSource, Unreadable
 
 Members = dict[bytes, Member]
@@ -25,13 +26,16 @@ Digests = dict[bytes, int | None]
 class Outgoing:
     """Writes out one source."""
 
-    def __init__(self, context: Context, source: OpenSource) -> None:
+    def __init__(self, context: Context, source: OpenSource, losses: Losses) -> None:
         self._context = context
         self._disk = context.disk
         self._source = source
+        self._losses = losses
         self._listings: dict[Place, Members] = {}
         #: A file of the copy, and its digest, for paths in the source. Other places link to it.
         self._written: dict[bytes, tuple[bytes, int]] = {}
+        #: The recorded inodes of those that were there before.
+        self._inodes: dict[bytes, int] = {}
         #: The rows of the new files among those, which their new hard links share.
         self._new_rows: Rows = {}
         self._digest = Digest()
@@ -71,7 +75,7 @@ class Outgoing:
             if path not in members or members[path].is_folder != row.is_folder
         ]
         for path in sorted(gone, reverse=True):
-            self._remove(place, rows, path)
+            self._remove(place, record, path)
         outdated = {}
         for path, member in members.items():
             try:
@@ -83,9 +87,9 @@ class Outgoing:
                 self.complete = False
         return outdated
 
-    def _remove(self, place: bytes, rows: Rows, path: bytes) -> None:
-        whole = join(place, path)
-        if not self._disk.still_holds(whole, rows[path]):
+    def _remove(self, place: bytes, record: PlaceRecord, path: bytes) -> None:
+        whole, rows = join(place, path), record.rows
+        if not self._may_discard(whole, join(record.place.top, path), rows[path]):
             self.complete = False
             return
         self._context.store.before_writing()
@@ -99,6 +103,11 @@ class Outgoing:
         else:
             del rows[path]
 
+    def _may_discard(self, whole: bytes, original: bytes, old: Row) -> bool:
+        return self._disk.still_holds(whole, old) or self._losses.is_superseded(
+            original, whole, old
+        )
+
     def _keep(self, place: bytes, record: PlaceRecord, path: bytes, member: Member) -> bool:
         """Whether the copy already has this content. If so, it is given the right attributes."""
         row, whole = record.rows.get(path), join(place, path)
@@ -109,7 +118,9 @@ class Outgoing:
                 return False
             row = row._replace(version=member.version)
         if self._shares and stat.S_ISREG(row.mode):
-            first, _ = self._written.setdefault(join(record.place.top, path), (whole, row.digest))
+            original = join(record.place.top, path)
+            first, _ = self._written.setdefault(original, (whole, row.digest))
+            self._inodes.setdefault(original, row.inode)
             if self._context.moved and not self._is_same_file(first, whole):
                 return False  # Whatever copied the project did not keep hard links.
         if row.wanted_mode != (mode := self._mode(member)):
@@ -155,6 +166,7 @@ class Outgoing:
             raise
         if self._shares and digest is not None:
             self._written[original] = whole, digest
+            self._inodes.pop(original, None)
         return digest
 
     def _replace(
@@ -167,10 +179,11 @@ class Outgoing:
         staged = self._context.store.temporary()
         try:
             digest = self._make(staged, original, member)
-            if stat.S_ISREG(member.mode):
+            if stat.S_ISREG(member.mode) and digest is not None:
                 with suppress(PermissionError):
                     system.set_permissions(staged, stat.S_IMODE(self._mode(member)))
-            if old.is_folder or not disk.still_holds(whole, old) if old else disk.has(whole):
+            is_free = not disk.has(whole) if old is None else not old.is_folder
+            if not is_free or (old and not self._may_discard(whole, original, old)):
                 raise FileExistsError(errno.EEXIST, "changed since the scan")
             system.move(staged, disk.prefix + whole)
         finally:
@@ -179,13 +192,14 @@ class Outgoing:
         disk.forget(whole)
         if digest is not None:
             self._written[original] = whole, digest
+            self._inodes.pop(original, None)
         return digest
 
     def _make(self, path: bytes, original: bytes, member: Member) -> int | None:
         """`path` is absolute. Returns the digest."""
         mode = member.mode
         if stat.S_ISREG(mode):
-            if original in self._written and self._link(path, *self._written[original]):
+            if original in self._written and self._link(path, original):
                 return None
             chunks = self._digest.of(member.chunks())
             system.create_file(path, chunks, self._mode(member), member.mtime_ns)
@@ -197,10 +211,18 @@ class Outgoing:
             return 0
         return self._digest.value
 
-    def _link(self, path: bytes, existing: bytes, digest: int) -> bool:
+    def _link(self, path: bytes, original: bytes) -> bool:
+        """False if a program has changed or replaced the other place's file since its scan."""
+        existing, digest = self._written[original]
         if self._in_use and not self._disk.has_content(existing, digest):
             return False
-        return system.create_hard_link(path, self._disk.prefix + existing)
+        if not system.create_hard_link(path, self._disk.prefix + existing):
+            return False
+        inode = self._inodes.get(original)
+        if inode is not None and inode != inode_of(system.status(path)):
+            system.remove_file(path)
+            return False
+        return True
 
     def _leave_out(self, place: bytes, path: bytes, error: Exception) -> None:
         """Raises again what is not about this one entry, such as a full disk."""

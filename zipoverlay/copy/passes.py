@@ -25,12 +25,6 @@ def exists(folder: str) -> bool:
     return Store(folder).exists()
 
 
-def overlay_of(folder: str) -> str | None:
-    """The overlay that the copy shows; None if there is no copy."""
-    state = Store(folder).read_state()
-    return state.overlay if state else None
-
-
 def take_in(folder: str, timeout: float = LOCK_SECONDS) -> None:
     """Apply every change in the copy, if there is one, to the overlay that it shows."""
     store = Store(folder)
@@ -41,7 +35,7 @@ def take_in(folder: str, timeout: float = LOCK_SECONDS) -> None:
                 take_in_all(context)
 
 
-def drop(folder: str, *, dry_run: bool = False) -> int:
+def drop(folder: str, *, dry_run: bool = False, keep_folder: bool = False) -> int:
     """Take the changes in and delete the copy, which nobody may be using. Returns its bytes."""
     store = Store(folder)
     if not store.exists():
@@ -56,6 +50,9 @@ def drop(folder: str, *, dry_run: bool = False) -> int:
         size = _size(folder, store.path("zips"))
         if not dry_run:
             _delete(context)
+        if not (dry_run or keep_folder):
+            with suppress(OSError):  # It may be a mount point, or some shell's folder on Windows.
+                os.rmdir(folder)
         return size
 
 
@@ -100,7 +97,11 @@ def _remaining(present: Places, wanted: Places) -> Places:
 
 @contextmanager
 def running(
-    store: Store, state: State, release: Callable[[], None], report: Callable[[str], None] = warn
+    store: Store,
+    state: State,
+    release: Callable[[], None],
+    report: Callable[[str], None] = warn,
+    tell: Callable[[str], None] = tell_servers,
 ) -> Iterator[Context]:
     """The frame of a pass. It ends by calling `release`, to give up the lock."""
     context = Context(store, state)
@@ -114,7 +115,7 @@ def running(
         for line in context.notices.lines():
             report(line)
         for overlay in context.changed_overlays:
-            tell_servers(overlay)
+            tell(overlay)
 
 
 @contextmanager
@@ -198,5 +199,3 @@ def _delete(context: Context) -> None:
     disk.empty(b"", {os.fsencode(os.path.basename(store.folder))})
     os.unlink(store.path("state.json"))
     disk.empty(b"")
-    with suppress(OSError):  # It may be a mount point, or some shell's folder on Windows.
-        os.rmdir(store.copy)

@@ -99,9 +99,8 @@ class _Turn:
         for path, found in scans.items():
             rows = record.places[path].rows
             needs_repair |= incoming.drop_accidents(context, record.source, path, rows, found)
-        if len(scans) > 1:
-            needs_repair |= instances.drop_superseded(context, record.places, scans)
-        if needs_repair:
+        self._losses = instances.Losses(context, record.places, scans)
+        if self._losses.drop_superseded() or needs_repair:
             record.stamp, self._dirty = "", True
         for path, found in scans.items():
             record.places[path].rows.update(found.touched)
@@ -202,7 +201,7 @@ class _Turn:
         try:
             if self._source is None:
                 raise Unreadable(self._problem)
-            outgoing = Outgoing(context, self._source)
+            outgoing = Outgoing(context, self._source, self._losses)
             outgoing.write(record.places)
         except Unreadable as error:
             first = os.path.join(context.store.copy, os.fsdecode(min(wanted)))

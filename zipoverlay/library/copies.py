@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from zipoverlay.fuse import table
 from zipoverlay.yarn.project import Project
 
+# Spelt out, because importing `copy` is slow.
+_STATE = os.path.join(".zipoverlay", "state.json")
 _UNPACKED = os.path.join("node_modules", ".zipoverlay-unpacked")
 
 
@@ -16,15 +18,15 @@ def take_in(project: Project, overlay: str) -> None:
 
 
 def take_in_copy(view: str) -> None:
-    if may_be_copy(view):
-        from zipoverlay import copy  # Late: most projects have none.
+    if is_copy(view):
+        from zipoverlay import copy
 
         copy.take_in(view)
 
 
-def may_be_copy(view: str) -> bool:
+def is_copy(view: str) -> bool:
     """Never looks into a mount, whose server may not answer."""
-    return table.at(view) is None and os.path.isdir(view)
+    return table.at(view) is None and os.path.isfile(os.path.join(view, _STATE))
 
 
 def take_in_unpacked(project: Project, overlay: str, *, clear: bool) -> None:

@@ -60,12 +60,12 @@ class OverlayFS(FileMethods):
         ZIPOVERLAY_REMOTE and ZIPOVERLAY_ALLOW_UNVERIFIED, and `remote=""` fetches nothing.
         """
         project = Project.find(path)
+        folder = project.overlay if overlay is None else overlay
+        copies.take_in(project, os.fspath(folder))
         source = find_remote(None if remote is None else os.fspath(remote), allow_unverified)
         catalog = ProjectCatalog(project.read_manifest(), project.read_manifest, remote=source)
         locator = Locator(catalog, root=str(project.root), view=str(project.view))
         self = cls.__new__(cls)
-        folder = project.overlay if overlay is None else overlay
-        copies.take_in(project, os.fspath(folder))
         self._start(catalog, folder, locator, read_only, catalog.promises if source else None)
         return self
 

@@ -14,8 +14,11 @@ from zipoverlay.view import View
 from zipoverlay.yarn.redirection import READY
 
 _POLL_SECONDS = 0.5
-# However large the copy, keeping it current takes no more than this share of a core.
+# A larger copy is polled less often, so as to take this share of a core.
 _POLL_SHARE = 0.03
+_LONGEST_POLL_SECONDS = 2
+# Only writers in other containers need the watcher, which a short run is quicker without.
+_WATCH_AFTER_SECONDS = 1
 
 
 class CopyBackend:
@@ -30,7 +33,7 @@ class CopyBackend:
         self._copy = copy.Copy(view, plan.mountpoint)
         view.tree.servers.listen(self._copy.catch_up)
         self.sync()
-        self._watcher = vfs.Watcher(view.tree, 0)
+        self._watcher = vfs.Watcher(view.tree, _WATCH_AFTER_SECONDS)
 
     def refresh(self) -> None:
         self._view.refresh()
@@ -41,18 +44,17 @@ class CopyBackend:
         self._next_poll = time.monotonic() + _POLL_SECONDS
         ready = os.path.join(self._plan.mountpoint, READY)
         if self._plan.project is not None and not os.path.exists(ready):
-            with open(ready, "w") as file:
+            with copy.explained(self._plan.mountpoint), open(ready, "w", encoding="ascii") as file:
                 file.write(self._terms())
 
     def poll(self) -> None:
-        # A copy that is being deleted stays so until a command needs it again.
-        if time.monotonic() >= self._next_poll and copy.exists(self._plan.mountpoint):
+        if time.monotonic() >= self._next_poll:
             started = time.thread_time()
-            try:
-                self._copy.write_out()
-            finally:
-                pause = (time.thread_time() - started) / _POLL_SHARE
-                self._next_poll = time.monotonic() + min(max(_POLL_SECONDS, pause), 2)
+            self._copy.catch_up(look=True)
+            pause = (time.thread_time() - started) / _POLL_SHARE
+            self._next_poll = time.monotonic() + min(
+                max(_POLL_SECONDS, pause), _LONGEST_POLL_SECONDS
+            )
 
     def take_in(self) -> None:
         self._copy.take_in()
@@ -73,7 +75,7 @@ class CopyBackend:
     def stop(self) -> None:
         """A project's copy stays for the next run. A plain one goes, as a mount would."""
         if self._plan.project is None:
-            copy.drop(self._plan.mountpoint)
+            copy.drop(self._plan.mountpoint, keep_folder=True)
 
     def finish(self, timeout: float) -> bool:
         self._watcher.stop(wait=False)
@@ -88,7 +90,7 @@ class CopyBackend:
 
     def _require_same_terms(self) -> None:
         try:
-            with open(os.path.join(self._plan.mountpoint, READY)) as file:
+            with open(os.path.join(self._plan.mountpoint, READY), encoding="ascii") as file:
                 theirs = file.read()
         except FileNotFoundError:
             return

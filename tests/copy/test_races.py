@@ -1,0 +1,66 @@
+"""One program at work in one instance of a package, at every step of the passes around it."""
+
+import os
+import random
+import shutil
+import time
+
+import pytest
+
+from tests.support.copies import content, package_spec
+from zipoverlay import system
+
+SEEDS = range(5, 5 + int(os.environ.get("ZIPOVERLAY_RACE_SEEDS", 2)))
+NAMES = ["index.js", "run.sh", "lib/one.js"]
+STEPS = 50
+# The order of two changes within one tick of the clock cannot be told.
+TICK_SECONDS = 0.011
+
+
+def random_change(rng):
+    name, other = rng.sample(NAMES, 2)
+    text = f"{rng.getrandbits(32)}\n"
+
+    def write(top):
+        with open(top / name, "a") as file:
+            file.write(text)
+
+    def save(top, same=False):
+        (top / "draft").write_bytes((top / name).read_bytes() if same else text.encode())
+        (top / "draft").replace(top / name)
+
+    changes = [
+        *(write, write, save, lambda top: save(top, same=True)),
+        lambda top: (top / name).replace(top / other),
+        lambda top: (top / name).unlink(),
+    ]
+    return name, rng.choice(changes), write
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_it_never_conflicts_with_itself(new_site, tmp_path, told, monkeypatch, seed):
+    site, rng, model, status = new_site, random.Random(seed), tmp_path / "model", system.status
+    site.spec = package_spec("a", instances=["twin", "third"][: 1 + seed % 2])
+    place = rng.choice([site.start().a, site.twin])
+    shutil.copytree(place, model, symlinks=True)
+    steps = [random_change(rng) for _ in range(STEPS)]
+
+    def step():
+        name, change, create = steps.pop()
+        for top in (model, place):
+            (change if (top / name).exists() else create)(top)
+        time.sleep(TICK_SECONDS)
+
+    def status_between_steps(path):
+        while steps and rng.random() < (0.05 if seed % 4 < 2 else 0.01):
+            for _ in range(min(len(steps), rng.choice([1, 1, 3]))):
+                step()
+        return status(path)
+
+    monkeypatch.setattr(system, "status", status_between_steps)
+    while steps:
+        step()
+        rng.choice([site.copy.write_out, site.copy.take_in])()
+        assert content(place) == content(model) and told == []
+    site.take_in()
+    assert site.stored() == content(site.a) == content(site.twin) == content(model) and told == []
