@@ -10,9 +10,6 @@ from zipoverlay.archive.faults import Fault, damaged, stale, unreadable
 from zipoverlay.archive.format import LOCAL, LOCAL_LENGTHS, LOCAL_SIGNATURE, Record
 from zipoverlay.archive.locate import locate_directory
 
-# File times advance in ticks, so a write soon after another can leave them as they were.
-_CLOCK_TICK_NS = 20_000_000
-
 
 class Source:
     """One zip's file and its central directory, `records`."""
@@ -120,4 +117,4 @@ def _identify(status: os.stat_result) -> tuple[int, int, int, int]:
 
 def _settled_ctime(status: os.stat_result, now: int) -> int | None:
     """The file's ctime, if any write after `now` is sure to change it."""
-    return status.st_ctime_ns if abs(now - status.st_ctime_ns) > _CLOCK_TICK_NS else None
+    return None if system.until_settled(status.st_ctime_ns, now) else status.st_ctime_ns

@@ -12,7 +12,7 @@ from typing import TypeVar
 from zipoverlay import system
 from zipoverlay.archive import DEFAULT_MTIME_NS, Archive
 from zipoverlay.errors import StorageError
-from zipoverlay.overlay import trash
+from zipoverlay.overlay import spelling, trash
 from zipoverlay.overlay.metadata import Metadata
 from zipoverlay.overlay.modelog import ModeLog
 from zipoverlay.overlay.store import Store, is_absent, restore_times
@@ -74,10 +74,13 @@ class LayerFolder:
                         self.store.stalled.add(self.name)
                     return False
                 self.store.stalled.discard(self.name)
-                if stat.S_ISDIR(held.status.st_mode):
+                twin = self._twin(held.status)
+                if stat.S_ISDIR(held.status.st_mode) and twin is None:
                     self.store.locks[self.name] = held
                     return True
                 held.release()
+                if create and twin is not None:
+                    raise spelling.clash(self.name, twin)
             if not create:
                 return False
             self._create_folder(folder)
@@ -128,6 +131,8 @@ class LayerFolder:
     def inspect(self) -> bool:
         """Reread the format file. Returns whether there is a folder whose changes apply."""
         found = self.store.probe(self.name, b".")
+        if found and self._twin(found) is not None:
+            found = None
         self._known_folder = found.st_ino if found else 0
         recorded = self.metadata.fingerprint() if found else None
         self.stale = recorded is not None and recorded != self._fingerprint()
@@ -163,6 +168,15 @@ class LayerFolder:
         if self._synced_folder != self._known_folder:
             self.store.sync_root()
             self._synced_folder = self._known_folder
+
+    def _twin(self, found: os.stat_result) -> bytes | None:
+        """The other layer whose folder this is, on a disk that ignores case."""
+        if found.st_ino == self._known_folder:
+            return None
+        others = map(self.store.folder, spelling.other_spellings(self.name))
+        if not any(map(os.path.lexists, others)) or self.name in (names := self.store.names()):
+            return None
+        return spelling.twin_of(self.name, names)
 
     def _fingerprint(self) -> str:
         return self.archive.fingerprint() if self.archive else _NO_ARCHIVE

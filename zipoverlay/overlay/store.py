@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import errno
 import os
+from collections.abc import Collection
 from contextlib import suppress
 
 from zipoverlay import system
+from zipoverlay.overlay import spelling
 from zipoverlay.system import Lock, OpenFolder
 
 RESERVED = b".zipoverlay"
@@ -30,6 +32,7 @@ class Store:
         #: The layers whose lock was not to be had in that time, when last tried.
         self.stalled: set[bytes] = set()
         self._cached: dict[bytes, OpenFolder] = {}
+        self._listings: dict[bytes, Collection[bytes]] = {}
 
     def folder(self, layer: bytes) -> str:
         """Where a layer's folder is, whether or not it exists."""
@@ -58,6 +61,7 @@ class Store:
     def forget(self) -> None:
         """Drop the cached folders, because they may have moved."""
         self._cached.clear()
+        self._listings.clear()
 
     def lstat(self, directory: bytes, name: bytes) -> os.stat_result:
         return self.directory(directory).lstat(name)
@@ -70,6 +74,34 @@ class Store:
             if is_absent(error):
                 return None
             raise
+
+    def probe_exactly(self, directory: bytes, name: bytes) -> os.stat_result | None:
+        """Like `probe`, and None too if the disk answers with an entry of another spelling."""
+        found = self.probe(directory, name)
+        if found is None or name in self._listings.get(directory, ()):
+            return found
+        # Only a listing tells the spelling, which is too slow for the disks that fold nothing.
+        if not any(self._finds(directory, other) for other in spelling.other_spellings(name)):
+            return found
+        names = self._listings[directory] = self.directory(directory).scan()
+        return found if name in names else None
+
+    def is_alias(self, directory: bytes, alias: bytes, name: bytes) -> bool:
+        """Whether the disk takes `alias` for another spelling of the entry `name`."""
+        return (
+            spelling.twin_of(alias, [name]) is not None
+            and self.probe(directory, alias) is not None
+            and alias not in self.directory(directory).scan()
+        )
+
+    def require_vacant(self, directory: bytes, name: bytes) -> None:
+        """Raise unless a rename to this name would replace nothing."""
+        if self.probe(directory, name) is None:
+            return
+        names = self.directory(directory).scan()
+        if name in names or self.probe(directory, name) is None:
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
+        raise spelling.clash(directory + b"/" + name, spelling.twin_of(name, names))
 
     def open(self, directory: bytes, name: bytes, flags: int, mode: int = 0o666) -> int:
         return self.directory(directory).open(name, flags, mode)
@@ -89,6 +121,14 @@ class Store:
         for folder in (self.root, os.path.dirname(self.root)):
             with suppress(PermissionError):
                 system.sync_folder(folder)
+
+    def _finds(self, directory: bytes, name: bytes) -> bool:
+        try:
+            return self.probe(directory, name) is not None
+        except OSError as error:
+            if error.errno in system.BAD_NAME:
+                return False
+            raise
 
 
 def is_absent(error: OSError) -> bool:

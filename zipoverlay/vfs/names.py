@@ -10,6 +10,7 @@ from contextlib import suppress
 from zipoverlay.errors import os_error
 from zipoverlay.overlay import journal
 from zipoverlay.overlay.index import Directory
+from zipoverlay.overlay.metadata import scratch_name
 from zipoverlay.overlay.scratch import Scratch
 from zipoverlay.overlay.store import RESERVED
 from zipoverlay.system import OpenFolder
@@ -73,10 +74,7 @@ def create_whole(tree: Tree, directory: Directory, name: bytes, data: bytes) -> 
     """Make a file that appears together with its content."""
     _prepare(tree, directory, name)
     with Scratch(directory.layer.metadata) as scratch:
-        staged = scratch.file([data], None, None)
-        if tree.store.probe(directory.path, name):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
-        scratch.move(staged, directory.open(), name)
+        scratch.move(scratch.file([data], None, None), directory.open(), name)
     _made(tree, directory, name, stat.S_IFREG, None)
 
 
@@ -118,6 +116,7 @@ def link(tree: Tree, inode: Inode, directory: Directory, name: bytes) -> None:
     tree.begin(source.layer, directory.layer)
     copyup.copy_file(tree, source, inode.name)
     copyup.copy_directory(tree, directory)
+    tree.store.require_vacant(directory.path, name)
     if inode.number:
         tree.inodes.keep(source, inode.name)
     source.open().link(inode.name, directory.open(), name)
@@ -167,6 +166,10 @@ def rename(
     else:
         copyup.copy_file(tree, source, name)
     copyup.copy_directory(tree, replaced or target)
+    # A disk that ignores case may take the new name for the old one, which is no obstacle.
+    respelt = source is target and tree.store.is_alias(source.path, new_name, name)
+    if not respelt and new_name not in target.upper:
+        tree.store.require_vacant(target.path, new_name)
 
     moves.keep_numbers(tree, source, name, onto_zip=new_name in target.lower)
     if source.zipped(name) is not None:
@@ -177,8 +180,19 @@ def rename(
         target.layer.tombstones.sync()
     tree.inodes.pin_open(target, new_name)
     source.open().rename(name, target.open(), new_name)
+    if respelt:
+        _force_spelling(tree, target, name, new_name)
     tree.log(journal.MOVED, source.join(name), target.join(new_name))
     moves.move(tree, source, name, target, new_name)
+
+
+def _force_spelling(tree: Tree, directory: Directory, name: bytes, new_name: bytes) -> None:
+    """Linux ignores a rename between two spellings of one name, unless it goes by a third name."""
+    if new_name not in tree.store.scan(directory.path):
+        # Not in the scratch folder, from which `gc` would take it after a crash.
+        folder, third = directory.open(), b"renaming-" + scratch_name()
+        folder.rename(name, folder, third)
+        folder.rename(third, folder, new_name)
 
 
 def _require_usable(tree: Tree, directory: Directory, name: bytes) -> None:
@@ -225,6 +239,7 @@ def _within(directory: Directory, top: Directory) -> bool:
 def _prepare(tree: Tree, directory: Directory, name: bytes) -> OpenFolder:
     require_vacant(tree, directory, name)
     copyup.copy_directory(tree, directory)
+    tree.store.require_vacant(directory.path, name)
     return directory.open()
 
 

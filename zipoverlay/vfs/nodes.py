@@ -183,6 +183,8 @@ def store_file(
     def install(scratch: Scratch, staged: bytes) -> None:
         check()
         copyup.copy_directory(tree, directory)
+        if name not in directory.upper:
+            tree.store.require_vacant(directory.path, name)
         tree.inodes.pin_open(directory, name)
         scratch.move(staged, directory.open(), name)
         tree.inodes.orphan(directory, name, directory.zipped(name))

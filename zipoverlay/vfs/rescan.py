@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -13,12 +12,9 @@ from zipoverlay.errors import warn
 from zipoverlay.overlay.index import NO_ENTRIES, Directory, Layer
 from zipoverlay.overlay.store import RESERVED, is_absent
 from zipoverlay.overlay.tombstones import NO_NAMES
+from zipoverlay.system import until_settled
 from zipoverlay.vfs.attributes import path_number
 from zipoverlay.vfs.state import State
-
-# File times may be as coarse as this. A folder that changed more recently can change again with
-# no new ctime.
-_CLOCK_TICK_NS = 20_000_000
 
 
 def load(tree: State, layer: Layer, archive: Archive | None) -> None:
@@ -162,7 +158,8 @@ def sweep(tree: State, layer: Layer) -> None:
 def recheck_files(tree: State, directory: Directory) -> None:
     for name, inode in list(tree.inodes.named.get(directory, {}).items()):
         if inode.disk or name in directory.upper or not directory.has(name):
-            _recheck(tree, directory, name, _probe(tree, directory, name), force=False)
+            found = _probe(tree, directory, name, listed=name in directory.upper)
+            _recheck(tree, directory, name, found, force=False)
 
 
 def _show(layer: Layer, archive: Archive | None) -> None:
@@ -187,8 +184,7 @@ def _read_folder(tree: State, directory: Directory) -> dict[bytes, int]:
     try:
         found = directory.retry_with_access(b"", lambda: directory.open().status())
         tree.note_mode(directory, found.st_mode)
-        settled = time.time_ns() - found.st_ctime_ns > _CLOCK_TICK_NS
-        directory.stamp = found.st_ctime_ns if settled else 0
+        directory.stamp = 0 if until_settled(found.st_ctime_ns) else found.st_ctime_ns
         return directory.retry_with_access(b"", lambda: tree.store.scan(directory.path))
     except OSError as error:
         if is_absent(error):
@@ -196,10 +192,14 @@ def _read_folder(tree: State, directory: Directory) -> dict[bytes, int]:
         raise
 
 
-def _probe(tree: State, directory: Directory, name: bytes) -> os.stat_result | None:
+def _probe(
+    tree: State, directory: Directory, name: bytes, *, listed: bool = False
+) -> os.stat_result | None:
+    """`listed` says that the folder is known to have the name in this very spelling."""
     if not directory.stored:
         return None
-    return directory.retry_with_access(b"", lambda: tree.store.probe(directory.path, name))
+    probe = tree.store.probe if listed else tree.store.probe_exactly
+    return directory.retry_with_access(b"", lambda: probe(directory.path, name))
 
 
 def _refresh_entry(
