@@ -7,6 +7,7 @@ import pytest
 from tests.robustness.changes import delete_deep, edit
 from tests.robustness.processes import altered_mount
 from tests.robustness.site import LARGE, append
+from zipoverlay import system
 
 LOG = "a.zip/.zipoverlay/tombstones"
 
@@ -84,12 +85,42 @@ def test_a_rename_syncs_the_copies_then_the_tombstone(site, record):
     with site.library() as fs:
         calls = record()
         fs.rename("a.zip/lib", "a.zip/moved")
-    for copy in ("a.zip/lib", "a.zip/lib/one.js", "a.zip/lib/deep", "a.zip/lib/deep/two.js"):
+    (staged,) = (call[2] for call in calls if call[:2] == ("rename", "a.zip/lib"))
+    for file in ("one.js", "deep/two.js"):
+        assert_order(calls, ("fsync", f"{staged}/{file}"), ("rename", "a.zip/lib"))
+    for folder in ("a.zip", "a.zip/lib", "a.zip/lib/deep"):
         assert_order(
             calls,
-            *(("rename", copy), ("fsync", os.path.dirname(copy))),
+            *(("rename", "a.zip/lib"), ("fsync", folder)),
             *(("write", LOG), ("fsync", LOG), ("rename", "a.zip/moved")),
         )
+
+
+@pytest.mark.parametrize("edited", [False, True])
+@pytest.mark.parametrize("whole_disk", [True, False])
+def test_a_large_folder_is_synced_at_once_where_the_system_can(
+    site, record, monkeypatch, edited, whole_disk
+):
+    files = {f"big/{number % 3}/{number}": b"%d" % number for number in range(300)}
+    site.zip("b.zip", files)
+    with site.library() as fs:
+        fs.write_bytes("b.zip/big/0/0" if edited else "b.zip/other", b"0")
+        monkeypatch.setattr(os, "fsync", lambda fd: None)
+        calls = record()
+        monkeypatch.setattr(system, "CAN_SYNC_DISK", whole_disk)
+        monkeypatch.setattr(system, "sync_disk", lambda fd: calls.append(("sync_disk", "")))
+        fs.rename("b.zip/big", "b.zip/moved")
+    steps = [call[0] for call in calls]
+    copying = steps[: steps.index("rename")]
+    assert copying.count("write") == len(files) - edited
+    if whole_disk:
+        assert (copying[-1], steps.count("sync_disk")) == ("sync_disk", 1)
+        assert steps.count("fsync") < 10
+    else:
+        assert (copying[-1], copying.count("fsync")) == ("fsync", len(files) - edited)
+    assert steps.count("rename") == (102 if edited else 2)
+    found = site.snapshot()
+    assert {path: found[f"b.zip/moved{path[3:]}"][-1] for path in files} == files
 
 
 @pytest.mark.parametrize("step", ["mkdir", "rename"])

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from zipoverlay.errors import StorageError
 from zipoverlay.overlay.store import RESERVED, Store, is_absent
-from zipoverlay.system import OpenFolder, write_all
+from zipoverlay.system import OpenFolder, sync_files, write_all
 
 FORMAT_VERSION = 1
 
@@ -38,7 +38,7 @@ class Metadata:
 
     def sync(self, name: bytes) -> None:
         with suppress(FileNotFoundError), open(self.open(name, os.O_RDONLY), "rb", 0) as file:
-            os.fsync(file)
+            sync_files([file.fileno()])
             self._store.sync(self.path)
 
     def replace(self, name: bytes, data: bytes) -> None:
@@ -47,7 +47,7 @@ class Metadata:
         fd = scratch.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
         try:
             write_all(fd, data)
-            os.fsync(fd)
+            sync_files([fd])
             scratch.rename(temporary, self._store.directory(self.path), name)
         except OSError:
             scratch.unlink(temporary)

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterable
+import stat
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Self
 
@@ -17,19 +18,31 @@ from zipoverlay.overlay.metadata import Metadata, scratch_name
 from zipoverlay.overlay.store import Store
 from zipoverlay.system import OpenFolder
 
+#: An entry to be made: a folder, and a name in it.
+Place = tuple[OpenFolder, bytes]
+
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_OPEN_FILES = 64
+# From about this many entries, one sync of the whole disk is quicker than one of each entry.
+_BULK_ENTRIES = 256
+
 
 class Scratch:
     """Entries being built, which go unless they are moved into place.
 
     It is made under the layer's lock. A `private` one may outlive the lock, on any thread.
+    `entries` is how many there will be. Each goes `at` a place in a staged directory, or else gets
+    a random name.
     """
 
-    def __init__(self, metadata: Metadata, *, private: bool = False) -> None:
+    def __init__(self, metadata: Metadata, *, private: bool = False, entries: int = 1) -> None:
         self._shared = self._folder = metadata.open_scratch()
         self._private = scratch_name() if private else None
         self._lock = None
         self._staged: dict[bytes, bool] = {}
         self._unsynced: list[int] = []
+        #: Whether `sync` makes the whole disk durable, and so the staged directories too.
+        self.is_bulk = system.CAN_SYNC_DISK and entries >= _BULK_ENTRIES
         if self._private:
             self._shared.mkdir(self._private, 0o700)
             self._folder = OpenFolder(self._private, self._shared)
@@ -39,11 +52,10 @@ class Scratch:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        while self._unsynced:
-            os.close(self._unsynced.pop())
+        self._close_files()
         for name, is_directory in self._staged.items():
             with suppress(OSError):
-                (self._folder.rmdir if is_directory else self._folder.unlink)(name)
+                _erase(self._folder, name, is_directory)
         if self._private:
             with suppress(OSError):
                 self._shared.rmdir(self._private)
@@ -54,11 +66,17 @@ class Scratch:
         """False once someone has removed the layer's folder."""
         return self._folder.status().st_nlink > 0
 
-    def file(self, chunks: Iterable[bytes], mode: int | None, time: int | None) -> bytes:
+    def file(
+        self, chunks: Iterable[bytes], mode: int | None, time: int | None, at: Place | None = None
+    ) -> bytes:
         """Stage a file. With no `mode` the umask decides; with no `time` the clock does."""
-        name = self._name(is_directory=False)
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        fd = self._folder.open(name, flags, 0o666 if mode is None else 0o600)
+        if self.is_bulk and len(self._unsynced) > 1:
+            os.close(self._unsynced.pop())  # The first stays open, to hear of any write error.
+        elif len(self._unsynced) >= _OPEN_FILES:
+            self.sync()
+            self._close_files()
+        folder, name = at or self._place(is_directory=False)
+        fd = folder.open(name, _CREATE, 0o666 if mode is None else 0o600)
         self._unsynced.append(fd)
         for chunk in chunks:
             system.write_all(fd, chunk)
@@ -68,24 +86,38 @@ class Scratch:
             system.set_times(fd, (time, time))
         return name
 
-    def symlink(self, target: bytes, time: int) -> bytes:
+    def symlink(self, target: bytes, time: int, at: Place | None = None) -> bytes:
         if not target or b"\0" in target:
             raise os_error(errno.EIO)
-        name = self._name(is_directory=False)
-        self._folder.symlink(name, target)
-        self._folder.set_times(name, (time, time))
+        folder, name = at or self._place(is_directory=False)
+        folder.symlink(name, target)
+        folder.set_times(name, (time, time))
         return name
 
-    def directory(self, mode: int, time: int) -> bytes:
-        name = self._name(is_directory=True)
-        self._folder.mkdir(name, 0o700)
-        self._folder.set_mode(name, mode)
-        self._folder.set_times(name, (time, time))
+    def directory(
+        self,
+        mode: int,
+        time: int,
+        at: Place | None = None,
+        fill: Callable[[OpenFolder], None] | None = None,
+    ) -> bytes:
+        folder, name = at or self._place(is_directory=True)
+        folder.mkdir(name, 0o700)
+        if fill is not None:
+            folder.set_mode(name, 0o700)  # Whatever the umask.
+            fill(OpenFolder(name, folder))
+        folder.set_mode(name, mode)
+        folder.set_times(name, (time, time))
         return name
 
     def sync(self) -> None:
         """Make the staged files durable."""
-        system.sync_files(self._unsynced)
+        if not self.is_bulk:
+            system.sync_files(self._unsynced)
+            return
+        if not self._unsynced:
+            self._unsynced.append(self._folder.open(b".", os.O_RDONLY))
+        system.sync_disk(self._unsynced[0])
 
     def take(self, name: bytes) -> int:
         """The last staged file as a nameless one, open to read and write."""
@@ -99,10 +131,25 @@ class Scratch:
         self._folder.rename(staged, folder, name)
         del self._staged[staged]
 
-    def _name(self, *, is_directory: bool) -> bytes:
+    def _place(self, *, is_directory: bool) -> Place:
         name = scratch_name()
         self._staged[name] = is_directory
-        return name
+        return self._folder, name
+
+    def _close_files(self) -> None:
+        while self._unsynced:
+            os.close(self._unsynced.pop())
+
+
+def _erase(folder: OpenFolder, name: bytes, is_directory: bool) -> None:
+    if not is_directory:
+        folder.unlink(name)
+        return
+    folder.set_mode(name, 0o700)
+    inside = OpenFolder(name, folder)
+    for each, kind in inside.scan().items():
+        _erase(inside, each, kind == stat.S_IFDIR)
+    folder.rmdir(name)
 
 
 class WriterMark:
@@ -126,11 +173,16 @@ def writer_mark_name(disk_number: int) -> bytes:
 
 
 def in_use(store: Store, metadata: Metadata, name: bytes) -> bool:
-    """Whether a live process has locked this entry of the scratch folder."""
+    """False only if it is certain that no live process has locked this scratch entry."""
+    found = store.probe(metadata.scratch, name)
+    if found is None or not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
+        return False
     try:
         held = store.directory(metadata.scratch).lock(name)
-    except OSError:
+    except FileNotFoundError:
         return False
+    except PermissionError:  # What its owner cannot open, its owner has not locked.
+        return found.st_uid != store.uid
     if held is not None:
         held.release()
     return held is None

@@ -35,6 +35,7 @@ from zipoverlay.system.posix.copying import (
     until_settled,
 )
 from zipoverlay.system.posix.files import (
+    CAN_SYNC_DISK,
     allocate,
     append,
     identity,
@@ -43,6 +44,7 @@ from zipoverlay.system.posix.files import (
     set_mode,
     set_owner,
     set_times,
+    sync_disk,
     sync_files,
     sync_folder,
     write_all,
@@ -79,6 +81,7 @@ from zipoverlay.system.posix.watermarks import Watermark
 
 __all__ = [
     "BAD_NAME",
+    "CAN_SYNC_DISK",
     "MOVES_OPEN_FOLDERS",
     "Connection",
     "Listener",
@@ -145,6 +148,7 @@ __all__ = [
     "start_listener",
     "stat_result",
     "status",
+    "sync_disk",
     "sync_files",
     "sync_folder",
     "until_settled",

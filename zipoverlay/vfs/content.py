@@ -202,7 +202,7 @@ def _written(tree: Tree, inode: Inode, fd: int) -> os.stat_result:
 
 def _sync_and_close(fd: int) -> None:
     try:
-        os.fsync(fd)
+        system.sync_files([fd])
     finally:
         os.close(fd)
 

@@ -2,46 +2,49 @@
 
 from __future__ import annotations
 
-import errno
-import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from zipoverlay.archive import Archive, Entry
-from zipoverlay.overlay import journal
+from zipoverlay.overlay import journal, spelling
 from zipoverlay.overlay.index import Directory, Layer
-from zipoverlay.overlay.scratch import Scratch
+from zipoverlay.overlay.scratch import Place, Scratch
 from zipoverlay.overlay.store import restore_times
+from zipoverlay.system import OpenFolder
 from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.tree import Tree
 
 # Up to this much is copied on the spot; more would keep other threads waiting.
 _QUICK_BYTES = 1 << 20
-_QUICK_FILES = 4
-_BATCH_FILES = 64
+_QUICK_ENTRIES = 4
+# So many are moved into place before other writers get a turn.
+_BATCH_ENTRIES = 1024
 
-Wanted = tuple[Directory, bytes, Entry]
+
+class _Wanted(NamedTuple):
+    """A file, or a directory with no change in it, which is copied whole and moved in one step."""
+
+    directory: Directory
+    name: bytes
+    entry: Entry
+    #: Its path in the archive.
+    inner: bytes
 
 
 def copy_file(tree: Tree, directory: Directory, name: bytes) -> None:
     """Make sure that a live entry, not a directory, is in the overlay. Locks its layer."""
     tree.begin(directory.layer)
     if name not in directory.upper:
-        _copy(tree, directory.layer, [(directory, name, directory.lower[name])])
+        _copy(tree, directory.layer, [_want(directory, name)])
 
 
 def copy_tree(tree: Tree, top: Directory) -> None:
     """The same for a directory and everything below it."""
     tree.begin(top.layer)
-    wanted = [
-        (directory, name, entry)
-        for directory in top.subtree()
-        for name, entry in directory.lower.items()
-        if not (name in directory.upper or name in directory.deleted or name in directory.children)
-    ]
-    _copy(tree, top.layer, wanted)
+    _copy(tree, top.layer, list(_missing(top)))
     for directory in top.subtree():
         copy_directory(tree, directory)
 
@@ -57,13 +60,8 @@ def copy_directory(tree: Tree, directory: Directory) -> None:
     for parent, child in reversed(missing):
         assert child.entry is not None
         mode, _, time = layer.zip.describe(child.entry)
-        with Scratch(layer.metadata) as scratch, layer.mode_log.widening():
-            # Only a folder that its owner can write to may be moved.
-            if mode & 0o700 != 0o700:
-                layer.mode_log.record(child.path, mode)
-            staged = scratch.directory(mode | 0o700, time)
-            install(tree, scratch, staged, parent, child.name, stat.S_IFDIR)
-        child.stored = True
+        with Scratch(layer.metadata) as scratch:
+            _install_directory(tree, scratch, scratch.directory(mode | 0o700, time), parent, child)
 
 
 def replace_file(tree: Tree, directory: Directory, name: bytes, data: bytes) -> None:
@@ -74,67 +72,103 @@ def replace_file(tree: Tree, directory: Directory, name: bytes, data: bytes) -> 
     with Scratch(layer.metadata) as scratch:
         staged = scratch.file([data], mode, None)
         scratch.sync()
-        install(tree, scratch, staged, directory, name, stat.S_IFREG)
+        _install(tree, scratch, directory, [(staged, name, stat.S_IFREG)])
 
 
-def install(
-    tree: Tree, scratch: Scratch, staged: bytes, directory: Directory, name: bytes, kind: int
-) -> None:
-    """Move a finished entry into place, leaving the directory's times as they were."""
-
-    def move() -> None:
-        if tree.store.probe(directory.path, name):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
-        folder = directory.open()
-        before = folder.status()
-        scratch.move(staged, folder, name)
-        with suppress(PermissionError):
-            restore_times(folder, before)
-
-    directory.retry_with_access(b"", move)
-    directory.upper[name], directory.synced = kind, False
-    tree.log(journal.CHANGED, directory.join(name))
-
-
-def stage(scratch: Scratch, archive: Archive, entry: Entry) -> bytes:
+def stage(scratch: Scratch, archive: Archive, entry: Entry, at: Place | None = None) -> bytes:
+    """Of a file or a symlink."""
     mode, _, time = archive.describe(entry)
     if stat.S_ISLNK(mode):
-        return scratch.symlink(archive.read_all(entry), time)
-    return scratch.file(archive.chunks(entry), mode, time)
+        return scratch.symlink(archive.read_all(entry), time, at)
+    small = archive.read_small_file(entry)
+    return scratch.file(archive.chunks(entry) if small is None else [small], mode, time, at)
 
 
-def is_quick(archive: Archive, entries: Sequence[Entry]) -> bool:
-    return len(entries) <= _QUICK_FILES and (
+def open_private_scratch(tree: Tree, layer: Layer, entries: int = 1) -> Scratch:
+    tree.begin(layer)
+    return Scratch(layer.metadata, private=True, entries=entries)
+
+
+def _want(directory: Directory, name: bytes) -> _Wanted:
+    return _Wanted(directory, name, directory.lower[name], directory.join(name).partition(b"/")[2])
+
+
+def _missing(top: Directory) -> Iterator[_Wanted]:
+    stack = [top]
+    while stack:
+        directory = stack.pop()
+        if directory.parent is not None and _is_pristine(directory):
+            yield _want(directory.parent, directory.name)
+            continue
+        children = directory.children
+        stack += children.values()
+        for name in directory.lower:
+            if not (name in directory.upper or name in directory.deleted or name in children):
+                yield _want(directory, name)
+
+
+def _is_pristine(top: Directory) -> bool:
+    return not any(each.stored or each.deleted for each in top.subtree())
+
+
+def _entries(archive: Archive, entry: Entry, inner: bytes) -> Iterator[Entry]:
+    """This entry and all below it."""
+    yield entry
+    for name, each in archive.directories.get(inner, {}).items():
+        yield from _entries(archive, each, inner + b"/" + name)
+
+
+def _copy(tree: Tree, layer: Layer, wanted: list[_Wanted]) -> None:
+    if not wanted:
+        return
+    archive = layer.zip
+    entries = [entry for each in wanted for entry in _entries(archive, each.entry, each.inner)]
+    if not _is_quick(archive, entries):
+        raise Pending(partial(_copy_unlocked, tree, layer, archive, wanted, len(entries)))
+    with Scratch(layer.metadata) as scratch:
+        staged = _stage_all(tree, layer, archive, scratch, wanted)
+        _install_all(tree, layer, archive, scratch, staged)
+
+
+def _is_quick(archive: Archive, entries: Sequence[Entry]) -> bool:
+    return len(entries) <= _QUICK_ENTRIES and (
         sum(archive.describe(entry)[1] for entry in entries) <= _QUICK_BYTES
     )
 
 
-def _copy(tree: Tree, layer: Layer, wanted: list[Wanted]) -> None:
-    if not wanted:
-        return
-    archive = layer.zip
-    if not is_quick(archive, [entry for _, _, entry in wanted]):
-        raise Pending(partial(_copy_unlocked, tree, layer, archive, wanted))
-    with Scratch(layer.metadata) as scratch:
-        _install_all(tree, layer, archive, scratch, _stage_all(scratch, archive, wanted))
-
-
-def _copy_unlocked(tree: Tree, layer: Layer, archive: Archive, wanted: list[Wanted]) -> None:
-    for start in range(0, len(wanted), _BATCH_FILES):
-        with tree.run(open_private_scratch, tree, layer) as scratch:
-            staged = _stage_all(scratch, archive, wanted[start : start + _BATCH_FILES])
-            tree.run(_install_all, tree, layer, archive, scratch, staged)
-
-
-def open_private_scratch(tree: Tree, layer: Layer) -> Scratch:
-    tree.begin(layer)
-    return Scratch(layer.metadata, private=True)
+def _copy_unlocked(
+    tree: Tree, layer: Layer, archive: Archive, wanted: list[_Wanted], entries: int
+) -> None:
+    with tree.run(open_private_scratch, tree, layer, entries) as scratch:
+        try:
+            staged = _stage_all(tree, layer, archive, scratch, wanted)
+        except FileNotFoundError:  # The layer was reset meanwhile, so the operation starts again.
+            return
+        for start in range(0, len(staged), _BATCH_ENTRIES):
+            batch = staged[start : start + _BATCH_ENTRIES]
+            tree.run(_install_all, tree, layer, archive, scratch, batch)
 
 
 def _stage_all(
-    scratch: Scratch, archive: Archive, wanted: list[Wanted]
-) -> list[tuple[Wanted, bytes]]:
-    staged = [(each, stage(scratch, archive, each[2])) for each in wanted]
+    tree: Tree, layer: Layer, archive: Archive, scratch: Scratch, wanted: list[_Wanted]
+) -> list[tuple[_Wanted, bytes]]:
+    def stage_any(entry: Entry, inner: bytes, at: Place | None) -> bytes:
+        tree.activity += 1
+        if inner not in archive.directories:
+            return stage(scratch, archive, entry, at)
+        mode, _, time = archive.describe(entry)
+        return scratch.directory(mode if at else mode | 0o700, time, at, partial(fill, inner))
+
+    def fill(inner: bytes, folder: OpenFolder) -> None:
+        entries = archive.directories[inner]
+        for name, entry in entries.items():
+            try:
+                stage_any(entry, inner + b"/" + name, (folder, name))
+            except FileExistsError:
+                path = b"/".join((layer.name, inner, name))
+                raise spelling.clash(path, spelling.twin_of(name, entries)) from None
+
+    staged = [(each, stage_any(each.entry, each.inner, None)) for each in wanted]
     scratch.sync()
     return staged
 
@@ -144,14 +178,77 @@ def _install_all(
     layer: Layer,
     archive: Archive,
     scratch: Scratch,
-    staged: Iterable[tuple[Wanted, bytes]],
+    staged: Iterable[tuple[_Wanted, bytes]],
 ) -> None:
     tree.begin(layer)
     if layer.archive is not archive or not scratch.exists():
         return
-    for (directory, name, entry), temporary in staged:
+    files: dict[Directory, list[tuple[bytes, bytes, int]]] = {}
+    for (directory, name, entry, _), temporary in staged:
         # While the lock was free, another writer may have copied, deleted or moved the entry.
-        if directory.live and name not in directory.upper and directory.zipped(name) == entry:
+        if not directory.live or name in directory.upper or directory.zipped(name) != entry:
+            continue
+        child = directory.children.get(name)
+        if child is None:
+            files.setdefault(directory, []).append((temporary, name, _kind(archive, entry)))
+        elif _is_pristine(child):
             copy_directory(tree, directory)
-            kind = stat.S_IFMT(archive.describe(entry)[0])
-            install(tree, scratch, temporary, directory, name, kind)
+            _install_directory(tree, scratch, temporary, directory, child)
+            for each in child.subtree():
+                each.upper = {key: _kind(archive, value) for key, value in each.lower.items()}
+                each.stored, each.synced = True, scratch.is_bulk
+    for directory, entries in files.items():
+        copy_directory(tree, directory)
+        _install(tree, scratch, directory, entries)
+
+
+def _install(
+    tree: Tree, scratch: Scratch, directory: Directory, entries: list[tuple[bytes, bytes, int]]
+) -> None:
+    """Move entries into place, leaving the directory's times as they were.
+
+    Each comes as its staged name, its true name and its file type.
+    """
+    one_record = len(entries) > _QUICK_ENTRIES
+    if one_record:
+        tree.log(journal.CHANGED, directory.path)
+
+    def move() -> None:
+        folder = directory.open()
+        before = folder.status()
+        try:
+            while entries:
+                staged, name, kind = entries[-1]
+                tree.store.require_vacant(directory.path, name)
+                scratch.move(staged, folder, name)
+                entries.pop()
+                directory.upper[name], directory.synced = kind, False
+                if not one_record:
+                    tree.log(journal.CHANGED, directory.join(name))
+        finally:
+            with suppress(PermissionError):
+                restore_times(folder, before)
+
+    directory.retry_with_access(b"", move)
+
+
+def _install_directory(
+    tree: Tree, scratch: Scratch, staged: bytes, parent: Directory, child: Directory
+) -> None:
+    """Only a folder that its owner can write to may be moved, so it gets its true mode after."""
+    layer = child.layer
+    assert child.entry is not None
+    mode = layer.zip.describe(child.entry)[0]
+    with layer.mode_log.widening():
+        if mode & 0o700 != 0o700:
+            # First, or the log would give this mode to whatever has the name.
+            parent.retry_with_access(
+                b"", partial(tree.store.require_vacant, parent.path, child.name)
+            )
+            layer.mode_log.record(child.path, mode)
+        _install(tree, scratch, parent, [(staged, child.name, stat.S_IFDIR)])
+    child.stored = True
+
+
+def _kind(archive: Archive, entry: Entry) -> int:
+    return stat.S_IFMT(archive.describe(entry)[0])

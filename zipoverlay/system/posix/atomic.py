@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from zipoverlay.system.posix.files import sync_files
+
 
 @contextmanager
 def atomic_replace(path: str | os.PathLike[str], mode: int | None = None) -> Iterator[IO[bytes]]:
@@ -19,7 +21,7 @@ def atomic_replace(path: str | os.PathLike[str], mode: int | None = None) -> Ite
                 os.fchmod(file.fileno(), mode)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            sync_files([file.fileno()])
         os.replace(temporary, path)
     except BaseException:
         with suppress(OSError):
@@ -59,7 +61,7 @@ def _nameless(folder: str) -> IO[bytes]:
 
 def _link(file: IO[bytes], path: str, mode: int) -> None:
     os.fchmod(file.fileno(), mode)
-    os.fsync(file.fileno())
+    sync_files([file.fileno()])
     # Only with a directory descriptor does Python call `linkat`, which can follow the link.
     descriptors = os.open("/proc/self/fd", os.O_RDONLY | os.O_DIRECTORY)
     try:

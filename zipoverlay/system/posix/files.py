@@ -3,10 +3,16 @@
 import fcntl
 import os
 import stat
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
+
+from zipoverlay.errors import os_error
 
 #: `read_at(fd, size, offset)`. Threads may share the descriptor.
 read_at = os.pread
+#: Whether there is `sync_disk`.
+CAN_SYNC_DISK = sys.platform == "linux"
 
 
 def open_for_reading(path: str) -> int:
@@ -65,12 +71,27 @@ def sync_files(fds: Sequence[int]) -> None:
             os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
     for fd in fds:
         os.fsync(fd)
+    if sys.platform == "darwin" and fds:
+        # There `fsync` leaves the data in the drive's cache. Network disks refuse this.
+        with suppress(OSError):
+            fcntl.fcntl(fds[-1], fcntl.F_FULLFSYNC)
 
 
 def sync_folder(path: str | os.PathLike[str]) -> None:
     """Make the names in a folder durable."""
     fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        os.fsync(fd)
+        sync_files([fd])
     finally:
         os.close(fd)
+
+
+def sync_disk(fd: int) -> None:
+    """Make all durable that is on the same filesystem, other programs' writes too.
+
+    It reports the write errors since `fd` was opened.
+    """
+    import ctypes
+
+    if ctypes.CDLL(None, use_errno=True).syncfs(fd):
+        raise os_error(ctypes.get_errno())

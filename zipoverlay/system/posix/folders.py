@@ -8,6 +8,7 @@ import stat
 from collections.abc import Callable
 
 from zipoverlay.errors import os_error
+from zipoverlay.system.posix.files import sync_files
 from zipoverlay.system.posix.locks import Lock, lock_at
 
 _READ = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -105,7 +106,7 @@ class OpenFolder:
         """Make the names in the folder durable."""
         fd = os.open(".", _READ, dir_fd=self._fd)
         try:
-            os.fsync(fd)
+            sync_files([fd])
         finally:
             os.close(fd)
 
