@@ -41,8 +41,15 @@ class Registry:
         fields = {"name": name, "version": version, **package_json}
         if files is None:
             files = {"index.js": f"module.exports = '{name}@{version}';\n"}
+        self.publish_packed(pack({"package.json": json.dumps(fields), **files}))
+
+    def publish_packed(self, data):
+        """Like `publish`, for the bytes of an npm tarball."""
+        with tarfile.open(fileobj=io.BytesIO(data)) as tar:
+            fields = json.load(tar.extractfile("package/package.json"))
+        name, version = fields["name"], fields["version"]
         tarball = f"/{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
-        self._documents[tarball] = pack({"package.json": json.dumps(fields), **files})
+        self._documents[tarball] = data
 
         versions = self._versions.setdefault(name, {})
         versions[version] = {**fields, "dist": {"tarball": self.url + tarball}}

@@ -95,7 +95,8 @@ def _fsspec(url: str) -> str:
         import fsspec
     except ImportError:
         raise ZipOverlayError(
-            f"a {protocol}:// remote needs fsspec: install zipoverlay with its extra `fsspec`"
+            f"a {protocol}:// remote needs fsspec: use an https:// address, "
+            "or install zipoverlay for Python with its extra `fsspec`"
         ) from None
     try:
         fsspec.get_filesystem_class(protocol)
