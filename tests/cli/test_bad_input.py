@@ -103,7 +103,9 @@ def test_no_fuse(project, tmp_path):
         "import sys; from zipoverlay import cli; from zipoverlay.fuse import mounting;"
         "mounting.DEVICE = sys.argv.pop(1); cli.main()"
     )
-    done = project.run("python", "-c", code, tmp_path / "absent", "mount", check=False)
+    done = project.run(
+        "python", "-c", code, tmp_path / "absent", "mount", "--backend=fuse", check=False
+    )
     assert_one_line(done, "FUSE is not available", "modprobe fuse")
 
 
@@ -131,7 +133,7 @@ def test_a_damaged_zip_fails_alone_and_its_changes_come_back_with_it(project):
         (".yarn/overlay", 0o555, ["gc"], "you can write to"),
         (".yarn/overlay", 0, ["mount", "--read-only"], "give yourself access"),
         (".yarn", 0o555, RUN, "writable"),
-        (".pnp.cjs", 0o444, RUN, "writable"),
+        (".", 0o555, ["run", "--backend=copy", "touch", "ran"], "writable"),
         (".pnp.cjs", 0, RUN, "make it readable"),
         (".", 0o555, ["gitignore"], "writable"),
     ],

@@ -50,14 +50,10 @@ def test_with_no_project_as_an_ordinary_user(tmp_path):
 
 
 def test_off_linux(sound):
-    code = (
-        "import os; fields = ('Darwin', *os.uname()[1:]);"
-        "os.uname = lambda: os.uname_result(fields); from zipoverlay.cli import main; main()"
-    )
+    code = "import sys; from zipoverlay.cli import main; sys.platform = 'freebsd'; main()"
     text = sound.run(sys.executable, "-c", code, "doctor").stdout
-    assert (
-        "Darwin cannot mount" in text and "is consistent" in text and "/dev/fuse opens" not in text
-    )
+    assert "copy, because mounting needs Linux" in text and "is consistent" in text
+    assert "/dev/fuse opens" not in text
 
 
 @pytest.mark.parametrize(
@@ -71,7 +67,11 @@ def test_a_machine_that_lacks_everything(monkeypatch, tmp_path, container, cure)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("ZIPOVERLAY_RUNTIME_DIR", str(tmp_path))
     monkeypatch.setitem(sys.modules, "libarchive", None)
-    device, helper, trial, runtime, libarchive = machine.check()
+    monkeypatch.chdir(tmp_path)
+    backend, device, *_ = machine.check()
+    assert (backend.text.split(",")[0], device.level) == ("copy", "warning")
+    monkeypatch.setenv("ZIPOVERLAY_BACKEND", "fuse")
+    _, device, helper, trial, runtime, libarchive = machine.check()
     assert device.level == "problem" and device.cure.startswith(cure)
     assert (helper.level, helper.cure) == ("problem", "sudo apt install fuse3")
     assert (trial.level, runtime.level) == ("skipped", "problem")
@@ -122,7 +122,7 @@ def test_a_tracked_manifest_while_mounted(sound):
     git(sound, "add", ".pnp.cjs")
     cli(sound, "mount")
     done = doctor(sound)
-    assert "git tracks .pnp.cjs" in done.stdout and cures(done) == ["zipoverlay unmount"]
+    assert "git tracks .pnp.cjs" in done.stdout and cures(done) == []
 
 
 def test_the_cures_for_a_damaged_overlay_work(sound):

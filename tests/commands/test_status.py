@@ -50,7 +50,8 @@ def test_changes_made_through_a_mount_with_trees_folded(project):
         (folder / f"lib/{number}.map").write_text("x")
     done = cli(project, "status", "--exit-code", cwd="app", check=False)
     assert (done.returncode, done.stderr) == (1, "")
-    mount, archives, _, heading, *lines = done.stdout.splitlines()
+    mount, archives, backend, _, heading, *lines = done.stdout.splitlines()
+    assert backend.startswith("Back end: ")
     assert (mount, archives) == ("Mounted at ../.yarn/view", "Archives: 5 of 5 present")
     assert heading == "plain (1.0.0): 51 added, 1 deleted, 2 modified, 2.7 kB"
     assert lines == [

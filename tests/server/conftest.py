@@ -13,3 +13,10 @@ def project(tmp_path):
 def mounted(project):
     sample.cli(project, "mount")
     return project
+
+
+@pytest.fixture(params=["fuse", "copy"])
+def backend(request, project):
+    """Runs a test on each back end."""
+    project.env["ZIPOVERLAY_BACKEND"] = request.param
+    return request.param

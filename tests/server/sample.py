@@ -12,9 +12,6 @@ from tests.support.registry import Registry
 from tests.support.yarn import YarnProject, create_project
 from zipoverlay.server import client, control, mounts
 
-# Enough that git maps the manifest instead of reading it.
-GIT_MMAP_BYTES = 32 * 1024
-
 _WRITER = """
 const fs = require('fs');
 fs.mkdirSync(__dirname + '/.cache', {recursive: true});
@@ -92,6 +89,16 @@ def package(project, name="plain"):
     return view(project) / ".packages" / project.zip_of(name).stem / "node_modules" / name
 
 
+def edit(project):
+    """Make `plain` say "edited", through a view that is up."""
+    (package(project) / "index.js").write_text("module.exports = 'edited';\n")
+
+
+def state(project):
+    """What the project's server says of itself; None if there is none."""
+    return client.describe(str(view(project)))
+
+
 def cli(project, *arguments, **options):
     return project.run(ZIPOVERLAY, *arguments, **{"timeout": 60, **options})
 
@@ -127,6 +134,17 @@ def waiting_run(project, *options, then="true"):
     with started(project, "run", *options, "--", "sh", "-c", f"echo; cat; {then}") as process:
         assert process.stdout.readline() == "\n", process.stderr.read()
         yield process
+
+
+@contextmanager
+def leasing(project, version="0", **environment):
+    """What the plugin does for a Yarn command. Yields the server's state; None if it ended."""
+    cli(project, "serve")
+    place = str(view(project))
+    with control.Channel.connect(place, mounts.at(place)) as channel:
+        yield (found := channel.ask("lease", version=version, environment=environment))
+        if found is not None:
+            channel.ask("release")
 
 
 @contextmanager

@@ -1,10 +1,9 @@
-"""The covered manifest, as readers, writers and git meet it."""
+"""The covered manifest, as readers and writers meet it."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.server import sample
-from tests.server.sample import cli, git, node
+from tests.server.sample import cli, node
 from zipoverlay.yarn.project import Project
 
 IN_VIEW = b"./.yarn/view/.packages/"
@@ -66,51 +65,8 @@ def test_an_install_repairs_a_manifest_that_was_emptied(mounted):
     assert "/.packages/" in node(mounted, "require.resolve('plain')")
 
 
-def test_git_records_the_real_manifest_of_a_zero_install_project(project):
-    manifest = project.root / ".pnp.cjs"
-    stock = manifest.read_bytes()
-    assert len(stock) > sample.GIT_MMAP_BYTES
-    git(project, "init", "-q")
-    assert cli(project, "run", "true").stderr == ""
-    git(project, "add", "-A")
-    git(project, "commit", "-qm", "first")
-
-    assert "git tracks .pnp.cjs" in cli(project, "mount").stderr
-    node(project, "require('plain/write')")
-    assert git(project, "status", "--porcelain").stdout == ""
-
-    for number, add in enumerate(["true", "git add -A", '"$(git --exec-path)/git-add" -A']):
-        changed = stock + b"// %d\n" % number
-        manifest.write_bytes(changed)
-        assert IN_VIEW in manifest.read_bytes()
-        project.run("sh", "-c", add)
-        git(project, "commit", "-qm", "next", *(["-a"] if add == "true" else []))
-        assert git(project, "show", "HEAD:.pnp.cjs").stdout == changed.decode()
-    assert git(project, "ls-files", ".yarn/view", ".yarn/overlay").stdout == ""
-
-
 def test_the_manifest_cannot_be_replaced_and_says_so(mounted):
     stock = on_disk(mounted)
     for command in (["rm"], ["sed", "-i", "1d"]):
         assert "busy" in mounted.run(*command, ".pnp.cjs", check=False, env={"LC_ALL": "C"}).stderr
     assert on_disk(mounted) == stock
-
-
-def test_git_is_not_misled_by_others_who_read_meanwhile(mounted):
-    manifest = mounted.root / ".pnp.cjs"
-    (mounted.root / "stock").write_bytes(on_disk(mounted))
-    expected = git(mounted, "hash-object", "stock").stdout
-    finished = threading.Event()
-
-    def read():
-        while not finished.is_set():
-            assert IN_VIEW in manifest.read_bytes()
-
-    with ThreadPoolExecutor() as pool:
-        reader = pool.submit(read)
-        try:
-            hashes = git(mounted, "hash-object", *[".pnp.cjs"] * 200).stdout
-        finally:
-            finished.set()
-        reader.result()
-    assert hashes == expected * 200

@@ -83,3 +83,13 @@ def test_the_server_outlives_its_cache_and_overlay(mounted, registry, script):
     assert node(mounted, "require('plain/write'), require('plugin')") == "host@1.0.0"
     assert list(sample.overlay(mounted).glob("plain-*/node_modules/plain/.cache/note"))
     assert (sample.overlay(mounted) / ".gitignore").exists()
+
+
+def test_a_copy_server_ends_with_its_project(project):
+    cli(project, "mount", "--backend", "copy")
+    server = server_pid(view(project))
+    moved = project.root.rename(project.root.with_name("moved"))
+    eventually(lambda: not is_running(server))
+    assert not project.root.exists()
+    zipoverlay("status", cwd=moved)
+    assert b"zipoverlay" not in (moved / ".pnp.cjs").read_bytes()

@@ -42,12 +42,12 @@ def make_plan(options: Options, cache: str | None = None, mountpoint: str | None
 def run(plan: Plan, words: Sequence[str], fetch: Fetch) -> NoReturn:
     """Run a command on the view, and end this process as that ends."""
     attached = client.attach(plan, "lease", partial(_prepare, fetch))
-    with _holding(attached):
+    with _holding(attached) as held:
         _warn(plan, attached)
         if attached.plan.options.read_only and not plan.options.read_only:
             warn("warning: the project is mounted read-only already, so writes will fail")
         status = _run_command(words, _environment(attached))
-    if 0 < status < CANNOT_EXECUTE and plan.project is not None:
+    if 0 < status < CANNOT_EXECUTE and plan.project is not None and not (held and held.is_stuck):
         from zipoverlay.commands.tools import layout_hint
 
         if hint := layout_hint(plan.project, attached.plan.options.node_modules):
@@ -96,16 +96,16 @@ def _prepare(fetch: Fetch, plan: Plan) -> None:
 
 
 @contextmanager
-def _holding(attached: client.Attached) -> Iterator[None]:
+def _holding(attached: client.Attached) -> Iterator[lease.Lease | None]:
     project = attached.plan.project
     assert project is not None
     if attached.channel is None:
         with lease.borrow(project):
-            yield
+            yield None
         return
     held = lease.Lease(attached.channel)
     with held:
-        yield
+        yield held
     if held.was_lost:  # Its guardian may have died with it.
         with suppress(ZipOverlayError, OSError):
             recovery.recover(project.root)

@@ -52,7 +52,8 @@ def redirect(data: bytes, root: Path, tree: Tree | None = None) -> bytes:
 
 def _is_whole_loader(data: bytes) -> bool:
     tail = data[-_TAIL_SIZE:].replace(b"\r\n", b"\n")
-    return any(end in tail for end in _LOADER_ENDS)
+    # Someone may have appended code. Only the first mark is sure to occur nowhere earlier.
+    return any(end in tail for end in _LOADER_ENDS) or _LOADER_ENDS[0] in data
 
 
 def _with_new_locations(manifest: Manifest, view: str, tree: Tree | None) -> bytes:

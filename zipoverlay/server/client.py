@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from zipoverlay.server.control import (
     key_of,
     log_path,
 )
-from zipoverlay.server.lease import can_borrow
+from zipoverlay.server.lease import ask_to_go, can_borrow
 from zipoverlay.server.plan import Plan, shared_plan
 from zipoverlay.yarn.project import Project
 
@@ -186,13 +185,11 @@ def _is_to_borrow(plan: Plan, wish: str, mount: mounts.Mount) -> bool:
     """For a mount whose server is out of reach. False once it is out of the way."""
     if recovery.clear_if_dead(mount.source) or mounts.at(plan.mountpoint) != mount:
         return False
-    if plan.project is not None and wish != "keep" and not plan.insisted:
-        if can_borrow(plan.project):
+    if plan.project is not None:
+        if wish != "keep" and not plan.insisted and can_borrow(plan.project):
             return True
-        if mounts.is_idle(mount):
-            with suppress(ZipOverlayError):
-                mounts.detach(mount)
-                return False
+        if ask_to_go(mount):
+            return False
     raise ZipOverlayError(
         f"{plan.mountpoint} is mounted by another user or in another container: "
         "run `zipoverlay unmount` as the user who mounted it"

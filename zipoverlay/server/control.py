@@ -68,11 +68,18 @@ class Channel:
         self._mountpoint = mountpoint
         #: Whether the server has said that it ends, as one that crashes does not.
         self.heard_farewell = False
+        self._told_pid: int | None = None
 
     @classmethod
     def connect(cls, mountpoint: str, mount: table.Mount | None) -> Self | None:
         connection = system.connect(key_for(mountpoint, mount))
         return None if connection is None else cls(connection, mountpoint)
+
+    @property
+    def server_pid(self) -> int | None:
+        """None for a server in another container, and for one that we start, until it answers."""
+        peer = self.connection.peer()
+        return self._told_pid if peer == os.getpid() else peer
 
     def __enter__(self) -> Self:
         return self
@@ -105,14 +112,15 @@ class Channel:
                 warn(answer["notice"])
             if within is None:
                 deadline = time.monotonic() + TIMEOUT_SECONDS
+        self._told_pid = answer.get("pid") if answer else None
         self.heard_farewell = answer is not None and not answer["mounted"]
         return answer if answer is not None and answer["mounted"] else None
 
     def _receive_before(self, deadline: float) -> Message | None:
-        pid, state = self.connection.peer(), "running"
+        pid, state = self.server_pid, "running"
         while state == "running" and time.monotonic() < deadline:
             try:
                 return self.receive(_LOOK_SECONDS)
             except TimeoutError:
-                state = system.process_state(pid) if pid and pid != os.getpid() else state
+                state = system.process_state(pid) if pid else state
         raise NoAnswerError(self._mountpoint, pid, state)

@@ -29,9 +29,10 @@ class CopyBackend:
         self._plan = plan
         self._view = view
         self._next_poll = 0.0
+        self._is_idle = False
         self._require_same_terms()
         self._copy = copy.Copy(view, plan.mountpoint)
-        view.tree.servers.listen(self._copy.catch_up)
+        view.tree.servers.listen(self._catch_up)
         self.sync()
         self._watcher = vfs.Watcher(view.tree, _WATCH_AFTER_SECONDS)
 
@@ -60,7 +61,8 @@ class CopyBackend:
         self._copy.take_in()
 
     def watch_project(self, is_going: Callable[[], bool] | None) -> None:
-        """Nothing: a copy is deleted like any folder."""
+        """A copy is deleted like any folder, as long as nothing writes it meanwhile."""
+        self._is_idle = is_going is not None
 
     def is_in_place(self) -> bool:
         return True
@@ -80,6 +82,10 @@ class CopyBackend:
     def finish(self, timeout: float) -> bool:
         self._watcher.stop(wait=False)
         return True
+
+    def _catch_up(self) -> None:
+        if not self._is_idle:
+            self._copy.catch_up()
 
     def _terms(self) -> str:
         """What servers must agree on to share a copy. A container has the project elsewhere."""

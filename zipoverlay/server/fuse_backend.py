@@ -28,15 +28,19 @@ class FuseBackend:
         view: View,
         on_unmount: Callable[[], None],
         gives_way: Callable[[], bool],
+        on_wish_to_go: Callable[[], None],
     ) -> None:
         """`on_unmount` is called when any mount may have gone.
 
         `gives_way` is asked when a program starts to delete the view. If it agrees, the view lets
-        it, and then leaves the file tree.
+        it, and then leaves the file tree. `on_wish_to_go` is called when another user or container
+        wants the mount point.
         """
         self._source = source
         self._allow_other = plan.options.allow_other
         self._on_unmount = on_unmount
+        self._listener: threading.Thread | None = None
+        self._on_wish_to_go = on_wish_to_go
         self._threads: list[threading.Thread] = []
         system.clear_umask()  # The kernel applies each caller's own.
         self._mount, device = self.mount(plan.mountpoint, read_only=plan.options.read_only)
@@ -84,6 +88,9 @@ class FuseBackend:
 
     def watch_project(self, is_going: Callable[[], bool] | None) -> None:
         self._filesystem.watch_project(is_going)
+        if is_going is not None and self._listener is None:
+            self._listener = threading.Thread(target=self._follow_wishes, daemon=True)
+            self._listener.start()
 
     def is_in_place(self) -> bool:
         return self._mount in table.listed() and not self._filesystem.session.has_ended
@@ -105,6 +112,10 @@ class FuseBackend:
             self._threads.pop()
         self._watcher.stop(wait=False)
         return True
+
+    def _follow_wishes(self) -> None:
+        for _ in borrowing.wishes_to_go(self._mount):
+            self._on_wish_to_go()
 
     def _follow_table(self) -> None:
         """A mount that is detached while in use keeps its connection, so that tells nothing."""

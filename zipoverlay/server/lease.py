@@ -15,6 +15,7 @@ from zipoverlay.yarn.redirection import READY, is_redirected
 _LOOK_SECONDS = 0.5
 # A server that looked for borrowers just before we came has ended by then.
 _SETTLE_SECONDS = 0.3
+_GO_SECONDS, _GO_LOOK_SECONDS = 4, 0.02
 
 
 class Lease:
@@ -26,6 +27,8 @@ class Lease:
         self._heard = 0.0
         #: Whether the server went away without having been released.
         self.was_lost = False
+        #: Whether it did not answer at the end, so that the project's files may not either.
+        self.is_stuck = False
 
     def __enter__(self) -> None:
         self._listener = system.start_listener(self._listen)
@@ -33,7 +36,7 @@ class Lease:
     def __exit__(self, *exception: object) -> None:
         self._releasing, self._heard = True, time.monotonic()
         self._channel.send(do="release", take_in=True)
-        pid = self._channel.connection.peer()
+        pid = self._channel.server_pid
         while True:
             self._listener.join(_LOOK_SECONDS)
             if not self._listener.is_alive():
@@ -41,6 +44,7 @@ class Lease:
             stuck = pid and system.process_state(pid) != "running"
             if stuck or time.monotonic() - self._heard > TIMEOUT_SECONDS:
                 warn("the server does not answer, and is left: run `zipoverlay unmount --force`")
+                self.is_stuck = True
                 return
 
     def _listen(self) -> None:
@@ -58,15 +62,28 @@ class Lease:
 @contextmanager
 def borrow(project: Project) -> Iterator[None]:
     """Keep up a mount whose server is out of reach, such as a host's in its container."""
-    from zipoverlay.fuse.borrowing import borrowed
+    from zipoverlay.fuse.borrowing import Wish, wishing
 
     if mount := mounts.at(str(project.view)):
-        with borrowed(mount):
+        with wishing(mount, Wish.STAY):
             time.sleep(_SETTLE_SECONDS)
             if can_borrow(project):
                 yield
                 return
     raise ZipOverlayError(f"the mount on {project.view} has just ended: try again")
+
+
+def ask_to_go(mount: mounts.Mount) -> bool:
+    """Have a server that is out of reach end its mount. False if it does not: it is in use."""
+    from zipoverlay.fuse.borrowing import Wish, wishing
+
+    deadline = time.monotonic() + _GO_SECONDS
+    with wishing(mount, Wish.GO):
+        while mount in mounts.listed():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(_GO_LOOK_SECONDS)
+    return True
 
 
 def can_borrow(project: Project) -> bool:

@@ -13,9 +13,8 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
 from zipoverlay.fuse.table import Mount, at, listed
 from zipoverlay.server.control import NoAnswerError, key_in
-from zipoverlay.yarn.redirection import READY
 
-__all__ = ["Mount", "at", "claim", "detach", "is_dead", "is_idle", "listed", "remove"]
+__all__ = ["Mount", "at", "claim", "detach", "is_bind_mount", "is_dead", "listed", "remove"]
 
 _PROBE_SECONDS = 2
 _CLAIM_SECONDS = 1
@@ -51,14 +50,6 @@ def is_dead(mount: Mount) -> bool:
     if prober.is_alive():
         raise NoAnswerError(mount.path)
     return errno.ENOTCONN in errors or errno.ECONNABORTED in errors
-
-
-def is_idle(mount: Mount) -> bool:
-    """For a project's view that leads Node nowhere: whether we can see that it is in working order.
-
-    Then nobody is using it. Another user's mount, which is closed to us, may be in use.
-    """
-    return os.path.exists(os.path.join(mount.path, READY))
 
 
 def is_bind_mount(mount: Mount) -> bool:

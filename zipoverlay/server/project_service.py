@@ -35,7 +35,7 @@ class ProjectService(Service):
         assert plan.project is not None
         self._project = plan.project
         self._share: system.Lock | None = None
-        self._has_links = False
+        self._has_links = self._has_covered = False
         self._redirect: Covers | swap.Swap | None = None
         self._may_cover = plan.backend.name == "fuse"
         # A cover's thread follows the manifest too. It takes this lock inside that of its file.
@@ -49,6 +49,10 @@ class ProjectService(Service):
     @property
     def is_polled(self) -> bool:
         return super().is_polled or isinstance(self._redirect, swap.Swap)
+
+    @property
+    def is_gone(self) -> bool:
+        return not os.path.isdir(self._project.root)
 
     def start(self) -> None:
         plan, project = self.plan, self._project
@@ -114,6 +118,18 @@ class ProjectService(Service):
             self.use()
         return True
 
+    def end_elsewhere(self, *, view_too: bool) -> None:
+        # Replacing a file, or removing a folder, ends a mount on it in every container.
+        with suppress(ZipOverlayError, OSError), leftovers.alone(self._project) as unused:
+            if unused and self._has_covered:
+                for file in self._project.pnp_files:
+                    system.rewrite(file, lambda data: data, always=True)
+            if unused and view_too:
+                from zipoverlay import copy
+
+                copy.drop(self.plan.mountpoint)
+                os.rmdir(self.plan.mountpoint)
+
     def _stop(self, tidy: bool) -> None:
         with self._following:
             self._stopped = True
@@ -150,10 +166,12 @@ class ProjectService(Service):
 
         assert isinstance(self.backend, FuseBackend)
         try:
-            return Covers(project, self.backend, self._redirected, self._after_install)
+            covers = Covers(project, self.backend, self._redirected, self._after_install)
         except (ZipOverlayError, OSError):
             self._may_cover = False
             return None
+        self._has_covered = True
+        return covers
 
     def _lift(self) -> None:
         redirect, self._redirect = self._redirect, None

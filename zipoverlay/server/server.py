@@ -51,7 +51,7 @@ class Server:
         #: None only wakes the main thread, to look at the mounts and at `_ending`.
         self._events: SimpleQueue[Request | None] = SimpleQueue()
         self._clients = Clients(plan.mountpoint, self._events.put, self._describe)
-        hooks = Hooks(lambda: self._events.put(None), self._gives_way)
+        hooks = Hooks(lambda: self._events.put(None), self._gives_way, self._on_wish_to_go)
         self._service = (ProjectService if plan.project else Service)(plan, self._source, hooks)
         self._kept = self._foreground = foreground
         self._linger: Linger | None = None
@@ -59,7 +59,9 @@ class Server:
         self._idle_until: float | None = None
         self._waking = threading.Lock()
         self._next_poll = 0.0
-        self._was_used = self._ending = self._signalled = self._forced = self._deleted = False
+        self._was_used = self._ending = False
+        #: Why the server ends, where that changes how.
+        self._signalled = self._forced = self._deleted = self._displaced = False
 
     def run(self, first: Request | None, on_ready: Callable[[], None] = lambda: None) -> bool:
         """Mount, serve until nobody needs the view, and unmount. False if a rival was first."""
@@ -169,6 +171,8 @@ class Server:
             return not self._ending
 
     def _keep_up(self) -> None:
+        if self._service.is_gone:
+            self._ending = self._deleted = True
         in_use = self._idle_until is None and self._is_wanted()
         if in_use and not self._ending and time.monotonic() >= self._next_poll:
             self._next_poll = time.monotonic() + _POLL_SECONDS
@@ -204,6 +208,12 @@ class Server:
                 self._ending = self._deleted = True
             return self._deleted
 
+    def _on_wish_to_go(self) -> None:
+        with self._waking:
+            if self._idle_until is not None:
+                self._ending = self._displaced = True
+                self._events.put(None)
+
     def _on_signal(self) -> None:
         self._ending = self._signalled = True
         self._events.put(None)
@@ -215,7 +225,7 @@ class Server:
     def _stop(self) -> None:
         # Whatever is not taken in now stays in the copy, and the next command takes it in.
         try:
-            if self._idle_until is None and not self._forced:
+            if self._idle_until is None and not (self._forced or self._deleted):
                 self._take_in()
         except (ZipOverlayError, OSError) as error:
             warn(str(error))
@@ -224,9 +234,11 @@ class Server:
 
     def _finish(self) -> None:
         backend = self._service.backend
-        while backend is not None and not backend.finish(_GRACE_SECONDS):
-            if self._signalled or self._foreground:
-                break
+        if backend is not None and not backend.finish(_GRACE_SECONDS):
+            if not self._deleted:
+                self._service.end_elsewhere(view_too=self._displaced)
+            while not (self._signalled or self._foreground or backend.finish(_GRACE_SECONDS)):
+                pass
         self._service.close()
 
     def _describe(self) -> Message:

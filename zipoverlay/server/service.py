@@ -21,6 +21,7 @@ class Hooks(NamedTuple):
 
     on_unmount: Callable[[], None]
     gives_way: Callable[[], bool]
+    on_wish_to_go: Callable[[], None]
 
 
 class Service:
@@ -44,6 +45,11 @@ class Service:
     @property
     def is_polled(self) -> bool:
         return self.backend is not None and self.backend.is_polled
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the project has been deleted, or moved away."""
+        return False
 
     def start(self) -> None:
         cache = self.plan.cache
@@ -80,6 +86,9 @@ class Service:
         finally:
             if self._guardian is not None:
                 self._guardian.dismiss()
+
+    def end_elsewhere(self, *, view_too: bool) -> None:
+        """After `stop`, end the mounts that a container took with it when it started."""
 
     def close(self) -> None:
         if self._tree is not None:

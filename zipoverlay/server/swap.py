@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from zipoverlay import system
@@ -56,9 +57,16 @@ class Swap:
         self._protect(files)
         self._files = files
         for file in reversed(files):  # The data file first, since the view follows that one.
-            with suppress(FileNotFoundError):
-                if system.rewrite(file, lambda data: self._swap(file, data)):  # noqa: B023
+            try:
+                if system.rewrite(file, partial(self._swap, file)):
                     self._unindexed.add(file)
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                remedy = "free some space" if error.errno == errno.ENOSPC else "make it writable"
+                raise ZipOverlayError(
+                    f"cannot rewrite {file.name} in {file.parent} ({error.strerror}): {remedy}"
+                ) from None
         self._swapped, self._waiting_since = self._versions(), None
         # A write since the rewrite must not pass for ours.
         if not all(map(_is_swapped, files)):

@@ -12,11 +12,14 @@ _SUFFIX = ".zipoverlay-tmp"
 _TIMEOUT_SECONDS = 10
 
 
-def rewrite(path: str | os.PathLike[str], change: Callable[[bytes], bytes]) -> bool:
+def rewrite(
+    path: str | os.PathLike[str], change: Callable[[bytes], bytes], *, always: bool = False
+) -> bool:
     """Replace a file's content by `change` of it, in one durable step. True if that differs.
 
     The file keeps its mode, owner and times, and a symlink to it stays one. If another program
-    writes it meanwhile, `change` is called again.
+    writes it meanwhile, `change` is called again. With `always`, the file is replaced even by the
+    same content.
     """
     real = os.path.realpath(path)
     held = lock(os.path.dirname(real), timeout=_TIMEOUT_SECONDS)
@@ -24,7 +27,7 @@ def rewrite(path: str | os.PathLike[str], change: Callable[[bytes], bytes]) -> b
         raise ZipOverlayError(f"another process keeps {real} locked: end it, and try again")
     with held:
         try:
-            while (changed := _try_rewrite(real, change)) is None:
+            while (changed := _try_rewrite(real, change, always)) is None:
                 pass
         finally:
             remove_unfinished_rewrite(real)
@@ -37,10 +40,10 @@ def remove_unfinished_rewrite(path: str | os.PathLike[str]) -> None:
         os.unlink(os.path.realpath(path) + _SUFFIX)
 
 
-def _try_rewrite(path: str, change: Callable[[bytes], bytes]) -> bool | None:
+def _try_rewrite(path: str, change: Callable[[bytes], bytes], always: bool) -> bool | None:
     with open(path, "rb") as old:
         before, data = os.fstat(old.fileno()), old.read()
-    if (changed := change(data)) == data:
+    if (changed := change(data)) == data and not always:
         return False
     remove_unfinished_rewrite(path)
     with open(path + _SUFFIX, "xb") as new:

@@ -1,0 +1,177 @@
+"""The manifest that is rewritten on disk, as git, Yarn and copies of the project meet it."""
+
+import os
+import shutil
+import signal
+from dataclasses import replace
+
+import pytest
+
+from tests.server import sample
+from tests.server.sample import cli, edit, git, node, state
+from tests.support.mounts import ZIPOVERLAY, eventually
+from zipoverlay.yarn.redirection import is_redirected, restore
+
+SAYS = "require('plain')"
+
+
+@pytest.fixture
+def committed(project):
+    """A zero-install project. The branch `other` has another manifest."""
+    git(project, "init", "-qb", "main")
+    project.write({".gitignore": ".yarn/install-state.gz\n"})
+    cli(project, "gitignore")
+    commit(project, "first")
+    git(project, "checkout", "-qb", "other")
+    append(project, "// other\n")
+    commit(project, "other")
+    git(project, "checkout", "-q", "main")
+    return project
+
+
+def commit(project, message):
+    git(project, "add", "-A")
+    git(project, "commit", "-qm", message)
+
+
+def manifest(project):
+    return project.root / ".pnp.cjs"
+
+
+def append(project, text):
+    manifest(project).write_bytes(restore(manifest(project).read_bytes()) + text.encode())
+
+
+def settled(project, changes=""):
+    """Wait until the server has redirected the manifest again, and git agrees."""
+    status = "--no-optional-locks", "status", "--porcelain"
+    eventually(
+        lambda: (
+            is_redirected(manifest(project).read_bytes())
+            and git(project, *status).stdout == changes
+        )
+    )
+
+
+def git_files(project):
+    paths = project.root / ".git/config", project.root / ".git/info/attributes"
+    return [path.read_bytes() if path.exists() else None for path in paths]
+
+
+def assert_git_has_only_stock(project):
+    assert "zipoverlay" not in git(project, "log", "--all", "-p", "--", ".pnp.cjs").stdout
+
+
+def test_git_works_as_usual_and_never_records_the_swap(committed, backend):
+    project, before = committed, git_files(committed)
+    assert cli(project, "mount").stderr == ""
+    assert state(project)["redirect"] == "swap"
+    edit(project)
+    assert git(project, "status", "--porcelain").stdout == ""
+
+    project.write({"note": "x"})
+    commit(project, "note")
+    git(project, "rebase", "-q", "other")
+    settled(project)
+    assert manifest(project).read_bytes().endswith(b"// other\n")
+    assert node(project, SAYS) == "edited"
+
+    append(project, "// mine\n")
+    settled(project, " M .pnp.cjs\n")
+    git(project, "stash", "-q")
+    settled(project)
+    git(project, "stash", "pop", "-q")
+    settled(project, " M .pnp.cjs\n")
+    git(project, "commit", "-qam", "mine")
+    git(project, "checkout", "-q", "other")
+    settled(project)
+    git(project, "pull", "-q", "--ff-only", ".", "main")
+    settled(project)
+
+    cli(project, "unmount")
+    assert manifest(project).read_text() == git(project, "show", "HEAD:.pnp.cjs").stdout
+    assert git(project, "status", "--porcelain").stdout == ""
+    assert git_files(project) == before
+    assert_git_has_only_stock(project)
+
+
+def test_a_change_that_is_not_staged_stays_so(committed):
+    append(committed, "// mine\n")
+    done = cli(committed, "run", "git", "status", "--porcelain")
+    assert done.stdout == git(committed, "status", "--porcelain").stdout == " M .pnp.cjs\n"
+
+
+def test_linked_worktrees_come_and_go_apart(committed):
+    before = git_files(committed)
+    linked = replace(committed, root=committed.root.with_name("linked [1] é"))
+    git(committed, "worktree", "add", "-q", linked.root, "other")
+    with sample.unmounting(linked):
+        cli(linked, "mount")
+        cli(committed, "run", "true")
+        settled(linked)
+        append(linked, "// linked\n")
+        settled(linked, " M .pnp.cjs\n")
+        git(linked, "commit", "-qam", "linked")
+    assert git_files(committed) == before
+    assert_git_has_only_stock(committed)
+
+
+def test_a_filter_that_the_manifest_has_already_still_applies(project):
+    git(project, "init", "-q")
+    git(project, "config", "filter.strip.clean", "grep -v '^// secret'")
+    project.write({".gitattributes": ".pnp.cjs filter=strip\n"})
+    cli(project, "gitignore")
+    stock = manifest(project).read_text()
+    append(project, "// secret\n")
+    cli(project, "run", "git", "add", "-A")
+    assert git(project, "show", ":.pnp.cjs").stdout == stock
+
+
+def test_a_manifest_with_crlf_comes_back_byte_for_byte(project):
+    stock = manifest(project).read_bytes().replace(b"\n", b"\r\n")
+    manifest(project).write_bytes(stock)
+    git(project, "init", "-q")
+    git(project, "add", ".pnp.cjs")
+    found = cli(project, "run", "sh", "-c", "git diff --stat; yarn node -p \"require('plain')\"")
+    assert found.stdout == "plain@1.0.0\n"
+    assert manifest(project).read_bytes() == stock
+
+
+@pytest.mark.parametrize("words", [["status"], ["doctor"], ["run", "true"]], ids=str)
+def test_a_project_that_was_copied_while_mounted_is_understood(committed, words):
+    stock, before = manifest(committed).read_bytes(), git_files(committed)
+    cli(committed, "mount", "--backend", "copy")
+    edit(committed)
+    twin = replace(committed, root=committed.root.with_name("twin"))
+    shutil.copytree(committed.root, twin.root, symlinks=True)
+    assert node(twin, SAYS) == "edited"
+
+    cli(twin, *words)
+    assert (manifest(twin).read_bytes(), git_files(twin)) == (stock, before)
+    assert git(twin, "status", "--porcelain").stdout == ""
+    assert "+module.exports = 'edited'" in cli(twin, "diff").stdout
+    assert is_redirected(manifest(committed).read_bytes())
+
+
+def test_after_a_power_cut_node_works_and_the_next_command_restores(committed, backend):
+    stock, before = manifest(committed).read_bytes(), git_files(committed)
+    cli(committed, "mount")
+    edit(committed)
+    server = state(committed)["pid"]
+    for pid in (*sample.children(server), server):
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not sample.is_running(server))
+
+    assert node(committed, SAYS) in ("edited", "plain@1.0.0")
+    assert git(committed, "status", "--porcelain").stdout == ""
+    assert "index.js" in committed.run(ZIPOVERLAY, "status").stdout
+    assert (manifest(committed).read_bytes(), git_files(committed)) == (stock, before)
+
+
+@pytest.mark.needs("fuse")
+def test_a_manifest_that_git_ignores_is_covered(project):
+    git(project, "init", "-q")
+    project.write({".gitignore": ".pnp.*\n"})
+    before = git_files(project)
+    cli(project, "mount")
+    assert (state(project)["redirect"], git_files(project)) == ("cover", before)
