@@ -133,7 +133,6 @@ def test_a_damaged_zip_fails_alone_and_its_changes_come_back_with_it(project):
         (".yarn/overlay", 0o555, ["gc"], "you can write to"),
         (".yarn/overlay", 0, ["mount", "--read-only"], "give yourself access"),
         (".yarn", 0o555, RUN, "writable"),
-        (".", 0o555, ["run", "--backend=copy", "touch", "ran"], "writable"),
         (".pnp.cjs", 0, RUN, "make it readable"),
         (".", 0o555, ["gitignore"], "writable"),
     ],
@@ -146,3 +145,11 @@ def test_what_an_ordinary_user_may_not_use(project, closed, mode, words, remedy)
     (project.root / closed).chmod(0o755)
     assert_one_line(done, remedy)
     assert not view(project).exists() and not (project.root / "ran").exists()
+
+
+def test_a_manifest_that_can_be_neither_covered_nor_swapped(project):
+    project.root.chmod(0o555)
+    words = ZIPOVERLAY, "run", "--backend=copy", "echo", "ran"
+    done = as_ordinary_user(words, cwd=project.root, owns=[project.root])
+    project.root.chmod(0o755)
+    assert_one_line(done, "cannot rewrite .pnp.cjs", "writable")
