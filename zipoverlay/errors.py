@@ -1,7 +1,15 @@
 """The errors and warnings that every layer shares. This module imports nothing from the package."""
 
+import errno
 import os
 from collections.abc import Callable
+
+# Windows has the numbers, but no text for them.
+_TEXTS = {
+    errno.ELOOP: "Too many levels of symbolic links",
+    errno.EOPNOTSUPP: "Operation not supported",
+    errno.ESTALE: "Stale file handle",
+}
 
 
 class ZipOverlayError(Exception):
@@ -17,7 +25,7 @@ class StorageError(ZipOverlayError, OSError):
 
 def os_error(code: int) -> OSError:
     """The `OSError` subclass that a system call would raise for `code`."""
-    return OSError(code, os.strerror(code))
+    return OSError(code, _TEXTS.get(code) or os.strerror(code))
 
 
 def printable(text: str) -> str:

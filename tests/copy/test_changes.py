@@ -121,7 +121,8 @@ def test_a_program_keeps_writing_to_a_file_that_was_taken_in(site, told):
 
 def test_a_change_within_one_tick_of_the_record_is_seen(site, monkeypatch):
     """On a disk with a coarse clock, which here does not move at all."""
-    monkeypatch.setattr("zipoverlay.system.posix.copying._signed_fields", lambda s: s.st_size + 1)
+    for module in ("portable",) if os.name == "nt" else ("portable", "posix.copying"):
+        monkeypatch.setattr(f"zipoverlay.system.{module}.signed_fields", lambda s: s.st_size + 1)
     monkeypatch.setattr(system, "until_settled", lambda *times: 1e-9)
     for text in ("first", "other"):
         (site.b / "index.js").write_text(text)

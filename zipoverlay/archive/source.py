@@ -22,7 +22,7 @@ class Source:
         descriptor = descriptors.open(path)
         try:
             now = time.time_ns()
-            status = os.fstat(descriptor.fd)
+            status = system.file_status(descriptor.fd)
             if not stat.S_ISREG(status.st_mode):
                 raise Fault("this is not a regular file", "move it out of the cache")
             self._records_at, size, self.prefix = locate_directory(descriptor.fd, status.st_size)
@@ -78,7 +78,7 @@ class Source:
 
     def changed(self) -> bool:
         try:
-            status = os.stat(self.path)
+            status = system.target_status(self.path)
             if _identify(status) != self._identity:
                 return True
             if status.st_ctime_ns == self._trusted_ctime:
@@ -98,7 +98,7 @@ class Source:
 
     def _is_same(self, fd: int) -> bool:
         now = time.time_ns()
-        status = os.fstat(fd)
+        status = system.file_status(fd)
         if _identify(status) != self._identity:
             return False
         if status.st_ctime_ns == self._trusted_ctime:

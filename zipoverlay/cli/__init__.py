@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from zipoverlay import __version__, errors
+from zipoverlay import __version__, errors, system
 from zipoverlay.cli import output
 
 _MODULES = {
@@ -95,9 +95,11 @@ def zipoverlay() -> None:
 
 
 def main() -> None:
+    system.prepare_output()
     errors.report_to(lambda message, details: output.notice(message))
     try:
-        zipoverlay(prog_name="zipoverlay")
+        # On Windows click would expand `*`, `~` and variables, also in the command of `run`.
+        zipoverlay(prog_name="zipoverlay", windows_expand_args=False)
     except (errors.ZipOverlayError, OSError) as error:
         output.notice(str(error))
         sys.exit(output.FAILED)

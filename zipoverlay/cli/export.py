@@ -44,7 +44,7 @@ def export(
       zipoverlay export --package-map app.tar.gz
       zipoverlay export app.erofs
     """
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     done = exporting.export(

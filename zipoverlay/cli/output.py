@@ -9,6 +9,7 @@ from typing import IO, Any, TypeVar
 
 import click
 
+from zipoverlay import system
 from zipoverlay.commands.wording import Notice
 from zipoverlay.errors import printable
 
@@ -37,7 +38,7 @@ def wants_colour() -> bool:
 
 
 def is_terminal(stream: IO[Any] | None) -> bool:
-    return stream is not None and stream.isatty()
+    return stream is not None and stream.isatty() and system.is_terminal(stream.fileno())
 
 
 def progress(items: Collection[T], label: str) -> Iterator[T]:

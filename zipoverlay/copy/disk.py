@@ -59,7 +59,7 @@ class Disk:
     """
 
     def __init__(self, copy: str, mode_log: str) -> None:
-        self.prefix = os.fsencode(copy) + b"/"
+        self.prefix = system.encode_path(copy) + b"/"
         self._mode_log = mode_log
         self._true_modes: dict[bytes, int] = {}
         #: The logged paths by inode, since a file's other names show its widened mode too.

@@ -63,7 +63,7 @@ def sharing(context: Context, places: dict[Source, Places]) -> Iterator[Collecti
 def claim(store: Store, source: Source) -> bool:
     try:
         system.create_file(
-            os.fsencode(store.path("tmp", f"{store.key(source)}.claim")), (), 0o644, 0
+            system.encode_path(store.path("tmp", f"{store.key(source)}.claim")), (), 0o644, 0
         )
     except FileExistsError:
         return False

@@ -156,7 +156,7 @@ class Store:
     def delete_record(self, key: str) -> None:
         for folder in ("zips", "records"):
             with suppress(FileNotFoundError):
-                system.remove_file(os.fsencode(self.path(folder, key)))
+                system.remove_file(system.encode_path(self.path(folder, key)))
 
     def keep_zip(self, source: Source) -> None:
         """An upgrade deletes a local zip, which a change that is yet to be taken in needs.
@@ -168,8 +168,10 @@ class Store:
             with suppress(OSError):
                 if os.path.exists(kept) and os.path.samefile(kept, source.path):
                     return
-                if system.create_hard_link(staged, os.fsencode(os.path.realpath(source.path))):
-                    system.move(staged, os.fsencode(kept))
+                if system.create_hard_link(
+                    staged, system.encode_path(os.path.realpath(source.path))
+                ):
+                    system.move(staged, system.encode_path(kept))
 
     def reachable(self, source: Source) -> Source:
         """`source`, with the zip that was kept if its own has gone."""
@@ -190,7 +192,7 @@ class Store:
             with suppress(FileExistsError):
                 os.mkdir(self.path(folder))
         for leftover in os.listdir(self.path("tmp")):
-            system.remove_file(os.fsencode(self.path("tmp", leftover)))
+            system.remove_file(system.encode_path(self.path("tmp", leftover)))
         self._write(os.urandom(16), "generation")
         if not os.path.exists(self.path("unsynced")):
             self._write(system.boot_id().encode(), "unsynced")
@@ -219,7 +221,7 @@ class Store:
     def temporary(self) -> bytes:
         """A free name on the copy's disk."""
         self.before_writing()
-        return os.fsencode(self.path("tmp", os.urandom(8).hex()))
+        return system.encode_path(self.path("tmp", os.urandom(8).hex()))
 
     def set_aside(self, path: bytes) -> str:
         """Move what lies at `path` in the copy out of it. Returns the folder that now has it."""
@@ -231,11 +233,11 @@ class Store:
                 file.write(b"*\n")
             name = f"{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}"
             self._aside = os.path.join(top, name)
-        target = os.fsencode(self._aside) + b"/" + path
+        target = system.encode_path(self._aside) + b"/" + path
         while os.path.lexists(target):
             target += b"~"
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        shutil.move(os.fsdecode(os.fsencode(self.copy) + b"/" + path), os.fsdecode(target))
+        shutil.move(os.fsdecode(system.encode_path(self.copy) + b"/" + path), os.fsdecode(target))
         return self._aside
 
     def _read(self, *names: str) -> bytes:

@@ -13,6 +13,8 @@ from zipoverlay.vfs import Handle
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
+# Windows has neither, and macOS has them the other way round.
+_SEEK_DATA, _SEEK_HOLE = getattr(os, "SEEK_DATA", 3), getattr(os, "SEEK_HOLE", 4)
 _FLAGS = {
     "r": 0,
     "w": os.O_CREAT | os.O_TRUNC,
@@ -99,11 +101,11 @@ class RawFile(io.RawIOBase):
             offset += self._handle.position
         elif whence == os.SEEK_END:
             offset += self._handle.size()
-        elif whence in (os.SEEK_DATA, os.SEEK_HOLE):
+        elif whence in (_SEEK_DATA, _SEEK_HOLE):
             size = self._handle.size()
             if not 0 <= offset < size:
                 raise os_error(errno.ENXIO)
-            offset = offset if whence == os.SEEK_DATA else size
+            offset = offset if whence == _SEEK_DATA else size
         elif whence != os.SEEK_SET:
             raise os_error(errno.EINVAL)
         if offset < 0:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import io
 import os
+import posixpath
 import stat
 from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, Any, TypeVar, TypeVarTuple
 
 from xxhash import xxh32_intdigest
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library import files
 from zipoverlay.library.scandir import DirEntries, DirEntry
@@ -173,13 +175,15 @@ class FileMethods:
             else:
                 stack.append(result)
             links = () if followlinks else {entry.name for entry in entries if entry.is_symlink()}
-            stack += [os.path.join(folder, name) for name in reversed(folders) if name not in links]
+            stack += [
+                posixpath.join(folder, name) for name in reversed(folders) if name not in links
+            ]
 
     def mkdir(self, path: StrPath, mode: int = 0o777) -> None:
         self._call(self._calls.mkdir, path, mode)
 
     def makedirs(self, name: StrPath, mode: int = 0o777, exist_ok: bool = False) -> None:
-        path = os.fspath(name)
+        path = system.with_slashes(name)
         parent = os.path.dirname(path.rstrip("/"))
         try:
             try:
@@ -215,7 +219,7 @@ class FileMethods:
         self._call_on_two(self._calls.link, src, dst, follow_symlinks)
 
     def symlink(self, src: StrPath, dst: StrPath, target_is_directory: bool = False) -> None:
-        self._call(self._calls.symlink, dst, os.fsencode(src))
+        self._call(self._calls.symlink, dst, system.encode_path(src))
 
     def readlink(self, path: StrPath) -> str:
         return os.fsdecode(self._call(self._calls.readlink, path))
@@ -262,4 +266,7 @@ def _named(error: OSError, path: str, other: str | None = None) -> OSError:
     if isinstance(error, ZipOverlayError):
         error.filename = path
         return error
-    return OSError(error.errno, error.strerror, path, None, other)
+    named = OSError(error.errno, error.strerror, path)
+    if other is not None:  # As an argument, it would have Windows print "[WinError None]".
+        named.filename2 = other
+    return named

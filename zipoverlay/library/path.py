@@ -15,6 +15,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias
 
 from pathlib_abc import ReadablePath, WritablePath
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library.methods import FileMethods
 from zipoverlay.library.scandir import DirEntry
@@ -340,7 +341,9 @@ class _Info:
 
 
 def _text_of(segment: Segment) -> str:
-    return str(segment) if isinstance(segment, PackagePath) else os.fsdecode(segment)
+    if isinstance(segment, PackagePath):
+        return str(segment)
+    return system.with_slashes(os.fsdecode(segment))
 
 
 def _unique(paths: Iterator[_Cursor]) -> Iterator[_Cursor]:

@@ -1,6 +1,7 @@
 """What `scandir` returns."""
 
 import os
+import posixpath
 import stat
 from collections.abc import Callable
 from typing import Self
@@ -17,7 +18,7 @@ class DirEntry:
         self._stat = stat
         self._kind = kind
         self.name = name
-        self.path = os.path.join(folder, name)
+        self.path = posixpath.join(folder, name)
 
     def __fspath__(self) -> str:
         return self.path

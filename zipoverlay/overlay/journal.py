@@ -158,7 +158,7 @@ class Journal:
 
     def _delete(self) -> None:
         with suppress(OSError):
-            os.unlink(self.path)
+            system.remove_file(self.path)
 
 
 class _File:
@@ -189,7 +189,7 @@ class _File:
 
     def append(self, data: bytes) -> bool:
         try:
-            return self.writable and os.write(self.fd, data) == len(data)
+            return self.writable and system.append(self.fd, data) == len(data)
         except OSError:
             return False
 
@@ -198,7 +198,7 @@ class _File:
         if self._in_use is not None:
             with self._in_use, suppress(OSError):
                 if delete and self._in_use.is_last() and self._in_use.is_at(self._path):
-                    os.unlink(self._path)
+                    system.remove_file(self._path)
 
     def _share(self, folder: os.stat_result) -> None:
         """Let those use it who may use the overlay, whatever our umask and whoever we are."""

@@ -42,6 +42,7 @@ class LayerFolder:
         #: Whether it may have been read in the middle of another process's change.
         self.unguarded = False
         self._known_folder = self._synced_folder = 0
+        self._modes_kept = False
 
     @property
     def zip(self) -> Archive:
@@ -133,7 +134,7 @@ class LayerFolder:
         found = self.store.probe(self.name, b".")
         if found and self._twin(found) is not None:
             found = None
-        self._known_folder = found.st_ino if found else 0
+        self._known_folder, self._modes_kept = found.st_ino if found else 0, False
         recorded = self.metadata.fingerprint() if found else None
         self.stale = recorded is not None and recorded != self._fingerprint()
         self.ready = recorded is not None and not self.stale
@@ -156,6 +157,12 @@ class LayerFolder:
         except OSError as error:
             raise self._unusable(error) from None
         self.ready = True
+
+    def keep_modes(self) -> None:
+        """Call this before a change to the locked folder, where the disk keeps no modes."""
+        if self.archive is not None and not self._modes_kept:
+            self.mode_log.record_originals(self.archive)
+            self._modes_kept = True
 
     def set_aside(self) -> str:
         """Move the locked folder out of the way of new changes. Returns where it went."""
@@ -189,7 +196,7 @@ class LayerFolder:
             os.chmod(folder, 0o755)
             os.utime(folder, ns=(DEFAULT_MTIME_NS, DEFAULT_MTIME_NS))
         except OSError as error:
-            if os.path.islink(folder) or not os.path.isdir(folder):
+            if system.is_link(folder) or not os.path.isdir(folder):
                 raise self._unusable(error) from None
 
     def _ignore_overlay(self) -> None:

@@ -3,6 +3,9 @@
 The overlay's files carry the modes that the view shows. Yet a copy-up has to enter a 0555
 directory, and git writes to files that it created as 0444. So the owner's bits are widened for one
 step. The true modes are logged first, and whoever next locks the layer restores them after a crash.
+
+Windows keeps no modes. It logs the zip's and leaves the log, so that an edited program is
+executable again when the overlay comes to another system.
 """
 
 from __future__ import annotations
@@ -12,12 +15,14 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from zipoverlay import system
+from zipoverlay.archive import Archive
 from zipoverlay.overlay import records
 from zipoverlay.overlay.metadata import Metadata
 from zipoverlay.overlay.store import Store
-from zipoverlay.system import write_all
 
 _LOG = b"modes"
+_NEVER_LOST = (stat.S_IFREG | 0o644, stat.S_IFDIR | 0o755, stat.S_IFLNK | 0o777)
 
 
 class ModeLog:
@@ -41,13 +46,25 @@ class ModeLog:
         """Log that `path` is to have `mode` once the outermost `widening` ends."""
         fd = self._metadata.open(_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         try:
-            inner = path.partition(b"/")[2]
-            write_all(fd, records.encode(b"%o %b" % (stat.S_IMODE(mode), inner)))
+            system.write_all(fd, _encode(path.partition(b"/")[2], mode))
         finally:
             os.close(fd)
 
+    def record_originals(self, archive: Archive) -> None:
+        """Where the disk keeps no modes: log those that copies of the zip's entries would lose."""
+        if self._store.probe(self._metadata.path, _LOG):
+            return
+        modes = {
+            path + b"/" + name if path else name: archive.describe(entry)[0]
+            for path, entries in archive.directories.items()
+            for name, entry in entries.items()
+        }
+        lost = [_encode(path, mode) for path, mode in modes.items() if mode not in _NEVER_LOST]
+        if lost:
+            self._metadata.replace(_LOG, b"".join(lost))
+
     def restore(self) -> None:
-        data = None if self._depth else self._metadata.read(_LOG)
+        data = self._metadata.read(_LOG) if system.HAS_MODES and not self._depth else None
         if data is None:
             return
         layer = self._metadata.path.partition(b"/")[0]
@@ -74,6 +91,10 @@ class ModeLog:
     def _set_mode(self, path: bytes, mode: int) -> None:
         directory, name = _place(path)
         self._store.directory(directory).set_mode(name, mode)
+
+
+def _encode(inner: bytes, mode: int) -> bytes:
+    return records.encode(b"%o %b" % (stat.S_IMODE(mode), inner))
 
 
 def _place(path: bytes) -> tuple[bytes, bytes]:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+from zipoverlay import system
+
 TRASH = ".trash"
 #: Where a folder waits, out of sight, while it is being deleted.
 REMOVING = ".removing"
@@ -19,13 +21,13 @@ KEEP_SECONDS = 14 * 24 * 3600
 def move_aside(overlay: str, place: str, folder: str) -> str:
     """Move `folder`, in one step, into a new dated batch under `place`. Returns its new path."""
     batch = f"{overlay}/{place}/{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}"
-    if os.path.islink(f"{overlay}/{place}"):  # It could lead out of the overlay.
-        os.unlink(f"{overlay}/{place}")
+    if system.is_link(f"{overlay}/{place}"):  # It could lead out of the overlay.
+        system.remove_file(f"{overlay}/{place}")
     os.makedirs(batch, 0o755)
     target = f"{batch}/{os.path.basename(folder)}"
     try:
         _grant_access(folder)
-        os.rename(folder, target)
+        system.move(folder, target)
     except OSError:
         os.rmdir(batch)
         raise
@@ -43,11 +45,11 @@ def subfolders(folder: str) -> list[str]:
 
 
 def is_real_folder(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
+    return os.path.isdir(path) and not system.is_link(path)
 
 
 def is_expired(batch: str) -> bool:
-    return time.time() - os.lstat(batch).st_mtime >= KEEP_SECONDS
+    return time.time() - system.status(batch).st_mtime >= KEEP_SECONDS
 
 
 def remove(overlay: str, folder: str) -> None:
@@ -57,14 +59,12 @@ def remove(overlay: str, folder: str) -> None:
 
 def erase(path: str) -> None:
     """Delete a tree, read-only folders and all, and the place that held it if that is now empty."""
-    import shutil
-
-    if stat.S_ISDIR(os.lstat(path).st_mode):
+    if stat.S_ISDIR(system.status(path).st_mode):
         for folder, _ in _walk(path):
             _grant_access(folder)
-        shutil.rmtree(path)
+        system.remove_tree(path)
     else:
-        os.unlink(path)
+        system.remove_file(path)
     if os.path.basename(os.path.dirname(path)) in (TRASH, REMOVING, SET_ASIDE):
         with suppress(OSError):
             os.rmdir(os.path.dirname(path))
@@ -72,7 +72,7 @@ def erase(path: str) -> None:
 
 def files(path: str) -> Iterator[tuple[str, int]]:
     """The path and the size of everything in a tree that is not a folder."""
-    if not stat.S_ISDIR((found := os.lstat(path)).st_mode):
+    if not stat.S_ISDIR((found := system.status(path)).st_mode):
         yield path, found.st_size
         return
     for _, entries in _walk(path):
@@ -106,6 +106,6 @@ def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
 
 
 def _grant_access(folder: str) -> None:
-    mode = os.lstat(folder).st_mode
+    mode = system.status(folder).st_mode
     if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
         os.chmod(folder, stat.S_IMODE(mode) | 0o700)

@@ -2,8 +2,10 @@
 
 import errno
 import os
+import posixpath
 from collections.abc import Iterable
 
+from zipoverlay import system
 from zipoverlay.vfs import Catalog
 from zipoverlay.yarn.manifest import resolve_virtual, tree_path
 
@@ -21,12 +23,12 @@ class Locator:
     ) -> None:
         """`spellings` are known ways to write the cache folder. `root` is the project's."""
         self._catalog = catalog
-        self._prefixes = tuple(f"{spelling.rstrip('/')}/" for spelling in spellings)
+        self._prefixes = tuple(f"{system.with_slashes(each).rstrip('/')}/" for each in spellings)
         self._root = root
         self._view = view
 
     def tree_path(self, given: str | os.PathLike[str]) -> bytes:
-        path = os.fsdecode(given)
+        path = system.with_slashes(os.fsdecode(given))
         if "\0" in path:
             raise ValueError("embedded null byte")
         if not path:
@@ -36,7 +38,7 @@ class Locator:
                 return os.fsencode(path[len(prefix) :])
         if _starts_at_archive(path.removeprefix("./")) or path in (".", "./"):
             return os.fsencode(path.removeprefix("./"))
-        bases = [""] if path.startswith("/") else [os.getcwd(), self._root]
+        bases = [""] if os.path.isabs(path) else [os.getcwd(), self._root]
         for base in bases:
             found = None if base is None else self._from_absolute(os.path.join(base, path))
             if found is not None:
@@ -48,6 +50,7 @@ class Locator:
         return self._from_absolute(os.fsdecode(target), follow=False)
 
     def _from_absolute(self, path: str, *, follow: bool = True) -> bytes | None:
+        path = system.with_slashes(path)
         if (found := tree_path(os.path.normpath(path), self._view)) is not None:
             return found
         caches = {os.path.realpath(folder) for folder in self._catalog.folders()}
@@ -56,7 +59,8 @@ class Locator:
         for index, step in enumerate(steps):
             if _starts_at_archive(step):
                 prefix = "/".join(steps[:index])
-                if os.path.realpath(resolve_virtual(os.path.normpath(prefix or "/"))) in caches:
+                folder = resolve_virtual(posixpath.normpath(system.to_portable(prefix) or "/"))
+                if os.path.realpath(system.from_portable(folder)) in caches:
                     if len(self._prefixes) < _REMEMBERED_PREFIXES:
                         self._prefixes += (f"{prefix}/",)
                     return os.fsencode("/".join(steps[index:]))

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.archive import Archive
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.edits import Edits
@@ -162,8 +163,8 @@ def replace_file(path: Path, data: bytes) -> None:
             with suppress(FileNotFoundError):
                 found = target.stat()
                 with suppress(PermissionError):
-                    os.fchown(file.fileno(), found.st_uid, found.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(found.st_mode))
+                    system.set_owner(file.fileno(), (found.st_uid, found.st_gid))
+                system.set_mode(file.fileno(), found.st_mode)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

@@ -30,7 +30,7 @@ def claim(key: str, timeout: float = 0) -> Iterator[bool]:
     finally:
         if held is not None:
             with suppress(OSError):
-                os.unlink(path)
+                system.remove_file(path)
             held.release()
 
 
@@ -40,7 +40,7 @@ def is_dead(mount: Mount) -> bool:
 
     def probe() -> None:
         try:
-            os.statvfs(mount.path)
+            system.disk_status(mount.path)
         except OSError as error:
             errors.append(error.errno)
 

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from zipoverlay import system
 from zipoverlay.errors import warn
 from zipoverlay.layouts.entries import Folder
 
@@ -94,4 +95,4 @@ def _repeat(source: str, places: list[str], event: "FileSystemEvent") -> None:
             inside = os.path.dirname(inside)
         for path in (os.path.join(place, inside) for place in places):
             with suppress(OSError):
-                os.lchown(path, os.lstat(path).st_uid, -1)
+                system.set_path_owner(path, (os.lstat(path).st_uid, -1))

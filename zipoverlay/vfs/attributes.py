@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
+from zipoverlay import system
 from zipoverlay.archive import DEFAULT_MTIME_NS, IMPLIED, Archive, Entry
 from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.store import Store
@@ -49,7 +50,7 @@ def of_stat(found: os.stat_result, number: int) -> Attributes:
     fields = (
         number or found.st_ino,
         found.st_size,
-        found.st_blocks,
+        system.blocks(found),
         found.st_atime_ns,
         found.st_mtime_ns,
         found.st_ctime_ns,
@@ -57,7 +58,7 @@ def of_stat(found: os.stat_result, number: int) -> Attributes:
         found.st_nlink,
         found.st_uid,
         found.st_gid,
-        found.st_rdev,
+        system.special_device(found),
     )
     return tuple.__new__(Attributes, fields)
 
@@ -82,6 +83,8 @@ def of_directory(directory: Directory) -> Attributes:
     links = 2 + len(directory.children) if directory.live else 1
     if directory.stored:
         found = directory.retry_with_access(b"", lambda: directory.open().status())
+        if not system.HAS_MODES and directory.parent is not None:
+            found = with_zip_mode(directory.parent, directory.name, found)
     elif directory.live or not directory.path:
         found = None
     else:
@@ -97,7 +100,7 @@ def of_directory(directory: Directory) -> Attributes:
     return Attributes(
         number or found.st_ino,
         found.st_size,
-        found.st_blocks,
+        system.blocks(found),
         atime,
         found.st_mtime_ns,
         ctime,
@@ -112,9 +115,22 @@ def of_directory(directory: Directory) -> Attributes:
 def lstat(directory: Directory, name: bytes) -> os.stat_result:
     """The disk's view of an upper entry."""
     try:
-        return directory.open().lstat(name)
+        found = directory.open().lstat(name)
     except PermissionError:
-        return directory.retry_with_access(b"", lambda: directory.open().lstat(name))
+        found = directory.retry_with_access(b"", lambda: directory.open().lstat(name))
+    return found if system.HAS_MODES else with_zip_mode(directory, name, found)
+
+
+def with_zip_mode(directory: Directory, name: bytes, found: os.stat_result) -> os.stat_result:
+    """For a disk that only keeps whether a file is read-only: a copy has its original's mode."""
+    entry = directory.lower.get(name)
+    mode = 0 if entry is None else directory.layer.zip.describe(entry)[0]
+    if stat.S_IFMT(mode) != stat.S_IFMT(found.st_mode):
+        return found
+    if stat.S_ISREG(mode) and (mode ^ found.st_mode) & stat.S_IWUSR:
+        mode = mode & ~0o222 | found.st_mode & stat.S_IWUSR
+    times = found.st_atime_ns, found.st_mtime_ns, found.st_ctime_ns
+    return system.stat_result((mode, *found[1:7]), *times, 0, 0)
 
 
 def file_type(directory: Directory, name: bytes) -> int:

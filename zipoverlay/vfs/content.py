@@ -177,7 +177,7 @@ def _set_on_descriptor(
     if mode is not None:
         system.set_mode(fd, mode)
     if times is not None:
-        system.set_times(fd, exact_times(times, os.fstat(fd)))
+        system.set_times(fd, exact_times(times, system.file_status(fd)))
 
 
 def exact_times(times: tuple[int | None, int | None], found: os.stat_result) -> tuple[int, int]:
@@ -189,7 +189,7 @@ def exact_times(times: tuple[int | None, int | None], found: os.stat_result) -> 
 
 def _written(tree: Tree, inode: Inode, fd: int) -> os.stat_result:
     tree.activity += 1
-    found = os.fstat(fd)
+    found = system.file_status(fd)
     if not found.st_nlink and tree.inodes.is_lost(inode):
         # An error with a file name makes the tree rescan, and run the operation again.
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), inode.name)

@@ -12,6 +12,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
+from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.errors import os_error
 from zipoverlay.overlay.index import Directory
@@ -121,7 +122,9 @@ class Inodes:
             return attributes.of_entry(self._store, directory.layer.zip, entry, inode.number)
         opened = self._open.get(inode) or self._pinned.get(inode)
         if opened:
-            found = os.fstat(opened[0])
+            found = system.file_status(opened[0])
+            if not system.HAS_MODES and directory is not None:
+                found = attributes.with_zip_mode(directory, inode.name, found)
             if found.st_nlink or directory is None:
                 return attributes.of_stat(found, inode.number)
         if directory is None:
@@ -224,7 +227,7 @@ class Inodes:
                 return
             with suppress(OSError):
                 self.descriptor(inode, write=True)
-            if os.fstat(self.descriptor(inode, write=False)).st_nlink:
+            if system.file_status(self.descriptor(inode, write=False)).st_nlink:
                 self._forewarned.add(inode)
 
     def is_lost(self, inode: Inode) -> bool:
@@ -248,7 +251,7 @@ class Inodes:
             raise os_error(errno.ESTALE)
         flags = os.O_RDWR if write else os.O_RDONLY
         fd = directory.retry_with_access(name, lambda: directory.open().open(name, flags))
-        found = os.fstat(fd)
+        found = system.file_status(fd)
         if not stat.S_ISREG(found.st_mode) or inode.disk not in (0, found.st_ino):
             os.close(fd)
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)

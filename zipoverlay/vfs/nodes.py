@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
+from zipoverlay import system
 from zipoverlay.errors import os_error
 from zipoverlay.overlay import journal
 from zipoverlay.overlay.index import Directory
@@ -214,7 +215,7 @@ def overlay_disk(tree: Tree) -> os.statvfs_result:
     folder = tree.store.root
     while True:
         with suppress(FileNotFoundError, NotADirectoryError):
-            return os.statvfs(folder)
+            return system.disk_status(folder)
         folder = os.path.dirname(folder)
 
 

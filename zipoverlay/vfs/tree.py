@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TypeVar, TypeVarTuple, cast
 
+from zipoverlay import system
 from zipoverlay.archive import ArchiveError
 from zipoverlay.errors import os_error, warn
 from zipoverlay.overlay import trash
@@ -122,6 +123,9 @@ class Tree(State):
             for layer in unready:
                 self._prepare(layer)
             raise Restart
+        if not system.HAS_MODES:
+            for layer in layers:
+                layer.keep_modes()
 
     def lock_layers(self, layers: Iterable[Layer], *, create: bool) -> None:
         """Like `begin`, for a change that does not rest on the index."""

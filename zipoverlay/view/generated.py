@@ -7,7 +7,7 @@ import os
 import stat
 from collections.abc import Iterable
 
-from zipoverlay import vfs
+from zipoverlay import system, vfs
 from zipoverlay.errors import os_error
 from zipoverlay.layouts.entries import Folder, Item, Link, Text
 from zipoverlay.vfs import Attributes, Directory
@@ -210,7 +210,7 @@ class PassthroughFolder(GeneratedFolder, RealFolder):
             and item.precious
             and name != b"node_modules"
             and item.disk == f"{self.spec.disk}/{os.fsdecode(name)}"
-            and private(os.fsencode(item.disk))
+            and private(system.encode_path(item.disk))
         )
 
 
@@ -224,7 +224,7 @@ def generate(
     if isinstance(item, Text):
         return GeneratedFile(table, parent, Place(above, name), item)
     folder: GeneratedFolder
-    if item.disk and (path := disk.resolve(os.fsencode(item.disk))):
+    if item.disk and (path := disk.resolve(system.encode_path(item.disk))):
         folder = PassthroughFolder(table, parent, Place(above, name, alias=True), disk, path)
         folder.deletable = not item.precious
     else:

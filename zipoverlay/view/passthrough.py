@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import errno
 import os
+import posixpath
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -26,7 +27,7 @@ class Disk:
     """What a view's passthrough nodes share: the paths to keep out of, and spare descriptors."""
 
     def __init__(self, own_mounts: Collection[str], private: Callable[[bytes], bool] | None):
-        self._own = {os.fsencode(path) for path in own_mounts}
+        self._own = {system.encode_path(path) for path in own_mounts}
         self.private = private
         self._with_spare: dict[RealFile, None] = {}
 
@@ -36,7 +37,7 @@ class Disk:
             return folder
         steps, real, links = folder.split(b"/")[::-1], b"/", 0
         while steps:
-            candidate = os.path.normpath(os.path.join(real, steps.pop()))
+            candidate = posixpath.normpath(posixpath.join(real, steps.pop()))
             if candidate in self._own or links > _MAX_SYMLINKS:
                 return None
             if os.path.islink(candidate):
@@ -94,7 +95,7 @@ class RealNode(PlacedNode):
 
     def status(self) -> os.stat_result:
         with suppress(FileNotFoundError, NotADirectoryError):
-            found = os.lstat(self.real_path)
+            found = system.status(self.real_path)
             if found.st_ino == self.version[0]:
                 return found
         raise os_error(errno.ESTALE)
@@ -113,19 +114,22 @@ class RealNode(PlacedNode):
         times: Times | None = None,
     ) -> None:
         old = self.status()
-        target = self.real_path if self.fd is None else self.fd
-        follow = not stat.S_ISLNK(old.st_mode)
+        path, fd = self.real_path, self.fd
         if owner is not None:
-            os.chown(target, *owner, follow_symlinks=follow)
-        if mode is not None and follow:
-            os.chmod(target, mode)
+            system.set_path_owner(path, owner) if fd is None else system.set_owner(fd, owner)
+        if mode is not None and not stat.S_ISLNK(old.st_mode):
+            system.set_permissions(path, mode) if fd is None else system.set_mode(fd, mode)
         if times is not None:
-            os.utime(target, ns=vfs.exact_times(times, old), follow_symlinks=follow)
+            ns = vfs.exact_times(times, old)
+            system.set_path_times(path, ns) if fd is None else system.set_times(fd, ns)
         self.version = _version(self.status())
 
     def sync(self) -> None:
+        if stat.S_ISDIR(self.status().st_mode):
+            system.sync_folder(self.real_path)
+            return
         with self.opened(os.O_RDONLY) as fd:
-            os.fsync(fd)
+            system.sync_files([fd])
 
     @contextmanager
     def opened(self, flags: int) -> Iterator[int]:
@@ -143,16 +147,15 @@ class RealNode(PlacedNode):
         path, mode = self.real_path, stat.S_IMODE(self.status().st_mode)
         if self.fd is not None:  # That `status` has found the name gone.
             raise os_error(errno.ESTALE)
-        flags |= os.O_NOFOLLOW | os.O_NONBLOCK
         try:
-            return os.open(path, flags)
+            return system.open_file(path, flags)
         except PermissionError:
             # The kernel let the caller open it, so it did that under another mode, as git does.
-            os.chmod(path, mode | 0o600)
+            system.set_permissions(path, mode | 0o600)
             try:
-                return os.open(path, flags)
+                return system.open_file(path, flags)
             finally:
-                os.chmod(path, mode)
+                system.set_permissions(path, mode)
 
     def pin_open(self) -> None:
         """Open a file that is about to lose its name, in case someone is using it."""
@@ -185,7 +188,7 @@ class RealFile(RealNode):
                 if error.errno != errno.ESTALE or self.spare is None:
                     raise
             self.fd, self.spare = self.spare, None
-        return os.fstat(self.fd)
+        return system.file_status(self.fd)
 
     def describe(self, found: os.stat_result) -> Attributes:
         shown = super().describe(found)
@@ -196,8 +199,8 @@ class RealFile(RealNode):
         """An open file must stay readable when an editor replaces it."""
         if self.spare is None and self.fd is None and self.version[-1] == stat.S_IFREG:
             with suppress(OSError):
-                self.spare = os.open(self.real_path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-                if os.fstat(self.spare).st_ino != self.version[0]:
+                self.spare = system.open_file(self.real_path, os.O_RDONLY)
+                if system.file_status(self.spare).st_ino != self.version[0]:
                     self.close_spare()
         self.disk.note_spare(self)
 
@@ -207,9 +210,9 @@ class RealFile(RealNode):
         while top is not None and top.above is not None:
             steps.append(top.name)
             top = top.above
-        from_top = os.path.normpath(os.path.join(*reversed(steps), text))
+        from_top = posixpath.normpath(posixpath.join(*reversed(steps), text))
         if top is not None and from_top.partition(b"/")[0] == b"..":
-            return os.path.normpath(os.path.join(top.name, from_top))
+            return posixpath.normpath(posixpath.join(top.name, from_top))
         return text
 
     def read(self, offset: int, size: int) -> bytes:
@@ -240,7 +243,7 @@ class RealFile(RealNode):
         return self.version[1]
 
     def link_text(self) -> bytes:
-        return os.readlink(self.real_path)
+        return system.link_target(self.real_path)
 
     def kept_descriptor(self, flags: int) -> int | None:
         return self.spare if self.fd is None and flags == os.O_RDONLY else self.fd
@@ -263,7 +266,7 @@ class RealFile(RealNode):
         """A change through this node does not make it an old one."""
         with self.opened(os.O_WRONLY) as fd:
             yield fd
-            self.version = _version(os.fstat(fd))
+            self.version = _version(system.file_status(fd))
 
 
 class RealFolder(RealNode):
@@ -284,7 +287,7 @@ class RealFolder(RealNode):
         if self.hides(name):
             return None
         try:
-            found = os.lstat(self._path(name))
+            found = system.status(self._path(name))
         except (FileNotFoundError, NotADirectoryError):
             return None
         node = old = self.known.get(name)
@@ -298,21 +301,23 @@ class RealFolder(RealNode):
 
     def names(self) -> list[bytes]:
         with suppress(FileNotFoundError, NotADirectoryError):
-            return sorted(name for name in os.listdir(self.real_path) if not self.hides(name))
+            return sorted(
+                name for name in system.list_folder(self.real_path) if not self.hides(name)
+            )
         return []
 
     def mknod(
         self, name: bytes, mode: int, device: int = 0, caller: Caller = None
     ) -> tuple[Node, Attributes]:
-        os.mknod(self.to_change(name), mode, device)
+        system.create_node(self.to_change(name), mode, device)
         return self._made(name, caller)
 
     def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
-        os.mkdir(self.to_change(name), mode)
+        system.create_folder(self.to_change(name), mode)
         return self._made(name, caller)
 
     def symlink(self, name: bytes, target: bytes, caller: Caller = None) -> tuple[Node, Attributes]:
-        os.symlink(target, self.to_change(name))
+        system.create_link(self.to_change(name), target)
         return self._made(name, caller)
 
     def link(self, name: bytes, file: Node) -> tuple[Node, Attributes]:
@@ -322,10 +327,10 @@ class RealFolder(RealNode):
         return self._made(name, None)
 
     def unlink(self, name: bytes) -> None:
-        self._remove(name, os.unlink)
+        self._remove(name, system.remove_file)
 
     def rmdir(self, name: bytes) -> None:
-        self._remove(name, os.rmdir)
+        self._remove(name, system.remove_folder)
 
     def rename(self, name: bytes, folder: Node, new_name: bytes, *, replace: bool = True) -> None:
         """The entry must be held."""
@@ -340,7 +345,7 @@ class RealFolder(RealNode):
         if replaced := folder.known.get(new_name):
             replaced.pin_open()
             moved.deletable = moved.deletable and replaced.deletable
-        os.rename(source, target)
+        system.move(source, target)
         moved.leave_folder()
         for each in (moved, *moved.older):
             each.parent, each.above, each.name = folder, folder, new_name
@@ -370,7 +375,7 @@ class RealFolder(RealNode):
 
     def _made(self, name: bytes, caller: Caller) -> tuple[Node, Attributes]:
         if caller and caller[0] and self.table.tree.uid == 0:
-            os.lchown(self._path(name), *caller)
+            system.set_path_owner(self._path(name), caller)
         found = self.lookup(name)
         if found is None:
             raise os_error(errno.ENOENT)

@@ -103,12 +103,13 @@ def stamp_of(source: Source, overlay: str, skip: Container[bytes]) -> str:
             found = os.stat(source.path or "")
             # Not its ctime, which a hard link to it changes.
             total.update(b"%d %d %d" % (found.st_ino, found.st_size, found.st_mtime_ns))
-    top = os.fsencode(os.path.join(overlay, source.layer) if source.layer else source.path or "")
+    folder = os.path.join(overlay, source.layer) if source.layer else source.path
+    top = system.encode_path(folder or "")
     paths = [top + b"/."]
     for path in paths:
         try:
             found = system.status(path)
-            names = sorted(os.listdir(path)) if stat.S_ISDIR(found.st_mode) else ()
+            names = sorted(system.list_folder(path)) if stat.S_ISDIR(found.st_mode) else ()
         except OSError:
             continue
         if system.until_settled(found.st_ctime_ns, now):

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Collection
 from functools import cached_property
 
-from zipoverlay import vfs
+from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError, os_error
 from zipoverlay.layouts.entries import Folder
 from zipoverlay.packages.catalog import ProjectCatalog
@@ -120,7 +120,7 @@ class View:
 
     def real(self, path: bytes, *, precious: bool = False) -> Entry:
         """Whatever is at a real path, a link not followed."""
-        found = os.lstat(path)
+        found = system.status(path)
         node = real_node(self._table, self.root, self._disk, path, found)
         node.deletable = not precious
         return Entry(node, node.describe(found))

@@ -11,6 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from zipoverlay import system
+
 VIEW = ".yarn/view"
 PACKAGES = ".packages"
 VIRTUAL = "__virtual__"
@@ -261,8 +263,12 @@ def package_folder(zip_name: bytes) -> bytes:
 
 
 def absolute_location(root: Path, location: str) -> str:
-    """The normalised path that a manifest's `location` stands for, with no virtual detour."""
-    return posixpath.normpath(posixpath.join(root, resolve_virtual(location)))
+    """The normalised path that a manifest's `location` stands for, with no virtual detour.
+
+    It has slashes on Windows too, where `..` can lead to another drive.
+    """
+    portable = posixpath.join(system.to_portable(root), resolve_virtual(location))
+    return system.from_portable(posixpath.normpath(portable))
 
 
 def resolve_virtual(path: str) -> str:
@@ -283,6 +289,7 @@ def tree_path(path: str, project_view: str | None) -> bytes | None:
 
     With no `project_view`, the view of any project counts. The disk is not consulted.
     """
+    path, project_view = system.to_portable(path), project_view and system.to_portable(project_view)
     # The path as given comes first, since a package may have a folder named `__virtual__`.
     for candidate in (path, resolve_virtual(path)):
         before, found, inside = candidate.partition(f"{project_view or '/' + VIEW}/{PACKAGES}/")

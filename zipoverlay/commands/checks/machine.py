@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
+from zipoverlay import system
 from zipoverlay.archive import find_libarchive
 from zipoverlay.commands.checks import Finding
 from zipoverlay.errors import ZipOverlayError
@@ -85,7 +86,7 @@ def _device() -> Finding:
 
 def _helper() -> Finding:
     topic, path = mounting.HELPER, shutil.which(mounting.HELPER)
-    if os.geteuid() == 0:
+    if system.current_user()[0] == 0:
         return Finding("ok", topic, path or "not installed, and root does not need it")
     if path is None:
         return Finding("problem", topic, "not installed", f"{_installer()[0]} fuse3")
@@ -108,7 +109,7 @@ def _trial_mount(*, possible: bool) -> Finding:
 
 def _mount_cure() -> str:
     helper = shutil.which(mounting.HELPER)
-    if os.geteuid() != 0 and helper and not os.stat(helper).st_mode & stat.S_ISUID:
+    if system.current_user()[0] != 0 and helper and not os.stat(helper).st_mode & stat.S_ISUID:
         return f"sudo chmod u+s {shlex.quote(helper)}"
     return _container_cure() or "unshare --map-root-user --mount zipoverlay run -- COMMAND"
 

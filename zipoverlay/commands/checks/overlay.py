@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from zipoverlay import vfs
+from zipoverlay import system, vfs
 from zipoverlay.commands.checks import Finding
 from zipoverlay.commands.project import Progress, open_tree
 from zipoverlay.commands.wording import counted, format_size, near, overlay_flag, quoted
@@ -97,10 +97,10 @@ def _layer(overlay: str, archive: bytes, option: str) -> list[Finding]:
 
 def _foreign_entry(folder: str) -> str | None:
     """Something that a `sudo` left behind, and that this user cannot change."""
-    for parent, folders, files in os.walk(folder) if os.geteuid() != 0 else ():
+    for parent, folders, files in os.walk(folder) if system.current_user()[0] != 0 else ():
         for path in (parent, *(f"{parent}/{name}" for name in (*folders, *files))):
             with suppress(OSError):
-                foreign = os.lstat(path).st_uid != os.geteuid()
+                foreign = os.lstat(path).st_uid != system.current_user()[0]
                 if foreign and not os.path.islink(path) and not os.access(path, os.W_OK):
                     return path
     return None
@@ -147,8 +147,8 @@ def _no_folder(path: str) -> Finding:
 
 def _not_ours(path: str, text: str, deep: str) -> Finding:
     place = quoted(path)
-    cure = f"sudo chown {deep}{os.geteuid()}:{os.getegid()} {place}"
-    if not deep and os.lstat(path).st_uid == os.geteuid():
+    cure = f"sudo chown {deep}{system.current_user()[0]}:{system.current_user()[1]} {place}"
+    if not deep and os.lstat(path).st_uid == system.current_user()[0]:
         cure = f"chmod u+rwx {place}"
     elif os.lstat(path).st_mode & 0o700 != 0o700:
         cure += f" && chmod u+rwx {place}"

@@ -8,12 +8,10 @@ import errno
 import os
 import stat
 import sys
-import time
 from collections.abc import Iterable
 from functools import cache, partial
-from operator import attrgetter
 
-from zipoverlay.system.posix.files import write_all
+from zipoverlay.system.portable import signed_fields, write_all
 
 #: `lstat`, with an `st_ctime_ns` that moves on every change and that no program can set.
 status = os.lstat
@@ -34,17 +32,6 @@ move = os.replace
 BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-_signed_fields = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns", "st_mode")
-
-_SECOND = 10**9
-# Several ticks of the kernel's clock; on a disk that keeps whole seconds, one tick of FAT's.
-_TICK_NS = _SECOND // 20
-_COARSE_TICK_NS = 2 * _SECOND + _TICK_NS
-
-
-def signature(found: os.stat_result) -> int:
-    """64 bits that differ once the file has changed, unless that was within `until_settled`."""
-    return hash(_signed_fields(found))
 
 
 def signatures(folder: bytes, paths: list[bytes]) -> list[int]:
@@ -55,17 +42,9 @@ def signatures(folder: bytes, paths: list[bytes]) -> list[int]:
     fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         found = map(partial(os.lstat, dir_fd=fd), [path or b"." for path in paths])
-        return list(map(hash, map(_signed_fields, found)))
+        return list(map(hash, map(signed_fields, found)))
     finally:
         os.close(fd)
-
-
-def until_settled(changed_ns: int, now_ns: int | None = None) -> float:
-    """For how many more seconds a second change could be given the same time as this one."""
-    tick = _TICK_NS if changed_ns % _SECOND else _COARSE_TICK_NS
-    age = (now_ns or time.time_ns()) - changed_ns
-    # A time far ahead is from before the clock was set back, and will not be given again soon.
-    return (tick - age) / _SECOND if -tick < age < tick else 0
 
 
 def create_file(path: bytes, chunks: Iterable[bytes], mode: int, mtime_ns: int) -> None:
@@ -82,6 +61,10 @@ def create_file(path: bytes, chunks: Iterable[bytes], mode: int, mtime_ns: int) 
 
 def create_link(path: bytes, target: bytes) -> None:
     os.symlink(target, path)
+
+
+#: For a target that is a folder, or will be. `link_target` may give its shortest spelling.
+create_folder_link = create_link
 
 
 def link_target(path: bytes) -> bytes:

@@ -15,24 +15,18 @@ read_at = os.pread
 CAN_SYNC_DISK = sys.platform == "linux"
 
 
-def open_for_reading(path: str) -> int:
+def open_file(path: str | bytes, flags: int, mode: int = 0o666) -> int:
+    """Follows no link, and never waits. Others may still rename or delete the file."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode)
+
+
+def open_for_reading(path: str | bytes) -> int:
     """Never waits, even for a fifo. Others may still rename or delete the file."""
     return os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
 
 
-def identity(status: os.stat_result) -> tuple[int, int]:
-    """What tells a file from every other that exists at the same time."""
-    return status.st_dev, status.st_ino
-
-
 def write_at(fd: int, data: bytes | memoryview, offset: int) -> int:
     return os.pwrite(fd, data, offset)
-
-
-def write_all(fd: int, data: bytes | memoryview) -> None:
-    view = memoryview(data)
-    while view:
-        view = view[os.write(fd, view) :]
 
 
 def append(fd: int, data: bytes | memoryview) -> int:
@@ -77,7 +71,7 @@ def sync_files(fds: Sequence[int]) -> None:
             fcntl.fcntl(fds[-1], fcntl.F_FULLFSYNC)
 
 
-def sync_folder(path: str | os.PathLike[str]) -> None:
+def sync_folder(path: str | bytes | os.PathLike[str]) -> None:
     """Make the names in a folder durable."""
     fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:

@@ -52,6 +52,13 @@ def run_foreground(command: Sequence[str], environment: Mapping[str, str]) -> in
     return _supervise(child)
 
 
+def find_program(name: str) -> str | None:
+    """The file that the command `name` stands for."""
+    import shutil
+
+    return shutil.which(name)
+
+
 def _spawn(command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int]) -> int:
     spawn = partial(os.posix_spawnp, setsigmask=mask, setsigdef=_RESTORED)
     try:

@@ -11,12 +11,13 @@ import fcntl
 import os
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Self
+
+from zipoverlay.system.portable import wait_until
 
 # O_NONBLOCK: a fifo in a file's place must not hang the caller.
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-_FIRST_PAUSE_SECONDS = 0.0001
-_LONGEST_PAUSE_SECONDS = 0.005
 
 
 class Lock:
@@ -38,7 +39,7 @@ class Lock:
 
         If so, nobody can take it until then. If not, it may already be lost.
         """
-        return _flock(self._fd, fcntl.LOCK_EX, 0)
+        return _flock(self._fd, fcntl.LOCK_EX)
 
     def is_at(self, path: str) -> bool:
         """Whether `path` still names what was locked."""
@@ -87,7 +88,8 @@ def lock_at(
         fd = os.open(name, _OPEN | (os.O_CREAT if create else 0), 0o644, dir_fd=folder)
         held = None
         try:
-            if not _flock(fd, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, deadline):
+            kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+            if not wait_until(partial(_flock, fd, kind), deadline):
                 return None
             status = os.fstat(fd)
             with suppress(FileNotFoundError):  # The previous holder may have removed it.
@@ -99,16 +101,9 @@ def lock_at(
                 os.close(fd)
 
 
-def _flock(fd: int, kind: int, deadline: float) -> bool:
-    """Polls, because a blocking `flock` has no timeout."""
-    pause = _FIRST_PAUSE_SECONDS
-    while True:
-        try:
-            fcntl.flock(fd, kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(pause)
-            pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)
-        else:
-            return True
+def _flock(fd: int, kind: int) -> bool:
+    try:
+        fcntl.flock(fd, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Literal, NoReturn, TypeVar
 
+from zipoverlay.system.portable import python_environment
 from zipoverlay.system.posix.channels import Connection
 
 T = TypeVar("T")
@@ -92,7 +93,7 @@ class Standby:
         names = {"STANDBY_PYTHON": sys.executable, "STANDBY_MODULE": module}
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", _STANDBY],
-            env={**_python_environment(), **names, **environment},
+            env={**python_environment(), **names, **environment},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             pass_fds=() if holding is None else (holding,),
@@ -178,20 +179,13 @@ def _spawn_detached(call: object, connection: int, log: int) -> None:
     # The shell ends at once, so the process is not ours to wait for.
     subprocess.run(
         ["/bin/sh", "-c", 'exec 9<&0; "$@" <&9 9<&- &', "sh", *program],
-        env=_python_environment(),
+        env=python_environment(),
         input=pickle.dumps(call),
         stdout=subprocess.DEVNULL,
         stderr=log,
         pass_fds=(connection,),
         start_new_session=True,
     )
-
-
-def _python_environment() -> dict[str, str]:
-    """An environment in which a new interpreter finds this very package."""
-    home = __file__.removesuffix(".py").removesuffix(__name__.replace(".", "/"))
-    search = filter(None, (home, os.environ.get("PYTHONPATH")))
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(search), "PYTHONSAFEPATH": "1"}
 
 
 def _signal_on_parents_death() -> Callable[[], object]:

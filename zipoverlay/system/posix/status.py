@@ -1,7 +1,22 @@
 """`os.stat_result` for a file that is not on disk. Its fields differ between platforms."""
 
 import os
+from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter
+
+#: Whether files have permission bits. If not, all that is kept is whether one is read-only.
+HAS_MODES = True
+
+#: `fstat`, with the fields that `status` has.
+file_status = os.fstat
+#: `stat`, likewise. It follows links.
+target_status = os.stat
+#: Only the FUSE back end asks, so this need not work off Linux.
+disk_status = os.statvfs
+#: Fields that not every platform's `os.stat_result` has.
+blocks: Callable[[os.stat_result], int] = attrgetter("st_blocks")
+special_device: Callable[[os.stat_result], int] = attrgetter("st_rdev")
 
 _BLOCK_SIZE = 4096
 _NS = 1_000_000_000

@@ -1,12 +1,23 @@
 """Changing a file that other programs write too, without ever undoing their write."""
 
 import os
-import stat
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.system.posix.locks import lock
+from zipoverlay.system.portable import file_version
+
+if sys.platform == "win32":
+    from zipoverlay.system.windows.entries import move, remove_file
+    from zipoverlay.system.windows.files import set_mode, set_owner, set_times
+    from zipoverlay.system.windows.locks import lock
+    from zipoverlay.system.windows.status import file_status, status
+else:
+    from zipoverlay.system.posix.copying import move, remove_file, status
+    from zipoverlay.system.posix.files import set_mode, set_owner, set_times
+    from zipoverlay.system.posix.locks import lock
+    from zipoverlay.system.posix.status import file_status
 
 _SUFFIX = ".zipoverlay-tmp"
 _TIMEOUT_SECONDS = 10
@@ -37,12 +48,12 @@ def rewrite(
 def remove_unfinished_rewrite(path: str | os.PathLike[str]) -> None:
     """Delete what a kill in the middle of `rewrite` has left beside the file."""
     with suppress(OSError):
-        os.unlink(os.path.realpath(path) + _SUFFIX)
+        remove_file(os.path.realpath(path) + _SUFFIX)
 
 
 def _try_rewrite(path: str, change: Callable[[bytes], bytes], always: bool) -> bool | None:
     with open(path, "rb") as old:
-        before, data = os.fstat(old.fileno()), old.read()
+        before, data = file_status(old.fileno()), old.read()
     if (changed := change(data)) == data and not always:
         return False
     remove_unfinished_rewrite(path)
@@ -50,16 +61,11 @@ def _try_rewrite(path: str, change: Callable[[bytes], bytes], always: bool) -> b
         new.write(changed)
         new.flush()
         with suppress(PermissionError):
-            os.fchown(new.fileno(), before.st_uid, before.st_gid)
-        os.fchmod(new.fileno(), stat.S_IMODE(before.st_mode))
-        os.utime(new.fileno(), ns=(before.st_atime_ns, before.st_mtime_ns))
+            set_owner(new.fileno(), (before.st_uid, before.st_gid))
+        set_mode(new.fileno(), before.st_mode)
+        set_times(new.fileno(), (before.st_atime_ns, before.st_mtime_ns))
         os.fsync(new.fileno())
-    if file_version(os.stat(path)) != file_version(before):
+    if file_version(status(path)) != file_version(before):
         return None
-    os.replace(path + _SUFFIX, path)
+    move(path + _SUFFIX, path)
     return True
-
-
-def file_version(status: os.stat_result) -> tuple[int, ...]:
-    """Differs once a file has been written or replaced."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,63 @@
+"""What is the same on every platform, and what their halves share."""
+
+import os
+import time
+from collections.abc import Callable
+from operator import attrgetter
+
+signed_fields = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns", "st_mode")
+
+_SECOND = 10**9
+# Several ticks of the kernel's clock; on a disk that keeps whole seconds, one tick of FAT's.
+_TICK_NS = _SECOND // 20
+_COARSE_TICK_NS = 2 * _SECOND + _TICK_NS
+
+_FIRST_PAUSE_SECONDS = 0.0001
+_LONGEST_PAUSE_SECONDS = 0.005
+
+
+def identity(status: os.stat_result) -> tuple[int, int]:
+    """What tells a file from every other that exists at the same time."""
+    return status.st_dev, status.st_ino
+
+
+def file_version(status: os.stat_result) -> tuple[int, ...]:
+    """Differs once a file has been written or replaced."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def signature(found: os.stat_result) -> int:
+    """64 bits that differ once the file has changed, unless that was within `until_settled`."""
+    return hash(signed_fields(found))
+
+
+def until_settled(changed_ns: int, now_ns: int | None = None) -> float:
+    """For how many more seconds a second change could be given the same time as this one."""
+    tick = _TICK_NS if changed_ns % _SECOND else _COARSE_TICK_NS
+    age = (now_ns or time.time_ns()) - changed_ns
+    # A time far ahead is from before the clock was set back, and will not be given again soon.
+    return (tick - age) / _SECOND if -tick < age < tick else 0
+
+
+def write_all(fd: int, data: bytes | memoryview) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(fd, view) :]
+
+
+def wait_until(succeeds: Callable[[], bool], deadline: float) -> bool:
+    """Polls, for a lock whose blocking form has no timeout."""
+    pause = _FIRST_PAUSE_SECONDS
+    while not succeeds():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(pause)
+        pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)
+    return True
+
+
+def python_environment() -> dict[str, str]:
+    """An environment in which a new interpreter finds this very package."""
+    home = __file__.removesuffix(".py").removesuffix(__name__.replace(".", os.sep))
+    search = filter(None, (home, os.environ.get("PYTHONPATH")))
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(search), "PYTHONSAFEPATH": "1"}

@@ -1,0 +1,62 @@
+"""The calls with which the copy back end makes real files, and tells when they have changed."""
+
+import errno
+import os
+import winreg
+from collections.abc import Iterable
+from functools import cache
+
+from zipoverlay.system.portable import signature, write_all
+from zipoverlay.system.windows.entries import set_path_times
+from zipoverlay.system.windows.files import open_file, set_times
+from zipoverlay.system.windows.paths import verbatim
+from zipoverlay.system.windows.status import status
+
+BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
+
+_BOOT_COUNTER = (
+    r"SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management\PrefetchParameters"
+)
+
+
+def signatures(folder: bytes, paths: list[bytes]) -> list[int]:
+    """Opens each file, because NTFS lets a listing lag behind open files and hard links."""
+    return [signature(status(folder + b"/" + path)) for path in paths]
+
+
+def create_file(path: bytes, chunks: Iterable[bytes], mode: int, mtime_ns: int) -> None:
+    fd = open_file(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        for chunk in chunks:
+            write_all(fd, chunk)
+        set_times(fd, (mtime_ns, mtime_ns))
+    finally:
+        os.close(fd)
+
+
+def create_hard_link(path: bytes, existing: bytes) -> bool:
+    """NTFS gives a file at most 1,024 names."""
+    try:
+        os.link(verbatim(existing), verbatim(path))
+    except FileExistsError:
+        raise
+    except OSError:
+        return False
+    return True
+
+
+def set_mtime(path: bytes, mtime_ns: int) -> None:
+    set_path_times(path, (mtime_ns, mtime_ns))
+
+
+def portable_mode(found: os.stat_result) -> int:
+    return found.st_mode
+
+
+@cache
+def boot_id() -> str:
+    try:
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _BOOT_COUNTER) as key:
+            return str(winreg.QueryValueEx(key, "BootId")[0])
+    except OSError:
+        return ""

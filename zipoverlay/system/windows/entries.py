@@ -1,0 +1,154 @@
+"""Renaming and deleting as Linux does: also what is read-only, and what is still open.
+
+That works for a file whose users allow it, as this package and Node do. Any other open file, a
+running program, and a folder with anything open in it cannot be replaced or moved. A virus scanner
+holds a new file in that way for a moment, so each call tries for a while before it raises `EBUSY`.
+"""
+
+import errno
+import os
+import stat
+import struct
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from zipoverlay.errors import ZipOverlayError, os_error
+from zipoverlay.system.windows import api
+from zipoverlay.system.windows.files import open_file, set_handle_times, set_owner, set_read_only
+from zipoverlay.system.windows.paths import AnyPath, verbatim
+from zipoverlay.system.windows.runtime import runtime_folder
+from zipoverlay.system.windows.status import status
+
+# Each has a newer form that NTFS knows since Windows 10, version 1809. FAT and shares do not.
+_RENAME_INFO, _RENAME_INFO_EX = 3, 22
+_DISPOSITION_INFO, _DISPOSITION_INFO_EX = 4, 21
+_REPLACE, _POSIX_RENAME = 0x1, 0x1 | 0x2 | 0x40
+_POSIX_DELETE = 0x1 | 0x2 | 0x10
+_RENAME_HEAD = struct.Struct("IPI")  # Flags, a folder that the name is in, the name's length.
+
+_PAUSES_SECONDS = (0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.4)
+
+
+def move(path: AnyPath, target: AnyPath) -> None:
+    """Taking the place of an empty folder is two steps."""
+    moved, replaced = status(path), _probe(target)
+    if replaced is not None and not os.path.samestat(moved, replaced):
+        if stat.S_ISDIR(moved.st_mode):
+            remove_folder(target)
+        elif stat.S_ISDIR(replaced.st_mode):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(target))
+    _with_retries(path, lambda handle: _replace(handle, target), target)
+
+
+def remove_file(path: AnyPath) -> None:
+    """A file or a link, which may be a junction."""
+    if stat.S_ISDIR(status(path).st_mode):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
+    _with_retries(path, lambda handle: _delete(handle, path, is_folder=False), path)
+
+
+def remove_folder(path: AnyPath) -> None:
+    if not stat.S_ISDIR(status(path).st_mode):
+        raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), os.fspath(path))
+    _with_retries(path, lambda handle: _delete(handle, path, is_folder=True), path)
+
+
+def set_permissions(path: AnyPath, mode: int) -> None:
+    """All that stays of `mode` is whether the owner may write to a file."""
+    with api.opened(path, api.READ_ATTRIBUTES | api.WRITE_ATTRIBUTES) as handle:
+        set_read_only(handle, not mode & stat.S_IWUSR)
+
+
+def may_access(path: AnyPath, wanted: int) -> bool:
+    return os.access(verbatim(path), wanted)
+
+
+def list_folder(path: bytes) -> list[bytes]:
+    return list(map(os.fsencode, os.listdir(verbatim(path))))
+
+
+def create_folder(path: AnyPath, mode: int = 0o777) -> None:
+    # With no mode, since Python would give one of 700 a list of its own in place of the parent's.
+    os.mkdir(verbatim(path))
+
+
+def create_node(path: AnyPath, mode: int, device: int) -> None:
+    if not stat.S_ISREG(mode):
+        raise os_error(errno.EPERM)
+    os.close(open_file(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+
+
+def set_path_owner(path: AnyPath, owner: tuple[int, int]) -> None:
+    set_owner(-1, owner)
+
+
+def set_path_times(path: AnyPath, ns: tuple[int, int]) -> None:
+    with api.opened(path, api.WRITE_ATTRIBUTES) as handle:
+        set_handle_times(handle, ns)
+
+
+def remove_tree(path: AnyPath) -> None:
+    folders = [verbatim(path)]
+    for folder in folders:
+        for below in [f"{folder}\\{name}" for name in os.listdir(folder)]:
+            try:
+                remove_file(below)
+            except IsADirectoryError:
+                folders.append(below)
+    for folder in reversed(folders):
+        remove_folder(folder)
+
+
+def _with_retries(path: AnyPath, step: Callable[[int], int], shown: AnyPath) -> None:
+    """`step` gets a handle that may delete `path`, and returns a Win32 error."""
+    for pause in (*_PAUSES_SECONDS, 0):
+        try:
+            with api.opened(path, api.DELETE) as handle:
+                code = step(handle)
+        except OSError as error:
+            if error.errno != errno.EBUSY or not pause:
+                raise
+        else:
+            if not code:
+                return
+            # We may delete the entry, so "access denied" is what an open file makes of it.
+            if code not in (api.ACCESS_DENIED, api.SHARING_VIOLATION):
+                raise api.error(code, shown)
+        time.sleep(pause)
+    raise api.error(api.SHARING_VIOLATION, shown)
+
+
+def _replace(handle: int, target: AnyPath) -> int:
+    code = _rename(handle, target, _RENAME_INFO_EX, _POSIX_RENAME)
+    if code in api.UNSUPPORTED:
+        code = _rename(handle, target, _RENAME_INFO, _REPLACE)
+        if code == api.ACCESS_DENIED and _probe(target):
+            remove_file(target)
+            code = _rename(handle, target, _RENAME_INFO, _REPLACE)
+    return code
+
+
+def _delete(handle: int, path: AnyPath, *, is_folder: bool) -> int:
+    code = api.set_information(handle, _DISPOSITION_INFO_EX, struct.pack("I", _POSIX_DELETE))
+    if code not in api.UNSUPPORTED:
+        return code
+    set_permissions(path, stat.S_IWUSR)
+    if not is_folder:
+        # The name would last until the last user closes the file, so try to move it away first.
+        with suppress(ZipOverlayError):
+            _rename(handle, f"{runtime_folder()}/{os.urandom(8).hex()}.deleted", _RENAME_INFO, 0)
+    return api.set_information(handle, _DISPOSITION_INFO, b"\1")
+
+
+def _rename(handle: int, target: AnyPath, kind: int, flags: int) -> int:
+    name = verbatim(target).encode("utf-16-le", "surrogatepass")
+    data = _RENAME_HEAD.pack(flags, 0, len(name)) + name + bytes(_RENAME_HEAD.size)
+    return api.set_information(handle, kind, data)
+
+
+def _probe(path: AnyPath) -> os.stat_result | None:
+    try:
+        return status(path)
+    except FileNotFoundError:
+        return None

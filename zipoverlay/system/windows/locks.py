@@ -1,0 +1,144 @@
+"""Advisory locks on files and folders, among all users of one machine.
+
+Windows cannot lock a folder, its locks on files keep readers out, and an open handle keeps the
+folders above it from being renamed. So a lock here is one byte of a single empty file, at an offset
+that stands for what is locked, and nothing in the project stays open.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import stat
+import time
+from contextlib import suppress
+from ctypes import byref
+from ctypes import c_void_p as POINTER
+from ctypes.wintypes import BOOL, DWORD, HANDLE
+from functools import partial
+from typing import Self
+
+from xxhash import xxh3_64_intdigest
+
+from zipoverlay.system.portable import wait_until
+from zipoverlay.system.windows import api
+from zipoverlay.system.windows.files import open_file
+from zipoverlay.system.windows.paths import AnyPath
+from zipoverlay.system.windows.runtime import runtime_folder, windows_folder
+from zipoverlay.system.windows.status import status
+
+_NAME = "zipoverlay.locks"
+_FAIL_AT_ONCE, _EXCLUSIVE = 1, 2
+
+_lock = api.bind("LockFileEx", BOOL, HANDLE, DWORD, DWORD, DWORD, DWORD, POINTER)
+_unlock = api.bind("UnlockFileEx", BOOL, HANDLE, DWORD, DWORD, DWORD, POINTER)
+
+
+class Lock:
+    def __init__(self, path: AnyPath, found: os.stat_result) -> None:
+        self.status = found
+        # Some disks soon give a deleted file's number to a new one, which the name tells apart.
+        name = os.path.basename(os.path.normpath(os.fsdecode(path))).lower()
+        subject = os.fsencode(f"{found.st_dev} {found.st_ino} {name}")
+        self._offset = xxh3_64_intdigest(subject) >> 2
+        self._handle: int | None = _open_table()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def is_last(self) -> bool:
+        self._give_up()
+        return self._try(shared=False)
+
+    def is_at(self, path: AnyPath) -> bool:
+        return os.path.samestat(self.status, status(path))
+
+    def release(self) -> None:
+        if self._handle is not None:
+            self._give_up()  # Closing alone may take a while to do that.
+            api.close(self._handle)
+            self._handle = None
+
+    leave = release
+
+    def _try(self, *, shared: bool) -> bool:
+        flags = _FAIL_AT_ONCE | (0 if shared else _EXCLUSIVE)
+        if _lock(self._handle, flags, 0, 1, 0, byref(api.Overlapped(offset=self._offset))):
+            return True
+        if ctypes.get_last_error() != api.LOCK_VIOLATION:
+            raise api.last_error()
+        return False
+
+    def _give_up(self) -> None:
+        _unlock(self._handle, 0, 1, 0, byref(api.Overlapped(offset=self._offset)))
+
+
+def lock(
+    path: AnyPath, *, timeout: float = 0, shared: bool = False, create: bool = False
+) -> Lock | None:
+    deadline = time.monotonic() + timeout
+    while True:
+        wanted, held = Lock(path, _find(path, create)), False
+        try:
+            if not wait_until(partial(wanted._try, shared=shared), deadline):
+                return None
+            with suppress(FileNotFoundError):  # The previous holder may have removed it.
+                if held := wanted.is_at(path):
+                    return wanted
+        finally:
+            if not held:
+                wanted.release()
+
+
+def is_locked(path: AnyPath) -> bool:
+    try:
+        held = lock(path)
+    except FileNotFoundError:
+        return False
+    if held is not None:
+        held.release()
+    return held is None
+
+
+class Watermark:
+    """Only processes in other containers need to see one, and Windows' share no folder so."""
+
+    def __init__(self, folder: str) -> None:
+        pass
+
+    def raise_to(self, value: int) -> None:
+        pass
+
+    def any_other_below(self, value: int = 0) -> bool:
+        return False
+
+    def close(self) -> None:
+        pass
+
+
+def _find(path: AnyPath, create: bool) -> os.stat_result:
+    while True:
+        try:
+            found = status(path)
+        except FileNotFoundError:
+            if not create:
+                raise
+            with suppress(FileExistsError):
+                os.close(open_file(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+        else:
+            if stat.S_ISLNK(found.st_mode):
+                raise OSError(errno.ELOOP, "It is a link", os.fspath(path))
+            return found
+
+
+def _open_table() -> int:
+    """Every user can make a file in ProgramData and read another's, which is all a lock needs."""
+    shared = rf"{os.path.splitdrive(windows_folder())[0]}\ProgramData\{_NAME}"
+    try:
+        return api.open_handle(shared, api.READ, api.OPEN_ALWAYS, api.NO_FOLLOW)
+    except (PermissionError, FileNotFoundError):  # This user's processes still exclude each other.
+        return api.open_handle(f"{runtime_folder()}/{_NAME}", api.READ, api.OPEN_ALWAYS, 0)
