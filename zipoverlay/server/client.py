@@ -17,7 +17,9 @@ from zipoverlay.server.control import (
     Channel,
     Message,
     NoAnswerError,
+    is_of_first_release,
     key_for,
+    key_in,
     key_of,
     log_path,
 )
@@ -144,7 +146,8 @@ def unmount(mountpoint: str, *, force: bool) -> int | None:
                 system.kill_process(error.pid)
     if mount is not None:
         # Its server is out of reach, or gone. One in another container must keep its own mount.
-        mounts.remove(mount.source, abort=channel is not None)
+        is_ours = channel is not None or key_in(mount.source) == key_of(mountpoint)
+        mounts.remove(mount.source, abort=is_ours and (force or channel is not None))
     return None if channel is None and mount is None else 0
 
 
@@ -185,6 +188,10 @@ def _is_to_borrow(plan: Plan, wish: str, mount: mounts.Mount) -> bool:
     """For a mount whose server is out of reach. False once it is out of the way."""
     if recovery.clear_if_dead(mount.source) or mounts.at(plan.mountpoint) != mount:
         return False
+    if is_of_first_release(mount.source):
+        raise ZipOverlayError(
+            f"{plan.mountpoint} was mounted by zipoverlay 0.1: run `zipoverlay unmount` first"
+        )
     if plan.project is not None:
         if wish != "keep" and not plan.insisted and can_borrow(plan.project):
             return True

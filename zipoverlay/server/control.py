@@ -48,6 +48,11 @@ def new_source(key: str) -> str:
     return f"{table.SUBTYPE}:{key}-{os.urandom(4).hex()}"
 
 
+def is_of_first_release(source: str) -> bool:
+    """A source of version 0.1 has no key, and its server speaks another protocol."""
+    return "-" not in source
+
+
 def key_in(source: str) -> str:
     return source.partition(":")[2].partition("-")[0]
 

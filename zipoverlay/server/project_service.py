@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from zipoverlay.server.cover import Covers
 
 _READY = READY.encode()
+# A command that only looks whether the project is in use holds its lock for less than this.
+_GLANCE_SECONDS = 0.05
 
 
 class ProjectService(Service):
@@ -98,7 +100,7 @@ class ProjectService(Service):
         if self._share is not None and swap.is_left_over(self._project):
             self._share.release()
             try:
-                with leftovers.alone(self._project) as unused:
+                with leftovers.alone(self._project, _GLANCE_SECONDS) as unused:
                     if unused:
                         swap.restore_project(Project(self._project.root))
             finally:
@@ -143,7 +145,7 @@ class ProjectService(Service):
                 self._links.remove()
             self._share.release()
             if tidy:
-                leftovers.clear(Project(self._project.root), take_in=False)
+                leftovers.clear(Project(self._project.root), _GLANCE_SECONDS, take_in=False)
 
     def _describe(self) -> Folder:
         catalog = self._catalog
