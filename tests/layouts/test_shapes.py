@@ -237,6 +237,15 @@ def test_only_sound_commands_of_direct_dependencies(layout):
     assert b"/b/b.js" in commands[b"shared"].content
 
 
+def test_with_npm_hoisted_commands_are_at_the_root_and_a_direct_one_wins():
+    offered = {"a": {"x": "a.js"}, "z": {"x": "z.js", "only": "z.js"}}
+    graph = graph_of({APP: "a@1", "w@workspace:w": "z@1"})
+    trees = npm(graph, lambda package: offered.get(package.name, {})).trees
+    assert b"/a/a.js" in at(trees["."], ".bin/x").content
+    assert b"/z/z.js" in at(trees["."], ".bin/only").content
+    assert b"/z/z.js" in at(trees["w"], ".bin/x").content
+
+
 def test_the_lockfile_is_read_once_and_late(tmp_path):
     package = graph_of({APP: "a@1#v"}).packages[locator_of("a@1#v")]
     bins = lockfile_bins(tmp_path)

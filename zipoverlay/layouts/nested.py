@@ -71,7 +71,7 @@ def npm(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
         _peers(graph, merged, edges),
         link_cycles=True,
     )
-    layout = _Trees(graph, workspaces, links, mounted).layout(bins, merged)
+    layout = _Trees(graph, workspaces, links, mounted, every_command=True).layout(bins, merged)
     conflicts = {
         PeerConflict(variant.name, label(loaded), label(provided))
         for variant, needs in variants.needs.items()
@@ -110,11 +110,21 @@ def _peers(
 
 
 class _Trees:
-    """Turns the hoister's copies into a layout. The instances in `links` stay where they are."""
+    """Turns the hoister's copies into a layout. The instances in `links` stay where they are.
+
+    With `every_command`, a `.bin` also has the commands of what was hoisted beside it.
+    """
 
     def __init__(
-        self, graph: Graph, workspaces: list[Copy], links: set[Locator], mounted: bool
+        self,
+        graph: Graph,
+        workspaces: list[Copy],
+        links: set[Locator],
+        mounted: bool,
+        *,
+        every_command: bool = False,
     ) -> None:
+        self._every_command = every_command
         self._graph = graph
         self._workspaces = workspaces
         self._links = links
@@ -154,13 +164,15 @@ class _Trees:
     def _tree(self, workspace: Copy, bins: Bins) -> Folder:
         path, layer = workspace.name, tools_layer(workspace.name)
         entries = {name: self._item(child) for name, child in workspace.children.items()}
-        direct = [
-            (self._graph.packages[target], self._real_path(found))
+        offering = list(workspace.children.values()) if self._every_command else []
+        offering += [
+            found
             for name, target in workspace.edges.items()
             if target != workspace.locator and (found := workspace.find(name))
         ]
-        if direct:
-            entries[BIN] = bin_folder(direct, bins, self._real_trees[path], layer)
+        if offering:
+            placed = [(self._graph.packages[c.locator], self._real_path(c)) for c in offering]
+            entries[BIN] = bin_folder(placed, bins, self._real_trees[path], layer)
         # A workspace that is here only to find itself would make a packager copy the project twice.
         unlisted = {
             n for n, child in workspace.children.items() if child.locator not in self._needed
