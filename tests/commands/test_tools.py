@@ -28,3 +28,17 @@ def test_the_layout_that_suits_a_workspaces_tools(row, layout, best):
 
 def test_the_table_names_real_layouts():
     assert all(tool.layouts and set(tool.layouts) <= set(NAMES) for tool in KNOWN_TOOLS)
+
+
+def test_doctor_and_a_failed_run_name_the_layout(make_project, registry):
+    registry.publish("expo", "59.0.0")
+    fields = {"dependencies": {"expo": "59.0.0"}}
+    project = make_project(fields)
+
+    def said(*arguments):
+        done = project.run("zipoverlay", *arguments, check=False)
+        return "--node-modules=npm" in done.stdout + done.stderr
+
+    assert said("doctor") and said("run", "false") and not said("run", "true")
+    project.write({"package.json": {**fields, "zipoverlay": {"nodeModules": "hoisted"}}})
+    assert not said("doctor") and not said("run", "false")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from zipoverlay.commands.checks import Finding, mounts, overlay
+from zipoverlay.commands.checks import Finding, mounts, overlay, tools
 from zipoverlay.commands.project import Progress, find_overlay
 from zipoverlay.commands.wording import counted, near, quoted
 from zipoverlay.errors import ZipOverlayError
@@ -46,6 +46,7 @@ def check(given_overlay: str | None, progress: Progress) -> Iterator[Finding]:
         yield Finding("problem", "project", str(error), "yarn install")
     else:
         yield _installation(project, manifest)
+        yield from tools.check(manifest)
     yield from _lockfile(root)
     yield _ignore_rules(root)
     yield _tracked_manifest(project)
