@@ -1,6 +1,6 @@
 """`node_modules` trees in which Node's own search finds what Plug'n'Play would.
 
-A layout is a pure function of the dependency graph. It opens no zip and writes nothing.
+A layout follows from the dependency graph. It opens no zip and writes nothing.
 
 instance
     A package with one choice of dependencies. Each set of peers makes another instance.

@@ -1,10 +1,12 @@
 """Which instances a layout must hold, and what each of them must be able to find."""
 
+import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TypeAlias
 
 from zipoverlay.layouts.places import folder_name
@@ -28,6 +30,24 @@ def is_package_name(name: str) -> bool:
 def is_link_to_disk(package: Package) -> bool:
     """Left where it is, such a package finds what the workspace around it finds, as in PnP."""
     return package.discard_from_lookup and package.archive is None
+
+
+def is_prebuilt(graph: Graph, locator: Locator) -> bool:
+    """Whether this is one platform's binaries, unplugged in the project, with no dependencies.
+
+    Those are often half of a project's bytes. A link to them saves copying or serving it all.
+    """
+    package = graph.packages[locator]
+    if package.archive is not None or package.link_type != "HARD":
+        return False
+    folder = Path(package.location)
+    if package.dependencies.keys() - {package.name}:
+        return False
+    try:
+        fields = json.loads((folder / "package.json").read_bytes())
+        return "cpu" in fields and folder.is_relative_to(graph.top_level.location)
+    except (OSError, ValueError, TypeError):
+        return False
 
 
 def gather(graph: Graph, starts: Iterable[Locator]) -> dict[Locator, Needs]:

@@ -10,7 +10,13 @@ from zipoverlay.layouts.commands import BIN, bin_folder
 from zipoverlay.layouts.entries import Folder, Item, Link
 from zipoverlay.layouts.folders import PackageFolders, tree
 from zipoverlay.layouts.hoisting import Copy, Edges, hoist
-from zipoverlay.layouts.instances import Needs, gather, is_link_to_disk, is_package_name
+from zipoverlay.layouts.instances import (
+    Needs,
+    gather,
+    is_link_to_disk,
+    is_package_name,
+    is_prebuilt,
+)
 from zipoverlay.layouts.model import Bins, Duplicate, Layout, LayoutError, PeerConflict, label
 from zipoverlay.layouts.places import NODE_MODULES, real_tree, tools_layer, workspace_paths
 from zipoverlay.layouts.variants import Variants
@@ -62,7 +68,9 @@ def npm(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
     links = {
         locator
         for locator in edges
-        if locator.physical in own or is_link_to_disk(graph.packages[locator])
+        if locator.physical in own
+        or is_link_to_disk(graph.packages[locator])
+        or (mounted and is_prebuilt(graph, locator))
     }
     edges |= {locator: {} for locator in links}
     workspaces = hoist(

@@ -12,6 +12,7 @@ from zipoverlay.layouts.instances import (
     instance_name,
     is_link_to_disk,
     is_package_name,
+    is_prebuilt,
     usable,
 )
 from zipoverlay.layouts.model import Bins, Layout
@@ -67,7 +68,9 @@ class _Store:
         self._ids = {
             locator: instance_name(locator).encode()
             for locator in self.needs
-            if locator not in workspaces and not is_link_to_disk(graph.packages[locator])
+            if locator not in workspaces
+            and not is_link_to_disk(graph.packages[locator])
+            and not (mounted and is_prebuilt(graph, locator))
         }
         self._inside = {
             locator: b"%b/%b/%b" % (id_, NODE_MODULES, os.fsencode(_own_name(locator)))

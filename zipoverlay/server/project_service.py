@@ -187,6 +187,8 @@ class ProjectService(Service):
                 manifest = Manifest(self._project.root, data)
                 if manifest.is_complete:
                     self._follow(manifest)
+            if isinstance(self._redirect, swap.Swap):  # A cover does so after every write.
+                self._after_install()
             return node.redirect(data, self._project.root, self._links.locations)
 
     def _follow(self, manifest: Manifest) -> None:
@@ -197,8 +199,6 @@ class ProjectService(Service):
             warn(f"node_modules is out of date: {error}")
         self._tree.run(self._catalog.update, manifest)
         self.backend.refresh()
-        if isinstance(self._redirect, swap.Swap):  # A cover does so after every write.
-            self._after_install()
 
     def _after_install(self) -> None:
         self._place_links(installing=True)
