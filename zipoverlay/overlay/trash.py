@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import time
@@ -16,22 +17,36 @@ REMOVING = ".removing"
 #: Where changes go that were made to other content than their zip now has.
 SET_ASIDE = ".stale"
 KEEP_SECONDS = 14 * 24 * 3600
+_ERASE_RETRIES = 5
 
 
 def move_aside(overlay: str, place: str, folder: str) -> str:
     """Move `folder`, in one step, into a new dated batch under `place`. Returns its new path."""
-    batch = f"{overlay}/{place}/{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}"
     if system.is_link(f"{overlay}/{place}"):  # It could lead out of the overlay.
         system.remove_file(f"{overlay}/{place}")
-    os.makedirs(batch, 0o755)
-    target = f"{batch}/{os.path.basename(folder)}"
-    try:
+    while True:
         _grant_access(folder)
-        system.move(folder, target)
-    except OSError:
-        os.rmdir(batch)
-        raise
-    return target
+        batch = f"{overlay}/{place}/{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}"
+        target = f"{batch}/{os.path.basename(folder)}"
+        try:
+            with suppress(FileExistsError):
+                os.mkdir(f"{overlay}/{place}", 0o755)
+            os.mkdir(batch, 0o755)
+            system.move(folder, target)
+        except FileNotFoundError:  # Another process may remove a batch or a place that is empty.
+            remove_if_empty(batch)
+        except OSError:
+            remove_if_empty(batch)
+            raise
+        else:
+            return target
+
+
+def remove_if_empty(batch: str) -> None:
+    """The place that held it goes too, if that is then empty."""
+    for folder in (batch, os.path.dirname(batch)):
+        with suppress(OSError):
+            os.rmdir(folder)
 
 
 def batches(overlay: str, place: str) -> list[str]:
@@ -58,27 +73,33 @@ def remove(overlay: str, folder: str) -> None:
 
 
 def erase(path: str) -> None:
-    """Delete a tree, read-only folders and all, and the place that held it if that is now empty."""
-    if stat.S_ISDIR(system.status(path).st_mode):
-        for folder, _ in _walk(path):
-            _grant_access(folder)
-        system.remove_tree(path)
-    else:
-        system.remove_file(path)
+    """Delete a tree, read-only folders and all, and the place that held it if that is now empty.
+
+    Another process may be deleting it too, or be finishing a copy in it.
+    """
+    for retries in reversed(range(_ERASE_RETRIES)):
+        try:
+            _erase(path)
+        except OSError as error:
+            if error.errno != errno.ENOTEMPTY or not retries:
+                raise
+        else:
+            break
     if os.path.basename(os.path.dirname(path)) in (TRASH, REMOVING, SET_ASIDE):
-        with suppress(OSError):
-            os.rmdir(os.path.dirname(path))
+        remove_if_empty(path)
 
 
 def files(path: str) -> Iterator[tuple[str, int]]:
-    """The path and the size of everything in a tree that is not a folder."""
-    if not stat.S_ISDIR((found := system.status(path)).st_mode):
-        yield path, found.st_size
-        return
+    """The path and the size of everything in a tree that is not a folder, and does not vanish."""
+    with suppress(FileNotFoundError):
+        if not stat.S_ISDIR((found := system.status(path)).st_mode):
+            yield path, found.st_size
+            return
     for _, entries in _walk(path):
         for entry in entries:
-            if not entry.is_dir(follow_symlinks=False):
-                yield entry.path, entry.stat(follow_symlinks=False).st_size
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if not entry.is_dir(follow_symlinks=False):
+                    yield entry.path, entry.stat(follow_symlinks=False).st_size
 
 
 def is_closed(path: str) -> bool:
@@ -88,6 +109,17 @@ def is_closed(path: str) -> bool:
 
 def size(path: str) -> int:
     return sum(length for _, length in files(path))
+
+
+def _erase(path: str) -> None:
+    with suppress(FileNotFoundError):
+        if not stat.S_ISDIR(system.status(path).st_mode):
+            system.remove_file(path)
+            return
+    for folder, _ in _walk(path):
+        with suppress(FileNotFoundError):
+            _grant_access(folder)
+    system.remove_tree(path)
 
 
 def _walk(top: str) -> Iterator[tuple[str, Iterator[os.DirEntry[str]]]]:
@@ -101,7 +133,7 @@ def _walk(top: str) -> Iterator[tuple[str, Iterator[os.DirEntry[str]]]]:
 
 def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
     if os.access(folder, os.R_OK | os.X_OK):
-        with os.scandir(folder) as entries:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
             yield from entries
 
 

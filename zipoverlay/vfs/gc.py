@@ -104,8 +104,8 @@ class _Collector:
     def retire_stale(self, batch: str) -> Iterator[Removal]:
         for folder in trash.subfolders(batch):
             yield self._retire(folder, "stale", partial(self._move, folder))
-        if not os.listdir(batch):
-            self._erase(batch)
+        if not self.dry_run:
+            trash.remove_if_empty(batch)
 
     def retire_orphan(self, name: bytes) -> Iterator[Removal]:
         self.tree.layer(name).metadata.require_known_format()

@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from functools import partial
 
 from zipoverlay.overlay import journal, trash
@@ -136,8 +135,7 @@ def _warn_servers(tree: Tree, places: Iterable[_Place]) -> None:
 
 def _erase(paths: Iterable[str]) -> None:
     for path in paths:
-        with suppress(FileNotFoundError):  # `gc` may take it for a leftover, and be quicker.
-            trash.erase(path)
+        trash.erase(path)
 
 
 def _is_zipped(layer: Layer, path: bytes) -> bool:

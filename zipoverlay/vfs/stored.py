@@ -26,9 +26,7 @@ def set_aside_folders(overlay: str) -> list[str]:
 def drop_set_aside(overlay: str, folder: str) -> None:
     """Delete one of `set_aside_folders` for good."""
     trash.remove(overlay, folder)
-    with suppress(OSError):
-        os.rmdir(batch := os.path.dirname(folder))
-        os.rmdir(os.path.dirname(batch))
+    trash.remove_if_empty(os.path.dirname(folder))
 
 
 def stored_files(folder: str) -> Iterator[tuple[bytes, os.stat_result]]:

@@ -69,11 +69,10 @@ class Tidy:
         for name in self._scratch_entries():
             if not scratch.in_use(store, metadata, name):
                 path = store.folder(metadata.scratch + b"/" + name)
-                with suppress(FileNotFoundError):
-                    self._result.size += trash.size(path)
-                    self._result.temporaries += 1
-                    if not self._dry_run:
-                        trash.erase(path)
+                self._result.size += trash.size(path)
+                self._result.temporaries += 1
+                if not self._dry_run:
+                    trash.erase(path)
 
     def _remove_tombstones(self) -> None:
         layer = self._layer

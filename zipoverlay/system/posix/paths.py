@@ -1,6 +1,7 @@
 """Spellings of a path on disk, and the calls on one that the copy back end does not need."""
 
 import os
+import sys
 
 #: `encode_path(text)`: the `bytes` that the calls of `copying` take.
 encode_path = os.fsencode
@@ -35,7 +36,17 @@ def set_path_times(path: str | bytes, ns: tuple[int, int]) -> None:
 
 
 def remove_tree(path: str) -> None:
-    """A folder with all in it, whatever the files' permissions. Follows no link."""
+    """A folder with all in it, whatever the files' permissions. Follows no link.
+
+    Whatever vanishes meanwhile is no error, the folder included.
+    """
     import shutil
 
-    shutil.rmtree(path)
+    def unless_vanished(call: object, path: str, error: BaseException) -> None:
+        if not isinstance(error, FileNotFoundError):
+            raise error
+
+    if sys.version_info >= (3, 12):
+        shutil.rmtree(path, onexc=unless_vanished)
+    else:
+        shutil.rmtree(path, onerror=lambda call, at, info: unless_vanished(call, at, info[1]))

@@ -91,13 +91,18 @@ def set_path_times(path: AnyPath, ns: tuple[int, int]) -> None:
 def remove_tree(path: AnyPath) -> None:
     folders = [verbatim(path)]
     for folder in folders:
-        for below in [f"{folder}\\{name}" for name in os.listdir(folder)]:
+        names = []
+        with suppress(FileNotFoundError):
+            names = os.listdir(folder)
+        for below in [f"{folder}\\{name}" for name in names]:
             try:
-                remove_file(below)
+                with suppress(FileNotFoundError):
+                    remove_file(below)
             except IsADirectoryError:
                 folders.append(below)
     for folder in reversed(folders):
-        remove_folder(folder)
+        with suppress(FileNotFoundError):
+            remove_folder(folder)
 
 
 def _with_retries(path: AnyPath, step: Callable[[int], int], shown: AnyPath) -> None:
