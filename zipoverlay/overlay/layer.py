@@ -201,9 +201,11 @@ class LayerFolder:
 
     def _ignore_overlay(self) -> None:
         root = OpenFolder(f"{self.store.root}/.")
+        with suppress(FileNotFoundError):
+            if root.lstat(b".gitignore").st_size:  # It may be another user's.
+                return
         with open(root.open(b".gitignore", os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
-            if not os.fstat(file.fileno()).st_size:
-                file.write(b"*\n")
+            file.write(b"*\n")
 
     def _unusable(self, error: OSError) -> OSError:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.ENOENT, errno.EMFILE):

@@ -2,7 +2,8 @@
 
 A *near* server shares the writer's runtime folder, and is pinged through a socket there. Any other
 is reached through the overlay: each server shows, as a watermark on that folder, the time up to
-which it has caught up, and catches up whenever its watcher sees the folder touched.
+which it has caught up, and catches up whenever its watcher sees the folder touched. The
+time is the wall clock's, since a container can have a monotonic clock of its own.
 """
 
 import os
@@ -37,6 +38,7 @@ class Servers:
         self._next_look = 0.0
         #: When a wait last timed out. Nobody waits again for a server that is still behind that.
         self._stalled_at = 0
+        self._listening = False
         self._own: PingServer | None = None
         self._touched = threading.Event()
 
@@ -44,7 +46,7 @@ class Servers:
         if self._token != self._doorbell.tokens[SERVERS]:
             self._disconnect()
             self._token = self._doorbell.tokens[SERVERS]
-            self._near = ping_clients(self._doorbell.folder, self._own)
+            self._near = self._connect()
         if (now := time.monotonic()) >= self._next_look:
             self._next_look = now + _LOOK_EVERY_SECONDS
             self._any_marked = self._watermark.any_other_below()
@@ -54,7 +56,7 @@ class Servers:
         """A server does not wait here, on the thread that serves it, but in `wait`."""
         if not self.any():
             return
-        if self._own is not None:
+        if self._listening:
             self._ping(self._near, 0)
         elif not self._wait(self._near, _TIMEOUT_SECONDS):
             warn(
@@ -64,7 +66,7 @@ class Servers:
 
     def wait(self) -> None:
         """Until the other servers have caught up. Any thread may call this."""
-        clients = ping_clients(self._doorbell.folder, self._own)
+        clients = self._connect()
         self._wait(clients, _SERVER_TIMEOUT_SECONDS)
         for client in clients:
             client.close()
@@ -73,23 +75,26 @@ class Servers:
         """Become a server. `catch_up` runs on other threads, for each writer that asks."""
 
         def answer() -> None:
-            started = time.monotonic_ns()
+            started = time.time_ns()
             catch_up()
-            if self._own is not None:
+            if self._listening:
                 self._watermark.raise_to(started)
 
         def answer_touches() -> None:
             with closing(self._watermark):
-                while self._touched.wait() and self._own is not None:
+                while self._touched.wait() and self._listening:
                     self._touched.clear()
                     try:
                         answer()
                     except Exception as error:
-                        if self._own is not None:
+                        if self._listening:
                             warn(f"cannot follow another process's changes: {error}")
 
-        self._watermark.raise_to(time.monotonic_ns())
-        self._own = PingServer(self._doorbell.folder, answer)
+        self._watermark.raise_to(time.time_ns())
+        self._listening = True
+        if self._doorbell.folder is not None:
+            with suppress(OSError):  # Without a socket, it is far from everyone.
+                self._own = PingServer(self._doorbell.folder, answer)
         self._doorbell.tokens[SERVERS] = self._doorbell.next_token()
         threading.Thread(target=answer_touches, name="far writers", daemon=True).start()
 
@@ -103,16 +108,17 @@ class Servers:
 
     def close(self) -> None:
         self._disconnect()
-        own, self._own = self._own, None
-        if own is not None:
-            own.close()
+        if self._own is not None:
+            self._own.close()
+        if self._listening:
+            self._listening = False
             self._watermark.close()
             self._touched.set()
             self._doorbell.tokens[SERVERS] = self._doorbell.next_token()
 
     def _wait(self, near: list[PingClient], timeout: float) -> bool:
         """False if time ran out."""
-        published, deadline = time.monotonic_ns(), time.monotonic() + timeout
+        published, deadline = time.time_ns(), time.monotonic() + timeout
         in_time = self._ping(near, timeout)
         if not self._watermark.any_other_below(published):
             return in_time
@@ -137,6 +143,10 @@ class Servers:
             except OSError:
                 self._token = -1
         return in_time
+
+    def _connect(self) -> list[PingClient]:
+        folder = self._doorbell.folder
+        return [] if folder is None else ping_clients(folder, self._own)
 
     def _disconnect(self) -> None:
         self._token = -1

@@ -28,7 +28,7 @@ class Store:
         self.locks: dict[bytes, Lock] = {}
         #: How many seconds to wait for another process's lock. After that a read goes ahead
         #: without it, and a change raises `Pending`.
-        self.lock_timeout = 1.0
+        self.lock_timeout = 0.5
         #: The layers whose lock was not to be had in that time, when last tried.
         self.stalled: set[bytes] = set()
         self._cached: dict[bytes, OpenFolder] = {}

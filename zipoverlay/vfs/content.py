@@ -16,7 +16,7 @@ from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.scratch import Scratch
 from zipoverlay.vfs import attributes, copyup
 from zipoverlay.vfs.attributes import Attributes
-from zipoverlay.vfs.control import Pending, Restart
+from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
 
@@ -100,8 +100,8 @@ def writable(tree: Tree, inode: Inode) -> int:
     elif inode.name in directory.lower:
         # Also when it is a copy already: the lock keeps `gc` from removing it under the write.
         copyup.copy_file(tree, directory, inode.name)
-    elif not tree.changing and tree.replay.run(to_write=True):
-        raise Restart
+    else:
+        tree.begin_unlocked()
     return tree.inodes.descriptor(inode, write=True)
 
 

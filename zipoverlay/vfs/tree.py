@@ -52,6 +52,7 @@ class Tree(State):
         self.activity = 0
         self.replay = Replay(self, self.journal)
         self._locked: list[Layer] = []
+        self._looked = False
         self._changes: list[Change] = []
 
     @property
@@ -93,6 +94,7 @@ class Tree(State):
                             raise
                         retries -= 1
             finally:
+                self._looked = False
                 if self._locked or self._changes:
                     self.commit()
 
@@ -126,6 +128,16 @@ class Tree(State):
         if not system.HAS_MODES:
             for layer in layers:
                 layer.keep_modes()
+
+    def begin_unlocked(self) -> None:
+        """Like `begin`, for a write that needs no lock.
+
+        It looks only once in an operation: with no lock, others' changes need never stop coming.
+        """
+        if not (self._locked or self._looked):
+            self._looked = True
+            if self.replay.run(to_write=True):
+                raise Restart
 
     def lock_layers(self, layers: Iterable[Layer], *, create: bool) -> None:
         """Like `begin`, for a change that does not rest on the index."""

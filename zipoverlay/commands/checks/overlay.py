@@ -17,7 +17,8 @@ from zipoverlay.packages.changes import Survey
 from zipoverlay.yarn.manifest import Manifest
 
 _TOPIC = "overlay"
-_TIMEOUT_SECONDS = 5
+_LOOK_SECONDS = 0.25
+_REPAIR_SECONDS = 5
 
 
 def check(
@@ -52,17 +53,19 @@ def _check(
     for folder, size in vfs.interrupted_deletions(overlay).items():
         text = f"an interrupted deletion left {format_size(size)} behind"
         yield _leftover(text, option, partial(vfs.finish_deletion, folder))
-    readable = []
+    readable, timeout = [], _LOOK_SECONDS
     for name in sorted(filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))):
-        findings = _layer(overlay, name, option)
+        findings = _layer(overlay, name, option, timeout)
         yield from findings
-        if all(each.level != "problem" for each in findings):
+        if any(each.level == "skipped" for each in findings):
+            timeout /= 2  # However many are locked, the waits stay short in all.
+        elif all(each.level != "problem" for each in findings):
             readable.append(name)
     if manifest is not None:
         yield from _unapplied(manifest, overlay, readable, option, progress)
 
 
-def _layer(overlay: str, archive: bytes, option: str) -> list[Finding]:
+def _layer(overlay: str, archive: bytes, option: str, timeout: float) -> list[Finding]:
     name = os.fsdecode(archive)
     folder = os.path.join(overlay, name)
     if os.path.islink(folder) or not os.path.isdir(folder):
@@ -70,11 +73,12 @@ def _layer(overlay: str, archive: bytes, option: str) -> list[Finding]:
     if (foreign := _foreign_entry(folder)) is not None:
         return [_not_ours(folder, f"{near(foreign)} belongs to another user", "-R ")]
     try:
-        health = vfs.check_layer(overlay, archive, _TIMEOUT_SECONDS)
+        health = vfs.check_layer(overlay, archive, timeout)
     except OSError as error:
         return [_not_ours(folder, f"cannot read {near(folder)} ({error.strerror})", "-R ")]
     if health.state == "busy":
-        return [Finding("skipped", _TOPIC, f"{name} is being changed")]
+        text = f"{name} is being changed: if that process is stopped, resume it or end it"
+        return [Finding("skipped", _TOPIC, text)]
     if health.state == "newer":
         cure = "git pull && pipx install --force .  # in zipoverlay's checkout"
         return [Finding("problem", _TOPIC, health.problem, cure)]
@@ -90,7 +94,7 @@ def _layer(overlay: str, archive: bytes, option: str) -> list[Finding]:
         findings.append(Finding("problem", _TOPIC, text, f"zipoverlay gc{option}"))
     if health.leftovers:
         text = f"{name} has {counted(health.leftovers, 'temporary file')} left by a crash"
-        repair = partial(vfs.remove_leftovers, overlay, archive, _TIMEOUT_SECONDS)
+        repair = partial(vfs.remove_leftovers, overlay, archive, _REPAIR_SECONDS)
         findings.append(_leftover(text, option, repair))
     return findings
 

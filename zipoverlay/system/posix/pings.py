@@ -27,10 +27,13 @@ class PingServer:
         self._path = f"{folder}/{self.name}"
         self._action = action
         self._listener = socket.socket(socket.AF_UNIX)
-        with suppress(FileNotFoundError):  # Without its folder, nobody could ping it.
+        try:
             self._listener.bind(self._path)
             self._listener.listen(128)
-            threading.Thread(target=self._accept, name="writers", daemon=True).start()
+        except OSError:
+            self._listener.close()
+            raise
+        threading.Thread(target=self._accept, name="writers", daemon=True).start()
 
     def close(self) -> None:
         with suppress(OSError):

@@ -3,7 +3,7 @@
 import os
 import stat
 
-from zipoverlay.errors import ZipOverlayError
+from zipoverlay.errors import StorageError, ZipOverlayError
 
 # With the names below it, a socket's path must fit in the 104 bytes that macOS allows.
 _LONGEST_FOLDER = 68
@@ -30,7 +30,8 @@ def runtime_folder() -> str:
         os.makedirs(folder, 0o700, exist_ok=True)
         found = os.lstat(folder)
     except OSError as error:
-        raise ZipOverlayError(f"cannot create {folder} ({error.strerror}): {remedy}") from None
+        message = f"cannot create {folder} ({error.strerror}): {remedy}"
+        raise StorageError(error.errno, message) from None
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
         raise ZipOverlayError(f"{folder} is not yours alone (mode 700): {remedy}")
     return folder
