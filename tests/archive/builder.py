@@ -37,7 +37,7 @@ def deflate(data):
     return zlib.compress(data, 1, wbits=-15)
 
 
-def build(*members, comment=b"", zip64=False, descriptors=False):
+def build(*members, comment=b"", zip64=False, descriptors=False, signature=b""):
     body, records = bytearray(), bytearray()
     for member in members:
         payload = member.payload
@@ -64,6 +64,8 @@ def build(*members, comment=b"", zip64=False, descriptors=False):
         records += b"PK\1\2" + bytes([45, member.host]) + start + sums
         records += struct.pack("<HHH4xII", *lengths, member.attributes, offset)
         records += member.name + extra + member.comment
+    if signature:
+        records += b"PK\5\5" + struct.pack("<H", len(signature)) + signature
     return bytes(body + records) + ending(len(members), len(records), len(body), comment, zip64)
 
 

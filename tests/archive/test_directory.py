@@ -58,6 +58,10 @@ def test_every_kind_of_container(load, zip64, streamed, prefix, comment):
     assert contents(load(prefix + data)) == CONTENTS
 
 
+def test_a_digital_signature_may_end_the_directory(load):
+    assert contents(load(build(*MEMBERS, signature=bytes(256)))) == CONTENTS
+
+
 def test_bytes_after_the_end_are_ignored(load):
     assert contents(load(build(*MEMBERS) + b"trailing")) == CONTENTS
 

@@ -6,6 +6,7 @@ from zipoverlay.archive import limits
 from zipoverlay.archive.attributes import marks_folder
 from zipoverlay.archive.faults import damaged, too_big
 from zipoverlay.archive.format import (
+    DIGITAL_SIGNATURE,
     IMPLIED,
     RECORD,
     RECORD_FOR_LISTING,
@@ -59,6 +60,8 @@ class Listing:
         while entry < end:
             signature, packed, size, name_length, has_more = unpack(records, entry)
             if signature != RECORD_SIGNATURE_NUMBER:
+                if _is_signed_ending(records[entry:]):
+                    break
                 raise damaged("the central directory is damaged")
             name_at = entry + header_size
             following = name_at + name_length
@@ -122,3 +125,8 @@ class Listing:
             raise too_big(f"the directories' paths together are over the limit of {mebibytes} MiB")
         self.directories[path] = {}
         self.folders[path] = IMPLIED
+
+
+def _is_signed_ending(rest: bytes) -> bool:
+    """Whether this is the digital signature that may follow the records. It is not verified."""
+    return rest[:4] == DIGITAL_SIGNATURE and len(rest) == 6 + int.from_bytes(rest[4:6], "little")
