@@ -5,8 +5,10 @@ import os
 
 import pytest
 
+from tests.archive.builder import Member, build
 from tests.robustness.site import append, attempt, both_fronts, snapshot
 from zipoverlay import ZipOverlayError, vfs
+from zipoverlay.system import BAD_NAME
 
 PAIRS = [("README", "readme"), ("caf\u00e9", "cafe\u0301"), ("\u00c9t\u00e9", "\u00e9t\u00e9")]
 TWINS = {name: name.encode() for pair in PAIRS for name in pair}
@@ -82,6 +84,15 @@ def test_a_rename_may_change_only_the_spelling(site, name, new_name):
         wanted = {k.replace(f"a.zip/{name}", f"a.zip/{new_name}"): v for k, v in before.items()}
         assert snapshot(fs, "a.zip") == snapshot(other, "a.zip") == wanted
         assert snapshot(fs) == site.snapshot()
+
+
+def test_a_name_that_the_disk_cannot_have_can_be_deleted_and_harms_no_other(site):
+    (site.cache / "d.zip").write_bytes(build(Member(b"caf\xe9"), Member(b"other")))
+    with site.library() as fs, site.library() as other:
+        snapshot(other)
+        assert attempt(fs.write_bytes, "d.zip/caf\udce9", b"") in BAD_NAME
+        fs.unlink("d.zip/caf\udce9")
+        assert other.listdir("d.zip") == ["other"]
 
 
 def test_two_zips_whose_names_differ_in_case_share_no_folder(site):

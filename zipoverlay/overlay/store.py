@@ -71,7 +71,7 @@ class Store:
         try:
             return self.directory(directory).lstat(name)
         except OSError as error:
-            if is_absent(error):
+            if is_absent(error) or error.errno in system.BAD_NAME:
                 return None
             raise
 
@@ -81,7 +81,7 @@ class Store:
         if found is None or name in self._listings.get(directory, ()):
             return found
         # Only a listing tells the spelling, which is too slow for the disks that fold nothing.
-        if not any(self._finds(directory, other) for other in spelling.other_spellings(name)):
+        if not any(self.probe(directory, other) for other in spelling.other_spellings(name)):
             return found
         names = self._listings[directory] = self.directory(directory).scan()
         return found if name in names else None
@@ -121,14 +121,6 @@ class Store:
         for folder in (self.root, os.path.dirname(self.root)):
             with suppress(PermissionError):
                 system.sync_folder(folder)
-
-    def _finds(self, directory: bytes, name: bytes) -> bool:
-        try:
-            return self.probe(directory, name) is not None
-        except OSError as error:
-            if error.errno in system.BAD_NAME:
-                return False
-            raise
 
 
 def is_absent(error: OSError) -> bool:
