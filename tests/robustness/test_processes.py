@@ -257,7 +257,11 @@ def test_the_mount_serves_readers_while_a_stopped_writer_holds_the_lock(site):
         assert view.read_bytes("a.zip/lib/one.js") == b"one+"
 
 
-def test_a_forked_appender_does_not_move_the_parents_writes(site):
+@pytest.mark.parametrize("python", ["this one", "conda's"])
+def test_a_forked_appender_does_not_move_the_parents_writes(site, monkeypatch, python):
+    if python == "conda's":
+        monkeypatch.delattr(os, "RWF_APPEND", raising=False)
+
     def keep_appending():
         with fs.open("a.zip/new", "ab", buffering=0) as log:
             for _ in range(3000):

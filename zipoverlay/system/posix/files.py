@@ -1,18 +1,26 @@
 """Open files, by descriptor. Only `write_all` uses a descriptor's position."""
 
+import errno
 import fcntl
 import os
 import stat
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING
 
 from zipoverlay.errors import os_error
+
+if TYPE_CHECKING:
+    from ctypes import CDLL
 
 #: `read_at(fd, size, offset)`. Threads may share the descriptor.
 read_at = os.pread
 #: Whether there is `sync_disk`.
 CAN_SYNC_DISK = sys.platform == "linux"
+
+_RWF_APPEND = 0x10
 
 
 def open_file(path: str | bytes, flags: int, mode: int = 0o666) -> int:
@@ -31,14 +39,34 @@ def write_at(fd: int, data: bytes | memoryview, offset: int) -> int:
 
 def append(fd: int, data: bytes | memoryview) -> int:
     """Write at the end of the file, in one step that no other process's append can split."""
-    if hasattr(os, "RWF_APPEND"):  # Missing on macOS, and in conda's Python.
-        return os.pwritev(fd, [data], 0, os.RWF_APPEND)
+    if sys.platform == "linux":
+        try:
+            return _append_at_once(fd, data)
+        except OSError as error:
+            if error.errno not in (errno.EOPNOTSUPP, errno.ENOSYS):  # Before Linux 4.16.
+                raise
     # The flag belongs to the descriptor, which other handles and forked children share.
     fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)
     try:
         return os.write(fd, data)
     finally:
         fcntl.fcntl(fd, fcntl.F_SETFL, 0)
+
+
+def _append_at_once(fd: int, data: bytes | memoryview) -> int:
+    if hasattr(os, "RWF_APPEND"):
+        return os.pwritev(fd, [data], 0, _RWF_APPEND)
+    # conda's Python is built for an older C library than the one that it runs on.
+    import ctypes
+
+    if (pwritev2 := getattr(_c_library(), "pwritev2", None)) is None:
+        raise os_error(errno.ENOSYS)
+    pwritev2.restype, whole = ctypes.c_ssize_t, bytes(data)
+    vector = (ctypes.c_void_p * 2)(ctypes.cast(ctypes.c_char_p(whole), ctypes.c_void_p), len(whole))
+    count: int = pwritev2(fd, vector, 1, ctypes.c_long(0), _RWF_APPEND)
+    if count < 0:
+        raise os_error(ctypes.get_errno())
+    return count
 
 
 def allocate(fd: int, offset: int, length: int) -> None:
@@ -87,5 +115,12 @@ def sync_disk(fd: int) -> None:
     """
     import ctypes
 
-    if ctypes.CDLL(None, use_errno=True).syncfs(fd):
+    if _c_library().syncfs(fd):
         raise os_error(ctypes.get_errno())
+
+
+@cache
+def _c_library() -> "CDLL":
+    import ctypes
+
+    return ctypes.CDLL(None, use_errno=True)
