@@ -29,6 +29,15 @@ def wants_out(thread: int) -> bool:
     return bool((own | shared) & ~blocked & _URGENT)
 
 
+def process_of(thread: int) -> int:
+    """A thread that `/proc` does not show stands for its own process."""
+    try:
+        lines = Path(f"/proc/{thread}/status").read_bytes().splitlines()
+    except OSError:
+        return thread
+    return next(int(line.split()[1]) for line in lines if line.startswith(b"Tgid:"))
+
+
 def is_node(thread: int) -> bool:
     try:
         return Path(f"/proc/{thread}/exe").readlink().name in ("node", "nodejs")

@@ -5,6 +5,9 @@ first removal that the view has to refuse asks the server whether it gives way. 
 *dissolves*: folders list as empty, and removals succeed without reaching the overlay. Removing a
 package's own file never starts this, since that is an edit like any other.
 
+A view that is in use stays. A process that has tried to empty its top folder is then refused every
+removal, or it would go on to delete each package's files from the overlay.
+
 The mount is detached when its top folder is empty, and no sooner: git deletes by path, and `rm`
 climbs out through `..`. Node tries `rmdir` on the mount point first, which the kernel refuses by
 itself. Only its `lstat` comes here, so that detaches an idle view whose project is going. Other
@@ -15,12 +18,13 @@ from __future__ import annotations
 
 import errno
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.caches import Caches
-from zipoverlay.fuse.callers import is_node
+from zipoverlay.fuse.callers import is_node, process_of
 from zipoverlay.fuse.notifier import Notifier, attributes_message, content_message
 from zipoverlay.fuse.protocol import Op
 from zipoverlay.fuse.session import Handler
@@ -28,6 +32,8 @@ from zipoverlay.view import ROOT, Pending, View
 
 # For a program that removes one entry and stops.
 _DETACH_SECONDS = 5
+# A recursive delete has ended when it pauses for this long.
+_PAUSE_SECONDS = 5
 
 
 class Dissolving:
@@ -49,6 +55,8 @@ class Dissolving:
         self._is_project_going: Callable[[], bool] | None = None
         #: The names left in the top folder; None until the view dissolves.
         self._left: set[bytes] | None = None
+        #: The process that is trying to delete a view in use, and when it last did.
+        self._deleter: tuple[int, float] | None = None
 
     def wrap(self, handlers: dict[Op, Handler]) -> dict[Op, Handler]:
         wrappers = {
@@ -71,10 +79,15 @@ class Dissolving:
 
     def _remove(self, handler: Handler, number: int, request: bytes) -> bytes | None:
         if self._left is None:
+            self._refuse_deleter(request)
             try:
                 return handler(number, request)
             except OSError as error:
-                if error.errno != errno.EROFS or not self._gives_way():
+                if error.errno != errno.EROFS:
+                    raise
+                if not self._gives_way():
+                    if number == ROOT:
+                        self._deleter = _process(request), time.monotonic()
                     raise
             self._left = self._dissolve()
         if number == ROOT:
@@ -82,6 +95,16 @@ class Dissolving:
             if not self._left:
                 raise Pending(self._detach, final=True)
         return b""
+
+    def _refuse_deleter(self, request: bytes) -> None:
+        if self._deleter is None:
+            return
+        process, last_time = self._deleter
+        if time.monotonic() - last_time > _PAUSE_SECONDS:
+            self._deleter = None
+        elif _process(request) == process:
+            self._deleter = process, time.monotonic()
+            raise OSError(errno.EROFS, "the view is in use")
 
     def _list(self, handler: Handler, number: int, request: bytes) -> bytes | None:
         if self._left is None:
@@ -113,3 +136,7 @@ class Dissolving:
         timer.daemon = True
         timer.start()
         return set(self._view.root.listed_names())
+
+
+def _process(request: bytes) -> int:
+    return process_of(protocol.CALLER.unpack_from(request)[2])
