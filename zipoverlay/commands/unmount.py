@@ -11,7 +11,7 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.server import client, mounts, recovery
 from zipoverlay.server.control import NoAnswerError
 from zipoverlay.server.plan import is_within
-from zipoverlay.yarn.project import Project, locate, real_path
+from zipoverlay.yarn.project import Project, inner_view, locate, real_path
 
 # With `force`, a server that takes longer than this to describe itself counts as alive.
 _PROBE_SECONDS = 0.5
@@ -59,6 +59,8 @@ def _find(given: str | None) -> tuple[str, Path | None]:
     """The mount point that `unmount` means, and the root of its project if it has one."""
     if (mount := _mount_around(given or ".")) is not None:
         owner = os.path.dirname(os.path.dirname(mount.path))
+        if mount.path == inner_view(Path(owner)):
+            return recovery.view_of(Path(owner)), Path(owner)
         return mount.path, Path(owner) if mount.path.endswith(_OWN_FOLDERS[0]) else None
     start = given or "."
     real = str(real_path(start))

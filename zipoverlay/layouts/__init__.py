@@ -14,6 +14,8 @@ hoisted
     version hides it. A cycle that alternates between versions may have no such tree.
 npm
     Hoisted, but a workspace is a link to its source, and a link closes such a cycle.
+pnpm
+    Isolated, for which the server moves the view into the root's `node_modules`.
 need
     A name that an instance may require, with the instance that it must get.
 """
@@ -44,7 +46,7 @@ __all__ = [
     "view_place",
 ]
 
-_LAYOUTS = {"isolated": isolated, "hoisted": hoisted, "npm": npm}
+_LAYOUTS = {"isolated": isolated, "hoisted": hoisted, "npm": npm, "pnpm": isolated}
 
 NAMES = tuple(_LAYOUTS)
 

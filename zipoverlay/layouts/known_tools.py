@@ -17,7 +17,7 @@ class KnownTool(NamedTuple):
     since: int = 0
 
 
-_ANY = ("npm", "isolated", "hoisted")
+_ANY = ("npm", "isolated", "pnpm", "hoisted")
 _HOISTED = ("npm", "hoisted")
 
 KNOWN_TOOLS = (
@@ -25,6 +25,7 @@ KNOWN_TOOLS = (
     KnownTool("expo", _HOISTED, "bundles with Metro, which crawls node_modules"),
     KnownTool("react-native", _HOISTED, "bundles with Metro, which crawls node_modules"),
     KnownTool("metro", _HOISTED, "crawls node_modules"),
+    KnownTool("@sveltejs/kit", ("pnpm",), "takes files outside node_modules for yours", since=3),
     KnownTool("typescript", _ANY, "is a native program with no Plug'n'Play", since=7),
     KnownTool("@typescript/native-preview", _ANY, "is a native program with no Plug'n'Play"),
     KnownTool("@biomejs/biome", _ANY, "looks for shared configurations in node_modules"),

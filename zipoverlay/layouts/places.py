@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 
+from zipoverlay import system
 from zipoverlay.layouts.entries import TOOLS_LAYER
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
@@ -48,9 +49,10 @@ def real_tree(root: str, workspace: str, mounted: bool) -> bytes:
 
 
 def _view(root: str) -> bytes:
-    """`.yarn` may be a symlink. The view is not looked at, since that would ask its server."""
+    """`.yarn` and the view may be links. A `stat` of the view would ask its server."""
     yarn, name = posixpath.split(VIEW)
-    return os.fsencode(f"{os.path.realpath(f'{root}/{yarn}')}/{name}")
+    view = os.path.join(os.path.realpath(f"{root}/{yarn}"), name)
+    return system.encode_path(system.link_destination(view) or view)
 
 
 def tools_layer(workspace: str) -> bytes:

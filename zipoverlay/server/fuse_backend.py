@@ -43,7 +43,8 @@ class FuseBackend:
         self._on_wish_to_go = on_wish_to_go
         self._threads: list[threading.Thread] = []
         system.clear_umask()  # The kernel applies each caller's own.
-        self._mount, device = self.mount(plan.mountpoint, read_only=plan.options.read_only)
+        folder = system.link_destination(plan.mountpoint) or plan.mountpoint
+        self._mount, device = self.mount(folder, read_only=plan.options.read_only)
         self.device: int | None = device
         try:
             self._filesystem = Filesystem(device, view, on_delete=gives_way, detach=self.stop)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.project import Project, inner_view
 
 _RECORD = "links.json"
 _GITIGNORE = ".gitignore"
@@ -29,7 +29,7 @@ class LinkSet:
         self._root = os.path.realpath(project.root)
         #: Holds the record, and whatever else the owner of the links must find after a crash.
         self.folder = str(project.view.parent / f".{name}-links")
-        self._view = project.view
+        self._views = str(project.view), inner_view(project.root)
         self._lock: system.Lock | None = None
         #: What the links are for. Servers can share them only if they agree on it.
         self.purpose: str | None = None
@@ -59,7 +59,7 @@ class LinkSet:
 
     def leads_into_view(self, path: str) -> bool:
         target = system.link_destination(path)
-        return target is not None and Path(target).is_relative_to(self._view)
+        return target is not None and any(map(Path(target).is_relative_to, self._views))
 
     def adopt(self, base: str, wanted: Mapping[str, str]) -> None:
         """Until the next `read`, count as own the links that are already as `wanted`."""

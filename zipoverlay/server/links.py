@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from zipoverlay.errors import warn
+from zipoverlay.server import inner_view
 from zipoverlay.server.link_set import LinkSet
 from zipoverlay.server.virtual_links import virtual_links
 from zipoverlay.yarn.manifest import Manifest
@@ -80,8 +81,9 @@ class ProjectLinks:
 
 
 def clear_leftovers(project: Project) -> None:
-    """Remove the links of servers that have died, those of version 0.1 too."""
+    """Remove the links of dead servers, those of version 0.1 too. No server may be running."""
     _virtual_set(project).clear()
+    inner_view.move_back(project)
     if os.path.isdir(project.view.parent / ".node_modules-links") or os.path.islink(
         project.root / "node_modules"
     ):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.server import inner_view
 from zipoverlay.server.choice import Choice, wanted_backend
 from zipoverlay.yarn.preferences import Preferences, read_preferences
 from zipoverlay.yarn.project import Project
@@ -114,8 +115,11 @@ def check(plan: Plan) -> None:
             raise ZipOverlayError(f"cannot read {cache}: give yourself access to it")
         if cache != mountpoint and is_within(cache, mountpoint):
             raise ZipOverlayError(f"{mountpoint} holds the zips' folder: mount somewhere else")
-    if os.path.lexists(mountpoint) and (
-        os.path.islink(mountpoint) or not os.path.isdir(mountpoint)
+    is_moved = plan.project is not None and inner_view.is_inside(plan.project)
+    if (
+        not is_moved
+        and os.path.lexists(mountpoint)
+        and (os.path.islink(mountpoint) or not os.path.isdir(mountpoint))
     ):
         raise ZipOverlayError(f"cannot mount on {mountpoint}, which is no folder: move it away")
     if not plan.options.read_only:

@@ -14,7 +14,7 @@ from zipoverlay.git.repository import is_ignored, is_in_repository
 from zipoverlay.layouts.entries import Folder, Text
 from zipoverlay.library import copies
 from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.server import leftovers, swap
+from zipoverlay.server import inner_view, leftovers, swap
 from zipoverlay.server.links import ProjectLinks
 from zipoverlay.server.plan import Plan
 from zipoverlay.server.service import Hooks, Service, make_folder
@@ -72,6 +72,8 @@ class ProjectService(Service):
         self._share = leftovers.share(project)
         copies.take_in_unpacked(project, plan.overlay, clear=True)
         layout = plan.options.node_modules
+        if layout == inner_view.LAYOUT and not inner_view.is_inside(project):
+            self._move_view_in()
         copied = plan.backend.name == "copy"
         self._links = ProjectLinks(project, layout, copied=copied, overlay=plan.overlay)
         self._has_links = True
@@ -82,6 +84,7 @@ class ProjectService(Service):
         assert self.backend is not None
         self.backend.watch_project(None)
         self._keep_share()
+        inner_view.keep_room(self._project)
         if self._redirect is None:
             self._project = Project(self._project.root)
             self._redirect = self._cover() or swap.Swap(self._project, self._redirected)
@@ -107,6 +110,8 @@ class ProjectService(Service):
                 self._share = leftovers.share(self._project)
         beside = (self._project.view.with_name(name) for name in ("cache", "install-state.gz"))
         signs = [*self._project.pnp_files, Path(self.plan.overlay), *beside]
+        if inner_view.is_inside(self._project):
+            signs.append(self._project.root / "node_modules" / ".gitignore")
         signs = [path for path in signs if path.exists()]
         assert self.backend is not None
         self.backend.watch_project(lambda: not all(map(os.path.exists, signs)))
@@ -183,11 +188,14 @@ class ProjectService(Service):
     def _redirected(self, file: Path, data: bytes) -> bytes:
         """The redirected form of a file of the project. The view first follows a new manifest."""
         with self._following:
+            inner_view.keep_room(self._project)
             if data != self._catalog.manifest.data and not self._stopped:
                 manifest = Manifest(self._project.root, data)
                 if manifest.is_complete:
                     self._follow(manifest)
             if isinstance(self._redirect, swap.Swap):  # A cover does so after every write.
+                assert self.backend is not None
+                self.backend.sync()  # The copy may have been deleted before the install.
                 self._after_install()
             return node.redirect(data, self._project.root, self._links.locations)
 
@@ -199,6 +207,19 @@ class ProjectService(Service):
             warn(f"node_modules is out of date: {error}")
         self._tree.run(self._catalog.update, manifest)
         self.backend.refresh()
+
+    def _move_view_in(self) -> None:
+        assert self._share is not None
+        self._share.release()
+        with leftovers.alone(self._project, _GLANCE_SECONDS) as unused:
+            pass
+        self._share = leftovers.share(self._project)
+        if not unused:
+            raise ZipOverlayError(
+                f"{self._project.root} is in use in another container, with another "
+                "--node-modules: use the same, or wait until that has ended"
+            )
+        inner_view.move_in(self._project)
 
     def _after_install(self) -> None:
         self._place_links(installing=True)

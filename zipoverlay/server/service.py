@@ -112,7 +112,9 @@ class Service:
             from zipoverlay.server.fuse_backend import FuseBackend
 
             _take_in_copy(plan.mountpoint)
-            view = View(self._tree, describe, own_mounts=(plan.mountpoint, *covered))
+            view = View(
+                self._tree, describe, own_mounts=(os.path.realpath(plan.mountpoint), *covered)
+            )
             self.backend = FuseBackend(plan, self._source, view, *self._hooks)
         self._guardian = start_guardian(plan, self._source, self.backend.device)
 

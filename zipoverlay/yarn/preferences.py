@@ -9,7 +9,10 @@ from zipoverlay.yarn.packagejson import PackageJson
 
 FIELD = "zipoverlay"
 LAYOUT_KEY, BACKEND_KEY = "nodeModules", "backend"
-CHOICES = {LAYOUT_KEY: ("isolated", "hoisted", "npm"), BACKEND_KEY: ("auto", "fuse", "copy")}
+CHOICES = {
+    LAYOUT_KEY: ("isolated", "hoisted", "npm", "pnpm"),
+    BACKEND_KEY: ("auto", "fuse", "copy"),
+}
 
 
 class Preferences(NamedTuple):

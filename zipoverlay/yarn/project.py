@@ -15,6 +15,8 @@ from zipoverlay.yarn.settings import other_linker
 # means nothing to a reader of an ordinary file, so no other program has a reason to pass it.
 REAL_MANIFEST_FLAG = getattr(os, "O_DSYNC", 0)
 
+INNER_VIEW = ("node_modules", ".zipoverlay")
+
 _LOADER = ".pnp.cjs"
 _YARN_2_LOADER = ".pnp.js"
 _HEAD_SIZE = 4096
@@ -122,6 +124,11 @@ def real_view(root: Path) -> Path:
     return Path(os.path.realpath(root / ".yarn"), "view")
 
 
+def inner_view(root: Path) -> str:
+    """Where the view lies while `.yarn/view` is a link, as it is with the `pnpm` layout."""
+    return os.path.join(os.path.realpath(root), *INNER_VIEW)
+
+
 def names_data_file(loader: bytes) -> bool:
     """Whether a loader leaves the manifest to a file of its own."""
     return _DATA_FILE.search(restore(loader)[:_HEAD_SIZE]) is not None
@@ -144,7 +151,8 @@ def real_path(start: str | os.PathLike[str]) -> Path:
 def _outside_packages(path: Path) -> Path:
     """The folder that owns the package store which `path` lies in, or else `path`."""
     for folder in reversed((path, *path.parents)):
-        if folder.name in _PACKAGE_FOLDERS and folder.parent.name == ".yarn":
+        is_store = folder.name in _PACKAGE_FOLDERS and folder.parent.name == ".yarn"
+        if is_store or folder.parts[-2:] == INNER_VIEW:
             return folder.parent.parent
     return path
 
