@@ -1,0 +1,4 @@
+import { registerRootComponent } from "expo";
+import { Greeting } from "ui";
+
+registerRootComponent(Greeting);

@@ -1,0 +1,4 @@
+import { Badge } from "./index.js";
+
+export default { title: "Badge", component: Badge };
+export const Plain = {};

@@ -1,0 +1,1 @@
+<template><p>sum {{ 1 + 2 }}</p></template>

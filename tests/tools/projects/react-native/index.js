@@ -1,0 +1,3 @@
+import { AppRegistry, Text } from "react-native";
+
+AppRegistry.registerComponent("bare", () => () => <Text>hello from metro</Text>);
