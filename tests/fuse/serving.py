@@ -12,16 +12,16 @@ from zipoverlay.fuse.filesystem import Filesystem
 
 
 @contextmanager
-def served(view, mountpoint, **hooks):
+def mounted(mountpoint, make):
+    """`make` takes the connection and a function that unmounts, and gives a filesystem."""
     need("fuse")
 
     def detach():
         with suppress(ZipOverlayError):
             mounting.unmount(str(mountpoint))
 
-    mountpoint.mkdir(parents=True)
     fd = mounting.mount(str(mountpoint), "test", read_only=False, allow_other=False)
-    filesystem = Filesystem(fd, view, detach=detach, **hooks)
+    filesystem = make(fd, detach)
     thread = threading.Thread(target=filesystem.session.serve, daemon=True)
     thread.start()
     try:
@@ -31,6 +31,11 @@ def served(view, mountpoint, **hooks):
         thread.join(20)
         os.close(fd)
     assert filesystem.session.has_ended
+
+
+def served(view, mountpoint, **hooks):
+    mountpoint.mkdir(parents=True)
+    return mounted(mountpoint, lambda fd, detach: Filesystem(fd, view, detach=detach, **hooks))
 
 
 def shell(script, cwd, check=True):

@@ -79,6 +79,10 @@ class Cover:
             self._files[wanted.handle].resize(wanted.size)
             self._files[wanted.handle].truncated = True
         elif wanted.size is not None:
+            # Without ATOMIC_O_TRUNC, this is how a file that was just opened is truncated.
+            for file in self._files.values():
+                if file.process == _process(request):
+                    file.resize(wanted.size)
             whole = _OpenFile(0, self._real.content())
             self._real.commit(bytes(whole.resize(wanted.size)))
         elif wanted.times is not None:
