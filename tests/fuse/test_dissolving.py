@@ -1,10 +1,12 @@
 """Deleting the project around a mounted view."""
 
+import json
 import sys
 
 import pytest
 
 from tests.fuse.serving import served, shell
+from tests.server import sample
 from tests.support.zips import make_zip
 from zipoverlay import vfs
 from zipoverlay.view import Folder, Link, Text, View
@@ -53,3 +55,14 @@ def test_deleting_a_file_of_a_package_is_an_edit_even_when_idle(tmp_path, view):
     with served(view, tmp_path / "mount", on_delete=lambda: True) as filesystem:
         filesystem.watch_project(lambda: False)
         assert shell("rm mount/tree/index.js; ls mount/tree", tmp_path).stdout == "a\n"
+
+
+@pytest.mark.needs("fuse")
+def test_what_a_layout_keeps_under_the_mount_goes_too(tmp_path):
+    with sample.unmounting(sample.copy(tmp_path)) as project:
+        fields = json.loads((project.root / "package.json").read_text())
+        project.write({"package.json": {**fields, "zipoverlay": {"nodeModules": "hoisted"}}})
+        with sample.leasing(project):
+            assert (project.root / "node_modules").is_symlink()
+        shell("rm -rf .yarn", project.root)
+        assert not (project.root / ".yarn").exists()

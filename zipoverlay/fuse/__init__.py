@@ -12,6 +12,6 @@ attributes do not time out, so every change that the kernel did not make itself 
 invalidation. Each capability that INIT negotiates only saves requests: the view works without it.
 
 Two deadlocks shape the code. An invalidation waits for kernel locks that a pending request may
-hold, so the `Notifier` sends them from a thread of its own. And a server that touched its own
-mounts would wait for itself, so it never does.
+hold, so the `Notifier` sends them from a thread of its own. And a request's handler that touched
+the server's own mounts would wait for itself, so none does.
 """

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
@@ -47,7 +49,7 @@ class FuseBackend:
         self._mount, device = self.mount(folder, read_only=plan.options.read_only)
         self.device: int | None = device
         try:
-            self._filesystem = Filesystem(device, view, on_delete=gives_way, detach=self.stop)
+            self._filesystem = Filesystem(device, view, on_delete=gives_way, detach=self._give_way)
             view.tree.servers.listen(self._filesystem.catch_up)
             self.serve(self._filesystem.session, then=on_unmount)
             self._watcher = vfs.Watcher(view.tree, _WATCH_DELAY_SECONDS)
@@ -117,6 +119,12 @@ class FuseBackend:
     def _follow_wishes(self) -> None:
         for _ in borrowing.wishes_to_go(self._mount):
             self._on_wish_to_go()
+
+    def _give_way(self) -> None:
+        """The deleter has emptied the view, and expects the folder under it to be empty too."""
+        self.stop()
+        with suppress(OSError):  # What `hoisted` keeps there, so that its link never dangles.
+            os.rmdir(os.path.join(self._mount.path, "node_modules"))
 
     def _follow_table(self) -> None:
         """A mount that is detached while in use keeps its connection, so that tells nothing."""
