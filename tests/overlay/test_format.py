@@ -54,7 +54,8 @@ def test_format_1_is_what_is_written(site):
         fs.unlink("b.zip/gone.js")
     folder = site.overlay / "b.zip"
     assert sorted(str(path.relative_to(folder)) for path in folder.rglob("*")) == [
-        *(".zipoverlay", ".zipoverlay/format", ".zipoverlay/tmp", ".zipoverlay/tombstones"),
+        ".zipoverlay",
+        *(f".zipoverlay/{name}" for name in ("base", "format", "tmp", "tombstones")),
         "index.js",
     ]
     assert (folder / ".zipoverlay/format").read_bytes() == GOLDEN[".zipoverlay/format"]

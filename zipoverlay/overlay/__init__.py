@@ -10,6 +10,8 @@ tombstone
     A logged deletion. It hides the zip's entry and everything below it.
 metadata
     The reserved `.zipoverlay` folder of a layer: format, fingerprint, tombstones, scratch files.
+base
+    The zip that a layer's changes were made to, as kept in its metadata.
 journal
     The recent changes, from which the processes that share an overlay update their indexes. It
     holds nothing that the store does not.

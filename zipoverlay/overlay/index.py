@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar, cast
 
 from xxhash import xxh3_128_digest
 
 from zipoverlay.archive import Archive, Entry
+from zipoverlay.overlay import base
 from zipoverlay.overlay.layer import LayerFolder
 from zipoverlay.overlay.store import Store
 from zipoverlay.overlay.tombstones import NO_NAMES
@@ -156,6 +158,8 @@ class Layer(LayerFolder):
         self.path: str | None = None
         #: The names of each zip directory's subdirectories.
         self.subdirectories: dict[bytes, list[bytes]] = {}
+        #: Whether `keep_base` has yet to be called for the present folder.
+        self.wants_base = True
 
     def use(self, archive: Archive | None) -> None:
         self.archive = archive
@@ -168,6 +172,16 @@ class Layer(LayerFolder):
     def adopt(self) -> None:
         self.root.synced = False
         super().adopt()
+        self.wants_base = True
+        with suppress(OSError):  # One that is there already may be of another zip.
+            os.unlink(base.path(self.store.folder(self.name)))
+
+    def keep_base(self) -> Callable[[], None] | None:
+        """Link the zip into the folder's metadata, or else return the call that copies it there."""
+        self.wants_base, folder = False, self.store.folder(self.name)
+        if self.path is None or base.link(folder, self.path):
+            return None
+        return partial(base.copy, folder, self.path)
 
     def sync(self, directory: Directory, *, deep: bool = False) -> None:
         """Make the names durable that lead to a directory's entries; if `deep`, those below too."""

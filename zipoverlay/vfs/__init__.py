@@ -99,6 +99,7 @@ from zipoverlay.vfs.nodes import (
     zipped_files,
 )
 from zipoverlay.vfs.paths import ancestors, directory_at, resolve
+from zipoverlay.vfs.provenance import base_path, fits, keep_base, notes_path, write_notes
 from zipoverlay.vfs.reset import obstacles, reset_layer, reset_paths
 from zipoverlay.vfs.state import Observer
 from zipoverlay.vfs.stored import (
@@ -144,6 +145,7 @@ __all__ = [
     "append",
     "applied_changes",
     "attributes_of",
+    "base_path",
     "changed_content",
     "check_archives",
     "check_layer",
@@ -163,6 +165,7 @@ __all__ = [
     "file_type",
     "find_directory",
     "finish_deletion",
+    "fits",
     "hold_file",
     "holds_changes",
     "interrupted_deletions",
@@ -170,6 +173,7 @@ __all__ = [
     "is_known_path",
     "is_layer_root",
     "is_live",
+    "keep_base",
     "layer_changes",
     "layer_folder",
     "layer_root",
@@ -181,6 +185,7 @@ __all__ = [
     "make_next_directory",
     "mkdir",
     "mknod",
+    "notes_path",
     "obstacles",
     "open_content",
     "overlay_disk",
@@ -210,5 +215,6 @@ __all__ = [
     "truncate",
     "unlink",
     "write",
+    "write_notes",
     "zipped_files",
 ]

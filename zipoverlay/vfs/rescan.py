@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from zipoverlay.archive import IMPLIED, Archive, Entry
 from zipoverlay.errors import warn
+from zipoverlay.overlay import base
 from zipoverlay.overlay.index import NO_ENTRIES, Directory, Layer
 from zipoverlay.overlay.store import RESERVED, is_absent
 from zipoverlay.overlay.tombstones import NO_NAMES
@@ -24,6 +25,8 @@ def load(tree: State, layer: Layer, archive: Archive | None) -> None:
     refresh_layer(tree, layer, deep=True)
     if layer.root.stored and not layer.ready and not tree.read_only:
         _adopt(layer)
+    if layer.ready and layer.path and not tree.read_only:
+        base.link(tree.store.folder(layer.name), layer.path)  # Earlier releases kept none.
 
 
 def unload(tree: State, layer: Layer) -> None:

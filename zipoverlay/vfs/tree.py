@@ -121,9 +121,13 @@ class Tree(State):
         unready = [
             each for each in layers if each.folder_changed or each.unguarded or not each.ready
         ]
-        if self.replay.run(to_write=True) or unready:
-            for layer in unready:
-                self._prepare(layer)
+        was_behind = self.replay.run(to_write=True)
+        for layer in unready:
+            self._prepare(layer)
+        for layer in layers:
+            if layer.wants_base and (copy := layer.keep_base()):
+                raise Pending(copy)
+        if was_behind or unready:
             raise Restart
         if not system.HAS_MODES:
             for layer in layers:
