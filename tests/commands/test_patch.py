@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 import stat
 
 import pytest
@@ -58,12 +57,24 @@ CARRIED = {
     "bin/old.sh": (b"#!/bin/sh\na\n", b"#!/bin/sh\nb\n"),
     "bin/new.sh": (None, b"#!/bin/sh\n"),
     ".cache/shipped.js": (b"a\n", b"b\n"),
+    "shipped.orig": (b"a\n", b"b\n"),
+}
+
+#: The same, and what is installed.
+WITH_LF = {
+    "crlf.js": (CRLF, CRLF.replace(b"line 20", b"20"), CRLF.replace(b"line 20\r", b"20")),
+    "crlf-tail.js": (b"a\r\nb", b"a\r\nb\r\nc", b"a\r\nb\nc"),
+    "new-crlf.js": (None, CRLF, NUMBERED),
+    "saved-as-crlf.js": (NUMBERED, CRLF + b"more\r\n", NUMBERED + b"more\n"),
 }
 
 #: The same, and a word of the reason.
 LEFT_OUT = {
-    "crlf.js": (CRLF, CRLF.replace(b"line 20", b"twenty"), "carriage returns"),
-    "new-crlf.js": (None, CRLF, "carriage returns"),
+    "only-line-ends.js": (NUMBERED, CRLF, "carriage returns"),
+    "lone-cr.js": (b"a\n", b"a\rb\n", "carriage returns"),
+    "plain.js~": (None, b"a\n", "left behind"),
+    "lib/.plain.js.swp": (None, b"\0", "left behind"),
+    "plain_BACKUP_1234.js": (None, b"a\n", "left behind"),
     "latin1.js": (b"caf\xe9\n" + NUMBERED, b"caf\xe9\n" + NUMBERED + b"a\n", "UTF-8"),
     "image.png": (b"\0a", b"\0b", "binary"),
     "a b/new.js": (None, b"a\n", "name"),
@@ -86,11 +97,11 @@ def test_yarn_reproduces_all_that_is_not_named_as_left_out(make_project, registr
     rng = random.Random(yarn)
     randoms = {f"random/{n}.txt": random_pair(rng) for n in range(400)}
     others = {"tool.js": b"a\n", "both.js": b"a\n", "gone/a.js": b"a\n"}
-    registry.publish("odd", files=published(CARRIED | LEFT_OUT) | others)
+    registry.publish("odd", files=published(CARRIED | WITH_LF | LEFT_OUT) | others)
     registry.publish("random", files=published(randoms))
     project = make_project({"dependencies": {"odd": "1.0.0", "random": "1.0.0"}}, yarn=yarn)
     before = files_of(project, "odd")
-    with edit(project, "odd", edited(CARRIED | LEFT_OUT)) as (fs, folder):
+    with edit(project, "odd", edited(CARRIED | WITH_LF | LEFT_OUT)) as (fs, folder):
         fs.chmod(f"{folder}/tool.js", 0o755)
         fs.write_bytes(f"{folder}/both.js", b"b\n")
         fs.chmod(f"{folder}/both.js", 0o755)
@@ -128,6 +139,7 @@ def test_yarn_reproduces_all_that_is_not_named_as_left_out(make_project, registr
     shown = shown_files(project, "odd")
     expected = {path: shown[path] for path in CARRIED if path in shown}
     expected |= {path: before[path] for path in [*reasons, "package.json"] if path in before}
+    expected |= {path: (case[2], False) for path, case in WITH_LF.items()}
     expected["both.js"] = (b"b\n", False)
     assert files_of(clone, "odd") == expected
     assert expected["bin/new.sh"][1] and expected["bin/old.sh"][1]
@@ -170,7 +182,7 @@ def test_running_it_again_before_and_after_an_install(make_project, registry):
 
     manifest.chmod(0o640)
     saved = cli(project, "patch", "dep", "-s")
-    for advice in ("yarn install", "stop applying, also those left out", "git add -f"):
+    for advice in ("yarn install", "git add -f"):
         assert advice in saved.stderr
     assert stat.S_IMODE(manifest.stat().st_mode) == 0o640
     written = [path.stat().st_ino for path in (manifest, patch)]
@@ -180,8 +192,7 @@ def test_running_it_again_before_and_after_an_install(make_project, registry):
 
     project.yarn("install")
     assert cli(project, "diff").stdout == ""
-    cli(project, "reset", re.search(r"`zipoverlay reset (.*)`", saved.stderr)[1])
-    assert not list((project.root / ".yarn/overlay").glob("*.zip/node_modules"))
+    cli(project, "status", "--exit-code")
     first = patch.read_bytes()
     fields = b'{"name": "dep", "version": "1.0.0", "dependencies": {"x": "1"}}'
     with edit(project, "dep", {"a.js": b"A\nmore\n", "package.json": fields}):

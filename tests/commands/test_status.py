@@ -103,7 +103,7 @@ def test_what_yarn_does_to_changed_packages(project, registry, warning):
     assert "plain@1.0.0: 1 written, 6 B\n  why: the project now uses plain@1.1.0\n" in text
     assert warning().count("\n") == 1
     assert "and 3 other zips no longer apply: see `zipoverlay status`" in warning()
-    assert cli(project, "doctor", check=False).stdout.count("cure: zipoverlay gc\n") == 4
+    assert cli(project, "doctor", check=False).stdout.count("cure: zipoverlay reapply ") == 3
     assert cli(project, "gc", "--dry-run").stdout.count("Would move") == 4
     cli(project, "reset", packages[2]["label"])
     assert len(changed(project)) == 4 and "host@2.0.0" in changed(project)
@@ -132,18 +132,23 @@ def test_a_conflict_in_the_lockfile_does_not_stop_it(project):
 @pytest.mark.parametrize("words", [["mount"], ["run", "true"]], ids=" ".join)
 def test_mount_and_run_warn_in_one_line(project, words):
     leave_behind(project)
-    line = f"zipoverlay: warning: changes to {GONE} no longer apply: see `zipoverlay status`\n"
+    line = (
+        f"zipoverlay: warning: changes to {GONE} no longer apply: see `zipoverlay status`, "
+        "and carry them over with `zipoverlay reapply`\n"
+    )
     assert cli(project, *words).stderr == line
     assert cli(project, *words).stderr == line
 
 
 def test_commands_to_paste_name_an_overlay_that_is_kept_elsewhere(project):
-    change(project, "plain", {"index.js": "edited"})
+    change(project, "plain", {"index.js": "edited", "logo.png": "\0"})
     leave_behind(project)
     overlay(project).rename(project.root / "-changes")
     flag = "--overlay", "./-changes"
     assert "status --overlay ./-changes`" in cli(project, "run", *flag, "true").stderr
-    assert ".zip --overlay ./-changes`" in cli(project, "patch", *flag, "-s", "plain").stderr
+    assert (
+        "reapply plain --overlay ./-changes`" in cli(project, "patch", *flag, "-s", "plain").stderr
+    )
     project.run("sh", "-c", cli(project, "gc", *flag).stdout.partition("back: ")[2].split("\n")[0])
     assert (project.root / "-changes" / GONE).is_dir()
 

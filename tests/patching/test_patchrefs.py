@@ -3,8 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.patching.patchrefs import patch_path, patch_range, without_builtin
+from zipoverlay.patching.patchrefs import patch_path, patch_range
 from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.patched import without_builtin
 
 MS = Locator("ms", "npm:2.1.3")
 

@@ -32,23 +32,24 @@ class Registry:
         self._server.server_close()
         self._thread.join()
 
-    def publish(self, name, version="1.0.0", files=None, **package_json):
+    def publish(self, name, version="1.0.0", files=None, *, tarball=None, **package_json):
         """Add a version, which becomes `latest`. Keywords are fields of its package.json.
 
         `files` maps paths to text or bytes, and a file that starts with `#!` is executable. The
-        default is an index.js that exports the string `name@version`.
+        default is an index.js that exports the string `name@version`. `tarball` is an unusual path
+        to serve it at, as private registries have.
         """
         fields = {"name": name, "version": version, **package_json}
         if files is None:
             files = {"index.js": f"module.exports = '{name}@{version}';\n"}
-        self.publish_packed(pack({"package.json": json.dumps(fields), **files}))
+        self.publish_packed(pack({"package.json": json.dumps(fields), **files}), tarball)
 
-    def publish_packed(self, data):
+    def publish_packed(self, data, tarball=None):
         """Like `publish`, for the bytes of an npm tarball."""
         with tarfile.open(fileobj=io.BytesIO(data)) as tar:
             fields = json.load(tar.extractfile("package/package.json"))
         name, version = fields["name"], fields["version"]
-        tarball = f"/{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
+        tarball = tarball or f"/{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
         self._documents[tarball] = data
 
         versions = self._versions.setdefault(name, {})

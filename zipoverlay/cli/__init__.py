@@ -25,6 +25,7 @@ _MODULES = {
     "status": "status",
     "diff": "diff",
     "patch": "patch",
+    "reapply": "reapply",
     "reset": "reset",
     "path": "path",
     "export": "export",

@@ -48,6 +48,7 @@ def diff(
     Examples:
       zipoverlay diff --stat
       zipoverlay diff lodash
+      zipoverlay diff lodash@4.17.20      (also after an upgrade)
       zipoverlay diff @babel/core lib/config
       zipoverlay diff --color=always | less -R
     """

@@ -5,7 +5,7 @@ import click
 from zipoverlay.cli import output
 from zipoverlay.cli.options import overlay_option
 from zipoverlay.commands import gc as command
-from zipoverlay.commands.wording import counted, format_size, near, quoted
+from zipoverlay.commands.wording import Notice, counted, format_size, near, quoted
 
 _WHY = {
     "orphan": "the project no longer uses it",
@@ -33,7 +33,9 @@ def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
     """
     freed, failed = 0, False
     for outcome in command.gc(overlay, dry_run=dry_run, force=force):
-        if isinstance(outcome, command.Skipped):
+        if isinstance(outcome, Notice):
+            output.show(outcome)
+        elif isinstance(outcome, command.Skipped):
             output.notice(f"left {outcome.name} as it is: {outcome.problem}")
             failed = True
         elif isinstance(outcome, command.DroppedCopy):

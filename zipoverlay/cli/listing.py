@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import shlex
 import stat
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from zipoverlay.commands.status import FileChange, PackageChanges
+from zipoverlay.commands.status import FileChange, FileConflict, PackageChanges
 from zipoverlay.commands.wording import counted, format_size
 
 # A tree that came or went as a whole says little file by file. Among the zip's own files each name
@@ -16,6 +17,14 @@ _MOST_IN_NEW_TREE = 3
 _MOST_IN_ONE_FOLDER = 20
 
 _COLOURS = {"added": "green", "modified": "yellow", "deleted": "red"}
+
+CONFLICTS = {
+    "text": "both changed the same lines",
+    "binary": "both changed it, and it is not text; this is the new version's",
+    "deleted-upstream": "you changed it, and the new version does not have it",
+    "deleted-here": "you deleted it, and the new version changed it",
+    "obstructed": "you added it, and the new version has something in its way",
+}
 
 Line = tuple[str, str | None]
 
@@ -26,6 +35,8 @@ def heading(package: PackageChanges) -> str:
     name = f"{package.label} ({package.version})" if shows_version else package.label
     counts = Counter(file.kind for file in package.files)
     totals = [f"{counts[kind]:,} {kind}" for kind in sorted(counts)]
+    if package.conflicts:
+        totals.append(counted(len(package.conflicts), "conflict"))
     if package.size:
         totals.append(format_size(package.size))
     return f"{name}: {', '.join(totals)}" if totals else name
@@ -46,6 +57,23 @@ def lines(files: Sequence[FileChange], *, fold: bool = True) -> Iterator[Line]:
         else:
             shown, note = path + "/" * (group[0].type == "directory"), _note(group[0])
         yield f"  {kind:9} {shown}{f'  ({note})' if note else ''}", _COLOURS.get(kind)
+
+
+def conflict_lines(conflicts: Sequence[FileConflict]) -> Iterator[Line]:
+    for each in conflicts:
+        yield f"  conflict  {each.path}  ({CONFLICTS[each.kind]})", "red"
+
+
+def how_to_resolve(label: str, conflicts: Sequence[FileConflict]) -> Iterator[str]:
+    label = shlex.quote(label)
+    if any(each.kind == "text" for each in conflicts):
+        yield "To resolve a conflict, edit the file until its markers are gone."
+    if any(each.kind != "text" for each in conflicts):
+        yield (
+            "To resolve a conflict that has no markers, change the file, or keep it as it is with "
+            f"`zipoverlay reapply {label} --resolved PATH`."
+        )
+    yield f"`zipoverlay reset {label} PATH` takes the new version's side."
 
 
 def _folds(files: Sequence[FileChange]) -> dict[FileChange, str]:

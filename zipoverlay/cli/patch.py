@@ -16,8 +16,8 @@ from zipoverlay.commands.wording import Notice, near
 def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> None:
     """Write a package's changes as a Yarn patch, which needs no zipoverlay.
 
-    The patch goes to .yarn/patches, and its path to stdout. Whatever Yarn could not reproduce
-    byte for byte is left out and named, and so is a .cache folder unless it is given as a PATH.
+    The patch goes to .yarn/patches, and its path to stdout. What Yarn could not reproduce is
+    left out and named. So are caches, build output and editors' leftovers, unless given as a PATH.
 
     \b
     Examples:

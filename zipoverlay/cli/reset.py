@@ -71,5 +71,6 @@ def _list(
         show(f"{verb} from {listing.heading(changes)}", None)
         if files and not changes.applies:
             show(f"  not applied: {changes.explanation}", None)
-        for line in listing.lines(changes.files) if files else ():
+        lines = *listing.conflict_lines(changes.conflicts), *listing.lines(changes.files)
+        for line in lines if files else ():
             show(*line)

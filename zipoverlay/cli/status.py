@@ -87,8 +87,20 @@ def _print(packages: list[PackageChanges], *, fold: bool) -> None:
         elif not package.applies:
             output.result(f"  why: {package.explanation}")
             output.result(f"  kept in {near(package.location)}")
-        for line, colour in listing.lines(package.files, fold=fold):
-            output.result(line, colour)
+        elif package.unplugged:
+            output.result(f"  unplugged in {near(package.path)}")
+            output.result(
+                "  an upgrade deletes that folder: `zipoverlay patch --save` keeps the changes"
+            )
+        conflicted = {each.path for each in package.conflicts}
+        files = [file for file in package.files if file.path not in conflicted]
+        for line in (*listing.conflict_lines(package.conflicts), *listing.lines(files, fold=fold)):
+            output.result(*line)
+        for text in listing.how_to_resolve(package.label, package.conflicts) if conflicted else ():
+            output.result(f"  {text}")
     if any(package.reason not in ("missing", "unreadable") for package in unapplied):
         output.result("")
-        output.result("Copy out what you still need. Then `zipoverlay reset PKG` drops the rest.")
+        output.result(
+            "`zipoverlay reapply` carries them over to the installed versions, and "
+            "`zipoverlay reset PKG` drops them."
+        )

@@ -8,13 +8,17 @@ from contextlib import suppress
 
 from zipoverlay import vfs
 from zipoverlay.commands.copies import DroppedCopy, drop_copy
-from zipoverlay.commands.project import find_overlay, find_project, open_tree
+from zipoverlay.commands.project import find_overlay, find_project, open_tree, settled_manifest
 from zipoverlay.commands.tool_folders import unused_layers
+from zipoverlay.commands.wording import Notice, counted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library import copies
-from zipoverlay.packages.orphans import orphans
+from zipoverlay.packages.notes import read_notes, unresolved
+from zipoverlay.packages.orphans import is_in_step, orphans
+from zipoverlay.packages.workset import Workset
 from zipoverlay.server import client, mounts
 from zipoverlay.vfs import Removal, Skipped, Tidying
+from zipoverlay.yarn.project import Project
 
 __all__ = ["DroppedCopy", "Removal", "Skipped", "Tidying", "gc"]
 
@@ -23,11 +27,11 @@ _FULL_ACCESS = os.R_OK | os.W_OK | os.X_OK
 
 def gc(
     overlay: str | None, *, dry_run: bool, force: bool
-) -> Iterator[Removal | Tidying | Skipped | DroppedCopy]:
+) -> Iterator[Removal | Tidying | Skipped | DroppedCopy | Notice]:
     """Yields each step once it is done."""
     project = find_project()
     client.require_uncovered(project, mounts.listed())
-    manifest, overlay = project.read_manifest(), find_overlay(project, overlay)
+    manifest, overlay = settled_manifest(project), find_overlay(project, overlay)
     if os.path.lexists(overlay) and not (
         os.path.isdir(overlay) and os.access(overlay, _FULL_ACCESS)
     ):
@@ -37,9 +41,53 @@ def gc(
     with suppress(ZipOverlayError):  # On a full disk, this may work once there is room.
         copies.take_in(project, overlay)
     with open_tree(manifest, overlay, read_only=dry_run) as tree:
-        stored = vfs.stored_archives(tree)
+        stored, lockfile = vfs.stored_archives(tree), _lockfile(project)
+        unused = set(orphans(manifest, stored))
+        if unused and not is_in_step(manifest):
+            yield Notice(
+                f"kept the changes to {counted(len(unused), 'zip')} that may be in use, as "
+                "yarn.lock does not match what is installed: run `yarn install`"
+            )
+            unused.clear()
+        needed: set[bytes] = set()
+        for label, archives in _in_conflict(tree):
+            needed |= archives
+            if unused & archives:
+                yield Notice(f"kept the old changes to {label}, which has unresolved conflicts")
+
+        def is_unchanged() -> bool:
+            with suppress(ZipOverlayError):
+                now = project.read_manifest().data, _lockfile(project)
+                return now == (manifest.data, lockfile)
+            return False
+
+        unused = (unused - needed) | set(unused_layers(project, overlay))
         present = [name for name in stored if os.path.exists(manifest.archives.get(name, ""))]
-        unused = {*orphans(manifest, stored), *unused_layers(project, overlay)}
-        yield from vfs.collect(tree, unused, present, dry_run=dry_run, force=force)
+        yield from vfs.collect(
+            tree,
+            unused,
+            set(present) - needed,
+            dry_run=dry_run,
+            force=force,
+            is_still_unused=is_unchanged,
+        )
     if dropped := drop_copy(project, dry_run=dry_run):
         yield dropped
+
+
+def _lockfile(project: Project) -> bytes | None:
+    with suppress(OSError):
+        return (project.root / "yarn.lock").read_bytes()
+    return None
+
+
+def _in_conflict(tree: vfs.Tree) -> Iterator[tuple[str, set[bytes]]]:
+    """Each package with unresolved conflicts, and the layers that hold their two sides."""
+    with Workset(tree) as workset:
+        for package in workset.in_use:
+            notes = read_notes(workset.folder(package))
+            if conflicts := notes.conflicts:
+                with suppress(ZipOverlayError, OSError):
+                    conflicts = unresolved(workset.require_edits(package), notes)
+            if conflicts:
+                yield package.label, {package.archive, *(os.fsencode(c.source) for c in conflicts)}

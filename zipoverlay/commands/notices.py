@@ -1,4 +1,4 @@
-"""The warning that `mount`, `run` and `export` give. They wait for it, so it reads no package."""
+"""The warning that `mount`, `run` and `export` give. They wait for it, so it reads little."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from zipoverlay.commands.wording import counted, near, overlay_flag
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project
 
 
@@ -28,7 +29,10 @@ def unapplied_warning(
                 advice = f"they are kept in {near(overlay)}"
             else:
                 flag = overlay_flag(overlay, project.overlay)
-                advice = f"see `zipoverlay status{flag}`"
+                advice = (
+                    f"see `zipoverlay status{flag}`, and carry them over with "
+                    f"`zipoverlay reapply{flag}`"
+                )
             return f"warning: changes to {which} no longer apply: {advice}"
     return None
 
@@ -58,5 +62,26 @@ def _unapplied(overlay: str, project: Project | None, cache: str | None) -> list
         with suppress(OSError):
             if name in unused or (name in zips and vfs.looks_stale(folder, zips[name])):
                 folders.append(folder)
-    changed = (each for each in folders if os.path.isdir(each) and vfs.holds_changes(each))
+    changed = [each for each in folders if os.path.isdir(each) and vfs.holds_changes(each)]
+    if changed and project is not None:
+        changed = _not_carried(manifest, overlay, changed)
     return sorted(set(map(os.path.basename, changed)))
+
+
+def _not_carried(manifest: Manifest, overlay: str, folders: list[str]) -> list[str]:
+    """Only a package that `reapply` or `patch` has left notes on is read."""
+    from zipoverlay.commands.project import open_tree
+    from zipoverlay.packages.stranded import Ledger
+    from zipoverlay.packages.workset import Stored, Workset
+
+    with open_tree(manifest, overlay, read_only=True) as tree, Workset(tree) as workset:
+
+        def is_pending(folder: str) -> bool:
+            package = workset.packages.of_archive(os.fsencode(os.path.basename(folder)), folder)
+            ledger = Ledger(workset, package.name)
+            with suppress(ZipOverlayError, OSError):
+                if not ledger.is_blank:
+                    return bool(ledger.pending(workset.stranded_edits(Stored(package, folder))))
+            return True
+
+        return list(filter(is_pending, folders))

@@ -4,25 +4,34 @@ from __future__ import annotations
 
 import os
 import shlex
+import stat
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from zipoverlay.archive import Archive, Pool
-from zipoverlay.commands.project import Progress, no_progress, open_project
+from zipoverlay.archive import Archive
+from zipoverlay.commands.project import Progress, exclusively, no_progress, open_workset
+from zipoverlay.commands.reapplying.writing import write, zip_root
 from zipoverlay.commands.selection import is_selected, package_paths
-from zipoverlay.commands.wording import Notice, counted, near, overlay_flag, quoted
+from zipoverlay.commands.wording import Notice, counted, near, overlay_flag, quoted, some_of
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import is_ignored
-from zipoverlay.packages.edits import overlay_edits
-from zipoverlay.packages.lookup import PackageRef, Packages
+from zipoverlay.packages.edits import Edits, digest
+from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.notes import read_notes, unresolved, write_notes
+from zipoverlay.packages.unwanted import unwanted
+from zipoverlay.packages.workset import Workset
 from zipoverlay.patching import patchrefs
 from zipoverlay.patching.dependents import record_patch
-from zipoverlay.patching.patches import Patch, make_patch, replace_file
+from zipoverlay.patching.patches import Patch, make_patch
 from zipoverlay.patching.patchfile import patched_paths
+from zipoverlay.patching.rebase import blobs_of
+from zipoverlay.patching.saving import replace_files
+from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.locator import Locator
-from zipoverlay.yarn.lockfile import zip_prefix
+from zipoverlay.yarn.patched import without_builtin
 
 
 def patch(
@@ -34,20 +43,26 @@ def patch(
     progress: Progress = no_progress,
 ) -> Iterator[Path | Notice]:
     """Yields the patch file once it is written, and what to tell the user."""
-    with open_project(overlay) as (project, tree), closing(Pool()) as descriptors:
-        packages = Packages(tree)
-        package, graph = packages.find(spec), packages.graph
+    with open_workset(overlay, read_only=False) as (project, workset), exclusively(project):
+        package, graph, tree = workset.find_any(spec), workset.packages.graph, workset.tree
+        if isinstance(package, Edits):
+            raise ZipOverlayError(
+                f"the project does not use {spec}: `zipoverlay reapply` carries its changes over "
+                "to the version that it does"
+            )
         if package.locator is None or graph is None:
             raise ZipOverlayError(
                 f"the project does not use {package.label}: name a package that is installed"
             )
-        base = patchrefs.without_builtin(package.locator)
+        base = without_builtin(package.locator)
         target = patchrefs.patch_path(project.root, graph, base)
-        selection = package_paths(project, tree, package, paths)
-        edits = overlay_edits(tree, package)
-        if edits is None:
+        edits = workset.require_edits(package)
+        selection = package_paths(project, tree, edits.package, paths)
+        notes = read_notes(edits.folder)
+        if conflicts := unresolved(edits, notes):
             raise ZipOverlayError(
-                f"the changes to {package.label} no longer apply: see `zipoverlay status`"
+                f"{package.label} has unresolved conflicts in "
+                f"{some_of([each.path for each in conflicts])}: see `zipoverlay status`"
             )
         for given, path in zip(paths, selection, strict=True):
             if not any(is_selected(change.path, [path]) for change in edits.changes):
@@ -55,52 +70,81 @@ def patch(
                     f"{package.label} has no changes in {given}: see `zipoverlay status`"
                 )
         chosen = [change for change in edits.changes if is_selected(change.path, selection)]
-        published = None
-        if base != package.locator:
-            cache = os.path.dirname(tree.catalog.locate(package.archive) or "")
-            published = Archive(_published_zip(cache, base), descriptors)
-        made = make_patch(edits, base, published, progress(chosen, "Comparing"), caches=selection)
+        published = None if base == package.locator else _published_zip(workset, base)
+        made = make_patch(edits, base, published, progress(chosen, "Comparing"), named=selection)
 
-    for reason, names in made.left_out.items():
-        yield Notice(f"left out ({reason}):", names)
-    if not made.sections:
-        problem = "no changes that a patch can carry" if chosen else "no changes"
-        earlier = f"; {near(target)} stays as it was" if target.exists() else ""
-        raise ZipOverlayError(f"{package.label} has {problem}, so nothing was written{earlier}")
+        for reason, names in made.left_out.items():
+            yield Notice(f"left out ({reason}):", names)
+        if not made.sections:
+            problem = "no changes that a patch can carry" if chosen else "no changes"
+            earlier = f"; {near(target)} stays as it was" if target.exists() else ""
+            raise ZipOverlayError(f"{package.label} has {problem}, so nothing was written{earlier}")
 
-    record = partial(record_patch, project.root, graph, package.locator, base, target)
-    # Every refusal comes before the first write, and no package.json names a missing patch.
-    files = record() if save else []
-    recorded = save
-    if not save and target.exists():
-        with suppress(ZipOverlayError):
-            recorded = not record()
-    before = target.read_bytes() if target.is_file() else None
-    if before != made.text:
-        replace_file(target, made.text)
-    for file in files:
-        replace_file(file.path, file.encode())
+        record = partial(record_patch, project.root, graph, package.locator, base, target)
+        files = record() if save else []
+        recorded = save
+        if not save and target.exists():
+            with suppress(ZipOverlayError):
+                recorded = not record()
+        before = target.read_bytes() if target.is_file() else None
+        # The patch comes first, so that no package.json ever names a missing one.
+        contents = {} if before == made.text else {target: made.text}
+        replace_files(contents | {file.path: file.encode() for file in files})
+
+        notes.patch_file = os.path.relpath(target, project.root).replace(os.sep, "/")
+        notes.patch_digest = digest([made.text])
+        notes.patched = list(map(edits.id_of, made.carried))
+        carried = set(made.carried)
+        others = [each for each in edits.changes if each not in carried]
+        rest = [each for each in others if not unwanted(edits, each, selection)]
+        if package.unplugged is None:
+            notes.unwanted = [edits.id_of(each) for each in set(others) - set(rest)]
+        try:
+            if package.unplugged is not None and recorded:
+                notes.carried += _keep_in_overlay(workset, edits, rest)
+            write_notes(tree, edits, notes)
+        except OSError as error:
+            yield Notice(
+                f"cannot note what the patch carries, so `status` will list it all: {error}"
+            )
 
     yield target
     yield from _describe(made, before)
     if files:
         yield Notice(f"recorded it in {', '.join(near(file.path) for file in files)}")
     if recorded:
-        yield from _advise(package, target, made, overlay_flag(tree.overlay, project.overlay))
+        yield from _advise(package, target, len(rest), overlay_flag(tree.overlay, project.overlay))
     else:
         yield Notice(
             "to have Yarn apply it, run this again with --save, which records it in package.json"
         )
 
 
-def _published_zip(cache: str, base: Locator) -> str:
+def _published_zip(workset: Workset, base: Locator) -> Archive:
     """Yarn keeps the zip that its built-in patch starts from, beside the result."""
-    for name in sorted(os.listdir(cache)):
-        if name.endswith(".zip") and zip_prefix(os.fsencode(name)) == os.fsencode(base.slug):
-            return os.path.join(cache, name)
+    for path in workset.caches.zips(base.slug):
+        return workset.open_zip(path)
     raise ZipOverlayError(
         f"the unpatched zip of {base.name} is not in Yarn's cache: run `yarn install`"
     )
+
+
+def _keep_in_overlay(workset: Workset, edits: Edits, changes: list[EntryChange]) -> list[str]:
+    """The install deletes an unplugged folder, so what the patch lacks goes to the zip's layer.
+
+    Returns the ids that the changes have there.
+    """
+    if not changes:
+        return []
+    zipped = replace(edits, package=replace(edits.package, unplugged=None))
+    with zip_root(zipped, workset.tree.overlay) as root:
+        for change in sorted(changes, key=lambda each: each.kind != "deleted"):
+            path = root / os.fsdecode(change.path)
+            if blob := blobs_of(edits, change)[1]:
+                write(path, blob)
+            else:
+                path.rmdir() if stat.S_ISDIR(change.old_mode) else path.unlink(missing_ok=True)
+    return list(map(edits.id_of, changes))
 
 
 def _describe(made: Patch, earlier: bytes | None) -> Iterator[Notice]:
@@ -108,6 +152,11 @@ def _describe(made: Patch, earlier: bytes | None) -> Iterator[Notice]:
     yield Notice(f"{verb} the patch, which changes {counted(len(made.sections), 'file')}")
     if dropped := patched_paths(earlier or b"") - made.sections.keys():
         yield Notice("no longer in it:", sorted(map(os.fsdecode, dropped)))
+    if made.with_lf:
+        yield Notice(
+            "Yarn drops a patch's carriage returns, so the changed lines will end in LF, not CRLF:",
+            made.with_lf,
+        )
     if made.ignored_fields:
         yield Notice(
             f"Yarn ignores a patch's changes to {' and '.join(made.ignored_fields)} in the "
@@ -115,18 +164,15 @@ def _describe(made: Patch, earlier: bytes | None) -> Iterator[Notice]:
         )
 
 
-def _advise(package: PackageRef, target: Path, made: Patch, flag: str) -> Iterator[Notice]:
+def _advise(package: PackageRef, target: Path, rest: int, flag: str) -> Iterator[Notice]:
     if is_ignored(target):
         yield Notice(
             f"git ignores {near(target)}, and a clone cannot install without it: "
             f"run `git add -f {quoted(target)}`"
         )
     yield Notice("next, run `yarn install`, then commit the patch, package.json and yarn.lock")
-    yield Notice(
-        f"{package.name} then comes from a new zip with the patch in it, and the overlay's changes "
-        f"stop applying{', also those left out' if made.left_out else ''}"
-    )
-    archive = shlex.quote(os.fsdecode(package.archive))
-    yield Notice(
-        f"they stay on disk until `gc` trashes them, or you run `zipoverlay reset {archive}{flag}`"
-    )
+    if rest:
+        yield Notice(
+            f"{package.name} then comes from a new zip, which lacks {counted(rest, 'change')}: "
+            f"`zipoverlay reapply {shlex.quote(package.name)}{flag}` makes up for that"
+        )

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.library import copies
 from zipoverlay.server import client, recovery
@@ -14,10 +16,14 @@ from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, locate
 
 if TYPE_CHECKING:
+    from zipoverlay.packages.workset import Workset
     from zipoverlay.remote.address import Remote
     from zipoverlay.vfs import Tree
 
 T = TypeVar("T")
+
+_SETTLE_SECONDS = 1
+_LOCK_SECONDS = 10
 
 
 class Progress(Protocol):
@@ -66,10 +72,44 @@ def open_tree(
 def open_project(overlay: str | None, *, read_only: bool = True) -> Iterator[tuple[Project, Tree]]:
     """The project around the current folder, and its packages. `overlay` is the option's value."""
     project = find_project()
-    manifest, overlay = project.read_manifest(), find_overlay(project, overlay)
+    manifest, overlay = settled_manifest(project), find_overlay(project, overlay)
     copies.take_in(project, overlay)
     with open_tree(manifest, overlay, read_only=read_only) as tree:
         yield project, tree
+
+
+@contextmanager
+def open_workset(
+    overlay: str | None, *, read_only: bool = True
+) -> Iterator[tuple[Project, Workset]]:
+    """Like `open_project`, for a command that looks at changes."""
+    from zipoverlay.packages.workset import Workset
+
+    with open_project(overlay, read_only=read_only) as (project, tree), Workset(tree) as workset:
+        yield project, workset
+
+
+def settled_manifest(project: Project) -> Manifest:
+    """Yarn writes the manifest in place, so one that is cut short gets a moment to become whole."""
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    while not (manifest := project.read_manifest()).is_complete and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return manifest
+
+
+@contextmanager
+def exclusively(project: Project) -> Iterator[None]:
+    """Keep other runs of `patch` and `reapply` away."""
+    held: AbstractContextManager[object] | None = nullcontext()
+    with suppress(FileNotFoundError):
+        held = system.lock(os.path.realpath(project.root / "yarn.lock"), timeout=_LOCK_SECONDS)
+    if held is None:
+        raise ZipOverlayError(
+            "another `zipoverlay patch` or `reapply` is at work in this project: "
+            "wait for it, or end it if it is stopped"
+        )
+    with held:
+        yield
 
 
 def count_present(manifest: Manifest) -> int:

@@ -8,16 +8,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from zipoverlay import vfs
 from zipoverlay.commands import tool_folders
-from zipoverlay.commands.project import Progress, no_progress, open_project
+from zipoverlay.commands.conflicts import clear_conflicts
+from zipoverlay.commands.project import Progress, no_progress, open_workset
+from zipoverlay.commands.reapplying.writing import restore
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.packages.changes import PackageChanges, Survey
+from zipoverlay.packages.changes import PackageChanges, Survey, describe
+from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.lookup import NotZipped, PackageError, PackageRef, UnknownPackage
+from zipoverlay.packages.notes import read_notes
+from zipoverlay.packages.unwanted import unwanted
+from zipoverlay.packages.workset import Workset
 from zipoverlay.vfs import Tree
 from zipoverlay.yarn.project import Project
 
@@ -40,6 +47,8 @@ class Plan(NamedTuple):
             try:
                 drop.run()
                 done.append(drop)
+            except FileNotFoundError:  # Another command was quicker.
+                done.append(drop)
             except OSError as error:
                 failures.append(Notice(f"cannot reset {drop.changes.label}: {error}"))
         return done, failures
@@ -55,35 +64,45 @@ def plan_reset(
     progress: Progress = no_progress,
 ) -> Iterator[Plan]:
     """Without `spec`, the plan covers every package. Carry it out inside the `with` block."""
-    with open_project(overlay, read_only=dry_run) as (project, tree):
-        survey = Survey(tree)
+    with open_workset(overlay, read_only=dry_run) as (project, workset):
+        tree, survey = workset.tree, Survey(workset, carried=True)
         folders = tool_folders.list_tool_folders(project, tree.overlay)
         if spec is None:
-            found = survey.of(vfs.stored_archives(tree), partial(progress, label="Comparing"))
+            shown = partial(progress, label="Comparing")
+            found = survey.of(vfs.stored_archives(tree), shown, unplugged=True)
             stored = [_tool_folder(tree, each) for each in folders if each.in_overlay]
-            yield Plan([*(_whole(tree, each) for each in found), *stored], [])
+            yield Plan([*(_whole(workset, each) for each in found), *stored], [])
         elif not paths and (named := tool_folders.named_by(project, folders, spec)):
             yield Plan([_tool_folder(tree, each) for each in named], [])
         else:
-            yield _named(project, tree, survey, spec, paths)
+            yield _named(project, workset, survey, spec, paths)
         if not dry_run and not paths:
             _drop_unchanged(tree, survey, spec)
 
 
 def _drop_unchanged(tree: Tree, survey: Survey, spec: str | None) -> None:
     """Copies that differ only in their times are listed as no change, and go too."""
-    with suppress(PackageError):
+    with suppress(PackageError, FileNotFoundError):
         for archive in [survey.packages.find(spec).archive] if spec else vfs.stored_archives(tree):
-            if archive in vfs.stored_archives(tree) and not survey.of_layer(archive).files:
-                vfs.reset_layer(tree, archive)
+            if archive in vfs.stored_archives(tree):
+                found = survey.of_layer(archive)
+                if not found.files and found.reason != "unreadable":
+                    vfs.reset_layer(tree, archive)
 
 
-def _named(project: Project, tree: Tree, survey: Survey, spec: str, paths: Sequence[str]) -> Plan:
-    package, failure = None, None
+def _named(
+    project: Project, workset: Workset, survey: Survey, spec: str, paths: Sequence[str]
+) -> Plan:
+    tree, package, failure = workset.tree, None, None
     try:
-        package = survey.packages.find(spec)
+        package = workset.find(spec)
     except (UnknownPackage, NotZipped) as error:
         failure = error
+    if package is not None and package.unplugged is not None:
+        edits = workset.require_edits(package)
+        drops = _in_folder(tree, edits, _known_paths(project, tree, edits, paths))
+        if drops or paths:
+            return Plan(drops, [])
     # A zip's name starts with its package's, which spares comparing all the other packages.
     starts = (package.archive, os.fsencode(package.name.replace("/", "-"))) if package else b""
     found = survey.of([each for each in vfs.stored_archives(tree) if each.startswith(starts)])
@@ -104,14 +123,14 @@ def _named(project: Project, tree: Tree, survey: Survey, spec: str, paths: Seque
         what = "has changes of its own" if other.applies else "has changes that no longer apply"
         notices.append(Notice(f"{other.label} {what}, which stay: see `zipoverlay status`"))
     if not paths:
-        return Plan([_whole(tree, each) for each in chosen], notices)
+        return Plan([_whole(workset, each) for each in chosen], notices)
     if chosen and not chosen[0].applies:
         raise ZipOverlayError(
             f"the changes to {chosen[0].label} do not apply ({chosen[0].explanation}), so they can "
             "only go as a whole: leave out PATH"
         )
     assert package is not None
-    return Plan(_parts(project, tree, package, chosen, paths), notices)
+    return Plan(_parts(project, workset, package, chosen, paths), notices)
 
 
 def _answers_to(changes: PackageChanges, spec: str) -> bool:
@@ -119,7 +138,12 @@ def _answers_to(changes: PackageChanges, spec: str) -> bool:
     return spec in names or os.path.basename(spec.rstrip("/")) == changes.archive
 
 
-def _whole(tree: Tree, changes: PackageChanges) -> Drop:
+def _whole(workset: Workset, changes: PackageChanges) -> Drop:
+    tree = workset.tree
+    if changes.unplugged:
+        (package,) = (each for each in workset.in_use if each.unplugged == changes.location)
+        drops = _in_folder(tree, workset.require_edits(package), [])
+        return drops[0] if drops else Drop(changes, lambda: None)
     if changes.reason == "set-aside":
         return Drop(changes, partial(vfs.drop_set_aside, tree.overlay, changes.location))
     return Drop(changes, partial(vfs.reset_layer, tree, os.fsencode(changes.archive)))
@@ -132,18 +156,13 @@ def _tool_folder(tree: Tree, folder: tool_folders.ToolFolder) -> Drop:
 
 def _parts(
     project: Project,
-    tree: Tree,
+    workset: Workset,
     package: PackageRef,
     changed: list[PackageChanges],
     given: Sequence[str],
 ) -> list[Drop]:
-    paths = package_paths(project, tree, package, given)
-    for typed, path in zip(given, paths, strict=True):
-        if not vfs.is_known_path(tree, package.archive, path):
-            raise ZipOverlayError(
-                f"{package.label} has no {typed}, and neither has its zip: "
-                "`zipoverlay status` lists what can be reset"
-            )
+    tree, edits = workset.tree, workset.require_edits(package)
+    paths = _known_paths(project, tree, edits, given)
     if not changed:
         return []
     in_the_way = {package.relative(path) for path in vfs.obstacles(tree, package.archive, paths)}
@@ -153,5 +172,50 @@ def _parts(
         if is_selected(package.inner(file.path), paths)
         or (file.path in in_the_way and file.kind != "deleted")
     )
-    drop = partial(vfs.reset_paths, tree, package.archive, paths)
-    return [Drop(replace(changed[0], files=files), drop)] if files else []
+    conflicts = tuple(c for c in changed[0].conflicts if is_selected(package.inner(c.path), paths))
+
+    def drop() -> None:
+        clear_conflicts(tree, edits, paths)
+        vfs.reset_paths(tree, package.archive, paths)
+
+    chosen = replace(changed[0], files=files, conflicts=conflicts)
+    return [Drop(chosen, drop)] if files or conflicts else []
+
+
+def _in_folder(tree: Tree, edits: Edits, paths: list[bytes]) -> list[Drop]:
+    """For an unplugged package. Its build output stays, unless it is named."""
+    changes = [
+        change
+        for change in edits.changes
+        if is_selected(change.path, paths)
+        or (change.kind != "deleted" and any(p.startswith(change.path + b"/") for p in paths))
+        if change.path not in edits.build_output or not unwanted(edits, change, paths)
+    ]
+    found, package = describe(edits, changes), edits.package
+    conflicts = tuple(c for c in found.conflicts if is_selected(package.inner(c.path), paths))
+
+    def drop() -> None:
+        clear_conflicts(tree, edits, paths)
+        restore(edits, changes)
+        if not paths:
+            Path(vfs.notes_path(edits.folder)).unlink(missing_ok=True)
+
+    return [Drop(replace(found, conflicts=conflicts), drop)] if changes or conflicts else []
+
+
+def _known_paths(project: Project, tree: Tree, edits: Edits, given: Sequence[str]) -> list[bytes]:
+    package = edits.package
+    paths = package_paths(project, tree, package, given)
+    conflicts = [package.inner(each.path) for each in read_notes(edits.folder).conflicts]
+    for typed, path in zip(given, paths, strict=True):
+        parent, _, name = path.rpartition(b"/")
+        if not (
+            os.path.lexists(os.path.join(edits.folder, os.fsdecode(path)))
+            or name in edits.zip.directories.get(parent, ())
+            or path in conflicts
+        ):
+            raise ZipOverlayError(
+                f"{package.label} has no {typed}, and neither has its zip: "
+                "`zipoverlay status` lists what can be reset"
+            )
+    return paths

@@ -38,7 +38,7 @@ def _package_path(project: Project, tree: Tree, package: PackageRef, given: str)
     here = str(real_path("."))
     reached = _tree_path(project, tree, package, os.path.normpath(os.path.join(here, given)))
     archive, _, inner = (reached or b"").partition(b"/")
-    named = os.path.normpath(os.fsencode(os.path.join(package.path, given)))
+    named = os.path.normpath(os.path.join(package.archive, package.folder, os.fsencode(given)))
     if given.partition("/")[0] == os.fsdecode(package.archive):
         named = os.path.normpath(os.fsencode(given))
     owner, _, relative = named.partition(b"/")
@@ -60,9 +60,13 @@ def _package_path(project: Project, tree: Tree, package: PackageRef, given: str)
 
 
 def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> bytes | None:
+    if package.unplugged is not None:
+        real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        if is_within(real, top := os.path.realpath(package.unplugged)):
+            return package.archive + os.fsencode(real.removeprefix(top).replace(os.sep, "/"))
     by_name = f"{project.view}/node_modules/{package.label}"
     if is_within(path, by_name):
-        return os.fsencode(package.path + path.removeprefix(by_name))
+        return package.archive + b"/" + package.folder + os.fsencode(path.removeprefix(by_name))
     locator = Locator(tree.catalog, [tree.overlay], view=str(project.view))
     parent, name = os.path.split(path)
     # The parent first: a symlink in a package means itself, not its target.

@@ -10,16 +10,17 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from zipoverlay.commands.project import Progress, count_present, no_progress, open_project
+from zipoverlay import vfs
+from zipoverlay.commands.project import Progress, count_present, no_progress, open_workset
 from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders
 from zipoverlay.packages.catalog import REMOTE
-from zipoverlay.packages.changes import FileChange, PackageChanges, list_changes
+from zipoverlay.packages.changes import FileChange, FileConflict, PackageChanges, Survey
 from zipoverlay.server import choice, client
 from zipoverlay.server.control import Message
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import locate
 
-__all__ = ["UNFETCHED", "FileChange", "PackageChanges", "Status", "status"]
+__all__ = ["UNFETCHED", "FileChange", "FileConflict", "PackageChanges", "Status", "status"]
 
 _SCHEMA = 1
 UNFETCHED = "its zip is not fetched yet: the changes apply as soon as it is"
@@ -74,9 +75,11 @@ class Status:
 
 def status(overlay: str | None, progress: Progress = no_progress) -> Status:
     state = client.describe_promptly(locate())
-    with open_project(overlay) as (project, tree):
-        packages = list_changes(tree, partial(progress, label="Comparing"))
-    manifest, view = project.read_manifest(), str(project.view)
+    with open_workset(overlay) as (project, workset):
+        tree, manifest, view = workset.tree, workset.manifest, str(project.view)
+        assert manifest is not None
+        shown = partial(progress, label="Comparing")
+        packages = Survey(workset).of(vfs.stored_archives(tree), shown, unplugged=True)
     server = _server(state) if state else None
     if os.environ.get(REMOTE) or (server and server.remote):
         packages = [_awaiting_fetch(package, manifest) for package in packages]

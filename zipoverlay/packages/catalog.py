@@ -51,6 +51,7 @@ class ProjectCatalog:
         With `fetch_ahead` a zip's dependencies follow it, which suits a program that loads them.
         """
         self.manifest = manifest
+        self.remote = remote
         self._reread = reread
         self._fetch_ahead = fetch_ahead
         self._folders: set[str] | None = None

@@ -13,11 +13,13 @@ from typing import Literal
 
 from zipoverlay import vfs
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.packages.edits import Edits, overlay_edits
-from zipoverlay.packages.lookup import PackageRef, Packages
+from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.notes import ConflictKind, read_notes, unresolved
 from zipoverlay.packages.orphans import orphans
+from zipoverlay.packages.stranded import Ledger
 from zipoverlay.packages.successors import successor
+from zipoverlay.packages.workset import NoBase, Stored, Workset
 
 Reason = Literal[
     "upgraded", "patched", "unplugged", "removed", "replaced", "set-aside", "missing", "unreadable"
@@ -59,6 +61,15 @@ class FileChange:
 
 
 @dataclass(frozen=True, slots=True)
+class FileConflict:
+    path: str
+    """From the package's folder."""
+    kind: ConflictKind
+    source: str
+    """The name of the zip, or of the patch file, that the change came from."""
+
+
+@dataclass(frozen=True, slots=True)
 class PackageChanges:
     """The changes to one zip."""
 
@@ -78,6 +89,10 @@ class PackageChanges:
     """Why the changes do not apply; None while they do."""
     explanation: str | None = None
     """The reason, in words."""
+    conflicts: tuple[FileConflict, ...] = ()
+    """Those of `reapply` that are not resolved."""
+    unplugged: bool = False
+    """Whether the changes are in Yarn's own folder of the package, which `path` then is."""
 
     @property
     def applies(self) -> bool:
@@ -89,34 +104,43 @@ class PackageChanges:
         return sum(file.size for file in self.files if file.kind != "deleted")
 
 
-def list_changes(
-    tree: vfs.Tree, progress: Callable[[Collection[bytes]], Iterable[bytes]] = iter
-) -> list[PackageChanges]:
-    """Each package that has changes: first those that apply, then by name."""
-    return Survey(tree).of(vfs.stored_archives(tree), progress)
+def list_changes(tree: vfs.Tree) -> list[PackageChanges]:
+    """Each package that has changes in the overlay: first those that apply, then by name."""
+    with Workset(tree) as workset:
+        return Survey(workset).of(vfs.stored_archives(tree))
 
 
 class Survey:
-    """Lists an overlay's changes by package. It remembers the project as it first saw it."""
+    """Lists a project's changes by package. It remembers the project as it first saw it."""
 
-    def __init__(self, tree: vfs.Tree) -> None:
-        self._tree = tree
-        self.packages = Packages(tree)
-        catalog = tree.catalog
-        self._manifest = catalog.manifest if isinstance(catalog, ProjectCatalog) else None
+    def __init__(self, workset: Workset, *, carried: bool = False) -> None:
+        """With `carried`, it also lists the old changes that live on in another version."""
+        self._workset, self._carried = workset, carried
+        self._tree, self._manifest = workset.tree, workset.manifest
+        self.packages = workset.packages
 
     def of(
         self,
         archives: Collection[bytes],
         progress: Callable[[Collection[bytes]], Iterable[bytes]] = iter,
+        *,
+        unplugged: bool = False,
     ) -> list[PackageChanges]:
         """The changes in these archives' folders, and all that were set aside."""
         found = [self.of_layer(archive) for archive in progress(archives)]
         for folder in vfs.set_aside_folders(self._tree.overlay):
             package = self.packages.of_archive(os.fsencode(os.path.basename(folder)), folder)
             why = f"{_REPLACED}, and newer changes took their place"
-            found.append(_uncompared(package, folder, "set-aside", why))
-        found = [each for each in found if each.files or each.reason == "unreadable"]
+            found.append(self._of_stranded(Stored(package, folder), "set-aside", why))
+        for package in self.packages.unplugged if unplugged else ():
+            # Without its zip nothing tells an edit from the rest.
+            with suppress(ZipOverlayError, OSError):
+                if edits := self._workset.edits(package):
+                    own = [each for each in edits.changes if each.path not in edits.build_output]
+                    found.append(describe(edits, own))
+        found = [
+            each for each in found if each.files or each.conflicts or each.reason == "unreadable"
+        ]
         return sorted(
             self._with_short_labels(found),
             key=lambda each: (not each.applies, each.name, each.label, each.location),
@@ -128,14 +152,29 @@ class Survey:
         reason, why = self._why_unused(package) or (None, None)
         try:
             vfs.require_known_format(tree, archive)
-            if not self._has_zip(archive):
-                if reason is None:
-                    reason, why = self._why_missing(package)
-            elif edits := overlay_edits(tree, package):
-                return _described(package, folder, _compared(edits), reason, why)
+            if reason is None and not self._has_zip(archive):
+                reason, why = self._why_missing(package)
+            if reason is None and (edits := self._workset.edits(package)):
+                return describe(edits, edits.changes)
+        except FileNotFoundError:  # An install has just taken the zip away.
+            reason, why = self._why_missing(package)
         except OSError as error:
-            reason, why = "unreadable", str(error)
-        return _uncompared(package, folder, reason or "replaced", why or _REPLACED)
+            return _uncompared(package, folder, "unreadable", str(error))
+        return self._of_stranded(Stored(package, folder), reason or "replaced", why or _REPLACED)
+
+    def _of_stranded(self, stored: Stored, reason: Reason, why: str) -> PackageChanges:
+        """The base is read only to leave out what has been carried over."""
+        with suppress(NoBase, OSError):
+            ledger = Ledger(self._workset, stored.package.name)
+            filters = not (self._carried or reason == "missing" or ledger.is_blank)
+            if filters or self._has_own_zip(stored):
+                edits = self._workset.stranded_edits(stored)
+                changes = ledger.pending(edits) if filters else edits.changes
+                return _described(*stored, _compared(edits, changes), reason, why)
+        return _uncompared(*stored, reason, why)
+
+    def _has_own_zip(self, stored: Stored) -> bool:
+        return vfs.fits(stored.folder, self._tree.catalog.locate(stored.package.archive) or "")
 
     def _has_zip(self, archive: bytes) -> bool:
         with suppress(FileNotFoundError):
@@ -153,8 +192,11 @@ class Survey:
 
     def _why_unused(self, package: PackageRef) -> tuple[Reason, str] | None:
         graph = self.packages.graph
-        if self._manifest is None or graph is None or package.archive in self._manifest.archives:
+        if self._manifest is None or graph is None:
             return None
+        if package.archive in self._manifest.archives:
+            instances = (each.locator for each in self.packages.unplugged)
+            return ("unplugged", _INSTEAD["unplugged"]) if package.locator in instances else None
         if (instead := successor(graph, package.archive)) is not None:
             return instead, _INSTEAD[instead]
         if package.archive not in self._orphans:
@@ -196,13 +238,21 @@ def _upgraded(package: PackageRef, versions: list[str | None], lead: str) -> tup
     return "upgraded", f"{lead} {' and '.join(known) or f'another {package.name}'}"
 
 
-def _compared(edits: Edits) -> list[FileChange]:
+def describe(edits: Edits, changes: Iterable[vfs.EntryChange]) -> PackageChanges:
+    """Some of the changes that are in effect."""
+    conflicts = unresolved(edits, read_notes(edits.folder))
+    return replace(
+        _described(edits.package, edits.folder, _compared(edits, changes), None, None),
+        conflicts=tuple(FileConflict(each.path, each.kind, each.source) for each in conflicts),
+        unplugged=edits.package.unplugged is not None,
+    )
+
+
+def _compared(edits: Edits, changes: Iterable[vfs.EntryChange]) -> list[FileChange]:
     package = edits.package
 
     def whole_tree(change: vfs.EntryChange) -> str | None:
-        outermost, folder = None, os.path.dirname(change.path)
-        while folder and not (folder in edits.zip.directories and edits.has_directory(folder)):
-            outermost, folder = folder, os.path.dirname(folder)
+        outermost = edits.whole_tree(change.path)
         return None if outermost is None else package.relative(outermost)
 
     return [
@@ -216,7 +266,7 @@ def _compared(edits: Edits) -> list[FileChange]:
             content_changed=change.content_changed,
             tree=whole_tree(change),
         )
-        for change in edits.changes
+        for change in changes
     ]
 
 
@@ -224,6 +274,8 @@ def _uncompared(package: PackageRef, folder: str, reason: Reason, why: str) -> P
     files = []
     try:
         present, deleted = dict(vfs.stored_files(folder)), vfs.stored_deletions(folder)
+    except FileNotFoundError:  # Another command has just dropped it.
+        present, deleted = {}, set()
     except OSError as error:
         present, deleted, reason, why = {}, set(), "unreadable", str(error)
     for path, found in present.items():

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import stat
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from zipoverlay import vfs
@@ -13,26 +15,63 @@ from zipoverlay.packages.lookup import PackageRef
 
 @dataclass(frozen=True)
 class Edits:
-    """What `status`, `diff` and `patch` work from. Paths are those of the archive."""
+    """What `status`, `diff`, `patch` and `reapply` work from. Paths are those of the archive."""
 
     package: PackageRef
+    folder: str
+    """The layer's folder, or the one that Yarn unplugged the zip into."""
     zip: Archive
+    zip_path: str
     changes: list[vfs.EntryChange]
     read: Callable[[vfs.EntryChange], Iterable[bytes]]
     """The new content of a file, or target of a symlink."""
     has_directory: Callable[[bytes], bool]
     """Whether the edited package has a directory at this path."""
+    build_output: frozenset[bytes] = frozenset()
+    """The paths of the changes that are taken for the work of the package's build."""
+    _ids: dict[bytes, str] = field(default_factory=dict)
+
+    def id_of(self, change: vfs.EntryChange) -> str:
+        """Names a change in notes. It differs once the file has another mode or content."""
+        key = b"%o %b" % (change.new_mode, change.path)
+        if key not in self._ids:
+            has_content = stat.S_ISREG(change.new_mode) or stat.S_ISLNK(change.new_mode)
+            try:
+                content = digest(self.read(change) if has_content else ())
+            except FileNotFoundError:
+                content = "gone"
+            self._ids[key] = digest([self.package.archive, b"\0", key, b"\0", content.encode()])
+        return self._ids[key]
+
+    def whole_tree(self, path: bytes) -> bytes | None:
+        """The outermost directory that was added or deleted along with a path."""
+        outermost, folder = None, os.path.dirname(path)
+        while folder and not (folder in self.zip.directories and self.has_directory(folder)):
+            outermost, folder = folder, os.path.dirname(folder)
+        return outermost
+
+
+def digest(chunks: Iterable[bytes]) -> str:
+    from xxhash import xxh3_128
+
+    state = xxh3_128()
+    for chunk in chunks:
+        state.update(chunk)
+    return state.hexdigest()
 
 
 def overlay_edits(tree: vfs.Tree, package: PackageRef) -> Edits | None:
     """None if the overlay's changes were made to other content than the zip now has."""
     archive = package.archive
-    changes = vfs.applied_changes(tree, archive, tree.catalog.locate(archive) or "")
+    zip_path = tree.catalog.locate(archive) or ""
+    changes = vfs.applied_changes(tree, archive, zip_path)
     if changes is None:
         return None
     return Edits(
         package,
+        vfs.layer_folder(tree, archive),
         vfs.layer_zip(tree, archive),
+        zip_path,
         changes,
         partial(vfs.changed_content, tree, archive),
         lambda path: vfs.shows_directory(tree, archive + b"/" + path),

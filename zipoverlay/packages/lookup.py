@@ -17,7 +17,7 @@ from pathlib import Path
 from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.vfs import Tree, layer_folder
+from zipoverlay.vfs import Tree, base_path, layer_folder
 from zipoverlay.yarn.graph import Graph, Package, read_graph
 from zipoverlay.yarn.labels import label_packages
 from zipoverlay.yarn.locator import Locator
@@ -43,10 +43,14 @@ class PackageRef:
     """What to type for this package and no other."""
     locator: Locator | None
     """None outside a project, and for a zip that the project no longer uses."""
+    unplugged: str | None = None
+    """The folder that Yarn unpacked the zip into, if that is what the project uses."""
 
     @property
     def path(self) -> str:
-        """The package's folder as `OverlayFS` takes it."""
+        """The package's folder as `OverlayFS` takes it or, if it is unplugged, on disk."""
+        if self.unplugged is not None:
+            return os.path.join(self.unplugged, os.fsdecode(self.folder))
         return os.fsdecode(self.archive + b"/" + self.folder if self.folder else self.archive)
 
     def relative(self, inner: bytes) -> str:
@@ -82,7 +86,7 @@ def find_package(tree: Tree, spec: str) -> PackageRef:
     return Packages(tree).find(spec)
 
 
-def _answers_to(package: PackageRef, spec: str) -> bool:
+def answers_to(package: PackageRef, spec: str) -> bool:
     """Whether `spec` could mean this package, among others."""
     return _is_archive(package.archive, spec) or spec in (
         package.label,
@@ -110,6 +114,48 @@ class Packages:
         found = (self._of_project(label, package) for label, package in labelled.items())
         return {package.archive: package for package in found}
 
+    @cached_property
+    def unplugged(self) -> list[PackageRef]:
+        """One for each folder: a package with peers has one for each instance.
+
+        The manifest does not name their zips, so `archive` is only how that name starts.
+        """
+        packages = list(self.graph.packages.values()) if self.graph else []
+        folders = {
+            package.location: package
+            for package in packages
+            if package.archive is None and package.link_type == "HARD" and package.installed
+        }
+        names = Counter(locator.name for locator in {each.locator.physical for each in packages})
+        versions = Counter((each.name, each.version) for each in folders.values())
+        found = []
+        for location, package in folders.items():
+            name, version, locator = package.name, package.version, package.locator
+            folder = f"node_modules/{name}"
+            if not Path(location).as_posix().endswith(f"/{folder}"):
+                continue
+            if versions[name, version] > 1 or not (version or names[name] == 1):
+                label = f"{name}@{'-'.join(filter(None, (version, locator.slug[-10:])))}"
+            else:
+                label = name if names[name] == 1 else f"{name}@{version}"
+            top = str(Path(location).parents[folder.count("/")])
+            archive, inner = os.fsencode(locator.physical.slug), os.fsencode(folder)
+            found.append(PackageRef(archive, inner, name, version, label, locator.physical, top))
+        return found
+
+    def find_unplugged(self, spec: str) -> list[PackageRef]:
+        """The unplugged packages that `spec` means, rather than a zipped one."""
+        direct = self.graph.top_level.dependencies.get(spec) if self.graph else None
+        if direct is not None:
+            return [each for each in self.unplugged if each.locator == direct.physical]
+        found = [each for each in self.unplugged if answers_to(each, spec)]
+        if exact := [each for each in found if each.label == spec]:
+            return exact
+        locators = {each.locator for each in found}
+        zipped = (each for each in self.installed.values() if each.locator not in locators)
+        others = [each for each in zipped if answers_to(each, spec)] if found else []
+        return [] if any(each.label == spec for each in others) else found + others
+
     def find(self, spec: str) -> PackageRef:
         for archive in self._tree.catalog.names():
             if _is_archive(archive, spec) and (self.graph is None or spec.endswith(".zip")):
@@ -126,8 +172,9 @@ class Packages:
         """Any zip's package. If the zip is gone, its name and its `stored` changes tell."""
         if archive in self.installed:
             return self.installed[archive]
-        package = self._read(archive) or _guess(
-            archive, stored or layer_folder(self._tree, archive)
+        stored = stored or layer_folder(self._tree, archive)
+        package = (
+            self._read(archive) or self.read(archive, base_path(stored)) or _guess(archive, stored)
         )
         if self.graph is not None:
             return package
@@ -179,11 +226,16 @@ class Packages:
 
         return [replace(package, label=label(package)) for package in packages]
 
+    def read(self, archive: bytes, path: str) -> PackageRef | None:
+        """What the zip at `path` says of itself. None if it cannot be read."""
+        with suppress(OSError), closing(Pool()) as descriptors:
+            return _of_zip(archive, Archive(path, descriptors))
+        return None
+
     def _read(self, archive: bytes) -> PackageRef | None:
         with suppress(OSError):
             if (path := self._tree.catalog.locate(archive)) is not None:
-                with closing(Pool()) as descriptors:
-                    return _of_zip(archive, Archive(path, descriptors))
+                return self.read(archive, path)
         return None
 
 
@@ -249,10 +301,10 @@ def _is_archive(archive: bytes, spec: str) -> bool:
 
 def _choose(packages: Sequence[PackageRef], spec: str) -> PackageRef | None:
     matches = [package for package in packages if package.label == spec] or [
-        package for package in packages if _answers_to(package, spec)
+        package for package in packages if answers_to(package, spec)
     ]
     if len(matches) > 1:
-        raise PackageError(f"{spec} is ambiguous: name {_either(each.label for each in matches)}")
+        raise PackageError(f"{spec} is ambiguous: name {either(each.label for each in matches)}")
     return matches[0] if matches else None
 
 
@@ -265,7 +317,7 @@ def _unknown(
             f"{name}@{each.version}" if each.label == name and each.version else each.label
             for each in versions
         )
-        return UnknownPackage(f"{problem} {spec}: did you mean {_either(choices)}?")
+        return UnknownPackage(f"{problem} {spec}: did you mean {either(choices)}?")
     names = sorted({*(each.name for each in packages), *others})
     if spec.endswith(".zip"):
         name, names = spec, [os.fsdecode(each.archive) for each in packages]
@@ -274,7 +326,7 @@ def _unknown(
     if not nearest:
         return UnknownPackage(f"{problem} {spec}: name one as in package.json, or by its zip")
     choices_made = list(dict.fromkeys(nearest))[:_SUGGESTIONS]
-    return UnknownPackage(f"{problem} {spec}: did you mean {_either(choices_made)}?")
+    return UnknownPackage(f"{problem} {spec}: did you mean {either(choices_made)}?")
 
 
 def _not_zipped(graph: Graph, package: Package) -> NotZipped:
@@ -289,6 +341,6 @@ def _not_zipped(graph: Graph, package: Package) -> NotZipped:
     )
 
 
-def _either(choices: Iterable[str]) -> str:
+def either(choices: Iterable[str]) -> str:
     *others, last = map(shlex.quote, sorted(choices))
     return f"{', '.join(others)} or {last}" if others else last

@@ -3,6 +3,7 @@
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.successors import successor
 from zipoverlay.yarn.graph import read_graph
+from zipoverlay.yarn.labels import label_packages
 from zipoverlay.yarn.lockfile import read_lockfile, zip_prefix, zip_prefixes
 from zipoverlay.yarn.manifest import Manifest
 
@@ -20,3 +21,11 @@ def orphans(manifest: Manifest, names: list[bytes]) -> list[bytes]:
     dormant = zip_prefixes(read_lockfile(lockfile)).keys() - installed
     graph = read_graph(manifest)
     return [name for name in unlisted if zip_prefix(name) not in dormant or successor(graph, name)]
+
+
+def is_in_step(manifest: Manifest) -> bool:
+    """Whether yarn.lock has all that is installed. If not, what it lacks proves nothing."""
+    lockfile = manifest.root / "yarn.lock"
+    locked = {entry.resolution for entry in read_lockfile(lockfile)} if lockfile.exists() else ()
+    installed = label_packages(read_graph(manifest)).values()
+    return bool(locked) and all(package.locator in locked for package in installed)

@@ -1,13 +1,11 @@
 """Zips that stay in yarn.lock although Node no longer reads them."""
 
 import os
-from contextlib import suppress
 from typing import Literal
-from urllib.parse import unquote
 
 from zipoverlay.yarn.graph import Graph
-from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.lockfile import zip_prefix
+from zipoverlay.yarn.patched import sources
 
 
 def successor(graph: Graph, archive: bytes) -> Literal["unplugged", "patched"] | None:
@@ -19,10 +17,6 @@ def successor(graph: Graph, archive: bytes) -> Literal["unplugged", "patched"] |
         locator = package.locator.physical
         if package.archive is None and locator.slug == slug:
             return "unplugged"
-        with suppress(ValueError):
-            while locator.reference.startswith("patch:"):
-                source = locator.reference.removeprefix("patch:").partition("#")[0]
-                locator = Locator.parse(unquote(source))
-                if locator.slug == slug:
-                    return "patched"
+        if any(source.slug == slug for source in sources(locator)):
+            return "patched"
     return None

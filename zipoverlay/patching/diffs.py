@@ -41,6 +41,7 @@ def file_diffs(edits: Edits, change: EntryChange, path: bytes) -> list[FileDiff]
     executable bit. A file that became a symlink, or the reverse, is deleted and added.
     """
     old, new = versions(edits, change)
+    _ = new and new.id  # All of it is read now, for a caller that has to expect it to be gone.
     if old and new and not change.content_changed:
         return [FileDiff(path, old, new, [])] if old.mode != new.mode else []
     pairs = (
@@ -55,6 +56,12 @@ def versions(edits: Edits, change: EntryChange) -> tuple[Blob | None, Blob | Non
     if not _has_content(change.new_mode):
         return old, None
     return old, Blob(change.new_mode, change.size, partial(edits.read, change))
+
+
+def blob_at(archive: Archive, path: bytes) -> Blob | None:
+    parent, _, name = path.rpartition(b"/")
+    entry = archive.directories.get(parent, {}).get(name)
+    return None if entry is None else zipped_blob(archive, entry)
 
 
 def zipped_blob(archive: Archive, entry: Entry) -> Blob | None:

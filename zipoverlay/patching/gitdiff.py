@@ -72,7 +72,8 @@ class Blob:
 
     @cached_property
     def id(self) -> bytes:
-        digest = hashlib.sha1(b"blob %d\0" % self.size, usedforsecurity=False)
+        size = self.size if self.text is None else len(self.text)  # It may have grown since.
+        digest = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
         for chunk in self.chunks() if self.text is None else (self.text,):
             digest.update(chunk)
         return digest.hexdigest().encode()

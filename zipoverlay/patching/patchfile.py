@@ -25,7 +25,8 @@ from zipoverlay.patching.gitdiff import (
     format_file,
     make_hunks,
 )
-from zipoverlay.patching.linediff import find_edits
+from zipoverlay.patching.line_ends import keep_line_ends
+from zipoverlay.patching.linediff import find_edits, split_lines
 
 _CONTEXTS = (CONTEXT, 12, 48, 192, 768)
 
@@ -40,6 +41,7 @@ _SPACE = (
 _NEVER_IN_NAMES = re.compile("[\x00-\x1f\u2028\u2029\udc80-\udcff]")
 _INNER_CR = re.compile(rb"\r(?!\n|\Z)")
 _SECTION = re.compile(rb"^diff --git a/(.*) b/\1\r?$", re.MULTILINE)
+_CARRIAGE_RETURNS = "Yarn drops the carriage returns from a patch"
 
 
 class Unpatchable(Exception):
@@ -60,10 +62,24 @@ def file_patch(path: bytes, old: Blob | None, new: Blob | None) -> bytes:
             return _section(path, old, new, hunks) if hunks else b""
     _require_name(path)
     if b"\r" in text:
-        raise Unpatchable(
-            "Yarn drops the carriage returns from a patch; save the file with LF line ends"
-        )
+        raise Unpatchable(_CARRIAGE_RETURNS)
     return (_deletion(path, old) if old else b"") + _section(path, None, new, compare(None, new))
+
+
+def without_crlf(old: Blob | None, new: Blob) -> Blob:
+    """`new` with LF on its added lines, if any ends in CRLF, as `yarn patch-commit` leaves them."""
+    if new.is_link or new.text is None or new.lines is None or b"\r\n" not in new.text:
+        return new
+    before = (old and old.text) or b""
+    edits = find_edits(split_lines(before), new.lines)
+    if not any(
+        line.endswith(b"\r\n") for e in edits for line in new.lines[e.new_start : e.new_end]
+    ):
+        return new
+    text = keep_line_ends(before, new.text, b"\n")
+    if old is not None and text == old.text:
+        raise Unpatchable(_CARRIAGE_RETURNS)
+    return Blob.of(text, new.st_mode)
 
 
 def patched_paths(patch: bytes) -> set[bytes]:

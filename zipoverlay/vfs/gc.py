@@ -53,9 +53,18 @@ Outcome = Removal | Tidying | Skipped
 
 
 def collect(
-    tree: Tree, unused: Collection[bytes], present: Collection[bytes], *, dry_run: bool, force: bool
+    tree: Tree,
+    unused: Collection[bytes],
+    present: Collection[bytes],
+    *,
+    dry_run: bool,
+    force: bool,
+    is_still_unused: Callable[[], bool] = lambda: True,
 ) -> Iterator[Outcome]:
-    """Take out the `unused` layers, and tidy those whose zip is `present`."""
+    """Take out the `unused` layers, and tidy those whose zip is `present`.
+
+    `is_still_unused` is asked just before each one goes.
+    """
     overlay = tree.store.root
     collector = _Collector(tree, dry_run=dry_run, force=force)
     for batch in trash.batches(overlay, trash.REMOVING):
@@ -65,10 +74,10 @@ def collect(
     for batch in trash.batches(overlay, trash.SET_ASIDE):
         yield from _guarded(batch, collector.retire_stale(batch))
     for name in sorted({*unused, *present}):
-        if name in unused:
-            yield from _guarded(os.fsdecode(name), collector.retire_orphan(name))
-        else:
+        if name not in unused:
             yield from _guarded(os.fsdecode(name), collector.tidy(name))
+        elif is_still_unused():
+            yield from _guarded(os.fsdecode(name), collector.retire_orphan(name))
 
 
 def _guarded(path: str, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:

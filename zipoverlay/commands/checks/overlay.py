@@ -14,6 +14,7 @@ from zipoverlay.commands.project import Progress, open_tree
 from zipoverlay.commands.wording import counted, format_size, near, overlay_flag, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.changes import Survey
+from zipoverlay.packages.workset import Workset
 from zipoverlay.yarn.manifest import Manifest
 
 _TOPIC = "overlay"
@@ -69,11 +70,13 @@ def _layer(overlay: str, archive: bytes, option: str, timeout: float) -> list[Fi
     name = os.fsdecode(archive)
     folder = os.path.join(overlay, name)
     if os.path.islink(folder) or not os.path.isdir(folder):
-        return [_no_folder(folder)]
+        return [_no_folder(folder)] if os.path.lexists(folder) else []
     if (foreign := _foreign_entry(folder)) is not None:
         return [_not_ours(folder, f"{near(foreign)} belongs to another user", "-R ")]
     try:
         health = vfs.check_layer(overlay, archive, timeout)
+    except FileNotFoundError:  # Another command has just dropped it.
+        return []
     except OSError as error:
         return [_not_ours(folder, f"cannot read {near(folder)} ({error.strerror})", "-R ")]
     if health.state == "busy":
@@ -114,8 +117,8 @@ def _unapplied(
     manifest: Manifest, overlay: str, archives: list[bytes], option: str, progress: Progress
 ) -> Iterator[Finding]:
     try:
-        with open_tree(manifest, overlay, read_only=True) as tree:
-            found = Survey(tree).of(archives, partial(progress, label="Comparing"))
+        with open_tree(manifest, overlay, read_only=True) as tree, Workset(tree) as workset:
+            found = Survey(workset).of(archives, partial(progress, label="Comparing"))
     except ZipOverlayError as error:
         yield Finding("skipped", _TOPIC, f"its changes were not compared: {error}")
         return
@@ -132,12 +135,14 @@ def _unapplied(
             yield Finding("problem", _TOPIC, text)
         elif each.reason == "missing":
             yield Finding("warning", _TOPIC, text, "yarn install")
-        elif each.reason == "replaced" and zip_path:
-            # `gc` keeps the changes to every zip that the manifest names.
-            cure = f"zipoverlay reset {shlex.quote(each.label)}{option}"
-            yield Finding("warning", _TOPIC, text, cure)
-        elif not each.applies:
+        elif each.reason == "removed":
             yield Finding("warning", _TOPIC, text, f"zipoverlay gc{option}")
+        elif not each.applies:
+            cure = f"zipoverlay reapply {shlex.quote(each.name)}{option}"
+            yield Finding("warning", _TOPIC, text, cure)
+        elif each.conflicts:
+            text = f"{each.label} has {counted(len(each.conflicts), 'unresolved conflict')}"
+            yield Finding("warning", _TOPIC, text, f"zipoverlay status{option}")
 
 
 def _leftover(text: str, option: str, repair: partial[None]) -> Finding:

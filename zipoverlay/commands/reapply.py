@@ -1,0 +1,86 @@
+"""`reapply`: carrying changes over to the version that is installed now."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from zipoverlay.commands.conflicts import clear_conflicts
+from zipoverlay.commands.project import exclusively, open_workset
+from zipoverlay.commands.reapplying.jobs import Ask, Jobs
+from zipoverlay.commands.reapplying.patch_files import failed_upgrade
+from zipoverlay.commands.reapplying.run import Carried, Conflicts, Line, Run
+from zipoverlay.commands.selection import is_selected, package_paths
+from zipoverlay.commands.wording import Notice
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.packages.changes import FileConflict
+from zipoverlay.packages.lookup import PackageError, PackageRef
+from zipoverlay.packages.notes import read_notes, unresolved
+from zipoverlay.packages.workset import Workset
+
+__all__ = ["Ask", "Carried", "Conflicts", "Failure", "FileConflict", "Line", "reapply", "resolve"]
+
+
+class Failure(NamedTuple):
+    """Why one package was left as it is."""
+
+    text: str
+
+
+Result = Carried | Conflicts | Failure | Notice
+
+
+def reapply(
+    overlay: str | None, spec: str | None, old: str | None, *, dry_run: bool, ask: Ask
+) -> Iterator[Result]:
+    """Yields each result once it is written. Without `spec`, it covers every package."""
+    with open_workset(overlay, read_only=dry_run) as (project, workset), exclusively(project):
+        jobs, target = Jobs(project.root, workset, ask), None
+        if spec is None:
+            names = jobs.names()
+        else:
+            name, target, implied = jobs.interpret(spec)
+            names, old = [name], old or implied
+        for name in names:
+            job = None
+            try:
+                job = jobs.choose(name, target, old, is_named=spec is not None)
+                if job is not None:
+                    yield from Run(workset, job, dry_run).results()
+                elif spec is not None and (advice := failed_upgrade(project.root, workset, name)):
+                    yield Failure(advice)
+            except (ZipOverlayError, OSError) as error:
+                is_gone = isinstance(error, PackageError) and not jobs.installed(name)
+                yield Notice(str(error)) if is_gone and spec is None else Failure(str(error))
+            for package in jobs.installed(name):
+                if job is None and target in (None, package):
+                    yield from _earlier_conflicts(workset, package)
+        if spec is None and (advice := failed_upgrade(project.root, workset, None)):
+            yield Failure(advice)
+
+
+def resolve(overlay: str | None, spec: str, paths: Sequence[str], *, dry_run: bool) -> list[str]:
+    """Accept files as they are, for the conflicts that have no markers. Returns their paths."""
+    with open_workset(overlay, read_only=dry_run) as (project, workset), exclusively(project):
+        edits = workset.require_edits(workset.find(spec))
+        package = edits.package
+        selection = package_paths(project, workset.tree, package, paths)
+        conflicts = unresolved(edits, read_notes(edits.folder))
+        for given, path in zip(paths, selection, strict=True):
+            named = [each for each in conflicts if is_selected(package.inner(each.path), [path])]
+            if not named:
+                raise ZipOverlayError(
+                    f"{package.label} has no conflict in {given}: see `zipoverlay status`"
+                )
+            if all(each.kind == "text" for each in named):
+                raise ZipOverlayError(f"{named[0].path} has conflict markers: edit them away")
+        return clear_conflicts(workset.tree, edits, selection)
+
+
+def _earlier_conflicts(workset: Workset, package: PackageRef) -> Iterator[Conflicts]:
+    if (notes := read_notes(workset.folder(package))).conflicts:
+        with suppress(ZipOverlayError, OSError):
+            found = unresolved(workset.require_edits(package), notes)
+            if conflicts := [FileConflict(each.path, each.kind, each.source) for each in found]:
+                yield Conflicts(package.label, conflicts)

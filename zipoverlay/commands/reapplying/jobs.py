@@ -1,0 +1,241 @@
+"""Choosing which changes go to which package."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from zipoverlay import vfs
+from zipoverlay.commands.reapplying.patch_files import PatchFile, named_patch, unused_patches
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.lookup import PackageError, PackageRef, UnknownPackage, answers_to
+from zipoverlay.packages.notes import read_notes
+from zipoverlay.packages.stranded import Ledger
+from zipoverlay.packages.workset import NoBase, Stored, Workset
+from zipoverlay.patching.recovering import section_id
+from zipoverlay.yarn.patched import patch_files
+
+#: Puts a question, and returns the index of the answer. Each choice is a command's arguments.
+Ask = Callable[[str, Sequence[Sequence[str]]], int]
+Origin = Stored | PatchFile
+
+T = TypeVar("T")
+
+
+@dataclass
+class Job:
+    target: PackageRef
+    origins: list[Origin]
+    """In the order in which their changes were made."""
+    done: set[str] = field(default_factory=set)
+    """The ids of the changes that need no carrying."""
+
+
+class Jobs:
+    def __init__(self, root: Path, workset: Workset, ask: Ask) -> None:
+        self._root, self._workset, self._ask = root, workset, ask
+
+    def names(self) -> list[str]:
+        """The packages that may have something to carry over, or a conflict."""
+        workset = self._workset
+        noted = (
+            each.name
+            for each in workset.in_use
+            if each.unplugged and os.path.exists(vfs.notes_path(each.unplugged))
+        )
+        return sorted({*(each.package.name for each in workset.stored()), *self._patches, *noted})
+
+    def installed(self, name: str) -> list[PackageRef]:
+        return [package for package in self._workset.in_use if package.name == name]
+
+    def interpret(self, spec: str) -> tuple[str, PackageRef | None, str | None]:
+        """The package's name, and the target or the old version if `spec` tells either."""
+        if self.installed(spec):
+            return spec, None, None
+        try:
+            package = self._workset.find(spec)
+        except UnknownPackage:
+            name, _, version = spec.rpartition("@")
+            if stored := self._workset.find_stranded(spec):
+                is_name = spec == stored.package.name
+                return stored.package.name, None, None if is_name else spec
+            if any(patch.version == version for patch in self._patches.get(name, ())):
+                return name, None, spec
+            raise
+        return (package.name, package, None) if package.locator else (package.name, None, spec)
+
+    def choose(
+        self, name: str, target: PackageRef | None, old: str | None, *, is_named: bool
+    ) -> Job | None:
+        """None if there is nothing to carry. `is_named` is whether the user typed the package."""
+        workset, ledger = self._workset, Ledger(self._workset, name)
+        installed, stored = self.installed(name), workset.stored(name)
+        stranded = [each for each in stored if not workset.applies(each)]
+        patches = self._patches.get(name, [])
+        done: set[str] = set()
+        if old is not None:
+            origins = self._named(name, old, stored, patches)
+        else:
+            origins = self._pending(ledger, stranded, patches, installed, done)
+            if not origins and is_named and len(installed) > 1:
+                done.clear()
+                origins = [each for each in stored if each not in stranded and _has_changes(each)]
+        if not origins:
+            return None
+        if not installed:
+            raise PackageError(
+                f"the project no longer uses {name}, so its changes stay as they are"
+            )
+
+        if target is None:
+            target = self._target(name, installed, origins, old)
+        origins = [each for each in origins if not self._is_own(each, target)]
+        if not origins:
+            return None
+        groups = _by_version(origins)
+        if old is None and len(groups) > 1:
+            question = f"several versions of {name} have changes: which are to be carried over?"
+            labels = [["reapply", self._exact(target), "--from", each] for each in groups]
+            origins = list(groups.values())[self._ask(question, labels)]
+        for each in origins:
+            if isinstance(each, Stored) and self._has_patch_of(each, target):
+                done.update(ledger.patched(read_notes(each.folder)))
+        return Job(target, _in_order(origins), done)
+
+    @cached_property
+    def _patches(self) -> dict[str, list[PatchFile]]:
+        return unused_patches(self._root, self._workset)
+
+    def _pending(
+        self,
+        ledger: Ledger,
+        stranded: list[Stored],
+        patches: list[PatchFile],
+        installed: list[PackageRef],
+        done: set[str],
+    ) -> list[Origin]:
+        """The origins with changes that live on nowhere else. Adds the others to `done`."""
+        origins: list[Origin] = []
+        for each in stranded:
+            try:
+                edits = self._workset.stranded_edits(each, fetch=True)
+            except NoBase:
+                origins += [each] * _has_changes(each)
+                continue
+            if pending := {edits.id_of(change) for change in ledger.pending(edits)}:
+                origins.append(each)
+                done.update(set(map(edits.id_of, edits.changes)) - pending)
+        # A package that has a patch of its own has been dealt with, whatever files lie around.
+        if all(each.locator and patch_files(self._root, each.locator) for each in installed):
+            return origins
+        carried = set(ledger.carried())
+        for series in _by_version([p for p in patches if p.was_committed] or patches).values():
+            ids = {section_id(section) for patch in series for section in patch.sections}
+            if ids - carried:
+                origins += series
+                done.update(ids & carried)
+        return origins
+
+    def _named(
+        self, name: str, old: str, stored: list[Stored], patches: list[PatchFile]
+    ) -> list[Origin]:
+        if os.path.isfile(old) and not old.endswith(".zip"):
+            path = Path(os.path.realpath(old))
+            return [next((each for each in patches if each.path == path), named_patch(path))]
+        version = old.removeprefix(f"{name}@").removeprefix("npm:")
+        origins: list[Origin] = [
+            each
+            for each in stored
+            if each.package.version == version or (old != name and answers_to(each.package, old))
+        ]
+        origins += _by_version(patches).get(version, [])
+        if not origins:
+            raise PackageError(
+                f"{old} is neither a version of {name} that has changes nor a patch file: "
+                "see `zipoverlay status`"
+            )
+        return origins
+
+    def _target(
+        self, name: str, installed: list[PackageRef], origins: list[Origin], old: str | None
+    ) -> PackageRef:
+        # What `patch` or `yarn unplug` left behind belongs to the same version.
+        versions = {_version(each) for each in origins}
+        others = [p for p in installed if not all(self._is_own(each, p) for each in origins)]
+        same = [package for package in others if {package.version} == versions]
+        if len(installed) == 1 or len(same) == 1 or (old and len(others) == 1):
+            return (same or others or installed)[0]
+        choices = sorted(others or installed, key=self._exact)
+        tail = ["--from", old] if old else []
+        question = f"the project uses several versions of {name}: which is to get the changes?"
+        return choices[self._ask(question, [["reapply", self._exact(p), *tail] for p in choices])]
+
+    def _exact(self, package: PackageRef) -> str:
+        """What to type for this package, given that its bare name would be asked about."""
+        namesakes = self.installed(package.name)
+        if package.label != package.name or len(namesakes) == 1:
+            return package.label
+        spec = f"{package.name}@{package.version}"
+        with suppress(ZipOverlayError):
+            if self._workset.find(spec) == package:
+                return spec
+        return str(package.locator)
+
+    def _is_own(self, origin: Origin, target: PackageRef) -> bool:
+        return (
+            isinstance(origin, Stored)
+            and origin.package.archive == target.archive
+            and self._workset.applies(origin)
+        )
+
+    def _has_patch_of(self, stored: Stored, target: PackageRef) -> bool:
+        path = os.path.realpath(self._root / read_notes(stored.folder).patch_file)
+        return target.locator is not None and path in patch_files(self._root, target.locator)
+
+
+def stands_for(edits: Edits, patch: PatchFile) -> bool:
+    """Whether `patch` was made of these edits. They are the better origin: they have their base."""
+    notes = read_notes(edits.folder)
+    ids = map(edits.id_of, edits.changes)
+    return notes.patch_digest == patch.digest and set(notes.patched).issubset(ids)
+
+
+def _has_changes(stored: Stored) -> bool:
+    with suppress(FileNotFoundError):
+        return vfs.holds_changes(stored.folder)
+    return False
+
+
+def _version(origin: Origin) -> str | None:
+    return origin.package.version if isinstance(origin, Stored) else origin.version
+
+
+def _by_version(origins: Sequence[T]) -> dict[str, list[T]]:
+    """The keys are values for `--from`. A patch on a patch has no version in its name."""
+    groups: dict[str, list[T]] = {}
+    for each in origins:
+        assert isinstance(each, Stored | PatchFile)
+        if isinstance(each, Stored):
+            key = each.package.version or os.fsdecode(each.package.archive)
+        else:
+            key = each.version or next(reversed(groups), str(each.path))
+        groups.setdefault(key, []).append(each)
+    return groups
+
+
+def _in_order(origins: list[Origin]) -> list[Origin]:
+    """Patches come first, since the overlay's changes were made on top of them."""
+
+    def age(stored: Stored) -> int:
+        with suppress(OSError):
+            return os.stat(f"{os.path.dirname(vfs.base_path(stored.folder))}/format").st_mtime_ns
+        return 0
+
+    patches = [each for each in origins if isinstance(each, PatchFile)]
+    return [*patches, *sorted((each for each in origins if isinstance(each, Stored)), key=age)]

@@ -1,0 +1,128 @@
+"""The patch files that an upgrade has left unused."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.git.repository import ask
+from zipoverlay.packages.edits import digest
+from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.workset import Workset
+from zipoverlay.patching.reading import BadPatch, Section, read_patch
+from zipoverlay.yarn.folders import patch_folder
+from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.packagejson import PackageJson
+from zipoverlay.yarn.patched import patch_files, sources
+
+_RANGES = ("dependencies", "devDependencies", "optionalDependencies", "resolutions")
+_RESOLUTION = re.compile(r'^  resolution: "(.+@patch:.+)"\r?$', re.MULTILINE)
+_YARNS_NAME = re.compile(
+    r"(?P<slug>(?P<name>.+?)-(?:npm-(?P<version>\d+\.\d+\.\d+.*?)|(?P<protocol>[a-z+]+))"
+    r"-[0-9a-f]{10})(?:-\d+)?\.patch"
+)
+
+
+@dataclass(frozen=True)
+class PatchFile:
+    path: Path
+    version: str | None = None
+    slug: str | None = None
+    """That of the published package that it was made for, if it is the first patch on that."""
+    was_committed: bool = field(default=False, compare=False)
+    """Whether the last commit's yarn.lock uses it."""
+
+    @cached_property
+    def data(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except OSError as error:
+            raise ZipOverlayError(f"cannot read {self.path} ({error.strerror})") from error
+
+    @property
+    def digest(self) -> str:
+        return digest([self.data])
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        try:
+            return read_patch(self.data)
+        except BadPatch as error:
+            raise ZipOverlayError(f"{self.path} is not a patch that Yarn takes: {error}") from None
+
+
+def named_patch(path: Path) -> PatchFile:
+    """What Yarn's name for a patch tells of it. Any other name tells nothing."""
+    parts = _YARNS_NAME.fullmatch(path.name)
+    if parts is None or parts["protocol"] == "patch":
+        return PatchFile(path)
+    return PatchFile(path, parts["version"], parts["slug"])
+
+
+def unused_patches(root: Path, workset: Workset) -> dict[str, list[PatchFile]]:
+    """By the name of an installed package, the patches that were made for another version of it.
+
+    They are in the order in which they applied, as far as that is known.
+    """
+    used = {path for each in workset.in_use for path in patch_files(root, _locator(each))}
+    with suppress(OSError):  # A focused install leaves packages out.
+        locked = _patched_locators((root / "yarn.lock").read_bytes())
+        used.update(path for locator in locked for path in patch_files(root, locator))
+    installed = {each.slug for p in workset.in_use for each in (_locator(p), *sources(_locator(p)))}
+    names = {package.name.replace("/", "-"): package.name for package in workset.in_use}
+
+    found: dict[str, dict[str, PatchFile]] = {}
+    for locator in _patched_locators(ask(root, "show", "HEAD:./yarn.lock") or b""):
+        *_, published = locator, *sources(locator)
+        for number, path in enumerate(patch_files(root, locator)):
+            patch = PatchFile(Path(path), locator.version, None if number else published.slug, True)
+            found.setdefault(locator.name, {}).setdefault(path, patch)
+    files = [each for each in patch_folder(root).glob("*.patch") if each.is_file()]
+    for file in sorted(files, key=lambda each: (named_patch(each).slug is None, each.name)):
+        parts = _YARNS_NAME.fullmatch(file.name)
+        # One for an installed version has not been saved yet, or not installed.
+        if parts and parts["name"] in names and parts["slug"] not in installed:
+            known = found.setdefault(names[parts["name"]], {})
+            known.setdefault(os.path.realpath(file), named_patch(file))
+    unused = {
+        name: [each for path, each in patches.items() if path not in used and each.path.is_file()]
+        for name, patches in found.items()
+    }
+    return {name: patches for name, patches in unused.items() if patches}
+
+
+def failed_upgrade(root: Path, workset: Workset, name: str | None) -> str | None:
+    """Advice for when a package.json asks for a patch on a version that Yarn has not installed."""
+    graph = workset.packages.graph
+    assert graph is not None
+    installed = {(package.name, package.version) for package in workset.in_use}
+    for workspace in graph.workspaces:
+        with suppress(ZipOverlayError):
+            file = PackageJson(Path(graph.packages[workspace].location, "package.json"))
+            for value in (str(each) for part in _RANGES for each in file.section(part).values()):
+                *_, asked = None, *sources(Locator("", value))
+                if asked is None or name not in (None, asked.name):
+                    continue
+                plain = asked.reference.removeprefix("npm:")
+                version = Locator("", f"npm:{plain}").version
+                if version is not None and (asked.name, version) not in installed:
+                    return (
+                        f"{file.path} asks for a patch on {asked.name}@{version}, which is not "
+                        f'installed: if the patch does not fit, make that range "{plain}", run '
+                        "`yarn install`, then run this again"
+                    )
+    return None
+
+
+def _patched_locators(lockfile: bytes) -> list[Locator]:
+    return [Locator.parse(each) for each in _RESOLUTION.findall(os.fsdecode(lockfile))]
+
+
+def _locator(package: PackageRef) -> Locator:
+    assert package.locator is not None
+    return package.locator

@@ -1,0 +1,112 @@
+"""What `reapply` and `patch` remember of a package, in the folder of its changes.
+
+Notes go when that folder does, so resetting a package also forgets what was carried into it.
+Changes are named by `Edits.id_of`. Damaged notes count as none, which loses no change.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import stat
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from zipoverlay import system, vfs
+from zipoverlay.packages.edits import Edits, digest
+
+ConflictKind = Literal["text", "binary", "deleted-upstream", "deleted-here", "obstructed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """A change that `reapply` could not merge by itself."""
+
+    path: str
+    """From the package's folder."""
+    kind: ConflictKind
+    source: str
+    """The name of the zip, or of the patch file, that the change came from."""
+    change: str
+    labels: list[str]
+    """What follows the first and the last marker of a `text` conflict."""
+    state: str
+    """The `state_of` the file as `reapply` left it."""
+
+
+@dataclass
+class Notes:
+    carried: list[str] = field(default_factory=list)
+    """The changes of other versions that `reapply` has dealt with here."""
+    carried_at: int = 0
+    """When it last did, in nanoseconds."""
+    origins: dict[str, str] = field(default_factory=dict)
+    """For each change here that is all `reapply`'s work, the change that it was made from."""
+    writing: dict[str, str] = field(default_factory=dict)
+    """During a `reapply`, the state that each change will give its file."""
+    conflicts: list[Conflict] = field(default_factory=list)
+    patch_file: str = ""
+    """What `patch` last wrote, from the project's root."""
+    patch_digest: str = ""
+    patched: list[str] = field(default_factory=list)
+    """The changes that are in that file."""
+    unwanted: list[str] = field(default_factory=list)
+    """Those that it left out as nobody's work: caches and editors' leftovers."""
+
+
+def read_notes(folder: str) -> Notes:
+    try:
+        with open(system.open_for_reading(vfs.notes_path(folder)), "rb") as file:
+            stored = json.load(file)
+        fields = {
+            name: stored[name]
+            for name, default in vars(Notes()).items()
+            if isinstance(stored.get(name), type(default))
+        }
+        conflicts = [Conflict(**each) for each in fields.pop("conflicts", ())]
+        return Notes(**fields, conflicts=conflicts)
+    except (OSError, ValueError, TypeError, AttributeError):
+        return Notes()
+
+
+def write_notes(tree: vfs.Tree, edits: Edits, notes: Notes) -> None:
+    data = json.dumps(asdict(notes)).encode()
+    if edits.package.unplugged is None:
+        vfs.write_notes(tree, edits.package.archive, data)
+    else:
+        os.makedirs(os.path.dirname(path := vfs.notes_path(edits.folder)), exist_ok=True)
+        with system.atomic_replace(path) as file:
+            file.write(data)
+
+
+def state_of(chunks: Iterable[bytes] | None) -> str:
+    """Tells one content of a file from another, and from its absence."""
+    return "absent" if chunks is None else digest(chunks)
+
+
+def unresolved(edits: Edits, notes: Notes) -> list[Conflict]:
+    """A conflict is resolved once its markers are gone or, if it has none, its file has changed."""
+    changes = {change.path: change for change in edits.changes} if notes.conflicts else {}
+
+    def content(path: bytes) -> Iterable[bytes] | None:
+        if (change := changes.get(path)) is not None:
+            has_content = stat.S_ISREG(change.new_mode) or stat.S_ISLNK(change.new_mode)
+            return edits.read(change) if has_content else None
+        parent, _, name = path.rpartition(b"/")
+        entry = edits.zip.directories.get(parent, {}).get(name)
+        return None if entry is None or path in edits.zip.directories else edits.zip.chunks(entry)
+
+    def remains(conflict: Conflict) -> bool:
+        try:
+            chunks = content(edits.package.inner(conflict.path))
+            if conflict.kind != "text":
+                return state_of(chunks) == conflict.state
+            labels = b"|".join(re.escape(label.encode()) for label in conflict.labels)
+            marker = re.compile(rb"^(?:<{7}|>{7}) (?:%b)\s*$" % labels, re.MULTILINE)
+            return marker.search(b"".join(chunks or ())) is not None
+        except FileNotFoundError:
+            return False
+
+    return list(filter(remains, notes.conflicts))

@@ -1,0 +1,79 @@
+"""Which changes to a version that is no longer in use have yet to be carried over."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from zipoverlay import vfs
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.notes import Notes, read_notes, unresolved
+from zipoverlay.packages.workset import Stored, Workset
+from zipoverlay.yarn.patched import patch_files
+
+
+class Ledger:
+    """What the notes on all versions of one package say, taken together."""
+
+    def __init__(self, workset: Workset, name: str) -> None:
+        self._workset = workset
+        self._in_use = [package for package in workset.in_use if package.name == name]
+        self._stored = {each.folder: each for each in workset.stored(name)}
+        unplugged = [package.unplugged for package in self._in_use if package.unplugged]
+        self._notes = {folder: read_notes(folder) for folder in (*self._stored, *unplugged)}
+
+    @property
+    def is_blank(self) -> bool:
+        return all(notes == Notes() for notes in self._notes.values())
+
+    def pending(self, edits: Edits) -> list[vfs.EntryChange]:
+        """The changes that live on nowhere else."""
+        if self.is_blank:
+            return edits.changes
+        own = self._notes.get(edits.folder, Notes())
+        done = {*self.carried(edits.folder), *self.patched(own)}
+        if own.origins:  # Back on the branch that they came from, the originals apply.
+            live = set(self._live_ids())
+            done.update(copy for copy, origin in own.origins.items() if origin in live)
+        return [change for change in edits.changes if edits.id_of(change) not in done]
+
+    def carried(self, source: str = "") -> Iterator[str]:
+        """What `reapply` took from the folder `source`, or from a patch file.
+
+        Changes can go back and forth between versions. Of two that are both out of use, the one
+        that was carried into last has the say.
+        """
+        since = self._notes.get(source, Notes()).carried_at
+        for folder, notes in self._notes.items():
+            if folder == source or not notes.carried:
+                continue
+            stored = self._stored.get(folder)
+            if stored is None or self._workset.applies(stored):
+                yield from notes.carried
+            elif notes.carried_at > since:
+                yield from set(notes.carried) - self._never_merged(stored, notes)
+
+    def patched(self, notes: Notes) -> list[str]:
+        """What `patch` dealt with, if the project has installed its file."""
+        manifest = self._workset.manifest
+        if manifest is not None and notes.patch_file:
+            path = os.path.realpath(manifest.root / notes.patch_file)
+            locators = (package.locator for package in self._in_use if package.locator)
+            if any(path in patch_files(manifest.root, locator) for locator in locators):
+                return notes.patched + notes.unwanted
+        return []
+
+    def _never_merged(self, stored: Stored, notes: Notes) -> set[str]:
+        conflicts = notes.conflicts
+        if conflicts:
+            with suppress(ZipOverlayError, OSError):
+                conflicts = unresolved(self._workset.stranded_edits(stored), notes)
+        return {conflict.change for conflict in conflicts}
+
+    def _live_ids(self) -> Iterator[str]:
+        for package in self._in_use:
+            with suppress(ZipOverlayError, OSError):
+                if edits := self._workset.edits(package):
+                    yield from map(edits.id_of, edits.changes)

@@ -1,0 +1,140 @@
+"""How an unplugged package's folder differs from its zip, and which of that its build did."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from zipoverlay import system
+from zipoverlay.archive import Archive, Entry
+from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.vfs import EntryChange
+from zipoverlay.yarn.project import Project
+
+# Yarn writes this into the package's folder once it has unpacked all of it.
+_READY = b".ready"
+_CHUNK = 1 << 20
+_SCRIPTS = {"preinstall", "install", "postinstall"}
+_BUILD_FOLDERS = {b"build", b"prebuilds", b"node_modules", b"target", b"obj"}
+_BUILD_SUFFIXES = (b".node", b".o", b".obj", b".a", b".so", b".dylib", b".dll", b".exe", b".log")
+
+
+def unplugged_edits(project: Project, package: PackageRef, archive: Archive, path: str) -> Edits:
+    """`archive` is the package's zip, opened at `path`. Of the mode, only `u+x` counts."""
+    assert package.unplugged is not None
+    folder = _Folder(package, archive)
+    changes = sorted(folder.compare(), key=lambda change: (change.path, change.kind != "deleted"))
+    edits = Edits(
+        package, package.unplugged, archive, path, changes, folder.read, folder.has_directory
+    )
+    builds = bool(changes) and _has_build(archive, package.folder)
+    window = _last_build(project, folder.unpacked_ns) if builds else range(0)
+
+    def is_built(change: EntryChange) -> bool:
+        if change.kind == "added":
+            new = os.path.basename(edits.whole_tree(change.path) or b"")
+            return builds or new in _BUILD_FOLDERS or change.path.endswith(_BUILD_SUFFIXES)
+        touched = os.path.dirname(change.path) if change.kind == "deleted" else change.path
+        found = folder.status(touched)
+        return found is not None and (found.st_mtime_ns in window or found.st_ctime_ns in window)
+
+    built = frozenset(change.path for change in changes if is_built(change))
+    return replace(edits, build_output=built)
+
+
+def _has_build(archive: Archive, folder: bytes) -> bool:
+    names = archive.directories.get(folder, {})
+    with suppress(ValueError, LookupError, TypeError):
+        if not _SCRIPTS.isdisjoint(json.loads(archive.read_all(names[b"package.json"]))["scripts"]):
+            return True
+    return b"binding.gyp" in names
+
+
+def _last_build(project: Project, unpacked_ns: int) -> range:
+    """The last install ran its builds between writing the manifest and saving its state."""
+    try:
+        linked = project.manifest_path.stat().st_mtime_ns
+        saved = (project.root / ".yarn/install-state.gz").stat().st_mtime_ns
+    except OSError:
+        return range(0)
+    return range(max(linked, unpacked_ns), saved + 1)
+
+
+class _Folder:
+    """Whatever vanishes while it is being read counts as never having been there."""
+
+    def __init__(self, package: PackageRef, archive: Archive) -> None:
+        self._top, self._home = os.fsencode(package.unplugged or ""), package.folder
+        self._zip = archive
+        ready = self.status(self._home + b"/" + _READY)
+        self.unpacked_ns = ready.st_mtime_ns if ready else 0
+
+    def status(self, path: bytes) -> os.stat_result | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return system.status(self._top + b"/" + path)
+        return None
+
+    def has_directory(self, path: bytes) -> bool:
+        found = self.status(path)
+        return found is not None and stat.S_ISDIR(found.st_mode)
+
+    def read(self, change: EntryChange) -> Iterator[bytes]:
+        if stat.S_ISLNK(change.new_mode):
+            yield system.link_target(self._top + b"/" + change.path)
+        else:
+            with open(self._top + b"/" + change.path, "rb") as file:
+                yield from iter(partial(file.read, _CHUNK), b"")
+
+    def compare(self) -> Iterator[EntryChange]:
+        stack: list[tuple[bytes, Entry | None, bool]] = [(self._home, None, True)]
+        while stack:
+            path, entry, may_exist = stack.pop()
+            found = self.status(path) if may_exist else None
+            before: Mapping[bytes, Entry] = self._zip.directories.get(path, {})
+            was_folder = path in self._zip.directories
+            is_folder = found is not None and stat.S_ISDIR(found.st_mode)
+            names = self._names(path) if is_folder else set()
+            stack += [(path + b"/" + n, before.get(n), n in names) for n in names | before.keys()]
+            if found and entry is not None and not (was_folder or is_folder):
+                yield from self._modified(path, entry, found)
+            elif not (was_folder and is_folder):
+                if entry is not None and not before:
+                    mode, size, _ = self._zip.describe(entry)
+                    yield EntryChange(path, "deleted", mode, 0, size, not was_folder, entry)
+                if found and not names:
+                    mode, size = system.portable_mode(found), 0 if is_folder else found.st_size
+                    yield EntryChange(path, "added", 0, mode, size, not is_folder, None)
+
+    def _names(self, path: bytes) -> set[bytes]:
+        names = set()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            names = set(os.listdir(self._top + b"/" + path))
+        is_marked = path == self._home and _READY not in self._zip.directories[path]
+        return names - {_READY} if is_marked else names
+
+    def _modified(self, path: bytes, entry: Entry, found: os.stat_result) -> Iterator[EntryChange]:
+        old_mode, size, mtime_ns = self._zip.describe(entry)
+        if found.st_mtime_ns == mtime_ns and found.st_ctime_ns <= self.unpacked_ns:
+            return  # It is as Yarn unpacked it, which spares reading it.
+        mode = system.portable_mode(found)
+        if not (mode ^ old_mode) & (0o170000 | stat.S_IXUSR):
+            mode = old_mode
+        change = EntryChange(path, "modified", old_mode, mode, found.st_size, True, entry)
+        with suppress(FileNotFoundError):
+            alike = stat.S_IFMT(mode) == stat.S_IFMT(old_mode) and size == found.st_size
+            if not (alike and self._same_content(change, entry)):
+                yield change
+            elif mode != old_mode:
+                yield replace(change, content_changed=False)
+
+    def _same_content(self, change: EntryChange, entry: Entry) -> bool:
+        if stat.S_ISLNK(change.new_mode):
+            return b"".join(self.read(change)) == self._zip.read_all(entry)
+        with open(self._top + b"/" + change.path, "rb") as file:
+            return all(file.read(len(chunk)) == chunk for chunk in self._zip.chunks(entry))

@@ -1,0 +1,71 @@
+"""Changes that are nobody's work: caches, build output, and what editors leave behind."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+import stat
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from zipoverlay.packages.edits import Edits
+from zipoverlay.vfs import EntryChange
+
+_CACHES = """
+.cache .vite .vite-temp .prisma .turbo .parcel-cache .nyc_output .tmp .temp __pycache__
+"""
+_EDITORS = """
+*~ .*.sw[a-p] *.swp *.swo 4913 .netrwhist .#* #*# *.save *.save.[0-9]* *.kate-swp *.crswap
+*___jb_tmp___ *___jb_old___ .goutputstream-* .~lock.* ~$* *.sublime-workspace *.bak
+.idea .vscode .vs .history
+"""
+_FILE_MANAGERS = """
+.DS_Store ._* __MACOSX .AppleDouble Thumbs.db ehthumbs.db desktop.ini *:Zone.Identifier
+.directory .Trash-* .fuse_hidden* .nfs[0-9a-f]*
+"""
+_MERGE_TOOLS = """
+*.orig *.rej *_BACKUP_[0-9]* *_BASE_[0-9]* *_LOCAL_[0-9]* *_REMOTE_[0-9]* .git
+.zipoverlay-*.tmp
+"""
+
+
+def _any_of(patterns: str) -> re.Pattern[bytes]:
+    return re.compile("|".join(map(fnmatch.translate, patterns.split())).encode(), re.IGNORECASE)
+
+
+_CACHE = _any_of(_CACHES)
+_LEFTOVER = _any_of(_EDITORS + _FILE_MANAGERS + _MERGE_TOOLS)
+
+
+class Unwanted(NamedTuple):
+    kind: Literal["cache", "leftover", "build"]
+    top: bytes
+    """The path to name in order to have it after all: its own, or that of a folder above it."""
+    is_folder: bool
+
+
+def unwanted(edits: Edits, change: EntryChange, named: Sequence[bytes] = ()) -> Unwanted | None:
+    """None for real work, and if one of the `named` paths is its `top` or lies below that."""
+    found = _classify(edits, change)
+    if found and any((path + b"/").startswith(found.top + b"/") for path in named):
+        return None
+    return found
+
+
+def _classify(edits: Edits, change: EntryChange) -> Unwanted | None:
+    is_directory = stat.S_ISDIR(change.new_mode or change.old_mode)
+    if change.kind == "added":  # What the zip itself ships is part of the package.
+        names = change.path.split(b"/")
+        for depth, name in enumerate(names, 1):
+            top = b"/".join(names[:depth])
+            if (edits.package.folder + b"/").startswith(top + b"/"):
+                continue
+            is_folder = is_directory or top != change.path
+            if is_folder and _CACHE.match(name):
+                return Unwanted("cache", top, True)
+            if _LEFTOVER.match(name) and top not in edits.zip.directories:
+                return Unwanted("leftover", top, is_folder)
+    if change.path in edits.build_output:
+        tree = edits.whole_tree(change.path)
+        return Unwanted("build", tree or change.path, is_directory or tree is not None)
+    return None
