@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.patching.saving import replace_files
 
@@ -14,7 +15,7 @@ def contents(top):
     return {path: path.is_dir() or path.read_bytes() for path in top.rglob("*")}
 
 
-@pytest.mark.parametrize("call", ["fsync", "replace", "mkdir"])
+@pytest.mark.parametrize("call", ["fsync", "move", "mkdir"])
 @pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space"), KeyboardInterrupt()])
 def test_a_failure_at_any_step_leaves_everything_as_it_was(tmp_path, monkeypatch, call, fault):
     (tmp_path / "one.json").write_bytes(b"one")
@@ -22,7 +23,8 @@ def test_a_failure_at_any_step_leaves_everything_as_it_was(tmp_path, monkeypatch
     (tmp_path / "real.json").chmod(0o600)
     (tmp_path / "two.json").symlink_to("real.json")
     files = {tmp_path / name: b"new" for name in (".yarn/patches/a.patch", "one.json", "two.json")}
-    before, real = contents(tmp_path), getattr(os, call)
+    module = system if call == "move" else os
+    before, real = contents(tmp_path), getattr(module, call)
 
     for successes in itertools.count():
         steps = itertools.count(successes, -1)
@@ -32,7 +34,7 @@ def test_a_failure_at_any_step_leaves_everything_as_it_was(tmp_path, monkeypatch
                 raise fault
             return real(*arguments)
 
-        monkeypatch.setattr(os, call, failing)
+        monkeypatch.setattr(module, call, failing)
         try:
             replace_files(files)
             break

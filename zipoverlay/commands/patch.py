@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.archive import Archive
 from zipoverlay.commands.project import Progress, exclusively, no_progress, open_workset
 from zipoverlay.commands.reapplying.writing import write, zip_root
@@ -19,8 +20,8 @@ from zipoverlay.commands.wording import Notice, counted, near, overlay_flag, quo
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import is_ignored
 from zipoverlay.packages.edits import Edits, digest
-from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.notes import read_notes, unresolved, write_notes
+from zipoverlay.packages.lookup import PackageRef, UnknownPackage
+from zipoverlay.packages.notes import Notes, read_notes, unresolved, write_notes
 from zipoverlay.packages.unwanted import unwanted
 from zipoverlay.packages.workset import Workset
 from zipoverlay.patching import patchrefs
@@ -44,12 +45,7 @@ def patch(
 ) -> Iterator[Path | Notice]:
     """Yields the patch file once it is written, and what to tell the user."""
     with open_workset(overlay, read_only=False) as (project, workset), exclusively(project):
-        package, graph, tree = workset.find_any(spec), workset.packages.graph, workset.tree
-        if isinstance(package, Edits):
-            raise ZipOverlayError(
-                f"the project does not use {spec}: `zipoverlay reapply` carries its changes over "
-                "to the version that it does"
-            )
+        package, graph, tree = _installed(workset, spec), workset.packages.graph, workset.tree
         if package.locator is None or graph is None:
             raise ZipOverlayError(
                 f"the project does not use {package.label}: name a package that is installed"
@@ -91,22 +87,16 @@ def patch(
         contents = {} if before == made.text else {target: made.text}
         replace_files(contents | {file.path: file.encode() for file in files})
 
-        notes.patch_file = os.path.relpath(target, project.root).replace(os.sep, "/")
-        notes.patch_digest = digest([made.text])
-        notes.patched = list(map(edits.id_of, made.carried))
         carried = set(made.carried)
-        others = [each for each in edits.changes if each not in carried]
+        others = (each for each in edits.changes if each not in carried)
         rest = [each for each in others if not unwanted(edits, each, selection)]
-        if package.unplugged is None:
-            notes.unwanted = [edits.id_of(each) for each in set(others) - set(rest)]
+        notes.patch_file = system.with_slashes(os.path.relpath(target, project.root))
         try:
             if package.unplugged is not None and recorded:
                 notes.carried += _keep_in_overlay(workset, edits, rest)
-            write_notes(tree, edits, notes)
+            write_notes(tree, edits, _with_patch(notes, edits, made, rest))
         except OSError as error:
-            yield Notice(
-                f"cannot note what the patch carries, so `status` will list it all: {error}"
-            )
+            yield Notice(f"cannot note what the patch leaves out, for `reapply`: {error}")
 
     yield target
     yield from _describe(made, before)
@@ -120,12 +110,35 @@ def patch(
         )
 
 
+def _installed(workset: Workset, spec: str) -> PackageRef:
+    try:
+        return workset.find(spec)
+    except UnknownPackage:
+        if workset.find_stranded(spec) is None:
+            raise
+    raise ZipOverlayError(
+        f"the project no longer uses {spec}: `zipoverlay reapply` carries its changes over to the "
+        "version that it does"
+    )
+
+
 def _published_zip(workset: Workset, base: Locator) -> Archive:
     """Yarn keeps the zip that its built-in patch starts from, beside the result."""
     for path in workset.caches.zips(base.slug):
         return workset.open_zip(path)
     raise ZipOverlayError(
         f"the unpatched zip of {base.name} is not in Yarn's cache: run `yarn install`"
+    )
+
+
+def _with_patch(notes: Notes, edits: Edits, made: Patch, rest: list[EntryChange]) -> Notes:
+    """`rest` is the work that the patch lacks."""
+    skipped = set() if edits.package.unplugged else set(edits.changes) - {*made.carried, *rest}
+    return replace(
+        notes,
+        patch_digest=digest([made.text]),
+        patched=list(map(edits.id_of, made.carried)),
+        unwanted=sorted(map(edits.id_of, skipped)),
     )
 
 

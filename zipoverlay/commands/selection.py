@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.paths import Locator
@@ -35,12 +37,13 @@ def is_selected(path: bytes, selection: Sequence[bytes]) -> bool:
 def _package_path(project: Project, tree: Tree, package: PackageRef, given: str) -> bytes:
     if not given:
         raise ZipOverlayError(f"PATH is empty: write . for all of {package.label}")
+    typed = system.encode_path(given)
     here = str(real_path("."))
     reached = _tree_path(project, tree, package, os.path.normpath(os.path.join(here, given)))
     archive, _, inner = (reached or b"").partition(b"/")
-    named = os.path.normpath(os.path.join(package.archive, package.folder, os.fsencode(given)))
-    if given.partition("/")[0] == os.fsdecode(package.archive):
-        named = os.path.normpath(os.fsencode(given))
+    named = posixpath.normpath(posixpath.join(package.archive, package.folder, typed))
+    if typed.partition(b"/")[0] == package.archive:
+        named = posixpath.normpath(typed)
     owner, _, relative = named.partition(b"/")
     started_inside = not os.path.isabs(given) and _tree_path(project, tree, package, here)
     # In a subfolder of the package, a path as `status` prints it still counts.
@@ -63,7 +66,9 @@ def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> 
     if package.unplugged is not None:
         real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         if is_within(real, top := os.path.realpath(package.unplugged)):
-            return package.archive + os.fsencode(real.removeprefix(top).replace(os.sep, "/"))
+            return package.archive + os.fsencode(
+                system.with_slashes(real).removeprefix(system.with_slashes(top))
+            )
     by_name = f"{project.view}/node_modules/{package.label}"
     if is_within(path, by_name):
         return package.archive + b"/" + package.folder + os.fsencode(path.removeprefix(by_name))
@@ -71,7 +76,7 @@ def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> 
     parent, name = os.path.split(path)
     # The parent first: a symlink in a package means itself, not its target.
     with suppress(FileNotFoundError):
-        return os.path.join(locator.tree_path(parent), os.fsencode(name))
+        return posixpath.join(locator.tree_path(parent), os.fsencode(name))
     with suppress(FileNotFoundError):
         return locator.tree_path(path)
     return None

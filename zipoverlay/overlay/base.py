@@ -25,9 +25,9 @@ def link(folder: str, zip_path: str) -> bool:
         return True
     real, home = os.path.realpath(zip_path), os.path.dirname(os.path.dirname(folder))
     with suppress(OSError):
-        return real.startswith(os.path.join(home, "")) and system.create_hard_link(
-            os.fsencode(path(folder)), os.fsencode(real)
-        )
+        return real.startswith(
+            os.path.join(os.path.normpath(home), "")
+        ) and system.create_hard_link(system.encode_path(path(folder)), system.encode_path(real))
     return False
 
 

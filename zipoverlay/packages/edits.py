@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import posixpath
 import stat
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -45,9 +45,9 @@ class Edits:
 
     def whole_tree(self, path: bytes) -> bytes | None:
         """The outermost directory that was added or deleted along with a path."""
-        outermost, folder = None, os.path.dirname(path)
+        outermost, folder = None, posixpath.dirname(path)
         while folder and not (folder in self.zip.directories and self.has_directory(folder)):
-            outermost, folder = folder, os.path.dirname(folder)
+            outermost, folder = folder, posixpath.dirname(folder)
         return outermost
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import posixpath
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
@@ -38,9 +40,9 @@ def unplugged_edits(project: Project, package: PackageRef, archive: Archive, pat
 
     def is_built(change: EntryChange) -> bool:
         if change.kind == "added":
-            new = os.path.basename(edits.whole_tree(change.path) or b"")
+            new = posixpath.basename(edits.whole_tree(change.path) or b"")
             return builds or new in _BUILD_FOLDERS or change.path.endswith(_BUILD_SUFFIXES)
-        touched = os.path.dirname(change.path) if change.kind == "deleted" else change.path
+        touched = posixpath.dirname(change.path) if change.kind == "deleted" else change.path
         found = folder.status(touched)
         return found is not None and (found.st_mtime_ns in window or found.st_ctime_ns in window)
 
@@ -57,20 +59,25 @@ def _has_build(archive: Archive, folder: bytes) -> bool:
 
 
 def _last_build(project: Project, unpacked_ns: int) -> range:
-    """The last install ran its builds between writing the manifest and saving its state."""
-    try:
-        linked = project.manifest_path.stat().st_mtime_ns
-        saved = (project.root / ".yarn/install-state.gz").stat().st_mtime_ns
-    except OSError:
-        return range(0)
-    return range(max(linked, unpacked_ns), saved + 1)
+    """An install builds after it has written these files, and before it saves its state."""
+
+    def written(path: Path) -> int:
+        with suppress(OSError):
+            return path.stat().st_mtime_ns
+        return 0
+
+    saved = written(project.root / ".yarn/install-state.gz")
+    linked = written(project.manifest_path)
+    if linked > saved:  # A redirect has rewritten it since.
+        linked = 0
+    return range(max(unpacked_ns, written(project.root / "yarn.lock"), linked), saved + 1)
 
 
 class _Folder:
     """Whatever vanishes while it is being read counts as never having been there."""
 
     def __init__(self, package: PackageRef, archive: Archive) -> None:
-        self._top, self._home = os.fsencode(package.unplugged or ""), package.folder
+        self._top, self._home = system.encode_path(package.unplugged or ""), package.folder
         self._zip = archive
         ready = self.status(self._home + b"/" + _READY)
         self.unpacked_ns = ready.st_mtime_ns if ready else 0
@@ -114,7 +121,7 @@ class _Folder:
     def _names(self, path: bytes) -> set[bytes]:
         names = set()
         with suppress(FileNotFoundError, NotADirectoryError):
-            names = set(os.listdir(self._top + b"/" + path))
+            names = set(system.list_folder(self._top + b"/" + path))
         is_marked = path == self._home and _READY not in self._zip.directories[path]
         return names - {_READY} if is_marked else names
 
@@ -123,12 +130,12 @@ class _Folder:
         if found.st_mtime_ns == mtime_ns and found.st_ctime_ns <= self.unpacked_ns:
             return  # It is as Yarn unpacked it, which spares reading it.
         mode = system.portable_mode(found)
-        if not (mode ^ old_mode) & (0o170000 | stat.S_IXUSR):
+        same_type = stat.S_IFMT(mode) == stat.S_IFMT(old_mode)
+        if same_type and not (system.HAS_MODES and (mode ^ old_mode) & stat.S_IXUSR):
             mode = old_mode
         change = EntryChange(path, "modified", old_mode, mode, found.st_size, True, entry)
         with suppress(FileNotFoundError):
-            alike = stat.S_IFMT(mode) == stat.S_IFMT(old_mode) and size == found.st_size
-            if not (alike and self._same_content(change, entry)):
+            if not (same_type and size == found.st_size and self._same_content(change, entry)):
                 yield change
             elif mode != old_mode:
                 yield replace(change, content_changed=False)

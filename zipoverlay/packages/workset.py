@@ -116,7 +116,7 @@ class Workset:
     def applies(self, stored: Stored) -> bool:
         """Whether the project uses the folder's changes, or will once their zip is fetched."""
         archive = stored.package.archive
-        if os.path.dirname(stored.folder) != self.tree.overlay:
+        if stored.folder != vfs.layer_folder(self.tree, archive):
             return False
         if self.manifest and not any(
             each.archive == archive and each.unplugged is None for each in self.in_use

@@ -27,7 +27,7 @@ def replace_files(files: Mapping[Path, bytes]) -> None:
             with ExitStack() as restore:
                 for path, real, new, old in staged:  # noqa: B007 (the message names it)
                     restore.callback(_restore, real, new, old)
-                    new.replace(real)
+                    system.move(new, real)
                 restore.pop_all()
             undo.pop_all()
     except OSError as error:
@@ -39,7 +39,7 @@ def replace_files(files: Mapping[Path, bytes]) -> None:
 
 def _restore(real: Path, new: Path, old: Path | None) -> None:
     if not new.exists():
-        real.unlink() if old is None else old.replace(real)
+        real.unlink() if old is None else system.move(old, real)
 
 
 def _make_folder(folder: Path, undo: ExitStack) -> None:

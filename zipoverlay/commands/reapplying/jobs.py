@@ -16,6 +16,7 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.lookup import PackageError, PackageRef, UnknownPackage, answers_to
 from zipoverlay.packages.notes import read_notes
+from zipoverlay.packages.orphans import orphans
 from zipoverlay.packages.stranded import Ledger
 from zipoverlay.packages.workset import NoBase, Stored, Workset
 from zipoverlay.patching.recovering import section_id
@@ -82,7 +83,7 @@ class Jobs:
         if old is not None:
             origins = self._named(name, old, stored, patches)
         else:
-            origins = self._pending(ledger, stranded, patches, installed, done)
+            origins = self._pending(ledger, self._left_behind(stranded), patches, installed, done)
             if not origins and is_named and len(installed) > 1:
                 done.clear()
                 origins = [each for each in stored if each not in stranded and _has_changes(each)]
@@ -111,6 +112,16 @@ class Jobs:
     @cached_property
     def _patches(self) -> dict[str, list[PatchFile]]:
         return unused_patches(self._root, self._workset)
+
+    def _left_behind(self, stranded: list[Stored]) -> list[Stored]:
+        """All but the versions that only a focused install has left out."""
+        manifest = self._workset.manifest
+        assert manifest is not None
+        known = {
+            *manifest.archives,
+            *orphans(manifest, [each.package.archive for each in stranded]),
+        }
+        return [each for each in stranded if each.package.archive in known]
 
     def _pending(
         self,
