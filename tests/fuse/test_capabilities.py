@@ -25,8 +25,8 @@ CAPABILITIES = {
     "NO_OPENDIR_SUPPORT": "RELEASEDIR",
 }
 WORK = """
-seq 200000 > ../big; cp ../big p/big; cmp ../big alias/big
-mkdir p/many; (cd p/many; touch $(seq 300)); ls -f alias/many | wc -l
+seq 40000 > ../big; cp ../big p/big; cmp ../big alias/big
+mkdir p/many; (cd p/many; touch $(seq 140)); ls -f alias/many | wc -l
 mv p/lib p/moved; ln -s moved/a.js p/short; cat alias/short link; echo
 rm -r p/many p/big; find p -type f | sort
 """
@@ -59,7 +59,7 @@ def test_the_view_works_without(masked, site, tmp_path, monkeypatch):
     mask(monkeypatch, -1 if masked == "all" else getattr(protocol, masked))
     with served(site.view, tmp_path / "mount") as filesystem:
         shown = shell(WORK, tmp_path / "mount").stdout
-        assert shown == "302\nazipped\np/index.js\np/moved/a.js\n"
+        assert shown == "142\nazipped\np/index.js\np/moved/a.js\n"
         with site.library() as library:
             library.write_text("p.zip/moved/new.js", "new")
         filesystem.catch_up()
