@@ -3,7 +3,9 @@
 import errno
 import os
 import shutil
+import signal
 import tempfile
+import threading
 from contextlib import ExitStack
 
 import pytest
@@ -13,7 +15,7 @@ from tests.robustness.processes import OWN_NAMESPACE, command, isolated, result_
 from tests.robustness.site import Site, append, attempt, both_fronts, difference, snapshot
 from tests.robustness.test_full_disk import fill
 from tests.robustness.test_processes import Renamed, look
-from tests.support.mounts import eventually
+from tests.support.mounts import eventually, server_pid
 from tests.support.users import as_ordinary_user
 from zipoverlay import vfs
 from zipoverlay.overlay import servers
@@ -28,6 +30,7 @@ def leave(request, monkeypatch):
     # A library must learn of changes from the journal, or not at all.
     monkeypatch.setattr(watcher, "_TICK_SECONDS", 3600)
     monkeypatch.setattr(servers, "_TIMEOUT_SECONDS", 60)
+    monkeypatch.setattr(servers, "_FIRST_MARK_SECONDS", 60)
     with ExitStack() as stack:
         first, second = (stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2))
         monkeypatch.setenv(RUNTIME, first)
@@ -62,7 +65,6 @@ def test_a_mount_shows_every_change_by_the_next_operation(site, leave):
     for name in CHANGES:
         for archive in ("a.zip", "b.zip"):
             os.link(site.cache / archive, site.cache / f"{name}-{archive}")
-    site.overlay.mkdir()
     with site.mount() as view, ExitStack() as stack:
         leave(stack)
         fs = stack.enter_context(site.library())
@@ -76,14 +78,18 @@ def test_a_mount_shows_every_change_by_the_next_operation(site, leave):
 
 def test_a_mount_follows_into_an_overlay_that_is_made_or_made_again(site, leave):
     with site.mount() as view, ExitStack() as stack:
+        pid = server_pid(site.view)
         leave(stack)
         fs = stack.enter_context(site.library())
-        for content in (b"first", b"second"):
-            view.read_bytes("b.zip/b.js")
-            append(fs, "b.zip/b.js", content)
-            eventually(lambda: view.read_bytes("b.zip/b.js") == fs.read_bytes("b.zip/b.js"))
-            assert view.read_bytes("b.zip/b.js") == b"b" + content
-            shutil.rmtree(site.overlay)
+        view.read_bytes("b.zip/b.js")
+        # Stopped, so that it cannot be the quicker one by chance.
+        os.kill(pid, signal.SIGSTOP)
+        threading.Timer(0.3, os.kill, [pid, signal.SIGCONT]).start()
+        append(fs, "b.zip/b.js", b"first")
+        assert view.read_bytes("b.zip/b.js") == b"bfirst"
+        shutil.rmtree(site.overlay)
+        append(fs, "b.zip/b.js", b"second")
+        eventually(lambda: view.read_bytes("b.zip/b.js") == b"bsecond")
 
 
 def test_a_change_starts_from_what_the_other_side_has_done(site, leave):

@@ -23,6 +23,8 @@ _SERVER_TIMEOUT_SECONDS = 0.2
 # Looking for watermarks takes system calls, so a busy writer does it only this often.
 _LOOK_EVERY_SECONDS = 0.02
 _POLL_SECONDS = 0.0005
+# Short, since the mark above an overlay may be that of a server of its neighbour.
+_FIRST_MARK_SECONDS = 0.5
 
 
 class Servers:
@@ -34,6 +36,9 @@ class Servers:
         self._token = 0
         self._near: list[PingClient] = []
         self._watermark = Watermark(overlay)
+        #: Says that a server is there, while the overlay has no folder to bear a watermark.
+        self._above = Watermark(os.path.dirname(overlay))
+        self._was_missing = not os.path.isdir(overlay)
         self._any_marked = False
         self._next_look = 0.0
         #: When a wait last timed out. Nobody waits again for a server that is still behind that.
@@ -54,6 +59,9 @@ class Servers:
 
     def tell(self) -> None:
         """A server does not wait here, on the thread that serves it, but in `wait`."""
+        if self._was_missing:
+            self._was_missing = False
+            self._wait_for_first_mark()
         if not self.any():
             return
         if self._listening:
@@ -91,7 +99,9 @@ class Servers:
                             warn(f"cannot follow another process's changes: {error}")
 
         self._watermark.raise_to(time.time_ns())
-        self._listening = True
+        if self._was_missing:
+            self._above.raise_to(1)
+        self._listening, self._was_missing = True, False
         if self._doorbell.folder is not None:
             with suppress(OSError):  # Without a socket, it is far from everyone.
                 self._own = PingServer(self._doorbell.folder, answer)
@@ -105,6 +115,7 @@ class Servers:
     def after_fork(self) -> None:
         self._disconnect()
         self._watermark, self._touched = Watermark(self._overlay), threading.Event()
+        self._above = Watermark(os.path.dirname(self._overlay))
 
     def close(self) -> None:
         self._disconnect()
@@ -113,8 +124,17 @@ class Servers:
         if self._listening:
             self._listening = False
             self._watermark.close()
+            self._above.close()
             self._touched.set()
             self._doorbell.tokens[SERVERS] = self._doorbell.next_token()
+
+    def _wait_for_first_mark(self) -> None:
+        """The overlay is new, so a far server may need a moment to find it."""
+        deadline = time.monotonic() + _FIRST_MARK_SECONDS
+        if not self.any() and self._above.any_other_below():
+            while not self._watermark.any_other_below() and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+        self._next_look = 0.0
 
     def _wait(self, near: list[PingClient], timeout: float) -> bool:
         """False if time ran out."""
