@@ -17,6 +17,8 @@ from zipoverlay import __version__, errors, system
 from zipoverlay.cli import output
 
 _MODULES = {
+    "enable": "enable",
+    "disable": "enable",
     "run": "mounting",
     "mount": "mounting",
     "unmount": "mounting",

@@ -242,6 +242,31 @@ function serve(program, cwd) {
   });
 }
 
+/**
+ * A hoisted package can have several copies, and the manifest names one. A binary must run from
+ * the copy that the current workspace imports, or the program would be loaded twice.
+ * @param {YarnProject} project
+ * @param {YarnLocator} locator
+ * @param {YarnModules["npath"]} npath
+ * @returns {string | undefined} Its folder, if `locator` is a dependency of that workspace.
+ */
+function nearestCopy(project, locator, npath) {
+  const workspace = project.tryWorkspaceByFilePath(project.configuration.startingCwd);
+  const owner = workspace && project.storedPackages.get(workspace.anchoredLocator.locatorHash);
+  if (!workspace || !owner || locator.reference.includes("workspace:")) return undefined;
+  const dependency = [...owner.dependencies.values()].find(
+    (each) => project.storedResolutions.get(each.descriptorHash) === locator.locatorHash,
+  );
+  if (!dependency) return undefined;
+  const name = dependency.scope ? `@${dependency.scope}/${dependency.name}` : dependency.name;
+  for (let above = workspace.cwd; above.length >= project.cwd.length; ) {
+    const folder = npath.fromPortablePath(`${above}/node_modules/${name}`);
+    if (fs.existsSync(folder)) return npath.toPortablePath(realPath(folder));
+    above = above.slice(0, above.lastIndexOf("/"));
+  }
+  return undefined;
+}
+
 /** `yarn zipoverlay unmount` must work whatever state the server is in, and must not start one. */
 function standsBack() {
   const [first, second] = process.argv.slice(2);
@@ -268,11 +293,12 @@ function factory(fromYarn) {
 
   // No hook runs before Yarn looks up a binary, or between an install and its check for changes.
   const { findPackageLocation } = PnpLinker.prototype;
-  /** @type {(locator: object, options: { project: YarnProject }) => Promise<string>} */
+  /** @type {(locator: YarnLocator, options: { project: YarnProject }) => Promise<string>} */
   PnpLinker.prototype.findPackageLocation = async function (locator, options) {
     const view = viewOf(options.project);
-    if (fs.existsSync(view.manifest)) await view.ready();
-    return findPackageLocation.call(this, locator, options);
+    const state = fs.existsSync(view.manifest) ? await view.ready() : null;
+    const nearest = state?.options?.node_modules && nearestCopy(options.project, locator, npath);
+    return nearest || findPackageLocation.call(this, locator, options);
   };
 
   const { linkEverything } = Project.prototype;

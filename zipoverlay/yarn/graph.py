@@ -87,11 +87,12 @@ def _graph(root: Path, state: dict[str, Any]) -> Graph:
         for reference, fields in instances
     }
     workspaces = tuple(Locator(w["name"], w["reference"]) for w in state["dependencyTreeRoots"])
-    by_reference = {workspace.reference: packages[workspace] for workspace in workspaces}
+    # Yarn 6 refers to a workspace by its name, so only the location tells the one at the root.
+    by_location = {packages[workspace].location: packages[workspace] for workspace in workspaces}
     return Graph(
         packages=packages,
         workspaces=workspaces,
-        top_level=by_reference["workspace:."],
+        top_level=by_location[absolute_location(root, "./")],
         fallback_enabled=state.get("enableTopLevelFallback", False),
         fallback_pool=_dependencies(state.get("fallbackPool", [])),
         fallback_excluded=frozenset(

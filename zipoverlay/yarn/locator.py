@@ -50,7 +50,8 @@ class Locator(NamedTuple):
         protocol, selector, parameters = _split(self.physical.reference)
         if protocol == "patch":
             return next(iter(parse_qs(parameters).get("version", ())), None)
-        version = _VERSION.fullmatch(selector) if protocol == "npm" else None
+        # Yarn 6 may repeat the name: `npm:ms@2.1.3`.
+        version = _VERSION.fullmatch(selector.rpartition("@")[2]) if protocol == "npm" else None
         return version["exact"] if version else None
 
     @property

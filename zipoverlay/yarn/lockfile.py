@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.project import is_from_yarn_6
 from zipoverlay.yarn.syml import parse_mapping
 
 _CONFLICT = re.compile(rb"^(?:\xef\xbb\xbf)?(?:<{7}|={7}|>{7})", re.MULTILINE)
@@ -76,6 +77,11 @@ def read_lockfile(path: str | os.PathLike[str]) -> list[LockEntry]:
         )
     if b"# yarn lockfile v1" in data:
         raise ZipOverlayError(f"{path} is from Yarn 1; run `yarn install` with a current Yarn")
+    if is_from_yarn_6(data):
+        raise ZipOverlayError(
+            f"{path} is from Yarn 6, whose lockfile zipoverlay cannot read; "
+            "gc, patch and remote caches need Yarn 3 or 4"
+        )
 
     document = parse_mapping(data, path, remedy=_REPAIR)
     if not document:

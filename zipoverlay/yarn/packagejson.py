@@ -55,7 +55,7 @@ class PackageJson:
         found = self._fields.get(name)
         return found if isinstance(found, dict) else {}
 
-    def set(self, section: str, key: str, value: str) -> None:
+    def set(self, section: str, key: str, value: str | bool | None) -> None:
         """A new key or section goes last, as Yarn would put it, laid out like its neighbours."""
         top = self._text.index("{")
         outer = self._members(top)
@@ -79,6 +79,23 @@ class PackageJson:
             else:
                 end, comma = (outer[-1].end, ",") if outer else (top + 1, "")
                 self._splice(end, end, f"{comma}{lead}{json.dumps(section)}{colon}{body}")
+
+    def remove(self, section: str, key: str | None = None) -> None:
+        """Undo `set` of a new key; with no `key`, take out the whole section."""
+        brace = self._text.index("{")
+        if key is not None:
+            holder = _find(self._members(brace), section)
+            if holder is None or self._text[holder.start] != "{":
+                return
+            brace = holder.start
+        members = self._members(brace)
+        if (member := _find(members, section if key is None else key)) is None:
+            return
+        if index := members.index(member):
+            self._splice(members[index - 1].end, member.end, "")
+        else:
+            after = self._skip(member.end)
+            self._splice(brace + 1, after + (self._text[after] == ","), "")
 
     def _splice(self, start: int, end: int, text: str) -> None:
         self._text = self._text[:start] + text + self._text[end:]

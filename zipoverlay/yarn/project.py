@@ -21,6 +21,7 @@ _LOADER = ".pnp.cjs"
 _YARN_2_LOADER = ".pnp.js"
 _HEAD_SIZE = 4096
 _DATA_FILE = re.compile(rb"""path\.resolve\(__dirname, (?:"([^"]+)"|'([^']+)')\)""")
+_JSON_LOCKFILE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:__metadata|entries)"')
 
 # These hold packages, and a package may ship a yarn.lock of its own.
 _PACKAGE_FOLDERS = frozenset({"view", "overlay", "cache", "unplugged", VIRTUAL})
@@ -80,6 +81,9 @@ class Project:
         )
         return ZipOverlayError(f"cannot read {self.manifest_path} ({error.strerror}); {remedy}")
 
+    def is_yarn_6(self) -> bool:
+        return is_from_yarn_6(_read_head(self.root / "yarn.lock"))
+
     def incomplete(self, manifest: Manifest) -> ZipOverlayError:
         """What to tell a user whose manifest is not `is_complete`."""
         return ZipOverlayError(f"{self.manifest_path} is damaged: run `yarn install`")
@@ -116,6 +120,11 @@ def locate(start: str | os.PathLike[str] = ".") -> Path:
             f"no Yarn project at or above {origin}; change to a folder that has a package.json"
         )
     return root
+
+
+def is_from_yarn_6(lockfile: bytes) -> bool:
+    """Whether a yarn.lock, of which the start will do, is the JSON that Yarn 6 writes."""
+    return _JSON_LOCKFILE.match(lockfile) is not None
 
 
 def real_view(root: Path) -> Path:

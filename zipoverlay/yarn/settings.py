@@ -23,13 +23,16 @@ def other_linker(root: Path) -> tuple[str, str] | None:
     return None
 
 
+def settings_file(folder: Path) -> Path:
+    return folder / os.environ.get("YARN_RC_FILENAME", ".yarnrc.yml")
+
+
 def read_settings_files(root: Path) -> dict[Path, bytes]:
     """Each settings file that applies at `root`, the one that wins first."""
-    name = os.environ.get("YARN_RC_FILENAME", ".yarnrc.yml")
     texts = {}
     for folder in (root, *root.parents, Path(os.path.expanduser("~"))):
         try:
-            texts[folder / name] = (folder / name).read_bytes()
+            texts[settings_file(folder)] = settings_file(folder).read_bytes()
         except OSError:
             continue
     return texts

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from zipoverlay.commands.checks import Finding, mounts, overlay, tools
+from zipoverlay.commands.checks import Finding, mounts, overlay, plugin, tools
 from zipoverlay.commands.project import Progress, find_overlay
 from zipoverlay.commands.wording import counted, near, quoted
 from zipoverlay.errors import ZipOverlayError
@@ -48,6 +48,7 @@ def check(given_overlay: str | None, progress: Progress) -> Iterator[Finding]:
         yield _installation(project, manifest)
         yield from tools.check(manifest)
     yield from _lockfile(root)
+    yield from plugin.check(root)
     yield _ignore_rules(root)
     yield _tracked_manifest(project)
     folder = find_overlay(project, given_overlay)

@@ -12,6 +12,7 @@ const { pathToFileURL } = require("url");
 const threads = require("worker_threads");
 
 const LOADER = ".pnp.loader.mjs";
+const HAS_SYNC_HOOKS = "registerHooks" in Module;
 const LOADER_FLAG = /(?:^|[\s"])--(?:experimental[-_])?loader[\s="]/;
 
 /**
@@ -30,7 +31,7 @@ function provideImports(root, resolver) {
     if (threads.isInternalThread) registerBeforeFlags(loaderUrl);
   } else if (threads.isInternalThread) {
     // This is the loaders' thread, which `register` has started for Yarn's loader.
-  } else if (resolver && Module.registerHooks) {
+  } else if (resolver && HAS_SYNC_HOOKS) {
     return registerHook(resolver, loaderUrl);
   } else if (threads.isMainThread || threads.isInternalThread === false) {
     Module.register(loaderUrl);
@@ -111,7 +112,7 @@ function registerBeforeFlags(loaderUrl) {
  */
 function disarmYarnsLoader(root) {
   if (!commandLine().includes(LOADER)) return false;
-  if (!Module.registerHooks) return !threads.isMainThread;
+  if (!HAS_SYNC_HOOKS) return !threads.isMainThread;
   if (!threads.isInternalThread) return false;
 
   const loaderUrl = pathToFileURL(path.join(root, LOADER)).href;

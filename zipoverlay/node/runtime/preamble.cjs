@@ -1,6 +1,6 @@
 // This runs at the top of .pnp.cjs, in the scope of Yarn's own code. Function declarations are
 // hoisted, so it can replace Yarn's before they are first called. It is the only file that names
-// them; globals.d.ts lists what it expects.
+// them; types.d.ts lists what it expects.
 
 /** @type {Map<string, unknown>} */
 const loaded = new Map();
@@ -21,18 +21,19 @@ const state = load("./state.cjs");
 const view = state.findView(__dirname, SETTINGS);
 
 const setUpState = $$SETUP_STATE;
-$$SETUP_STATE = (hydrate, basePath) =>
-  setUpState((data, options) => hydrate(state.select(data, view !== null), options), basePath);
+const adapt = view === null ? state.withoutView : state.withView;
+$$SETUP_STATE = (hydrate, basePath) => setUpState(adapt(hydrate), basePath);
 
 // Before Yarn 3.1 these functions are out of reach, and only the locations change.
-if (view !== null && typeof applyPatch === "function") {
+if (typeof applyPatch === "function") {
   const patchNode = applyPatch;
   applyPatch = (api, options) => {
     /** @type {typeof import("./setup.cjs")} */
     const setup = load("./setup.cjs");
-    if (SETTINGS.stepsAside) return setup.stepAside(__dirname);
+    if (view !== null && SETTINGS.stepsAside) return setup.stepAside(__dirname);
 
     patchNode(api, options);
+    if (view === null) return setup.fallBack(__dirname);
     setup.speedUp(__filename, view, {
       api,
       manager: options.manager,

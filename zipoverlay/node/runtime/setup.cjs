@@ -1,4 +1,4 @@
-// What changes in a Node process that starts while the view is live.
+// What changes in a Node process that loads a redirected manifest.
 "use strict";
 
 const fs = require("fs");
@@ -73,6 +73,14 @@ function stepAside(root) {
 }
 
 /**
+ * The view has gone. If the plugin took Yarn's ESM loader off the command line, bring it back.
+ * @param {string} root
+ */
+function fallBack(root) {
+  if (process.env.ZIPOVERLAY_SERVER) require("./esm.cjs").provideImports(root, null);
+}
+
+/**
  * Yarn's ESM loader replaces Node's internal `readFileUtf8` with a call to `fs.readFileSync`, and
  * falls back to the original if that throws. For a real file the two call each other until the
  * stack overflows. Throwing on the first re-entry gets to the fallback at once.
@@ -105,4 +113,4 @@ function withoutConditions(options) {
   return rest.length > 0 ? Object.fromEntries(rest) : undefined;
 }
 
-module.exports = { speedUp, stepAside };
+module.exports = { fallBack, speedUp, stepAside };

@@ -23,16 +23,28 @@ function findView(root, settings) {
 }
 
 /**
- * The data for Yarn's API: with the new locations if the view is live, or else with Yarn's own.
- * @param {ManifestData} data
- * @param {boolean} isLive
- * @returns {ManifestData}
+ * Yarn's state with the new locations. A path into a zip, such as one that a tool has cached,
+ * still belongs to its package.
+ * @param {Hydrate} hydrate
+ * @returns {Hydrate}
  */
-function select(data, isLive) {
-  // The new pattern is only for native resolvers. Yarn must still know whose file a path is.
-  const { zipoverlayOriginal: ignorePatternData = data.ignorePatternData } = data;
-  if (isLive) return { ...data, ignorePatternData };
+const withView = (hydrate) => (data, options) => {
+  const state = hydrate(withOriginalPattern(data), options);
+  const owners = state.packageLocatorsByLocations;
+  for (const [, versions] of data.packageRegistryData) {
+    for (const [, { packageLocation, zipoverlayOriginal }] of versions) {
+      if (zipoverlayOriginal) owners.set(zipoverlayOriginal, owners.get(packageLocation));
+    }
+  }
+  return state;
+};
 
+/**
+ * Yarn's state as if the manifest had never been redirected.
+ * @param {Hydrate} hydrate
+ * @returns {Hydrate}
+ */
+const withoutView = (hydrate) => (data, options) => {
   // Yarn 3 takes its data from `require`'s cache, so the original must stay as it is.
   /** @type {ManifestData["packageRegistryData"]} */
   const packageRegistryData = data.packageRegistryData.map(([name, versions]) => [
@@ -42,7 +54,16 @@ function select(data, isLive) {
       { ...fields, packageLocation: fields.zipoverlayOriginal ?? fields.packageLocation },
     ]),
   ]);
-  return { ...data, ignorePatternData, packageRegistryData };
+  return hydrate({ ...withOriginalPattern(data), packageRegistryData }, options);
+};
+
+/**
+ * The new pattern is only for native resolvers. Yarn must still know whose file a path is.
+ * @param {ManifestData} data
+ */
+function withOriginalPattern(data) {
+  const { zipoverlayOriginal: ignorePatternData = data.ignorePatternData } = data;
+  return { ...data, ignorePatternData };
 }
 
-module.exports = { findView, select };
+module.exports = { findView, withView, withoutView };

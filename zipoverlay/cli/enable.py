@@ -1,0 +1,58 @@
+"""`enable` and `disable`."""
+
+import click
+
+from zipoverlay.cli import output
+from zipoverlay.commands import enable as command
+from zipoverlay.commands.wording import near, quoted
+from zipoverlay.yarn.preferences import BACKEND_KEY, CHOICES, LAYOUT_KEY
+
+
+@click.command()
+@click.option(
+    "--node-modules",
+    type=click.Choice(CHOICES[LAYOUT_KEY]),
+    is_flag=False,
+    flag_value=CHOICES[LAYOUT_KEY][0],
+    help="Also provide node_modules, in this layout. With no value: isolated.",
+)
+@click.option(
+    "--backend", type=click.Choice(CHOICES[BACKEND_KEY]), help="How to show the packages."
+)
+def enable(node_modules: str | None, backend: str | None) -> None:
+    """Make plain `yarn` commands use zipoverlay.
+
+    Installs a Yarn plugin in the project, or updates it. The options are saved in package.json.
+    Commit the files that this names. Whoever has no zipoverlay gets stock Yarn.
+
+    \b
+    Examples:
+      zipoverlay enable
+      zipoverlay enable --node-modules=npm
+    """
+    changed, ignored = command.enable(node_modules, backend)
+    if changed:
+        output.result(f"Enabled. Commit {', '.join(map(near, changed))}")
+    else:
+        output.notice("already enabled")
+    if ignored:
+        output.notice(
+            "warning: git ignores the plugin, and Yarn fails in a clone without it: "
+            f"run `git add -f {quoted(ignored)}`"
+        )
+
+
+@click.command()
+def disable() -> None:
+    """Undo `enable`.
+
+    Your edits stay in the overlay, where `run` and `mount` still show them.
+
+    \b
+    Examples:
+      zipoverlay disable
+    """
+    if changed := command.disable():
+        output.result(f"Disabled. Commit {', '.join(map(near, changed))}")
+    else:
+        output.notice("not enabled")

@@ -1,0 +1,111 @@
+"""`enable` and `disable`: putting the Yarn plugin into a project, and taking it out."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from zipoverlay.commands.project import clear_dead_mounts, find_project
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.git.repository import is_ignored
+from zipoverlay.node.installed import PATH, Changes, InstalledPlugin
+from zipoverlay.patching.patches import replace_file
+from zipoverlay.yarn.packagejson import PackageJson
+from zipoverlay.yarn.preferences import BACKEND_KEY, FIELD, LAYOUT_KEY, parse_preferences
+from zipoverlay.yarn.project import locate
+from zipoverlay.yarn.rcfile import RcFile
+from zipoverlay.yarn.settings import settings_file
+
+
+class Enabled(NamedTuple):
+    changed: list[Path]
+    #: The plugin, if git ignores it. Yarn refuses to start in a clone that lacks it.
+    ignored: Path | None
+
+
+def enable(node_modules: str | None = None, backend: str | None = None) -> Enabled:
+    """A setting that is not given stays as it is."""
+    project = find_project(installed=False)
+    root = project.root
+    if project.is_yarn_6():
+        raise ZipOverlayError(
+            f"{root} uses Yarn 6, which has no plugins; use `zipoverlay run` or `zipoverlay mount`"
+        )
+    rc, package = RcFile(settings_file(root)), PackageJson(root / "package.json")
+    old = InstalledPlugin.read(root)
+    changes = old.changes if old else Changes()
+    if not rc.has(PATH):
+        changes = changes._replace(made_file=not rc.path.exists(), made_list=not rc.has_list)
+    rc.add(PATH)
+    changes = _set(package, {LAYOUT_KEY: node_modules, BACKEND_KEY: backend}, changes)
+
+    keeps_code = old is not None and (old.is_current or old.is_newer)
+    plugin = old._replace(changes=changes) if old and keeps_code else InstalledPlugin.new(changes)
+    # The record comes before what it describes, and the plugin before the entry that names it.
+    files = {root / PATH: plugin.encode()} if plugin != old else {}
+    files |= {package.path: package.encode(), rc.path: rc.encode()}
+    changed = [path for path, data in files.items() if _write(path, data)]
+    return Enabled(changed, root / PATH if is_ignored(root / PATH) else None)
+
+
+def disable() -> list[Path]:
+    """Returns the files that it changed or deleted. The overlay stays."""
+    clear_dead_mounts()
+    root = locate()
+    plugin = InstalledPlugin.read(root)
+    changes = plugin.changes if plugin else Changes()
+    rc, package = RcFile(settings_file(root)), PackageJson(root / "package.json")
+    was_listed = rc.has(PATH)
+    rc.remove(PATH, and_list=changes.made_list)
+    _unset(package, changes)
+
+    files: dict[Path, bytes | None] = {}
+    if was_listed:
+        files[rc.path] = None if changes.made_file and not rc.encode().strip() else rc.encode()
+    files |= {package.path: package.encode(), root / PATH: None}
+    changed = [path for path, data in files.items() if _write(path, data)]
+    if plugin is not None:
+        with suppress(OSError):
+            (root / PATH).parent.rmdir()
+            (root / ".yarn").rmdir()
+    return changed
+
+
+def _set(package: PackageJson, wanted: dict[str, str | None], changes: Changes) -> Changes:
+    given = {key: value for key, value in wanted.items() if value is not None}
+    field, present = package.get(FIELD), package.section(FIELD)
+    parse_preferences(field | given if isinstance(field, dict) else field, str(package.path))
+    settings = dict(changes.settings)
+    for key, value in given.items():
+        if present.get(key) != value:
+            # A value that is no longer the one we wrote is the user's own.
+            is_ours = key in settings and settings[key][:1] == [present.get(key)]
+            before = settings[key][1:] if is_ours else [present[key]] if key in present else []
+            settings[key] = [value, *before]
+            package.set(FIELD, key, value)
+    made_field = changes.made_field or (field is None and bool(given))
+    return changes._replace(made_field=made_field, settings=settings)
+
+
+def _unset(package: PackageJson, changes: Changes) -> None:
+    remaining = dict(package.section(FIELD))
+    for key, (value, *before) in changes.settings.items():
+        if remaining.get(key) != value:
+            continue
+        if before:
+            package.set(FIELD, key, before[0])
+        else:
+            package.remove(FIELD, key)
+            del remaining[key]
+    if changes.made_field and not remaining:
+        package.remove(FIELD)
+
+
+def _write(path: Path, data: bytes | None) -> bool:
+    """None deletes the file. Returns whether anything changed."""
+    if (path.read_bytes() if path.exists() else None) == data:
+        return False
+    if data is None:
+        path.unlink()
+    else:
+        replace_file(path, data)
+    return True

@@ -1,0 +1,76 @@
+"""The copy of the plugin that `enable` puts into a project.
+
+It differs from `PLUGIN` in two lines: the version that wrote it, and a last one that records what
+`enable` changed. That record is committed with it, so `disable` is exact in every clone.
+"""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from zipoverlay import __version__
+from zipoverlay.node import PLUGIN
+
+PATH = ".yarn/plugins/zipoverlay.cjs"
+
+_VERSION = re.compile(r'^const VERSION = "(.*)";$', re.MULTILINE)
+_RECORD = "\n// For `zipoverlay disable`: "
+
+
+class Changes(NamedTuple):
+    """What `enable` did beyond adding the plugin's own entry."""
+
+    made_file: bool = False
+    """.yarnrc.yml did not exist."""
+    made_list: bool = True
+    """It had no `plugins`."""
+    made_field: bool = False
+    """package.json had no `"zipoverlay"`."""
+    settings: dict[str, list[Any]] = {}  # noqa: RUF012 (never changed)
+    """For each setting in that field: the value that it was given, then the one it had, if any."""
+
+
+class InstalledPlugin(NamedTuple):
+    code: str
+    version: str
+    changes: Changes
+
+    @classmethod
+    def new(cls, changes: Changes) -> Self:
+        return cls(PLUGIN.read_text(encoding="utf-8"), __version__, changes)
+
+    @classmethod
+    def read(cls, root: Path) -> Self | None:
+        try:
+            text = (root / PATH).read_text(encoding="utf-8-sig", errors="replace")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        code, _, record = text.partition(_RECORD)
+        version, changes = _VERSION.search(code), Changes()
+        with suppress(ValueError, TypeError):
+            changes = Changes(**json.loads(record))
+        return cls(_with_version(code, "0"), version[1] if version else "0", changes)
+
+    @property
+    def is_current(self) -> bool:
+        """A release that leaves the plugin's code alone does not outdate it."""
+        return self.code == PLUGIN.read_text(encoding="utf-8")
+
+    @property
+    def is_newer(self) -> bool:
+        """Whether a later zipoverlay than this one wrote it."""
+        return _numbers(self.version) > _numbers(__version__)
+
+    def encode(self) -> bytes:
+        record = json.dumps(self.changes._asdict())
+        return f"{_with_version(self.code, self.version)}{_RECORD}{record}\n".encode()
+
+
+def _with_version(code: str, version: str) -> str:
+    return _VERSION.sub(lambda _: f'const VERSION = "{version}";', code, count=1)
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", version)[:3]]

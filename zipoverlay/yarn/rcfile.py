@@ -1,0 +1,147 @@
+"""The `plugins` list of a .yarnrc.yml: adding and removing one, and no other byte."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.yarn.syml import parse_mapping
+
+_KEY = "plugins"
+_BOM = "\ufeff"
+_NEWLINE = re.compile(r"\r\n|\n|\r")
+_COMMA = re.compile(r"\s*,[ \t]*")
+_DOCUMENT_END = re.compile(r"(?:\r\n|\n|\r)(?:\.\.\.(?:\s.*)?)?\Z", re.DOTALL)
+
+
+class RcFile:
+    """A file that does not exist reads as an empty one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            data = path.read_bytes() if path.exists() else b""
+            text = data.decode()
+        except OSError as error:
+            raise ZipOverlayError(f"cannot read {path} ({error.strerror})") from error
+        except UnicodeError as error:
+            raise ZipOverlayError(f"{path} is not in UTF-8; save it as UTF-8") from error
+        self._bom = _BOM if text.startswith(_BOM) else ""
+        self._text = text.removeprefix(_BOM)
+        self._newline = found[0] if (found := _NEWLINE.search(text)) else "\n"
+        if not isinstance(self._settings().get(_KEY) or [], list):
+            raise ZipOverlayError(f"`{_KEY}` in {path} is not a list; correct it")
+
+    def encode(self) -> bytes:
+        return (self._bom + self._text).encode()
+
+    @property
+    def has_list(self) -> bool:
+        """Whether it has the key `plugins`, if only with nothing after it."""
+        return _KEY in self._settings()
+
+    def has(self, plugin: str) -> bool:
+        return plugin in self._plugins()
+
+    def add(self, plugin: str) -> None:
+        """`plugin` is a path that needs no quoting. It goes first, and a new list goes last."""
+        if not self.has(plugin):
+            expected = self._others(), [plugin, *self._plugins()]
+            self._text = self._with(plugin)
+            self._require(expected, f"add `- path: {plugin}` to `{_KEY}`")
+
+    def remove(self, plugin: str, *, and_list: bool) -> None:
+        """With `and_list`, a list that is then empty goes too."""
+        while self.has(plugin):
+            plugins = self._plugins()
+            index = plugins.index(plugin)
+            expected = self._others(), plugins[:index] + plugins[index + 1 :]
+            start, end = self._extent(index, and_list=and_list and len(plugins) == 1)
+            self._text = self._text[:start] + self._text[end:]
+            self._require(expected, f"remove {plugin} from `{_KEY}`")
+
+    def _with(self, plugin: str) -> str:
+        text, root = self._text, self._root()
+        key, value = _find(root)
+        item, inline = f"- path: {plugin}", f"{{path: {plugin}}}"
+        if isinstance(value, yaml.SequenceNode) and value.flow_style:
+            at, new = text.index("[", _start(value)) + 1, inline + ", " * bool(value.value)
+        elif isinstance(value, yaml.SequenceNode):
+            at = text.rindex("-", 0, _start(value.value[0]))
+            new = item + self._newline + " " * self._column(at)
+        elif key is not None:
+            at = self._line_end(_end(key))
+            new = f"{self._newline}{' ' * key.start_mark.column}  {item}"
+        elif root is not None and root.flow_style:
+            at = text.index("{", _start(root)) + 1
+            new = f"{_KEY}: [{inline}]" + ", " * bool(root.value)
+        else:
+            indent = " " * root.start_mark.column if root else ""
+            new = f"{indent}{_KEY}:{self._newline}{indent}  {item}"
+            at = ending.start() if (ending := _DOCUMENT_END.search(text)) else len(text)
+            new = self._newline + new if text else new + self._newline
+        return text[:at] + new + text[at:]
+
+    def _extent(self, index: int, *, and_list: bool) -> tuple[int, int]:
+        """The text of one entry, with what `_with` would have put around it."""
+        text, root = self._text, self._root()
+        key, value = _find(root)
+        assert root is not None and key is not None and value is not None
+        item = value.value[index]
+        first, last = (key, value) if and_list else (item, item)
+        if root.flow_style if and_list else value.flow_style:
+            comma = _COMMA.match(text, _end(last))
+            return _start(first), comma.end() if comma else _end(last)
+
+        start = _start(key) if and_list else text.rindex("-", 0, _start(item))
+        start, end = start - self._column(start), self._line_end(_end(last))
+        if newline := _NEWLINE.match(text, end):
+            return start, newline.end()
+        return max(0, start - len(self._newline)), end
+
+    def _require(self, expected: tuple[object, object], by_hand: str) -> None:
+        """Anchors, tags and the like could make an edit mean something else."""
+        try:
+            if (self._others(), self._plugins()) == expected:
+                return
+        except ZipOverlayError:
+            pass
+        raise ZipOverlayError(f"cannot edit {self.path} safely; {by_hand} yourself, and try again")
+
+    def _settings(self) -> dict[str, Any]:
+        return parse_mapping(self._text.encode(), self.path, remedy="correct it")
+
+    def _others(self) -> dict[str, Any]:
+        return {key: value for key, value in self._settings().items() if key != _KEY}
+
+    def _plugins(self) -> list[object]:
+        entries = self._settings().get(_KEY) or []
+        return [entry.get("path") if isinstance(entry, dict) else entry for entry in entries]
+
+    def _root(self) -> yaml.MappingNode | None:
+        root = yaml.compose(self._text, yaml.BaseLoader)
+        return root if isinstance(root, yaml.MappingNode) else None
+
+    def _column(self, at: int) -> int:
+        return at - max(self._text.rfind("\n", 0, at), self._text.rfind("\r", 0, at)) - 1
+
+    def _line_end(self, at: int) -> int:
+        return found.start() if (found := _NEWLINE.search(self._text, at)) else len(self._text)
+
+
+def _find(root: yaml.MappingNode | None) -> tuple[Any, Any]:
+    """The nodes of the key `plugins` and of its value, or None twice."""
+    return next(((k, v) for k, v in (root.value if root else ()) if k.value == _KEY), (None, None))
+
+
+def _start(node: yaml.Node) -> int:
+    return int(node.start_mark.index)
+
+
+def _end(node: yaml.Node) -> int:
+    """A block's own mark lies past the comments that follow it."""
+    if not isinstance(node, yaml.CollectionNode) or node.flow_style:
+        return int(node.end_mark.index)
+    return _end(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
