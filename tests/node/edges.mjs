@@ -1,5 +1,5 @@
 // Prints how `require` and `import` resolve each edge of a project, and requests around each edge.
-// Paths are printed by locator, so that the output is the same from the zips and from the view.
+// Paths are printed by reference, so that the output is the same from the zips and from the view.
 // Needs --experimental-import-meta-resolve.
 import fs from "node:fs";
 import { createRequire } from "node:module";
@@ -13,13 +13,14 @@ const packages = api
   .map((locator) => ({ ...locator, ...api.getPackageInformation(locator) }))
   .filter((each) => fs.existsSync(each.packageLocation));
 
+const STORE = /\/(?!\/)[^\s"']*?\/node_modules\//g;
 const labels = new Map();
-for (const { name, reference, packageLocation } of packages) {
+for (const { reference, packageLocation } of packages) {
   for (const spelt of [packageLocation, pathToFileURL(packageLocation).pathname]) {
-    labels.set(spelt.slice(0, -1), `<${name}@${reference}>`);
+    labels.set(spelt.match(STORE)?.[0], `<${reference}>/`);
   }
 }
-const PACKAGE_FOLDER = /\/(?!\/)[^\s"']*?\/node_modules\/(?:@[^/]+\/)?[\w.~-]+/g;
+const labelled = (text) => text.replace(STORE, (folder) => labels.get(folder) ?? folder);
 
 function print(issuer, how, request, resolve) {
   let result;
@@ -28,8 +29,7 @@ function print(issuer, how, request, resolve) {
   } catch (error) {
     result = `${error.code}: ${error.message}`;
   }
-  const line = JSON.stringify([issuer, how, request, result]);
-  console.log(line.replace(PACKAGE_FOLDER, (folder) => labels.get(folder) ?? folder));
+  console.log(JSON.stringify([issuer, how, request, result].map(labelled)));
 }
 
 function ask(issuer, request) {

@@ -1,0 +1,140 @@
+"""In the view, Node must find what it finds on stock Yarn, and fail as it fails there."""
+
+import json
+import os
+from typing import NamedTuple
+
+import pytest
+
+from tests.node import sample
+from tests.node.processes import EDGES, node_options, node_path
+from tests.support.yarn import YarnProject
+
+SEED = int(os.environ.get("ZIPOVERLAY_TEST_SEED", 0))
+
+
+class Setup(NamedTuple):
+    yarn: int
+    node: int
+    loader: bool
+    """Whether Yarn's ESM loader is on the command line, as it is without the plugin."""
+
+
+SETUPS = [
+    Setup(4, 20, loader=True),
+    Setup(4, 22, loader=True),
+    Setup(4, 22, loader=False),
+    Setup(4, 26, loader=False),
+    Setup(3, 22, loader=False),
+]
+if "ZIPOVERLAY_TEST_SEED" in os.environ:
+    SETUPS = [Setup(y, n, flag) for y in (4, 3) for n in (20, 22, 26) for flag in (True, False)]
+
+
+class Pair(NamedTuple):
+    """One project twice, at paths of the same length: as Yarn left it, and mounted."""
+
+    stock: YarnProject
+    mounted: YarnProject
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    made = {}
+
+    def pair(yarn):
+        if yarn not in made:
+            base = tmp_path_factory.mktemp("resolution").resolve()
+            stock = sample.install(base / "stock", yarn, SEED + yarn)
+            stock.run("cp", "-a", stock.root, base / "mount")
+            made[yarn] = Pair(stock, YarnProject(base / "mount", stock.cache, stock.env))
+            made[yarn].mounted.run("zipoverlay", "mount")
+        return made[yarn]
+
+    yield pair
+    for each in made.values():
+        each.mounted.run("zipoverlay", "unmount", "--force")
+
+
+def node(project, version, *arguments, loader, env=None, check=True):
+    env = {"NODE_OPTIONS": node_options(project.root, loader=loader), **(env or {})}
+    done = project.run(node_path(version), "--no-warnings", *arguments, env=env, check=check)
+    return done.stdout.replace(str(project.root), "ROOT")
+
+
+@pytest.fixture(params=SETUPS, ids=lambda setup: "yarn{}-node{}-loader{}".format(*setup))
+def setup(request):
+    return request.param
+
+
+def test_every_request_gets_yarns_answer(pairs, setup):
+    pair, arguments = pairs(setup.yarn), ["--experimental-import-meta-resolve", EDGES]
+    expected = node(pair.stock, setup.node, *arguments, loader=True).splitlines()
+    assert node(pair.mounted, setup.node, *arguments, loader=setup.loader).splitlines() == expected
+    assert any("isn't declared in its dependencies" in line for line in expected)
+    assert sum(json.loads(line)[3].startswith(("<", "file:")) for line in expected) > 500
+
+
+def test_workers_children_and_hooks_work(pairs, setup):
+    printed = node(pairs(setup.yarn).mounted, setup.node, "features.mjs", loader=setup.loader)
+    assert json.loads(printed.splitlines()[-1]) == {
+        "classic": ["classic", 1, True, [2]],
+        "modern": {"name": "modern", "named": 1, "self": "modern"},
+        "peer": "modern",
+        "query": False,
+        "api": [True, "3"],
+        "required": "modern",
+        "failures": ["ERR_MODULE_NOT_FOUND", "ERR_IMPORT_ATTRIBUTE_MISSING", "ERR_MODULE_NOT_FOUND"],
+        "worker": ["modern"],
+        "fork": "modern",
+        "child": "modern\n",
+        "hooked": "modern",
+    }
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--import ./register.mjs hooked.mjs",
+        "--loader ./hooks.mjs hooked.mjs",
+        "--require ./sync-hooks.cjs hooked.mjs",
+        "no-extension",
+    ],
+)
+def test_ways_to_start_a_program(pairs, setup, arguments):
+    if "sync-hooks" not in arguments or setup.node > 20:
+        project = pairs(setup.yarn).mounted
+        printed = node(project, setup.node, *arguments.split(), loader=setup.loader)
+        assert printed == "modern classic\n"
+
+
+def test_importing_reads_each_file_a_few_times_at_most(pairs, setup):
+    """Yarn's loader and Node's `readFileSync` can call each other until the stack overflows."""
+    project = pairs(setup.yarn).mounted
+    counter = """
+        const fs = require("fs"), { readFileSync } = fs;
+        fs.readFileSync = (...given) => (fs.writeSync(1, "."), readFileSync(...given));
+    """
+    project.write({"count.cjs": counter, "many.mjs": 'import "modern/many";'})
+    reads = node(project, setup.node, "-r", "./count.cjs", "many.mjs", loader=setup.loader)
+    assert 0 < len(reads) < 5 * 50
+
+
+@pytest.mark.parametrize(("resolver", "name"), [("", "ours"), ("yarn", "yarn's")])
+def test_one_setting_leaves_everything_to_yarn(pairs, resolver, name):
+    program = """
+        import api from "pnpapi";
+        console.log(/resolver\\.resolve/.test(api.resolveRequest) ? "ours" : "yarn's");
+        console.log(import.meta.resolve("modern"));
+    """
+    arguments, env = ["--input-type=module", "-e", program], {"ZIPOVERLAY_RESOLVER": resolver}
+    who, url = node(pairs(4).mounted, 22, *arguments, loader=False, env=env).splitlines()
+    assert who == name
+    assert url.startswith("file://ROOT/.yarn/view/.packages/modern-")
+
+
+def test_a_path_into_a_zip_keeps_its_dependencies(pairs):
+    project = pairs(4).mounted
+    (archive,) = (project.root / ".yarn/cache").glob("modern-*.zip")
+    program = f"import({json.dumps(f'{archive}/node_modules/modern/index.js')}).then(console.log)"
+    assert "named: 1" in node(project, 22, "-e", program, loader=False)
