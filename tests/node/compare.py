@@ -1,4 +1,4 @@
-"""`python -m tests.node.compare PROJECT [NODE...]`: the differential test, on any installed project.
+"""`python -m tests.node.compare PROJECT [NODE...]`: the differential test, on any project.
 
 It resolves every edge on stock Yarn, and then in a mount with and without Yarn's ESM loader.
 """

@@ -1,12 +1,16 @@
 // Prints how `require` and `import` resolve each edge of a project, and requests around each edge.
 // Paths are printed by reference, so that the output is the same from the zips and from the view.
-// Needs --experimental-import-meta-resolve.
+// Needs --experimental-import-meta-resolve. An argument such as 0.2 asks only that share of the
+// requests around the edges.
 import fs from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
 
 const FILES_PER_PACKAGE = 24;
+const SHARE = Number(process.argv[2] ?? 1);
+Error.stackTraceLimit = 0;
+
 const api = createRequire(`${process.cwd()}/`)("pnpapi");
 const packages = api
   .getAllLocators()
@@ -22,6 +26,7 @@ for (const { reference, packageLocation } of packages) {
 }
 const labelled = (text) => text.replace(STORE, (folder) => labels.get(folder) ?? folder);
 
+const lines = [];
 function print(issuer, how, request, resolve) {
   let result;
   try {
@@ -29,13 +34,19 @@ function print(issuer, how, request, resolve) {
   } catch (error) {
     result = `${error.code}: ${error.message}`;
   }
-  console.log(JSON.stringify([issuer, how, request, result].map(labelled)));
+  lines.push(JSON.stringify([issuer, how, request, result].map(labelled)));
 }
 
 function ask(issuer, request) {
   const require = createRequire(issuer);
   print(issuer, "require", request, () => require.resolve(request));
   print(issuer, "import", request, () => import.meta.resolve(request, pathToFileURL(issuer).href));
+}
+
+let seed = 1;
+function sometimesAsk(issuer, request) {
+  seed = (seed * 48271) % 2147483647;
+  if (seed / 2147483647 < SHARE) ask(issuer, request);
 }
 
 /** Some of a package's files and folders, the shallowest first. */
@@ -72,6 +83,7 @@ packages.forEach(({ name, packageLocation: folder, packageDependencies }, index)
       requests.add(`./${spelt}`).add(`${name}/${spelt}`);
     }
   }
-  for (const request of requests) ask(issuer, request);
-  for (const request of ["..", "../", "../index", name]) ask(`${folder}lib/a.js`, request);
+  for (const request of requests) sometimesAsk(issuer, request);
+  for (const request of ["..", "../", "../index", name]) sometimesAsk(`${folder}lib/a.js`, request);
 });
+console.log(lines.join("\n"));

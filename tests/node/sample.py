@@ -82,7 +82,11 @@ PROGRAMS = {
         });
     """,
     "no-extension": 'import("modern").then((m) => console.log(m.name, require("classic").name));',
-    "member/package.json": {"name": "member", "type": "module", "peerDependencies": {"modern": "*"}},
+    "member/package.json": {
+        "name": "member",
+        "type": "module",
+        "peerDependencies": {"modern": "*"},
+    },
     "member/index.js": 'export { name as peer } from "modern";',
 }
 

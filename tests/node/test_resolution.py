@@ -10,6 +10,8 @@ from tests.node import sample
 from tests.node.processes import EDGES, node_options, node_path
 from tests.support.yarn import YarnProject
 
+# With a seed of your own, every request is tried in every setup, which takes minutes.
+IS_THOROUGH = "ZIPOVERLAY_TEST_SEED" in os.environ
 SEED = int(os.environ.get("ZIPOVERLAY_TEST_SEED", 0))
 
 
@@ -27,12 +29,12 @@ SETUPS = [
     Setup(4, 26, loader=False),
     Setup(3, 22, loader=False),
 ]
-if "ZIPOVERLAY_TEST_SEED" in os.environ:
+if IS_THOROUGH:
     SETUPS = [Setup(y, n, flag) for y in (4, 3) for n in (20, 22, 26) for flag in (True, False)]
 
 
 class Pair(NamedTuple):
-    """One project twice, at paths of the same length: as Yarn left it, and mounted."""
+    """One project twice: as Yarn left it, and mounted."""
 
     stock: YarnProject
     mounted: YarnProject
@@ -68,11 +70,12 @@ def setup(request):
 
 
 def test_every_request_gets_yarns_answer(pairs, setup):
-    pair, arguments = pairs(setup.yarn), ["--experimental-import-meta-resolve", EDGES]
+    pair = pairs(setup.yarn)
+    arguments = ["--experimental-import-meta-resolve", EDGES, "1" if IS_THOROUGH else "0.2"]
     expected = node(pair.stock, setup.node, *arguments, loader=True).splitlines()
     assert node(pair.mounted, setup.node, *arguments, loader=setup.loader).splitlines() == expected
     assert any("isn't declared in its dependencies" in line for line in expected)
-    assert sum(json.loads(line)[3].startswith(("<", "file:")) for line in expected) > 500
+    assert sum(json.loads(line)[3].startswith(("<", "file:")) for line in expected) > 200
 
 
 def test_workers_children_and_hooks_work(pairs, setup):
@@ -84,7 +87,11 @@ def test_workers_children_and_hooks_work(pairs, setup):
         "query": False,
         "api": [True, "3"],
         "required": "modern",
-        "failures": ["ERR_MODULE_NOT_FOUND", "ERR_IMPORT_ATTRIBUTE_MISSING", "ERR_MODULE_NOT_FOUND"],
+        "failures": [
+            "ERR_MODULE_NOT_FOUND",
+            "ERR_IMPORT_ATTRIBUTE_MISSING",
+            "ERR_MODULE_NOT_FOUND",
+        ],
         "worker": ["modern"],
         "fork": "modern",
         "child": "modern\n",

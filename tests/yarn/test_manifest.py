@@ -1,13 +1,10 @@
 import json
 import os
-import shutil
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from zipoverlay.layouts.entries import Folder, Link
-from zipoverlay.view.project import project_view
 from zipoverlay.yarn.manifest import Manifest, resolve_virtual, tree_path
 from zipoverlay.yarn.project import Project
 
@@ -41,7 +38,7 @@ def spell(request):
     return lambda *locations: WRAPPERS[form](as_json(locations)).replace("\n", line_end).encode()
 
 
-def test_only_locations_in_zips_are_rewritten(spell):
+def test_only_locations_in_zips_lie_in_the_view(spell):
     untouched = ["./", "./lib.zip/", "./.yarn/unplugged/u/node_modules/u.zip/"]
     manifest = Manifest(
         ROOT,
@@ -58,44 +55,38 @@ def test_only_locations_in_zips_are_rewritten(spell):
         b"c.zip": "/srv/app/.yarn/cache/c.zip",
     }
     assert manifest.virtuals == {b"b-virtual-0f": b"b.zip", b"c-virtual-1e": b"c.zip"}
-    assert manifest.rewritten() == spell(
-        *untouched,
-        "./.yarn/view/.packages/a/node_modules/a/",
-        "./.yarn/view/.packages/__virtual__/b-virtual-0f/0/b/node_modules/b/",
-        "./.yarn/view/.packages/__virtual__/c-virtual-1e/0/c/node_modules/@s/c/",
-    )
-    assert manifest.restore(manifest.rewritten()) == manifest.data
+    assert [manifest.in_view(location.spelt) for location in manifest.locations()] == [
+        *[None] * len(untouched),
+        b"a/node_modules/a/",
+        b"__virtual__/b-virtual-0f/0/b/node_modules/b/",
+        b"__virtual__/c-virtual-1e/0/c/node_modules/@s/c/",
+    ]
 
 
 @pytest.mark.parametrize("odd", ["a b", "it's", '"q"', "é", "back\\", "\\'", '\\"', "}'", "\t"])
 def test_escaped_characters_are_understood_and_kept(spell, odd):
     manifest = Manifest(ROOT, spell(f"../{odd}/{odd}.zip/node_modules/{odd}/"))
     assert manifest.archives == {f"{odd}.zip".encode(): f"/srv/{odd}/{odd}.zip"}
-    assert manifest.rewritten() == spell(f"./.yarn/view/.packages/{odd}/node_modules/{odd}/")
-    assert manifest.restore(manifest.rewritten()) == manifest.data
+    inside = manifest.in_view(manifest.locations()[0].spelt)
+    assert b'"' not in inside
+    moved = Manifest(ROOT, spell("HERE").replace(b"HERE", inside))
+    assert json.loads(moved.state_json()) == json.loads(as_json([f"{odd}/node_modules/{odd}/"]))
     assert json.loads(manifest.state_json()) == json.loads(
         as_json([f"../{odd}/{odd}.zip/node_modules/{odd}/"])
     )
 
 
-def test_restore_keeps_what_a_writer_added(spell):
-    old, new = "../c/old.zip/node_modules/old/", "../c/new.zip/node_modules/new/"
-    written = spell("./.yarn/view/.packages/old/node_modules/old/", new)
-    assert Manifest(ROOT, spell(old)).restore(written) == spell(old, new)
-
-
-def test_a_cut_off_manifest_is_unchanged(spell):
+def test_a_cut_off_manifest_is_incomplete(spell):
     whole = spell("./a.zip/node_modules/a/", "./b.zip/node_modules/b/")
     cut = whole[: whole.index(b"b.zip")]
-    assert Manifest(ROOT, cut).rewritten() == cut
+    assert not Manifest(ROOT, cut).is_complete
 
 
 @pytest.mark.parametrize(
     "data", [b"", b"\xff\0", b"{", b"// nothing", rb'{"packageLocation": "\q/a.zip/node_modules/"}']
 )
-def test_other_data_is_unchanged(data):
+def test_other_data_names_no_zip(data):
     manifest = Manifest(ROOT, data)
-    assert (manifest.rewritten(), manifest.restore(data)) == (data, data)
     assert (manifest.archives, manifest.virtuals) == ({}, {})
 
 
@@ -147,40 +138,3 @@ def test_real_manifest_names_the_zips_in_the_cache(sample):
         assert zipfile.is_zipfile(path)
     assert list(manifest.virtuals.values()) == [sample.zip_of("plugin").name.encode()] * 2
     assert project.cache_folder() == sample.cache
-    assert manifest.restore(manifest.rewritten()) == manifest.data
-
-
-def unpack(item, path, archives):
-    if isinstance(item, Folder):
-        path.mkdir(parents=True)
-        if item.backing:
-            shutil.unpack_archive(archives[item.backing], path)
-        for name, entry in item.entries.items():
-            unpack(entry, path / os.fsdecode(name), archives)
-    elif isinstance(item, Link):
-        path.symlink_to(os.fsdecode(item.target))
-    else:
-        path.write_bytes(item.content)
-
-
-def test_node_follows_the_rewritten_manifest_into_the_view(sample, tmp_path):
-    manifest = Project.find(sample.root).read_manifest()
-    copy = shutil.copytree(sample.root, tmp_path / "copy", ignore=shutil.ignore_patterns("cache"))
-    project = Project.find(copy)
-    project.manifest_path.write_bytes(manifest.rewritten())
-    unpack(project_view(manifest), project.view, manifest.archives)
-
-    script = """
-        const member = require('module').createRequire(path.resolve('member.zip/index.js'));
-        [require('plugin'), member('plugin'), require('patched'), require.resolve('plugin')]
-            .join('\\n')
-    """
-    output = sample.run("node", "-r", "./.pnp.cjs", "-p", script, cwd=copy).stdout
-    *values, file = output.splitlines()
-
-    assert values == ["plugin with plain@1.0.0", "plugin with plain@2.0.0-rc.1", "patched indeed"]
-    assert "/__virtual__/" in file and os.path.isfile(file)
-    in_zip = f"{sample.zip_of('plugin').name}/node_modules/plugin/index.js"
-    assert tree_path(file, str(project.view)) == in_zip.encode()
-    for label, text in [("plain", "plain@1.0.0"), ("@scope/tool", "@scope/tool@1.0.0")]:
-        assert text in (project.view / "node_modules" / label / "index.js").read_text()

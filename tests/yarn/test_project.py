@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.yarn.project import REAL_MANIFEST_FLAG, Project, locate
+from zipoverlay.yarn.project import Project, locate
 
 SPLIT_LOADER = 'const data = path.resolve(__dirname, ".pnp.data.json");'
 
@@ -68,8 +68,9 @@ def test_dead_mounts(root, monkeypatch):
 
         return wrapper
 
-    for name in ("stat", "lstat", "open"):
+    for name in ("stat", "lstat"):
         monkeypatch.setattr(os, name, failing(getattr(os, name)))
+    monkeypatch.setattr("builtins.open", failing(open))
     project = Project.find(root / ".yarn/view/.packages/x")
     assert project.root == root
     with pytest.raises(ZipOverlayError, match="zipoverlay unmount"):
@@ -89,13 +90,6 @@ def test_the_loader_decides_which_file_is_the_manifest(root):
 def test_yarn_2_loader(root):
     (root / ".pnp.cjs").rename(root / ".pnp.js")
     assert Project.find(root).manifest_path == root / ".pnp.js"
-
-
-def test_the_manifest_is_opened_with_the_flag(root, monkeypatch):
-    project, real_open, seen = Project.find(root), os.open, []
-    monkeypatch.setattr(os, "open", lambda p, flags: seen.append(flags) or real_open(p, flags))
-    assert project.read_manifest().data == b"loader"
-    assert [flags & (REAL_MANIFEST_FLAG | os.O_ACCMODE) for flags in seen] == [os.O_DSYNC]
 
 
 def test_no_project(tmp_path):
@@ -142,7 +136,7 @@ def test_starting_a_mount_loads_no_parser(root):
     script = (
         "import sys; from zipoverlay.yarn import project; import zipoverlay.view.project as view;"
         "manifest = project.Project.find().read_manifest();"
-        "manifest.rewritten(); view.project_view(manifest); print(*sys.modules)"
+        "view.project_view(manifest); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split()
     assert not {"yaml", "json", "zipoverlay.yarn.graph"} & set(loaded)

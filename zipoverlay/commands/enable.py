@@ -4,14 +4,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from zipoverlay.commands.project import clear_dead_mounts, find_project
+from zipoverlay.commands.project import find_project
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import is_ignored
 from zipoverlay.node.installed import PATH, Changes, InstalledPlugin
 from zipoverlay.patching.patches import replace_file
+from zipoverlay.server import client
 from zipoverlay.yarn.packagejson import PackageJson
 from zipoverlay.yarn.preferences import BACKEND_KEY, FIELD, LAYOUT_KEY, parse_preferences
-from zipoverlay.yarn.project import locate
+from zipoverlay.yarn.project import locate, real_view
 from zipoverlay.yarn.rcfile import RcFile
 from zipoverlay.yarn.settings import settings_file
 
@@ -49,8 +50,7 @@ def enable(node_modules: str | None = None, backend: str | None = None) -> Enabl
 
 def disable() -> list[Path]:
     """Returns the files that it changed or deleted. The overlay stays."""
-    clear_dead_mounts()
-    root = locate()
+    root = locate()  # Also where `find_project` would refuse, as after a change of linker.
     plugin = InstalledPlugin.read(root)
     changes = plugin.changes if plugin else Changes()
     rc, package = RcFile(settings_file(root)), PackageJson(root / "package.json")
@@ -64,6 +64,7 @@ def disable() -> list[Path]:
     files |= {package.path: package.encode(), root / PATH: None}
     changed = [path for path, data in files.items() if _write(path, data)]
     if plugin is not None:
+        client.end_if_idle(str(real_view(root)))
         with suppress(OSError):
             (root / PATH).parent.rmdir()
             (root / ".yarn").rmdir()

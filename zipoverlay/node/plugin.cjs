@@ -96,7 +96,8 @@ class View {
     this.channel = null;
     /** @type {Promise<ServerMessage | null> | undefined} The latest call of `sync`. */
     this.synced = undefined;
-    this.wasRefused = false;
+    /** @type {"missing" | "out of reach" | null} Why there is no point in starting a server. */
+    this.obstacle = null;
   }
 
   /** Resolves once the manifest is redirected: with the server's state, or null without a server. */
@@ -114,7 +115,7 @@ class View {
   async lease(start) {
     if (this.project.configuration.get("nodeLinker") !== "pnp") return null;
     const mountpoint = path.join(realPath(path.join(this.root, ".yarn")), "view");
-    const mayStart = start && this.isEnabled() && !this.wasRefused;
+    const mayStart = start && !this.obstacle && this.isEnabled();
     for (const address of new Set([process.env.ZIPOVERLAY_SERVER, addressOf(mountpoint)])) {
       const channel = address ? await Channel.connect(address) : null;
       const found = await channel?.ask({ do: "describe" });
@@ -149,7 +150,7 @@ class View {
       const address = await serve(this.program(), this.root);
       if (address === null) this.sayNotInstalled();
       if (!address) {
-        this.wasRefused = true;
+        this.obstacle = address === null ? "missing" : "out of reach";
         return null;
       }
       const channel = await Channel.connect(address);
@@ -182,7 +183,7 @@ class View {
   /** @param {NodeJS.ProcessEnv} env */
   async prepare(env) {
     const state = await this.sync();
-    if (this.wasRefused) env.ZIPOVERLAY_NOT_INSTALLED = this.root;
+    if (this.obstacle === "missing") env.ZIPOVERLAY_NOT_INSTALLED = this.root;
     if (!state) return;
     env.ZIPOVERLAY_SERVER = this.channel?.address;
     // The redirected manifest does the work of Yarn's ESM loader, and needs no thread for it.
@@ -220,24 +221,30 @@ function addressOf(mountpoint) {
 }
 
 /**
- * Run `zipoverlay serve`.
+ * Run `zipoverlay serve`, which prints the server's address. For a mount whose server is out of
+ * reach, such as a host's in its container, it prints an empty line and holds it until we end.
  * @param {string} program
  * @param {string} cwd
- * @returns {Promise<string | null>} The server's address, or null if there is no such program.
+ * @returns {Promise<string | null>} That line, or null if there is no such program.
  */
 function serve(program, cwd) {
   return new Promise((resolve, reject) => {
     const child = childProcess.spawn(program, ["serve"], {
       cwd,
-      stdio: ["ignore", "pipe", "inherit"],
+      stdio: ["pipe", "pipe", "inherit"],
       windowsHide: true,
     });
     let output = "";
-    child.stdout.setEncoding("utf8").on("data", (text) => (output += text));
+    child.stdout.setEncoding("utf8").on("data", (text) => {
+      output += text;
+      if (!output.endsWith("\n")) return;
+      child.stdout.destroy();
+      child.unref();
+      resolve(output.trim());
+    });
     child.on("error", () => resolve(null));
-    child.on("close", (status) => {
-      if (status === 0) resolve(output.trim());
-      else reject(new Failure("cannot start; to run without it, set ZIPOVERLAY_DISABLE=1"));
+    child.on("close", () => {
+      reject(new Failure("cannot start; to run without it, set ZIPOVERLAY_DISABLE=1"));
     });
   });
 }

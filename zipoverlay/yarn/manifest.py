@@ -1,7 +1,7 @@
-"""The PnP manifest: which zips it names, and the same text with those pointed at the view.
+"""The PnP manifest: which zips it names, and where in its text it names them.
 
-Locations are found and replaced in the raw bytes. That is several times quicker than parsing the
-JSON, and leaves every other byte as Yarn wrote it.
+Locations are found in the raw bytes. That is several times quicker than parsing the JSON, and lets
+a redirect leave every other byte as Yarn wrote it.
 """
 
 import os
@@ -16,13 +16,6 @@ from zipoverlay import system
 VIEW = ".yarn/view"
 PACKAGES = ".packages"
 VIRTUAL = "__virtual__"
-
-_VIEW_LOCATION = f"./{VIEW}/{PACKAGES}/".encode()
-
-# Without this PnP would take a file in a tree for one of the root workspace's own, and refuse it
-# its dependencies. It needs no escaping in JSON or in JavaScript.
-_TREES = b"^[.]yarn/view/(?:node_modules|[.]workspaces)(?:/|$)"
-_IGNORED_PATHS = re.compile(rb'"ignorePatternData": ?("|null)')
 
 # Yarn packs every package under `node_modules/`. Asking for that too tells an archive from a
 # workspace or a cache folder whose name happens to end in `.zip`.
@@ -75,11 +68,9 @@ class _Zipped(NamedTuple):
 class Manifest:
     """One version of a project's manifest. Nothing is parsed until it is asked for."""
 
-    def __init__(self, root: Path, data: bytes, *, with_trees: bool = False) -> None:
-        """`with_trees` says that the view holds `node_modules` trees, for PnP to leave alone."""
+    def __init__(self, root: Path, data: bytes) -> None:
         self.root = root
         self.data = data
-        self._with_trees = with_trees
 
     @cached_property
     def archives(self) -> dict[bytes, str]:
@@ -135,23 +126,12 @@ class Manifest:
         """Where a location lies below the view's `PACKAGES`, or None if it is in no zip."""
         zipped = self._zipped.get(spelt)
         # An escaped quotation mark, however many backslashes precede it, becomes `\\u0022`.
-        return zipped and zipped.in_view.removeprefix(_VIEW_LOCATION).replace(b'"', b"u0022")
+        return zipped and zipped.in_view.replace(b'"', b"u0022")
 
     def embed(self, json_text: bytes) -> bytes:
         """A piece of JSON as this file has to spell it."""
         quoted = self._state and self._state.quoted
         return re.sub(rb"[\\']", rb"\\\g<0>", json_text) if quoted else json_text
-
-    def rewritten(self) -> bytes:
-        """The manifest with each location inside a zip pointed at the view."""
-        return self._rewritten
-
-    def restore(self, written: bytes) -> bytes:
-        """`written` with the locations that `rewritten` made up turned back into the real ones."""
-        written = written.replace(b'"%b"' % _TREES, b"null", 1).replace(_TREES + b"|", b"", 1)
-        if _VIEW_LOCATION not in written:
-            return written
-        return self._replace(written, {z.in_view: real for real, z in self._zipped.items()})
 
     def state_json(self) -> bytes | None:
         """The JSON text that the file holds, or None if it is no complete manifest."""
@@ -162,14 +142,6 @@ class Manifest:
             return _unquote(text)
         # Yarn 2 and early Yarn 3 inline a JavaScript object, with commas that JSON forbids.
         return re.sub(rb",(?=\r?\n\s*[\]}])", b"", text)
-
-    @cached_property
-    def _rewritten(self) -> bytes:
-        data = self._replace(self.data, {real: z.in_view for real, z in self._zipped.items()})
-        if self._with_trees and (found := _IGNORED_PATHS.search(data)):
-            pattern = b'"%b|' % _TREES if found[1] == b'"' else b'"%b"' % _TREES
-            return data[: found.start(1)] + pattern + data[found.end(1) :]
-        return data
 
     @cached_property
     def _state(self) -> _State | None:
@@ -210,7 +182,7 @@ class Manifest:
                     self._unescape(name),
                     folder,
                     None if virtual_id is None else self._unescape(virtual_id),
-                    b"%b%b%b/%b" % (_VIEW_LOCATION, detour, package_folder(name), inside),
+                    b"%b%b/%b" % (detour, package_folder(name), inside),
                     inside,
                 )
         except ValueError:
@@ -232,13 +204,6 @@ class Manifest:
         if self._state and self._state.quoted:
             spelt = _unquote(spelt)
         return os.fsencode(json.loads(b'"%b"' % spelt))
-
-    def _replace(self, data: bytes, replacements: dict[bytes, bytes]) -> bytes:
-        if not replacements:
-            return data
-        pieces = self._location_pattern.split(data)
-        pieces[2::3] = [replacements.get(location, location) for location in pieces[2::3]]
-        return b"".join(pieces)
 
 
 def _unquote(literal: bytes) -> bytes:

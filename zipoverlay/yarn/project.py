@@ -11,10 +11,6 @@ from zipoverlay.yarn.manifest import VIRTUAL, Manifest
 from zipoverlay.yarn.redirection import BEGIN, restore
 from zipoverlay.yarn.settings import other_linker
 
-# A server that covers the manifest answers an open with this flag with the real bytes. The flag
-# means nothing to a reader of an ordinary file, so no other program has a reason to pass it.
-REAL_MANIFEST_FLAG = getattr(os, "O_DSYNC", 0)
-
 INNER_VIEW = ("node_modules", ".zipoverlay")
 
 _LOADER = ".pnp.cjs"
@@ -64,7 +60,7 @@ class Project:
     def read_manifest(self) -> Manifest:
         """The manifest as Yarn wrote it, also while it is redirected."""
         try:
-            with open(self.manifest_path, "rb", buffering=0, opener=_open_real) as file:
+            with open(self.manifest_path, "rb", buffering=0) as file:
                 # This reads until a read returns nothing; a cover's size is only a hint.
                 return Manifest(self.root, restore(file.readall()))
         except FileNotFoundError:
@@ -188,12 +184,8 @@ def _is_present(path: Path) -> bool:
 
 def _read_head(path: Path) -> bytes:
     try:
-        with open(path, "rb", opener=_open_real) as file:
+        with open(path, "rb") as file:
             head = file.read(_HEAD_SIZE)
             return restore(head + file.read())[:_HEAD_SIZE] if BEGIN in head else head
     except OSError:
         return b""
-
-
-def _open_real(path: str, flags: int) -> int:
-    return os.open(path, flags | REAL_MANIFEST_FLAG)

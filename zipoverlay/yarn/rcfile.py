@@ -12,7 +12,7 @@ from zipoverlay.yarn.syml import parse_mapping
 _KEY = "plugins"
 _BOM = "\ufeff"
 _NEWLINE = re.compile(r"\r\n|\n|\r")
-_COMMA = re.compile(r"\s*,[ \t]*")
+_COMMA = re.compile(r"\s*, ?")
 _DOCUMENT_END = re.compile(r"(?:\r\n|\n|\r)(?:\.\.\.(?:\s.*)?)?\Z", re.DOTALL)
 
 

@@ -1,0 +1,155 @@
+import json
+import subprocess
+
+import pytest
+import yaml
+
+from tests.support.mounts import zipoverlay
+from zipoverlay.commands.checks import plugin
+from zipoverlay.commands.enable import disable, enable
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.node.installed import PATH
+
+SETTINGS_FILES = [
+    None,
+    "",
+    "\n",
+    "# Only a comment: é\n",
+    "enableTelemetry: false\n",
+    "enableTelemetry: false  # no final newline",
+    "---\n  indented: 1\n...\n",
+    "text: |\n  plugins:\n",
+    "{}\n",
+    '{"enableTelemetry": false}\n',
+    "plugins:\nlast: 1\n",
+    "plugins: # none yet",
+    "plugins: []\n",
+    "plugins: [ a.cjs, {path: b.cjs} ]\n",
+    "plugins:\n- a.cjs\n",
+    "é: 😀\n\n'plugins':\n    # - old.cjs\n    - path: a-b.cjs\n      spec: x\n\nlast: 1\n",
+]
+PACKAGE_FILES = [
+    "{}",
+    '{\n\t"name": "é"\n}\n',
+    '{"zipoverlay": {}, "name": "x"}',
+    '{\n  "zipoverlay": {\n    "backend": "fuse",\n    "nodeModules": false\n  }\n}',
+]
+SAVED_AS = {
+    "LF": lambda text: text.encode(),
+    "CRLF with a BOM": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+}
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    (tmp_path / "package.json").write_text("{}")
+    (tmp_path / "yarn.lock").touch()
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def snapshot(root):
+    return {path: path.is_file() and path.read_bytes() for path in root.rglob("*")}
+
+
+def findings(root):
+    return [(finding.level, finding.text) for finding in plugin.check(root)]
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize("text", SETTINGS_FILES)
+def test_the_settings_file_gains_one_entry_and_loses_it_again(root, text, saved_as):
+    file = root / ".yarnrc.yml"
+    if text is not None:
+        file.write_bytes(SAVED_AS[saved_as](text))
+    before, settings = snapshot(root), yaml.safe_load(text or "") or {}
+
+    assert enable().changed == [root / PATH, file]
+    plugins = [{"path": PATH}, *(settings.get("plugins") or [])]
+    assert yaml.safe_load(file.read_bytes()) == {**settings, "plugins": plugins}
+    if b"\r\n" in before.get(file, b""):
+        assert b"\n" not in file.read_bytes().replace(b"\r\n", b"")
+    assert enable().changed == []
+
+    assert disable() == [file, root / PATH]
+    assert snapshot(root) == before
+    assert disable() == []
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize("text", PACKAGE_FILES)
+def test_options_are_saved_and_taken_back(root, text, saved_as):
+    (root / "package.json").write_bytes(SAVED_AS[saved_as](text))
+    before = snapshot(root)
+    enable("hoisted", "copy")
+    enable("npm")
+    assert enable("npm", "copy").changed == enable().changed == []
+    saved = json.loads((root / "package.json").read_bytes())["zipoverlay"]
+    assert saved == {"nodeModules": "npm", "backend": "copy"}
+    disable()
+    assert snapshot(root) == before
+
+
+def test_disable_keeps_what_others_have_added_since(root):
+    enable("npm", "copy")
+    (root / ".yarnrc.yml").write_text(f"a: 1\n\nplugins:\n  - x.cjs\n  - path: {PATH}\n\nz: 2\n")
+    (root / "package.json").write_text('{"zipoverlay": {"nodeModules": "npm", "backend": "fuse"}}')
+    disable()
+    assert (root / ".yarnrc.yml").read_text() == "a: 1\n\nplugins:\n  - x.cjs\n\nz: 2\n"
+    assert json.loads((root / "package.json").read_text()) == {"zipoverlay": {"backend": "fuse"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        (".yarnrc.yml", b"a: [", "not valid YAML"),
+        (".yarnrc.yml", b"plugins: a.cjs", "not a list"),
+        (".yarnrc.yml", "a: 1".encode("utf-16"), "UTF-8"),
+        (".yarnrc.yml", b"a: &list [a.cjs]\nplugins: *list\n", "cannot edit"),
+        ("package.json", b"{", "not valid JSON"),
+        ("package.json", b'{"zipoverlay": true}', "make it an object"),
+        ("package.json", b'{"zipoverlay": {"layout": "npm"}}', "unknown setting"),
+        ("package.json", b'{"zipoverlay": {"backend": "zfs"}}', "set it to one of"),
+        ("yarn.lock", b'{"__metadata": {"version": 9}}', "Yarn 6"),
+    ],
+)
+def test_a_file_that_cannot_be_edited_stops_it_before_any_change(root, name, content, message):
+    (root / name).write_bytes(content)
+    before = snapshot(root)
+    with pytest.raises(ZipOverlayError, match=message):
+        enable("npm")
+    assert snapshot(root) == before
+
+
+def test_doctor_notices_an_outdated_plugin_and_enable_updates_it(root):
+    before = snapshot(root)
+    enable()
+    file, current = root / PATH, (root / PATH).read_bytes()
+    file.write_bytes(current.replace(b"\n", b"\r\n"))
+    assert findings(root) == [("ok", "enabled, and up to date")]
+    file.write_bytes(b"// Other code.\n" + current)
+    assert findings(root) == [("warning", f"{PATH} is out of date")]
+    assert enable().changed == [file]
+    assert file.read_bytes() == current
+    disable()
+    assert snapshot(root) == before
+
+
+def test_a_plugin_from_a_later_release_stays(root):
+    enable()
+    (root / PATH).write_text('const VERSION = "99.0.0";\n')
+    assert enable().changed == []
+    assert "from zipoverlay 99.0.0" in findings(root)[0][1]
+    (root / PATH).unlink()
+    assert findings(root) == [("problem", f"{PATH} is missing, so Yarn fails")]
+
+
+def test_a_plugin_that_git_ignores_is_pointed_out(root):
+    subprocess.run(["git", "init", "-q"], check=True)
+    (root / ".gitignore").write_text(".yarn/\n")
+    done = zipoverlay("enable", "--node-modules")
+    assert done.stdout == f"Enabled. Commit {PATH}, package.json, .yarnrc.yml\n"
+    assert f"git add -f {PATH}" in done.stderr
+    assert findings(root)[-1][0] == "problem"
+    subprocess.run(["git", "add", "-f", PATH], check=True)
+    assert findings(root) == [("ok", "enabled, and up to date")]
