@@ -45,22 +45,22 @@ PROGRAMS = {
         import data from "classic/data.json" with { type: "json" };
         import * as modern from "modern";
         import { peer } from "member";
-        import api from "pnpapi";
 
         const require = createRequire(import.meta.url);
         const failure = (specifier) => import(specifier).catch((e) => e.code ?? e.name);
-        const own = ["leaf.mjs"];
+        const hooked = { execArgv: ["--no-warnings", "--loader", "./hooks.mjs"] };
         const found = {
           classic: [classic.name, named, classic === require("classic"), data],
           modern: { ...modern },
           peer,
           query: (await import("./leaf.mjs?1")) === (await import("./leaf.mjs?2")),
-          api: [api === require("pnpapi"), process.versions.pnp],
-          required: process.features.require_module && require("modern/name").name,
-          failures: await Promise.all(["undeclared", "classic/data.json", "./no.js"].map(failure)),
+          api: [require("pnpapi").VERSIONS.std, process.versions.pnp],
+          required: await (async () => require("modern/name").name)().catch((e) => e.code),
+          failures: await Promise.all(["undeclared", "modern/hidden", "./no.js"].map(failure)),
           worker: await once(new Worker("./leaf.mjs"), "message"),
-          fork: (await once(fork(own[0]), "message"))[0],
-          child: execFileSync(process.execPath, own, { encoding: "utf8" }),
+          hookedWorker: await once(new Worker("./leaf.mjs", hooked), "message"),
+          hookedFork: (await once(fork("leaf.mjs", hooked), "message"))[0],
+          child: execFileSync(process.execPath, ["leaf.mjs"], { encoding: "utf8" }),
         };
         register("./hooks.mjs", import.meta.url);
         found.hooked = (await import("made-up")).name;

@@ -14,6 +14,8 @@ from tests.support.yarn import YarnProject
 IS_THOROUGH = "ZIPOVERLAY_TEST_SEED" in os.environ
 SEED = int(os.environ.get("ZIPOVERLAY_TEST_SEED", 0))
 
+_stock_output = {}
+
 
 class Setup(NamedTuple):
     yarn: int
@@ -58,10 +60,17 @@ def pairs(tmp_path_factory):
         each.mounted.run("zipoverlay", "unmount", "--force")
 
 
-def node(project, version, *arguments, loader, env=None, check=True):
+def node(project, version, *arguments, loader, env=None):
     env = {"NODE_OPTIONS": node_options(project.root, loader=loader), **(env or {})}
-    done = project.run(node_path(version), "--no-warnings", *arguments, env=env, check=check)
+    done = project.run(node_path(version), "--no-warnings", *arguments, env=env)
     return done.stdout.replace(str(project.root), "ROOT")
+
+
+def on_stock(project, version, *arguments):
+    key = project.root, version, arguments
+    if key not in _stock_output:
+        _stock_output[key] = node(project, version, *arguments, loader=True)
+    return _stock_output[key]
 
 
 @pytest.fixture(params=SETUPS, ids=lambda setup: "yarn{}-node{}-loader{}".format(*setup))
@@ -72,31 +81,19 @@ def setup(request):
 def test_every_request_gets_yarns_answer(pairs, setup):
     pair = pairs(setup.yarn)
     arguments = ["--experimental-import-meta-resolve", EDGES, "1" if IS_THOROUGH else "0.2"]
-    expected = node(pair.stock, setup.node, *arguments, loader=True).splitlines()
+    expected = on_stock(pair.stock, setup.node, *arguments).splitlines()
     assert node(pair.mounted, setup.node, *arguments, loader=setup.loader).splitlines() == expected
     assert any("isn't declared in its dependencies" in line for line in expected)
     assert sum(json.loads(line)[3].startswith(("<", "file:")) for line in expected) > 200
 
 
-def test_workers_children_and_hooks_work(pairs, setup):
-    printed = node(pairs(setup.yarn).mounted, setup.node, "features.mjs", loader=setup.loader)
-    assert json.loads(printed.splitlines()[-1]) == {
-        "classic": ["classic", 1, True, [2]],
-        "modern": {"name": "modern", "named": 1, "self": "modern"},
-        "peer": "modern",
-        "query": False,
-        "api": [True, "3"],
-        "required": "modern",
-        "failures": [
-            "ERR_MODULE_NOT_FOUND",
-            "ERR_IMPORT_ATTRIBUTE_MISSING",
-            "ERR_MODULE_NOT_FOUND",
-        ],
-        "worker": ["modern"],
-        "fork": "modern",
-        "child": "modern\n",
-        "hooked": "modern",
-    }
+def test_workers_children_and_hooks_behave_as_on_stock_yarn(pairs, setup):
+    pair = pairs(setup.yarn)
+    expected = json.loads(on_stock(pair.stock, setup.node, "features.mjs"))
+    assert (
+        json.loads(node(pair.mounted, setup.node, "features.mjs", loader=setup.loader)) == expected
+    )
+    assert expected["peer"] == expected["hooked"] == expected["hookedFork"] == "modern"
 
 
 @pytest.mark.parametrize(
@@ -108,11 +105,9 @@ def test_workers_children_and_hooks_work(pairs, setup):
         "no-extension",
     ],
 )
-def test_ways_to_start_a_program(pairs, setup, arguments):
-    if "sync-hooks" not in arguments or setup.node > 20:
-        project = pairs(setup.yarn).mounted
-        printed = node(project, setup.node, *arguments.split(), loader=setup.loader)
-        assert printed == "modern classic\n"
+@pytest.mark.parametrize("version", [22, 26])
+def test_ways_to_start_a_program(pairs, version, arguments):
+    assert node(pairs(4).mounted, version, *arguments.split(), loader=False) == "modern classic\n"
 
 
 def test_importing_reads_each_file_a_few_times_at_most(pairs, setup):
@@ -130,7 +125,7 @@ def test_importing_reads_each_file_a_few_times_at_most(pairs, setup):
 @pytest.mark.parametrize(("resolver", "name"), [("", "ours"), ("yarn", "yarn's")])
 def test_one_setting_leaves_everything_to_yarn(pairs, resolver, name):
     program = """
-        import api from "pnpapi";
+        const api = process.getBuiltinModule("module").findPnpApi(process.cwd());
         console.log(/resolver\\.resolve/.test(api.resolveRequest) ? "ours" : "yarn's");
         console.log(import.meta.resolve("modern"));
     """

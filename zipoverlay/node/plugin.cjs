@@ -17,6 +17,9 @@ const TIMEOUT_MS = 30_000;
 const ATTEMPTS = 5;
 // An idle server that was started under other values gives way to a new one.
 const SERVER_SETTINGS = ["BACKEND", "LINGER", "REMOTE", "REMOTE_TOKEN"];
+const YARNS_LOADER = / --experimental-loader \S*\.pnp\.loader\.mjs/;
+// On Windows a process could not start itself again, to get Yarn's loader back for another one.
+const HAS_SYNC_HOOKS = "registerHooks" in Module && process.platform !== "win32";
 
 /** A problem that is shown as one line, without a stack. Yarn knows such errors by this field. */
 class Failure extends Error {
@@ -187,14 +190,11 @@ class View {
     if (!state) return;
     env.ZIPOVERLAY_SERVER = this.channel?.address;
     // The redirected manifest does the work of Yarn's ESM loader, and needs no thread for it.
-    const hasHook = "registerHooks" in Module && env.ZIPOVERLAY_RESOLVER !== "yarn";
-    if (hasHook || state.options?.node_modules) {
+    if ((HAS_SYNC_HOOKS && env.ZIPOVERLAY_RESOLVER !== "yarn") || state.options?.node_modules) {
       env.NODE_OPTIONS = env.NODE_OPTIONS?.replace(YARNS_LOADER, "");
     }
   }
 }
-
-const YARNS_LOADER = / --experimental-loader \S*\.pnp\.loader\.mjs/;
 
 /** @param {string} name */
 const isLayer = (name) => name.endsWith(".zip");

@@ -30,7 +30,7 @@ if (typeof applyPatch === "function") {
   applyPatch = (api, options) => {
     /** @type {typeof import("./setup.cjs")} */
     const setup = load("./setup.cjs");
-    if (view !== null && SETTINGS.stepsAside) return setup.stepAside(__dirname);
+    if (view !== null && SETTINGS.stepsAside) return setup.stepAside();
 
     patchNode(api, options);
     if (view === null) return setup.fallBack(__dirname);

@@ -63,13 +63,11 @@ function speedUp(manifest, view, yarn) {
 
 /**
  * Leave resolution to Node, which finds a real `node_modules`. Only Yarn's ESM loader needs care,
- * since Yarn passes it on the command line.
- * @param {string} root
+ * since without the plugin it is on the command line.
  */
-function stepAside(root) {
-  if (require("./esm.cjs").disarmYarnsLoader(root)) {
-    fs.readFileSync = withoutRecursion(fs.readFileSync);
-  }
+function stepAside() {
+  require("./flags.cjs").dropYarnsLoader();
+  if (!require("worker_threads").isMainThread) fs.readFileSync = withoutRecursion(fs.readFileSync);
 }
 
 /**
