@@ -53,7 +53,7 @@ PROGRAMS = {
           classic: [classic.name, named, classic === require("classic"), data],
           modern: { ...modern },
           peer,
-          query: (await import("./leaf.mjs?1")) === (await import("./leaf.mjs?2")),
+          query: (await import("./hooks.mjs?1")) === (await import("./hooks.mjs?2")),
           api: [require("pnpapi").VERSIONS.std, process.versions.pnp],
           required: await (async () => require("modern/name").name)().catch((e) => e.code),
           failures: await Promise.all(["undeclared", "modern/hidden", "./no.js"].map(failure)),

@@ -98,7 +98,7 @@ def test_a_build_script_sees_the_edit_in_an_install_that_changes_no_file(project
 def test_a_teammate_without_zipoverlay_gets_stock_yarn_and_one_line(project):
     done = project.yarn("all", env=without_zipoverlay(project))
     assert first_words(done) == ["stock"] * 3
-    (line,) = [line for line in done.stderr.splitlines() if line.startswith("zipoverlay")]
+    (line,) = done.stderr.splitlines()
     assert "WITHOUT the edits" in line and "install it with" in line
 
 

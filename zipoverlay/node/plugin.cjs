@@ -282,7 +282,7 @@ function standsBack() {
 }
 
 /** @param {(name: string) => any} fromYarn */
-function factory(fromYarn) {
+function makePlugin(fromYarn) {
   if (standsBack()) return {};
   const { Project, miscUtils } = fromYarn("@yarnpkg/core");
   const { npath } = fromYarn("@yarnpkg/fslib");
@@ -337,5 +337,11 @@ function factory(fromYarn) {
   };
   return { hooks };
 }
+
+/** @type {object | undefined} Yarn asks again each time that it reads its configuration. */
+let plugin;
+
+/** @param {(name: string) => any} fromYarn */
+const factory = (fromYarn) => (plugin ??= makePlugin(fromYarn));
 
 module.exports = { name: "zipoverlay", factory };
