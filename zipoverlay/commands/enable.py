@@ -1,5 +1,6 @@
 """`enable` and `disable`: putting the Yarn plugin into a project, and taking it out."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from zipoverlay.commands.project import find_project
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import is_ignored
 from zipoverlay.node.installed import PATH, Changes, InstalledPlugin
-from zipoverlay.patching.patches import replace_file
+from zipoverlay.patching.saving import replace_files
 from zipoverlay.server import client
 from zipoverlay.yarn.packagejson import PackageJson
 from zipoverlay.yarn.preferences import BACKEND_KEY, FIELD, LAYOUT_KEY, parse_preferences
@@ -44,7 +45,7 @@ def enable(node_modules: str | None = None, backend: str | None = None) -> Enabl
     # The record comes before what it describes, and the plugin before the entry that names it.
     files = {root / PATH: plugin.encode()} if plugin != old else {}
     files |= {package.path: package.encode(), rc.path: rc.encode()}
-    changed = [path for path, data in files.items() if _write(path, data)]
+    changed = _write(files)
     return Enabled(changed, root / PATH if is_ignored(root / PATH) else None)
 
 
@@ -62,7 +63,7 @@ def disable() -> list[Path]:
     if was_listed:
         files[rc.path] = None if changes.made_file and not rc.encode().strip() else rc.encode()
     files |= {package.path: package.encode(), root / PATH: None}
-    changed = [path for path, data in files.items() if _write(path, data)]
+    changed = _write(files)
     if plugin is not None:
         client.end_if_idle(str(real_view(root)))
         with suppress(OSError):
@@ -101,12 +102,11 @@ def _unset(package: PackageJson, changes: Changes) -> None:
         package.remove(FIELD)
 
 
-def _write(path: Path, data: bytes | None) -> bool:
-    """None deletes the file. Returns whether anything changed."""
-    if (path.read_bytes() if path.exists() else None) == data:
-        return False
-    if data is None:
-        path.unlink()
-    else:
-        replace_file(path, data)
-    return True
+def _write(files: Mapping[Path, bytes | None]) -> list[Path]:
+    """None deletes a file. Returns the files that changed."""
+    changed = [p for p, data in files.items() if (p.read_bytes() if p.exists() else None) != data]
+    replace_files({path: data for path in changed if (data := files[path]) is not None})
+    for path in changed:
+        if files[path] is None:
+            path.unlink()
+    return changed
