@@ -12,11 +12,13 @@ _RUN = ("zipoverlay", "run", "--")
 
 
 def write(site, rng, name, *, front=None, seconds=None, **options):
-    front = front or rng.choice(["view", "view", "library"])
+    front = front or rng.choice(["view", "view", "container", "library", "library"])
     seconds = rng.uniform(0, 6) if seconds is None else seconds
     _wait_for_writer(site, name)
     arguments = site.ledgers / name, front, str(seconds), str(rng.getrandbits(32))
-    command = *(_RUN if front == "view" else ()), sys.executable, "-m", "tests.soak.writer"
+    container = "unshare", "--mount", "env", f"ZIPOVERLAY_RUNTIME_DIR={site.runtime}-{name}"
+    prefix = {"library": (), "view": _RUN, "container": (*container, *_RUN)}[front]
+    command = *prefix, sys.executable, "-m", "tests.soak.writer"
     site.run(f"write-{front}", *command, *arguments, seconds=seconds, **options)
 
 

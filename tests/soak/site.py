@@ -98,11 +98,12 @@ class Site:
 
     def read_logs(self):
         """Of the commands, whose writers may outlive them, and of the servers."""
-        for log in (*self.logs.iterdir(), *self.runtime.glob("*.log")):
+        for log in (*self.logs.iterdir(), *self.ledgers.glob("run*/*.log")):
             with suppress(FileNotFoundError):
                 text = log.read_text(errors="replace")
-                if LOST in text or "Traceback (most recent" in text:
-                    self.fail(f"{log.name}\n{text}")
+                vanished = log.name.endswith(("-gc", "-inspect")) and "[Errno 2]" in text
+                if vanished or LOST in text or "Traceback (most recent" in text:
+                    self.fail(f"{log.name}\n{text[-4000:]}")
 
     def ask_for(self, *, extra):
         """Replace `package.json`, in one step so that a full disk leaves it whole."""

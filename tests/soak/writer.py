@@ -1,6 +1,6 @@
 """A process that checks its files against its ledger, then changes them at random.
 
-usage: python -m tests.soak.writer LEDGER view|library SECONDS SEED, in the project's root
+usage: python -m tests.soak.writer LEDGER view|container|library SECONDS SEED, in the project's root
 """
 
 import fcntl
