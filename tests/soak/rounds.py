@@ -57,14 +57,14 @@ class Soak:
     def _rearrange(self):
         """Another layout, another redirect for the manifest, and the plugin on or off."""
         site, rng = self._site, self._rng
-        site.layout = rng.choice([None, None, None, "isolated", "hoisted", "npm"])
+        site.layout = rng.choice([None, None, None, None, "isolated", "hoisted", "npm", "pnpm"])
         site.ask_for(extra=False)
         (site.root / ".gitignore").write_text(_IGNORED + rng.choice(["", ".pnp.*\n"]))
         shutil.rmtree(site.root / ".git", ignore_errors=True)
         site.note(f"STORM layout {site.layout}")
         script = "yarn install && git init -q && git add -A && git commit -qm first"
         site.run("prepare", "sh", "-c", script, must=True)
-        site.run("prepare", "zipoverlay", rng.choice(["enable", "disable"]), must=False)
+        site.run("prepare", "zipoverlay", rng.choice(["enable", "disable"]), must=True)
 
     def _storm(self, seconds, writers, between=lambda: None):
         site, end = self._site, time.monotonic() + seconds
