@@ -18,6 +18,8 @@ from zipoverlay.fuse.table import Mount
 _F_OFD_GETLK, _F_OFD_SETLK = 36, 37
 _FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, pid
 _IN_CLOSE_NOWRITE = 0x10
+# Above the range that a `system.Watermark` locks on the same folder.
+_FIRST_BYTE = (1 << 63) - (1 << 32)
 
 
 class Wish(IntEnum):
@@ -64,7 +66,8 @@ def _is_wished(folder: int, mount: Mount, wish: Wish) -> bool:
 
 
 def _byte_of(mount: Mount, wish: Wish, kind: int) -> bytes:
-    return _FLOCK.pack(kind, os.SEEK_SET, mount.connection * len(Wish) + wish, 1, 0)
+    byte = _FIRST_BYTE + mount.connection * len(Wish) + wish
+    return _FLOCK.pack(kind, os.SEEK_SET, byte, 1, 0)
 
 
 @contextmanager
