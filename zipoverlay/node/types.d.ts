@@ -5,6 +5,7 @@ interface PackageJson {
   type?: string;
   exports?: unknown;
 }
+type Entry = import("fs").Dirent | import("fs").Stats;
 type Scope = false | { data: PackageJson; path: string };
 
 // The Plug'n'Play API and its data.

@@ -2,6 +2,7 @@
 "use strict";
 
 const path = require("path");
+const { Listing } = require("./listing.cjs");
 
 const { sep } = path;
 
@@ -18,6 +19,8 @@ class Files {
     this.manifests = new Map();
     /** @type {Map<string, boolean>} */
     this.realFolders = new Map();
+    /** @type {Map<string, Listing>} */
+    this.listings = new Map();
   }
 
   /** @param {string} file */
@@ -41,10 +44,19 @@ class Files {
     return this.fs.existsSync(this.physical(file));
   }
 
-  /** @param {string} file */
-  lstat(file) {
-    // Most names that are tried do not exist, and this says so several times faster.
-    return this.exists(file) ? this.fs.lstatSync(this.physical(file)) : undefined;
+  /**
+   * What `file` is or was a moment ago, without following a symlink.
+   * @param {string} file
+   */
+  entry(file) {
+    const physical = this.physical(file);
+    const end = physical.lastIndexOf(sep);
+    const folder = physical.slice(0, end);
+    let listing = this.listings.get(folder);
+    if (listing === undefined || listing.isOutdated) {
+      this.listings.set(folder, (listing = new Listing(folder, this.fs)));
+    }
+    return listing.get(physical.slice(end + 1));
   }
 
   /**
@@ -54,8 +66,9 @@ class Files {
    */
   isReal(folder) {
     return remember(this.realFolders, this.physical(folder), (physical) => {
-      const parent = path.dirname(physical);
-      return parent === physical || (this.isReal(parent) && !this.lstat(physical)?.isSymbolicLink());
+      // Above its packages the view has no symlinks, and its own path is a real one.
+      if (!this.holds(physical)) return true;
+      return this.isReal(path.dirname(physical)) && !this.entry(physical)?.isSymbolicLink();
     });
   }
 

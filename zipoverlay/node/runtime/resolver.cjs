@@ -40,11 +40,13 @@ class Resolver {
     try {
       const dependencies = this.dependenciesOf(this.files.holds(folder) ? folder : issuer);
       if (dependencies === null) return null;
-      if (RELATIVE.test(request) || path.isAbsolute(request)) {
-        return this.findFile(path.resolve(folder, request), options.extensions);
-      }
       if (Module.isBuiltin(request)) return null;
-      return this.findInPackage(request, issuer, dependencies, options);
+      const found =
+        RELATIVE.test(request) || path.isAbsolute(request)
+          ? this.findFile(path.resolve(folder, request), options.extensions)
+          : this.findInPackage(request, issuer, dependencies, options);
+      // It was found in what is remembered.
+      return found && this.files.exists(found) ? found : null;
     } catch {
       return null;
     }
@@ -92,10 +94,10 @@ class Resolver {
    */
   findFile(target, extensions) {
     if (!this.files.holds(target)) throw new Error("outside the view");
-    const stats = this.files.lstat(target);
-    if (stats === undefined) return this.withExtension(target, extensions);
-    if (stats.isDirectory()) return this.findInFolder(target, extensions, { beside: true });
-    if (stats.isFile() && this.files.isReal(path.dirname(target))) return target;
+    const entry = this.files.entry(target);
+    if (entry === undefined) return this.withExtension(target, extensions);
+    if (entry.isDirectory()) return this.findInFolder(target, extensions, { beside: true });
+    if (entry.isFile() && this.files.isReal(path.dirname(target))) return target;
     throw new Error("not a plain file");
   }
 
@@ -119,7 +121,7 @@ class Resolver {
    * @param {string[]} [extensions]
    */
   withExtension(stem, extensions = Object.keys(/** @type {any} */ (Module)._extensions)) {
-    const extension = extensions.find((suffix) => this.files.exists(stem + suffix));
+    const extension = extensions.find((suffix) => this.files.entry(stem + suffix));
     return extension === undefined ? null : stem + extension;
   }
 }
