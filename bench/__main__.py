@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 import traceback
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 
 from bench import chart, machine, report, workspace
@@ -23,42 +23,37 @@ def parse():
     )
     add = parser.add_argument
     add("--only", nargs="+", choices=SCENARIOS, metavar="NAME", help="run these scenarios")
-    add("--rounds", type=int, default=3, metavar="N", help="turns for each contender (default: 3)")
+    add("--rounds", type=int, metavar="N", help="turns for each contender (default: 1 to 5)")
     add(
         "--zips",
         nargs="+",
         choices=workspace.COMPRESSION,
-        help="default: both, or with --only, stored",
+        default=["stored"],
+        help="default: stored",
     )
-    add(
-        "--ratarmount",
-        action=argparse.BooleanOptionalAction,
-        help="one slow round of it in find and tar (default: yes, or with --only, no)",
-    )
+    add("--ratarmount", action="store_true", help="one slow round of it in find and tar")
+    add("--write", action="store_true", help="update the rows measured in docs/performance.md")
     add("--out", type=Path, metavar="DIR", help="where results.json, table.md and chart.svg go")
     add("--redraw", type=Path, metavar="JSON", help="measure nothing; report these results again")
     options = parser.parse_args()
-    if options.rounds < 1:
+    if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
     return options
 
 
 def measure(options, out):
-    full = not options.only
-    zips = options.zips or (workspace.COMPRESSION if full else ["stored"])
-    ratarmount = full if options.ratarmount is None else options.ratarmount
-    settings = Settings(options.rounds, tuple(dict.fromkeys(zips)), ratarmount)
+    zips = tuple(dict.fromkeys(options.zips))
     about = {
         "command": shlex.join(["scripts/bench", *sys.argv[1:]]),
         "machine": machine.describe(),
-        "settings": asdict(settings),
         "failed": [],
     }
     rows, ticks = [], machine.ticks()
-    for name in options.only or SCENARIOS:
-        start = time.monotonic()
+    for name in options.only or [name for name, each in SCENARIOS.items() if each.table]:
+        start, (run, table, rounds) = time.monotonic(), SCENARIOS[name]
+        settings = Settings(options.rounds or rounds, zips, options.ratarmount)
         try:
-            rows += list(SCENARIOS[name](settings))
+            rows += [replace(r, table=table or name, rounds=settings.rounds) for r in run(settings)]
         except Exception:  # One broken scenario must not cost the others their run.
             traceback.print_exc()
             about["failed"].append(name)
@@ -76,6 +71,14 @@ def save(about, rows, out):
         (out / "chart.svg").write_text(drawn)
     else:
         (out / "chart.svg").unlink(missing_ok=True)
+
+
+def write_docs(about, rows):
+    docs = workspace.BENCH.parent / "docs"
+    page = docs / "performance.md"
+    page.write_text(report.updated(page.read_text("utf-8"), about, rows), "utf-8")
+    if drawn := chart.svg(rows):
+        (docs / "chart.svg").write_text(drawn)
 
 
 def main():
@@ -97,6 +100,8 @@ def main():
             about, rows = measure(options, out)
     print(report.markdown(about, rows), end="")
     workspace.say(f"saved in {out}")
+    if options.write:
+        write_docs(about, rows)
     return 1 if about["failed"] else 0
 
 

@@ -27,7 +27,6 @@ def describe():
             f"Node {_ask('node', '--version').lstrip('v')}",
             f"Yarn {_ask('yarn', '--version')}",
             f"fuse-overlayfs {overlayfs[1] if overlayfs else 'unknown'}",
-            workspace.RATARMOUNT.replace("==", " "),
             f"fsspec {version('fsspec')}",
         ],
         "commit": _ask("git", "describe", "--always", "--dirty"),

@@ -29,18 +29,21 @@ class Target:
 
     limit: float
     peer: str | None = None
+    #: Whom it is about, if not the row's first contender.
+    subject: str | None = None
 
 
 @dataclass
 class Row:
-    """The targets are about the first contender in `samples`."""
-
     work: str
     samples: dict[str, list[float]]
     targets: list[Target] = field(default_factory=list)
     unit: str = "s"
     #: What zipoverlay's server was asked in the last round, by opcode.
     requests: dict[str, int] = field(default_factory=dict)
+    #: Filled in by the runner: the table that it belongs in, and the turns that each contender had.
+    table: str = ""
+    rounds: int = 0
 
     @property
     def medians(self):
@@ -49,7 +52,7 @@ class Row:
     def figure(self, target):
         """What is compared with the target's limit."""
         medians = self.medians
-        ours = next(iter(medians.values()))
+        ours = medians[target.subject or next(iter(medians))]
         return ours if target.peer is None else ours / medians[target.peer]
 
     def holds(self, target):

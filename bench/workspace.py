@@ -55,24 +55,28 @@ def environment():
     foreign = ("YARN_", "NODE_OPTIONS", "PYTHONDONTWRITEBYTECODE")
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith(foreign)},
-        "PATH": os.pathsep.join([*map(str, tools), os.environ["PATH"]]),
+        "PATH": os.pathsep.join([str(ZIPOVERLAY.parent), *map(str, tools), os.environ["PATH"]]),
         "YARN_GLOBAL_FOLDER": str(WORK / "yarn-global"),
         "YARN_ENABLE_TELEMETRY": "0",
     }
 
 
-def project_recipe():
-    files = (SOURCE / name for name in ("package.json", "yarn.lock"))
+def project_recipe(source=SOURCE):
+    files = (source / name for name in ("package.json", "yarn.lock"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 @functools.cache
-def project(zips):
-    """The installed project, with "stored" or "mixed" zips in a cache of its own."""
+def project(name):
+    """An installed project with a cache of its own.
+
+    The main one has "stored" or "mixed" zips, and "esm" is the one of ES modules.
+    """
+    source = _source(name)
 
     def install(root):
-        shutil.copytree(SOURCE, root, dirs_exist_ok=True)
-        settings = f"enableGlobalCache: false\ncompressionLevel: {COMPRESSION[zips]}\n"
+        shutil.copytree(source, root, dirs_exist_ok=True)
+        settings = f"enableGlobalCache: false\ncompressionLevel: {COMPRESSION.get(name, 0)}\n"
         (root / ".yarnrc.yml").write_text(settings)
         registry = os.environ.get("YARN_NPM_REGISTRY_SERVER") or subprocess.check_output(
             ["npm", "config", "get", "registry"], text=True
@@ -87,10 +91,33 @@ def project(zips):
         command = ["yarn", "install"]
         subprocess.run(command, cwd=root, env=environment() | online, stdout=2, check=True)
 
-    root = prepared(zips, install, project_recipe())
+    return _with_programs(prepared(name, install, project_recipe(source)), source)
+
+
+@functools.cache
+def clone(name, purpose):
+    """Another copy of `project(name)`, which is kept as its user leaves it."""
+    source, ignore = _source(name), shutil.ignore_patterns("view", "overlay")
+
+    def copy(root):
+        options = {"ignore": ignore, "copy_function": link_zips, "dirs_exist_ok": True}
+        shutil.copytree(project(name), root, **options)
+
+    return _with_programs(prepared(f"{name}-{purpose}", copy, project_recipe(source)), source)
+
+
+def link_zips(source, target):
+    """A `copy_function` that shares the zips, and so their place in the page cache."""
+    (os.link if source.endswith(".zip") else shutil.copy2)(source, target)
+
+
+def _source(name):
+    return BENCH / "esm-project" if name == "esm" else SOURCE
+
+
+def _with_programs(root, source):
     programs = shutil.ignore_patterns("package.json", "yarn.lock")
-    shutil.copytree(SOURCE, root, ignore=programs, dirs_exist_ok=True)
-    return root
+    return shutil.copytree(source, root, ignore=programs, dirs_exist_ok=True)
 
 
 def cache(zips):

@@ -1,7 +1,11 @@
 """Each scenario is a function from `Settings` to rows, in the order of the report."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from bench.scenarios import (
     archives,
+    copy,
     crawl,
     image,
     index,
@@ -15,23 +19,38 @@ from bench.scenarios import (
     write,
 )
 
+
+class Scenario(NamedTuple):
+    run: Callable
+    #: The table of docs/performance.md that it goes into. With None, only `--only` runs it.
+    table: str | None
+    #: Fewer where a round is slow and the margin wide, so that a whole run takes ten minutes.
+    rounds: int = 3
+
+
 SCENARIOS = {
-    "find": crawl.find,
-    "find-names": crawl.find_names,
-    "tar": crawl.tar,
-    "load": node.load,
-    "tsc": node.tsc,
-    "webpack": node.webpack,
-    "startup": startup.run,
-    "write": write.run,
-    "rename": rename.run,
-    "stat": library.stat,
-    "read": library.read,
-    "open": library.open_large,
-    "lookup": lookup.run,
-    "index": index.run,
-    "archives": archives.run,
-    "trees": trees.run,
-    "remote": remote.run,
-    "image": image.run,
+    "load": Scenario(node.load, "node", 5),
+    "import": Scenario(node.imports, "node", 5),
+    "tsc": Scenario(node.tsc, "node"),
+    "webpack": Scenario(node.webpack, "node"),
+    "eslint": Scenario(node.eslint, "node"),
+    "vite": Scenario(node.vite, "node"),
+    "vitest": Scenario(node.vitest, "node"),
+    "find": Scenario(crawl.find, "mount"),
+    "find-names": Scenario(crawl.find_names, None),
+    "tar": Scenario(crawl.tar, "mount", 1),
+    "startup": Scenario(startup.run, "mount", 2),
+    "write": Scenario(write.run, "mount", 2),
+    "copy": Scenario(copy.run, "copy", 1),
+    "copy-scale": Scenario(copy.scale, None, 1),
+    "trees": Scenario(trees.run, "trees", 1),
+    "stat": Scenario(library.stat, "library", 1),
+    "read": Scenario(library.read, "library", 1),
+    "open": Scenario(library.open_large, "library", 1),
+    "rename": Scenario(rename.run, "library", 1),
+    "lookup": Scenario(lookup.run, "scale", 1),
+    "index": Scenario(index.run, "scale", 1),
+    "archives": Scenario(archives.run, "scale", 2),
+    "remote": Scenario(remote.run, "remote", 2),
+    "image": Scenario(image.run, "image", 1),
 }

@@ -71,16 +71,14 @@ def _clone(times=None):
     with workspace.scratch() as scratch:
         root = scratch / "project"
         ignore = shutil.ignore_patterns("view", "overlay")
-        shutil.copytree(workspace.project("stored"), root, ignore=ignore, copy_function=_link_zips)
+        shutil.copytree(
+            workspace.project("stored"), root, ignore=ignore, copy_function=workspace.link_zips
+        )
         if times:
             _multiply(root, times)
         # What the last turn wrote and deleted would otherwise be written back during this one.
         subprocess.run(["sync", "--file-system", root], check=True)
         yield root
-
-
-def _link_zips(source, target):
-    (os.link if source.endswith(".zip") else shutil.copy2)(source, target)
 
 
 def _multiply(root, times):

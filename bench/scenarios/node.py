@@ -1,69 +1,122 @@
-"""Real tools, through the mount and through Yarn's own zip reader."""
+"""Real tools, as a user types them: on stock Yarn, under zipoverlay and on `node_modules`."""
 
+import os
+import re
+import time
 from collections import defaultdict
+from contextlib import ExitStack
 
-from bench import mounts, workspace
+from bench import workspace
 from bench.processes import timed
-from bench.results import OURS, YARN, BenchError, Evidence, Row, Target, beside, digest, turns
+from bench.results import YARN, BenchError, Evidence, Row, Target, turns
+from zipoverlay.server import client
 
-_NODE = ["node", "-r", "./.pnp.cjs", "-r", "./loaded.js"]
-_LIMITS = {"fresh": 1.05, "warm": 0.95}
+FRESH, WARM, COPY = "`run`, fresh mount", "enabled, warm", "`run`, copy in place"
+PLAIN = "plain `node_modules`"
+
+_PREFIXES = {
+    YARN: [],
+    FRESH: [workspace.ZIPOVERLAY, "run", "--backend=fuse", "--"],
+    WARM: ["env", "ZIPOVERLAY_BACKEND=fuse", "ZIPOVERLAY_LINGER=3600"],
+    COPY: [workspace.ZIPOVERLAY, "run", "--backend=copy", "--"],
+    PLAIN: [],
+}
+_TOOL_LIMITS = (1.1, 0.95, 1.2)
+_OUT = "{out}"
 
 
 def load(settings):
-    return _compare(settings, "`node load.js`", lambda out: ["load.js"])
+    command = "node -r ./loaded.js load.js"
+    return _compare(settings, "`load.js`, by `require`", "stored", command, (1.1, 0.85, 1.1))
+
+
+def imports(settings):
+    work = "lodash-es and d3, by `import`"
+    return _compare(settings, work, "esm", "node import.js", (0.9, 0.65, 1.0), "names from")
 
 
 def tsc(settings):
-    arguments = ["bin.js", "typescript/bin/tsc", "srcs/a.ts", "--target", "es2020", "--listFiles"]
-    arguments += ["--module", "commonjs"]
-    return _compare(settings, "`tsc`", lambda out: [*arguments, "--outDir", out])
+    return _compare(settings, "tsc", "stored", f"tsc -p srcs --listFiles --outDir {_OUT}")
 
 
 def webpack(settings):
-    arguments = ["bin.js", "webpack-cli/bin/cli.js", "./srcs/i.js", "--mode", "production"]
-    arguments += ["--stats", "errors-only"]
-    return _compare(settings, "`webpack`", lambda out: [*arguments, "--output-path", out])
+    command = f"webpack ./srcs/i.js --mode production --stats errors-only --output-path {_OUT}"
+    return _compare(settings, "webpack", "stored", command)
 
 
-def _compare(settings, work, arguments):
-    evidence, requests = Evidence(), {}
-    samples = defaultdict(lambda: defaultdict(list))
+def eslint(settings):
+    return _compare(settings, "ESLint", "stored", "eslint load.js srcs/i.js", proof="quotes")
 
-    def once(key, states, mount=None):
+
+def vite(settings):
+    command = f"vite build --outDir {_OUT}"
+    return _compare(settings, "a Vite build", "esm", command, proof="modules transformed")
+
+
+def vitest(settings):
+    return _compare(settings, "a Vitest run", "esm", "vitest run --no-cache", proof="passed")
+
+
+def _compare(settings, work, project, command, limits=_TOOL_LIMITS, proof=None):
+    """All must read the same packages' files, write the same names, and print the same `proof`."""
+    roots = {name: _root(project, name) for name in _PREFIXES}
+    evidence, samples = Evidence(), defaultdict(list)
+
+    def once(name):
         with workspace.scratch() as out:
-            command, root = [*_NODE, *arguments(out)], workspace.project(key[1])
-            run, asked = mount.timed(command, root) if mount else (timed(command, root), {})
-            if (b"/.yarn/view/" in run.output) != (mount is not None):
-                raise BenchError(f"{key[0]} read its packages from the wrong place")
-            evidence.add(key[0], _files_read(run.output) + _files_written(out))
-        for state in states:
-            samples[state][key].append(run.seconds)
-            requests[state, key] = asked
+            words = [word.format(out=out) for word in command.split()]
+            run = timed([*_PREFIXES[name], "yarn", *words], roots[name])
+            lines = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", run.output.decode()).splitlines()
+            read = {line.rpartition("/node_modules/")[2] for line in lines if "_modules/" in line}
+            printed = [line for line in lines if proof and proof in line]
+            evidence.add(name, [*read, *printed, *(path.name for path in out.iterdir())])
+        if name == WARM:
+            _wait_until_idle(roots[name])
+        return run.seconds
 
-    for zips in settings.zips:
-        workspace.archives(zips)
-    # Not counted: it brings Node itself into the page cache.
-    once((YARN, settings.zips[0]), [])
-    contenders = [(name, zips) for zips in settings.zips for name in (OURS, YARN)]
-    for key in turns(contenders, settings.rounds):
-        if key[0] == YARN:
-            once(key, _LIMITS)  # It keeps nothing between runs, so fresh and warm are the same.
-            continue
-        with mounts.zipoverlay(workspace.project(key[1])) as mount:
-            for state in _LIMITS:
-                once(key, [state], mount)
-
-    for zips in settings.zips:
-        for state, limit in _LIMITS.items():
-            times, asked = beside(samples[state], zips), requests[state, (OURS, zips)]
-            yield Row(f"{work}, {state}, {zips}", times, [Target(limit, YARN)], "s", asked)
+    with ExitStack() as stack:
+        stack.callback(client.unmount, _view(roots[WARM]), force=True)
+        for name in (WARM, PLAIN):  # Not counted: it warms the server, and the page cache.
+            once(name)
+        for name in turns(_PREFIXES, settings.rounds):
+            samples[name].append(once(name))
+    targets = [
+        Target(limit, YARN, name) for name, limit in zip((FRESH, WARM, COPY), limits, strict=True)
+    ]
+    yield Row(work, {name: samples[name] for name in _PREFIXES}, targets)
 
 
-def _files_read(output):
-    lines = output.decode().splitlines()
-    return [line.partition("/node_modules/")[2] for line in lines if "/node_modules/" in line]
+def _root(project, name):
+    """A clone for each way that leaves something in the project, checked to use that way."""
+    if name in (YARN, FRESH):
+        root = workspace.project(project)
+    else:
+        root = workspace.clone(project, {WARM: "enabled", COPY: "copy", PLAIN: "plain"}[name])
+    if (root, name) not in _checked:
+        if name == WARM:
+            timed([workspace.ZIPOVERLAY, "enable"], root)
+        elif name == PLAIN:
+            timed(["yarn", "config", "set", "nodeLinker", "node-modules"], root)
+            timed(["yarn", "install"], root)
+        package = "d3" if project == "esm" else "lodash"
+        script = f"require.resolve('{package}')"
+        found = timed([*_PREFIXES[name], "yarn", "node", "-p", script], root).output
+        if (b"/.yarn/view/" in found) != (name not in (YARN, PLAIN)):
+            raise BenchError(f"{name} reads its packages from {found.decode()}")
+        _checked.add((root, name))
+    return root
 
 
-def _files_written(folder):
-    return [f"{path.name} {digest(path.read_bytes())}" for path in folder.iterdir()]
+_checked = set()
+
+
+def _view(root):
+    return os.path.realpath(root / ".yarn") + "/view"
+
+
+def _wait_until_idle(root):
+    """Or the end of one command would fall into the next one's time."""
+    while (state := client.describe(_view(root))) and not state["idle"]:
+        time.sleep(0.01)
+    if state is None:
+        raise BenchError("the enabled project has no server")

@@ -41,7 +41,7 @@ def _project(name):
     source = workspace.project("stored")
     with workspace.scratch() as scratch:
         root = scratch / "project"
-        shutil.copytree(source, root, copy_function=_link_zips)
+        shutil.copytree(source, root, copy_function=workspace.link_zips)
         try:
             if name == _UNPACKED:
                 (root / ".pnp.cjs").unlink()
@@ -50,10 +50,6 @@ def _project(name):
                 yield root, [workspace.ZIPOVERLAY, "mount", f"--node-modules={name}"]
         finally:
             client.unmount(os.path.realpath(root / ".yarn") + "/view", force=True)
-
-
-def _link_zips(source, target):
-    (os.link if source.endswith(".zip") else shutil.copy2)(source, target)
 
 
 def _disk_use(root):

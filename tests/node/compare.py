@@ -11,11 +11,14 @@ from pathlib import Path
 from tests.node.processes import EDGES, NODES, node_options, node_path
 from tests.support.mounts import ZIPOVERLAY
 
+# Of the requests around each edge. The edges themselves are all tried.
+SHARE = "0.1"
+
 
 def edges(root, node, *, loader, prefix=()):
     options = node_options(root, loader=loader and (root / ".pnp.loader.mjs").exists())
     return subprocess.run(
-        [*prefix, node, "--no-warnings", "--experimental-import-meta-resolve", EDGES],
+        [*prefix, node, "--no-warnings", "--experimental-import-meta-resolve", EDGES, SHARE],
         cwd=root,
         env={**os.environ, "NODE_OPTIONS": options},
         stdout=subprocess.PIPE,

@@ -180,7 +180,8 @@ class View {
     const overlay = path.join(this.root, ".yarn", "overlay");
     const hasEdits = fs.existsSync(overlay) && fs.readdirSync(overlay).some(isLayer);
     const outcome = hasEdits ? "WITHOUT the edits in .yarn/overlay" : "on stock Yarn";
-    say(`not installed, so this runs ${outcome}; install it with \`pipx install zipoverlay\``);
+    const cure = "install it with `pipx install .` in a checkout of zipoverlay";
+    say(`not installed, so this runs ${outcome}; ${cure}`);
   }
 
   /** @param {NodeJS.ProcessEnv} env */
