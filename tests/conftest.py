@@ -1,1 +1,6 @@
+import os
+
 pytest_plugins = [f"tests.support.{name}" for name in ("needs", "folding", "mounts", "yarn")]
+
+# scripts/wine runs these.
+collect_ignore = ["wine"] if os.name == "nt" else ["wine", "windows"]

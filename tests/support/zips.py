@@ -29,6 +29,10 @@ class Dir:
 class _Info(zipfile.ZipInfo):
     """Writes the name's own bytes, even those that are not UTF-8."""
 
+    def __init__(self, name, *arguments):
+        super().__init__(name, *arguments)
+        self.filename = name  # On Windows, its backslashes have just become slashes.
+
     def _encodeFilenameFlags(self):
         try:
             return super()._encodeFilenameFlags()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import shlex
 import stat
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from zipoverlay import system
 from zipoverlay.commands.status import FileChange, FileConflict, PackageChanges
 from zipoverlay.commands.wording import counted, format_size
 
@@ -65,7 +65,7 @@ def conflict_lines(conflicts: Sequence[FileConflict]) -> Iterator[Line]:
 
 
 def how_to_resolve(label: str, conflicts: Sequence[FileConflict]) -> Iterator[str]:
-    label = shlex.quote(label)
+    label = system.quote(label)
     if any(each.kind == "text" for each in conflicts):
         yield "To resolve a conflict, edit the file until its markers are gone."
     if any(each.kind != "text" for each in conflicts):

@@ -1,11 +1,11 @@
 """`reapply`."""
 
-import shlex
 import sys
 from collections.abc import Sequence
 
 import click
 
+from zipoverlay import system
 from zipoverlay.cli import listing, output
 from zipoverlay.cli.options import complete_package, overlay_option
 from zipoverlay.commands import reapply as command
@@ -76,7 +76,7 @@ def reapply(
 
 
 def _ask(question: str, choices: Sequence[Sequence[str]]) -> int:
-    commands = [f"zipoverlay {shlex.join(arguments)}" for arguments in choices]
+    commands = [f"zipoverlay {' '.join(map(system.quote, arguments))}" for arguments in choices]
     if not output.is_terminal(sys.stdin):
         raise ZipOverlayError(f"{question} Run {' or '.join(f'`{each}`' for each in commands)}")
     output.notice(question)

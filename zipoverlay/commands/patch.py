@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -187,5 +186,5 @@ def _advise(package: PackageRef, target: Path, rest: int, flag: str) -> Iterator
     if rest:
         yield Notice(
             f"{package.name} then comes from a new zip, which lacks {counted(rest, 'change')}: "
-            f"`zipoverlay reapply {shlex.quote(package.name)}{flag}` makes up for that"
+            f"`zipoverlay reapply {system.quote(package.name)}{flag}` makes up for that"
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from zipoverlay import vfs
+from zipoverlay import system, vfs
 from zipoverlay.commands import tool_folders
 from zipoverlay.commands.conflicts import clear_conflicts
 from zipoverlay.commands.project import Progress, no_progress, open_workset
@@ -114,7 +113,7 @@ def _named(
     if not chosen and not (package and paths):
         chosen = [each for each in namesakes if not each.applies]
     if len({each.archive for each in chosen}) > 1:
-        choices = " or ".join(sorted({shlex.quote(each.label) for each in chosen}))
+        choices = " or ".join(sorted({system.quote(each.label) for each in chosen}))
         raise PackageError(f"{spec} is ambiguous: name {choices}")
     if failure and not chosen:
         raise failure

@@ -69,9 +69,9 @@ def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> 
             return package.archive + os.fsencode(
                 system.with_slashes(real).removeprefix(system.with_slashes(top))
             )
-    by_name = f"{project.view}/node_modules/{package.label}"
+    by_name = str(project.view / "node_modules" / package.label)
     if is_within(path, by_name):
-        return package.archive + b"/" + package.folder + os.fsencode(path.removeprefix(by_name))
+        return package.archive + b"/" + package.folder + system.encode_path(path[len(by_name) :])
     locator = Locator(tree.catalog, [tree.overlay], view=str(project.view))
     parent, name = os.path.split(path)
     # The parent first: a symlink in a package means itself, not its target.

@@ -1,9 +1,10 @@
 """Paths, sizes and counts as messages write them."""
 
 import os
-import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from zipoverlay import system
 
 _NAMES_SHOWN = 3
 
@@ -19,7 +20,7 @@ def near(path: str | os.PathLike[str]) -> str:
     """A path as short as it can be written from the current folder."""
     try:
         relative = os.path.relpath(path)
-    except OSError:
+    except (OSError, ValueError):  # There is no current folder, or it is on another drive.
         return os.fspath(path)
     return min(relative, os.fspath(path), key=len)
 
@@ -27,7 +28,7 @@ def near(path: str | os.PathLike[str]) -> str:
 def quoted(path: str | os.PathLike[str]) -> str:
     """A path for a command that the user may paste."""
     short = near(path)
-    return shlex.quote(f"./{short}" if short.startswith("-") else short)
+    return system.quote(f"./{short}" if short.startswith("-") else short)
 
 
 def overlay_flag(overlay: str | None, usual: str | os.PathLike[str] = "") -> str:

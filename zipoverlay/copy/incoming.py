@@ -9,6 +9,7 @@ import errno
 import os
 import stat
 
+from zipoverlay import system
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import EMPTY, GONE, Digest, digest_of
 from zipoverlay.copy.plan import join, parent_of
@@ -80,6 +81,8 @@ def _is_whole_package(rows: Rows, found: Differences) -> bool:
 
 def _was_left_out(context: Context, rows: Rows, found: Differences, path: bytes) -> bool:
     """By a power cut or an archiver's filter. Unlike a deletion, those leave a folder's times."""
+    if not system.can_hold(path):  # The copy was made on another system.
+        return True
     while path and path in found.missing:
         path = parent_of(path)
     old = rows[path]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from zipoverlay.copy.plan import join
 from zipoverlay.copy.record import to_text
 
+NO_LINKS = "this disk or this user cannot have links"
 BAD_NAME = "this disk cannot have that name"
 SAME_NAME = "this disk takes it for the same name as another in its folder"
 
@@ -38,13 +39,16 @@ class Notices:
     def postponed(self, path: bytes, reason: str) -> None:
         self._paths["cannot take in ", f" for now: {reason}"].append(path)
 
+    def held_open(self, place: bytes, path: bytes) -> None:
+        self._paths["cannot update ", " until another program closes it"].append(join(place, path))
+
     def left_out(self, place: bytes, path: bytes, reason: str) -> None:
         self._paths["left out ", f": {reason}"].append(join(place, path))
 
     def lines(self) -> list[str]:
         lines = []
         for (before, after), paths in self._paths.items():
-            first = os.path.join(self._copy, to_text(min(paths)))
+            first = os.path.join(self._copy, *to_text(min(paths)).split("/"))
             more = f" (and {len(paths) - 1:,} more)" if paths[1:] else ""
             lines.append(f"{before}{first}{more}{after}")
         return lines

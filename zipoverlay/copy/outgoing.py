@@ -13,7 +13,7 @@ from zipoverlay import system
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import GONE, Digest, digest_of, inode_of
 from zipoverlay.copy.instances import Losses
-from zipoverlay.copy.notices import BAD_NAME, SAME_NAME, Notices
+from zipoverlay.copy.notices import BAD_NAME, NO_LINKS, SAME_NAME, Notices
 from zipoverlay.copy.plan import Place, join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Row, Rows
 from zipoverlay.view.sources import Member, OpenSource, Unreadable
@@ -97,7 +97,9 @@ class Outgoing:
             self._disk.allow(parent_of(whole))
             self._disk.remove(whole)
         except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST):
+            if error.errno == errno.EBUSY:
+                self.omissions.held_open(place, path)
+            elif error.errno not in (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST):
                 raise
             self.complete = False
         else:
@@ -231,6 +233,11 @@ class Outgoing:
             self.omissions.left_out(place, path, str(error))
         elif code in system.BAD_NAME:
             self.omissions.left_out(place, path, BAD_NAME)
+        elif code == errno.EPERM and not system.HAS_SYMLINKS:
+            self.omissions.left_out(place, path, NO_LINKS)
+        elif code == errno.EBUSY:
+            self.omissions.held_open(place, path)
+            self.complete = False
         elif code == errno.EEXIST and not self._disk.has_own_name(join(place, path)):
             self.omissions.left_out(place, path, SAME_NAME)
         elif isinstance(error, (Unreadable, FileExistsError, *GONE)):

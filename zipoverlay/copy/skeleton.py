@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from zipoverlay import system
 from zipoverlay.copy.disk import GONE, Disk
-from zipoverlay.copy.notices import BAD_NAME, SAME_NAME, Notices
+from zipoverlay.copy.notices import BAD_NAME, NO_LINKS, SAME_NAME, Notices
 from zipoverlay.copy.plan import FOLDER, Generated, Skeleton, join, parent_of
 from zipoverlay.copy.record import to_bytes, to_text
 from zipoverlay.copy.store import FOLDER_NAME, READY, State, Store
@@ -110,20 +110,26 @@ def update(store: Store, disk: Disk, notices: Notices, old: Skeleton, new: Skele
     for path in reversed(old):
         if old[path] != new.get(path) and parent_of(path) not in behind_links:
             _clear(store, disk, notices, path, old[path])
+    has_links = True
     for path, item in new.items():
         matches = _matches(disk, path, item)
         if matches and path in old:
             continue
         if disk.has(path) and _is_misspelt(disk, path):
             _leave_out(disk, notices, path, item, SAME_NAME)
-        elif not matches:
+        elif not matches and (has_links or not stat.S_ISLNK(item.mode)):
             _clear(store, disk, notices, path, item)
             try:
                 _make(store, disk, path, item)
             except OSError as error:
-                if error.errno not in system.BAD_NAME:
+                if error.errno == errno.EPERM and stat.S_ISLNK(item.mode):
+                    has_links = False
+                    if not old:
+                        notices.left_out(b"", path, NO_LINKS)
+                elif error.errno in system.BAD_NAME:
+                    _leave_out(disk, notices, path, item, BAD_NAME)
+                else:
                     raise
-                _leave_out(disk, notices, path, item, BAD_NAME)
 
 
 def set_aside_strays(
@@ -157,7 +163,7 @@ def _make(store: Store, disk: Disk, path: bytes, item: Generated) -> None:
     if item == FOLDER:
         system.create_folder(disk.prefix + path)
     elif stat.S_ISLNK(item.mode):
-        system.create_link(disk.prefix + path, item.content)
+        system.create_folder_link(disk.prefix + path, item.content)
     else:
         staged = store.temporary()
         system.create_file(staged, (item.content,), item.mode, time.time_ns())
@@ -169,8 +175,9 @@ def _clear(store: Store, disk: Disk, notices: Notices, path: bytes, item: Genera
     if not disk.has(path):
         return
     store.before_writing()
-    # A power cut leaves a new file empty.
-    if _matches(disk, path, item) or _matches(disk, path, Generated(stat.S_IFREG)):
+    # A junction leads astray once the project has moved. A power cut leaves a new file empty.
+    is_junction = not system.HAS_SYMLINKS and system.is_link(disk.prefix + path)
+    if is_junction or _matches(disk, path, item) or _matches(disk, path, Generated(stat.S_IFREG)):
         try:
             disk.remove(path)
             return

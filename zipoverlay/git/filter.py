@@ -29,7 +29,8 @@ class CleanFilter:
             common = git_folder / os.fsdecode((git_folder / "commondir").read_bytes().strip())
         self._config, self._attributes = common / "config", common / "info" / "attributes"
         # The same in a copy of the repository, which can then take the filter away.
-        place = f"{'' if common == git_folder else git_folder.name}/{folder.relative_to(top)}"
+        inside = folder.relative_to(top).as_posix()
+        place = f"{'' if common == git_folder else git_folder.name}/{inside}"
         self._name = b"zipoverlay-" + hashlib.sha256(os.fsencode(place)).hexdigest()[:12].encode()
 
     @classmethod

@@ -37,13 +37,13 @@ def unignored(root: Path, paths: Collection[str]) -> list[str]:
 
 def ask(folder: Path, *arguments: str) -> bytes | None:
     """The output of a git command in `folder`; None if it fails."""
-    if not is_in_repository(folder):
+    if not is_in_repository(folder) or (git := system.find_program("git")) is None:
         return None
     import subprocess
 
     try:
         done = subprocess.run(
-            ["git", *arguments],
+            [git, *arguments],
             cwd=folder,
             env={k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES},
             input=b"",

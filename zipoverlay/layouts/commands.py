@@ -6,9 +6,10 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.layouts.entries import Folder, Item, LazyEntries
-from zipoverlay.layouts.launcher import launcher
+from zipoverlay.layouts.launcher import BATCH_LAUNCHER, launcher
 from zipoverlay.layouts.model import Bins
 from zipoverlay.yarn.graph import Package
 from zipoverlay.yarn.locator import Locator
@@ -52,6 +53,8 @@ def bin_folder(
                     # A line break would end the JavaScript comment that hides the shell's half.
                     if target.splitlines() == [target]:
                         found[os.fsencode(name)] = launcher(target)
+                        if system.RUNS_BATCH_FILES:
+                            found[os.fsencode(f"{name}.cmd")] = BATCH_LAUNCHER
         return found
 
     return Folder(LazyEntries(launchers), backing=b"%b/%b" % (layer, BIN.encode()))

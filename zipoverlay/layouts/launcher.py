@@ -24,7 +24,7 @@ read -r _zo_line <"$_zo"; _zo_line=${_zo_line%[[:cntrl:]]}; set -f
 case $_zo_line in '#!'*) set -- ${_zo_line#??} "$_zo" "$@";; *) _zo_line=;; esac
 case ${_zo_line:+$1} in '') ;; */node) shift; exec node "$@";; *) exec "$@";; esac
 _zo_line=$(od -An -N4 -tx1 "$_zo" | tr -d ' ')
-case $_zo_line in 7f454c46|c[ef]faedfe|cafebabe) ;; *) exec node "$_zo" "$@";; esac
+case $_zo_line in 7f454c46|c[ef]faedfe|cafebabe|4d5a??00) ;; *) exec node "$_zo" "$@";; esac
 [ -x "$_zo" ] || chmod +x "$_zo"; exec "$_zo" "$@"
 """
 
@@ -35,17 +35,20 @@ const line = head.toString("latin1", 0, fs.readSync(fd, head)).split("\n")[0];
 fs.closeSync(fd);
 const foreign = line.startsWith("#!")
   ? !/[!\/\s]node(js)?(\s|$)/.test(line)
-  : /^(7f454c46|c[ef]faedfe|cafebabe)/.test(head.toString("hex"));
-const argv = ["/bin/sh", __filename, ...process.argv.slice(2)];
+  : /^(7f454c46|c[ef]faedfe|cafebabe|4d5a..00)/.test(head.toString("hex"));
+const windows = process.platform === "win32";
+const interpreter = /^#!\s*(?:\S*\/env\s+(?:-S\s+)?)?(?:\S*\/)?(.*\S)/.exec(line)?.[1].split(/\s+/);
+const start = windows ? [...(interpreter ?? []), file] : ["/bin/sh", __filename];
+const argv = [...start, ...process.argv.slice(2)];
 if (!foreign) {
   process.argv[1] = file;
   require("module").runMain(file);
-} else if (process.execve) {
+} else if (process.execve && !windows) {
   process.execve(argv[0], argv, process.env);
 } else {
   const child = require("child_process").spawn(argv[0], argv.slice(1), { stdio: "inherit" });
   for (const name of ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2"])
-    process.on("SIG" + name, (signal) => child.kill(signal));
+    process.on("SIG" + name, (signal) => windows || child.kill(signal));
   child.on("exit", (status, signal) => {
     if (!signal) process.exit(status);
     process.exitCode = 128 + require("os").constants.signals[signal];
@@ -53,6 +56,9 @@ if (!foreign) {
   });
 }
 """
+
+#: For Windows, as `NAME.cmd`. It has Node run the script `NAME` beside it.
+BATCH_LAUNCHER = Text(b'@node "%~dpn0" %*\r\n', 0o555)
 
 
 def launcher(target: str) -> Text:

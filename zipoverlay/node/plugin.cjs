@@ -9,6 +9,7 @@ const crypto = require("crypto");
 const fs = require("fs");
 const Module = require("module");
 const net = require("net");
+const os = require("os");
 const path = require("path");
 
 const VERSION = "0";
@@ -167,12 +168,12 @@ class View {
   program() {
     const name = `zipoverlay-${process.platform}-${process.arch}`;
     const found = [...this.project.storedPackages.values()].find((each) => each.name === name);
-    if (!found || found.scope) return "zipoverlay";
+    if (!found || found.scope) return globalProgram();
     // Yarn's own copy of the manifest must not be loaded before the redirect.
     const { dynamicRequire, CachingStrategy } = this.yarn.miscUtils;
     const api = dynamicRequire(this.manifest, { cachingStrategy: CachingStrategy.NoCache });
     const folder = api.getPackageInformation({ name, reference: found.reference })?.packageLocation;
-    return folder ? path.join(folder, "bin", "zipoverlay") : "zipoverlay";
+    return folder ? [path.join(folder, "bin", "zipoverlay")] : globalProgram();
   }
 
   sayNotInstalled() {
@@ -211,26 +212,57 @@ const realPath = (file) => (fs.existsSync(file) ? fs.realpathSync.native(file) :
  * @param {string} mountpoint
  */
 function addressOf(mountpoint) {
+  const namespaceLink = "/proc/self/ns/mnt";
+  const isLinux = process.platform === "linux";
+  const namespace = isLinux && fs.existsSync(namespaceLink) ? fs.readlinkSync(namespaceLink) : "";
+  const hash = crypto.createHash("sha256").update(`${namespace} ${mountpoint}`).digest("hex");
+  const key = hash.slice(0, 16);
+  if (process.platform === "win32") return pipeOf(key);
+
   const user = process.geteuid?.();
   const folder = process.env.ZIPOVERLAY_RUNTIME_DIR || `/tmp/zipoverlay-${user}`;
   const found = fs.existsSync(folder) && fs.lstatSync(folder);
   if (!found || found.uid !== user || found.mode & 0o077) return undefined;
-  const namespaceLink = "/proc/self/ns/mnt";
-  const namespace = fs.existsSync(namespaceLink) ? fs.readlinkSync(namespaceLink) : "";
-  const key = crypto.createHash("sha256").update(`${namespace} ${mountpoint}`).digest("hex");
-  return path.join(folder, `${key.slice(0, 16)}.sock`);
+  return path.join(folder, `${key}.sock`);
+}
+
+/**
+ * On Windows a file in the runtime folder holds the name of the server's pipe.
+ * @param {string} key
+ */
+function pipeOf(key) {
+  const { ZIPOVERLAY_RUNTIME_DIR: chosen } = process.env;
+  try {
+    const folder = chosen || path.join(os.userInfo().homedir, "AppData", "Local", "zipoverlay");
+    return fs.readFileSync(path.join(folder, `${key}.pipe`), "utf8");
+  } catch {
+    return undefined;
+  }
+}
+
+/** Node finds only an .exe on Windows' PATH, and npm installs a batch file beside its packages. */
+function globalProgram() {
+  if (process.platform !== "win32") return ["zipoverlay"];
+  for (const folder of (process.env.PATH ?? "").split(path.delimiter).filter(path.isAbsolute)) {
+    const program = path.join(folder, "zipoverlay.exe");
+    const launcher = path.join(folder, "node_modules", "zipoverlay", "zipoverlay.js");
+    if (fs.existsSync(program)) return [program];
+    if (fs.existsSync(launcher)) return [process.execPath, launcher];
+  }
+  return [];
 }
 
 /**
  * Run `zipoverlay serve`, which prints the server's address. For a mount whose server is out of
  * reach, such as a host's in its container, it prints an empty line and holds it until we end.
- * @param {string} program
+ * @param {string[]} command The program and its first arguments; empty if there is none.
  * @param {string} cwd
  * @returns {Promise<string | null>} That line, or null if there is no such program.
  */
-function serve(program, cwd) {
+function serve([program, ...first], cwd) {
+  if (!program) return Promise.resolve(null);
   return new Promise((resolve, reject) => {
-    const child = childProcess.spawn(program, ["serve"], {
+    const child = childProcess.spawn(program, [...first, "serve"], {
       cwd,
       stdio: ["pipe", "pipe", "inherit"],
       windowsHide: true,

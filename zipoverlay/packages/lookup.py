@@ -6,7 +6,6 @@ import difflib
 import json
 import os
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
@@ -14,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import ProjectCatalog
@@ -342,5 +342,5 @@ def _not_zipped(graph: Graph, package: Package) -> NotZipped:
 
 
 def either(choices: Iterable[str]) -> str:
-    *others, last = map(shlex.quote, sorted(choices))
+    *others, last = map(system.quote, sorted(choices))
     return f"{', '.join(others)} or {last}" if others else last

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from zipoverlay import vfs
+from zipoverlay import system, vfs
 from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.caches import Caches
@@ -165,7 +164,7 @@ class Workset:
             if edits is None:
                 raise NoBase(
                     f"the changes in {folder} were made to a zip that is in no cache: put "
-                    f"{shlex.quote(os.fsdecode(package.archive))} into Yarn's cache, or set "
+                    f"{system.quote(os.fsdecode(package.archive))} into Yarn's cache, or set "
                     "ZIPOVERLAY_REMOTE to a copy of a cache that has it"
                 )
             self._stranded[folder] = edits

@@ -11,6 +11,7 @@ import os
 import re
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.layouts.places import source_entries
 from zipoverlay.yarn.manifest import Manifest, split_archive
 
@@ -41,7 +42,7 @@ def virtual_links(manifest: Manifest) -> dict[str, dict[str, str]]:
             targets += [Path(root, name) for name in beside_workspaces]
         base = os.path.join(os.path.realpath(virtual.parent), virtual.name)
         for target in targets:
-            if target.is_relative_to(above):
+            if target.is_relative_to(above) and (system.HAS_SYMLINKS or target.is_dir()):
                 path = os.path.join(base, parts["id"], parts["depth"], target.relative_to(above))
                 found.setdefault(base, {})[path] = str(target)
     return found

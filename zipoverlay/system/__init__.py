@@ -22,7 +22,7 @@ if sys.platform == "win32":
         endpoint,
         remove_endpoint,
     )
-    from zipoverlay.system.windows.console import is_terminal, prepare_output
+    from zipoverlay.system.windows.console import is_terminal, prepare_output, quote
     from zipoverlay.system.windows.copying import (
         BAD_NAME,
         boot_id,
@@ -62,12 +62,14 @@ if sys.platform == "win32":
     )
     from zipoverlay.system.windows.folders import OpenFolder
     from zipoverlay.system.windows.foreground import (
+        RUNS_BATCH_FILES,
         exit_like,
         find_program,
         run_foreground,
         start_listener,
     )
     from zipoverlay.system.windows.links import (
+        HAS_SYMLINKS,
         MOVES_OPEN_FOLDERS,
         create_folder_link,
         create_link,
@@ -124,7 +126,7 @@ else:
         endpoint,
         remove_endpoint,
     )
-    from zipoverlay.system.posix.console import is_terminal, prepare_output
+    from zipoverlay.system.posix.console import is_terminal, prepare_output, quote
     from zipoverlay.system.posix.copying import (
         BAD_NAME,
         boot_id,
@@ -162,12 +164,14 @@ else:
     )
     from zipoverlay.system.posix.folders import OpenFolder
     from zipoverlay.system.posix.foreground import (
+        RUNS_BATCH_FILES,
         exit_like,
         find_program,
         run_foreground,
         start_listener,
     )
     from zipoverlay.system.posix.links import (
+        HAS_SYMLINKS,
         MOVES_OPEN_FOLDERS,
         is_link,
         link_destination,
@@ -216,7 +220,9 @@ __all__ = [
     "BAD_NAME",
     "CAN_SYNC_DISK",
     "HAS_MODES",
+    "HAS_SYMLINKS",
     "MOVES_OPEN_FOLDERS",
+    "RUNS_BATCH_FILES",
     "Connection",
     "Listener",
     "Lock",
@@ -273,6 +279,7 @@ __all__ = [
     "portable_mode",
     "prepare_output",
     "process_state",
+    "quote",
     "read_at",
     "remove_endpoint",
     "remove_file",

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay import records, trash
 from zipoverlay.overlay.store import RESERVED
@@ -152,7 +153,7 @@ def _is_worth_keeping(folder: str) -> bool:
     """Whether a layer's folder holds anything but `.cache` folders. A deletion counts."""
     if trash.is_closed(folder):
         return True
-    changed = [os.path.relpath(path, folder) for path, _ in trash.files(folder)]
+    changed = [system.with_slashes(path[len(folder) + 1 :]) for path, _ in trash.files(folder)]
     if any(
         not path.startswith(f"{_METADATA}/") and "/.cache/" not in f"/{path}" for path in changed
     ):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
+from zipoverlay import system
 from zipoverlay.archive import Archive, Pool
 from zipoverlay.overlay import trash
 from zipoverlay.overlay.metadata import Metadata
@@ -32,9 +33,9 @@ def drop_set_aside(overlay: str, folder: str) -> None:
 def stored_files(folder: str) -> Iterator[tuple[bytes, os.stat_result]]:
     """Everything but directories, by its path in the archive."""
     for path, _ in trash.files(folder):
-        if not (inner := path[len(folder) + 1 :]).startswith(f"{_METADATA}/"):
+        if not (inner := system.with_slashes(path[len(folder) + 1 :])).startswith(f"{_METADATA}/"):
             with suppress(FileNotFoundError):
-                yield os.fsencode(inner), os.lstat(path)
+                yield os.fsencode(inner), system.status(path)
 
 
 def stored_deletions(folder: str) -> set[bytes]:
@@ -57,7 +58,8 @@ def looks_stale(folder: str, zip_path: str) -> bool:
     """
     store = Store(os.path.dirname(folder))
     try:
-        if os.stat(zip_path).st_ctime_ns < os.stat(f"{folder}/{_METADATA}/format").st_mtime_ns:
+        changed_ns = system.target_status(zip_path).st_ctime_ns
+        if changed_ns < os.stat(f"{folder}/{_METADATA}/format").st_mtime_ns:
             return False
         recorded = Metadata(store, os.fsencode(os.path.basename(folder))).fingerprint()
         with closing(Pool()) as descriptors:

@@ -9,6 +9,7 @@ in which the new value holds no quotation mark, and whole lines of code from `BE
 `zipoverlay.node.redirect` makes them.
 """
 
+import os
 import re
 
 READY = ".ready"
@@ -18,8 +19,10 @@ ORIGINAL = b', "zipoverlayOriginal": '
 BEGIN = b"// zipoverlay: begin"
 END = b"// zipoverlay: end"
 
+# Git for Windows has a sed that drops each CR unless it is given -b, which macOS's does not know.
 CLEAN_FILTER = (
-    r"LC_ALL=C sed -e '/^\/\/ zipoverlay: begin/,/^\/\/ zipoverlay: end/d'"
+    f"LC_ALL=C sed{' -b' * (os.name == 'nt')}"
+    r" -e '/^\/\/ zipoverlay: begin/,/^\/\/ zipoverlay: end/d'"
     r""" -e 's/"[^"]*", "zipoverlayOriginal": //g'"""
 )
 """`restore` as a shell command, for git's `filter.<name>.clean`. It needs no zipoverlay."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -138,7 +137,7 @@ def _unapplied(
         elif each.reason == "removed":
             yield Finding("warning", _TOPIC, text, f"zipoverlay gc{option}")
         elif not each.applies:
-            cure = f"zipoverlay reapply {shlex.quote(each.name)}{option}"
+            cure = f"zipoverlay reapply {system.quote(each.name)}{option}"
             yield Finding("warning", _TOPIC, text, cure)
         elif each.conflicts:
             text = f"{each.label} has {counted(len(each.conflicts), 'unresolved conflict')}"

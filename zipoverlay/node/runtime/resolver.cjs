@@ -11,7 +11,8 @@ const { remember } = require("./files.cjs");
 const RELATIVE = /^\.\.?(?:\/|$)/;
 const BARE = /^((?:@[^/]+\/)?[^/.#][^/]*)((?:\/[^/.][^/]*)*)$/;
 // Yarn gives these a meaning of its own.
-const UNUSUAL = /\/$|\.zip\b|\$\$virtual|^pnpapi$/;
+const UNUSUAL = /[/\\]$|\.zip\b|\$\$virtual|^pnpapi$/;
+const ENDS_WITH_SEP = path.sep === "/" ? /\/$/ : /[/\\]$/;
 
 class Resolver {
   /**
@@ -36,7 +37,7 @@ class Resolver {
    */
   resolve(request, issuer, options = {}) {
     if (!issuer || !path.isAbsolute(issuer) || UNUSUAL.test(request)) return null;
-    const folder = issuer.endsWith("/") ? issuer.slice(0, -1) : path.dirname(issuer);
+    const folder = ENDS_WITH_SEP.test(issuer) ? issuer.slice(0, -1) : path.dirname(issuer);
     try {
       const dependencies = this.dependenciesOf(this.files.holds(folder) ? folder : issuer);
       if (dependencies === null) return null;

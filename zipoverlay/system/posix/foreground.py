@@ -13,6 +13,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
+#: Whether a script needs a `.cmd` file to be a command.
+RUNS_BATCH_FILES = False
+
 _FORWARDED = {
     signal.SIGHUP,
     signal.SIGINT,

@@ -5,6 +5,9 @@ import os
 #: Whether a folder can be renamed while programs have files open in it.
 MOVES_OPEN_FOLDERS = True
 
+#: Whether every user can make a symlink. If not, a link leads only to a folder, by its full path.
+HAS_SYMLINKS = True
+
 _AT_FDCWD = -100
 # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
 _EXCHANGE = 2
@@ -15,7 +18,7 @@ def place_link(path: str, target: str) -> None:
     os.symlink(os.path.relpath(target, os.path.dirname(path)), path)
 
 
-def is_link(path: str) -> bool:
+def is_link(path: str | bytes) -> bool:
     return os.path.islink(path)
 
 

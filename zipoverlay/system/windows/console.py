@@ -3,6 +3,7 @@
 import ctypes
 import io
 import msvcrt
+import re
 import sys
 from collections.abc import Callable
 from ctypes import byref
@@ -45,3 +46,8 @@ def is_terminal(fd: int) -> bool:
     if fd:
         _set_mode(handle, mode.value | _ESCAPE_SEQUENCES)
     return True
+
+
+def quote(word: str) -> str:
+    """Double quotes are the ones that both cmd.exe and PowerShell know."""
+    return word if re.fullmatch(r"[\w+\-./:=\\][\w+\-./:=@\\]*", word) else f'"{word}"'

@@ -17,6 +17,8 @@ from zipoverlay.system.windows import api
 from zipoverlay.system.windows.console import CTRL_BREAK, on_console_event
 from zipoverlay.system.windows.runtime import windows_folder
 
+RUNS_BATCH_FILES = True
+
 _BATCH_FILES = (".bat", ".cmd")
 _PROGRAMS = (".com", ".exe", *_BATCH_FILES)
 _NEEDS_NO_QUOTES = re.compile(r"[\w#$*+\-./:?@\\]*[\w#$*+\-./:?@]")

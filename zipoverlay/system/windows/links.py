@@ -18,6 +18,7 @@ from zipoverlay.system.windows.entries import move, remove_file, remove_folder
 from zipoverlay.system.windows.paths import AnyPath, can_hold, encode_path, plain, verbatim
 
 MOVES_OPEN_FOLDERS = False
+HAS_SYMLINKS = False
 
 _SET_REPARSE_POINT = 0x900A4
 # REPARSE_DATA_BUFFER: the tag, the length of what follows the third field, nothing; then the offset
@@ -70,7 +71,10 @@ def link_target(path: AnyPath) -> bytes:
 
 
 def place_link(path: str, target: str) -> None:
-    _create_junction(path, target)
+    if os.path.isfile(target):
+        create_symlink(path, _relative(path, target))
+    else:
+        _create_junction(path, target)
 
 
 def link_destination(path: str) -> str | None:

@@ -1,0 +1,82 @@
+"""What `system` promises of connections between processes, on every platform."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from zipoverlay import system
+
+
+@pytest.fixture
+def key():
+    return os.urandom(8).hex()
+
+
+@pytest.fixture
+def ends(key):
+    with (
+        closing(system.Listener(key)) as listener,
+        closing(system.connect(key)) as client,
+        closing(listener.accept()) as server,
+    ):
+        yield client, server
+    assert listener.accept() is None
+    assert system.connect(key) is None
+
+
+def test_lines_arrive_whole_and_outlast_their_sender(ends):
+    client, server = ends
+    assert client.peer() == server.peer() == os.getpid()
+    with pytest.raises(TimeoutError):
+        server.receive(0.01)
+    lines = [b"one", b"x" * 7000, b"\xff\r"]
+    for line in lines:
+        client.send(line)
+    client.close()
+    assert [server.receive(30) for _ in range(4)] == [*lines, None]
+    server.send(b"to nobody")
+
+
+def test_a_peer_that_does_not_read_holds_nobody_up(ends):
+    client, server = ends
+    for _ in range(40):
+        client.send(b"x" * 30_000)
+    assert server.receive(30) == b"x" * 30_000
+
+
+def test_hanging_up_ends_a_wait(ends):
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(ends[1].receive)
+        ends[1].hang_up()
+        assert waiting.result(30) is None
+    assert ends[0].receive(30) is None
+
+
+def test_closing_ends_a_wait_for_clients(key):
+    listener = system.Listener(key)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(listener.accept)
+        listener.close()
+        assert waiting.result(30) is None
+
+
+def test_a_ping_waits_for_the_server_but_not_twice(key):
+    os.mkdir(folder := system.runtime_path(key))
+    calls, may_answer = [], threading.Event()
+    may_answer.set()
+    with closing(system.PingServer(folder, lambda: calls.append(may_answer.wait()))) as server:
+        assert system.ping_clients(folder, server) == []
+        (client,) = system.ping_clients(folder, None)
+        client.ping(30)
+        assert calls == [True]
+        may_answer.clear()
+        with pytest.raises(TimeoutError):
+            client.ping(0.01)
+        client.ping(30)
+        may_answer.set()
+        client.close()
+    assert system.ping_clients(folder, None) == []
+    os.rmdir(folder)
