@@ -2,6 +2,7 @@
 
 from zlib import crc32
 
+from zipoverlay import system
 from zipoverlay.archive.format import FIELD_UNICODE_PATH, FLAG_UTF8, UNIX_HOSTS, Record
 from zipoverlay.archive.limits import MAX_NAME_BYTES
 
@@ -11,11 +12,11 @@ _UNICODE_PATH_VERSION = b"\1"
 def decode_name(record: Record) -> bytes:
     """The record's name with `/` between its parts, in UTF-8 wherever its encoding is known."""
     name = _unicode_path(record) or record.name
-    if record.host in UNIX_HOSTS:
-        return name
-    if not record.flags & FLAG_UTF8 and not _is_utf8(name):
+    is_unix = record.host in UNIX_HOSTS
+    may_be_bytes = system.HAS_BYTE_NAMES and (is_unix or record.flags & FLAG_UTF8)
+    if not may_be_bytes and not _is_utf8(name):
         name = name.decode("cp437").encode()
-    return name.replace(b"\\", b"/")
+    return name if is_unix else name.replace(b"\\", b"/")
 
 
 def safe_path(name: bytes) -> bytes:

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.commands.exporting.archives import load_libarchive, write_archive
 from zipoverlay.commands.exporting.contents import Contents, list_contents, stores
 from zipoverlay.commands.exporting.destination import locate_destination, require_usable
@@ -79,7 +80,7 @@ def export(
                 elif kind:
                     write_archive(new, kind, members)
                 else:
-                    write_folder(bytes(new), members)
+                    write_folder(system.encode_path(new), members)
     sizes = [entry.attributes.size for _, entry in contents.members if entry.is_file]
     return Exported(
         destination=path,

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import os
 import posixpath
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from zipoverlay import vfs
+from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.entries import TOOLS_LAYER
 from zipoverlay.layouts.places import tools_layer, workspace_paths
@@ -43,11 +42,11 @@ def list_tool_folders(project: Project, overlay: str) -> list[ToolFolder]:
         parked = parked_folder(project, workspace)
         stored = [(layer, name) for name in (*top_names(layer), *_beside_instances(layer))]
         stored += [(parked, name) for name in top_names(parked)]
-        if not os.path.islink(real):
+        if not system.is_link(real):
             # What has no dot may be a package that another package manager installed.
             stored += [(real, name) for name in top_names(real) if name.startswith(".")]
         for folder, name in stored:
-            if not os.path.islink(location := os.path.join(folder, name)):
+            if not system.is_link(location := os.path.join(folder, name)):
                 path = posixpath.normpath(f"{workspace}/node_modules/{Path(name).as_posix()}")
                 found.append(ToolFolder(path, location, _size(location), folder == layer))
     return sorted(found, key=lambda each: each.path)
@@ -71,9 +70,9 @@ def drop(tree: Tree, folder: ToolFolder) -> None:
         layer, *inside = Path(folder.location).relative_to(tree.overlay).parts
         vfs.reset_paths(tree, os.fsencode(layer), [os.fsencode("/".join(inside))])
     elif os.path.isdir(folder.location):
-        shutil.rmtree(folder.location)
+        system.remove_tree(folder.location)
     else:
-        os.unlink(folder.location)
+        system.remove_file(folder.location)
 
 
 def unused_layers(project: Project, overlay: str) -> list[bytes]:

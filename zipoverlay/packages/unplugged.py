@@ -95,13 +95,15 @@ class _Folder:
         if stat.S_ISLNK(change.new_mode):
             yield system.link_target(self._top + b"/" + change.path)
         else:
-            with open(self._top + b"/" + change.path, "rb") as file:
+            with open(system.open_for_reading(self._top + b"/" + change.path), "rb") as file:
                 yield from iter(partial(file.read, _CHUNK), b"")
 
     def compare(self) -> Iterator[EntryChange]:
         stack: list[tuple[bytes, Entry | None, bool]] = [(self._home, None, True)]
         while stack:
             path, entry, may_exist = stack.pop()
+            if not system.can_hold(path):  # Yarn could not unpack it here, so nobody deleted it.
+                continue
             found = self.status(path) if may_exist else None
             before: Mapping[bytes, Entry] = self._zip.directories.get(path, {})
             was_folder = path in self._zip.directories
@@ -143,5 +145,5 @@ class _Folder:
     def _same_content(self, change: EntryChange, entry: Entry) -> bool:
         if stat.S_ISLNK(change.new_mode):
             return b"".join(self.read(change)) == self._zip.read_all(entry)
-        with open(self._top + b"/" + change.path, "rb") as file:
+        with open(system.open_for_reading(self._top + b"/" + change.path), "rb") as file:
             return all(file.read(len(chunk)) == chunk for chunk in self._zip.chunks(entry))

@@ -6,6 +6,7 @@ import re
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 
 TOKEN = "ZIPOVERLAY_REMOTE_TOKEN"
@@ -72,7 +73,7 @@ def _path_of(url: str) -> str:
     host, slash, path = url.partition("://")[2].partition("/")
     if host not in ("", "localhost"):
         raise ZipOverlayError("a file:// remote cannot name a host: write file:///absolute/path")
-    return unquote(slash + path, errors="surrogateescape")
+    return system.from_portable(unquote(slash + path, errors="surrogateescape"))
 
 
 def _web(url: str) -> str:

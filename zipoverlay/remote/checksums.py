@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from zipoverlay import system
 from zipoverlay.remote.source import Failure
 from zipoverlay.yarn import lockfile
 from zipoverlay.yarn.lockfile import LockEntry
@@ -80,7 +81,7 @@ class Checksums:
         with self._lock:
             stamp = None
             with suppress(OSError):
-                found = self._path.stat()
+                found = system.target_status(self._path)
                 stamp = (found.st_ino, found.st_size, found.st_ctime_ns)
             if stamp is None or stamp != self._stamp:
                 self._entries = lockfile.zip_prefixes(lockfile.read_lockfile(self._path))

@@ -7,7 +7,6 @@ same links, and only the last to leave removes them.
 
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -123,7 +122,7 @@ class LinkSet:
                 for base, paths in self.recorded.items():
                     _remove(base, paths)
                 empty_folder()
-                shutil.rmtree(self.folder)
+                system.remove_tree(self.folder)
 
     def _write(self, purpose: str, listed: dict[str, set[str]]) -> None:
         links = {

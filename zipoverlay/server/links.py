@@ -10,6 +10,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from zipoverlay import system
 from zipoverlay.errors import warn
 from zipoverlay.server import inner_view
 from zipoverlay.server.link_set import LinkSet
@@ -84,7 +85,7 @@ def clear_leftovers(project: Project) -> None:
     """Remove the links of dead servers, those of version 0.1 too. No server may be running."""
     _virtual_set(project).clear()
     inner_view.move_back(project)
-    if os.path.isdir(project.view.parent / ".node_modules-links") or os.path.islink(
+    if os.path.isdir(project.view.parent / ".node_modules-links") or system.is_link(
         project.root / "node_modules"
     ):
         from zipoverlay.server import node_modules

@@ -81,6 +81,7 @@ if sys.platform == "win32":
     )
     from zipoverlay.system.windows.locks import Lock, Watermark, is_locked, lock
     from zipoverlay.system.windows.paths import (
+        HAS_BYTE_NAMES,
         can_hold,
         encode_path,
         from_portable,
@@ -181,6 +182,7 @@ else:
     )
     from zipoverlay.system.posix.locks import Lock, is_locked, lock
     from zipoverlay.system.posix.paths import (
+        HAS_BYTE_NAMES,
         can_hold,
         create_node,
         encode_path,
@@ -219,6 +221,7 @@ else:
 __all__ = [
     "BAD_NAME",
     "CAN_SYNC_DISK",
+    "HAS_BYTE_NAMES",
     "HAS_MODES",
     "HAS_SYMLINKS",
     "MOVES_OPEN_FOLDERS",

@@ -159,7 +159,8 @@ def open_content(tree: Tree, inode: Inode) -> Iterable[bytes]:
 
 def read_chunks(file: int | bytes) -> Iterator[bytes]:
     """The content of a file on disk. A descriptor is closed afterwards."""
-    with open(file, "rb", buffering=0) as opened:
+    fd = file if isinstance(file, int) else system.open_for_reading(file)
+    with open(fd, "rb", buffering=0) as opened:
         while chunk := opened.read(_CHUNK_SIZE):
             yield chunk
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 
+from zipoverlay import system
 from zipoverlay.commands.exporting.marks import MARK, STAGING_PREFIX, is_export
 
 # These can hold a registry's token, and are of no use without an installer.
@@ -19,8 +20,8 @@ class Private:
     """`stores` are the paths that no link opens either; `workspaces` only stay out of listings."""
 
     def __init__(self, stores: Iterable[str], workspaces: Iterable[str]) -> None:
-        self._stores = {os.fsencode(path) for path in stores}
-        self._workspaces = {os.fsencode(path) for path in workspaces}
+        self._stores = {system.encode_path(path) for path in stores}
+        self._workspaces = {system.encode_path(path) for path in workspaces}
 
     def is_barred(self, path: bytes) -> bool:
         return is_tooling(os.path.basename(path)) or path in self._stores or is_export(path)
@@ -30,7 +31,7 @@ class Private:
 
     def _holds_only_private(self, path: bytes) -> bool:
         """Or the folder made for one export would show, empty, in the next."""
-        if os.path.islink(path) or not os.path.isdir(path):
+        if system.is_link(path) or not os.path.isdir(path):
             return False
         names = os.listdir(path)
         return bool(names) and all(self(path + b"/" + name) for name in names)

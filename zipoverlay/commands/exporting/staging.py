@@ -1,9 +1,7 @@
 """Making a result beside its destination, and moving it there once it is whole."""
 
 import os
-import shutil
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -21,7 +19,9 @@ def staged(destination: Path, *, force: bool) -> Iterator[Path]:
     """Yields a path to create. It becomes `destination` if the block ends well."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned(destination.parent)
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=destination.parent))
+    # Not mkdtemp, whose access list on Windows the result would keep.
+    folder = destination.parent / f"{_PREFIX}{os.urandom(6).hex()}"
+    system.create_folder(folder, 0o700)
     new, old = folder / "new", folder / "old"
     with system.lock(folder, timeout=_LOCK_SECONDS) or nullcontext():
         try:
@@ -31,7 +31,7 @@ def staged(destination: Path, *, force: bool) -> Iterator[Path]:
             # One rename replaces a file by a file, but no folder that has content.
             if os.path.lexists(destination) and (new.is_dir() or destination.is_dir()):
                 destination.rename(old)
-            new.rename(destination)
+            system.move(new, destination)
         finally:
             if os.path.lexists(old) and os.path.lexists(new):
                 old.rename(destination)
@@ -51,6 +51,6 @@ def _erase(folder: Path) -> None:
     """The folder that an export replaces may hold read-only ones."""
     for parent, names, _ in os.walk(folder):
         for path in (Path(parent, name) for name in names):
-            if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+            if not system.is_link(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
                 path.chmod(stat.S_IRWXU)
-    shutil.rmtree(folder)
+    system.remove_tree(str(folder))

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library.filesystem import OverlayFS
 from zipoverlay.library.path import PackagePath
@@ -40,6 +41,8 @@ def carry_out(root: _Path, steps: Iterable[Step]) -> None:
     """Stops at a file that has changed since the step was planned, rather than write over it."""
     for step in steps:
         path = root / os.fsdecode(step.path)
+        if not system.can_hold(step.path):
+            raise ZipOverlayError(f"this system cannot have the name {path}: use another for this")
         if _state(path) != step.expected:
             raise ZipOverlayError(f"{path} has just been changed: run the command again")
         if step.blob is not None:

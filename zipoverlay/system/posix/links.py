@@ -18,7 +18,7 @@ def place_link(path: str, target: str) -> None:
     os.symlink(os.path.relpath(target, os.path.dirname(path)), path)
 
 
-def is_link(path: str | bytes) -> bool:
+def is_link(path: str | bytes | os.PathLike[str]) -> bool:
     return os.path.islink(path)
 
 

@@ -3,6 +3,9 @@
 import os
 import sys
 
+#: Whether a name that is not UTF-8 can be spelt at all.
+HAS_BYTE_NAMES = True
+
 #: `encode_path(text)`: the `bytes` that the calls of `copying` take.
 encode_path = os.fsencode
 #: `with_slashes(path)`: the same path with `/` between its parts, which every platform takes.

@@ -12,6 +12,8 @@ import re
 
 AnyPath = str | bytes | os.PathLike[str]
 
+HAS_BYTE_NAMES = False
+
 _VERBATIM, _VERBATIM_SHARE = "\\\\?\\", "\\\\?\\UNC\\"
 # A backslash would start another folder, and a colon a hidden stream of another file.
 _FORBIDDEN = re.compile(rb'[\x00-\x1f<>:"|?*\\]')

@@ -63,8 +63,7 @@ def clear_umask() -> None:
 
 
 def user_umask() -> int:
-    """What `subprocess` takes for none."""
-    return -1
+    return 0
 
 
 class Standby:
