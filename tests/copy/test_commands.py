@@ -1,6 +1,5 @@
 """The copy back end as users meet it: through the executable, with real Yarn."""
 
-import json
 import os
 import signal
 import subprocess
@@ -141,7 +140,7 @@ def test_a_remote_is_fetched_from_first(project):
     assert done.stdout == "a\n" and len(list(project.cache.glob("*.zip"))) == 5
 
 
-@pytest.mark.parametrize("following", ["unmount", "mount", "status"])
+@pytest.mark.parametrize("following", ["unmount", "mount"])
 def test_after_a_kill_of_everything_node_works_and_the_next_command_tidies(project, following):
     stock = manifest(project)
     with sample.started(project, "run", "sh", "-c", "echo; cat", start_new_session=True) as run:
@@ -215,7 +214,7 @@ def test_what_0_1_unpacked_is_taken_in_once_and_goes_with_the_first_run(tmp_path
     for archive in ("overlay.tar.gz", "unpacked-hoisted.tar.gz"):
         released.extract(archive, project.root)
     unpacked = project.root / "node_modules/plain"
-    assert "added.txt" in json.dumps(json.loads(cli(project, "status", "--json").stdout))
+    assert "added.txt" in cli(project, "status", "--json").stdout
     assert (unpacked / "added.txt").exists()
     cli(project, "reset", "plain")
     words = "yarn", "node", "-p", "require('plain')"

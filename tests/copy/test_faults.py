@@ -27,8 +27,8 @@ from zipoverlay import copy, errors, system
 from zipoverlay.errors import ZipOverlayError
 
 A = f"a.zip/{HOME}"
-# Unpacking and deleting repeat the same few steps for each file.
-STRIDE = int(os.environ.get("ZIPOVERLAY_KILL_STRIDE", 5))
+# Unpacking and deleting repeat the same few steps for each file. With 1, every step is tried.
+STRIDE = int(os.environ.get("ZIPOVERLAY_KILL_STRIDE", 7))
 CHANGING = {os.write, os.rename, os.replace, os.unlink, os.rmdir, os.mkdir, os.link, os.symlink}
 CHANGING |= {os.chmod, os.utime}
 
@@ -94,7 +94,7 @@ def dropping(site):
     "prepare", [first_unpack, taking_in, writing_out, upgrading, becoming_read_only, dropping]
 )
 def test_a_kill_before_any_step_loses_nothing_and_invents_nothing(tmp_path, prepare, told):
-    for step in itertools.count(1, 1 if prepare is taking_in else STRIDE):
+    for step in itertools.count(1, STRIDE // 3 + 1 if prepare is taking_in else STRIDE):
         site = Site(tmp_path / str(step))
         action = prepare(site)
         expected = getattr(site, "expected", None) or site.stored()

@@ -29,33 +29,31 @@ class CopyBackend:
         self._plan = plan
         self._view = view
         self._next_poll = 0.0
-        self._is_idle = False
+        self._is_idle = self._was_told = False
         self._require_same_terms()
         self._copy = copy.Copy(view, plan.mountpoint)
         view.tree.servers.listen(self._catch_up)
-        self.sync()
+        self._write_out()
+        self._fresh_until = time.monotonic() + _POLL_SECONDS
         self._watcher = vfs.Watcher(view.tree, _WATCH_AFTER_SECONDS)
 
     def refresh(self) -> None:
         self._view.refresh()
-        self.sync()
+        self._write_out()
 
     def sync(self) -> None:
-        self._copy.write_out()
-        self._next_poll = time.monotonic() + _POLL_SECONDS
-        ready = os.path.join(self._plan.mountpoint, READY)
-        if self._plan.project is not None and not os.path.exists(ready):
-            with copy.explained(self._plan.mountpoint), open(ready, "w", encoding="ascii") as file:
-                file.write(self._terms())
+        """The first call is for the command that has just waited for the copy to be written."""
+        is_fresh, self._fresh_until = time.monotonic() < self._fresh_until, 0.0
+        if self._was_told or not is_fresh:
+            self._write_out()
 
     def poll(self) -> None:
         if time.monotonic() >= self._next_poll:
             started = time.thread_time()
             self._copy.catch_up(look=True)
             pause = (time.thread_time() - started) / _POLL_SHARE
-            self._next_poll = time.monotonic() + min(
-                max(_POLL_SECONDS, pause), _LONGEST_POLL_SECONDS
-            )
+            pause = min(max(_POLL_SECONDS, pause), _LONGEST_POLL_SECONDS)
+            self._next_poll = time.monotonic() + pause
 
     def take_in(self) -> None:
         self._copy.take_in()
@@ -83,7 +81,16 @@ class CopyBackend:
         self._watcher.stop(wait=False)
         return True
 
+    def _write_out(self) -> None:
+        self._copy.write_out()
+        self._next_poll = time.monotonic() + _POLL_SECONDS
+        ready = os.path.join(self._plan.mountpoint, READY)
+        if self._plan.project is not None and not os.path.exists(ready):
+            with copy.explained(self._plan.mountpoint), open(ready, "w", encoding="ascii") as file:
+                file.write(self._terms())
+
     def _catch_up(self) -> None:
+        self._was_told = True
         if not self._is_idle:
             self._copy.catch_up()
 
