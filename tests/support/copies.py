@@ -17,7 +17,8 @@ FILES = {
     "lib/one.js": "one",
     "lib/deep/two.js": "two",
     "void": Dir(),
-    "link": Symlink("index.js"),
+    # Windows has none for an ordinary user.
+    **({} if os.name == "nt" else {"link": Symlink("index.js")}),
 }
 
 
@@ -31,11 +32,12 @@ def package_spec(*names, instances=()):
     packages = {name.encode(): Folder(backing=f"{name}.zip".encode()) for name in names}
     first = f"{names[0]}.zip".encode()
     packages |= {name.encode(): Folder(backing=first, alias=True) for name in instances}
+    links = {b"a": Link(f"../.packages/a/{HOME}".encode())}
     return Folder(
         {
             b".gitignore": Text(b"*\n"),
             b".packages": Folder(packages),
-            b"node_modules": Folder({b"a": Link(f"../.packages/a/{HOME}".encode())}),
+            b"node_modules": Folder(links if os.name != "nt" else {}),
         }
     )
 
@@ -120,5 +122,5 @@ def content(top, fs=None):
                 data = fs.read_bytes(path) if fs else Path(path).read_bytes()
             else:
                 continue
-            found[folder + name] = mode, data
+            found[folder + name] = stat.S_IFMT(mode) if os.name == "nt" else mode, data
     return found

@@ -2,11 +2,13 @@
 
 import errno
 import os
+import shutil
 import stat
+from contextlib import closing
 
 import pytest
 
-from tests.support.copies import HOME, Site
+from tests.support.copies import HOME, Site, content
 from tests.support.zips import File, Symlink
 from zipoverlay import PackagePath, system
 from zipoverlay.overlay import records
@@ -153,3 +155,37 @@ def test_the_library_says_when_an_overlay_file_is_held_open(site):
             fs.unlink(f"{A}/new")
         assert raised.value.errno == errno.EBUSY
         assert fs.read_text(f"{A}/new") == "new"
+
+
+def same_size_and_time(folder):
+    before = (folder / "index.js").stat()
+    write(folder / "index.js", b"INDEX")
+    os.utime(folder / "index.js", ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+CHANGES = {
+    "same size and time": same_size_and_time,
+    "saved by rename": lambda a: (
+        write(a / "t", b"new"),
+        (a / "t").replace(a / "index.js"),
+    ),
+    "renamed case": lambda a: (a / "index.js").rename(a / "Index.js"),
+    "renamed folder": lambda a: (a / "lib").rename(a / "library"),
+    "file for folder": lambda a: (shutil.rmtree(a / "lib"), write(a / "lib", b"file")),
+    "folder for file": lambda a: (
+        (a / "index.js").unlink(),
+        (a / "index.js/in").mkdir(parents=True),
+    ),
+    "hard link": lambda a: os.link(a / "index.js", a / "other.js"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_change_reaches_the_overlay_and_the_other_instance(tmp_path, told, change):
+    with closing(Site(tmp_path).start()) as site:
+        change(site.twin)
+        expected = content(site.twin)
+        assert expected != site.stored()
+        site.take_in()
+        assert site.stored() == content(site.a) == content(site.twin) == expected
+        assert told == []

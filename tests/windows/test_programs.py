@@ -52,6 +52,7 @@ def test_a_batch_file_is_found_and_gets_its_words_whole(bin_folder):
     assert (json.loads(done.stdout), done.returncode) == (WORDS, 3)
 
 
+@pytest.mark.skipif("WINELOADER" in os.environ, reason="Wine's cmd.exe has other rules for %")
 def test_a_batch_file_expands_no_variable(bin_folder):
     assert json.loads(run("show", "%OS%", "100%").stdout) == ["%OS%", "100%"]
 
@@ -72,6 +73,12 @@ def test_the_current_folder_is_not_searched(tmp_path, monkeypatch):
     (tmp_path / "planted.cmd").touch()
     assert system.find_program("planted") is None
     assert system.find_program("./planted") == str(tmp_path / "planted.cmd")
+
+
+def test_variables_keep_their_case():
+    script = "import nt; print('npm_Mixed' in nt.environ)"
+    done = run(sys.executable, "-c", script, env={**os.environ, "npm_Mixed": "1"})
+    assert done.stdout.strip() == b"True"
 
 
 def test_a_status_keeps_all_its_bits():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.yarn import TOOLS as YARN_TOOLS
 from zipoverlay import OverlayFS
 
 TOOLS = Path(os.environ["ZIPOVERLAY_WINE"])
@@ -162,3 +163,31 @@ def test_the_other_commands(windows):
     windows.project.yarn("install")
     assert windows.project.yarn("node", "show.js").stdout == "édité aux peer:édité\n"
     windows("run", "--", "no-such-command", status=127)
+
+
+@pytest.mark.long
+def test_yarns_plugin_reaches_the_server_by_its_pipe(windows):
+    windows.node("edit.js")
+    windows("enable")
+    yarn = windows_path(YARN_TOOLS / "yarn4/node_modules/@yarnpkg/cli-dist/bin/yarn.js")
+    # As npm installs zipoverlay for all projects.
+    launcher = windows.root.parent / "node_modules" / "zipoverlay" / "zipoverlay.js"
+    launcher.parent.mkdir(parents=True)
+    launcher.write_text(
+        f"process.exit(require('child_process').spawnSync({json.dumps(PYTHON)},"
+        "['-m', 'zipoverlay', ...process.argv.slice(2)], {stdio: 'inherit'}).status)"
+    )
+    try:
+        assert ".packages" in windows.run("node", yarn, "bin", "tool")
+        launcher.unlink()
+        assert ".packages" in windows.run("node", yarn, "bin", "tool")
+    finally:
+        windows("unmount")
+
+
+@pytest.mark.long
+def test_a_layout_says_that_it_needs_junctions(windows):
+    windows("run", "--node-modules", "--", "node", "show.js", status=1)
+    assert "no junctions" in windows.errors.splitlines()[-1]
+    assert not (windows.root / "node_modules").exists()
+    assert windows.node("show.js") == "zipped aux peer:zipped\n"

@@ -102,7 +102,7 @@ def _beside_instances(layer: str) -> list[str]:
 
 def _size(path: str) -> int:
     """Tools may be writing meanwhile."""
-    files = [os.path.join(top, name) for top, _, names in os.walk(path) for name in names]
+    files = [os.path.join(top, name) for top, _, names in system.walk(path) for name in names]
     total = 0
     for file in files if os.path.isdir(path) else [path]:
         with suppress(OSError):

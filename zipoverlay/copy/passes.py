@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from zipoverlay import system
 from zipoverlay.copy import skeleton
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.plan import Places
@@ -179,7 +180,7 @@ def _has_differences(context: Context) -> bool:
 
 def _size(folder: str, skip: str) -> int:
     sizes = {}
-    for parent, _, names in os.walk(folder):
+    for parent, _, names in system.walk(folder):
         for name in names if parent != skip else ():
             with suppress(OSError):
                 found = os.lstat(os.path.join(parent, name))

@@ -44,6 +44,7 @@ if sys.platform == "win32":
         set_path_owner,
         set_path_times,
         set_permissions,
+        walk,
     )
     from zipoverlay.system.windows.files import (
         CAN_SYNC_DISK,
@@ -191,6 +192,7 @@ else:
         set_path_owner,
         set_path_times,
         to_portable,
+        walk,
         with_slashes,
     )
     from zipoverlay.system.posix.pings import PingClient, PingServer, ping_clients
@@ -315,6 +317,7 @@ __all__ = [
     "to_portable",
     "until_settled",
     "user_umask",
+    "walk",
     "with_slashes",
     "write_all",
     "write_at",

@@ -103,7 +103,7 @@ def _layer(overlay: str, archive: bytes, option: str, timeout: float) -> list[Fi
 
 def _foreign_entry(folder: str) -> str | None:
     """Something that a `sudo` left behind, and that this user cannot change."""
-    for parent, folders, files in os.walk(folder) if system.current_user()[0] != 0 else ():
+    for parent, folders, files in system.walk(folder) if system.current_user()[0] != 0 else ():
         for path in (parent, *(f"{parent}/{name}" for name in (*folders, *files))):
             with suppress(OSError):
                 foreign = os.lstat(path).st_uid != system.current_user()[0]

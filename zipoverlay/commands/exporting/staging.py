@@ -49,7 +49,7 @@ def _remove_abandoned(parent: Path) -> None:
 
 def _erase(folder: Path) -> None:
     """The folder that an export replaces may hold read-only ones."""
-    for parent, names, _ in os.walk(folder):
+    for parent, names, _ in system.walk(folder):
         for path in (Path(parent, name) for name in names):
             if not system.is_link(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
                 path.chmod(stat.S_IRWXU)

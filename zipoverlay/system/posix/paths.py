@@ -8,6 +8,8 @@ HAS_BYTE_NAMES = True
 
 #: `encode_path(text)`: the `bytes` that the calls of `copying` take.
 encode_path = os.fsencode
+#: `walk(top)`, as `os.walk` but sure to follow no link.
+walk = os.walk
 #: `with_slashes(path)`: the same path with `/` between its parts, which every platform takes.
 with_slashes = os.fspath
 #: `to_portable(path)`: as Yarn spells it, so that an absolute one also starts with `/`.

@@ -10,15 +10,16 @@ import os
 import stat
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from zipoverlay.errors import ZipOverlayError, os_error
 from zipoverlay.system.windows import api
 from zipoverlay.system.windows.files import open_file, set_handle_times, set_owner, set_read_only
 from zipoverlay.system.windows.paths import AnyPath, verbatim
 from zipoverlay.system.windows.runtime import runtime_folder
-from zipoverlay.system.windows.status import status
+from zipoverlay.system.windows.status import is_link, status
 
 # Each has a newer form that NTFS knows since Windows 10, version 1809. FAT and shares do not.
 _RENAME_INFO, _RENAME_INFO_EX = 3, 22
@@ -33,12 +34,19 @@ _PAUSES_SECONDS = (0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.4)
 def move(path: AnyPath, target: AnyPath) -> None:
     """Taking the place of an empty folder is two steps."""
     moved, replaced = status(path), _probe(target)
-    if replaced is not None and not os.path.samestat(moved, replaced):
-        if stat.S_ISDIR(moved.st_mode):
-            remove_folder(target)
-        elif stat.S_ISDIR(replaced.st_mode):
-            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(target))
-    _with_retries(path, lambda handle: _replace(handle, target), target)
+    if replaced is None or os.path.samestat(moved, replaced):  # The case alone may differ.
+        _with_retries(path, partial(_replace, target, may_delete=False), target)
+    elif stat.S_ISDIR(moved.st_mode):
+        remove_folder(target)
+        try:
+            move(path, target)
+        except OSError:
+            create_folder(target)
+            raise
+    elif stat.S_ISDIR(replaced.st_mode):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(target))
+    else:
+        _with_retries(path, partial(_replace, target, may_delete=True), target)
 
 
 def remove_file(path: AnyPath) -> None:
@@ -88,6 +96,13 @@ def set_path_times(path: AnyPath, ns: tuple[int, int]) -> None:
         set_handle_times(handle, ns)
 
 
+def walk(top: str | os.PathLike[str]) -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk` would follow junctions, and those of packages that need each other make loops."""
+    for parent, folders, files in os.walk(top):
+        yield parent, folders, files
+        folders[:] = [name for name in folders if not is_link(os.path.join(parent, name))]
+
+
 def remove_tree(path: AnyPath) -> None:
     folders = [verbatim(path)]
     for folder in folders:
@@ -124,11 +139,11 @@ def _with_retries(path: AnyPath, step: Callable[[int], int], shown: AnyPath) -> 
     raise api.error(api.SHARING_VIOLATION, shown)
 
 
-def _replace(handle: int, target: AnyPath) -> int:
+def _replace(target: AnyPath, handle: int, *, may_delete: bool) -> int:
     code = _rename(handle, target, _RENAME_INFO_EX, _POSIX_RENAME)
     if code in api.UNSUPPORTED:
         code = _rename(handle, target, _RENAME_INFO, _REPLACE)
-        if code == api.ACCESS_DENIED and _probe(target):
+        if code == api.ACCESS_DENIED and may_delete and _probe(target):  # It is open or read-only.
             remove_file(target)
             code = _rename(handle, target, _RENAME_INFO, _REPLACE)
     return code

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import errno
+import nt
 import os
 import re
 import subprocess
@@ -49,7 +50,10 @@ def run_foreground(command: Sequence[str], environment: Mapping[str, str]) -> in
     """The console sends Ctrl-C to the command itself, so this process only has to outlast it."""
     program, line = command_line(command, environment)
     on_console_event(lambda event: event <= CTRL_BREAK)
-    child = subprocess.Popen(line, executable=program, env=environment, close_fds=False)
+    # `os.environ` has put every name in capitals.
+    spelling = {name.upper(): name for name in nt.environ}
+    variables = {spelling.get(name, name): value for name, value in environment.items()}
+    child = subprocess.Popen(line, executable=program, env=variables, close_fds=False)
     _end_with_this_process(child.pid)
     return child.wait()
 

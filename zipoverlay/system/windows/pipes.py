@@ -19,7 +19,7 @@ _BUFFER_SIZE = 1 << 18
 _REJECT_REMOTE_CLIENTS = 0x8
 # The server learns who we are, but cannot act as us.
 _IDENTIFY_ONLY = 0x00100000 | 0x00010000
-_BUSY_MILLISECONDS = 500
+_BUSY_MILLISECONDS = 3000
 _TOKEN_USER, _SDDL_REVISION = 1, 1
 
 _advapi32 = ctypes.WinDLL("advapi32", use_last_error=True)

@@ -1,0 +1,83 @@
+"""Runs the tests that were written for Linux on Windows, and skips those that cannot, with why.
+
+A test is skipped when its own code reaches for a call or a program that Windows lacks, or for a
+symlink where there are none. The others are named in `_NOT_ON_WINDOWS`.
+"""
+
+import fnmatch
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+_TESTS = str(Path(__file__).parents[1])
+
+#: Patterns of test ids, by the reason.
+_NOT_ON_WINDOWS = {}
+
+
+@functools.cache
+def has_symlinks(symlink=os.symlink):
+    """Wine says that it has made one, and has not."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            symlink("target", f"{folder}/link")
+        except OSError:
+            return False
+        return bool(os.listdir(folder))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _only_what_windows_has():
+    start, symlink = subprocess.Popen.__init__, os.symlink
+
+    def start_or_skip(self, words, *arguments, **options):
+        if not isinstance(words, str) and not os.path.splitext(words[0])[1]:
+            self._child_created = False
+            pytest.skip(f"needs Linux's {words[0]}")
+        start(self, words, *arguments, **options)
+
+    def symlink_or_skip(*arguments, **options):
+        if not has_symlinks() and "zipoverlay.system" not in sys._getframe(1).f_globals["__name__"]:
+            pytest.skip("needs symlinks")
+        symlink(*arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subprocess.Popen, "__init__", start_or_skip)
+        patch.setattr(os, "symlink", symlink_or_skip)
+        yield
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for reason, patterns in _NOT_ON_WINDOWS.items():
+            if any(fnmatch.fnmatchcase(item.nodeid, f"tests/{each}*") for each in patterns):
+                item.add_marker(pytest.mark.skip(reason))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    return (yield from _skipping_what_lacks())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    return (yield from _skipping_what_lacks())
+
+
+def _skipping_what_lacks():
+    try:
+        return (yield)
+    except AttributeError as error:
+        place = pytest.ExceptionInfo.from_exception(error).traceback[-1].path
+        if getattr(error.obj, "__name__", "") in ("os", "signal") and str(place).startswith(_TESTS):
+            pytest.skip(f"needs {error.obj.__name__}.{error.name}")
+        raise
+    except PermissionError as error:
+        if "Symlinks need" in str(error):
+            pytest.skip("needs symlinks")
+        raise
