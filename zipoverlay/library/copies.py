@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 
-from zipoverlay.fuse import table
 from zipoverlay.yarn.project import Project
 
 # Spelt out, because importing `copy` is slow.
@@ -26,6 +25,8 @@ def take_in_copy(view: str) -> None:
 
 def is_copy(view: str) -> bool:
     """Never looks into a mount, whose server may not answer."""
+    from zipoverlay.fuse import table
+
     return table.at(view) is None and os.path.isfile(os.path.join(view, _STATE))
 
 

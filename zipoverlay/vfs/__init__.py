@@ -19,10 +19,10 @@ Other packages use only the names listed here. To them a `Directory` or an `Inod
 """
 
 from zipoverlay.overlay.index import Directory
-from zipoverlay.vfs.attributes import Attributes, file_type, path_number
+from zipoverlay.vfs.attributes import Attributes, path_number
 from zipoverlay.vfs.calls import Calls
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
-from zipoverlay.vfs.changes import EntryChange, layer_changes
+from zipoverlay.vfs.changes import EntryChange
 from zipoverlay.vfs.check import (
     check_layer,
     finish_deletion,
@@ -35,7 +35,6 @@ from zipoverlay.vfs.content import (
     append,
     exact_times,
     read,
-    read_link,
     set_attributes,
     sync,
     truncate,
@@ -60,9 +59,7 @@ from zipoverlay.vfs.listing import ZippedFile, list_zipped
 from zipoverlay.vfs.lockfree import LockFreeReader
 from zipoverlay.vfs.names import (
     NAME_MAX,
-    Owner,
     create,
-    describe,
     link,
     mkdir,
     mknod,
@@ -98,7 +95,7 @@ from zipoverlay.vfs.nodes import (
     subdirectory,
     zipped_files,
 )
-from zipoverlay.vfs.paths import ancestors, directory_at, resolve
+from zipoverlay.vfs.paths import resolve
 from zipoverlay.vfs.provenance import base_path, fits, keep_base, notes_path, write_notes
 from zipoverlay.vfs.reset import obstacles, reset_layer, reset_paths
 from zipoverlay.vfs.state import Observer
@@ -110,7 +107,6 @@ from zipoverlay.vfs.stored import (
     stored_deletions,
     stored_files,
 )
-from zipoverlay.vfs.tidy import Tidied, Tidy
 from zipoverlay.vfs.tree import Tree
 from zipoverlay.vfs.watcher import Watcher
 
@@ -130,18 +126,14 @@ __all__ = [
     "LiveTree",
     "LockFreeReader",
     "Observer",
-    "Owner",
     "Pending",
     "Removal",
     "Skipped",
-    "Tidied",
-    "Tidy",
     "Tidying",
     "Tree",
     "Watcher",
     "ZippedFile",
     "allocate",
-    "ancestors",
     "append",
     "applied_changes",
     "attributes_of",
@@ -152,17 +144,14 @@ __all__ = [
     "collect",
     "content_stamp",
     "create",
-    "describe",
     "describe_directory",
     "describe_file",
     "describe_generated",
-    "directory_at",
     "directory_path",
     "drop_set_aside",
     "entry_names",
     "exact_times",
     "file_path",
-    "file_type",
     "find_directory",
     "finish_deletion",
     "fits",
@@ -174,7 +163,6 @@ __all__ = [
     "is_layer_root",
     "is_live",
     "keep_base",
-    "layer_changes",
     "layer_folder",
     "layer_root",
     "layer_zip",
@@ -192,7 +180,6 @@ __all__ = [
     "path_number",
     "read",
     "read_chunks",
-    "read_link",
     "release_file",
     "remove_leftovers",
     "rename",

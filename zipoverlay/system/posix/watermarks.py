@@ -16,6 +16,7 @@ from contextlib import suppress
 _RANGE = struct.Struct("hhqqi4x")
 # Linux's numbers for locks that belong to a descriptor. conda's Python lacks their names.
 _F_OFD_GETLK, _F_OFD_SETLK = 36, 37
+# Bytes from here on are free for other locks on the same folder.
 _END = 1 << 62
 
 
