@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support.graphs import graph_of
+from zipoverlay.commands.mount import LAYOUTS
 from zipoverlay.commands.tools import advice, tools_in
-from zipoverlay.layouts import NAMES
 from zipoverlay.layouts.known_tools import KNOWN_TOOLS
 
 
@@ -27,7 +27,7 @@ def test_the_layout_that_suits_a_workspaces_tools(row, layout, best):
 
 
 def test_the_table_names_real_layouts():
-    assert all(tool.layouts and set(tool.layouts) <= set(NAMES) for tool in KNOWN_TOOLS)
+    assert all(tool.layouts and set(tool.layouts) <= set(LAYOUTS) for tool in KNOWN_TOOLS)
 
 
 def test_doctor_and_a_failed_run_name_the_layout(make_project, registry):

@@ -20,17 +20,19 @@ need
     A name that an instance may require, with the instance that it must get.
 """
 
+from dataclasses import replace
+
 from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.instances import flat, reachable
 from zipoverlay.layouts.model import Bins, Duplicate, Layout, LayoutError
 from zipoverlay.layouts.nested import hoisted, npm
 from zipoverlay.layouts.places import WORKSPACES, view_place
 from zipoverlay.layouts.store import isolated
+from zipoverlay.layouts.unplugged import links_beside
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.manifest import Manifest
 
 __all__ = [
-    "NAMES",
     "WORKSPACES",
     "Bins",
     "Duplicate",
@@ -48,9 +50,11 @@ __all__ = [
 
 _LAYOUTS = {"isolated": isolated, "hoisted": hoisted, "npm": npm, "pnpm": isolated}
 
-NAMES = tuple(_LAYOUTS)
-
 
 def build(manifest: Manifest, name: str, *, mounted: bool = True) -> Layout:
     """The layout called `name` of the project that `manifest` describes."""
-    return _LAYOUTS[name](read_graph(manifest), lockfile_bins(manifest.root), mounted=mounted)
+    graph = read_graph(manifest)
+    layout = _LAYOUTS[name](graph, lockfile_bins(manifest.root), mounted=mounted)
+    if not mounted:
+        return layout
+    return replace(layout, beside_unplugged=links_beside(graph, layout.locations))

@@ -41,6 +41,8 @@ class Layout:
     """The real path of each instance: of its highest copy, or of a workspace's source."""
     duplicates: tuple[Duplicate, ...] = ()
     peer_conflicts: tuple[PeerConflict, ...] = ()
+    beside_unplugged: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The links that build scripts need while the trees are mounted. See `unplugged`."""
 
 
 class LayoutError(ZipOverlayError):
