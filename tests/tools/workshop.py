@@ -74,7 +74,7 @@ class Workshop:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                start_new_session=True,
+                process_group=0,
             )
             try:
                 output, _ = process.communicate(timeout=TIMEOUT_SECONDS)
