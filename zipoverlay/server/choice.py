@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import table
 from zipoverlay.fuse.mounting import NoFuseError, require_fuse, try_mounting
-from zipoverlay.yarn.preferences import Preferences, read_preferences
+from zipoverlay.yarn.preferences import BACKEND_KEY, CHOICES, Preferences, read_preferences
 from zipoverlay.yarn.project import real_view
 
 BACKEND = "ZIPOVERLAY_BACKEND"
-BACKENDS = ("auto", "fuse", "copy")
+BACKENDS = CHOICES[BACKEND_KEY]
 
 
 class Choice(NamedTuple):

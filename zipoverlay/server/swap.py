@@ -42,8 +42,8 @@ class Swap:
         self._unindexed: set[Path] = set()
         self.sync()
         for file in project.pnp_files:
-            found = file.read_bytes()
-            if found != redirect(file, restore(found)):
+            found = _read(file)  # Yarn or git may have replaced it since, which `poll` sees to.
+            if is_redirected(found) and found != redirect(file, restore(found)):
                 raise ZipOverlayError(
                     f"{project.root} is in use in another container, with another --node-modules "
                     "or another zipoverlay: use the same, or wait until that has ended"
@@ -151,10 +151,14 @@ def _refresh_index(git: CleanFilter | None, files: Iterable[Path]) -> set[Path]:
 
 
 def _is_swapped(file: Path) -> bool:
+    return is_redirected(_read(file))
+
+
+def _read(file: Path) -> bytes:
     try:
-        return is_redirected(file.read_bytes())
+        return file.read_bytes()
     except OSError:
-        return False
+        return b""
 
 
 def _version(file: Path) -> tuple[int, ...] | None:
