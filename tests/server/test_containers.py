@@ -67,8 +67,9 @@ def test_a_short_run_in_one_container_leaves_a_long_one_its_view(project, backen
     assert (project.root / ".pnp.cjs").read_bytes() == stock
 
 
-def test_a_container_with_another_layout_is_refused(project):
-    with container(project) as other, waiting_run(project, "--backend=copy", then=SAYS) as long:
+def test_a_container_with_another_layout_cannot_share_a_swap(project, backend):
+    sample.git(project, "init", "-q")
+    with container(project) as other, waiting_run(project, then=SAYS) as long:
         edit(project)
         assert "in use in another container" in other.do("zipoverlay run --node-modules true 2>&1")
         assert long.communicate(timeout=60) == ("edited\n", "")
