@@ -99,11 +99,12 @@ def test_package_json_sets_the_layout_and_flags_win(project, flags, expected):
     assert cli(project, "run", *flags, "--", *words).stdout == f"{expected}\n"
 
 
-def test_npm_after_a_bare_flag_is_still_the_command(project):
-    project.write({"bin/npm": '#!/bin/sh\necho "npm $*"\n'})
-    (project.root / "bin/npm").chmod(0o755)
+@pytest.mark.parametrize("name", ["npm", "pnpm"])
+def test_a_layouts_name_after_a_bare_flag_is_still_the_command(project, name):
+    project.write({f"bin/{name}": '#!/bin/sh\necho "ran $*"\n'})
+    (project.root / "bin" / name).chmod(0o755)
     path = {"PATH": f"{project.root / 'bin'}:{project.env['PATH']}"}
-    assert cli(project, "run", "--node-modules", "npm", "test", env=path).stdout == "npm test\n"
+    assert cli(project, "run", "--node-modules", name, "test", env=path).stdout == "ran test\n"
 
 
 @pytest.mark.parametrize(

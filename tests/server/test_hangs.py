@@ -11,6 +11,7 @@ from tests.server import sample
 from tests.server.sample import cli, edit, node, package, state, waiting_run
 from tests.support.mounts import eventually, mounted_below
 from tests.support.users import as_ordinary_user
+from zipoverlay.copy.store import Store
 
 READER = """
 import sys
@@ -69,6 +70,13 @@ def test_commands_name_a_stopped_server_and_force_ends_it(project, stopped):
     eventually(lambda: not sample.is_running(stopped))
     assert node(project, "require('plain')") == "plain@1.0.0"
     assert "edited" in cli(project, "run", "cat", package(project) / "index.js").stdout
+
+
+def test_status_and_doctor_answer_while_another_process_keeps_the_copy_locked(project):
+    cli(project, "run", "--backend=copy", "true")
+    with Store(str(sample.view(project))).lock(0, create=False):
+        for command in ("status", "doctor"):
+            assert "latest changes may not show" in cli(project, command).stderr
 
 
 def test_a_run_ends_though_its_server_is_stopped(project, backend):

@@ -40,7 +40,7 @@ class _MountCommand(click.Command):
     def _starts_with_layout(self, words: list[str]) -> bool:
         """In `run --node-modules npm test`, npm is the command."""
         first, second, *_ = *words, "", ""
-        if first == "npm" and self.name == "run":
+        if first in ("npm", "pnpm") and self.name == "run":
             own = {"--", *(name for option in self.params for name in option.opts)}
             return second.partition("=")[0] in own
         return first in LAYOUTS

@@ -69,23 +69,28 @@ def open_tree(
 
 
 @contextmanager
-def open_project(overlay: str | None, *, read_only: bool = True) -> Iterator[tuple[Project, Tree]]:
+def open_project(
+    overlay: str | None, *, read_only: bool = True, promptly: bool = False
+) -> Iterator[tuple[Project, Tree]]:
     """The project around the current folder, and its packages. `overlay` is the option's value."""
     project = find_project()
     manifest, overlay = settled_manifest(project), find_overlay(project, overlay)
-    copies.take_in(project, overlay)
+    copies.take_in(project, overlay, promptly=promptly)
     with open_tree(manifest, overlay, read_only=read_only) as tree:
         yield project, tree
 
 
 @contextmanager
 def open_workset(
-    overlay: str | None, *, read_only: bool = True
+    overlay: str | None, *, read_only: bool = True, promptly: bool = False
 ) -> Iterator[tuple[Project, Workset]]:
     """Like `open_project`, for a command that looks at changes."""
     from zipoverlay.packages.workset import Workset
 
-    with open_project(overlay, read_only=read_only) as (project, tree), Workset(tree) as workset:
+    with (
+        open_project(overlay, read_only=read_only, promptly=promptly) as (project, tree),
+        Workset(tree) as workset,
+    ):
         yield project, workset
 
 

@@ -75,7 +75,7 @@ class Status:
 
 def status(overlay: str | None, progress: Progress = no_progress) -> Status:
     state = client.describe_promptly(locate())
-    with open_workset(overlay) as (project, workset):
+    with open_workset(overlay, promptly=True) as (project, workset):
         tree, manifest, view = workset.tree, workset.manifest, str(project.view)
         assert manifest is not None
         shown = partial(progress, label="Comparing")

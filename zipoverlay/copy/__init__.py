@@ -18,7 +18,7 @@ pass, turn
 """
 
 from zipoverlay.copy.backend import Copy
-from zipoverlay.copy.passes import drop, exists, explained, take_in
+from zipoverlay.copy.passes import drop, exists, explained, take_in, take_in_promptly
 from zipoverlay.copy.store import SET_ASIDE_SUFFIX
 
-__all__ = ["SET_ASIDE_SUFFIX", "Copy", "drop", "exists", "explained", "take_in"]
+__all__ = ["SET_ASIDE_SUFFIX", "Copy", "drop", "exists", "explained", "take_in", "take_in_promptly"]

@@ -20,6 +20,11 @@ from zipoverlay.view.sources import tell_servers
 LOCK_SECONDS = 120
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
+_PROMPT_SECONDS = 2
+
+
+class BusyError(ZipOverlayError):
+    """Another process holds the copy's lock."""
 
 
 def exists(folder: str) -> bool:
@@ -34,6 +39,14 @@ def take_in(folder: str, timeout: float = LOCK_SECONDS) -> None:
         with _visit(store, timeout) as context:
             if context is not None:
                 take_in_all(context)
+
+
+def take_in_promptly(folder: str) -> None:
+    """For a command that only reports, and must answer whatever another process does."""
+    try:
+        take_in(folder, _PROMPT_SECONDS)
+    except BusyError:
+        warn(f"warning: another process is updating {folder}, so its latest changes may not show")
 
 
 def drop(folder: str, *, dry_run: bool = False, keep_folder: bool = False) -> int:
@@ -138,8 +151,8 @@ def explained(folder: str) -> Iterator[None]:
         ) from error
 
 
-def busy(folder: str, timeout: float) -> ZipOverlayError:
-    return ZipOverlayError(
+def busy(folder: str, timeout: float) -> BusyError:
+    return BusyError(
         f"another zipoverlay process has been updating {folder} for over {timeout:g} seconds; "
         "wait for it, or end it if it is stopped"
     )

@@ -10,17 +10,20 @@ _STATE = os.path.join(".zipoverlay", "state.json")
 _UNPACKED = os.path.join("node_modules", ".zipoverlay-unpacked")
 
 
-def take_in(project: Project, overlay: str) -> None:
-    """A copy's changes go to the overlay that it shows. Those of version 0.1 go to `overlay`."""
+def take_in(project: Project, overlay: str, *, promptly: bool = False) -> None:
+    """A copy's changes go to the overlay that it shows. Those of version 0.1 go to `overlay`.
+
+    With `promptly`, a copy that another process keeps locked is left out, with a warning.
+    """
     take_in_unpacked(project, overlay, clear=False)
-    take_in_copy(str(project.view))
+    take_in_copy(str(project.view), promptly=promptly)
 
 
-def take_in_copy(view: str) -> None:
+def take_in_copy(view: str, *, promptly: bool = False) -> None:
     if is_copy(view):
         from zipoverlay import copy
 
-        copy.take_in(view)
+        (copy.take_in_promptly if promptly else copy.take_in)(view)
 
 
 def is_copy(view: str) -> bool:

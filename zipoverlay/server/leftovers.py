@@ -65,4 +65,4 @@ def clear(project: Project, timeout: float = 0, *, take_in: bool = True) -> None
         warn(f"warning: cannot clear what a mount left in {project.root} ({error.strerror})")
     if was_killed and take_in:
         with suppress(ZipOverlayError):  # Whatever needs the changes tries again, and says why.
-            copies.take_in_copy(str(project.view))
+            copies.take_in_copy(str(project.view), promptly=True)

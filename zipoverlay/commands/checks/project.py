@@ -53,7 +53,7 @@ def check(given_overlay: str | None, progress: Progress) -> Iterator[Finding]:
     yield _tracked_manifest(project)
     folder = find_overlay(project, given_overlay)
     try:
-        copies.take_in(project, folder)
+        copies.take_in(project, folder, promptly=True)
     except ZipOverlayError as error:
         yield Finding("problem", "copy", str(error))
     yield from overlay.check(folder, given_overlay, manifest, progress)
