@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+from unittest import mock
 
 import pytest
 
@@ -113,6 +114,27 @@ def test_a_kill_before_any_step_loses_nothing_and_invents_nothing(tmp_path, prep
         if not was_killed:
             break
     assert step > 10
+
+
+AFTERWARDS = {
+    "deleted": "rm -r index.js new",
+    "changed": "echo again >index.js; echo again >new/file; echo back >run.sh",
+    "undone": "printf index >index.js; rm -r new; cp -p $0/run.sh .; chmod 644 lib/one.js",
+}
+
+
+@pytest.mark.parametrize("script", AFTERWARDS.values(), ids=AFTERWARDS)
+def test_work_goes_on_after_a_take_in_that_was_cut_short(site, tmp_path, told, monkeypatch, script):
+    first = "echo new >index.js; mkdir new; echo new >new/file; mv run.sh $0; chmod 600 lib/one.js"
+    subprocess.run(["sh", "-ec", first, tmp_path], cwd=site.a, check=True)
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(copy.instances, "share_rows", mock.Mock(side_effect=KeyboardInterrupt))
+        site.take_in()
+    assert site.stored() == content(site.a)
+    subprocess.run(["sh", "-ec", script, tmp_path], cwd=site.a, check=True)
+    expected = content(site.a)
+    site.take_in()
+    assert site.stored() == content(site.a) == content(site.twin) == expected and told == []
 
 
 def run_out_of_room(root):

@@ -1,16 +1,21 @@
-"""One program at work in one instance of a package, at every step of the passes around it."""
+"""One program at work in one instance of a package, among passes that at times fail."""
 
+import errno
 import os
 import random
 import shutil
 import time
+from contextlib import suppress
 
 import pytest
 
 from tests.support.copies import content, package_spec
 from zipoverlay import system
+from zipoverlay.copy.store import Store
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.view.sources import OpenSource
 
-SEEDS = range(5, 5 + int(os.environ.get("ZIPOVERLAY_RACE_SEEDS", 2)))
+SEEDS = [5, 15, *range(100, 100 + int(os.environ.get("ZIPOVERLAY_RACE_SEEDS", 0)))]
 NAMES = ["index.js", "run.sh", "lib/one.js"]
 STEPS = 50
 # The order of two changes within one tick of the clock cannot be told.
@@ -57,10 +62,21 @@ def test_it_never_conflicts_with_itself(new_site, tmp_path, told, monkeypatch, s
                 step()
         return status(path)
 
+    def at_times_full(call):
+        def full(*arguments):
+            if steps and seed % 3 != 2 and rng.random() < 0.25:
+                raise OSError(errno.ENOSPC, "full")
+            return call(*arguments)
+
+        return full
+
     monkeypatch.setattr(system, "status", status_between_steps)
+    for owner, name in ((Store, "write_record"), (OpenSource, "store"), (OpenSource, "finish")):
+        monkeypatch.setattr(owner, name, at_times_full(getattr(owner, name)))
     while steps:
         step()
-        rng.choice([site.copy.write_out, site.copy.take_in])()
-        assert content(place) == content(model) and told == []
+        with suppress(ZipOverlayError):
+            rng.choice([site.copy.write_out, site.copy.take_in])()
+        assert told == [] and content(place) == content(model)
     site.take_in()
     assert site.stored() == content(site.a) == content(site.twin) == content(model) and told == []

@@ -81,6 +81,12 @@ class Disk:
             return False
         return True
 
+    def has_inode(self, path: bytes, inode: int) -> bool:
+        try:
+            return inode_of(self.status(path)) == inode
+        except GONE:
+            return False
+
     def has_own_name(self, path: bytes) -> bool:
         """False for what is there only in another spelling, on a disk that ignores case."""
         folder, _, name = path.rpartition(b"/")

@@ -8,10 +8,12 @@ version whatever became of it, which lets `outgoing` make the copy agree with th
 import errno
 import os
 import stat
+from collections.abc import Iterator
 
 from zipoverlay import system
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import EMPTY, GONE, Digest, digest_of
+from zipoverlay.copy.intents import Announce, Intent
 from zipoverlay.copy.plan import join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Row, Rows
 from zipoverlay.copy.scan import Differences
@@ -105,6 +107,14 @@ def set_aside(context: Context, place: bytes, rows: Rows, found: Differences, re
             move_out(context, place, rows, path, reason)
 
 
+def mode_if_taken(source: OpenSource, top: bytes, intent: Intent) -> int | None:
+    """The mode in the source, or 0 for a deletion. None if the source is not as was intended."""
+    member = source.member(top, intent.path)
+    if _content(member, None) != (intent.row and intent.row.content):
+        return None
+    return member.mode if member else 0
+
+
 def adopt(
     context: Context, source: OpenSource, place: bytes, record: PlaceRecord, found: Rows
 ) -> None:
@@ -120,7 +130,8 @@ def adopt(
 class Incoming:
     """Takes in the changes of one source's places, one place after the other."""
 
-    def __init__(self, context: Context, source: OpenSource) -> None:
+    def __init__(self, context: Context, source: OpenSource, announce: Announce) -> None:
+        self._announce = announce
         self._context = context
         self._source = source
         self._suffix = b".conflict-" + os.urandom(4).hex().encode()
@@ -136,7 +147,10 @@ class Incoming:
             for path, new in found.changed.items()
             if path in self._rows and self._rows[path].is_folder != new.is_folder
         }
-        for path in sorted(found.missing | replaced, reverse=True):
+        deleted = sorted(found.missing | replaced, reverse=True)
+        steps = (*((path, None) for path in deleted), *found.changed.items())
+        self._announce(Intent(place, path, row) for path, row in steps)
+        for path in deleted:
             self._delete(path, self._rows.pop(path))
         for path, new in found.changed.items():
             self._change(path, new)
@@ -237,7 +251,13 @@ class Incoming:
             found, chunks = self._context.disk.open(whole, new)
         except (*GONE, IsADirectoryError):
             raise _Vanished from None
-        source.store(self._top, target, digest.of(chunks), mode, found.st_mtime_ns)
+
+        def read() -> Iterator[bytes]:
+            yield from digest.of(chunks)
+            if digest.value != new.digest:
+                self._announce([Intent(self._place, path, new._replace(digest=digest.value))])
+
+        source.store(self._top, target, read(), mode, found.st_mtime_ns)
         return new._replace(digest=digest.value, racy=new.racy or digest.value != new.digest)
 
     def _beside(self, path: bytes) -> bytes:

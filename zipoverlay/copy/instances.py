@@ -8,6 +8,7 @@ then *lost* it. The others keep it until they are written out, and a change to i
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import GONE, inode_of
@@ -18,16 +19,32 @@ from zipoverlay.copy.scan import Differences
 Places = dict[bytes, PlaceRecord]
 
 
+class Holding(NamedTuple):
+    """A file that a place has had."""
+
+    place: bytes
+    path: bytes
+    inode: int
+
+
 class Losses:
     """The files that some of one source's places have lost. Make it before the rows are updated."""
 
-    def __init__(self, context: Context, places: Places, scans: dict[bytes, Differences]) -> None:
+    def __init__(
+        self, context: Context, places: Places, scans: dict[bytes, Differences], held: list[Holding]
+    ) -> None:
+        """`held` has files that the rows may no longer know of."""
         self._context, self._disk = context, context.disk
         self._places, self._scans = places, scans
         #: By path in the source and inode: the place that lost the file, and its path there.
         self._lost: dict[tuple[bytes, int], tuple[bytes, bytes]] = {}
         self._superseded: set[tuple[int, int]] = set()
-        for place, found in scans.items() if len(places) > 1 and not context.moved else ():
+        if len(places) < 2 or context.moved:
+            return
+        for place, path, inode in held:
+            if place in scans and not self._disk.has_inode(join(place, path), inode):
+                self._lost[join(places[place].place.top, path), inode] = place, path
+        for place, found in scans.items():
             record = places[place]
             for path in (*found.missing, *found.changed, *found.touched):
                 old = record.rows.get(path)
@@ -38,7 +55,7 @@ class Losses:
         """Move such changes from the scans into the rows. Returns whether there was any."""
         dropped = False
         for (original, inode), loser in self._lost.items():
-            for place, path in list(_sharing(self._places, original, inode)):
+            for place, path in list(sharing(self._places, original, inode)):
                 with suppress(*GONE):
                     dropped |= self._drop(original, place, path, loser)
         return dropped
@@ -89,11 +106,9 @@ class Losses:
 
     def _has_another_name(self, original: bytes, file: os.stat_result) -> bool:
         """After a rename, whatever is written to the file is taken in under its new name."""
-        holders = 0
-        for place, path in _sharing(self._places, original, inode_of(file)):
-            with suppress(*GONE):
-                holders += self._disk.status(join(place, path)).st_ino == file.st_ino
-        return file.st_nlink > holders
+        inode = inode_of(file)
+        holders = sharing(self._places, original, inode)
+        return file.st_nlink > sum(self._disk.has_inode(join(*each), inode) for each in holders)
 
     def _was_lost_last(self, file: os.stat_result, old: Row, loser: tuple[bytes, bytes]) -> bool:
         """Losing a name gives a file and its folder a new ctime, and leaves the file's mtime."""
@@ -124,13 +139,13 @@ def share_rows(places: Places, taken: dict[bytes, list[Row]]) -> None:
     """
     for original, rows in taken.items():
         for row in rows:
-            for place, path in _sharing(places, original, row.inode):
+            for place, path in sharing(places, original, row.inode):
                 old = places[place].rows[path]
                 if (old.mode, old.digest) != (row.mode, row.digest):
                     places[place].rows[path] = row._replace(racy=True, added=old.added)
 
 
-def _sharing(places: Places, original: bytes, inode: int) -> Iterator[tuple[bytes, bytes]]:
+def sharing(places: Places, original: bytes, inode: int) -> Iterator[tuple[bytes, bytes]]:
     """The places that have that file on record for a path in the source, with its path there."""
     for place, record in places.items():
         top = record.place.top

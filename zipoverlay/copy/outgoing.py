@@ -13,6 +13,7 @@ from zipoverlay import system
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import GONE, Digest, digest_of, inode_of
 from zipoverlay.copy.instances import Losses
+from zipoverlay.copy.intents import Announce, Intent
 from zipoverlay.copy.notices import BAD_NAME, NO_LINKS, SAME_NAME, Notices
 from zipoverlay.copy.plan import Place, join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Row, Rows
@@ -26,11 +27,14 @@ Digests = dict[bytes, int | None]
 class Outgoing:
     """Writes out one source."""
 
-    def __init__(self, context: Context, source: OpenSource, losses: Losses) -> None:
+    def __init__(
+        self, context: Context, source: OpenSource, losses: Losses, announce: Announce
+    ) -> None:
         self._context = context
         self._disk = context.disk
         self._source = source
         self._losses = losses
+        self._announce = announce
         self._listings: dict[Place, Members] = {}
         #: A file of the copy, and its digest, for paths in the source. Other places link to it.
         self._written: dict[bytes, tuple[bytes, int]] = {}
@@ -92,7 +96,7 @@ class Outgoing:
         if not self._may_discard(whole, join(record.place.top, path), rows[path]):
             self.complete = False
             return
-        self._context.store.before_writing()
+        self._announce([Intent(place, path, None, is_outgoing=True)])
         try:
             self._disk.allow(parent_of(whole))
             self._disk.remove(whole)
@@ -150,7 +154,9 @@ class Outgoing:
             whole = join(place, path)
             try:
                 if rows:
-                    digests[path] = self._replace(whole, join(top, path), member, rows, path)
+                    digests[path] = self._replace(
+                        place, path, join(top, path), member, rows.get(path)
+                    )
                 else:
                     digests[path] = self._create(whole, join(top, path), member) if path else 0
             except (OSError, Unreadable) as error:
@@ -172,11 +178,13 @@ class Outgoing:
         return digest
 
     def _replace(
-        self, whole: bytes, original: bytes, member: Member, rows: Rows, path: bytes
+        self, place: bytes, path: bytes, original: bytes, member: Member, old: Row | None
     ) -> int | None:
-        disk, old = self._disk, rows.get(path)
+        disk, whole = self._disk, join(place, path)
         disk.allow(parent_of(whole))
         if member.is_folder:
+            row = Row(member.mode, 0, 0, 0, 0, 0, racy=True)
+            self._announce([Intent(place, path, row, is_outgoing=True)])
             return self._make(disk.prefix + whole, original, member)
         staged = self._context.store.temporary()
         try:
@@ -184,6 +192,9 @@ class Outgoing:
             if stat.S_ISREG(member.mode) and digest is not None:
                 with suppress(PermissionError):
                     system.set_permissions(staged, stat.S_IMODE(self._mode(member)))
+            content = self._written[original][1] if digest is None else digest
+            row = disk.row(whole, system.status(staged), content, racy=True)
+            self._announce([Intent(place, path, row, is_outgoing=True)])
             is_free = not disk.has(whole) if old is None else not old.is_folder
             if not is_free or (old and not self._may_discard(whole, original, old)):
                 raise FileExistsError(errno.EEXIST, "changed since the scan")

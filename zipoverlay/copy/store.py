@@ -3,6 +3,7 @@
     .zipoverlay/         locked for every pass
       state.json         the overlay, the skeleton and the tripwires
       records/ID         a `Record` for each source
+      intents/ID         what a turn is changing, until the record has it
       zips/ID            a hard link to each zip of the project's own cache
       generation         differs after every pass that changed something
       unsynced           the boot in which something was written that may not be on the disk yet
@@ -152,9 +153,19 @@ class Store:
         if source.path is not None:
             source = source._replace(path=self._relative(source.path))
         self._write(replace(record, source=source).to_bytes(), "records", key)
+        with suppress(FileNotFoundError):
+            os.unlink(self.path("intents", key))
+
+    def read_intents(self, source: Source) -> bytes:
+        return self._read("intents", self.key(source))
+
+    def add_intents(self, source: Source, lines: bytes) -> None:
+        self.before_writing()
+        with open(self.path("intents", self.key(source)), "ab") as log:
+            log.write(lines)
 
     def delete_record(self, key: str) -> None:
-        for folder in ("zips", "records"):
+        for folder in ("intents", "zips", "records"):
             with suppress(FileNotFoundError):
                 system.remove_file(system.encode_path(self.path(folder, key)))
 
@@ -188,7 +199,7 @@ class Store:
         """Call this before a pass changes anything in the copy."""
         if self._marked:
             return
-        for folder in ("records", "zips", "tmp"):
+        for folder in ("records", "intents", "zips", "tmp"):
             with suppress(FileExistsError):
                 os.mkdir(self.path(folder))
         for leftover in os.listdir(self.path("tmp")):

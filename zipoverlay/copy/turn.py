@@ -4,14 +4,15 @@ The order of the steps is what makes a kill harmless:
 
 - A place is recorded as unfinished before it is filled or emptied, so what it lacks is no deletion.
 - Changes are durable in the source before the record stops showing them as changes.
-- A file that was written out but not yet recorded equals the source's, so it is no change either.
+- Until the record is written, a log of `intents` tells this turn's changes from another writer's.
 """
 
 import os
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
-from zipoverlay.copy import incoming, instances
+from zipoverlay.copy import incoming, instances, intents
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.outgoing import Outgoing
 from zipoverlay.copy.plan import Place, Places, join, parent_of
@@ -86,6 +87,7 @@ class _Turn:
     def _scan(self, wanted: Places) -> dict[bytes, Differences]:
         """Returns the changes to take in. The rows learn of every other difference."""
         context, record, scans = self._context, self._record, {}
+        held = self._replay_intents()
         for path, each in list(record.places.items()):
             if each.unfinished and path not in context.missing_folders:
                 record.stamp = ""
@@ -95,11 +97,11 @@ class _Turn:
                 self._dirty = True
             elif found:
                 scans[path] = found
+        self._losses = instances.Losses(context, record.places, scans, held)
         needs_repair = False
         for path, found in scans.items():
             rows = record.places[path].rows
             needs_repair |= incoming.drop_accidents(context, record.source, path, rows, found)
-        self._losses = instances.Losses(context, record.places, scans)
         if self._losses.drop_superseded() or needs_repair:
             record.stamp, self._dirty = "", True
         for path, found in scans.items():
@@ -107,6 +109,22 @@ class _Turn:
             self._dirty |= bool(found.touched)
             self._pass_over(path, found, stays=path in wanted)
         return {path: found for path, found in scans.items() if found.changed or found.missing}
+
+    def _announce(self, coming: Iterable[intents.Intent]) -> None:
+        self._context.store.add_intents(self._record.source, intents.encode(coming))
+
+    def _replay_intents(self) -> list[instances.Holding]:
+        """Makes up for an earlier turn that was cut short."""
+        record = self._record
+        log = self._context.store.read_intents(record.source)
+        if not log or (source := self._source) is None:
+            return []
+        record.stamp, self._dirty = "", True
+
+        def mode_if_taken(intent: intents.Intent) -> int | None:
+            return incoming.mode_if_taken(source, record.places[intent.place].place.top, intent)
+
+        return intents.replay(self._context.disk, record.places, log, mode_if_taken)
 
     def _pass_over(self, place: bytes, found: Differences, *, stays: bool) -> None:
         """What cannot be read waits for a later pass, or is moved out of a place that goes."""
@@ -135,7 +153,7 @@ class _Turn:
         source = None if context.state.read_only else self._source
         if source is not None:
             context.changed_overlays.add(context.state.overlay)
-            taking = incoming.Incoming(context, source)
+            taking = incoming.Incoming(context, source, self._announce)
             for path, found in changes.items():
                 taking.take(path, record.places[path], found)
             source.finish()
@@ -201,7 +219,7 @@ class _Turn:
         try:
             if self._source is None:
                 raise Unreadable(self._problem)
-            outgoing = Outgoing(context, self._source, self._losses)
+            outgoing = Outgoing(context, self._source, self._losses, self._announce)
             outgoing.write(record.places)
         except Unreadable as error:
             first = os.path.join(context.store.copy, os.fsdecode(min(wanted)))

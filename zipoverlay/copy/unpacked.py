@@ -169,7 +169,7 @@ class _Unpacked:
         found = scan(self._disk, piece, record)
         with closing(OpenSource(source, overlay, read_only=False)) as opened:
             context.changed_overlays.add(overlay)
-            Incoming(context, opened).take(piece, record, found)
+            Incoming(context, opened, lambda intents: None).take(piece, record, found)
             opened.finish()
 
     def _delete(self, piece: bytes) -> None:
