@@ -193,6 +193,15 @@ def test_markers_are_never_carried_to_a_third_version(site):
     assert site.files() == {"a": "mine\n", "b": "b\n"} and list(site.status()) == ["dep"]
 
 
+def test_a_version_that_holds_only_a_cache_is_not_asked_about(site):
+    upgrade(site, {"a": "a\n"}, {".cache/x": "x"}, {"a": "a\n"})
+    site.edit({"a": "fix\n"})
+    site.publish("3.0.0", {"a": "a\n"})
+    site.install("3.0.0")
+    assert outcomes(site.run("reapply")) == {".cache/": "left", "a": "merged"}
+    assert list(site.status()) == ["dep"]
+
+
 def test_with_two_versions_installed_it_asks_which(site):
     upgrade(site, {"a": numbered()}, {"a": numbered(l3="fix")}, {"a": numbered(l18="2")})
     site.publish("3.0.0", {"a": numbered(l18="3")})
@@ -211,8 +220,9 @@ def test_with_two_versions_installed_it_asks_which(site):
 def test_the_old_version_may_still_be_installed(site):
     upgrade(site, {"a": numbered()}, {"a": numbered(l3="fix")}, {"a": numbered(l18="2")})
     site.install("2.0.0", legacy="1.0.0")
-    assert "nothing" in site.run("reapply")
+    assert "run `zipoverlay reapply dep@2.0.0`" in site.run("reapply")
     site.run("reapply", "dep@2.0.0")
+    assert "nothing" in site.run("reapply")
     assert site.files() == {"a": numbered(l3="fix", l18="2")}
     assert site.files("legacy") == {"a": numbered(l3="fix")}
 

@@ -50,6 +50,8 @@ def reapply(
                     yield from Run(workset, job, dry_run).results()
                 elif spec is not None and (advice := failed_upgrade(project.root, workset, name)):
                     yield Failure(advice)
+                elif spec is None and (advice := jobs.hint(name)):
+                    yield Notice(advice)
             except (ZipOverlayError, OSError) as error:
                 is_gone = isinstance(error, PackageError) and not jobs.installed(name)
                 yield Notice(str(error)) if is_gone and spec is None else Failure(str(error))

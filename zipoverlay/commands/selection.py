@@ -79,4 +79,9 @@ def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> 
         return posixpath.join(locator.tree_path(parent), os.fsencode(name))
     with suppress(FileNotFoundError):
         return locator.tree_path(path)
+    # A layout's link, which is there only while the project is mounted.
+    home = f"/{os.fsdecode(package.folder)}/"
+    _, found, rest = f"{system.with_slashes(path)}/".rpartition(home)
+    if found and package.folder and is_within(path, str(project.root)):
+        return package.archive + os.fsencode(home + rest).rstrip(b"/")
     return None

@@ -21,6 +21,7 @@ from zipoverlay.layouts.tool_folders import top_names
 from zipoverlay.server.node_modules import parked_folder
 from zipoverlay.vfs import Tree
 from zipoverlay.yarn.graph import read_graph
+from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.project import Project, real_path
 
 
@@ -80,7 +81,16 @@ def unused_layers(project: Project, overlay: str) -> list[bytes]:
     workspaces = _workspaces(project)
     if workspaces is None or not os.path.isdir(overlay):
         return []
-    used = set(map(tools_layer, workspaces))
+    try:  # A focused install leaves workspaces out of the manifest.
+        references = [e.resolution.reference for e in read_lockfile(project.root / "yarn.lock")]
+    except ZipOverlayError:
+        return []
+    locked = [
+        each.removeprefix("workspace:") for each in references if each.startswith("workspace:")
+    ]
+    if not set(workspaces) <= set(locked):
+        return []
+    used = set(map(tools_layer, locked))
     names = os.listdir(os.fsencode(overlay))
     return [name for name in names if name.startswith(TOOLS_LAYER + b"-") and name not in used]
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +19,7 @@ from zipoverlay.packages.lookup import PackageError, PackageRef, UnknownPackage,
 from zipoverlay.packages.notes import read_notes
 from zipoverlay.packages.orphans import orphans
 from zipoverlay.packages.stranded import Ledger
+from zipoverlay.packages.unwanted import unwanted
 from zipoverlay.packages.workset import NoBase, Stored, Workset
 from zipoverlay.patching.recovering import section_id
 from zipoverlay.yarn.patched import patch_files
@@ -48,12 +50,30 @@ class Jobs:
         noted = (
             each.name
             for each in workset.in_use
-            if each.unplugged and os.path.exists(vfs.notes_path(each.unplugged))
+            if self._patch_files(each)
+            or (each.unplugged and os.path.exists(vfs.notes_path(each.unplugged)))
         )
         return sorted({*(each.package.name for each in workset.stored()), *self._patches, *noted})
 
     def installed(self, name: str) -> list[PackageRef]:
         return [package for package in self._workset.in_use if package.name == name]
+
+    def hint(self, name: str) -> str | None:
+        """For when the top level has left a version with changes, and others still use that."""
+        installed = self.installed(name)
+        top = next((each for each in installed if each.label == name), None)
+        if top is None or len(installed) == 1:
+            return None
+        if not (origins := [each for each in self._in_use(name) if self._has_work(each, set())]):
+            return None
+        if any(self._is_own(each, top) for each in origins) or os.path.exists(
+            vfs.notes_path(self._workset.folder(top))
+        ):
+            return None
+        return (
+            f"{name}@{_version(origins[0])} has changes, and is still installed: to carry them "
+            f"over too, run `zipoverlay reapply {shlex.quote(self._exact(top))}`"
+        )
 
     def interpret(self, spec: str) -> tuple[str, PackageRef | None, str | None]:
         """The package's name, and the target or the old version if `spec` tells either."""
@@ -86,7 +106,7 @@ class Jobs:
             origins = self._pending(ledger, self._left_behind(stranded), patches, installed, done)
             if not origins and is_named and len(installed) > 1:
                 done.clear()
-                origins = [each for each in stored if each not in stranded and _has_changes(each)]
+                origins = self._in_use(name)
         if not origins:
             return None
         if not installed:
@@ -94,16 +114,19 @@ class Jobs:
                 f"the project no longer uses {name}, so its changes stay as they are"
             )
 
+        # A version that only tools wrote to is worth no question.
+        idle = [each for each in origins if not self._has_work(each, done)]
+        origins = [each for each in origins if each not in idle]
         if target is None:
-            target = self._target(name, installed, origins, old)
-        origins = [each for each in origins if not self._is_own(each, target)]
-        if not origins:
-            return None
-        groups = _by_version(origins)
+            target = self._target(name, installed, origins, old) if origins else installed[0]
+        groups = _by_version([each for each in origins if not self._is_own(each, target)])
         if old is None and len(groups) > 1:
             question = f"several versions of {name} have changes: which are to be carried over?"
             labels = [["reapply", self._exact(target), "--from", each] for each in groups]
             origins = list(groups.values())[self._ask(question, labels)]
+        origins = [each for each in (*origins, *idle) if not self._is_own(each, target)]
+        if not origins:
+            return None
         for each in origins:
             if isinstance(each, Stored) and self._has_patch_of(each, target):
                 done.update(ledger.patched(read_notes(each.folder)))
@@ -112,6 +135,32 @@ class Jobs:
     @cached_property
     def _patches(self) -> dict[str, list[PatchFile]]:
         return unused_patches(self._root, self._workset)
+
+    def _has_work(self, origin: Origin, done: set[str]) -> bool:
+        if isinstance(origin, PatchFile):
+            return True
+        try:
+            edits = self._workset.stranded_edits(origin, fetch=True)
+        except NoBase:
+            return True
+        patched = set(read_notes(origin.folder).patched)
+        changes = (each for each in edits.changes if edits.id_of(each) not in done)
+        return any(not unwanted(edits, each) or edits.id_of(each) in patched for each in changes)
+
+    def _in_use(self, name: str) -> list[Origin]:
+        """The patches and the changes of the versions that are installed."""
+        origins: list[Origin] = [
+            replace(named_patch(Path(path)), version=package.version)
+            for package in self.installed(name)
+            for path in self._patch_files(package)
+        ]
+        stored = self._workset.stored(name)
+        return origins + [
+            each for each in stored if self._workset.applies(each) and _has_changes(each)
+        ]
+
+    def _patch_files(self, package: PackageRef) -> list[str]:
+        return patch_files(self._root, package.locator) if package.locator else []
 
     def _left_behind(self, stranded: list[Stored]) -> list[Stored]:
         """All but the versions that only a focused install has left out."""
@@ -143,7 +192,7 @@ class Jobs:
                 origins.append(each)
                 done.update(set(map(edits.id_of, edits.changes)) - pending)
         # A package that has a patch of its own has been dealt with, whatever files lie around.
-        if all(each.locator and patch_files(self._root, each.locator) for each in installed):
+        if all(map(self._patch_files, installed)):
             return origins
         carried = set(ledger.carried())
         for series in _by_version([p for p in patches if p.was_committed] or patches).values():
@@ -199,15 +248,14 @@ class Jobs:
         return str(package.locator)
 
     def _is_own(self, origin: Origin, target: PackageRef) -> bool:
-        return (
-            isinstance(origin, Stored)
-            and origin.package.archive == target.archive
-            and self._workset.applies(origin)
-        )
+        if isinstance(origin, PatchFile):
+            return os.path.realpath(origin.path) in self._patch_files(target)
+        is_same = origin.package.archive == target.archive and target.unplugged is None
+        return is_same and self._workset.applies(origin)
 
     def _has_patch_of(self, stored: Stored, target: PackageRef) -> bool:
         path = os.path.realpath(self._root / read_notes(stored.folder).patch_file)
-        return target.locator is not None and path in patch_files(self._root, target.locator)
+        return path in self._patch_files(target)
 
 
 def stands_for(edits: Edits, patch: PatchFile) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -34,8 +34,9 @@ class PatchFile:
     version: str | None = None
     slug: str | None = None
     """That of the published package that it was made for, if it is the first patch on that."""
-    was_committed: bool = field(default=False, compare=False)
+    was_committed: bool = False
     """Whether the last commit's yarn.lock uses it."""
+    is_unused: bool = False
 
     @cached_property
     def data(self) -> bytes:
@@ -90,7 +91,11 @@ def unused_patches(root: Path, workset: Workset) -> dict[str, list[PatchFile]]:
             known = found.setdefault(names[parts["name"]], {})
             known.setdefault(os.path.realpath(file), named_patch(file))
     unused = {
-        name: [each for path, each in patches.items() if path not in used and each.path.is_file()]
+        name: [
+            replace(each, is_unused=True)
+            for path, each in patches.items()
+            if path not in used and each.path.is_file()
+        ]
         for name, patches in found.items()
     }
     return {name: patches for name, patches in unused.items() if patches}

@@ -70,7 +70,7 @@ class Run:
         self._done = job.done | set(self._notes.carried)
 
     def results(self) -> Iterator[Carried | Conflicts | Notice]:
-        workset, origins = self._workset, self._job.origins
+        origins = self._job.origins
         patches = [each for each in origins if isinstance(each, PatchFile)]
         layers = [self._layer(each) for each in origins if isinstance(each, Stored)]
         series = Series(self._edits.package.folder, self._original(patches, layers))
@@ -89,9 +89,8 @@ class Run:
         if self._notes.conflicts:
             conflicts = [FileConflict(c.path, c.kind, c.source) for c in self._notes.conflicts]
             yield Conflicts(self._edits.package.label, conflicts)
-        elif patches and not self._dry_run and workset.manifest is not None:
-            names = " and ".join(near(each.path) for each in patches)
-            yield Notice(f"once you have saved a new patch, delete {names}")
+        elif not self._dry_run and (unused := [near(p.path) for p in patches if p.is_unused]):
+            yield Notice(f"once you have saved a new patch, delete {' and '.join(unused)}")
 
     def _open_target(self) -> tuple[Edits, Notes]:
         workset, package = self._workset, self._job.target
