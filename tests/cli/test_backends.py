@@ -63,6 +63,7 @@ def test_fuse_is_an_error_where_it_is_asked_for_and_missing(project, lack):
     assert not view(project).exists()
 
 
+@pytest.mark.needs("fuse")
 def test_the_flag_wins_over_the_environment_and_that_over_package_json(project):
     assert backend(project) == ("fuse", "mounting works here")
     prefer(project, backend="copy")

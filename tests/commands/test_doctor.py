@@ -43,6 +43,7 @@ def test_a_sound_project_mounted_or_not(sound):
     assert (done.returncode, done.stderr) == (0, "") and done.stdout.endswith("\nNo problems\n")
 
 
+@pytest.mark.needs("fuse")
 def test_with_no_project_as_an_ordinary_user(tmp_path):
     done = as_ordinary_user([ZIPOVERLAY, "doctor"], cwd=tmp_path, owns=[tmp_path])
     assert done.returncode == 0, done.stdout + done.stderr
@@ -78,6 +79,7 @@ def test_a_machine_that_lacks_everything(monkeypatch, tmp_path, container, cure)
     assert (libarchive.level, libarchive.cure) == ("warning", "sudo apt install libarchive13")
 
 
+@pytest.mark.needs("fuse")
 def test_a_container_that_may_not_mount(monkeypatch):
     def refuse(path, *_, **__):
         raise mounting.NoFuseError(f"cannot mount on {path} (Operation not permitted): a guess")
@@ -104,6 +106,7 @@ def test_fix_makes_the_safe_repairs_and_no_others(project):
     assert cures(doctor(project)) == ["zipoverlay gc"] and changed(project) == work
 
 
+@pytest.mark.needs("fuse")
 def test_a_dead_mount(sound):
     view = sound.root / ".yarn/view"
     view.mkdir()

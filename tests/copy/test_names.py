@@ -102,7 +102,14 @@ def test_a_name_that_the_disk_refuses_is_reported_and_is_no_deletion(
 
         return refuse
 
-    for name in ("create_file", "create_folder", "create_link", "move", "status"):
+    for name in (
+        "create_file",
+        "create_folder",
+        "create_link",
+        "create_folder_link",
+        "move",
+        "status",
+    ):
         monkeypatch.setattr(system, name, refusing(getattr(system, name)))
     site = new_site
     site.pack("a", {**FILES, "aux.js": "file", "aux/inner": "inner"})

@@ -183,6 +183,7 @@ def test_the_view_lists_each_tree_once(project, tree):
         assert not os.path.lexists(top / "packages/app/node_modules")
 
 
+@pytest.mark.needs("fuse")
 def test_listing_the_tree_is_cached_by_the_kernel(project, tree):
     project.run("ls", "-l", ".yarn/view/node_modules/@scope/")
     before = requests(project.root / ".yarn/view")

@@ -37,5 +37,10 @@ def cli(project, *words, **options):
 
 def without_fuse(project, *words, **options):
     """Run zipoverlay as in a plain container."""
+    if (
+        not os.access("/dev/fuse", os.W_OK)
+        or os.stat("/dev/fuse").st_rdev == os.stat(os.devnull).st_rdev
+    ):
+        return cli(project, *words, **options)
     unshare = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
     return project.run(*unshare, "sh", "-c", _NO_FUSE, "sh", "zipoverlay", *words, **options)

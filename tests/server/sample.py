@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.mounts import ZIPOVERLAY, mounted_below
+from tests.support.needs import fit_backend
 from tests.support.registry import Registry
 from tests.support.yarn import YarnProject, create_project
 from zipoverlay.server import client, control, mounts
@@ -120,7 +121,12 @@ def started(project, *arguments, **options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [ZIPOVERLAY, *map(os.fspath, arguments)]
     with subprocess.Popen(
-        command, cwd=project.root, env=project.env, text=True, **pipes, **options
+        command,
+        cwd=project.root,
+        env=fit_backend(command, project.env),
+        text=True,
+        **pipes,
+        **options,
     ) as process:
         try:
             yield process

@@ -3,8 +3,12 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.server.sample import cli, node
 from zipoverlay.yarn.project import Project
+
+pytestmark = pytest.mark.needs("fuse")
 
 IN_VIEW = b"./.yarn/view/.packages/"
 

@@ -34,6 +34,7 @@ def test_a_killed_server_leaves_stock_yarn_and_the_changes(mounted, number):
         assert cli(mounted, "run", "cat", package(mounted) / "lib/a.txt").stdout == "kept"
 
 
+@pytest.mark.needs("fuse")
 def test_a_run_hears_that_its_server_died_and_keeps_its_status(project):
     with waiting_run(project, then="exit 5") as run:
         os.kill(server_pid(view(project)), signal.SIGKILL)

@@ -169,6 +169,7 @@ def test_after_a_power_cut_node_works_and_the_next_command_restores(committed, b
 
 
 @pytest.mark.needs("fuse")
+@pytest.mark.needs("fuse")
 def test_a_manifest_that_git_ignores_is_covered(project):
     git(project, "init", "-q")
     project.write({".gitignore": ".pnp.*\n"})

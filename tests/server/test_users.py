@@ -3,9 +3,13 @@
 import os
 import sys
 
+import pytest
+
 from tests.server import sample
 from tests.support.mounts import ZIPOVERLAY
 from tests.support.users import as_ordinary_user
+
+pytestmark = pytest.mark.needs("fuse")
 
 SCRIPT = """
 set -eu

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.needs import need
+from tests.support.needs import fit_backend, need
 from zipoverlay.server import client, control, mounts
 
 ZIPOVERLAY = str(Path(sys.executable).with_name("zipoverlay"))
@@ -18,6 +18,7 @@ ZIPOVERLAY = str(Path(sys.executable).with_name("zipoverlay"))
 def zipoverlay(*arguments, check=True, timeout=60, **options):
     """Run the installed executable."""
     command = [ZIPOVERLAY, *map(os.fspath, arguments)]
+    options["env"] = fit_backend(command, options.get("env") or os.environ)
     options.setdefault("stdin", subprocess.DEVNULL)
     done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     if check and done.returncode:

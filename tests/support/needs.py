@@ -5,8 +5,11 @@ whose value is "mount" or "fuse" counts as that mark. With `--skip-nothing`, a l
 """
 
 import functools
+import os
+import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -48,6 +51,21 @@ def need(*names):
     for name in names:
         if lack(name):
             pytest.skip(f"needs {name}: {lack(name)}")
+
+
+def fit_backend(argv, env):
+    """The environment for a command. Without FUSE, `run` copies, and a `mount` skips its test.
+
+    A test that means `mount` on a copy names that back end.
+    """
+    program, *words = map(str, argv)
+    if os.path.basename(program) != "zipoverlay" or sys.platform == "win32" or not lack("fuse"):
+        return env
+    flag = re.search(r"--backend[= ](\w+)", " ".join(words))
+    chosen = flag[1] if flag else env.get("ZIPOVERLAY_BACKEND")
+    if chosen == "fuse" or (chosen is None and words[:1] == ["mount"]):
+        need("fuse")
+    return {"ZIPOVERLAY_BACKEND": "copy", **env} if words[:1] in (["run"], ["serve"]) else env
 
 
 def pytest_addoption(parser):

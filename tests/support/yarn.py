@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.needs import fit_backend
 from tests.support.registry import Registry
 from zipoverlay.yarn.project import Project
 
@@ -37,7 +38,7 @@ class YarnProject:
         result = subprocess.run(
             [os.fspath(argument) for argument in argv],
             cwd=folder,
-            env={**self.env, "PWD": str(folder), **(env or {})},
+            env=fit_backend(argv, {**self.env, "PWD": str(folder), **(env or {})}),
             input=input,
             capture_output=True,
             text=True,

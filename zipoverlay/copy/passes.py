@@ -143,9 +143,8 @@ def explained(folder: str) -> Iterator[None]:
         if error.errno in _FULL:
             remedy = "no change is lost; free some space, and try again"
             raise ZipOverlayError(f"cannot update {folder}: the disk is full; {remedy}") from error
-        where = (
-            f": {os.fsdecode(error.filename)}" if isinstance(error.filename, str | bytes) else ""
-        )
+        path = error.filename2 or error.filename
+        where = f": {os.fsdecode(path)}" if isinstance(path, str | bytes) else ""
         raise ZipOverlayError(
             f"cannot update {folder} ({error.strerror}{where}); its changes stay there for now"
         ) from error
