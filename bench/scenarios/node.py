@@ -22,6 +22,7 @@ _PREFIXES = {
     PLAIN: [],
 }
 _TOOL_LIMITS = (1.1, 0.95, 1.2)
+_IDLE_SECONDS = 30
 _OUT = "{out}"
 
 
@@ -93,6 +94,7 @@ def _root(project, name):
     else:
         root = workspace.clone(project, {WARM: "enabled", COPY: "copy", PLAIN: "plain"}[name])
     if (root, name) not in _checked:
+        client.unmount(_view(root), force=True)  # What a killed run has left.
         if name == WARM:
             timed([workspace.ZIPOVERLAY, "enable"], root)
         elif name == PLAIN:
@@ -116,7 +118,8 @@ def _view(root):
 
 def _wait_until_idle(root):
     """Or the end of one command would fall into the next one's time."""
-    while (state := client.describe(_view(root))) and not state["idle"]:
+    deadline = time.monotonic() + _IDLE_SECONDS
+    while not (client.describe(_view(root)) or {}).get("idle"):
+        if time.monotonic() > deadline:
+            raise BenchError("the enabled project has no server that lingers")
         time.sleep(0.01)
-    if state is None:
-        raise BenchError("the enabled project has no server")

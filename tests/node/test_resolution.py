@@ -9,6 +9,7 @@ import pytest
 from tests.node import sample
 from tests.node.processes import EDGES, node_options, node_path
 from tests.support.yarn import YarnProject
+from zipoverlay.node import redirect
 
 # With a seed of your own, every request is tried in every setup, which takes minutes.
 IS_THOROUGH = "ZIPOVERLAY_TEST_SEED" in os.environ
@@ -26,7 +27,6 @@ class Setup(NamedTuple):
 
 SETUPS = [
     Setup(4, 20, loader=True),
-    Setup(4, 22, loader=True),
     Setup(4, 22, loader=False),
     Setup(4, 26, loader=False),
     Setup(3, 22, loader=False),
@@ -50,14 +50,18 @@ def pairs(tmp_path_factory):
         if yarn not in made:
             base = tmp_path_factory.mktemp("resolution").resolve()
             stock = sample.install(base / "stock", yarn, SEED + yarn)
-            stock.run("cp", "-a", stock.root, base / "mount")
-            made[yarn] = Pair(stock, YarnProject(base / "mount", stock.cache, stock.env))
+            made[yarn] = Pair(stock, cloned(stock, base / "mounted"))
             made[yarn].mounted.run("zipoverlay", "mount")
         return made[yarn]
 
     yield pair
     for each in made.values():
         each.mounted.run("zipoverlay", "unmount", "--force")
+
+
+def cloned(project, root):
+    project.run("cp", "-a", project.root, root)
+    return YarnProject(root, project.cache, project.env)
 
 
 def node(project, version, *arguments, loader, env=None):
@@ -110,15 +114,16 @@ def test_ways_to_start_a_program(pairs, version, arguments):
     assert node(pairs(4).mounted, version, *arguments.split(), loader=False) == "modern classic\n"
 
 
-def test_importing_reads_each_file_a_few_times_at_most(pairs, setup):
+@pytest.mark.parametrize(("yarn", "version"), [(4, 20), (4, 22), (4, 26), (3, 22)])
+def test_importing_reads_each_file_a_few_times_at_most(pairs, yarn, version):
     """Yarn's loader and Node's `readFileSync` can call each other until the stack overflows."""
-    project = pairs(setup.yarn).mounted
+    project = pairs(yarn).mounted
     counter = """
         const fs = require("fs"), { readFileSync } = fs;
         fs.readFileSync = (...given) => (fs.writeSync(1, "."), readFileSync(...given));
     """
     project.write({"count.cjs": counter, "many.mjs": 'import "modern/many";'})
-    reads = node(project, setup.node, "-r", "./count.cjs", "many.mjs", loader=setup.loader)
+    reads = node(project, version, "-r", "./count.cjs", "many.mjs", loader=True)
     assert 0 < len(reads) < 5 * 50
 
 
@@ -140,3 +145,44 @@ def test_a_path_into_a_zip_keeps_its_dependencies(pairs):
     (archive,) = (project.root / ".yarn/cache").glob("modern-*.zip")
     program = f"import({json.dumps(f'{archive}/node_modules/modern/index.js')}).then(console.log)"
     assert "named: 1" in node(project, 22, "-e", program, loader=False)
+
+
+def test_a_running_process_sees_files_come_and_go(pairs):
+    program = """
+        const folder = path.dirname(require.resolve("modern")) + "/many/";
+        const api = require("pnpapi");
+        const find = (name) => path.basename(api.resolveRequest(folder + name, folder));
+        const found = ["1", "2", "3", "4", "5"].map(find);
+        fs.writeFileSync(folder + "new.js", "");
+        found.push(find("new"));
+        fs.renameSync(folder + "new.js", folder + "new.json");
+        fs.renameSync(folder + "1.js", folder + "1.json");
+        found.push(find("new"), find("1"));
+        fs.renameSync(folder + "1.json", folder + "1.js");
+        found.slice(4).join(" ");
+    """
+    printed = node(pairs(4).mounted, 22, "-p", program, loader=False)
+    assert printed == "5.js new.js new.json 1.json\n"
+
+
+@pytest.mark.parametrize("version", [20, 22])
+def test_imports_still_work_once_the_view_has_gone(pairs, tmp_path, version):
+    """The plugin has dropped Yarn's loader by then."""
+    project = cloned(pairs(4).stock, tmp_path / "app")
+    manifest = project.root / ".pnp.cjs"
+    manifest.write_bytes(redirect(manifest.read_bytes(), project.root))
+    env = {"ZIPOVERLAY_SERVER": str(tmp_path / "gone.sock")}
+    assert node(project, version, "leaf.mjs", loader=False, env=env) == "modern\n"
+
+
+def test_with_a_layout_yarns_loader_is_dropped_even_without_the_plugin(pairs, tmp_path):
+    project = cloned(pairs(4).stock, tmp_path / "app")
+    program = """
+        import { name } from "modern";
+        console.log(name, process.versions.pnp, /loader/.test(process.env.NODE_OPTIONS));
+    """
+    project.write({"show.mjs": program})
+    script = "".join(f'"{node_path(version)}" show.mjs;' for version in (20, 22, 26))
+    env = {"NODE_OPTIONS": node_options(project.root, loader=True)}
+    done = project.run("zipoverlay", "run", "--node-modules", "--", "sh", "-c", script, env=env)
+    assert done.stdout == "modern undefined false\n" * 3

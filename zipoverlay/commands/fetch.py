@@ -47,7 +47,7 @@ def fetch(
         raise ZipOverlayError(f"there is no remote to fetch from: pass --remote or set {REMOTE}")
     manifest = project.read_manifest()
     if not manifest.is_complete:
-        raise ZipOverlayError(f"{project.manifest_path} is damaged: run `yarn install`")
+        raise project.incomplete()
     paths = None
     if specs:
         with open_tree(manifest, str(project.overlay), read_only=True, remote=remote) as tree:

@@ -60,7 +60,7 @@ class ProjectService(Service):
         plan, project = self.plan, self._project
         manifest = project.read_manifest()
         if not manifest.is_complete:
-            raise project.incomplete(manifest)
+            raise project.incomplete()
         self._catalog = ProjectCatalog(
             manifest, remote=plan.remote, umask=system.user_umask(), fetch_ahead=True
         )

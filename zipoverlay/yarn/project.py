@@ -80,7 +80,7 @@ class Project:
     def is_yarn_6(self) -> bool:
         return is_from_yarn_6(_read_head(self.root / "yarn.lock"))
 
-    def incomplete(self, manifest: Manifest) -> ZipOverlayError:
+    def incomplete(self) -> ZipOverlayError:
         """What to tell a user whose manifest is not `is_complete`."""
         return ZipOverlayError(f"{self.manifest_path} is damaged: run `yarn install`")
 
