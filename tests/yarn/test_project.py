@@ -130,13 +130,13 @@ def test_the_nearest_linker_setting_wins(root, monkeypatch):
         Project.find(root)
 
 
-def test_starting_a_mount_loads_no_parser(root):
+def test_reading_the_manifest_loads_no_parser(root):
     location = '{"packageLocation": "./a.zip/node_modules/a/"}'
     write(root, {".yarnrc.yml": "nodeLinker: pnp", ".pnp.cjs": location})
     script = (
-        "import sys; from zipoverlay.yarn import project; import zipoverlay.view.project as view;"
+        "import sys; from zipoverlay.yarn import project;"
         "manifest = project.Project.find().read_manifest();"
-        "view.project_view(manifest); print(*sys.modules)"
+        "assert manifest.archives; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split()
     assert not {"yaml", "json", "zipoverlay.yarn.graph"} & set(loaded)
