@@ -60,7 +60,7 @@ def export(
     """The end of `destination`'s name decides the form. It changes only once all is written."""
     here = real_path(".")
     with open_project(overlay) as (project, tree):
-        if warning := unapplied_warning(tree.store.root, project):
+        if warning := unapplied_warning(tree.overlay, project):
             warn(warning)
         path = locate_destination(destination)
         whole = read_graph(project.read_manifest())

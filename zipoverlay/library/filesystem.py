@@ -66,7 +66,7 @@ class OverlayFS(FileMethods):
         catalog = ProjectCatalog(project.read_manifest(), project.read_manifest, remote=source)
         locator = Locator(catalog, root=str(project.root), view=str(project.view))
         self = cls.__new__(cls)
-        self._start(catalog, folder, locator, read_only, catalog.promises if source else None)
+        self._start(catalog, folder, locator, read_only, catalog.is_unfetched if source else None)
         return self
 
     def _start(

@@ -120,7 +120,7 @@ class ProjectCatalog:
             self._was_missing[name] = not os.path.exists(archives[name])
         return {name for name in archives if self._was_missing[name]}
 
-    def promises(self, path: bytes) -> bool:
+    def is_unfetched(self, path: bytes) -> bool:
         """Whether a tree path is the package's folder, or one above it, in a zip yet to come."""
         name, *steps = path.split(b"/")
         home = self.manifest.homes.get(name) if self._fetcher else None

@@ -24,7 +24,8 @@ def _make_folders(folder: str, mode: int) -> bool:
     """Whether it was missing. `os.makedirs` would give the mode to the last folder only."""
     if os.path.isdir(folder):
         return False
-    _make_folders(os.path.dirname(folder), mode)
+    if (parent := os.path.dirname(folder)) != folder:  # A drive can be missing too.
+        _make_folders(parent, mode)
     with suppress(FileExistsError):
         os.mkdir(folder, mode)
     return True

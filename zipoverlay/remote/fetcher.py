@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 PARALLEL = 8
 # For a dropped guess that is being synced already. One that takes longer is still on the network.
-_LANDING_SECONDS = 0.25
+_SYNC_SECONDS = 0.25
 
 
 @dataclass(slots=True)
@@ -98,7 +98,7 @@ class Fetcher:
         if dropped:
             from concurrent.futures import wait
 
-            wait(dropped, _LANDING_SECONDS)
+            wait(dropped, _SYNC_SECONDS)
 
     def close(self) -> None:
         """Drop the guesses, the downloads that have not begun, and the idle connections."""

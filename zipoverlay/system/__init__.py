@@ -10,6 +10,7 @@ names from a zip can be added with `/`.
 
 import sys
 
+from zipoverlay.system.locales import utc_and_utf8
 from zipoverlay.system.portable import file_version, identity, signature, until_settled, write_all
 from zipoverlay.system.rewrite import remove_unfinished_rewrite, rewrite
 
@@ -317,6 +318,7 @@ __all__ = [
     "to_portable",
     "until_settled",
     "user_umask",
+    "utc_and_utf8",
     "walk",
     "with_slashes",
     "write_all",

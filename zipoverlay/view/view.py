@@ -151,6 +151,6 @@ class View:
             return
         catalog, name = self.tree.catalog, folder.tree_path.partition(b"/")[0]
         path = catalog.locate(name)
-        on_its_way = isinstance(catalog, ProjectCatalog) and catalog.promises(name)
+        on_its_way = isinstance(catalog, ProjectCatalog) and catalog.is_unfetched(name)
         if path is not None and not on_its_way and not os.path.exists(path):
             raise ZipOverlayError(f"{path} is missing; run `yarn install`")

@@ -1,16 +1,13 @@
 """The sink that writes a zip or a gzipped tar, whose bytes depend on the members alone."""
 
-import locale
 import os
 import stat
-import sys
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
 
+from zipoverlay import system
 from zipoverlay.archive import DEFAULT_MTIME_NS, find_libarchive
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view import Entry, Member
@@ -18,7 +15,6 @@ from zipoverlay.view import Entry, Member
 # Format, filter and options. GNU's tar format takes a name of any length as the bytes that it is.
 _WRITERS = {"zip": ("zip", None, ""), "tar.gz": ("gnutar", "gzip", "gzip:!timestamp")}
 _MTIME = DEFAULT_MTIME_NS // 10**9
-_UTF8_LOCALE = "UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 
 
 def load_libarchive() -> ModuleType:
@@ -33,7 +29,8 @@ def load_libarchive() -> ModuleType:
 def write_archive(path: Path, kind: Literal["zip", "tar.gz"], members: Iterable[Member]) -> None:
     """`members` are folders and files. This sets the process's time zone and locale meanwhile."""
     libarchive = load_libarchive()
-    with open(path, "xb", buffering=0) as file, _fixed_surroundings():
+    # libarchive writes a zip's dates in local time, and marks names as UTF-8 if the locale is.
+    with open(path, "xb", buffering=0) as file, system.utc_and_utf8():
         try:
             # With any other codec than UTF-8, libarchive-c hands over a name's bytes untouched.
             with libarchive.fd_writer(
@@ -74,21 +71,3 @@ def _require_utf8(name: bytes) -> None:
             f"a zip cannot hold {os.fsdecode(name)}, whose name is not UTF-8; "
             "rename it, or export to a .tar.gz"
         ) from None
-
-
-@contextmanager
-def _fixed_surroundings() -> Iterator[None]:
-    """libarchive writes a zip's dates in local time, and marks names as UTF-8 if the locale is."""
-    zone, characters = os.environ.get("TZ"), locale.setlocale(locale.LC_CTYPE)
-    try:
-        os.environ["TZ"] = "UTC0"
-        time.tzset()
-        locale.setlocale(locale.LC_CTYPE, _UTF8_LOCALE)
-        yield
-    finally:
-        locale.setlocale(locale.LC_CTYPE, characters)
-        if zone is None:
-            del os.environ["TZ"]
-        else:
-            os.environ["TZ"] = zone
-        time.tzset()

@@ -12,7 +12,7 @@ from zipoverlay.commands.exporting.packagemap import mapped_tree
 from zipoverlay.commands.exporting.private import Private
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.entries import Folder, Text
-from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs import Tree
 from zipoverlay.view import Entry, Member, Node, View, walk
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.project import Project
@@ -64,7 +64,7 @@ def list_contents(
 
 def stores(project: Project, tree: Tree, graph: Graph) -> set[str]:
     """Where Yarn and zipoverlay keep packages, which settings can move out of `.yarn`."""
-    found = {tree.store.root, str(project.overlay), str(project.view), str(project.manifest_path)}
+    found = {tree.overlay, str(project.overlay), str(project.view), str(project.manifest_path)}
     for package in graph.packages.values():
         if package.archive is not None:
             found.add(package.location.rpartition(f"/{os.fsdecode(package.archive)}/")[0])

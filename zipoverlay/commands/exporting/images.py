@@ -49,7 +49,7 @@ def require_storable(contents: Contents) -> None:
 
 def write_image(path: Path, members: Iterable[Member]) -> None:
     """It leaves a folder beside `path`, for the caller to delete."""
-    folder, digest = bytes(path) + b".files", hashlib.sha256()
+    folder, digest = system.encode_path(path) + b".files", hashlib.sha256()
     members, written = itertools.tee(members)
     write_folder(folder, members)
     system.set_permissions(folder, 0o755)

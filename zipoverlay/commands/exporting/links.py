@@ -4,6 +4,7 @@ import errno
 import os
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.commands.exporting.private import Private
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view import Entry, Node, View
@@ -38,7 +39,7 @@ class Links:
         self._left_out = left_out
         self._view = view
         self._private = private
-        self._view_folder = str(project.view)
+        self._view_folder = system.with_slashes(project.view)
         self._node_modules = node_modules
         self._own = Path(graph.top_level.location)
         #: The folders that a link may lead into, and whether each is the user's own.
@@ -83,7 +84,9 @@ class Links:
         return self._on_disk(Path(os.fsdecode(os.path.realpath(path, strict=True))))
 
     def _inward(self, path: bytes) -> bytes | None:
-        return tree_path(os.fsdecode(os.path.normpath(path)), self._view_folder)
+        return tree_path(
+            system.with_slashes(os.fsdecode(os.path.normpath(path))), self._view_folder
+        )
 
     def _in_tree(self, path: bytes) -> Entry:
         found = self._view.resolve(path, self._inward)
@@ -116,9 +119,11 @@ class Links:
         if root is None:
             raise _Unfollowed(_OUTSIDE)
         precious = self._roots[root]
-        if precious and any(map(self._private.is_barred, map(bytes, way[: way.index(root)]))):
+        if precious and any(
+            map(self._private.is_excluded, map(system.encode_path, way[: way.index(root)]))
+        ):
             raise _Unfollowed(_EXCLUDED)
-        return self._view.real(bytes(real), precious=precious)
+        return self._view.real(system.encode_path(real), precious=precious)
 
 
 def _holds(outer: Node, inner: Node) -> bool:

@@ -23,11 +23,11 @@ class Private:
         self._stores = {system.encode_path(path) for path in stores}
         self._workspaces = {system.encode_path(path) for path in workspaces}
 
-    def is_barred(self, path: bytes) -> bool:
+    def is_excluded(self, path: bytes) -> bool:
         return is_tooling(os.path.basename(path)) or path in self._stores or is_export(path)
 
     def __call__(self, path: bytes) -> bool:
-        return self.is_barred(path) or path in self._workspaces or self._holds_only_private(path)
+        return self.is_excluded(path) or path in self._workspaces or self._holds_only_private(path)
 
     def _holds_only_private(self, path: bytes) -> bool:
         """Or the folder made for one export would show, empty, in the next."""
