@@ -38,6 +38,9 @@ analysis = Analysis(
     # As files too, for tracebacks, and for a lingering server to notice an upgrade by.
     module_collection_mode={"zipoverlay": "pyz+py"},
 )
+# PyInstaller only logs a module that it cannot compile.
+if lost := set(modules) - {name for name, _, _ in analysis.pure}:
+    raise SystemExit(f"package: cannot bundle {', '.join(sorted(lost))}")
 # What it finds by following `ctypes` calls is the build machine's, and belongs to the system.
 prefix = Path(sys.prefix).resolve()
 binaries = [each for each in analysis.binaries if Path(each[1]).resolve().is_relative_to(prefix)]
