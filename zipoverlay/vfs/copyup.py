@@ -152,25 +152,34 @@ def _copy_unlocked(
 def _stage_all(
     tree: Tree, layer: Layer, archive: Archive, scratch: Scratch, wanted: list[_Wanted]
 ) -> list[tuple[_Wanted, bytes]]:
-    def stage_any(entry: Entry, inner: bytes, at: Place | None) -> bytes:
-        tree.activity += 1
-        if inner not in archive.directories:
-            return stage(scratch, archive, entry, at)
-        mode, _, time = archive.describe(entry)
-        return scratch.directory(mode if at else mode | 0o700, time, at, partial(fill, inner))
-
-    def fill(inner: bytes, folder: OpenFolder) -> None:
-        entries = archive.directories[inner]
-        for name, entry in entries.items():
-            try:
-                stage_any(entry, inner + b"/" + name, (folder, name))
-            except FileExistsError:
-                path = b"/".join((layer.name, inner, name))
-                raise spelling.clash(path, spelling.twin_of(name, entries)) from None
-
-    staged = [(each, stage_any(each.entry, each.inner, None)) for each in wanted]
+    stager = _Stager(tree, layer.name, archive, scratch)
+    staged = [(each, stager.stage(each.entry, each.inner, None)) for each in wanted]
     scratch.sync()
     return staged
+
+
+class _Stager(NamedTuple):
+    tree: Tree
+    layer: bytes
+    archive: Archive
+    scratch: Scratch
+
+    def stage(self, entry: Entry, inner: bytes, at: Place | None) -> bytes:
+        self.tree.activity += 1
+        if inner not in self.archive.directories:
+            return stage(self.scratch, self.archive, entry, at)
+        mode, _, time = self.archive.describe(entry)
+        mode = mode if at else mode | 0o700
+        return self.scratch.directory(mode, time, at, partial(self._fill, inner))
+
+    def _fill(self, inner: bytes, folder: OpenFolder) -> None:
+        entries = self.archive.directories[inner]
+        for name, entry in entries.items():
+            try:
+                self.stage(entry, inner + b"/" + name, (folder, name))
+            except FileExistsError:
+                path = b"/".join((self.layer, inner, name))
+                raise spelling.clash(path, spelling.twin_of(name, entries)) from None
 
 
 def _install_all(
