@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.mounts import eventually
 from tests.support.registry import Registry
+from tests.support.users import as_ordinary_user
 from tests.support.yarn import create_project
 from zipoverlay.commands.mount import LAYOUTS
 
@@ -162,6 +163,16 @@ def test_a_view_inside_node_modules_outlives_an_install_and_a_delete(project, ba
         assert node(project, "require('ui')") == "ui with edited"
     assert changes(project) == edits
     assert not tree.exists() and not (project.root / ".yarn/view").is_symlink()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_ordinary_user_can_have_the_view_inside_node_modules(project, backend):
+    options = "--node-modules=pnpm", f"--backend={backend}"
+    command = "zipoverlay", "run", *options, "--", "node", "-p", "require.resolve('one')"
+    env = {name: value for name, value in project.env.items() if "RUNTIME" not in name}
+    done = as_ordinary_user(command, cwd=project.root, owns=[project.root.parent], env=env)
+    assert done.stdout.startswith(f"{project.root}/node_modules/.zipoverlay/"), done.stderr
+    assert not (project.root / "node_modules").exists()
 
 
 @pytest.mark.needs("namespaces")

@@ -73,7 +73,8 @@ def tool_row(workshop, check):
     def verdict(output):
         if output is None:
             return "fails"
-        return "works" if expected in (None, output) else "differs"
+        # A table's padding follows the longest folder name in it.
+        return "works" if expected is None or expected.split() == output.split() else "differs"
 
     def under(backend, layout):
         return verdict(workshop.under_zipoverlay(check, backend, layout))
