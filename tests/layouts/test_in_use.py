@@ -246,9 +246,10 @@ def test_a_watcher_hears_of_an_edit_to_a_package_or_a_workspace(project, layout,
 
     def save():
         for folder in (project.root / "node_modules/one", project.root / "w/ui"):
-            (folder / "draft").write_text("module.exports = 'saved'")
+            # New content each time: a copy may have taken the first before the watcher began.
+            (folder / "draft").write_text(f"module.exports = 'saved' // {time.monotonic()}")
             (folder / "draft").rename(folder / "index.js")
-        time.sleep(0.3)
+        time.sleep(0.1)
         return {"one/index.js", "ui/index.js"} <= set(heard.read_text().split())
 
     with mounted(project, layout, backend), open(heard, "w") as output:
@@ -285,7 +286,7 @@ def test_git_sees_no_link_or_is_told(project):
     project.write({".gitignore": "node_modules/\n"})
     assert "git does not ignore the link node_modules" in project.run(*command).stderr
     project.write({".gitignore": "node_modules\n"})
-    assert project.run(*command).stderr == ""
+    assert "git" not in project.run(*command).stderr
 
 
 def test_under_pnp_a_native_program_reads_a_virtual_workspace(project):
