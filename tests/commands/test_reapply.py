@@ -99,6 +99,19 @@ def test_every_kind_of_change_is_carried_over(site):
     assert "nothing to carry over" in site.run("reapply")
 
 
+def test_a_move_is_followed_to_its_one_best_match(site):
+    changed, further = numbered(l1="x"), numbered(l1="x", l2="y", l3="z")
+    upgrade(
+        site,
+        {"lib/cjs/a": "a\n", "lib/b.js": numbered(), "lib/c": "c\n"},
+        {"lib/cjs/a": "A\n", "lib/b.js": numbered(l9="B"), "lib/c": "C\n"},
+        {"out/cjs/a": "a\n", "out/esm/a": "a\n", "cjs/b.js": changed, "esm/b.js": further}
+        | {"one/c": "c\n", "two/c": "c\n"},
+    )
+    said = outcomes(site.run("reapply", status=1))
+    assert said == {"out/cjs/a": "merged", "cjs/b.js": "merged", "lib/c": "conflict"}
+
+
 def test_a_text_conflict_lasts_until_its_markers_are_gone(site):
     upgrade(site, {"a.js": "old\n"}, {"a.js": "mine\n", "b.js": "b\n"}, {"a.js": "theirs\n"})
     site.run("reapply", "-n", status=1)

@@ -28,6 +28,7 @@ def changes(project):
 def test_build_output_stays_out_unless_it_is_named(make_project, registry):
     files = {"index.js": numbered(), "config.js": "none\n", "build.js": BUILD, "lib/a.js": "a\n"}
     registry.publish("@scope/built", files=files, scripts={"postinstall": "node build.js"})
+    registry.publish("other")
     registry.publish("plugin", preferUnplugged=True, peerDependencies={"@scope/built": "*"})
     project = make_project(
         {"dependencies": {"@scope/built": "1.0.0", "plugin": "1.0.0"}},
@@ -42,6 +43,7 @@ def test_build_output_stays_out_unless_it_is_named(make_project, registry):
     (built / "lib").rmdir()
     project.write({plugin / "new.js": "new\n", plugin / "build/Release/x.mk": "made\n"})
     (plugin / "index.js").chmod(0o755)
+    project.yarn("add", "other")  # Now the build and the edits both lie before the last install.
     assert changes(project) == {
         "@scope/built": {"index.js": "modified", "lib/a.js": "deleted"},
         "plugin": {"index.js": "modified", "new.js": "added"},

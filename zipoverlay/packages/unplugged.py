@@ -1,19 +1,17 @@
-"""How an unplugged package's folder differs from its zip, and which of that its build did."""
+"""How an unplugged package's folder differs from its zip."""
 
 from __future__ import annotations
 
-import json
 import os
-import posixpath
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
+from zipoverlay.packages.builds import Build
 from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.vfs import EntryChange
@@ -22,9 +20,6 @@ from zipoverlay.yarn.project import Project
 # Yarn writes this into the package's folder once it has unpacked all of it.
 _READY = b".ready"
 _CHUNK = 1 << 20
-_SCRIPTS = {"preinstall", "install", "postinstall"}
-_BUILD_FOLDERS = {b"build", b"prebuilds", b"node_modules", b"target", b"obj"}
-_BUILD_SUFFIXES = (b".node", b".o", b".obj", b".a", b".so", b".dylib", b".dll", b".exe", b".log")
 
 
 def unplugged_edits(project: Project, package: PackageRef, archive: Archive, path: str) -> Edits:
@@ -35,42 +30,8 @@ def unplugged_edits(project: Project, package: PackageRef, archive: Archive, pat
     edits = Edits(
         package, package.unplugged, archive, path, changes, folder.read, folder.has_directory
     )
-    builds = bool(changes) and _has_build(archive, package.folder)
-    window = _last_build(project, folder.unpacked_ns) if builds else range(0)
-
-    def is_built(change: EntryChange) -> bool:
-        if change.kind == "added":
-            new = posixpath.basename(edits.whole_tree(change.path) or b"")
-            return builds or new in _BUILD_FOLDERS or change.path.endswith(_BUILD_SUFFIXES)
-        touched = posixpath.dirname(change.path) if change.kind == "deleted" else change.path
-        found = folder.status(touched)
-        return found is not None and (found.st_mtime_ns in window or found.st_ctime_ns in window)
-
-    built = frozenset(change.path for change in changes if is_built(change))
-    return replace(edits, build_output=built)
-
-
-def _has_build(archive: Archive, folder: bytes) -> bool:
-    names = archive.directories.get(folder, {})
-    with suppress(ValueError, LookupError, TypeError):
-        if not _SCRIPTS.isdisjoint(json.loads(archive.read_all(names[b"package.json"]))["scripts"]):
-            return True
-    return b"binding.gyp" in names
-
-
-def _last_build(project: Project, unpacked_ns: int) -> range:
-    """An install builds after it has written these files, and before it saves its state."""
-
-    def written(path: Path) -> int:
-        with suppress(OSError):
-            return path.stat().st_mtime_ns
-        return 0
-
-    saved = written(project.root / ".yarn/install-state.gz")
-    linked = written(project.manifest_path)
-    if linked > saved:  # A redirect has rewritten it since.
-        linked = 0
-    return range(max(unpacked_ns, written(project.root / "yarn.lock"), linked), saved + 1)
+    build = Build(project, edits, folder.unpacked_ns, folder.status)
+    return replace(edits, build_output=frozenset(each.path for each in changes if build.made(each)))
 
 
 class _Folder:

@@ -13,6 +13,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from zipoverlay import vfs
@@ -29,6 +30,7 @@ Action = Literal[
 
 _NEW_FOLDER = Blob.of(b"", stat.S_IFDIR | 0o755)
 _MOST_MOVE_CANDIDATES = 20
+_LEAST_SIMILARITY = 0.5  # As for git.
 
 
 class Change(NamedTuple):
@@ -254,7 +256,7 @@ class Target:
         return True
 
     def _destination(self, change: Change) -> bytes:
-        """Where the new version has the file. It follows a move only if there is no doubt."""
+        """Where the new version has the file. It follows a move to one best match only."""
         base, path = change.base, change.path
         if base is None or _is_folder(base) or not base.size or blob_at(self.zip, path):
             return path
@@ -268,14 +270,15 @@ class Target:
 
         same = new(self._by_size.get(base.size, ()))
         found = [each for each in same if _same_content(base, blob_at(self.zip, each))]
-        if len(found) > 1:
-            found = [each for each in found if posixpath.basename(each) == posixpath.basename(path)]
-        elif not found and not change.is_excerpt and change.edited is not None:
+        scores: dict[bytes, float] = {each: _shared_names(path, each) for each in found}
+        if not found and not change.is_excerpt and change.edited is not None:
             every = (each for paths in self._by_size.values() for each in paths)
             named = new(each for each in every if _stem(each) == _stem(path))
-            if len(named) <= _MOST_MOVE_CANDIDATES:
-                found = [each for each in named if _is_similar(base, blob_at(self.zip, each))]
-        return found[0] if len(found) == 1 else path
+            for each in named if len(named) <= _MOST_MOVE_CANDIDATES else ():
+                if (score := _similarity(base, blob_at(self.zip, each))) >= _LEAST_SIMILARITY:
+                    scores[each] = score
+        best = [each for each, score in scores.items() if score == max(scores.values())]
+        return best[0] if len(best) == 1 else path
 
 
 def blobs_of(edits: Edits, change: vfs.EntryChange) -> tuple[Blob | None, Blob | None]:
@@ -313,10 +316,16 @@ def _stem(path: bytes) -> bytes:
     return posixpath.splitext(posixpath.basename(path))[0]
 
 
-def _is_similar(one: Blob, other: Blob | None) -> bool:
-    """As for git, half of the larger file's bytes must be in both."""
+def _shared_names(one: bytes, other: bytes) -> int:
+    """How many names two paths end in alike."""
+    pairs = zip(reversed(one.split(b"/")), reversed(other.split(b"/")), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _similarity(one: Blob, other: Blob | None) -> float:
+    """The share of the larger file's bytes that are in both."""
     if other is None or one.lines is None or other.lines is None:
-        return False
+        return 0
     edits = find_edits(one.lines, other.lines)
     lost = sum(len(line) for edit in edits for line in one.lines[edit.old_start : edit.old_end])
-    return 2 * (one.size - lost) >= max(one.size, other.size)
+    return (one.size - lost) / max(one.size, other.size)
