@@ -7,16 +7,13 @@ from zipoverlay.view import Folder, Link, Listener, Text, View, walk
 
 class Recorder(Listener):
     def __init__(self):
-        self.entries, self.contents, self.paths = [], [], []
+        self.entries, self.contents = [], []
 
     def entry_changed(self, folder, name, *, is_folder=False):
         self.entries.append((folder, name))
 
     def content_changed(self, node):
         self.contents.append(node)
-
-    def path_changed(self, tree_path):
-        self.paths.append(tree_path)
 
 
 class Site:

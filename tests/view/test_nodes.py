@@ -29,7 +29,7 @@ def test_every_kind_of_folder_takes_the_same_changes(site, place):
     assert site.run(file.append, b"!") == (1, 4)
     site.run(folder.rename, b"draft", folder, b"final")
     site.run(folder.link, b"twin", file)
-    site.run(folder.chmod, b"twin", 0o700)
+    site.run(lambda: site.hold(f"{place}/new/twin").set_attributes(mode=0o700))
     link, _ = site.run(folder.symlink, b"pointer", b"final")
     assert site.run(link.readlink) == b"final"
     assert site.run(site.hold(f"{place}/new/final").attributes).mode == stat.S_IFREG | 0o700
@@ -63,7 +63,6 @@ def test_a_walk_is_sorted_says_where_things_are_and_keeps_no_hold(site):
     ]
     nodes = {path: entry.node for path, entry in members.items()}
     assert nodes[b"alias/index.js"].tree_path == b"p.zip/index.js"
-    assert (nodes[b"alias"].is_alias, nodes[b"p"].is_alias) == (True, False)
     assert nodes[b"unplugged/built.node"].real_path == bytes(site.unplugged / "built.node")
     assert nodes[b"link"].spec == Link(b"p/index.js")
     for node in nodes.values():
@@ -159,7 +158,6 @@ def test_the_listener_hears_of_other_processes_changes(site):
     site.view.catch_up()
     assert {(own.id, b"new.js"), (alias.id, b"new.js"), (ROOT, b"later")} <= set(site.heard.entries)
     assert file.id in site.heard.contents
-    assert {b"p.zip/lib/new.js", b"p.zip/index.js"} <= set(site.heard.paths)
     assert site.run(file.read, 0, 9) == b"edited"
 
 

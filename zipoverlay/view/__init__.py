@@ -21,7 +21,7 @@ from zipoverlay.layouts.entries import Folder, Link, Text
 from zipoverlay.vfs import NAME_MAX, NOW, Attributes, Pending, attributes_of
 from zipoverlay.view.node import ROOT, Entry, Listener, Node
 from zipoverlay.view.view import View
-from zipoverlay.view.walk import Member, Progress, walk
+from zipoverlay.view.walk import Member, walk
 
 __all__ = [
     "NAME_MAX",
@@ -35,7 +35,6 @@ __all__ = [
     "Member",
     "Node",
     "Pending",
-    "Progress",
     "Text",
     "View",
     "attributes_of",

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import errno
 import stat
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from zipoverlay import vfs
@@ -45,12 +44,6 @@ class Listener:
 
     def content_changed(self, node: int) -> None:
         """A held node's bytes, listing or attributes may have changed."""
-
-    def path_changed(self, tree_path: bytes) -> None:
-        """An entry of a loaded zip may have changed, or something below it, held or not."""
-
-    def layout_changed(self) -> None:
-        """The generated folders were described anew."""
 
 
 class Entry(NamedTuple):
@@ -105,11 +98,6 @@ class Node:
     def real_path(self) -> bytes | None:
         """The file or folder on disk that it passes through to, if any."""
         return None
-
-    @property
-    def is_alias(self) -> bool:
-        """Whether it is a folder whose `tree_path` has its own place elsewhere in the view."""
-        return False
 
     def attributes(self) -> Attributes:
         raise NotImplementedError
@@ -244,25 +232,6 @@ class Node:
     def store(self, name: bytes, data: vfs.Content, mode: int, mtime_ns: int | None = None) -> None:
         """Make a file with its content in one step, in place of any entry but a folder."""
         raise os_error(errno.ENOTDIR)
-
-    @contextmanager
-    def holding(self, name: bytes) -> Iterator[Node]:
-        """An entry that must exist, held for a step of the present operation."""
-        found = self.lookup(name)
-        if found is None:
-            raise os_error(errno.ENOENT)
-        try:
-            yield found[0]
-        finally:
-            found[0].forget()
-
-    def chmod(self, name: bytes, mode: int) -> None:
-        with self.holding(name) as node:
-            node.set_attributes(mode=mode)
-
-    def sync_entry(self, name: bytes) -> None:
-        with self.holding(name) as node:
-            node.sync()
 
     def entry(self, name: bytes) -> Entry | None:
         """A `lookup` that keeps no hold."""

@@ -92,10 +92,6 @@ class PackageFolder(PlacedNode):
     def tree_path(self) -> bytes | None:
         return vfs.directory_path(self.directory) if self.directory else None
 
-    @property
-    def is_alias(self) -> bool:
-        return bool(self.place.salt)
-
     def attributes(self) -> Attributes:
         assert self.directory is not None
         shown = vfs.describe_directory(self.directory)
@@ -254,18 +250,15 @@ class PackageObserver(vfs.Observer):
         for node in table.showing.get(directory, ()):
             table.listener.entry_changed(node.id, name, is_folder=is_folder)
         table.renew_waiting(path)
-        table.listener.path_changed(path)
 
     def directory_changed(self, directory: Directory) -> None:
         for node in self._table.showing.get(directory, ()):
             self._table.listener.attributes_changed(node.id)
-        self._table.listener.path_changed(vfs.directory_path(directory))
 
     def layer_loaded(self, root: Directory) -> None:
         for node in self._table.showing.get(root, ()):
             if node.is_at_top:
                 self._table.listener.attributes_changed(node.id)
-        self._table.listener.path_changed(vfs.directory_path(root))
 
     def directory_left(self, directory: Directory) -> None:
         name = vfs.directory_path(directory).rpartition(b"/")[2]
@@ -279,5 +272,3 @@ class PackageObserver(vfs.Observer):
     def inode_changed(self, inode: Inode) -> None:
         if id(inode) in self._table.files:
             self._table.listener.content_changed(id(inode))
-        if (path := vfs.file_path(inode)) is not None:
-            self._table.listener.path_changed(path)

@@ -42,7 +42,6 @@ class Root(BackedFolder):
     def refresh(self) -> None:
         if "spec" in vars(self):
             self.follow(self._describe())
-        self.table.listener.layout_changed()
 
 
 class _Observer(PackageObserver):

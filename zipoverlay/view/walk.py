@@ -1,15 +1,11 @@
 """A folder's nodes as a stream, in an order that depends on nothing but the names."""
 
-from collections.abc import Callable, Collection, Container, Iterator
-from typing import Any
+from collections.abc import Callable, Container, Iterator
 
 from zipoverlay.view.node import Entry, Node
 from zipoverlay.view.view import View
 
 Member = tuple[bytes, Entry]
-
-#: Passes on a collection's items, and may show how far that has got, under a label.
-Progress = Callable[[Collection[Any], str], Iterator[Any]]
 
 #: Takes a link's path, the link, and the folders around it. Gives what stands in its place, if any.
 Follow = Callable[[bytes, Node, tuple[Node, ...]], Entry | None]
