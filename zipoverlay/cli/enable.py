@@ -4,21 +4,19 @@ import click
 
 from zipoverlay.cli import output
 from zipoverlay.commands import enable as command
+from zipoverlay.commands.mount import BACKENDS, LAYOUTS
 from zipoverlay.commands.wording import near, quoted
-from zipoverlay.yarn.preferences import BACKEND_KEY, CHOICES, LAYOUT_KEY
 
 
 @click.command()
 @click.option(
     "--node-modules",
-    type=click.Choice(CHOICES[LAYOUT_KEY]),
+    type=click.Choice(LAYOUTS),
     is_flag=False,
-    flag_value=CHOICES[LAYOUT_KEY][0],
+    flag_value=LAYOUTS[0],
     help="Also provide node_modules, in this layout. With no value: isolated.",
 )
-@click.option(
-    "--backend", type=click.Choice(CHOICES[BACKEND_KEY]), help="How to show the packages."
-)
+@click.option("--backend", type=click.Choice(BACKENDS), help="How to show the packages.")
 def enable(node_modules: str | None, backend: str | None) -> None:
     """Make plain `yarn` commands use zipoverlay.
 

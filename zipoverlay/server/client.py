@@ -193,7 +193,7 @@ def _is_to_borrow(plan: Plan, wish: str, mount: mounts.Mount) -> bool:
             f"{plan.mountpoint} was mounted by zipoverlay 0.1: run `zipoverlay unmount` first"
         )
     if plan.project is not None:
-        if wish != "keep" and not plan.insisted and can_borrow(plan.project):
+        if wish != "keep" and not plan.explicit and can_borrow(plan.project):
             return True
         if ask_to_go(mount):
             return False

@@ -39,7 +39,7 @@ class Plan(NamedTuple):
     #: With the defaults of the environment and of `package.json` filled in.
     options: Options
     #: The options that flags have set. A default only counts for starting a server.
-    insisted: frozenset[str]
+    explicit: frozenset[str]
     #: `auto` until a server is started or joined.
     backend: Choice
     #: The folder of zips, for a plain mount.
@@ -69,13 +69,13 @@ def plain_plan(cache: str, mountpoint: str, options: Options) -> Plan:
 
 
 def _plan(mountpoint: str, usual_overlay: str, given: Options, defaults: Preferences) -> Plan:
-    insisted = frozenset(
+    explicit = frozenset(
         name for name, value in given._asdict().items() if value not in (None, False, "auto")
     )
     layout = defaults.node_modules if given.node_modules is None else given.node_modules
     backend = wanted_backend(given.backend, defaults)
     options = given._replace(node_modules=layout or None, backend=backend.name)
-    return Plan(mountpoint, given.overlay or usual_overlay, options, insisted, backend)
+    return Plan(mountpoint, given.overlay or usual_overlay, options, explicit, backend)
 
 
 def shared_plan(plan: Plan, state: Mapping[str, Any]) -> Plan:
@@ -84,7 +84,7 @@ def shared_plan(plan: Plan, state: Mapping[str, Any]) -> Plan:
     differing = [
         f"--{name.replace('_', '-')}"
         for name in Options._fields
-        if name in plan.insisted and getattr(plan.options, name) != getattr(theirs, name)
+        if name in plan.explicit and getattr(plan.options, name) != getattr(theirs, name)
     ]
     if plan.cache != state["cache"]:
         differing.append("CACHE")
