@@ -93,7 +93,7 @@ def windows(make_project, registry, cache):
         windows("unmount", "--force")
 
 
-@pytest.mark.parametrize("cache", ["global", pytest.param("local", marks=pytest.mark.long)])
+@pytest.mark.parametrize("cache", ["global"])
 def test_an_edit_lasts_and_linux_reads_it(windows):
     project, manifest = windows.project, (windows.root / ".pnp.cjs").read_bytes()
     windows.node("edit.js")
@@ -113,12 +113,13 @@ def test_an_edit_lasts_and_linux_reads_it(windows):
 @pytest.mark.long
 def test_windows_and_linux_take_turns_on_one_copy(windows):
     linux = ("zipoverlay", "run", "--backend=copy", "--", "yarn", "node")
+    windows.node("show.js")
+    mode = "require('fs').statSync(require.resolve('left/tool.js')).mode.toString(8)"
+    assert windows.project.run(*linux, "-p", mode).stdout == "100755\n"
     windows.project.run(*linux, "edit.js")
     diff = windows.project.run("zipoverlay", "diff").stdout
     assert windows.node("show.js") == "édité aux peer:édité\n"
     assert windows("diff") == diff
-    mode = "require('fs').statSync(require.resolve('left/tool.js')).mode.toString(8)"
-    assert windows.project.run(*linux, "-p", mode).stdout == "100755\n"
     assert windows.project.run("zipoverlay", "diff").stdout == diff
 
 

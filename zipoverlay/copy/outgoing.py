@@ -66,7 +66,7 @@ class Outgoing:
     def _mode(self, member: Member) -> int:
         """Folders stay writable in a read-only copy, or its owner could not delete the project."""
         is_protected = self._context.state.read_only and stat.S_ISREG(member.mode)
-        return member.mode & ~0o222 if is_protected else member.mode
+        return system.kept_mode(member.mode & ~0o222 if is_protected else member.mode)
 
     def _compare(self, place: bytes, record: PlaceRecord) -> Members:
         """Delete what has gone and correct what only has another mode. Returns what to write."""

@@ -5,6 +5,7 @@ is deleting the copy itself, and that files missing from packages are not meant 
 """
 
 import errno
+import os
 import stat
 import time
 from collections.abc import Container
@@ -148,7 +149,10 @@ def set_aside_strays(
 
 def _matches(disk: Disk, path: bytes, item: Generated) -> bool:
     try:
-        mode = disk.status(path).st_mode
+        mode = (found := disk.status(path)).st_mode
+        if stat.S_ISLNK(item.mode) and stat.S_ISDIR(mode) and not system.HAS_SYMLINKS:
+            # A link of Linux's looks like its target through a share, and under Wine.
+            return os.path.samestat(found, disk.status(join(parent_of(path), item.content)))
         return stat.S_IFMT(mode) == stat.S_IFMT(item.mode) and (
             item == FOLDER or b"".join(disk.chunks(path, mode)) == item.content
         )

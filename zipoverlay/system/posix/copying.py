@@ -98,6 +98,11 @@ def portable_mode(found: os.stat_result) -> int:
     return mode & ~stat.S_ISGID if stat.S_ISDIR(mode) else mode
 
 
+def kept_mode(mode: int) -> int:
+    """The most that this platform can keep of a type and permissions."""
+    return mode
+
+
 @cache
 def boot_id() -> str:
     """Differs after the machine has restarted, when data that was not synced may be gone."""

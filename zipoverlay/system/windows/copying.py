@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 import winreg
 from collections.abc import Iterable
 from functools import cache
@@ -51,6 +52,12 @@ def set_mtime(path: bytes, mtime_ns: int) -> None:
 
 def portable_mode(found: os.stat_result) -> int:
     return found.st_mode
+
+
+def kept_mode(mode: int) -> int:
+    if stat.S_ISREG(mode):
+        return stat.S_IFREG | (0o644 if mode & stat.S_IWUSR else 0o444)
+    return stat.S_IFDIR | 0o755 if stat.S_ISDIR(mode) else mode
 
 
 @cache

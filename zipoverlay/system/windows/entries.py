@@ -17,7 +17,7 @@ from functools import partial
 from zipoverlay.errors import ZipOverlayError, os_error
 from zipoverlay.system.windows import api
 from zipoverlay.system.windows.files import open_file, set_handle_times, set_owner, set_read_only
-from zipoverlay.system.windows.paths import AnyPath, verbatim
+from zipoverlay.system.windows.paths import AnyPath, can_hold, verbatim
 from zipoverlay.system.windows.runtime import runtime_folder
 from zipoverlay.system.windows.status import is_link, status
 
@@ -73,7 +73,8 @@ def may_access(path: AnyPath, wanted: int) -> bool:
 
 
 def list_folder(path: bytes) -> list[bytes]:
-    return list(map(os.fsencode, os.listdir(verbatim(path))))
+    """Without the names that Linux has put on a disk which both use, and that we cannot reach."""
+    return list(filter(can_hold, map(os.fsencode, os.listdir(verbatim(path)))))
 
 
 def create_folder(path: AnyPath, mode: int = 0o777) -> None:

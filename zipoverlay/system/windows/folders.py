@@ -49,7 +49,8 @@ class OpenFolder:
 
     def scan(self) -> dict[bytes, int]:
         with os.scandir(self._path) as listing:
-            return {os.fsencode(entry.name): _file_type(entry) for entry in listing}
+            found = {os.fsencode(entry.name): _file_type(entry) for entry in listing}
+        return {name: kind for name, kind in found.items() if can_hold(name)}
 
     def open(self, name: bytes, flags: int, mode: int = 0o666) -> int:
         path = self._join(name) if flags & os.O_CREAT else self._existing(name)

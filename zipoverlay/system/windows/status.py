@@ -22,8 +22,9 @@ HAS_MODES = False
 #: FILE_BASIC_INFO: when it was created, read, written and changed, then its attributes.
 BASIC_INFO, BASIC = 0, struct.Struct("qqqqI4x")
 _TAG_INFO, _TAG = 9, struct.Struct("II")
+_WSL_SYMLINK = 0xA000001D
 # Other reparse points, such as OneDrive's, are files and folders like any other.
-_LINK_TAGS = (stat.IO_REPARSE_TAG_SYMLINK, stat.IO_REPARSE_TAG_MOUNT_POINT)
+_LINK_TAGS = (stat.IO_REPARSE_TAG_SYMLINK, stat.IO_REPARSE_TAG_MOUNT_POINT, _WSL_SYMLINK)
 
 _NS = 1_000_000_000
 # File times count steps of 100 ns from the year 1601.
