@@ -42,7 +42,9 @@ def _only_what_windows_has():
         start(self, words, *arguments, **options)
 
     def symlink_or_skip(*arguments, **options):
-        if not has_symlinks() and "zipoverlay.system" not in sys._getframe(1).f_globals["__name__"]:
+        callers = [sys._getframe(depth).f_globals["__name__"] for depth in (1, 2)]
+        is_optional = any(name.startswith(("zipoverlay.", "_pytest.pathlib")) for name in callers)
+        if not is_optional and not has_symlinks():
             pytest.skip("needs symlinks")
         symlink(*arguments, **options)
 
