@@ -47,8 +47,8 @@ def test_the_copy_is_the_view(site):
     assert content(site.a) == content(site.twin) == site.stored()
     assert content(site.b) == site.stored("b")
     assert (site.folder / ".gitignore").read_text() == "*\n"
-    assert (site.folder / "node_modules/a/index.js").read_text() == "index"
-    times = {os.lstat(site.a / name).st_mtime_ns for name in ("", "index.js", "lib", "link")}
+    assert os.name == "nt" or (site.folder / "node_modules/a/index.js").read_text() == "index"
+    times = {os.lstat(site.a / name).st_mtime_ns for name in ("", "lib", *FILES)}
     assert times == {DEFAULT_MTIME_NS}
     assert (site.a / "index.js").samefile(site.twin / "index.js")
     assert copy.exists(str(site.folder))

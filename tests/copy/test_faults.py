@@ -231,7 +231,9 @@ def meet_unreadable_files(root):
     return changed, sorted(site.stored("b")), told
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's file")
+@pytest.mark.skipif(
+    os.name == "nt" or os.geteuid() != 0, reason="only root can make another user's file"
+)
 def test_another_users_private_file_is_neither_deleted_nor_in_the_way(site, tmp_path):
     """As a `sudo` in a script leaves them."""
     (site.b / "mine").write_text("mine")

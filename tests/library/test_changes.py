@@ -1,5 +1,6 @@
 """`OverlayFS.changes`, and why changes stop applying."""
 
+import os
 import shutil
 
 import pytest
@@ -72,7 +73,7 @@ def test_a_replaced_zip_and_then_changes_that_were_set_aside(fs, tmp_path):
     fs.write_text(f"{OLD}/{FOLDER}/later.js", "")
     current, earlier = fs.changes()
     assert (current.reason, files(current)) == (None, [("added", "later.js")])
-    assert earlier.reason == "set-aside" and "/.stale/" in earlier.location
+    assert earlier.reason == "set-aside" and f"{os.sep}.stale{os.sep}" in earlier.location
     assert files(earlier) == [("written", "index.js"), ("deleted", "readme")]
 
 

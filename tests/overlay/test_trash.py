@@ -85,7 +85,9 @@ def collect(root):
     return [str(each) for each in Site(root).gc()]
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+@pytest.mark.skipif(
+    os.name == "nt" or os.geteuid() != 0, reason="only root can become another user"
+)
 def test_another_users_closed_temporary_file_is_no_leftover(tmp_path):
     site = Site(tmp_path).fill()
     with site.library() as fs:

@@ -17,7 +17,7 @@ from zipoverlay.server import mounts
 
 #: Root's powers over mounts and limits of the command's own, for any developer.
 OWN_NAMESPACE = ("unshare", "--map-root-user", "--mount")
-KILLED = -signal.SIGKILL
+KILLED = -9
 #: Only guards against hangs.
 PATIENCE = 20
 

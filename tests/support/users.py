@@ -7,7 +7,6 @@ to let such a user in happens inside a mount namespace of the command's own.
 import contextlib
 import json
 import os
-import pwd
 import shutil
 import signal
 import stat
@@ -32,7 +31,7 @@ def as_ordinary_user(argv, *, cwd, owns=(), env=None, timeout=120):
     if os.geteuid() != 0:
         return _run(argv, argv, cwd, env, timeout)
 
-    user = pwd.getpwnam(USER)
+    user = _account()
     with tempfile.TemporaryDirectory(prefix="ordinary-user-") as scratch:
         home, stage = Path(scratch, "home"), Path(scratch, "stage")
         home.mkdir()
@@ -114,7 +113,7 @@ def _mount_namespace(pid):
 
 def _enter(plan, argv):
     """Runs as root in the new namespace: opens the way, then becomes the user's command."""
-    user = pwd.getpwnam(USER)
+    user = _account()
     stage, cwd = Path(plan["stage"]), Path(plan["cwd"])
     own = [cwd, *map(Path, plan["owned"])]
     os.umask(0o022)
@@ -189,3 +188,9 @@ def _mount(*arguments):
 
 if __name__ == "__main__":
     _enter(json.loads(Path(sys.argv[1]).read_text()), sys.argv[2:])
+
+
+def _account():
+    import pwd  # Windows has none, and can run some tests of the modules that import this one.
+
+    return pwd.getpwnam(USER)

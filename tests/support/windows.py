@@ -17,7 +17,13 @@ import pytest
 _TESTS = str(Path(__file__).parents[1])
 
 #: Patterns of test ids, by the reason.
-_NOT_ON_WINDOWS = {}
+_NOT_ON_WINDOWS = {
+    "needs a POSIX shell; tests/windows has its like": [
+        "copy/test_changes.py::test_a_change_reaches_the_overlay",
+        "copy/test_changes.py::test_a_change_and_its_reset",
+    ],
+    "needs Linux's Yarn; tests/wine has its like": ["copy/test_commands.py"],
+}
 
 
 @functools.cache

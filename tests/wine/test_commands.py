@@ -31,7 +31,8 @@ EDIT = """
 const fs = require("fs"), file = (name) => require.resolve(`left/${name}`);
 fs.writeFileSync(file("index.js"), "module.exports = 'édité';\\n");
 fs.appendFileSync(file("tool.js"), "// more\\n");
-fs.writeFileSync(file("index.js").replace("index", "名"), "new\\n");
+fs.mkdirSync(file("index.js").replace("index.js", "lib"));
+fs.writeFileSync(file("index.js").replace("index", "lib/名"), "new\\n");
 fs.unlinkSync(file("gone.js"));
 """
 SHOW = """
@@ -129,7 +130,7 @@ def test_a_mount_follows_other_commands(windows):
     folder = windows("path", "left").strip()
     assert folder.startswith(windows_path(windows.root))
     windows.run("node", "-r", "./.pnp.cjs", "edit.js")
-    assert "名.js" in windows("status")
+    assert "lib/名.js" in windows("status")
     windows("reset", "left", rf"{folder}\index.js", "--yes")
     assert windows.node("show.js") == "zipped aux peer:zipped\n"
     windows("unmount")
@@ -157,7 +158,7 @@ def test_the_other_commands(windows):
     windows("gitignore")
     windows("export", "../out")
     out = windows.root.parent / "out" / "node_modules"
-    assert (out / "left" / "名.js").read_bytes() == b"new\n"
+    assert (out / "left/lib/名.js").read_bytes() == b"new\n"
     windows("gc")
     windows("patch", "left")
     windows("reset", "left", "--yes")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import posixpath
 import stat
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -52,7 +52,7 @@ def lines(files: Sequence[FileChange], *, fold: bool = True) -> Iterator[Line]:
         if folded:
             total = format_size(sum(file.size for file in group))
             # No wider than its files: `reset` may be listing only a part of the tree.
-            folder = os.path.commonpath([os.path.dirname(file.path) for file in group])
+            folder = posixpath.commonpath([posixpath.dirname(file.path) for file in group])
             shown, note = f"{folder or path}/", f"{counted(len(group), 'file')}, {total}"
         else:
             shown, note = path + "/" * (group[0].type == "directory"), _note(group[0])

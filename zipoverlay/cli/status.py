@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 
 import click
 
@@ -54,7 +55,7 @@ def _mount_line(state: Status) -> str:
         line += ", idle until the next Yarn command"
     elif not server.kept:
         line += f", for {counted(server.runs, 'running command')}"
-    if server.overlay != f"{state.project}/.yarn/overlay":
+    if server.overlay != os.path.join(state.project, ".yarn", "overlay"):
         line += f", with the overlay {near(server.overlay)}"
     return line
 

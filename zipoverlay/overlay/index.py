@@ -14,6 +14,7 @@ from typing import TypeVar, cast
 
 from xxhash import xxh3_128_digest
 
+from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.overlay import base
 from zipoverlay.overlay.layer import LayerFolder
@@ -174,7 +175,7 @@ class Layer(LayerFolder):
         super().adopt()
         self.wants_base = True
         with suppress(OSError):  # One that is there already may be of another zip.
-            os.unlink(base.path(self.store.folder(self.name)))
+            system.remove_file(base.path(self.store.folder(self.name)))
 
     def keep_base(self) -> Callable[[], None] | None:
         """Link the zip into the folder's metadata, or else return the call that copies it there."""

@@ -36,7 +36,7 @@ class Store:
 
     def folder(self, layer: bytes) -> str:
         """Where a layer's folder is, whether or not it exists."""
-        return f"{self.root}/{os.fsdecode(layer)}"
+        return f"{self.root}{os.sep}{os.fsdecode(layer)}"
 
     def names(self) -> set[bytes]:
         """The entries of the overlay's own folder; none if it cannot be read."""

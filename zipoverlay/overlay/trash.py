@@ -26,8 +26,8 @@ def move_aside(overlay: str, place: str, folder: str) -> str:
         system.remove_file(f"{overlay}/{place}")
     while True:
         _grant_access(folder)
-        batch = f"{overlay}/{place}/{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}"
-        target = f"{batch}/{os.path.basename(folder)}"
+        batch = os.path.join(overlay, place, f"{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}")
+        target = os.path.join(batch, os.path.basename(folder))
         try:
             with suppress(FileExistsError):
                 os.mkdir(f"{overlay}/{place}", 0o755)
@@ -50,7 +50,7 @@ def remove_if_empty(batch: str) -> None:
 
 
 def batches(overlay: str, place: str) -> list[str]:
-    return subfolders(f"{overlay}/{place}")
+    return subfolders(os.path.join(overlay, place))
 
 
 def subfolders(folder: str) -> list[str]:

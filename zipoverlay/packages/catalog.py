@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError, os_error, warn
 from zipoverlay.layouts.entries import TOOLS_LAYER
 from zipoverlay.vfs import FolderCatalog, Pending, is_archive_name
@@ -75,7 +76,7 @@ class ProjectCatalog:
         """The manifest's zips and, as the originals of patched packages are, a local cache's."""
         self.refresh()
         names = set(self.manifest.archives)
-        if (local := f"{self.manifest.root}/.yarn/cache") in self.folders():
+        if (local := system.with_slashes(self.manifest.root / ".yarn/cache")) in self.folders():
             names.update(FolderCatalog(local).names())
         return names
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import stat
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
@@ -283,7 +284,7 @@ def _uncompared(package: PackageRef, folder: str, reason: Reason, why: str) -> P
         files.append(FileChange(relative, "written", _type(mode), found.st_size, 0, mode, True))
     for path in deleted - present.keys():
         # Removing a tree logs everything in it, and then its directory.
-        if os.path.dirname(path) not in deleted:
+        if posixpath.dirname(path) not in deleted:
             files.append(FileChange(package.relative(path), "deleted", None, 0, 0, 0, True))
     files.sort(key=lambda file: os.fsencode(file.path))
     return _described(package, folder, files, reason, why)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import json
 import os
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -50,7 +51,7 @@ class PackageRef:
     def path(self) -> str:
         """The package's folder as `OverlayFS` takes it or, if it is unplugged, on disk."""
         if self.unplugged is not None:
-            return os.path.join(self.unplugged, os.fsdecode(self.folder))
+            return os.path.normpath(os.path.join(self.unplugged, os.fsdecode(self.folder)))
         return os.fsdecode(self.archive + b"/" + self.folder if self.folder else self.archive)
 
     def relative(self, inner: bytes) -> str:
@@ -58,11 +59,11 @@ class PackageRef:
         prefix = self.folder + b"/" if self.folder else b""
         if inner.startswith(prefix):
             return os.fsdecode(inner[len(prefix) :])
-        return os.fsdecode(os.path.relpath(b"/" + inner, b"/" + self.folder))
+        return os.fsdecode(posixpath.relpath(b"/" + inner, b"/" + self.folder))
 
     def inner(self, relative: str) -> bytes:
         """The reverse of `relative`."""
-        return os.path.normpath(os.path.join(b"/", self.folder, os.fsencode(relative)))[1:]
+        return posixpath.normpath(posixpath.join(b"/", self.folder, os.fsencode(relative)))[1:]
 
 
 class PackageError(ZipOverlayError, LookupError):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import posixpath
 import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -136,7 +137,7 @@ class _Maker:
         """Yarn's whole install fails on a new file that has something in its way."""
         if path in self._zip.directories:
             raise Unpatchable("a patch cannot put a file in a folder's place")
-        while (parent := os.path.dirname(path)) not in self._zip.directories:
+        while (parent := posixpath.dirname(path)) not in self._zip.directories:
             path = parent
         if blob_at(self._zip, path) and path not in self._deleted:
             raise Unpatchable("its folder takes the place of a file that the patch does not delete")
@@ -149,7 +150,7 @@ class _Maker:
                 for path in below
             )
 
-        folders = {os.path.dirname(path) for path in self._deleted}
+        folders = {posixpath.dirname(path) for path in self._deleted}
         gone = (folder for folder in folders if not self._edits.has_directory(folder))
         return sorted(filter(is_emptied, gone))
 
