@@ -109,6 +109,7 @@ def test_no_fuse(project, tmp_path):
     assert_one_line(done, "FUSE is not available", "modprobe fuse")
 
 
+@pytest.mark.needs("fuse")
 def test_a_damaged_zip_fails_alone_and_its_changes_come_back_with_it(project):
     archive = project.zip_of("plain")
     with OverlayFS(project.cache) as fs:

@@ -33,6 +33,7 @@ print("finished", flush=True)
 """
 
 
+@pytest.mark.needs("fuse")
 def test_a_write_that_fails_on_stock_yarn_succeeds_and_nothing_else_changes(project):
     before = sample.snapshot(project.cache), (project.root / ".pnp.cjs").read_bytes()
     write = ["node", "-r", "./.pnp.cjs", "-e", "require('plain/write')"]
@@ -219,6 +220,7 @@ def test_runs_share_one_server_which_stays_for_the_last(project):
     eventually(lambda: not is_running(server))
 
 
+@pytest.mark.needs("fuse")
 def test_runs_that_start_and_end_at_once_all_have_the_mount(project):
     append = "grep -q view/.packages .pnp.cjs && echo x >> .yarn/view/node_modules/plain/log"
     loop = f"for i in 1 2 3; do {ZIPOVERLAY} run -- sh -c '{append}' || echo failed; done"

@@ -10,6 +10,7 @@ import pytest
 from tests.server.sample import cli, git, overlay, snapshot
 from tests.support.inspecting import change, changed, copied_project, leave_behind  # noqa: F401
 from tests.support.mounts import ZIPOVERLAY, mounted_below, zipoverlay
+from tests.support.needs import need
 from tests.support.users import as_ordinary_user
 from zipoverlay.commands.checks import machine
 from zipoverlay.fuse import mounting
@@ -25,6 +26,7 @@ def sound(project):
 
 
 def doctor(project, *options):
+    need("fuse")  # Or every report has a warning and a cure more.
     return cli(project, "doctor", *options, cwd="app", check=False)
 
 

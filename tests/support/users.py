@@ -186,11 +186,11 @@ def _mount(*arguments):
     subprocess.run(["mount", "--no-mtab", *arguments], check=True)
 
 
-if __name__ == "__main__":
-    _enter(json.loads(Path(sys.argv[1]).read_text()), sys.argv[2:])
-
-
 def _account():
     import pwd  # Windows has none, and can run some tests of the modules that import this one.
 
     return pwd.getpwnam(USER)
+
+
+if __name__ == "__main__":
+    _enter(json.loads(Path(sys.argv[1]).read_text()), sys.argv[2:])
