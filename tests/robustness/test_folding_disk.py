@@ -49,6 +49,8 @@ def test_the_refusal_names_both_and_the_cause(site):
         fs.write_bytes("c.zip/README", b"edited")
         with pytest.raises(ZipOverlayError, match=r"c\.zip/readme beside README.*ignores case"):
             fs.write_bytes("c.zip/readme", b"other")
+        with pytest.raises(ZipOverlayError, match=r"c\.zip/ReadMe beside README"):
+            fs.open("c.zip/ReadMe", "x")
         with pytest.raises(ZipOverlayError, match=r"c\.zip/both/readme beside README"):
             fs.rename("c.zip/both", "c.zip/moved")
 

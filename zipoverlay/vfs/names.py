@@ -58,8 +58,13 @@ def create(
     tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner = None
 ) -> tuple[Inode, Attributes]:
     """Make an empty file, and take a hold on it."""
-    folder = _prepare(tree, directory, name)
-    fd = folder.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode & 0o7777)
+    require_vacant(tree, directory, name)
+    copyup.copy_directory(tree, directory)
+    try:
+        fd = directory.open().open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode & 0o7777)
+    except FileExistsError:  # Asking first, as `_prepare` does, would tax every new file.
+        tree.store.require_vacant(directory.path, name)
+        raise
     try:
         _made(tree, directory, name, stat.S_IFREG | mode, owner)
         inode, shown = tree.inodes.hold(directory, name)
