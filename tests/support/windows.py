@@ -22,6 +22,7 @@ _NOT_ON_WINDOWS = {
         "copy/test_changes.py::test_a_change_reaches_the_overlay",
         "copy/test_changes.py::test_a_change_and_its_reset",
     ],
+    "needs modes": ["copy/test_changes.py::test_a_mode_from_one_side"],
     "needs Linux's Yarn; tests/wine has its like": ["copy/test_commands.py"],
 }
 
@@ -56,6 +57,7 @@ def _only_what_windows_has():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(subprocess.Popen, "__init__", start_or_skip)
+        patch.setattr(Path, "rename", Path.replace)
         patch.setattr(os, "symlink", symlink_or_skip)
         yield
 

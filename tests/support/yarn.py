@@ -154,6 +154,8 @@ def _fill_from_downloads(project):
 
 
 def _environment(yarn, home, settings):
+    if os.name == "nt":
+        pytest.skip("needs Linux's Yarn; tests/wine has its like")
     tools = [TOOLS / name / "node_modules" / ".bin" for name in ("node", f"yarn{yarn}")]
     if not all(folder.is_dir() for folder in tools):
         pytest.fail(f"Node or Yarn {yarn} is missing from {TOOLS}; run scripts/setup")

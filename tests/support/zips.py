@@ -6,6 +6,8 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from zipoverlay import system
+
 YARN_TIME = (1984, 6, 22, 21, 50, 0)
 UNIX = 3
 
@@ -68,7 +70,7 @@ def make_zip(path, entries, *, method=zipfile.ZIP_STORED, parents=True):
             info.compress_type = method if stat.S_ISREG(mode) else zipfile.ZIP_STORED
             info.external_attr = mode << 16
             archive.writestr(info, data)
-    os.replace(temporary, path)
+    system.move(temporary, path)
     return path
 
 

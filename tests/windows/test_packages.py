@@ -169,7 +169,7 @@ CHANGES = {
         write(a / "t", b"new"),
         (a / "t").replace(a / "index.js"),
     ),
-    "renamed case": lambda a: (a / "index.js").rename(a / "Index.js"),
+    "renamed case": lambda a: (a / "index.js").rename(a / "t").rename(a / "Index.js"),
     "renamed folder": lambda a: (a / "lib").rename(a / "library"),
     "file for folder": lambda a: (shutil.rmtree(a / "lib"), write(a / "lib", b"file")),
     "folder for file": lambda a: (

@@ -200,7 +200,7 @@ class Outgoing:
                 raise FileExistsError(errno.EEXIST, "changed since the scan")
             system.move(staged, disk.prefix + whole)
         finally:
-            with suppress(FileNotFoundError):
+            with suppress(OSError):
                 system.remove_file(staged)
         disk.forget(whole)
         if digest is not None:

@@ -203,7 +203,8 @@ class Store:
             with suppress(FileExistsError):
                 os.mkdir(self.path(folder))
         for leftover in os.listdir(self.path("tmp")):
-            system.remove_file(system.encode_path(self.path("tmp", leftover)))
+            with suppress(OSError):  # On Windows it may be another name of an open file.
+                system.remove_file(system.encode_path(self.path("tmp", leftover)))
         self._write(os.urandom(16), "generation")
         if not os.path.exists(self.path("unsynced")):
             self._write(system.boot_id().encode(), "unsynced")

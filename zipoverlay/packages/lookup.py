@@ -246,7 +246,7 @@ def _of_zip(name: bytes, archive: Archive) -> PackageRef:
         entries = archive.directories.get(folder, {})
         if len(entries) != 1 or not (folder or _MODULES in entries):
             return _plain(name)
-        folder = os.path.join(folder, *entries)
+        folder = posixpath.join(folder, *entries)
     if folder not in archive.directories:
         return _plain(name)
     version = None

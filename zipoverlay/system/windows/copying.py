@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from zipoverlay.system.portable import signature, write_all
+from zipoverlay.system.windows import api
 from zipoverlay.system.windows.entries import set_path_times
 from zipoverlay.system.windows.files import open_file, set_times
 from zipoverlay.system.windows.paths import verbatim
@@ -36,8 +37,9 @@ def create_file(path: bytes, chunks: Iterable[bytes], mode: int, mtime_ns: int) 
 
 
 def create_hard_link(path: bytes, existing: bytes) -> bool:
-    """NTFS gives a file at most 1,024 names."""
+    """Not of a file that another program holds open, whose new name could not be moved."""
     try:
+        api.close(api.open_handle(existing, api.DELETE))
         os.link(verbatim(existing), verbatim(path))
     except FileExistsError:
         raise
