@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from bench.results import OURS, YARN, Row, Target
 
+_WORDS = ("Work", "Beside it", "Target")
 _SCALES = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"), (1e-9, "ns")],
     "B": [(1e6, "MB"), (1e3, "kB"), (1, "B")],
@@ -80,7 +81,7 @@ def _tables(rows):
     tables = {}
     for row in rows:
         heading, cells = _shares(row) if row.table == "node" else _beside(row)
-        rule = "|---" + "|--:" * (len(heading) - 1) + "|"
+        rule = _line("---" if title in _WORDS else "--:" for title in heading)
         tables.setdefault(row.table, [_line(heading), rule]).append(_line(cells))
     return tables
 

@@ -21,9 +21,12 @@ _PREFIXES = {
     COPY: [workspace.ZIPOVERLAY, "run", "--backend=copy", "--"],
     PLAIN: [],
 }
+_CLONES = {WARM: "enabled", COPY: "copy", PLAIN: "plain"}
 _TOOL_LIMITS = (1.1, 0.95, 1.2)
 _IDLE_SECONDS = 30
 _OUT = "{out}"
+
+_checked = set()
 
 
 def load(settings):
@@ -60,7 +63,6 @@ def vitest(settings):
 
 def _compare(settings, work, project, command, limits=_TOOL_LIMITS, proof=None):
     """All must read the same packages' files, write the same names, and print the same `proof`."""
-    roots = {name: _root(project, name) for name in _PREFIXES}
     evidence, samples = Evidence(), defaultdict(list)
 
     def once(name):
@@ -76,7 +78,8 @@ def _compare(settings, work, project, command, limits=_TOOL_LIMITS, proof=None):
         return run.seconds
 
     with ExitStack() as stack:
-        stack.callback(client.unmount, _view(roots[WARM]), force=True)
+        stack.callback(client.unmount, _view(workspace.clone(project, _CLONES[WARM])), force=True)
+        roots = {name: _root(project, name) for name in _PREFIXES}
         for name in (WARM, PLAIN):  # Not counted: it warms the server, and the page cache.
             once(name)
         for name in turns(_PREFIXES, settings.rounds):
@@ -89,10 +92,9 @@ def _compare(settings, work, project, command, limits=_TOOL_LIMITS, proof=None):
 
 def _root(project, name):
     """A clone for each way that leaves something in the project, checked to use that way."""
-    if name in (YARN, FRESH):
-        root = workspace.project(project)
-    else:
-        root = workspace.clone(project, {WARM: "enabled", COPY: "copy", PLAIN: "plain"}[name])
+    root = (
+        workspace.clone(project, _CLONES[name]) if name in _CLONES else workspace.project(project)
+    )
     if (root, name) not in _checked:
         client.unmount(_view(root), force=True)  # What a killed run has left.
         if name == WARM:
@@ -107,9 +109,6 @@ def _root(project, name):
             raise BenchError(f"{name} reads its packages from {found.decode()}")
         _checked.add((root, name))
     return root
-
-
-_checked = set()
 
 
 def _view(root):
