@@ -1,4 +1,5 @@
 import pickle
+import posixpath
 import shutil
 import subprocess
 import sys
@@ -41,6 +42,10 @@ class Fixtures(abstract.AbstractFixtures):
     @pytest.fixture
     def fs_path(self):
         return "p.zip/lib"
+
+    @pytest.fixture
+    def fs_join(self):
+        return posixpath.join
 
 
 class TestCopy(abstract.AbstractCopyTests, Fixtures):

@@ -22,7 +22,13 @@ _NOT_ON_WINDOWS = {
         "copy/test_changes.py::test_a_change_reaches_the_overlay",
         "copy/test_changes.py::test_a_change_and_its_reset",
     ],
-    "needs modes": ["copy/test_changes.py::test_a_mode_from_one_side"],
+    "needs modes": [
+        "copy/test_changes.py::test_a_mode_from_one_side",
+        "copy/test_changes.py::test_a_read_only_copy",
+    ],
+    "under Wine an open zip keeps its name when it is deleted": [
+        "library/test_changes.py::test_without_the_zip",
+    ],
     "needs Linux's Yarn; tests/wine has its like": ["copy/test_commands.py"],
 }
 

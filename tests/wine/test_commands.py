@@ -156,6 +156,10 @@ def test_the_other_commands(windows):
     assert json.loads(windows("status", "--json"))
     assert "copy" in windows("doctor")
     windows("gitignore")
+    windows("export", "../out", status=1)
+    assert "what?.js" in windows.errors
+    with OverlayFS.for_project(windows.root) as fs:
+        (fs.package("left") / "what?.js").unlink()
     windows("export", "../out")
     out = windows.root.parent / "out" / "node_modules"
     assert (out / "left/lib/名.js").read_bytes() == b"new\n"

@@ -170,8 +170,10 @@ def _make(store: Store, disk: Disk, path: bytes, item: Generated) -> None:
         system.create_folder_link(disk.prefix + path, item.content)
     else:
         staged = store.temporary()
-        system.create_file(staged, (item.content,), item.mode, time.time_ns())
-        system.set_permissions(staged, stat.S_IMODE(item.mode))
+        # On Windows a read-only file would resist those who delete the project.
+        mode = item.mode if system.HAS_MODES else 0o644
+        system.create_file(staged, (item.content,), mode, time.time_ns())
+        system.set_permissions(staged, stat.S_IMODE(mode))
         system.move(staged, disk.prefix + path)
 
 

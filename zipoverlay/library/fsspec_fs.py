@@ -16,6 +16,7 @@ from typing import IO, Any
 from fsspec import AbstractFileSystem
 from fsspec.config import apply_config
 
+from zipoverlay import system
 from zipoverlay.library.filesystem import OverlayFS
 from zipoverlay.library.methods import StrPath
 from zipoverlay.yarn.project import locate
@@ -42,6 +43,11 @@ class ZipOverlayFileSystem(AbstractFileSystem, metaclass=_Anchored):  # type: ig
     """
 
     protocol = "zipoverlay"
+
+    @classmethod
+    def _strip_protocol(cls, path: Any) -> Any:
+        stripped = super()._strip_protocol(path)  # Of a list, it calls this for each.
+        return system.with_slashes(stripped) if isinstance(stripped, str) else stripped
 
     def __init__(
         self,
