@@ -141,7 +141,7 @@ def test_what_a_power_cut_lost_is_written_again(site, monkeypatch, told):
         site.a / "lib/deep",
         site.twin / "lib/deep",
     ]
-    before = {os.fsencode(path): real(path) for path in damaged}
+    before = {system.encode_path(path): real(path) for path in damaged}
     before |= {path.replace(b"/a/node", b"/twin/node"): each for path, each in before.items()}
     (site.a / "run.sh").write_bytes(b"")
     (site.a / "lib/one.js").write_bytes(bytes(3))

@@ -29,6 +29,11 @@ _NOT_ON_WINDOWS = {
     "under Wine an open zip keeps its name when it is deleted": [
         "library/test_changes.py::test_without_the_zip",
     ],
+    "is about POSIX's own calls": [
+        "system/test_pythons.py",
+        "copy/test_damage.py::test_a_change_is_synced_before",
+        "copy/test_faults.py::test_the_pass_does_what_a_failed_helper",
+    ],
     "needs Linux's Yarn; tests/wine has its like": ["copy/test_commands.py"],
 }
 
@@ -64,6 +69,7 @@ def _only_what_windows_has():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(subprocess.Popen, "__init__", start_or_skip)
         patch.setattr(Path, "rename", Path.replace)
+        patch.delattr("_winapi.CopyFile2", raising=False)  # Wine 8 lacks it, and `shutil` can too.
         patch.setattr(os, "symlink", symlink_or_skip)
         yield
 
