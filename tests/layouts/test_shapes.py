@@ -1,6 +1,8 @@
 """What the layouts look like, case by case."""
 
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -277,3 +279,9 @@ def test_view_places_are_distinct_and_stay_in_the_view():
     assert (view_place("."), view_place("a/b")) == ((), (b".workspaces", b"a", b"b"))
     places = {view_place(path) for path in ("../x", "__parent__/x", "__parent___/x", "../../x")}
     assert len(places) == 4 and not any(b".." in place for place in places)
+
+
+def test_a_mount_with_no_layout_loads_no_graph():
+    script = "import sys, zipoverlay.view.project, zipoverlay.server.links; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "zipoverlay.layouts.entries" in loaded and "zipoverlay.yarn.graph" not in loaded

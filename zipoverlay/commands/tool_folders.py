@@ -14,9 +14,8 @@ from pathlib import Path
 
 from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.layouts.entries import TOOLS_LAYER
+from zipoverlay.layouts.entries import STORE, TOOLS_LAYER
 from zipoverlay.layouts.places import tools_layer, workspace_paths
-from zipoverlay.layouts.store import STORE
 from zipoverlay.layouts.tool_folders import top_names
 from zipoverlay.server.node_modules import parked_folder
 from zipoverlay.vfs import Tree

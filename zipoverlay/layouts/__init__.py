@@ -20,17 +20,17 @@ need
     A name that an instance may require, with the instance that it must get.
 """
 
-from dataclasses import replace
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from zipoverlay.layouts.commands import lockfile_bins
-from zipoverlay.layouts.instances import flat, reachable
-from zipoverlay.layouts.model import Bins, Duplicate, Layout, LayoutError
-from zipoverlay.layouts.nested import hoisted, npm
-from zipoverlay.layouts.places import WORKSPACES, view_place
-from zipoverlay.layouts.store import isolated
-from zipoverlay.layouts.unplugged import links_beside
-from zipoverlay.yarn.graph import read_graph
-from zipoverlay.yarn.manifest import Manifest
+if TYPE_CHECKING:
+    from zipoverlay.layouts.building import build
+    from zipoverlay.layouts.commands import lockfile_bins
+    from zipoverlay.layouts.instances import flat, reachable
+    from zipoverlay.layouts.model import Bins, Duplicate, Layout, LayoutError
+    from zipoverlay.layouts.nested import hoisted, npm
+    from zipoverlay.layouts.places import WORKSPACES, view_place
+    from zipoverlay.layouts.store import isolated
 
 __all__ = [
     "WORKSPACES",
@@ -48,13 +48,12 @@ __all__ = [
     "view_place",
 ]
 
-_LAYOUTS = {"isolated": isolated, "hoisted": hoisted, "npm": npm, "pnpm": isolated}
+_MODULES = ("building", "commands", "instances", "model", "nested", "places", "store")
 
 
-def build(manifest: Manifest, name: str, *, mounted: bool = True) -> Layout:
-    """The layout called `name` of the project that `manifest` describes."""
-    graph = read_graph(manifest)
-    layout = _LAYOUTS[name](graph, lockfile_bins(manifest.root), mounted=mounted)
-    if not mounted:
-        return layout
-    return replace(layout, beside_unplugged=links_beside(graph, layout.locations))
+def __getattr__(name: str) -> object:
+    """Every mount imports `entries`, and only one with a layout should pay for the rest."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = (import_module(f"{__name__}.{each}") for each in _MODULES)
+    return next(vars(module)[name] for module in modules if name in vars(module))

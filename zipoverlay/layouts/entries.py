@@ -7,6 +7,8 @@ from typing import NamedTuple, TypeAlias
 
 #: How the names of the layers start that have no zip, and keep what tools put in `node_modules`.
 TOOLS_LAYER = b".node_modules"
+#: The isolated layout's store. Not pnpm's `.store`: every Yarn install deletes that.
+STORE = ".instances"
 
 
 class Link(NamedTuple):

@@ -1,15 +1,20 @@
 """Where each workspace's tree appears, and where the files that tools add to it are kept."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import posixpath
 import re
+from typing import TYPE_CHECKING
 
 from zipoverlay import system
 from zipoverlay.layouts.entries import TOOLS_LAYER
-from zipoverlay.yarn.graph import Graph
-from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import VIEW
+
+if TYPE_CHECKING:
+    from zipoverlay.yarn.graph import Graph
+    from zipoverlay.yarn.locator import Locator
 
 NODE_MODULES = b"node_modules"
 WORKSPACES = b".workspaces"

@@ -4,7 +4,7 @@ import os
 import posixpath
 
 from zipoverlay.layouts.commands import BIN, bin_folder
-from zipoverlay.layouts.entries import TOOLS_LAYER, Folder, Item, Link
+from zipoverlay.layouts.entries import STORE, TOOLS_LAYER, Folder, Item, Link
 from zipoverlay.layouts.folders import PackageFolders, holding, tree
 from zipoverlay.layouts.instances import (
     Needs,
@@ -20,9 +20,6 @@ from zipoverlay.layouts.places import NODE_MODULES, real_tree, tools_layer, work
 from zipoverlay.layouts.variants import Variants
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
-
-# Not pnpm's `.store`: every Yarn install deletes that, with all that is in it.
-STORE = ".instances"
 
 
 def isolated(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:

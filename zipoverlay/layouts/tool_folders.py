@@ -3,7 +3,7 @@
 import os
 
 from zipoverlay.layouts.commands import BIN
-from zipoverlay.layouts.store import STORE
+from zipoverlay.layouts.entries import STORE
 
 # `.zipoverlay` is a layer's metadata.
 _NOT_OF_TOOLS = frozenset({".zipoverlay", ".gitignore", BIN, STORE})

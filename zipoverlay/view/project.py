@@ -4,8 +4,7 @@ import os
 from collections.abc import Container, Iterable, Sequence
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.layouts.entries import Folder, Item, LazyEntries, Link, Text
-from zipoverlay.layouts.store import STORE
+from zipoverlay.layouts.entries import STORE, Folder, Item, LazyEntries, Link, Text
 from zipoverlay.view.node import Entry
 from zipoverlay.view.view import View
 from zipoverlay.yarn.manifest import PACKAGES, VIRTUAL, Manifest, package_folder

@@ -4,9 +4,8 @@ import os
 import posixpath
 
 from zipoverlay import layouts
-from zipoverlay.layouts.entries import TOOLS_LAYER, Folder
+from zipoverlay.layouts.entries import STORE, TOOLS_LAYER, Folder
 from zipoverlay.layouts.places import tools_layer, workspace_paths
-from zipoverlay.layouts.store import STORE
 from zipoverlay.view import Entry, View
 from zipoverlay.view.project import tool_output
 from zipoverlay.yarn.graph import Graph
