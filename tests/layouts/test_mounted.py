@@ -87,7 +87,8 @@ def test_commands_run_with_and_without_yarn(project, tree):
 
 def test_every_copy_of_a_package_shows_a_write_at_once(project, tree):
     copies = check_resolution(project).places["core@npm:1.0.0"]
-    under_pnp = project.yarn("node", "-p", "path.dirname(require.resolve('alias'))").stdout.strip()
+    (archive,) = project.root.glob(".yarn/cache/core-npm-1.0.0-*.zip")
+    under_pnp = f"{project.root}/.yarn/view/.packages/{archive.stem}/node_modules/core"
     copies = sorted({*copies, under_pnp})
     for number, copy in enumerate(copies):
         assert not any(os.path.exists(f"{other}/note{number}") for other in copies)

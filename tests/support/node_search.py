@@ -14,6 +14,11 @@ class Model:
         self.graph = graph
         self.links = {}
         self.folders = {}
+        self._unplugged = {
+            each.location
+            for each in graph.packages.values()
+            if each.link_type == "HARD" and not each.archive
+        }
         root = graph.top_level.location
         pending = []
         for workspace, tree in layout.trees.items():
@@ -45,7 +50,7 @@ class Model:
             modules = f"{folder}/node_modules"
             path = f"{self.links.get(modules, modules)}/{name}"
             if not folder.endswith("/node_modules") and (
-                path in self.links or path in self.folders
+                path in self.links or path in self.folders or path in self._unplugged
             ):
                 return self.links.get(path, path)
             folder = posixpath.dirname(folder)

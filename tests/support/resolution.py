@@ -3,9 +3,12 @@
 import json
 from dataclasses import dataclass
 
+from zipoverlay.yarn.redirection import restore
+
 # Runs under PnP. For each instance: its package.json's identity, and what its names resolve to.
 _ASK_PNP = r"""
-const fs = require("fs"), pnp = require(process.cwd() + "/.pnp.cjs");
+const fs = require("fs"), pnp = require(process.argv[1]);
+pnp.setup();
 const key = ({ name, reference }) => `${name}@${reference}`;
 const instances = {}, queue = pnp.getDependencyTreeRoots().slice();
 for (const locator of queue) {
@@ -94,7 +97,13 @@ def check_resolution(project, *, self_references=True):
     `self_references=False`, since its workspaces do not find themselves by name.
     """
     plain = {"NODE_OPTIONS": "", "NODE_PATH": ""}
-    table = json.loads(project.run("node", "-r", "./.pnp.cjs", "-e", _ASK_PNP, env=plain).stdout)
+    # A mount points the project's own manifest at the very tree that is to be judged.
+    stock = project.root / ".stock.pnp.cjs"
+    stock.write_bytes(restore((project.root / ".pnp.cjs").read_bytes()))
+    try:
+        table = json.loads(project.run("node", "-e", _ASK_PNP, str(stock), env=plain).stdout)
+    finally:
+        stock.unlink()
     question = json.dumps({**table, "selfReferences": self_references})
     walk = project.run("node", "-e", _WALK, input=question, env=plain)
     resolution = Resolution(**json.loads(walk.stdout))

@@ -14,9 +14,9 @@ from tests.support.mounts import ZIPOVERLAY
 from tests.support.patches import edit, resolve, zipoverlay
 from tests.support.sample_monorepo import EDGES, LARGE, NODE_26, edges, snapshot
 from tests.support.users import as_ordinary_user
+from zipoverlay.layouts.entries import STORE
 from zipoverlay.layouts.instances import instance_name
 from zipoverlay.layouts.places import tools_layer
-from zipoverlay.layouts.store import STORE
 
 MAPPED = [NODE_26, "--experimental-package-map=node_modules/.package-map.json"]
 
