@@ -5,10 +5,12 @@ symlinks and hard links work. Times are kept to the second, and a rename that ch
 spelling does nothing.
 """
 
+import errno
 import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -22,7 +24,7 @@ for folder in /run /var/lib; do
 done
 mkdir /run/lock /run/zfs
 zfs-fuse --no-daemon --no-kstat-mount --fuse-attr-timeout 0 --fuse-entry-timeout 0 >&2 &
-trap 'kill -KILL $!' EXIT
+trap 'kill -KILL $! 2>/dev/null' EXIT
 until zpool list >/dev/null 2>&1; do kill -0 $!; sleep 0.05; done
 truncate -s 512M "$1/image"
 zpool create -O casesensitivity=insensitive -O normalization=formD -m "$1/disk" pool "$1/image" >&2
@@ -31,8 +33,8 @@ read -r _
 """
 
 
-@pytest.fixture(scope="session")
-def _folding_disk():
+@contextmanager
+def _mounted_disk():
     if os.geteuid() != 0 or not os.path.exists("/dev/fuse") or not shutil.which("zfs-fuse"):
         pytest.skip("a disk that ignores case needs root, /dev/fuse and zfs-fuse")
     with tempfile.TemporaryDirectory() as base:
@@ -46,7 +48,36 @@ def _folding_disk():
             subprocess.run(["umount", "--lazy", base], check=True)
 
 
+@pytest.fixture(scope="session")
+def _folding_disks():
+    with ExitStack() as stack:
+        yield stack, []
+
+
 @pytest.fixture
-def folding_path(_folding_disk):
+def folding_path(_folding_disks):
     """Like `tmp_path`, on that disk."""
-    return Path(tempfile.mkdtemp(dir=_folding_disk))
+    stack, disks = _folding_disks
+    if not disks or _has_crashed(disks[-1]):
+        disks.append(stack.enter_context(_mounted_disk()))
+    return Path(tempfile.mkdtemp(dir=disks[-1]))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """zfs-fuse has a rare crash of its own, after which a failure says nothing about us."""
+    try:
+        return (yield)
+    except (Exception, pytest.fail.Exception):
+        folder = getattr(item, "funcargs", {}).get("folding_path")
+        if folder is not None and _has_crashed(folder.parent):
+            pytest.skip("zfs-fuse crashed")
+        raise
+
+
+def _has_crashed(disk):
+    try:
+        os.statvfs(disk)
+    except OSError as error:
+        return error.errno in (errno.ENOTCONN, errno.ECONNABORTED)
+    return False
