@@ -27,7 +27,8 @@ zfs-fuse --no-daemon --no-kstat-mount --fuse-attr-timeout 0 --fuse-entry-timeout
 trap 'kill -KILL $! 2>/dev/null' EXIT
 until zpool list >/dev/null 2>&1; do kill -0 $!; sleep 0.05; done
 truncate -s 512M "$1/image"
-zpool create -O casesensitivity=insensitive -O normalization=formD -m "$1/disk" pool "$1/image" >&2
+# It mounts no pool that has the name of one in the mount table, such as another worker's.
+zpool create -O casesensitivity=insensitive -O normalization=formD -m "$1/disk" p$$ "$1/image" >&2
 echo ready
 read -r _
 """
