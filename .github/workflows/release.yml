@@ -43,7 +43,8 @@ jobs:
         shell: bash -el {0}
         run: |
           python -m pip install --editable '.[dev]'
-          python -m pytest tests/{system,archive,overlay,vfs,behaviour,library,copy}
+          python -m pytest tests/{system,library,copy} \
+            $([ "$RUNNER_OS" = Windows ] && echo tests/windows || echo tests/{archive,overlay,vfs,behaviour})
 
   package:
     strategy:

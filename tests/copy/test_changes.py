@@ -110,7 +110,7 @@ def test_write_out_spreads_a_new_file_and_keeps_it_shared(site):
 
 
 def test_a_program_keeps_writing_to_a_file_that_was_taken_in(site, told):
-    with open(site.twin / "log", "w", buffering=1) as log:
+    with open(site.twin / "log", "w", buffering=1, newline="") as log:
         for line in ("one\n", "two\n", "three\n"):
             log.write(line)
             site.copy.take_in()

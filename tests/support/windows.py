@@ -34,6 +34,8 @@ _NOT_ON_WINDOWS = {
         "copy/test_damage.py::test_a_change_is_synced_before",
         "copy/test_faults.py::test_the_pass_does_what_a_failed_helper",
     ],
+    "needs a name that Windows forbids": ["library/test_path.py::test_glob_starts_anywhere"],
+    "renames over a file that is being read, which `os.replace` cannot": ["copy/test_races.py"],
     "needs Linux's Yarn; tests/wine has its like": ["copy/test_commands.py"],
 }
 

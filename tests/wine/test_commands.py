@@ -158,8 +158,8 @@ def test_the_other_commands(windows):
     windows("gitignore")
     windows("export", "../out", status=1)
     assert "what?.js" in windows.errors
-    with OverlayFS.for_project(windows.root) as fs:
-        (fs.package("left") / "what?.js").unlink()
+    library = "import zipoverlay; fs = zipoverlay.OverlayFS.for_project()"
+    windows.run(PYTHON, "-c", f"{library}; (fs.package('left') / 'what?.js').unlink(); fs.close()")
     windows("export", "../out")
     out = windows.root.parent / "out" / "node_modules"
     assert (out / "left/lib/名.js").read_bytes() == b"new\n"
