@@ -63,7 +63,7 @@ def vitest(settings):
 
 def _compare(settings, work, project, command, limits=_TOOL_LIMITS, proof=None):
     """All must read the same packages' files, write the same names, and print the same `proof`."""
-    evidence, samples = Evidence(), defaultdict(list)
+    evidence, samples, files_read = Evidence(), defaultdict(list), {}
 
     def once(name):
         with workspace.scratch() as out:
@@ -71,6 +71,9 @@ def _compare(settings, work, project, command, limits=_TOOL_LIMITS, proof=None):
             run = timed([*_PREFIXES[name], "yarn", *words], roots[name])
             lines = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", run.output.decode()).splitlines()
             read = {line.rpartition("/node_modules/")[2] for line in lines if "_modules/" in line}
+            if name == PLAIN:  # There a package also finds optional ones that it does not declare.
+                read &= files_read[WARM]
+            files_read[name] = read
             printed = [line for line in lines if proof and proof in line]
             evidence.add(name, [*read, *printed, *(path.name for path in out.iterdir())])
         if name == WARM:
