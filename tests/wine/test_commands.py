@@ -164,7 +164,7 @@ def test_the_other_commands(windows):
     out = windows.root.parent / "out" / "node_modules"
     assert (out / "left/lib/名.js").read_bytes() == b"new\n"
     windows("gc")
-    windows("patch", "left")
+    windows("patch", "left", "--save")
     windows("reset", "left", "--yes")
     windows.project.yarn("install")
     assert windows.project.yarn("node", "show.js").stdout == "édité aux peer:édité\n"
