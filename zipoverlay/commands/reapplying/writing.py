@@ -41,7 +41,8 @@ def carry_out(root: _Path, steps: Iterable[Step]) -> None:
     """Stops at a file that has changed since the step was planned, rather than write over it."""
     for step in steps:
         path = root / os.fsdecode(step.path)
-        if not system.can_hold(step.path):
+        only_a_tombstone = step.blob is None and isinstance(root, PackagePath)
+        if not (only_a_tombstone or system.can_hold(step.path)):
             raise ZipOverlayError(f"this system cannot have the name {path}: use another for this")
         if _state(path) != step.expected:
             raise ZipOverlayError(f"{path} has just been changed: run the command again")
