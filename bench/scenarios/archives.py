@@ -57,11 +57,12 @@ def _paths(copies):
 
 
 def _project(copies):
-    """Enough of a project to mount. Node could not run it: the manifest is only the data."""
+    """Enough of a project to mount, with no lockfile to install it from."""
 
     def build(root):
         (root / ".yarn/cache").mkdir(parents=True)
-        state = json.loads(Project(workspace.project("stored")).read_manifest().state_json())
+        manifest = Project(workspace.project("stored")).read_manifest()
+        state = json.loads(manifest.state_json())
         registry = state["packageRegistryData"]
         zipped = [entry for entry in registry if ".zip/" in json.dumps(entry)]
         registry[:] = [entry for entry in registry if entry not in zipped]
@@ -73,7 +74,8 @@ def _project(copies):
                 text = text.replace("/__virtual__/", f"/__virtual__/c{copy}-")
                 registry.append([f"{name}-c{copy}" if copy else name, json.loads(text)])
         quoted = json.dumps(state).replace("\\", "\\\\").replace("'", "\\'")
-        (root / ".pnp.cjs").write_text(f"const RAW_RUNTIME_STATE =\n'{quoted}';\n")
+        code = manifest.data.decode().partition("}';\n")[2]
+        (root / ".pnp.cjs").write_text(f"const RAW_RUNTIME_STATE =\n'{quoted}';\n{code}")
         (root / "package.json").write_text("{}\n")
         (root / "yarn.lock").touch()
 
