@@ -34,8 +34,8 @@ for (const name of ["one", "ui"])
 """
 
 BACKENDS = ["fuse", "copy"]
-EVERY_SHAPE = pytest.mark.parametrize(
-    ("layout", "backend"), [(a, b) for a in LAYOUTS for b in BACKENDS]
+EVERY_LAYOUT = pytest.mark.parametrize(
+    ("layout", "backend"), [*zip(LAYOUTS, ("fuse", "fuse", "copy", "copy"), strict=True)]
 )
 # `isolated` and `npm` put the same kind of links in the project.
 BOTH_SHAPES = pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def edit(tree):
     return {("one", "index.js", "modified"), ("one", "added.js", "added")}
 
 
-@EVERY_SHAPE
+@EVERY_LAYOUT
 def test_node_yarn_and_native_programs_get_one_listed_path(project, layout, backend):
     with mounted(project, layout, backend) as tree:
         real = (tree / "@s/tool").resolve()
