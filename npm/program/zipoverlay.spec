@@ -45,7 +45,10 @@ if lost := set(modules) - {name for name, _, _ in analysis.pure}:
 prefix = Path(sys.prefix).resolve()
 binaries = [each for each in analysis.binaries if Path(each[1]).resolve().is_relative_to(prefix)]
 first = [("before_bootstrap", f"{SPECPATH}/before_bootstrap.py", "PYSOURCE")]
-program = EXE(first, PYZ(analysis.pure), analysis.scripts, exclude_binaries=True, name="zipoverlay")
+# These adapt functions that we never call, and their imports would slow every start.
+needless = ("pyi_rth_inspect", "pyi_rth_pkgutil")
+scripts = [each for each in analysis.scripts if each[0] not in needless]
+program = EXE(first, PYZ(analysis.pure), scripts, exclude_binaries=True, name="zipoverlay")
 COLLECT(program, binaries, analysis.datas, name="bin", strip=sys.platform == "linux")
 
 collected = (*analysis.pure, *binaries, *analysis.datas, *program.toc)
