@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.remote import serving
 from tests.remote.clones import PLAIN, cached, edit_checksums, in_view, zip_name
 from tests.server.sample import cli, node, started, view
@@ -140,6 +142,7 @@ def test_a_kill_leaves_no_partial_file(project, server):
     assert cached(project) == []
 
 
+@pytest.mark.needs("fuse")
 def test_node_modules(project, server, served):
     options = "--node-modules", "--remote", server.url
     script = "ls -lL node_modules >/dev/null; node -p \"require('plain')\""
