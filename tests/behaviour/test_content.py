@@ -97,8 +97,8 @@ def test_times_keep_their_nanoseconds(fs, path, time):
     fs.utime(path, ns=(time + 1, time), follow_symlinks=False)
     shown = fs.lstat(path)
     assert shown.st_mtime_ns == time
-    # Watching the overlay lists its folders, and so may move their atimes.
-    assert shown.st_atime_ns == time + 1 or path == "lib"
+    # Watching the overlay lists its folders and follows its links, and so may move their atimes.
+    assert shown.st_atime_ns == time + 1 or path in ("lib", "link")
     assert (shown.st_mtime, shown[8]) == (pytest.approx(time / 1e9), time // 10**9)
 
 

@@ -115,6 +115,7 @@ def test_a_damaged_zip_fails_alone_and_its_changes_come_back_with_it(project):
     with OverlayFS(project.cache) as fs:
         fs.write_text(f"{archive.name}/node_modules/plain/index.js", "mine")
     intact, before = archive.read_bytes(), snapshot(overlay(project))
+    archive.unlink()  # The overlay has a hard link to it.
     archive.write_bytes(intact[: len(intact) // 2])
     changed, other = (view(project) / f"node_modules/{n}/index.js" for n in ("plain", "plugin"))
 
