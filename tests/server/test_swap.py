@@ -95,6 +95,14 @@ def test_git_works_as_usual_and_never_records_the_swap(committed, backend):
     assert_git_has_only_stock(project)
 
 
+def test_what_follows_a_yarn_command_finds_the_project_restored(committed, backend):
+    cli(committed, "enable")
+    commit(committed, "enable")
+    write = "yarn node -e \"require('plain/write.js')\""
+    check = "! grep -q zipoverlay .pnp.cjs && ls .yarn/overlay/*/node_modules/plain/.cache/note"
+    git(committed, "rebase", "-q", "--exec", f"{write} && {check}", "HEAD~")
+
+
 def test_a_change_that_is_not_staged_stays_so(committed):
     append(committed, "// mine\n")
     done = cli(committed, "run", "git", "status", "--porcelain")
@@ -168,7 +176,6 @@ def test_after_a_power_cut_node_works_and_the_next_command_restores(committed, b
     assert (manifest(committed).read_bytes(), git_files(committed)) == (stock, before)
 
 
-@pytest.mark.needs("fuse")
 @pytest.mark.needs("fuse")
 def test_a_manifest_that_git_ignores_is_covered(project):
     git(project, "init", "-q")

@@ -1,7 +1,7 @@
 // The Yarn plugin of zipoverlay. Commit this file; `zipoverlay enable` updates it.
 //
 // Before Yarn locates a package or starts a script, it takes a lease on the project's zipoverlay
-// server, which it starts if need be. The lease ends with the Yarn process.
+// server, which it starts if need be. The lease ends just before the Yarn process.
 "use strict";
 
 const childProcess = require("child_process");
@@ -137,6 +137,11 @@ class View {
     const environment = Object.fromEntries(names.map((name) => [name, process.env[name] ?? null]));
     this.channel = channel;
     return channel.ask({ do: "lease", version: VERSION, environment });
+  }
+
+  /** Whatever follows Yarn, such as git, must not race the server as it restores the manifest. */
+  async release() {
+    await this.channel?.ask({ do: "release" }).catch((error) => say(error.message));
   }
 
   /** `run` passes this plugin to every Yarn below it, and `yarn dlx` copies .yarnrc.yml. */
@@ -330,6 +335,7 @@ function makePlugin(fromYarn) {
     view.project = project;
     return view;
   }
+  process.once("beforeExit", () => views.forEach((view) => view.release()));
 
   // No hook runs before Yarn looks up a binary, or between an install and its check for changes.
   const { findPackageLocation } = PnpLinker.prototype;
