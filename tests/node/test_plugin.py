@@ -95,6 +95,12 @@ def test_a_build_script_sees_the_edit_in_an_install_that_changes_no_file(project
     assert (project.root / "built.txt").read_text() == "edited\n"
 
 
+def test_an_install_mends_a_manifest_that_no_server_can_start_on(project):
+    os.truncate(project.root / ".pnp.cjs", 900)
+    project.yarn("install", env={"YARN_IMMUTABLE_PATTERNS": ".pnp.cjs"})
+    assert project.yarn("tool").stdout == "edited\n"
+
+
 def test_a_teammate_without_zipoverlay_gets_stock_yarn_and_one_line(project):
     done = project.yarn("all", env=without_zipoverlay(project))
     assert first_words(done) == ["stock"] * 3

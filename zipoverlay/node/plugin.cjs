@@ -371,7 +371,8 @@ function makePlugin(fromYarn) {
       // `immutablePatterns` may name the manifest, which must look the same before and after.
       const view = viewOf(project);
       const isCompared = project.configuration.get("immutablePatterns").length > 0;
-      if (isCompared && fs.existsSync(view.manifest)) await view.ready();
+      // The install may be the cure for whatever keeps the server from starting.
+      if (isCompared && fs.existsSync(view.manifest)) await view.ready().catch(() => {});
     },
   };
   return { hooks };
