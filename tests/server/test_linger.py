@@ -1,6 +1,8 @@
 """The server that stays for the next Yarn command, and is in nobody's way meanwhile."""
 
+import os
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,6 +62,17 @@ def test_a_time_that_makes_no_sense_is_refused(project, seconds):
     done = cli(project, "serve", env={"ZIPOVERLAY_LINGER": seconds}, check=False)
     assert done.returncode == 1 and f"ZIPOVERLAY_LINGER is {seconds}: set it" in done.stderr
     assert state(project) is None
+
+
+def test_yarn_recovers_after_the_server_and_its_guardian_were_killed(project, backend):
+    cli(project, "enable")
+    cli(project, "mount")
+    edit(project)
+    server = state(project)["pid"]
+    for pid in (*sample.children(server), server):
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not is_running(server))
+    assert project.yarn("node", "-p", SAYS).stdout == "edited\n"
 
 
 def test_the_project_can_be_deleted(project, idle):

@@ -212,6 +212,16 @@ const say = (text) => process.stderr.write(`zipoverlay: ${text}\n`);
 /** @param {string} file */
 const realPath = (file) => (fs.existsSync(file) ? fs.realpathSync.native(file) : file);
 
+/** @param {string} file */
+function isDeadMount(file) {
+  try {
+    fs.statSync(file);
+    return false;
+  } catch (error) {
+    return /** @type {NodeJS.ErrnoException} */ (error).code === "ENOTCONN";
+  }
+}
+
 /**
  * Where the server of a view listens, or undefined if others could have put a socket there.
  * @param {string} mountpoint
@@ -345,6 +355,15 @@ function makePlugin(fromYarn) {
     const state = fs.existsSync(view.manifest) ? await view.ready() : null;
     const nearest = state?.options?.node_modules && nearestCopy(options.project, locator, npath);
     return nearest || findPackageLocation.call(this, locator, options);
+  };
+
+  // Yarn takes a manifest under a dead mount for a missing one. A new server clears that mount.
+  const { restoreInstallState } = Project.prototype;
+  /** @type {(this: YarnProject, options?: object) => Promise<void>} */
+  Project.prototype.restoreInstallState = async function (options) {
+    const view = viewOf(this);
+    if (isDeadMount(view.manifest)) await view.sync();
+    return restoreInstallState.call(this, options);
   };
 
   const { linkEverything } = Project.prototype;
