@@ -101,6 +101,13 @@ def test_an_install_mends_a_manifest_that_no_server_can_start_on(project):
     assert project.yarn("tool").stdout == "edited\n"
 
 
+def test_an_idle_server_does_not_keep_the_permission_to_skip_checksums(project):
+    project.yarn("tool", env={"ZIPOVERLAY_ALLOW_UNVERIFIED": "1"})
+    lenient = client.describe(view_of(project))["pid"]
+    project.yarn("tool")
+    assert client.describe(view_of(project))["pid"] != lenient
+
+
 def test_a_teammate_without_zipoverlay_gets_stock_yarn_and_one_line(project):
     done = project.yarn("all", env=without_zipoverlay(project))
     assert first_words(done) == ["stock"] * 3

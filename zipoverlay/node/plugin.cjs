@@ -17,7 +17,8 @@ const INSTALLED_AS = ".yarn/plugins/zipoverlay.cjs";
 const TIMEOUT_MS = 30_000;
 const ATTEMPTS = 5;
 // An idle server that was started under other values gives way to a new one.
-const SERVER_SETTINGS = ["BACKEND", "LINGER", "REMOTE", "REMOTE_TOKEN"];
+const REMOTE_SETTINGS = ["AHEAD", "MAX_BYTES", "TIMEOUT", "TOKEN"].map((name) => `REMOTE_${name}`);
+const SERVER_SETTINGS = ["ALLOW_UNVERIFIED", "BACKEND", "LINGER", "REMOTE", ...REMOTE_SETTINGS];
 const YARNS_LOADER = / --experimental-loader \S*\.pnp\.loader\.mjs/;
 // On Windows a process could not start itself again, to get Yarn's loader back for another one.
 const HAS_SYNC_HOOKS = "registerHooks" in Module && process.platform !== "win32";
