@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.mounts import ZIPOVERLAY, eventually
 from tests.support.registry import Registry
+from tests.support.users import as_ordinary_user
 from tests.support.yarn import create_project
 from zipoverlay import OverlayFS
 from zipoverlay.server import client
@@ -136,3 +137,13 @@ def test_zipoverlay_is_found_among_the_projects_dependencies(tmp_path, registry)
         assert client.describe(view_of(project)) is None
     finally:
         client.unmount(view_of(project), force=True)
+
+
+def test_a_read_only_project_runs_on_stock_yarn_and_says_what_is_missed(tmp_path, registry):
+    project = install(tmp_path, 4, registry)
+    project.run("chmod", "-R", "a-w", ".")
+    done = as_ordinary_user(["yarn", "tool"], cwd=project.root, owns=[tmp_path], env=project.env)
+    project.run("chmod", "-R", "u+w", ".")
+    assert (done.returncode, done.stdout) == (0, "stock\n")
+    assert "read-only, so this runs WITHOUT the edits" in done.stderr
+    assert "the next Yarn command mounts" in project.run("zipoverlay", "status").stdout

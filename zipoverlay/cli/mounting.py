@@ -122,7 +122,7 @@ def mount(cache: str | None, mountpoint: str | None, foreground: bool, **options
 def serve() -> None:
     """For the Yarn plugin: start a server that lingers, and print where it listens.
 
-    An empty line means a mount whose server is out of reach. That is kept up until stdin closes.
+    An empty line means that there is none to reach. A mount is then kept up until stdin closes.
     """
     with mounting.lingering(mounting.make_plan(Options()), _fetch_first) as endpoint:
         click.echo(endpoint or "")

@@ -44,6 +44,8 @@ def status(as_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -
 
 
 def _mount_line(state: Status) -> str:
+    if not state.mounted and state.enabled:
+        return "Not mounted: the next Yarn command mounts, since the project is enabled"
     if not state.mounted:
         return "Not mounted: Yarn and Node see the zips without any change"
     server, line = state.server, f"Mounted at {near(state.view)}"

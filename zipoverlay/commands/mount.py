@@ -82,12 +82,28 @@ def lingering(plan: Plan, fetch: Fetch) -> Iterator[str | None]:
     """Start a server for the Yarn plugin, unless there is one. Yields where that listens.
 
     None stands for a server that is out of reach. Its mount is kept up until the block ends.
+    It also stands for a project that cannot be written to, where Yarn goes on with no server.
     """
+    project = plan.project
+    assert project is not None
+    if not (_may_write(project) or client.is_in_use(project)):
+        if os.path.isdir(plan.overlay) and any(
+            n.endswith(".zip") for n in os.listdir(plan.overlay)
+        ):
+            warn(
+                f"the project is read-only, so this runs WITHOUT the edits in {near(plan.overlay)}"
+            )
+        yield None
+        return
     attached = client.attach(plan, "linger", partial(_prepare, fetch))
     with attached.channel or _holding(attached):
         if attached.started:
             _warn(plan, attached)
         yield attached.endpoint
+
+
+def _may_write(project: Project) -> bool:
+    return os.access(project.view.parent, os.W_OK) and os.access(project.root, os.W_OK)
 
 
 def _prepare(fetch: Fetch, plan: Plan) -> None:

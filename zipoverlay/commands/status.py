@@ -13,6 +13,7 @@ from typing import Any
 from zipoverlay import vfs
 from zipoverlay.commands.project import Progress, count_present, no_progress, open_workset
 from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders
+from zipoverlay.node.installed import InstalledPlugin
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.packages.changes import FileChange, FileConflict, PackageChanges, Survey
 from zipoverlay.server import choice, client
@@ -61,6 +62,8 @@ class Status:
     overlay: str
     view: str
     mounted: bool
+    enabled: bool
+    """Whether the project has the Yarn plugin."""
     backend: Backend
     archives: Archives
     server: Server | None
@@ -88,6 +91,7 @@ def status(overlay: str | None, progress: Progress = no_progress) -> Status:
         overlay=tree.overlay,
         view=view,
         mounted=server is not None or client.is_in_use(project),
+        enabled=InstalledPlugin.read(project.root) is not None,
         backend=Backend(*choice.in_effect(project.root, state)),
         archives=Archives(count_present(manifest), len(manifest.archives)),
         server=server,
