@@ -99,8 +99,10 @@ class Server:
         errors.report_to(self._clients.report)
         # A listing allocates several lasting objects for each file, and hardly any cycles. At the
         # default rate, looking for those takes a fifth of the server's time.
+        # Each pass over a copy does leave cycles, which must not pile up.
         gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        if self._plan.backend.name == "fuse":
+            gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
     def _serve(self, request: Request | None) -> tuple[Request | None, Message | None]:
         """Returns the last request, to be answered after the end, and its error if it failed."""
