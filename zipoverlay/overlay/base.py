@@ -9,6 +9,9 @@ from contextlib import suppress
 from zipoverlay import system
 from zipoverlay.overlay.store import RESERVED
 
+# How a server reaches zips under its own mount. Resolving that would make it wait for itself.
+_BY_DESCRIPTOR = "/proc/self/fd/"
+
 
 def path(folder: str) -> str:
     """Where the base of the layer in `folder` is, if it has one."""
@@ -23,6 +26,8 @@ def link(folder: str, zip_path: str) -> bool:
     """
     if os.path.lexists(path(folder)):
         return True
+    if zip_path.startswith(_BY_DESCRIPTOR):
+        return False
     real, home = os.path.realpath(zip_path), os.path.dirname(os.path.dirname(folder))
     with suppress(OSError):
         return real.startswith(
