@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import tempfile
 
 import pytest
 
@@ -173,7 +174,7 @@ def test_a_copy_that_is_deleted_during_a_run_or_by_gc_costs_no_change(project):
 
 
 @pytest.mark.needs("namespaces")
-def test_a_full_disk_gives_one_line_and_costs_no_change(project, tmp_path):
+def test_a_full_disk_gives_one_line_and_costs_no_change(project):
     folder = package(project).relative_to(project.root)
     script = f"""
         mkdir ../small; mount -n -t tmpfs -o size=3m tmpfs ../small; cp -a . ../small; cd ../small
@@ -183,8 +184,9 @@ def test_a_full_disk_gives_one_line_and_costs_no_change(project, tmp_path):
         rm ballast; zipoverlay status >/dev/null; cmp .pnp.cjs "$0/.pnp.cjs"
         cat .yarn/overlay/*/node_modules/plain/note
     """
-    runtime = {"ZIPOVERLAY_RUNTIME_DIR": str(tmp_path / "run")}
-    done = project.run(*OWN_NAMESPACE, "sh", "-ec", script, project.root, env=runtime)
+    with tempfile.TemporaryDirectory() as short:
+        runtime = {"ZIPOVERLAY_RUNTIME_DIR": short}
+        done = project.run(*OWN_NAMESPACE, "sh", "-ec", script, project.root, env=runtime)
     assert done.stdout == "1\nkept\n", done.stderr
     starting, ending, *_ = done.stderr.splitlines()
     assert starting == ending and ": the disk is full; no change is lost" in ending
