@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager
 
@@ -178,15 +179,16 @@ def test_an_ordinary_user_can_have_the_view_inside_node_modules(project, backend
 @pytest.mark.needs("namespaces")
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("layout", ["hoisted", "npm", "pnpm"])
-def test_a_power_cut_leaves_nothing_that_breaks_yarn(project, layout, backend, tmp_path):
+def test_a_power_cut_leaves_nothing_that_breaks_yarn(project, layout, backend):
     """The end of a PID namespace kills the server and its guardian at once."""
     script = f"""
         zipoverlay mount --node-modules={layout}
         echo edited > node_modules/one/index.js; : > node_modules/one/added.js
         mkdir node_modules/.cache; printf cached > node_modules/.cache/kept; sleep 0.5
     """
-    environment = {"ZIPOVERLAY_BACKEND": backend, "ZIPOVERLAY_RUNTIME_DIR": str(tmp_path / "rt")}
-    project.run("unshare", "-rmpf", "--mount-proc", "sh", "-ec", script, env=environment)
+    with tempfile.TemporaryDirectory() as runtime:
+        environment = {"ZIPOVERLAY_BACKEND": backend, "ZIPOVERLAY_RUNTIME_DIR": runtime}
+        project.run("unshare", "-rmpf", "--mount-proc", "sh", "-ec", script, env=environment)
     assert os.path.lexists(project.root / "node_modules")
     project.yarn("install")
     assert changes(project) == {("one", "index.js", "modified"), ("one", "added.js", "added")}
