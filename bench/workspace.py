@@ -58,6 +58,7 @@ def environment():
         "PATH": os.pathsep.join([str(ZIPOVERLAY.parent), *map(str, tools), os.environ["PATH"]]),
         "YARN_GLOBAL_FOLDER": str(WORK / "yarn-global"),
         "YARN_ENABLE_TELEMETRY": "0",
+        "ESLINT_USE_FLAT_CONFIG": "false",  # Or ESLint finds the configuration of this checkout.
     }
 
 

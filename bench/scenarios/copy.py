@@ -43,7 +43,7 @@ def run(settings):
     yield Row(
         "`copy`: a later `run -- true`, and `yarn node -e 0`", dict(later), [Target(1.5, YARN)]
     )
-    yield Row("`copy`: peak memory", {OURS: [peak]}, [Target(150 << 20)], "B")
+    yield Row("`copy`: peak memory", {OURS: [peak]}, [Target(150_000_000)], "B")
 
 
 def scale(settings):
@@ -61,7 +61,7 @@ def scale(settings):
         yield Row(f"`copy`: {work} `run`, for each 1,000 files", dict(samples), [Target(1, _SMALL)])
     with _clone(_TIMES) as root:
         peak = _peak_memory(root)
-    yield Row(f"`copy`: peak memory, {_LARGE}", {OURS: [peak]}, [Target(150 << 20)], "B")
+    yield Row(f"`copy`: peak memory, {_LARGE}", {OURS: [peak]}, [Target(150_000_000)], "B")
 
 
 @contextmanager

@@ -9,9 +9,10 @@ from bench.processes import timed
 from bench.results import DISK, OURS, BenchError, Evidence, Row, Target, digest, turns
 
 _WORK = {
-    "`node load.js`": ["node", "-r", "./loaded.js", "load.js"],
     # With the order, times and modes fixed, the two streams are the same bytes.
     "`tar`": ["tar", "--sort=name", "--format=gnu", "--mtime=@0", "--mode=0", "-cf", "-", "."],
+    # Last, because Babel leaves a cache in the folder.
+    "`node load.js`": ["node", "-r", "./loaded.js", "load.js"],
 }
 
 

@@ -67,6 +67,7 @@ def test_no_reader_waits_behind_a_guess_and_none_is_fetched_twice(
     project, server, served, fetch, monkeypatch
 ):
     monkeypatch.setattr(fetcher, "PARALLEL", 1)
+    monkeypatch.setattr(fetcher, "PARALLEL_GUESSES", 1)
     server.reply = for_hosts(serving.held)
     fetch("plugin")
     eventually(lambda: len(server.requests) == 2)
@@ -91,6 +92,7 @@ def test_a_failed_guess_is_not_repeated_but_a_reader_gets_a_new_try(project, ser
 
 def test_guessing_stops_when_the_remote_refuses_everything(server, fetch, monkeypatch):
     monkeypatch.setattr(fetcher, "PARALLEL", 1)
+    monkeypatch.setattr(fetcher, "PARALLEL_GUESSES", 1)
     server.reply = for_hosts(serving.status(401))
     fetch("plugin")
     eventually(lambda: idle(fetch.fetcher))

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from zipoverlay.yarn.manifest import Manifest
 
 PARALLEL = 8
+# Most guesses are small, and a guess only helps if it lands before Node asks.
+PARALLEL_GUESSES = 24
 # For a dropped guess that is being synced already. One that takes longer is still on the network.
 _SYNC_SECONDS = 0.25
 
@@ -85,7 +87,10 @@ class Fetcher:
         with self._lock:
             if self._downloader is None:
                 self._downloader = Downloader(
-                    self._remote, self._root, umask=self._umask, connections=2 * PARALLEL
+                    self._remote,
+                    self._root,
+                    umask=self._umask,
+                    connections=PARALLEL + PARALLEL_GUESSES,
                 )
             return self._downloader
 
@@ -130,7 +135,7 @@ class Fetcher:
                     self._add_worker(self._guesses)
 
     def _add_worker(self, lane: _Lane) -> None:
-        if lane.workers < PARALLEL:
+        if lane.workers < (PARALLEL if lane is self._wanted else PARALLEL_GUESSES):
             threading.Thread(target=self._work, args=(lane,), name="download", daemon=True).start()
             lane.workers += 1
 
