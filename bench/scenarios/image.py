@@ -34,7 +34,7 @@ def run(settings):
                     with _as_folder(sources[name]) as folder:
                         done = timed(command, folder)
                     seconds[name].append(done.seconds)
-                    output = done.output.replace(bytes(folder), b"")
+                    output = done.output.replace(bytes(folder.resolve()), b"")
                     is_tar = command[0] == "tar"
                     evidence.add(name, [digest(output)] if is_tar else output.decode().splitlines())
                 yield Row(f"EROFS image: first {work}, {state}", dict(seconds), [Target(1.2, DISK)])
