@@ -136,7 +136,7 @@ def test_each_package_has_its_place_and_its_tests():
     assert [name for name in DEPTH if not (CHECKOUT / "tests" / name).is_dir()] == ["errors"]
 
 
-@pytest.mark.parametrize("layer", DEPTH)
+@pytest.mark.parametrize("layer", sorted(DEPTH))
 def test_imports_point_down(layer):
     not_below = {name for name in DEPTH if DEPTH[name] <= DEPTH[layer]} - {layer}
     require_none(imports_of(within(layer), not_below))
