@@ -12,7 +12,7 @@ from zipoverlay.commands.project import Progress, find_overlay
 from zipoverlay.commands.wording import counted, near, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git import ignore as gitignore
-from zipoverlay.git.repository import is_tracked
+from zipoverlay.git.repository import is_in_repository, is_tracked
 from zipoverlay.library import copies
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.yarn.graph import read_graph
@@ -90,9 +90,8 @@ def _ignore_rules(root: Path) -> Finding:
         return Finding("problem", topic, str(error))
     if not missing:
         return Finding("ok", topic, "git ignores the overlay and the view")
-    in_git = any(os.path.exists(folder / ".git") for folder in (root, *root.parents))
     return Finding(
-        "problem" if in_git else "warning",
+        "problem" if is_in_repository(root) else "warning",
         topic,
         f"{near(gitignore.ignore_file(root))} lacks {' and '.join(missing)}",
         "zipoverlay gitignore",
