@@ -6,7 +6,7 @@ import pytest
 
 from tests.server import sample
 from tests.server.sample import cli, node
-from tests.support.mounts import eventually, mounted_below, plain_mount, zipoverlay
+from tests.support.mounts import eventually, mounted_below, plain_mount, server_log, zipoverlay
 from tests.support.zips import make_zip
 
 
@@ -60,6 +60,17 @@ def test_zips_that_come_and_go_are_followed(tmp_path, zips, place):
             eventually(lambda: os.listdir(mountpoint) == ["two.zip"])
     finally:
         os.close(folder)
+
+
+def test_no_thread_imports_a_fork_hook_while_the_guardian_starts(tmp_path, zips, monkeypatch):
+    """`logging` would release a lock after the fork that it had not taken before it."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, time\nos.register_at_fork(before=lambda: time.sleep(0.5))\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{tmp_path}/mnt")
+    with plain_mount(zips, tmp_path / "mnt") as mountpoint:
+        assert os.listdir(mountpoint) == ["one.zip"]
+    assert server_log(mountpoint) == ""
 
 
 def test_over_a_projects_own_cache(tmp_path):

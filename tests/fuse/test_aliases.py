@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.mounts import eventually, server_log, server_pid
+from tests.support.mounts import check_log, eventually, server_pid
 from tests.support.registry import Registry
 from tests.support.yarn import create_project
 from zipoverlay import OverlayFS
@@ -22,7 +22,7 @@ def project(tmp_path_factory):
     made.run("zipoverlay", "mount")
     yield made
     made.run("zipoverlay", "unmount")
-    assert "Traceback" not in server_log(made.root / ".yarn/view")
+    check_log(made.root / ".yarn/view")
 
 
 @pytest.fixture

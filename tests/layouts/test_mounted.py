@@ -5,11 +5,18 @@ import os
 import shutil
 import signal
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 from tests.support.monorepo import OUTPUT, create_monorepo
-from tests.support.mounts import eventually, mounted_below, requests, server_log, server_pid
+from tests.support.mounts import (
+    check_log,
+    eventually,
+    mounted_below,
+    requests,
+    server_pid,
+)
 from tests.support.registry import Registry
 from tests.support.resolution import check_resolution
 from zipoverlay import OverlayFS
@@ -24,15 +31,21 @@ def mounted(project, layout, *options):
         yield done
     finally:
         project.run("zipoverlay", "unmount")
-    assert "Traceback" not in server_log(project.root / ".yarn/view")
+    check_log(project.root / ".yarn/view")
     assert links_left(project) == []
 
 
 def links_left(project):
     """Outside the view, where a copy stays."""
-    top = project.root.parent
-    found = (*top.rglob("node_modules"), *top.rglob("node_modules/*"), *top.rglob(".*-links"))
-    return [p for p in found if (p.is_symlink() or p.suffix == "-links") and "view" not in p.parts]
+    found = []
+    # Unlike `rglob`, this passes over a folder that a guardian has just removed.
+    for folder, folders, files in os.walk(project.root.parent):
+        folders[:] = [name for name in folders if name != "view"]
+        for path in (Path(folder, name) for name in folders + files):
+            is_link = "node_modules" in path.parts[-2:] and path.is_symlink()
+            if is_link or path.match(".*-links"):
+                found.append(path)
+    return found
 
 
 def resolved(project, expression, cwd=None):

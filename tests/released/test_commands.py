@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import threading
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -179,7 +180,8 @@ class _Handler(SimpleHTTPRequestHandler):
         self.server.authorizations.append(self.headers["Authorization"])
         self.server.asked.set()
         self.server.answering.wait(60)
-        super().do_GET()
+        with suppress(ConnectionError):  # A test has interrupted the download.
+            super().do_GET()
 
     def log_message(self, *_):
         """Keep requests out of the tests' output."""

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.mounts import ZIPOVERLAY, mounted_below
+from tests.support.mounts import ZIPOVERLAY, check_log, mounted_below
 from tests.support.needs import fit_backend
 from tests.support.registry import Registry
 from tests.support.yarn import YarnProject, create_project
@@ -74,7 +74,8 @@ def unmounting(project):
         client.unmount(str(view(project)), force=True)
         for mount in mounted_below(project.root):
             mounts.remove(mount.source)
-    assert not log.exists() or "Traceback" not in log.read_text()
+    if log.exists():
+        check_log(view(project))
 
 
 def view(project):

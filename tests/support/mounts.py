@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -35,7 +35,12 @@ def plain_mount(cache, mountpoint, *options):
         yield Path(mountpoint)
     finally:
         client.unmount(os.path.realpath(mountpoint), force=True)
-    assert "Traceback" not in server_log(mountpoint)
+    check_log(mountpoint)
+
+
+def check_log(mountpoint):
+    log = server_log(mountpoint)
+    assert "Traceback" not in log, log
 
 
 def server_log(mountpoint):
@@ -56,11 +61,18 @@ def mounted_below(folder):
 
 
 def eventually(condition, timeout=20):
-    """Wait for something that another process brings about. The limit only guards against hangs."""
+    """Wait for something that another process brings about. The limit only guards against hangs.
+
+    A file may be missing while that process is halfway, so that is an error only at the end.
+    """
     deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
+    while time.monotonic() < deadline:
+        with suppress(FileNotFoundError):
+            if result := condition():
+                return result
         time.sleep(0.02)
+    result = condition()
+    assert result, "it never happened"
     return result
 
 

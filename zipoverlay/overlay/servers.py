@@ -84,19 +84,20 @@ class Servers:
 
         def answer() -> None:
             started = time.time_ns()
-            catch_up()
-            if self._listening:
-                self._watermark.raise_to(started)
+            try:
+                catch_up()
+            except Exception as error:
+                if self._listening:  # Otherwise the tree was closed under this thread.
+                    warn(f"cannot follow another process's changes: {error}")
+            else:
+                if self._listening:
+                    self._watermark.raise_to(started)
 
         def answer_touches() -> None:
             with closing(self._watermark):
                 while self._touched.wait() and self._listening:
                     self._touched.clear()
-                    try:
-                        answer()
-                    except Exception as error:
-                        if self._listening:
-                            warn(f"cannot follow another process's changes: {error}")
+                    answer()
 
         self._watermark.raise_to(time.time_ns())
         if self._was_missing:

@@ -7,8 +7,6 @@ from typing import Protocol
 class Backend(Protocol):
     """Shows a view at the plan's mount point, from when it is made until `stop`."""
 
-    #: The FUSE connection, for the guardian.
-    device: int | None
     #: Whether `poll` has anything to do.
     is_polled: bool
 

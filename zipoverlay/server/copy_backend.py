@@ -22,7 +22,6 @@ _WATCH_AFTER_SECONDS = 1
 
 
 class CopyBackend:
-    device: int | None = None
     is_polled = True
 
     def __init__(self, plan: Plan, view: View) -> None:

@@ -28,11 +28,14 @@ class FuseBackend:
         plan: Plan,
         source: str,
         view: View,
+        guard: Callable[[int], None],
         on_unmount: Callable[[], None],
         gives_way: Callable[[], bool],
         on_wish_to_go: Callable[[], None],
     ) -> None:
-        """`on_unmount` is called when any mount may have gone.
+        """`guard` gets the connection. It may fork, as the watcher has yet to import anything.
+
+        `on_unmount` is called when any mount may have gone.
 
         `gives_way` is asked when a program starts to delete the view. If it agrees, the view lets
         it, and then leaves the file tree. `on_wish_to_go` is called when another user or container
@@ -47,11 +50,11 @@ class FuseBackend:
         system.clear_umask()  # The kernel applies each caller's own.
         folder = system.link_destination(plan.mountpoint) or plan.mountpoint
         self._mount, device = self.mount(folder, read_only=plan.options.read_only)
-        self.device: int | None = device
         try:
             self._filesystem = Filesystem(device, view, on_delete=gives_way, detach=self._give_way)
             view.tree.servers.listen(self._filesystem.catch_up)
             self.serve(self._filesystem.session, then=on_unmount)
+            guard(device)
             self._watcher = vfs.Watcher(view.tree, _WATCH_DELAY_SECONDS)
         except BaseException:
             self.stop()

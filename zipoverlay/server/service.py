@@ -108,6 +108,7 @@ class Service:
             from zipoverlay.server.copy_backend import CopyBackend
 
             self.backend = CopyBackend(plan, View(self._tree, describe))
+            self._guard(None)
         else:
             from zipoverlay.server.fuse_backend import FuseBackend
 
@@ -115,8 +116,10 @@ class Service:
             view = View(
                 self._tree, describe, own_mounts=(os.path.realpath(plan.mountpoint), *covered)
             )
-            self.backend = FuseBackend(plan, self._source, view, *self._hooks)
-        self._guardian = start_guardian(plan, self._source, self.backend.device)
+            self.backend = FuseBackend(plan, self._source, view, self._guard, *self._hooks)
+
+    def _guard(self, device: int | None) -> None:
+        self._guardian = start_guardian(self.plan, self._source, device)
 
 
 def make_folder(path: str | os.PathLike[str]) -> None:

@@ -87,6 +87,7 @@ class Standby:
         """It inherits the descriptor `holding`, if there is one.
 
         It then acts once the calling thread has ended, even if others are stuck in the kernel.
+        That takes a fork, during which no other thread may import a module that has fork hooks.
         """
         import subprocess
 
