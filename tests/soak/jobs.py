@@ -9,6 +9,9 @@ from tests.soak.site import HANG_SECONDS, describe_processes, processes
 from zipoverlay.yarn.redirection import is_redirected
 
 _RUN = ("zipoverlay", "run", "--")
+# A ledger's pickles take up to 20 MB. Left to itself, glibc moves such buffers into its heap and
+# keeps the holes that they leave, which would look like growth of the library.
+_FIXED_HEAP = "env", "MALLOC_MMAP_THRESHOLD_=131072"
 
 
 def write(site, rng, name, *, front=None, seconds=None, **options):
@@ -17,7 +20,7 @@ def write(site, rng, name, *, front=None, seconds=None, **options):
     _wait_for_writer(site, name)
     arguments = site.ledgers / name, front, str(seconds), str(rng.getrandbits(32))
     container = "unshare", "--mount", "env", f"ZIPOVERLAY_RUNTIME_DIR={site.runtime}-{name}"
-    prefix = {"library": (), "view": _RUN, "container": (*container, *_RUN)}[front]
+    prefix = {"library": _FIXED_HEAP, "view": _RUN, "container": (*container, *_RUN)}[front]
     command = *prefix, sys.executable, "-m", "tests.soak.writer"
     site.run(f"write-{front}", *command, *arguments, seconds=seconds, **options)
 
