@@ -51,7 +51,7 @@ def pairs(tmp_path_factory):
             base = tmp_path_factory.mktemp("resolution").resolve()
             stock = sample.install(base / "stock", yarn, SEED + yarn)
             made[yarn] = Pair(stock, cloned(stock, base / "mounted"))
-            made[yarn].mounted.run("zipoverlay", "mount")
+            made[yarn].mounted.run("zipoverlay", "mount", "--backend=auto")
         return made[yarn]
 
     yield pair
