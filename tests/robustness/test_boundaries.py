@@ -117,6 +117,20 @@ def test_a_symlink_swapped_into_the_overlay_is_not_followed(site, outside, name,
     site.gc()
 
 
+@pytest.mark.parametrize("moved", ["a.zip/lib/deep", "a.zip/lib", "a.zip"])
+@pytest.mark.parametrize("leaves_link", [False, True])
+def test_a_folder_that_has_left_the_overlay_gets_no_change(site, moved, leaves_link):
+    away = site.root / "away"
+    with site.library() as fs:
+        for name in "first", "second":
+            fs.write_bytes(f"a.zip/lib/deep/{name}", b"")
+        (site.overlay / moved).rename(away)
+        if leaves_link:
+            (site.overlay / moved).symlink_to(away)
+        attempt(fs.mkdir, "a.zip/lib/deep/late")
+    assert list(away.rglob("second")) and not list(away.rglob("late"))
+
+
 def test_the_server_follows_no_symlink_swapped_into_the_overlay(site, outside):
     # The kernel follows a symlink that the view shows, for the caller: that is not the server.
     hidden = [name for name in SWAPS if name != "a.zip/lib"]

@@ -91,6 +91,14 @@ def test_stat_of_an_overlay_file_takes_one_system_call_at_any_depth(cache):
     assert len(system_calls(cache, f"fs.stat('p.zip/{DEEP}/added.js')")) == 1
 
 
+def test_a_change_takes_as_many_system_calls_at_any_depth(cache):
+    shallow, deep = (
+        len(system_calls(cache, f"fs.symlink('x', '{folder}/a'); fs.unlink('{folder}/a')"))
+        for folder in ("p.zip/d0", f"p.zip/{DEEP}")
+    )
+    assert shallow == deep
+
+
 def test_reading_and_opening_copy_nothing(tmp_path):
     (tmp_path / "cache").mkdir()
     make_zip(tmp_path / "cache/p.zip", {"lib/a.js": b"1"})

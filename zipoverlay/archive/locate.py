@@ -15,28 +15,32 @@ from zipoverlay.archive.format import (
 from zipoverlay.archive.limits import MAX_DIRECTORY_BYTES
 
 # Nearly every zip ends with its end record, so the longest possible comment is read only second.
-_TAIL_SIZES = (END.size, END.size + 0xFFFF)
+_TAIL_SIZES = (LOCATOR.size + END.size, LOCATOR.size + END.size + 0xFFFF)
 
 
 def locate_directory(fd: int, file_size: int) -> tuple[int, int, int]:
     """The directory's position and size, and the length of any prefix that offsets leave out."""
     for tail_size in _TAIL_SIZES:
-        tail_at = max(file_size - tail_size, 0)
-        tail = system.read_at(fd, tail_size, tail_at)
+        # The tail starts with room for a zip64 locator, even if that lies before the file.
+        tail_at = max(file_size - tail_size, -LOCATOR.size)
+        padding = bytes(max(-tail_at, 0))
+        tail = padding + system.read_at(fd, tail_size - len(padding), tail_at + len(padding))
         at = len(tail) - END.size + 1
-        while at > 0 and (at := tail.rfind(END_SIGNATURE, 0, at + len(END_SIGNATURE) - 1)) >= 0:
-            found = _follow(fd, tail[at : at + END.size], tail_at + at, file_size)
-            if found is not None:
+        while (at := tail.rfind(END_SIGNATURE, LOCATOR.size, at + len(END_SIGNATURE) - 1)) >= 0:
+            locator, end = tail[at - LOCATOR.size : at], tail[at : at + END.size]
+            if (found := _follow(fd, locator, end, tail_at + at, file_size)) is not None:
                 return found
     raise damaged("no central directory: this is not a zip, or only part of one")
 
 
-def _follow(fd: int, end: bytes, end_at: int, file_size: int) -> tuple[int, int, int] | None:
+def _follow(
+    fd: int, locator: bytes, end: bytes, end_at: int, file_size: int
+) -> tuple[int, int, int] | None:
     """Where an end record leads, or None if these bytes only look like the zip's end record."""
     disk, directory_disk, size, offset, comment_length = END.unpack(end)
     if end_at + END.size + comment_length > file_size:
         return None
-    end64_at = _find_end64(fd, end_at)
+    end64_at = _find_end64(fd, locator, end_at - LOCATOR.size)
     if end64_at is not None:
         end_at = end64_at
         end64 = system.read_at(fd, END64.size, end_at).ljust(END64.size, b"\0")
@@ -57,13 +61,9 @@ def _follow(fd: int, end: bytes, end_at: int, file_size: int) -> tuple[int, int,
     return start, size, prefix
 
 
-def _find_end64(fd: int, end_at: int) -> int | None:
-    locator_at = end_at - LOCATOR.size
-    if locator_at < END64.size:
-        return None
-    locator = system.read_at(fd, LOCATOR.size, locator_at).ljust(LOCATOR.size, b"\0")
+def _find_end64(fd: int, locator: bytes, locator_at: int) -> int | None:
     signature, stated = LOCATOR.unpack(locator)
-    if signature != LOCATOR_SIGNATURE:
+    if signature != LOCATOR_SIGNATURE or locator_at < END64.size:
         return None
     # A prefix makes the stated offset wrong, and extensible data makes the usual place wrong.
     usual = locator_at - END64.size

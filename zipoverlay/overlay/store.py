@@ -32,6 +32,9 @@ class Store:
         #: The layers whose lock was not to be had in that time, when last tried.
         self.stalled: set[bytes] = set()
         self._cached: dict[bytes, OpenFolder] = {}
+        #: Those that were cached before the last `doubt`.
+        self._doubted: dict[bytes, OpenFolder] = {}
+        self._real_root: bytes | None = None
         self._listings: dict[bytes, Collection[bytes]] = {}
 
     def folder(self, layer: bytes) -> str:
@@ -46,13 +49,10 @@ class Store:
             return set()
 
     def directory(self, path: bytes) -> OpenFolder:
-        """The folder at `path`, as it was when first asked for since the last `forget`."""
+        """The folder at `path`, as it was when first asked for since `forget` or `doubt`."""
         folder = self._cached.get(path)
         if folder is None:
-            layer, *names = path.split(b"/")
-            folder = OpenFolder(self.folder(layer))
-            for name in names:
-                folder = OpenFolder(name, folder)
+            folder = self._recall(path) or self._walk(path)
             if len(self._cached) >= _CACHED_FOLDERS:
                 del self._cached[next(iter(self._cached))]
             self._cached[path] = folder
@@ -60,7 +60,12 @@ class Store:
 
     def forget(self) -> None:
         """Drop the cached folders, because they may have moved."""
-        self._cached.clear()
+        self._cached, self._doubted, self._real_root = {}, {}, None
+        self._listings.clear()
+
+    def doubt(self) -> None:
+        """Like `forget`, but a folder that proves to be in its place is not walked to again."""
+        self._cached, self._doubted = {}, self._cached
         self._listings.clear()
 
     def lstat(self, directory: bytes, name: bytes) -> os.stat_result:
@@ -121,6 +126,20 @@ class Store:
         for folder in (self.root, os.path.dirname(self.root)):
             with suppress(PermissionError):
                 system.sync_folder(folder)
+
+    def _recall(self, path: bytes) -> OpenFolder | None:
+        folder = self._doubted.pop(path, None)
+        if folder is None:
+            return None
+        self._real_root = self._real_root or os.fsencode(os.path.realpath(self.root))
+        return folder if folder.is_at(self._real_root + b"/" + path) else None
+
+    def _walk(self, path: bytes) -> OpenFolder:
+        layer, *names = path.split(b"/")
+        folder = OpenFolder(self.folder(layer))
+        for name in names:
+            folder = OpenFolder(name, folder)
+        return folder
 
 
 def is_absent(error: OSError) -> bool:

@@ -148,11 +148,12 @@ class Tree(State):
         if self.read_only:
             raise os_error(errno.EROFS)
         self.commit()
-        # A change walks to its folder afresh: a cached one may since have left the overlay.
-        self.store.forget()
+        self.store.doubt()  # A cached folder may since have left the overlay.
         for layer in sorted(set(layers), key=lambda layer: layer.name):
             self._lock(layer, create)
             self._locked.append(layer)
+            if layer.folder_changed:  # Perhaps because a link above it leads elsewhere now.
+                self.store.forget()
 
     @property
     def changing(self) -> bool:

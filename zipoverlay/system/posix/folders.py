@@ -39,6 +39,13 @@ class OpenFolder:
         """The folder's own. `st_nlink` is 0 once it has been deleted."""
         return os.fstat(self._fd)
 
+    def is_at(self, real_path: bytes) -> bool:
+        """Whether a walk to this path, which has no symlink, would end here. False if unknown."""
+        try:
+            return os.readlink(b"/proc/self/fd/%d" % self._fd) == real_path
+        except OSError:
+            return False
+
     def lstat(self, name: bytes) -> os.stat_result:
         return os.lstat(name, dir_fd=self._fd)
 

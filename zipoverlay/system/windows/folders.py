@@ -44,6 +44,10 @@ class OpenFolder:
         head = old.st_mode, old.st_ino, old.st_dev, 0, 0, 0, 0
         return stat_result(head, old.st_atime_ns, old.st_mtime_ns, time.time_ns(), 0, 0)
 
+    def is_at(self, real_path: bytes) -> bool:
+        """Only a walk would tell."""
+        return False
+
     def lstat(self, name: bytes) -> os.stat_result:
         return status(self._existing(name))
 
