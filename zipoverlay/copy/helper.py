@@ -25,6 +25,8 @@ from zipoverlay.view.sources import Source
 
 # Below this, the helper would start only when the work is nearly done.
 _WORTH_BYTES = 8 << 20
+# Unpacking takes memory for each of a zip's files, so only one process takes on larger zips.
+_LARGEST_BYTES = 8 << 20
 _FINISH_SECONDS = 120
 _READY, _DONE = b"r", b"d"
 
@@ -39,10 +41,8 @@ def sharing(context: Context, places: dict[Source, Places]) -> Iterator[Collecti
     if sum(sizes.values()) < _WORTH_BYTES or len(sizes) < 2 or (os.cpu_count() or 1) < 2:
         yield ()
         return
-    store, jobs = (
-        context.store,
-        {each: places[each] for each in sorted(sizes, key=sizes.__getitem__)},
-    )
+    store, order = context.store, sorted(sizes, key=sizes.__getitem__, reverse=True)
+    jobs = {each: places[each] for each in order if sizes[each] <= _LARGEST_BYTES}
     store.before_writing()
     flags = [] if getattr(sys, "frozen", False) else ["-P"]
     command = [sys.executable, *flags, "-m", __name__, store.copy]
@@ -51,7 +51,7 @@ def sharing(context: Context, places: dict[Source, Places]) -> Iterator[Collecti
         talking = threading.Thread(target=_give, args=(helper, pickle.dumps(jobs)), daemon=True)
         talking.start()
         try:
-            yield list(reversed(jobs))
+            yield order
             talking.join(_FINISH_SECONDS)
         finally:
             helper.kill()
@@ -101,7 +101,7 @@ def _help(folder: str) -> None:
     jobs: dict[Source, Places] = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     context = Context(store, state)
-    for source in reversed(jobs):
+    for source in jobs:
         if claim(store, source):
             synchronize(context, Record(source), jobs[source], Depth.NONE)
     context.wait_for_clock()

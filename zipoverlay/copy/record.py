@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from itertools import starmap
 from typing import NamedTuple, Self
 
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64, xxh3_64_digest
 
 from zipoverlay.copy.plan import Place
 from zipoverlay.view.sources import Source
@@ -136,7 +136,8 @@ class Record:
     omissions: list[str] = field(default_factory=list)
     """A message for each thing that could not be written out then."""
 
-    def to_bytes(self) -> bytes:
+    def to_parts(self) -> list[bytes]:
+        """The file's bytes, not joined: for a large package each copy of them takes megabytes."""
         places, parts, signatures = [], [], set[int]()
         for path, each in self.places.items():
             folders, shared, *columns = each.pack(signatures)
@@ -145,17 +146,19 @@ class Record:
             places.append([to_text(path), to_text(each.place.top), names, folders, shared, sizes])
             parts += columns
         header = json.dumps([self.source, self.stamp, self.omissions, places])
-        data = b"".join([header.encode(), b"\n", *parts])
-        return xxh3_64_digest(data) + data
+        parts.insert(0, header.encode() + b"\n")
+        checksum = xxh3_64()
+        for part in parts:
+            checksum.update(part)
+        return [checksum.digest(), *parts]
 
     @classmethod
-    def from_bytes(cls, stored: bytes) -> Self | None:
+    def from_bytes(cls, data: bytes) -> Self | None:
         """None for a file that a power cut has damaged."""
-        data = stored[_CHECKSUM_SIZE:]
-        if xxh3_64_digest(data) != stored[:_CHECKSUM_SIZE]:
+        if xxh3_64_digest(memoryview(data)[_CHECKSUM_SIZE:]) != data[:_CHECKSUM_SIZE]:
             return None
-        offset = data.index(b"\n") + 1
-        source, stamp, omissions, places = json.loads(data[:offset])
+        offset = data.index(b"\n", _CHECKSUM_SIZE) + 1
+        source, stamp, omissions, places = json.loads(data[_CHECKSUM_SIZE:offset])
         record = cls(Source(*source), {}, stamp, omissions)
         for path, top, names, folders, shared, sizes in places:
             columns = []

@@ -152,7 +152,7 @@ class Store:
             return
         if source.path is not None:
             source = source._replace(path=self._relative(source.path))
-        self._write(replace(record, source=source).to_bytes(), "records", key)
+        self._write(replace(record, source=source).to_parts(), "records", key)
         with suppress(FileNotFoundError):
             os.unlink(self.path("intents", key))
 
@@ -205,9 +205,9 @@ class Store:
         for leftover in os.listdir(self.path("tmp")):
             with suppress(OSError):  # On Windows it may be another name of an open file.
                 system.remove_file(system.encode_path(self.path("tmp", leftover)))
-        self._write(os.urandom(16), "generation")
+        self._write([os.urandom(16)], "generation")
         if not os.path.exists(self.path("unsynced")):
-            self._write(system.boot_id().encode(), "unsynced")
+            self._write([system.boot_id().encode()], "unsynced")
             system.sync_folder(self.folder)
         self._marked = True
 
@@ -228,7 +228,7 @@ class Store:
     def mark_verified(self) -> None:
         """Every file has been read and repaired since the restart."""
         self.before_writing()
-        self._write(system.boot_id().encode(), "unsynced")
+        self._write([system.boot_id().encode()], "unsynced")
 
     def temporary(self) -> bytes:
         """A free name on the copy's disk."""
@@ -259,10 +259,10 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             return b""
 
-    def _write(self, data: bytes, *names: str) -> None:
+    def _write(self, parts: list[bytes], *names: str) -> None:
         staged = self.path("tmp", names[-1])
         with open(staged, "wb") as file:
-            file.write(data)
+            file.writelines(parts)
         os.replace(staged, self.path(*names))
 
     def _relative(self, path: str) -> str:
