@@ -11,13 +11,16 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from zipoverlay import system
 from zipoverlay.git.repository import ask
+
+# Longer than git holds a file's lock. One that outlasts this was left by a crash.
+_LOCK_SECONDS = 1
 
 
 class CleanFilter:
@@ -122,10 +125,28 @@ def _append(path: Path, lines: bytes) -> None:
     if not path.exists():
         path.parent.mkdir(0o777 & ~system.user_umask(), exist_ok=True)
         path.touch(0o666 & ~system.user_umask())
-    system.rewrite(path, lambda old: old + (b"\n" if old[-1:] not in (b"", b"\n") else b"") + lines)
+    _edit(path, lambda old: old if lines in old else _ending_line(old) + lines)
+
+
+def _ending_line(text: bytes) -> bytes:
+    return text if text[-1:] in (b"", b"\n") else text + b"\n"
 
 
 def _delete(path: Path, pattern: bytes) -> None:
     with suppress(FileNotFoundError):
-        if system.rewrite(path, lambda old: re.sub(pattern, b"", old)) and not path.stat().st_size:
+        if _edit(path, lambda old: re.sub(pattern, b"", old)) and not path.stat().st_size:
             path.unlink()
+
+
+def _edit(path: Path, change: Callable[[bytes], bytes]) -> bool:
+    """Repeat a change until git is not about to replace the file with what it read before.
+
+    Taking git's lock would be simpler, but a kill would then leave it to block `git config`.
+    """
+    lock, deadline = Path(f"{path}.lock"), time.monotonic() + _LOCK_SECONDS
+    changed = False
+    while system.wait_until(lambda: not lock.exists(), deadline):
+        if not system.rewrite(path, change):
+            return changed
+        changed = True
+    return system.rewrite(path, change) or changed

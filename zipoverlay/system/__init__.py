@@ -11,7 +11,14 @@ names from a zip can be added with `/`.
 import sys
 
 from zipoverlay.system.locales import utc_and_utf8
-from zipoverlay.system.portable import file_version, identity, signature, until_settled, write_all
+from zipoverlay.system.portable import (
+    file_version,
+    identity,
+    signature,
+    until_settled,
+    wait_until,
+    write_all,
+)
 from zipoverlay.system.rewrite import remove_unfinished_rewrite, rewrite
 
 if sys.platform == "win32":
@@ -82,7 +89,7 @@ if sys.platform == "win32":
         place_link,
         remove_link,
     )
-    from zipoverlay.system.windows.locks import Lock, Watermark, is_locked, lock
+    from zipoverlay.system.windows.locks import Lock, Watermark, lock
     from zipoverlay.system.windows.paths import (
         HAS_BYTE_NAMES,
         can_hold,
@@ -184,7 +191,7 @@ else:
         place_link,
         remove_link,
     )
-    from zipoverlay.system.posix.locks import Lock, is_locked, lock
+    from zipoverlay.system.posix.locks import Lock, lock
     from zipoverlay.system.posix.paths import (
         HAS_BYTE_NAMES,
         can_hold,
@@ -269,7 +276,6 @@ __all__ = [
     "identity",
     "is_in_group",
     "is_link",
-    "is_locked",
     "is_terminal",
     "kept_mode",
     "kill_process",
@@ -322,6 +328,7 @@ __all__ = [
     "until_settled",
     "user_umask",
     "utc_and_utf8",
+    "wait_until",
     "walk",
     "with_slashes",
     "write_all",

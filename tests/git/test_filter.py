@@ -1,0 +1,48 @@
+"""The clean filter's edits, beside a git that is writing its config."""
+
+import subprocess
+
+import pytest
+
+from zipoverlay import system
+from zipoverlay.git.filter import CleanFilter
+
+
+def git(root, *words):
+    return subprocess.run(["git", *words], cwd=root, capture_output=True, text=True).stdout
+
+
+@pytest.fixture
+def root(tmp_path):
+    git(tmp_path, "init", "-q")
+    return tmp_path
+
+
+def test_a_git_that_read_the_config_first_undoes_nothing(root, monkeypatch):
+    config, rewrite = root / ".git/config", system.rewrite
+    theirs = [config.read_text() + "[user]\n\tname = Someone\n"]
+
+    def rewrite_and_be_overwritten(path, change):
+        changed = rewrite(path, change)
+        if changed and path == config and theirs:
+            config.write_text(theirs.pop())
+        return changed
+
+    monkeypatch.setattr(system, "rewrite", rewrite_and_be_overwritten)
+    CleanFilter.of(root).install([root / ".pnp.cjs"], "cat")
+
+    assert git(root, "config", "user.name") == "Someone\n"
+    assert git(root, "config", "--local", "--get-regexp", "^filter").count("clean cat") == 1
+
+
+def test_a_lock_that_a_crash_left_stops_nothing_and_stays(root, monkeypatch):
+    monkeypatch.setattr("zipoverlay.git.filter._LOCK_SECONDS", 0.05)
+    before, clean = (root / ".git/config").read_text(), CleanFilter.of(root)
+    (root / ".git/config.lock").touch()
+
+    clean.install([root / ".pnp.cjs"], "cat")
+    assert "clean cat" in git(root, "config", "--local", "--get-regexp", "^filter")
+    clean.remove()
+
+    assert (root / ".git/config").read_text() == before
+    assert (root / ".git/config.lock").exists()
