@@ -14,6 +14,7 @@ import sys
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from zipoverlay import system
 from zipoverlay.copy.context import Context
@@ -43,12 +44,14 @@ def sharing(context: Context, places: dict[Source, Places]) -> Iterator[Collecti
         return
     store, order = context.store, sorted(sizes, key=sizes.__getitem__, reverse=True)
     jobs = {each: places[each] for each in order if sizes[each] <= _LARGEST_BYTES}
+    # Without the skeleton, which is large and says nothing of an empty place.
+    orders = pickle.dumps((replace(context.state, skeleton={}), jobs))
     store.before_writing()
     flags = [] if getattr(sys, "frozen", False) else ["-P"]
     command = [sys.executable, *flags, "-m", __name__, store.copy]
     pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=nowhere) as helper:
-        talking = threading.Thread(target=_give, args=(helper, pickle.dumps(jobs)), daemon=True)
+        talking = threading.Thread(target=_give, args=(helper, orders), daemon=True)
         talking.start()
         try:
             yield order
@@ -81,24 +84,24 @@ def _new_zips(context: Context, places: dict[Source, Places]) -> dict[Source, in
     return sizes
 
 
-def _give(helper: subprocess.Popen[bytes], jobs: bytes) -> None:
+def _give(helper: subprocess.Popen[bytes], orders: bytes) -> None:
     """Returns when the helper is done or dead."""
     assert helper.stdin and helper.stdout
     with suppress(OSError):
         # Not before it has its lock, or it could outlive this pass unnoticed by the next.
         if helper.stdout.read(1) == _READY:
-            helper.stdin.write(jobs)
+            helper.stdin.write(orders)
             helper.stdin.flush()
             helper.stdout.read(1)
 
 
 def _help(folder: str) -> None:
     store = Store(folder, helping=True)
-    held, state = system.lock(store.path(HELPER_LOCK), create=True, timeout=1), store.read_state()
-    if held is None or state is None:
+    held = system.lock(store.path(HELPER_LOCK), create=True, timeout=1)
+    if held is None:
         return
     os.write(sys.stdout.fileno(), _READY)
-    jobs: dict[Source, Places] = pickle.load(sys.stdin.buffer)
+    state, jobs = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     context = Context(store, state)
     for source in jobs:
