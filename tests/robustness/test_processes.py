@@ -26,8 +26,8 @@ from tests.robustness.site import (
     snapshot,
 )
 from tests.support.mounts import eventually, requests
+from zipoverlay import system
 from zipoverlay.archive.inflate import Inflater
-from zipoverlay.system import is_locked
 from zipoverlay.vfs import watcher
 
 ABSENT = ["lib/new.js", "lib/made", "lib/pointer", "lib/twin.js", "lib/moved.js", "moved"]
@@ -291,7 +291,9 @@ def test_a_killed_writers_child_keeps_no_lock(site):
 
     with site.library() as fs, open(leash), open(holder, "w"):
         assert wait(fork(doomed)) == KILLED
-        assert not is_locked(site.overlay / "a.zip")
+        held = system.lock(site.overlay / "a.zip")
+        assert held is not None
+        held.release()
         edit(fs)
 
 

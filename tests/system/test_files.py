@@ -131,9 +131,10 @@ def test_locks_exclude_each_other_and_nothing_else(folder, tmp_path, name):
     assert folder.lock(name.encode(), shared=True) is None
     (tmp_path / "file").write_bytes(b"written")
     os.rename(tmp_path / name, tmp_path / "empty" / name)
-    assert system.is_locked(tmp_path / "empty" / name)
+    assert system.lock(tmp_path / "empty" / name) is None
     second.release()
-    assert not system.is_locked(tmp_path / "empty" / name)
+    with system.lock(tmp_path / "empty" / name) as held:
+        assert held.is_last()
 
 
 def test_a_lock_ends_with_its_process(tmp_path):
@@ -144,7 +145,7 @@ def test_a_lock_ends_with_its_process(tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script, tmp_path], **pipes) as holder:
         holder.stdout.readline()
-        assert system.is_locked(tmp_path)
+        assert system.lock(tmp_path) is None
         holder.kill()
     with system.lock(tmp_path, timeout=30) as held:
         assert held.is_at(str(tmp_path))

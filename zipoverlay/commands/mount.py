@@ -7,7 +7,7 @@ from functools import partial
 from typing import NoReturn, TypeAlias
 
 from zipoverlay import node, system
-from zipoverlay.commands.notices import unapplied_warning
+from zipoverlay.commands.notices import has_edits, unapplied_warning
 from zipoverlay.commands.project import find_project
 from zipoverlay.commands.wording import near, some_of
 from zipoverlay.errors import ZipOverlayError, warn
@@ -87,9 +87,7 @@ def lingering(plan: Plan, fetch: Fetch) -> Iterator[str | None]:
     project = plan.project
     assert project is not None
     if not (_may_write(project) or client.is_in_use(project)):
-        if os.path.isdir(plan.overlay) and any(
-            n.endswith(".zip") for n in os.listdir(plan.overlay)
-        ):
+        if has_edits(plan.overlay):
             warn(
                 f"the project is read-only, so this runs WITHOUT the edits in {near(plan.overlay)}"
             )

@@ -37,6 +37,16 @@ def unapplied_warning(
     return None
 
 
+def has_edits(overlay: str) -> bool:
+    """Whether any package has changes, whether or not they apply."""
+    from zipoverlay import vfs
+
+    with suppress(OSError):
+        archives = filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))
+        return any(vfs.holds_changes(f"{overlay}/{os.fsdecode(name)}") for name in archives)
+    return False
+
+
 def _unapplied(overlay: str, project: Project | None, cache: str | None) -> list[str]:
     from zipoverlay import vfs
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from zipoverlay import __version__
-from zipoverlay.node import PLUGIN
+from zipoverlay.node import PLUGIN, is_later_release
 
 PATH = ".yarn/plugins/zipoverlay.cjs"
 
@@ -61,7 +61,7 @@ class InstalledPlugin(NamedTuple):
     @property
     def is_newer(self) -> bool:
         """Whether a later zipoverlay than this one wrote it."""
-        return _numbers(self.version) > _numbers(__version__)
+        return is_later_release(self.version)
 
     def encode(self) -> bytes:
         record = json.dumps(self.changes._asdict())
@@ -70,7 +70,3 @@ class InstalledPlugin(NamedTuple):
 
 def _with_version(code: str, version: str) -> str:
     return _VERSION.sub(lambda _: f'const VERSION = "{version}";', code, count=1)
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d{1,9}", version)[:3]]

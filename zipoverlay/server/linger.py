@@ -1,13 +1,13 @@
 """When a server that the Yarn plugin started stays idle, and when it gives way."""
 
 import os
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 
 import zipoverlay
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.node import is_later_release
 from zipoverlay.yarn.preferences import read_preferences
 from zipoverlay.yarn.project import Project
 
@@ -28,7 +28,7 @@ class Linger:
     def is_outdated(self, version: str, environment: Mapping[str, str | None]) -> bool:
         """`version` and `environment` are those of the plugin that asks for a lease."""
         return (
-            _numbers(version) > _numbers(zipoverlay.__version__)
+            is_later_release(version)
             or any(os.environ.get(name, "") != (value or "") for name, value in environment.items())
             or self._circumstances() != self._started_under
         )
@@ -48,7 +48,3 @@ def _seconds() -> float:
         if 0 <= float(given) <= _LONGEST_SECONDS:
             return float(given)
     raise ZipOverlayError(f"{LINGER} is {given}: set it to seconds, from 0 to {_LONGEST_SECONDS}")
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d{1,9}", version)[:3]]

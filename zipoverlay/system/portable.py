@@ -15,6 +15,26 @@ _COARSE_TICK_NS = 2 * _SECOND + _TICK_NS
 _FIRST_PAUSE_SECONDS = 0.0001
 _LONGEST_PAUSE_SECONDS = 0.005
 
+_LONGEST_LINE = 1 << 20
+
+
+class LineReader:
+    """Splits what a connection receives into lines."""
+
+    def __init__(self, read: Callable[[float | None], bytes | None]) -> None:
+        """`read` takes a timeout, and gives nothing once the peer has gone."""
+        self._read = read
+        self._unread = b""
+
+    def next(self, timeout: float | None) -> bytes | None:
+        while b"\n" not in self._unread:
+            received = self._read(timeout)
+            if not received or len(self._unread) > _LONGEST_LINE:
+                return None
+            self._unread += received
+        line, _, self._unread = self._unread.partition(b"\n")
+        return line
+
 
 def identity(status: os.stat_result) -> tuple[int, int]:
     """What tells a file from every other that exists at the same time."""

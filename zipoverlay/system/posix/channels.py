@@ -10,10 +10,11 @@ import struct
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 
+from zipoverlay.system.portable import LineReader
 from zipoverlay.system.posix.runtime import runtime_folder
 
-_LONGEST_LINE = 1 << 20
 _BACKLOG = 128
 _CREDENTIALS = struct.Struct("=iII")  # pid, uid, gid
 _MACOS_SOL_LOCAL, _MACOS_LOCAL_PEERPID = 0, 2
@@ -24,7 +25,7 @@ class Connection:
 
     def __init__(self, connected: socket.socket) -> None:
         self._socket = connected
-        self._unread = b""
+        self._lines = LineReader(partial(_read, connected))
         self._sending = threading.Lock()
 
     def send(self, line: bytes) -> None:
@@ -34,18 +35,7 @@ class Connection:
 
     def receive(self, timeout: float | None = None) -> bytes | None:
         """None once the peer has gone. Raises `TimeoutError` after `timeout` seconds of silence."""
-        while b"\n" not in self._unread:
-            if timeout is not None and not _readable([self._socket], timeout):
-                raise TimeoutError
-            try:
-                received = self._socket.recv(1 << 16)
-            except OSError:
-                return None
-            if not received or len(self._unread) > _LONGEST_LINE:
-                return None
-            self._unread += received
-        line, _, self._unread = self._unread.partition(b"\n")
-        return line
+        return self._lines.next(timeout)
 
     def peer(self) -> int | None:
         """The process at the other end, unless it is in another container."""
@@ -172,6 +162,15 @@ def _connect_nameless(key: str) -> socket.socket | None:
 def _credentials(connected: socket.socket) -> tuple[int, ...]:
     found = connected.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     return _CREDENTIALS.unpack(found)
+
+
+def _read(connected: socket.socket, timeout: float | None) -> bytes:
+    if timeout is not None and not _readable([connected], timeout):
+        raise TimeoutError
+    try:
+        return connected.recv(1 << 16)
+    except OSError:
+        return b""
 
 
 def _readable(sockets: list[socket.socket], timeout: float | None) -> list[socket.socket]:

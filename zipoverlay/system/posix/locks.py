@@ -69,17 +69,6 @@ def lock(
     return lock_at(None, os.fspath(path), timeout, shared, create)
 
 
-def is_locked(path: str | os.PathLike[str]) -> bool:
-    """Whether anyone holds a lock on `path`. Asking holds it for a moment."""
-    try:
-        held = lock(path)
-    except FileNotFoundError:
-        return False
-    if held is not None:
-        held.release()
-    return held is None
-
-
 def lock_at(
     folder: int | None, name: str | bytes, timeout: float, shared: bool, create: bool
 ) -> Lock | None:

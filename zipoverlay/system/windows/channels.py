@@ -6,19 +6,18 @@ import os
 import threading
 from contextlib import suppress
 
+from zipoverlay.system.portable import LineReader
 from zipoverlay.system.windows.atomic import atomic_replace
 from zipoverlay.system.windows.entries import remove_file
 from zipoverlay.system.windows.files import open_for_reading
 from zipoverlay.system.windows.pipes import Pipe, PipeServer, address, open_pipe
 from zipoverlay.system.windows.runtime import runtime_folder
 
-_LONGEST_LINE = 1 << 20
-
 
 class Connection:
     def __init__(self, pipe: Pipe) -> None:
         self._pipe = pipe
-        self._unread = b""
+        self._lines = LineReader(pipe.read)
         self._sending = threading.Lock()
 
     def send(self, line: bytes) -> None:
@@ -26,13 +25,7 @@ class Connection:
             self._pipe.write(line + b"\n")
 
     def receive(self, timeout: float | None = None) -> bytes | None:
-        while b"\n" not in self._unread:
-            received = self._pipe.read(timeout)
-            if not received or len(self._unread) > _LONGEST_LINE:
-                return None
-            self._unread += received
-        line, _, self._unread = self._unread.partition(b"\n")
-        return line
+        return self._lines.next(timeout)
 
     def peer(self) -> int | None:
         return self._pipe.peer

@@ -94,16 +94,6 @@ def lock(
                 wanted.release()
 
 
-def is_locked(path: AnyPath) -> bool:
-    try:
-        held = lock(path)
-    except FileNotFoundError:
-        return False
-    if held is not None:
-        held.release()
-    return held is None
-
-
 class Watermark:
     """Only processes in other containers need to see one, and Windows' share no folder so."""
 
