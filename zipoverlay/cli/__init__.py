@@ -6,6 +6,7 @@ most of what `run` costs. Results go to stdout and messages to stderr, both thro
 
 from __future__ import annotations
 
+import gc as collector  # In this package, `gc` is the command.
 import importlib
 import os
 import sys
@@ -45,7 +46,12 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        collector.disable()  # Importing makes no garbage, and looking for some takes 7% longer.
+        try:
+            module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        finally:
+            collector.freeze()
+            collector.enable()
         command: click.Command = getattr(module, cmd_name)
         return command
 

@@ -16,7 +16,7 @@ from zipoverlay.server import mounts
 from zipoverlay.server.plan import Plan
 from zipoverlay.view import View
 
-# Starting the watcher holds up requests, and at first there are few: Node is still booting.
+# Starting the watcher holds up other work, so it is done while the first command's Node boots.
 _WATCH_DELAY_SECONDS = 0.005
 
 
@@ -33,7 +33,7 @@ class FuseBackend:
         gives_way: Callable[[], bool],
         on_wish_to_go: Callable[[], None],
     ) -> None:
-        """`guard` gets the connection. It may fork, as the watcher has yet to import anything.
+        """`guard` gets the connection. It may fork, as there is no watcher yet to import anything.
 
         `on_unmount` is called when any mount may have gone.
 
@@ -42,6 +42,8 @@ class FuseBackend:
         wants the mount point.
         """
         self._source = source
+        self._tree = view.tree
+        self._watcher: vfs.Watcher | None = None
         self._allow_other = plan.options.allow_other
         self._on_unmount = on_unmount
         self._listener: threading.Thread | None = None
@@ -55,7 +57,6 @@ class FuseBackend:
             view.tree.servers.listen(self._filesystem.catch_up)
             self.serve(self._filesystem.session, then=on_unmount)
             guard(device)
-            self._watcher = vfs.Watcher(view.tree, _WATCH_DELAY_SECONDS)
         except BaseException:
             self.stop()
             raise
@@ -84,7 +85,8 @@ class FuseBackend:
         self._filesystem.refresh()
 
     def sync(self) -> None:
-        """Nothing: writers wait until the kernel shows their changes."""
+        """Writers wait until the kernel shows their changes, so only the watcher is missing."""
+        self._start_watcher()
 
     def poll(self) -> None:
         """Nothing: the kernel asks."""
@@ -95,6 +97,7 @@ class FuseBackend:
     def watch_project(self, is_going: Callable[[], bool] | None) -> None:
         self._filesystem.watch_project(is_going)
         if is_going is not None and self._listener is None:
+            self._start_watcher()
             self._listener = threading.Thread(target=self._follow_wishes, daemon=True)
             self._listener.start()
 
@@ -116,8 +119,12 @@ class FuseBackend:
             if self._threads[-1].is_alive():
                 return False
             self._threads.pop()
-        self._watcher.stop(wait=False)
+        if self._watcher is not None:
+            self._watcher.stop(wait=False)
         return True
+
+    def _start_watcher(self) -> None:
+        self._watcher = self._watcher or vfs.Watcher(self._tree, _WATCH_DELAY_SECONDS)
 
     def _follow_wishes(self) -> None:
         for _ in borrowing.wishes_to_go(self._mount):
