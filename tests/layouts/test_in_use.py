@@ -166,6 +166,15 @@ def test_a_view_inside_node_modules_outlives_an_install_and_a_delete(project, ba
     assert not tree.exists() and not (project.root / ".yarn/view").is_symlink()
 
 
+def test_a_copy_inside_node_modules_is_taken_in_with_no_command(project):
+    with mounted(project, "pnpm", "copy") as tree:
+        edits = edit(tree)
+        stored = project.root / ".yarn/overlay"
+        eventually(lambda: len(list(stored.glob("one-*/node_modules/one/*.js"))) == len(edits))
+        project.run("rm", "-rf", "node_modules", check=False)
+    assert changes(project) == edits
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_an_ordinary_user_can_have_the_view_inside_node_modules(project, backend):
     options = "--node-modules=pnpm", f"--backend={backend}"

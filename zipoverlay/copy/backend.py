@@ -57,12 +57,20 @@ class Copy:
         except ZipOverlayError as error:
             self._report_once(str(error))
 
-    def take_in(self) -> None:
+    def take_in(self, timeout: float = passes.LOCK_SECONDS) -> None:
         """Apply every change in the copy to the overlay."""
         if self._store.exists():
-            with self._pass(passes.LOCK_SECONDS) as context:
+            with self._pass(timeout) as context:
                 self._stamps.clear()
                 passes.take_in_all(context)
+
+    def take_in_early(self) -> None:
+        """The same while programs are at work, on the terms of `catch_up`."""
+        try:
+            if not self._may_be_going():
+                self.take_in(_CATCH_UP_SECONDS)
+        except ZipOverlayError as error:
+            self._report_once(str(error))
 
     def _may_be_going(self) -> bool:
         if not self._store.exists():

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from zipoverlay import copy, vfs
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.server.inner_view import LAYOUT
 from zipoverlay.server.plan import Plan
 from zipoverlay.view import View
 from zipoverlay.yarn.redirection import READY
@@ -17,6 +18,7 @@ _POLL_SECONDS = 0.5
 # A larger copy is polled less often, so as to take this share of a core.
 _POLL_SHARE = 0.03
 _LONGEST_POLL_SECONDS = 2
+_TAKE_IN_SHARE = 0.1
 # Only writers in other containers need the watcher, which a short run is quicker without.
 _WATCH_AFTER_SECONDS = 1
 
@@ -33,7 +35,7 @@ class CopyBackend:
         self._copy = copy.Copy(view, plan.mountpoint)
         view.tree.servers.listen(self._catch_up)
         self._write_out()
-        self._fresh_until = time.monotonic() + _POLL_SECONDS
+        self._fresh_until = self._next_take_in = time.monotonic() + _POLL_SECONDS
         self._watcher = vfs.Watcher(view.tree, _WATCH_AFTER_SECONDS)
 
     def refresh(self) -> None:
@@ -53,6 +55,12 @@ class CopyBackend:
             pause = (time.thread_time() - started) / _POLL_SHARE
             pause = min(max(_POLL_SECONDS, pause), _LONGEST_POLL_SECONDS)
             self._next_poll = time.monotonic() + pause
+        # This copy lies in `node_modules`, which people delete without a second thought.
+        if self._plan.options.node_modules == LAYOUT and time.monotonic() >= self._next_take_in:
+            started = time.thread_time()
+            self._copy.take_in_early()
+            pause = (time.thread_time() - started) / _TAKE_IN_SHARE
+            self._next_take_in = time.monotonic() + max(_POLL_SECONDS, pause)
 
     def take_in(self) -> None:
         self._copy.take_in()
