@@ -1,11 +1,21 @@
 """What `patch --save` writes into package.json files, and Yarn's built-in patches."""
 
 import json
+import sys
 
 import pytest
 
 from tests.support.patches import clone, clone_and_install, edit, files_of, left_out, resolve
 from tests.support.patches import zipoverlay as cli
+
+# Runs the command, and dies in place of its third rename.
+KILLED = """
+import itertools, os
+from zipoverlay import cli, system
+move, moves = system.move, itertools.count()
+system.move = lambda *paths: os._exit(9) if next(moves) == 2 else move(*paths)
+cli.zipoverlay(["patch", "dep", "--save"])
+"""
 
 
 def patch(project, route, text, spec=None):
@@ -127,6 +137,25 @@ def test_nothing_that_others_rest_on_is_overwritten(make_project, registry):
     assert patch(project, "app>dep", b"second\n", label).stdout != first
     project.yarn("install")
     assert (index(project, "dep"), index(project, "app>dep")) == (b"first\n", b"second\n")
+
+
+def test_a_kill_between_renames_leaves_a_project_that_installs(make_project, registry):
+    registry.publish("dep")
+    uses = {"dependencies": {"dep": "1.0.0"}}
+    project = make_project(
+        {"workspaces": ["app"], **uses}, {"app/package.json": {"name": "app", **uses}}
+    )
+    with edit(project, "dep", {"index.js": b"fix\n"}):
+        pass
+    assert project.run(sys.executable, "-c", KILLED, check=False).returncode == 9
+    assert ["patch:" in str(each) for each in manifests(project).values()] == [True, False]
+    assert list(project.root.glob("app/.zipoverlay-*"))
+
+    project.yarn("install")
+    cli(project, "patch", "dep@1.0.0", "--save")
+    assert list(project.root.rglob(".zipoverlay-*")) == []
+    project.yarn("install")
+    assert index(project, "dep") == index(project, "app>dep") == b"fix\n"
 
 
 def test_a_package_with_a_builtin_patch(make_project):

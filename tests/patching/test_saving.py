@@ -36,7 +36,7 @@ def test_a_failure_at_any_step_leaves_everything_as_it_was(tmp_path, monkeypatch
 
         monkeypatch.setattr(module, call, failing)
         try:
-            replace_files(files)
+            replace_files(tmp_path, files)
             break
         except (ZipOverlayError, KeyboardInterrupt):
             assert contents(tmp_path) == before

@@ -9,7 +9,7 @@ from zipoverlay.commands.project import find_project
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import is_ignored
 from zipoverlay.node.installed import PATH, Changes, InstalledPlugin
-from zipoverlay.patching.saving import replace_files
+from zipoverlay.patching.saving import clear_staged, replace_files
 from zipoverlay.server import client
 from zipoverlay.yarn.packagejson import PackageJson
 from zipoverlay.yarn.preferences import BACKEND_KEY, FIELD, LAYOUT_KEY, parse_preferences
@@ -45,13 +45,14 @@ def enable(node_modules: str | None = None, backend: str | None = None) -> Enabl
     # The record comes before what it describes, and the plugin before the entry that names it.
     files = {root / PATH: plugin.encode()} if plugin != old else {}
     files |= {package.path: package.encode(), rc.path: rc.encode()}
-    changed = _write(files)
+    changed = _write(root, files)
     return Enabled(changed, root / PATH if is_ignored(root / PATH) else None)
 
 
 def disable() -> list[Path]:
     """Returns the files that it changed or deleted. The overlay stays."""
     root = locate()  # Also where `find_project` would refuse, as after a change of linker.
+    clear_staged(root)
     plugin = InstalledPlugin.read(root)
     changes = plugin.changes if plugin else Changes()
     rc, package = RcFile(settings_file(root)), PackageJson(root / "package.json")
@@ -63,7 +64,7 @@ def disable() -> list[Path]:
     if was_listed:
         files[rc.path] = None if changes.made_file and not rc.encode().strip() else rc.encode()
     files |= {package.path: package.encode(), root / PATH: None}
-    changed = _write(files)
+    changed = _write(root, files)
     if plugin is not None:
         client.end_if_idle(str(real_view(root)))
         with suppress(OSError):
@@ -102,10 +103,10 @@ def _unset(package: PackageJson, changes: Changes) -> None:
         package.remove(FIELD)
 
 
-def _write(files: Mapping[Path, bytes | None]) -> list[Path]:
+def _write(root: Path, files: Mapping[Path, bytes | None]) -> list[Path]:
     """None deletes a file. Returns the files that changed."""
     changed = [p for p, data in files.items() if (p.read_bytes() if p.exists() else None) != data]
-    replace_files({path: data for path in changed if (data := files[path]) is not None})
+    replace_files(root, {path: data for path in changed if (data := files[path]) is not None})
     for path in changed:
         if files[path] is None:
             path.unlink()

@@ -84,7 +84,7 @@ def patch(
         before = target.read_bytes() if target.is_file() else None
         # The patch comes first, so that no package.json ever names a missing one.
         contents = {} if before == made.text else {target: made.text}
-        replace_files(contents | {file.path: file.encode() for file in files})
+        replace_files(project.root, contents | {file.path: file.encode() for file in files})
 
         carried = set(made.carried)
         others = (each for each in edits.changes if each not in carried)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.library import copies
+from zipoverlay.patching.saving import clear_staged
 from zipoverlay.server import client, recovery
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, locate
@@ -37,8 +38,9 @@ def no_progress(items: Collection[T], label: str) -> Iterable[T]:
 
 
 def find_project(start: str = ".", *, installed: bool = True) -> Project:
-    """Also undoes whatever a dead server has left there."""
-    recovery.recover(locate(start))
+    """Also undoes whatever a dead server or a killed command has left there."""
+    recovery.recover(root := locate(start))
+    clear_staged(root)
     return Project.find(start, installed=installed)
 
 
