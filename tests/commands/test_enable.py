@@ -8,6 +8,7 @@ from tests.support.mounts import zipoverlay
 from zipoverlay.commands.checks import plugin
 from zipoverlay.commands.enable import disable, enable
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.git.ignore import missing_rules
 from zipoverlay.node.installed import PATH
 
 SETTINGS_FILES = [
@@ -88,6 +89,28 @@ def test_options_are_saved_and_taken_back(root, text, saved_as):
     assert saved == {"nodeModules": "npm", "backend": "copy"}
     disable()
     assert snapshot(root) == before
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize("text", [None, "", "é\n", "a\nb", "a\n\n", ".yarn/view\n"])
+def test_a_repository_gains_the_ignore_rules_and_loses_them_again(root, text, saved_as):
+    (root / ".git").mkdir()
+    if text is not None:
+        (root / ".gitignore").write_bytes(SAVED_AS[saved_as](text))
+    before = snapshot(root)
+    assert root / ".gitignore" in enable().changed
+    assert missing_rules(root) == enable().changed == []
+    disable()
+    assert snapshot(root) == before
+
+
+def test_disable_finds_its_rules_among_later_ones_and_other_line_ends(root):
+    (root / ".git").mkdir()
+    (file := root / ".gitignore").write_bytes(b"first")
+    enable()
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n") + b"last\r\n")
+    disable()
+    assert file.read_bytes() == b"first\r\nlast\r\n"
 
 
 def test_disable_keeps_what_others_have_added_since(root):

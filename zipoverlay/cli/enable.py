@@ -20,8 +20,9 @@ from zipoverlay.commands.wording import near, quoted
 def enable(node_modules: str | None, backend: str | None) -> None:
     """Make plain `yarn` commands use zipoverlay.
 
-    Installs a Yarn plugin in the project, or updates it. The options are saved in package.json.
-    Commit the files that this names. Whoever has no zipoverlay gets stock Yarn.
+    Installs a Yarn plugin in the project, or updates it, and has git ignore the overlay. The
+    options are saved in package.json. Commit the files that this names. Whoever has no zipoverlay
+    gets stock Yarn.
 
     \b
     Examples:

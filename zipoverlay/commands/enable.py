@@ -1,13 +1,15 @@
 """`enable` and `disable`: putting the Yarn plugin into a project, and taking it out."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from zipoverlay.commands.project import find_project
-from zipoverlay.errors import ZipOverlayError
-from zipoverlay.git.repository import is_ignored
+from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.git import ignore
+from zipoverlay.git.repository import is_ignored, is_in_repository
 from zipoverlay.node.installed import PATH, Changes, InstalledPlugin
 from zipoverlay.patching.saving import clear_staged, replace_files
 from zipoverlay.server import client
@@ -39,12 +41,13 @@ def enable(node_modules: str | None = None, backend: str | None = None) -> Enabl
         changes = changes._replace(made_file=not rc.path.exists(), made_list=not rc.has_list)
     rc.add(PATH)
     changes = _set(package, {LAYOUT_KEY: node_modules, BACKEND_KEY: backend}, changes)
+    gitignore, changes = _with_rules(root, changes)
 
     keeps_code = old is not None and (old.is_current or old.is_newer)
     plugin = old._replace(changes=changes) if old and keeps_code else InstalledPlugin.new(changes)
     # The record comes before what it describes, and the plugin before the entry that names it.
     files = {root / PATH: plugin.encode()} if plugin != old else {}
-    files |= {package.path: package.encode(), rc.path: rc.encode()}
+    files |= {package.path: package.encode(), rc.path: rc.encode(), **gitignore}
     changed = _write(root, files)
     return Enabled(changed, root / PATH if is_ignored(root / PATH) else None)
 
@@ -63,7 +66,7 @@ def disable() -> list[Path]:
     files: dict[Path, bytes | None] = {}
     if was_listed:
         files[rc.path] = None if changes.made_file and not rc.encode().strip() else rc.encode()
-    files |= {package.path: package.encode(), root / PATH: None}
+    files |= {package.path: package.encode(), **_without_rules(root, changes), root / PATH: None}
     changed = _write(root, files)
     if plugin is not None:
         client.end_if_idle(str(real_view(root)))
@@ -101,6 +104,33 @@ def _unset(package: PackageJson, changes: Changes) -> None:
             del remaining[key]
     if changes.made_field and not remaining:
         package.remove(FIELD)
+
+
+def _with_rules(root: Path, changes: Changes) -> tuple[dict[Path, bytes], Changes]:
+    """The overlay and the view also ignore themselves, so a failure here is only a warning."""
+    try:
+        if is_in_repository(root) and (rules := ignore.missing_rules(root)):
+            path = ignore.ignore_file(root)
+            added, is_new = ignore.addition(path, rules), not path.exists()
+            text = added.decode().replace("\r\n", "\n")
+            files = {path: added if is_new else path.read_bytes() + added}
+            return files, changes._replace(ignore_rules=text, made_gitignore=is_new)
+    except ZipOverlayError as error:
+        warn(f"warning: {error}, then run `zipoverlay gitignore`")
+    return {}, changes
+
+
+def _without_rules(root: Path, changes: Changes) -> dict[Path, bytes | None]:
+    """Rules that someone has edited since stay. Git may have given the file other line ends."""
+    if not changes.ignore_rules or not (path := ignore.ignore_file(root)).is_file():
+        return {}
+    pattern = rb"\r?\n".join(map(re.escape, changes.ignore_rules.encode().split(b"\n")))
+    if (found := re.search(pattern, text := path.read_bytes())) is None:
+        return {}
+    before, after = text[: found.start()], text[found.end() :]
+    if after and found[0][:1].isspace() and not before.endswith(b"\n"):
+        before += found[0].splitlines(keepends=True)[0]  # That line end now parts two rules.
+    return {path: before + after or (None if changes.made_gitignore else b"")}
 
 
 def _write(root: Path, files: Mapping[Path, bytes | None]) -> list[Path]:

@@ -59,17 +59,11 @@ def add_rules(root: Path) -> list[str]:
     if not rules:
         return []
     path = ignore_file(root)
-    if os.path.islink(path):
-        raise ZipOverlayError(
-            f"{path} is a symbolic link, which git does not follow; replace it with a file"
-        )
-    text = _read(path)
-    if b"\0" in text:
-        raise ZipOverlayError(f"git cannot read {path} (UTF-16 or binary); save it as UTF-8")
+    added = addition(path, rules)
     try:
         path.parent.mkdir(exist_ok=True)
         with path.open("ab") as file:
-            file.write(_addition(text.removeprefix(codecs.BOM_UTF8), rules))
+            file.write(added)
     except OSError as error:
         raise ZipOverlayError(
             f"cannot write {path} ({error.strerror}); make it writable, "
@@ -78,7 +72,15 @@ def add_rules(root: Path) -> list[str]:
     return rules
 
 
-def _addition(text: bytes, rules: list[str]) -> bytes:
+def addition(path: Path, rules: list[str]) -> bytes:
+    """What to append to the file at `path`, for it to have `rules`."""
+    if os.path.islink(path):
+        raise ZipOverlayError(
+            f"{path} is a symbolic link, which git does not follow; replace it with a file"
+        )
+    text = _read(path).removeprefix(codecs.BOM_UTF8)
+    if b"\0" in text:
+        raise ZipOverlayError(f"git cannot read {path} (UTF-16 or binary); save it as UTF-8")
     newline = b"\r\n" if text.count(b"\r\n") * 2 > text.count(b"\n") else b"\n"
     lines = [line.encode() for line in (_HEADING, *rules)]
     existing = text.splitlines()

@@ -30,6 +30,9 @@ class Changes(NamedTuple):
     """package.json had no `"zipoverlay"`."""
     settings: dict[str, list[Any]] = {}  # noqa: RUF012 (never changed)
     """For each setting in that field: the value that it was given, then the one it had, if any."""
+    ignore_rules: str = ""
+    """The text that it appended to a .gitignore, with LF for its line ends."""
+    made_gitignore: bool = False
 
 
 class InstalledPlugin(NamedTuple):
