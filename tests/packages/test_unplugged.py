@@ -85,3 +85,18 @@ def test_a_fix_outlives_the_folder(make_project, registry):
     cli(project, "reapply")
     assert (folder(project, "dep") / "index.js").read_text() == numbered(l3="fix", l5="two")
     assert changes(project) == {"dep": {"index.js": "modified", "logo.png": "added"}}
+
+
+def test_the_plugin_keeps_edits_that_an_upgrade_would_delete(make_project, registry):
+    for version, lines in {"1.0.0": {}, "2.0.0": {"l7": "two"}, "3.0.0": {"l9": "three"}}.items():
+        registry.publish("dep", version, {"index.js": numbered(**lines)}, preferUnplugged=True)
+    project = make_project({"dependencies": {"dep": "1.0.0"}})
+    cli(project, "enable")
+    top = folder(project, "dep")
+    project.write({top / "index.js": numbered(l3="fix"), top / "build/made.o": "made"})
+
+    # The second round must not offer the first one's changes again.
+    for version in ("2.0.0", "3.0.0"):
+        assert "kept the changes to dep" in project.yarn("up", f"dep@{version}").stderr
+        assert outcomes(cli(project, "reapply").stdout) == {"index.js": "merged"}
+    assert (folder(project, "dep") / "index.js").read_text() == numbered(l3="fix", l9="three")

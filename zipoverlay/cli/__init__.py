@@ -29,6 +29,7 @@ _MODULES = {
     "diff": "diff",
     "patch": "patch",
     "reapply": "reapply",
+    "keep": "reapply",
     "reset": "reset",
     "path": "path",
     "export": "export",
@@ -41,7 +42,7 @@ _MODULES = {
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in _MODULES if name != "serve"]  # That one is for the plugin.
+        return [name for name in _MODULES if name not in ("serve", "keep")]  # The plugin's.
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:

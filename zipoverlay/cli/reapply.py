@@ -115,3 +115,11 @@ def _print_conflicts(
     output.notice(f"{found.label} {verb} {counted(len(found.conflicts), 'conflict')}")
     for text in () if dry_run else listing.how_to_resolve(found.label, found.conflicts):
         output.remark(f"  {text}")
+
+
+@click.command(hidden=True)
+@click.argument("folders", nargs=-1)
+def keep(folders: tuple[str, ...]) -> None:
+    """For the Yarn plugin: save the changes in unplugged folders that an install will delete."""
+    for text in command.keep(folders):
+        output.notice(text)

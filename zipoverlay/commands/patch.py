@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ from pathlib import Path
 from zipoverlay import system
 from zipoverlay.archive import Archive
 from zipoverlay.commands.project import Progress, exclusively, no_progress, open_workset
-from zipoverlay.commands.reapplying.writing import write, zip_root
+from zipoverlay.commands.reapplying.writing import keep_in_overlay
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice, counted, near, overlay_flag, quoted, some_of
 from zipoverlay.errors import ZipOverlayError
@@ -27,7 +26,6 @@ from zipoverlay.patching import patchrefs
 from zipoverlay.patching.dependents import record_patch
 from zipoverlay.patching.patches import Patch, make_patch
 from zipoverlay.patching.patchfile import patched_paths
-from zipoverlay.patching.rebase import blobs_of
 from zipoverlay.patching.saving import replace_files
 from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.locator import Locator
@@ -92,7 +90,7 @@ def patch(
         notes.patch_file = system.with_slashes(os.path.relpath(target, project.root))
         try:
             if package.unplugged is not None and recorded:
-                notes.carried += _keep_in_overlay(workset, edits, rest)
+                notes.carried += keep_in_overlay(tree.overlay, edits, rest)
             write_notes(tree, edits, _with_patch(notes, edits, made, rest))
         except OSError as error:
             yield Notice(f"cannot note what the patch leaves out, for `reapply`: {error}")
@@ -139,24 +137,6 @@ def _with_patch(notes: Notes, edits: Edits, made: Patch, rest: list[EntryChange]
         patched=list(map(edits.id_of, made.carried)),
         unwanted=sorted(map(edits.id_of, skipped)),
     )
-
-
-def _keep_in_overlay(workset: Workset, edits: Edits, changes: list[EntryChange]) -> list[str]:
-    """The install deletes an unplugged folder, so what the patch lacks goes to the zip's layer.
-
-    Returns the ids that the changes have there.
-    """
-    if not changes:
-        return []
-    zipped = replace(edits, package=replace(edits.package, unplugged=None))
-    with zip_root(zipped, workset.tree.overlay) as root:
-        for change in sorted(changes, key=lambda each: each.kind != "deleted"):
-            path = root / os.fsdecode(change.path)
-            if blob := blobs_of(edits, change)[1]:
-                write(path, blob)
-            else:
-                path.rmdir() if stat.S_ISDIR(change.old_mode) else path.unlink(missing_ok=True)
-    return list(map(edits.id_of, changes))
 
 
 def _describe(made: Patch, earlier: bytes | None) -> Iterator[Notice]:

@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
+from zipoverlay import vfs
 from zipoverlay.commands.conflicts import clear_conflicts
 from zipoverlay.commands.project import exclusively, open_workset
 from zipoverlay.commands.reapplying.jobs import Ask, Jobs
 from zipoverlay.commands.reapplying.patch_files import failed_upgrade
 from zipoverlay.commands.reapplying.run import Carried, Conflicts, Line, Run
+from zipoverlay.commands.reapplying.writing import keep_in_overlay
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.changes import FileConflict
 from zipoverlay.packages.lookup import PackageError, PackageRef
-from zipoverlay.packages.notes import read_notes, unresolved
+from zipoverlay.packages.notes import read_notes, unresolved, write_notes
+from zipoverlay.packages.unwanted import unwanted
 from zipoverlay.packages.workset import Workset
 
-__all__ = ["Ask", "Carried", "Conflicts", "Failure", "FileConflict", "Line", "reapply", "resolve"]
+__all__ = [
+    "Ask",
+    "Carried",
+    "Conflicts",
+    "Failure",
+    "FileConflict",
+    "Line",
+    "keep",
+    "reapply",
+    "resolve",
+]
 
 
 class Failure(NamedTuple):
@@ -78,6 +93,27 @@ def resolve(overlay: str | None, spec: str, paths: Sequence[str], *, dry_run: bo
             if all(each.kind == "text" for each in named):
                 raise ZipOverlayError(f"{named[0].path} has conflict markers: edit them away")
         return clear_conflicts(workset.tree, edits, selection)
+
+
+def keep(folders: Sequence[str]) -> Iterator[str]:
+    """Save the changes in these folders of `.yarn/unplugged`. Yields what to tell the user."""
+    with open_workset(None, read_only=False) as (project, workset), exclusively(project):
+        for package in workset.packages.unplugged:
+            if os.path.basename(package.unplugged or "") not in folders:
+                continue
+            try:
+                edits = workset.require_edits(package)
+                notes = read_notes(edits.folder)
+                changes = [each for each in edits.changes if not unwanted(edits, each)]
+                if ids := keep_in_overlay(workset.tree.overlay, edits, changes):
+                    layer = vfs.layer_folder(workset.tree, edits.package.archive)
+                    write_notes(workset.tree, replace(edits, folder=layer), notes)
+                    notes.carried += ids  # The folder outlives an install that fails.
+                    write_notes(workset.tree, edits, notes)
+                    if not set(ids) <= set(notes.patched):
+                        yield f"kept the changes to {package.label} for `zipoverlay reapply`"
+            except (ZipOverlayError, OSError) as error:
+                yield f"warning: cannot keep any changes to {package.label}: {error}"
 
 
 def _earlier_conflicts(workset: Workset, package: PackageRef) -> Iterator[Conflicts]:

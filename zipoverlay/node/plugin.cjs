@@ -182,6 +182,22 @@ class View {
     return folder ? [path.join(folder, "bin", "zipoverlay")] : globalProgram();
   }
 
+  /** The install is about to delete the folders of unplugged packages that it no longer needs. */
+  keepUnpluggedEdits() {
+    const { npath, structUtils } = this.yarn;
+    const top = npath.fromPortablePath(this.project.configuration.get("pnpUnpluggedFolder"));
+    if (![top, this.manifest].every(fs.existsSync)) return;
+    const needed = new Set([...this.project.storedPackages.values()].map(structUtils.slugifyLocator));
+    const leaving = fs.readdirSync(top).filter((name) => !needed.has(name));
+    const [program, ...first] = leaving.length > 0 ? this.program() : [];
+    if (!program) return;
+    childProcess.spawnSync(program, [...first, "keep", "--", ...leaving], {
+      cwd: this.root,
+      stdio: ["ignore", "ignore", "inherit"],
+      windowsHide: true,
+    });
+  }
+
   sayNotInstalled() {
     if (process.env.ZIPOVERLAY_NOT_INSTALLED === this.root) return;
     const overlay = path.join(this.root, ".yarn", "overlay");
@@ -333,7 +349,7 @@ function standsBack() {
 /** @param {(name: string) => any} fromYarn */
 function makePlugin(fromYarn) {
   if (standsBack()) return {};
-  const { Project, miscUtils } = fromYarn("@yarnpkg/core");
+  const { Project, miscUtils, structUtils } = fromYarn("@yarnpkg/core");
   const { npath } = fromYarn("@yarnpkg/fslib");
   const { PnpLinker } = fromYarn("@yarnpkg/plugin-pnp");
 
@@ -341,7 +357,7 @@ function makePlugin(fromYarn) {
   const views = new Map();
   /** @param {YarnProject} project */
   function viewOf(project) {
-    const view = views.get(project.cwd) ?? new View(project, { miscUtils, npath });
+    const view = views.get(project.cwd) ?? new View(project, { miscUtils, npath, structUtils });
     views.set(project.cwd, view);
     view.project = project;
     return view;
@@ -365,6 +381,14 @@ function makePlugin(fromYarn) {
     const view = viewOf(this);
     if (isDeadMount(view.manifest)) await view.sync();
     return restoreInstallState.call(this, options);
+  };
+
+  // Fetching ends by deleting the old zips, without which an edit cannot be told from the rest.
+  const { fetchEverything } = Project.prototype;
+  /** @type {(this: YarnProject, options: object) => Promise<void>} */
+  Project.prototype.fetchEverything = function (options) {
+    viewOf(this).keepUnpluggedEdits();
+    return fetchEverything.call(this, options);
   };
 
   const { linkEverything } = Project.prototype;

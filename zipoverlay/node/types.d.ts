@@ -100,6 +100,7 @@ interface YarnProject {
 }
 interface YarnModules {
   npath: { fromPortablePath(file: string): string; toPortablePath(file: string): string };
+  structUtils: { slugifyLocator(locator: YarnLocator): string };
   miscUtils: {
     CachingStrategy: { NoCache: number };
     dynamicRequire(file: string, options: { cachingStrategy: number }): PnpApi;

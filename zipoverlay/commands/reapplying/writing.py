@@ -7,6 +7,7 @@ import posixpath
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -68,6 +69,24 @@ def restore(edits: Edits, changes: Sequence[EntryChange]) -> None:
     for change in changes:
         if blob := blobs_of(edits, change)[0]:
             write(root / os.fsdecode(change.path), blob)
+
+
+def keep_in_overlay(overlay: str, edits: Edits, changes: list[EntryChange]) -> list[str]:
+    """Copy changes from an unplugged folder, which an install will delete, to the zip's layer.
+
+    Returns the ids that the changes have there.
+    """
+    if not changes:
+        return []
+    zipped = replace(edits, package=replace(edits.package, unplugged=None))
+    with zip_root(zipped, overlay) as root:
+        for change in sorted(changes, key=lambda each: each.kind != "deleted"):
+            path = root / os.fsdecode(change.path)
+            if blob := blobs_of(edits, change)[1]:
+                write(path, blob)
+            else:
+                path.rmdir() if stat.S_ISDIR(change.old_mode) else path.unlink(missing_ok=True)
+    return list(map(edits.id_of, changes))
 
 
 def write(path: _Path, blob: Blob) -> None:
