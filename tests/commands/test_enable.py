@@ -92,7 +92,7 @@ def test_options_are_saved_and_taken_back(root, text, saved_as):
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)
-@pytest.mark.parametrize("text", [None, "", "é\n", "a\nb", "a\n\n", ".yarn/view\n"])
+@pytest.mark.parametrize("text", [None, "", "é\n", "a\nb", "a\r", "a\n\n", ".yarn/view\n"])
 def test_a_repository_gains_the_ignore_rules_and_loses_them_again(root, text, saved_as):
     (root / ".git").mkdir()
     if text is not None:

@@ -1,6 +1,5 @@
 """`enable` and `disable`: putting the Yarn plugin into a project, and taking it out."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -124,13 +123,14 @@ def _without_rules(root: Path, changes: Changes) -> dict[Path, bytes | None]:
     """Rules that someone has edited since stay. Git may have given the file other line ends."""
     if not changes.ignore_rules or not (path := ignore.ignore_file(root)).is_file():
         return {}
-    pattern = rb"\r?\n".join(map(re.escape, changes.ignore_rules.encode().split(b"\n")))
-    if (found := re.search(pattern, text := path.read_bytes())) is None:
-        return {}
-    before, after = text[: found.start()], text[found.end() :]
-    if after and found[0][:1].isspace() and not before.endswith(b"\n"):
-        before += found[0].splitlines(keepends=True)[0]  # That line end now parts two rules.
-    return {path: before + after or (None if changes.made_gitignore else b"")}
+    for newline in (b"\n", b"\r\n"):
+        added = changes.ignore_rules.encode().replace(b"\n", newline)
+        before, found, after = path.read_bytes().partition(added)
+        if found:
+            if after and added.startswith(newline) and not before.endswith(b"\n"):
+                before += newline  # It now parts two rules.
+            return {path: before + after or (None if changes.made_gitignore else b"")}
+    return {}
 
 
 def _write(root: Path, files: Mapping[Path, bytes | None]) -> list[Path]:
