@@ -71,11 +71,24 @@ def _find(given: str | None) -> tuple[str, Path | None]:
             start = "."
         elif not os.path.isdir(os.path.join(real, ".yarn")):
             return real, None
-    root = locate(start)
+    root = _locate(start)
     view = recovery.view_of(root)
     # A plain mount on the project's own cache is the only other one that it can mean.
     cache = os.path.join(os.path.dirname(view), "cache")
     return cache if mounts.at(view) is None and mounts.at(cache) else view, root
+
+
+def _locate(start: str) -> Path:
+    """A checkout or `rm -rf` may have taken the package.json from under a mount."""
+    try:
+        return locate(start)
+    except ZipOverlayError:
+        origin = real_path(start)
+        for folder in (origin, *origin.parents):
+            with suppress(OSError):
+                if "view" in os.listdir(folder / ".yarn"):
+                    return folder
+        raise
 
 
 def _mount_around(path: str) -> mounts.Mount | None:
