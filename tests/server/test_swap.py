@@ -103,6 +103,37 @@ def test_what_follows_a_yarn_command_finds_the_project_restored(committed, backe
     git(committed, "rebase", "-q", "--exec", f"{write} && {check}", "HEAD~")
 
 
+@pytest.mark.parametrize("starter", ["run", "plugin"])
+def test_a_hook_of_commit_all_neither_sees_nor_leaves_a_change(committed, starter):
+    prefix = f"{ZIPOVERLAY} run --"
+    if starter == "plugin":
+        cli(committed, "enable")
+        commit(committed, "enable")
+        prefix = "yarn exec"
+    hook = f"#!/bin/sh\n{prefix} sh -c 'git status --porcelain && git add -u'\n"
+    committed.write({".git/hooks/pre-commit": hook, ".gitignore": "install-state.gz\n"})
+    (committed.root / ".git/hooks/pre-commit").chmod(0o755)
+    assert git(committed, "commit", "-qam", "all").stderr == "M  .gitignore\n"
+    assert git(committed, "status", "--porcelain").stdout == ""
+
+
+def test_a_repository_that_is_made_under_a_mount_records_no_redirect(project, backend):
+    cli(project, "mount")
+    edit(project)
+    git(project, "init", "-q")
+    eventually(lambda: git_files(project)[1] and state(project)["redirect"] == "swap")
+    commit(project, "first")
+    assert node(project, SAYS) == "edited"
+    assert_git_has_only_stock(project)
+
+
+def test_unmount_works_on_a_branch_that_has_no_project(committed, backend):
+    cli(committed, "mount")
+    git(committed, "switch", "-q", "--orphan", "pages")
+    cli(committed, "unmount")
+    assert state(committed) is None
+
+
 def test_a_change_that_is_not_staged_stays_so(committed):
     append(committed, "// mine\n")
     done = cli(committed, "run", "git", "status", "--porcelain")

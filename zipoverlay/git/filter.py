@@ -13,6 +13,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -30,7 +31,7 @@ class CleanFilter:
         common = git_folder
         with suppress(FileNotFoundError):
             common = git_folder / os.fsdecode((git_folder / "commondir").read_bytes().strip())
-        self._config, self._attributes = common / "config", common / "info" / "attributes"
+        self.config, self._attributes = common / "config", common / "info" / "attributes"
         # The same in a copy of the repository, which can then take the filter away.
         inside = folder.relative_to(top).as_posix()
         place = f"{'' if common == git_folder else git_folder.name}/{inside}"
@@ -49,7 +50,7 @@ class CleanFilter:
         return None
 
     def is_installed(self) -> bool:
-        for path in (self._config, self._attributes):
+        for path in (self.config, self._attributes):
             with suppress(OSError):
                 if self._name in path.read_bytes():
                     return True
@@ -68,12 +69,12 @@ class CleanFilter:
             for file in files
             if file.is_relative_to(self._top)
         )
-        _append(self._config, section)
+        _append(self.config, section)
         _append(self._attributes, b"".join(rules))
 
     def remove(self) -> None:
         _delete(self._attributes, rb"(?m)^.* filter=%b\r?\n" % self._name)
-        _delete(self._config, rb'(?m)^\[filter "%b"\]\r?\n(?:[ \t].*\n)*' % self._name)
+        _delete(self.config, rb'(?m)^\[filter "%b"\]\r?\n(?:[ \t].*\n)*' % self._name)
 
     def seconds_since_git_worked(self) -> float:
         """How long ago a command last wrote the index; 0 while one has it locked."""
@@ -83,22 +84,25 @@ class CleanFilter:
             return abs(time.time() - (self._own / "index").stat().st_mtime)
         return float("inf")
 
-    def refresh_index(self, file: Path) -> bool:
+    def is_pending_index(self, index: Path) -> bool:
+        """Whether a hook's GIT_INDEX_FILE is the one that will replace this repository's index."""
+        return os.path.realpath(index) == os.path.realpath(self._own / "index.lock")
+
+    def refresh_index(self, file: Path, index: Path | None = None) -> bool:
         """Have git note a tracked file's new size, if that stages nothing. False if git is busy.
 
         Git takes a file of another size for changed, without asking the filter.
         """
-        listed = ask(
-            file.parent, "--literal-pathspecs", "ls-files", "-v", "--stage", "--", file.name
-        )
+        git = partial(ask, file.parent, index=index)
+        listed = git("--literal-pathspecs", "ls-files", "-v", "--stage", "--", file.name)
         fields = (listed or b"").split()
         # `H` is a file with no flag such as assume-unchanged, and stage 0 one with no conflict.
         if fields[:1] != [b"H"] or fields[3] != b"0":
             return True
-        if (ask(file.parent, "hash-object", "--", file.name) or b"").strip() != fields[2]:
+        if (git("hash-object", "--", file.name) or b"").strip() != fields[2]:
             return True
         keep_mode = "-c", "core.fileMode=false"
-        return ask(file.parent, *keep_mode, "update-index", "--", file.name) is not None
+        return git(*keep_mode, "update-index", "--", file.name) is not None
 
     def _earlier_filter(self, file: Path) -> dict[str, str]:
         answer = ask(file.parent, "check-attr", "-z", "filter", "--", file.name) or b"\0\0"

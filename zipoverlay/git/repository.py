@@ -35,17 +35,20 @@ def unignored(root: Path, paths: Collection[str]) -> list[str]:
     return [os.fsdecode(path) for path in (ask(root, *arguments, *inside) or b"").split(b"\0")[:-1]]
 
 
-def ask(folder: Path, *arguments: str) -> bytes | None:
-    """The output of a git command in `folder`; None if it fails."""
+def ask(folder: Path, *arguments: str, index: Path | None = None) -> bytes | None:
+    """The output of a git command in `folder`; None if it fails. `index` replaces the usual one."""
     if not is_in_repository(folder) or (git := system.find_program("git")) is None:
         return None
     import subprocess
 
+    environment = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+    if index is not None:
+        environment["GIT_INDEX_FILE"] = str(index)
     try:
         done = subprocess.run(
             [git, *arguments],
             cwd=folder,
-            env={k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES},
+            env=environment,
             input=b"",
             capture_output=True,
             timeout=_TIMEOUT_SECONDS,

@@ -77,7 +77,8 @@ class Channel {
    */
   async ask(wish) {
     if (this.socket.destroyed) return null;
-    this.socket.ref().setTimeout(TIMEOUT_MS).write(`${JSON.stringify(wish)}\n`);
+    const line = JSON.stringify({ ...wish, git_index: process.env.GIT_INDEX_FILE });
+    this.socket.ref().setTimeout(TIMEOUT_MS).write(`${line}\n`);
     /** @type {ServerMessage} */
     const answer = await new Promise((resolve) => (this.onAnswer = resolve));
     this.socket.unref().setTimeout(0);

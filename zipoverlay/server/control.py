@@ -3,6 +3,8 @@
 A client sends `{"do": WISH}`. The server answers with its state, which has `"mounted": true`; with
 `{"mounted": false}` once it has ended; or with `{"error": TEXT}`. Before the answer it may send
 `{"notice": TEXT}` for the user, and `{"busy": true}` to show that it is still at work.
+
+A client in a git hook adds `"git_index"`, its GIT_INDEX_FILE, to each wish.
 """
 
 from __future__ import annotations
@@ -95,6 +97,9 @@ class Channel:
     def send(self, **message: object) -> None:
         self.connection.send(json.dumps(message).encode())
 
+    def send_wish(self, wish: str, **details: object) -> None:
+        self.send(do=wish, git_index=os.environ.get("GIT_INDEX_FILE"), **details)
+
     def receive(self, timeout: float | None = None) -> Message | None:
         """None once the peer has gone. Raises `TimeoutError` after `timeout` seconds of silence."""
         try:
@@ -108,7 +113,7 @@ class Channel:
 
         A server that is at work is waited for, unless the answer is needed `within` some seconds.
         """
-        self.send(do=wish, **details)
+        self.send_wish(wish, **details)
         deadline = time.monotonic() + (within or TIMEOUT_SECONDS)
         while (answer := self._receive_before(deadline)) is not None and "mounted" not in answer:
             if "error" in answer:

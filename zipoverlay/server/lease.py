@@ -35,7 +35,7 @@ class Lease:
 
     def __exit__(self, *exception: object) -> None:
         self._releasing, self._heard = True, time.monotonic()
-        self._channel.send(do="release", take_in=True)
+        self._channel.send_wish("release", take_in=True)
         pid = self._channel.server_pid
         while True:
             self._listener.join(_LOOK_SECONDS)

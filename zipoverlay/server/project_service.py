@@ -40,6 +40,7 @@ class ProjectService(Service):
         self._has_links = self._has_covered = False
         self._redirect: Covers | swap.Swap | None = None
         self._may_cover = plan.backend.name == "fuse"
+        self._git_settings: object = None
         # A cover's thread follows the manifest too. It takes this lock inside that of its file.
         self._following = threading.RLock()
         self._stopped = False
@@ -50,7 +51,7 @@ class ProjectService(Service):
 
     @property
     def is_polled(self) -> bool:
-        return super().is_polled or isinstance(self._redirect, swap.Swap)
+        return super().is_polled or self._redirect is not None
 
     @property
     def is_gone(self) -> bool:
@@ -87,6 +88,7 @@ class ProjectService(Service):
         inner_view.keep_room(self._project)
         if self._redirect is None:
             self._project = Project(self._project.root)
+            self._git_settings = swap.git_settings_version(self._project.root)
             self._redirect = self._cover() or swap.Swap(self._project, self._redirected)
         self._redirect.sync()
         super().use()
@@ -95,7 +97,11 @@ class ProjectService(Service):
     def poll(self) -> None:
         if self._redirect is not None:
             self._redirect.poll()
+            self._follow_git()
         super().poll()
+
+    def refresh_hook_index(self, index: str) -> None:
+        swap.refresh_hook_index(self._project, Path(index))
 
     def rest(self) -> None:
         self._catalog.stop_fetching_ahead()
@@ -163,22 +169,34 @@ class ProjectService(Service):
 
     def _cover(self) -> Covers | None:
         """None where git may have to replace or record the manifest, or the mount is refused."""
-        project = self._project
-        if not self._may_cover or (
-            is_in_repository(project.root) and not all(map(is_ignored, project.pnp_files))
-        ):
+        if not self._may_cover or self._is_seen_by_git():
             return None
         from zipoverlay.server.cover import Covers
         from zipoverlay.server.fuse_backend import FuseBackend
 
         assert isinstance(self.backend, FuseBackend)
         try:
-            covers = Covers(project, self.backend, self._redirected, self._after_install)
+            covers = Covers(self._project, self.backend, self._redirected, self._after_install)
         except (ZipOverlayError, OSError):
             self._may_cover = False
             return None
         self._has_covered = True
         return covers
+
+    def _is_seen_by_git(self) -> bool:
+        project = self._project
+        return is_in_repository(project.root) and not all(map(is_ignored, project.pnp_files))
+
+    def _follow_git(self) -> None:
+        """A repository may be made under a mount, or stop ignoring the manifest."""
+        if (settings := swap.git_settings_version(self._project.root)) == self._git_settings:
+            return
+        self._git_settings = settings
+        if isinstance(self._redirect, swap.Swap):
+            self._redirect.protect()
+        elif self._is_seen_by_git():
+            self._lift()
+            self.use()
 
     def _lift(self) -> None:
         redirect, self._redirect = self._redirect, None

@@ -85,6 +85,7 @@ class Server:
                 self._service.use()
             on_ready()
             last, answer = self._serve(first)
+        self._serve_hook(last)
         if last is not None and answer:
             last.answer(**answer)
         self._clients.dismiss()
@@ -119,9 +120,14 @@ class Server:
                     warn(str(error))
             if self._ending or not (self._is_wanted() or self._rest()):
                 return request, failure
+            self._serve_hook(request)
             if request is not None:
                 request.answer(**(failure or self._describe()))
             request = self._next_request()
+
+    def _serve_hook(self, request: Request | None) -> None:
+        if request is not None and (index := request.message.get("git_index")):
+            self._service.refresh_hook_index(index)
 
     def _next_request(self) -> Request | None:
         self._clients.asking = None

@@ -72,6 +72,9 @@ class Service:
         assert self.backend is not None
         self.backend.poll()
 
+    def refresh_hook_index(self, index: str) -> None:
+        """A client in a git hook, with this GIT_INDEX_FILE, is about to get its answer."""
+
     def rest(self) -> None:
         """The server lingers, and nobody uses the view until the next `use`."""
 

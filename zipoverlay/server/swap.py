@@ -87,6 +87,10 @@ class Swap:
         ):
             self.sync()
 
+    def protect(self) -> None:
+        """Set git's filter in a repository that is newer than the swap."""
+        self._protect(self._files)
+
     def is_whole(self) -> bool:
         """Always: `poll` makes up for whatever happens to the files."""
         return True
@@ -143,6 +147,23 @@ def restore_project(project: Project) -> None:
             time.sleep(_INDEX_RETRY_SECONDS)
         if not unindexed:  # Otherwise the filter stays, and tells the next command to try again.
             git.remove()
+
+
+def refresh_hook_index(project: Project, index: Path) -> None:
+    """`git commit -a` keeps the index locked while its hook works on the next one.
+
+    Call this only while the hook waits, since nothing else keeps git from using that file.
+    """
+    git = CleanFilter.of(project.root)
+    if git is not None and git.is_pending_index(index):
+        for file in project.pnp_files:
+            git.refresh_index(file, index)
+
+
+def git_settings_version(root: Path) -> object:
+    """Changes when a repository is made, and with the project's own ignore rules."""
+    git = CleanFilter.of(root)
+    return git and (_version(git.config), _version(root / ".gitignore"))
 
 
 def _refresh_index(git: CleanFilter | None, files: Iterable[Path]) -> set[Path]:
