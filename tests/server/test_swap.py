@@ -10,6 +10,10 @@ import pytest
 from tests.server import sample
 from tests.server.sample import cli, edit, git, node, state
 from tests.support.mounts import ZIPOVERLAY, eventually
+from zipoverlay.git import repository
+from zipoverlay.node import redirect
+from zipoverlay.server import swap
+from zipoverlay.yarn.project import Project
 from zipoverlay.yarn.redirection import is_redirected, restore
 
 SAYS = "require('plain')"
@@ -138,6 +142,21 @@ def test_a_change_that_is_not_staged_stays_so(committed):
     append(committed, "// mine\n")
     done = cli(committed, "run", "git", "status", "--porcelain")
     assert done.stdout == git(committed, "status", "--porcelain").stdout == " M .pnp.cjs\n"
+
+
+def test_git_is_told_the_new_size_first_thing_after_each_write(committed, monkeypatch):
+    seen = []
+
+    def ask(folder, *words, **options):
+        if (swapped := is_redirected(manifest(committed).read_bytes())) != (len(seen) == 1):
+            seen.append((swapped, "update-index" in words))
+        return repository.ask(folder, *words, **options)
+
+    monkeypatch.setattr("zipoverlay.git.filter.ask", ask)
+    project = Project(committed.root)
+    swap.Swap(project, lambda file, data: redirect(data, project.root, None))
+    swap.restore_project(project)
+    assert seen == [(True, True), (False, True)]
 
 
 def test_linked_worktrees_come_and_go_apart(committed):

@@ -93,16 +93,21 @@ class CleanFilter:
 
         Git takes a file of another size for changed, without asking the filter.
         """
+        return not self.is_as_staged(file, index) or self.note_size(file, index)
+
+    def is_as_staged(self, file: Path, index: Path | None = None) -> bool:
         git = partial(ask, file.parent, index=index)
         listed = git("--literal-pathspecs", "ls-files", "-v", "--stage", "--", file.name)
         fields = (listed or b"").split()
         # `H` is a file with no flag such as assume-unchanged, and stage 0 one with no conflict.
         if fields[:1] != [b"H"] or fields[3] != b"0":
-            return True
-        if (git("hash-object", "--", file.name) or b"").strip() != fields[2]:
-            return True
-        keep_mode = "-c", "core.fileMode=false"
-        return git(*keep_mode, "update-index", "--", file.name) is not None
+            return False
+        return (git("hash-object", "--", file.name) or b"").strip() == fields[2]
+
+    def note_size(self, file: Path, index: Path | None = None) -> bool:
+        """The second half of `refresh_index`, for a file that has just been found as staged."""
+        update = "-c", "core.fileMode=false", "update-index", "--", file.name
+        return ask(file.parent, *update, index=index) is not None
 
     def _earlier_filter(self, file: Path) -> dict[str, str]:
         answer = ask(file.parent, "check-attr", "-z", "filter", "--", file.name) or b"\0\0"

@@ -58,7 +58,7 @@ class Swap:
         self._files = files
         for file in reversed(files):  # The data file first, since the view follows that one.
             try:
-                if system.rewrite(file, partial(self._swap, file)):
+                if not _rewrite(self._filter, file, partial(self._swap, file)):
                     self._unindexed.add(file)
             except FileNotFoundError:
                 pass
@@ -138,9 +138,12 @@ def restore_project(project: Project) -> None:
         system.remove_unfinished_rewrite(file)
     if not is_left_over(project):
         return
-    for file in filter(_is_swapped, project.pnp_files):
-        system.rewrite(file, restore)
-    git, unindexed = CleanFilter.of(project.root), set(project.pnp_files)
+    git = CleanFilter.of(project.root)
+    unindexed = {
+        file
+        for file in project.pnp_files
+        if not (_is_swapped(file) and _rewrite(git, file, restore))
+    }
     if git is not None:
         deadline = time.monotonic() + _INDEX_TIMEOUT_SECONDS
         while (unindexed := _refresh_index(git, unindexed)) and time.monotonic() < deadline:
@@ -164,6 +167,23 @@ def git_settings_version(root: Path) -> object:
     """Changes when a repository is made, and with the project's own ignore rules."""
     git = CleanFilter.of(root)
     return git and (_version(git.config), _version(root / ".gitignore"))
+
+
+def _rewrite(git: CleanFilter | None, file: Path, change: Callable[[bytes], bytes]) -> bool:
+    """Swap or restore a file. False if git was too busy to note its new size.
+
+    Until it has, git takes the file for modified. So the slow comparison comes before the write.
+    """
+    as_staged = False
+
+    def compare_and_change(data: bytes) -> bytes:
+        nonlocal as_staged
+        changed = change(data)
+        as_staged = git is not None and changed != data and git.is_as_staged(file)
+        return changed
+
+    system.rewrite(file, compare_and_change)
+    return git is None or not as_staged or git.note_size(file)
 
 
 def _refresh_index(git: CleanFilter | None, files: Iterable[Path]) -> set[Path]:
