@@ -88,15 +88,18 @@ def test_a_fix_outlives_the_folder(make_project, registry):
 
 
 def test_the_plugin_keeps_edits_that_an_upgrade_would_delete(make_project, registry):
-    for version, lines in {"1.0.0": {}, "2.0.0": {"l7": "two"}, "3.0.0": {"l9": "three"}}.items():
-        registry.publish("dep", version, {"index.js": numbered(**lines)}, preferUnplugged=True)
+    registry.publish("dep", files={"index.js": numbered()}, preferUnplugged=True)
+    registry.publish("dep", "2.0.0", {"index.js": numbered(l7="two")}, preferUnplugged=True)
     project = make_project({"dependencies": {"dep": "1.0.0"}})
     cli(project, "enable")
     top = folder(project, "dep")
     project.write({top / "index.js": numbered(l3="fix"), top / "build/made.o": "made"})
+    assert "kept the changes to dep" in project.yarn("up", "dep@2.0.0").stderr
+    assert outcomes(cli(project, "reapply").stdout) == {"index.js": "merged"}
 
-    # The second round must not offer the first one's changes again.
-    for version in ("2.0.0", "3.0.0"):
-        assert "kept the changes to dep" in project.yarn("up", f"dep@{version}").stderr
-        assert outcomes(cli(project, "reapply").stdout) == {"index.js": "merged"}
-    assert (folder(project, "dep") / "index.js").read_text() == numbered(l3="fix", l9="three")
+    # Installing a patch replaces the folder too. Only what came after the patch is left to carry.
+    cli(project, "patch", "dep", "--save")
+    project.write({folder(project, "dep") / "late.js": "late"})
+    project.yarn("install")
+    assert outcomes(cli(project, "reapply").stdout) == {"late.js": "added"}
+    assert (folder(project, "dep") / "index.js").read_text() == numbered(l3="fix", l7="two")

@@ -188,7 +188,10 @@ class View {
     const { npath, structUtils } = this.yarn;
     const top = npath.fromPortablePath(this.project.configuration.get("pnpUnpluggedFolder"));
     if (![top, this.manifest].every(fs.existsSync)) return;
-    const needed = new Set([...this.project.storedPackages.values()].map(structUtils.slugifyLocator));
+    // What a patch starts from is stored too, but is not linked.
+    const { storedPackages, accessibleLocators } = this.project;
+    const linked = [...storedPackages.values()].filter((p) => accessibleLocators.has(p.locatorHash));
+    const needed = new Set(linked.map(structUtils.slugifyLocator));
     const leaving = fs.readdirSync(top).filter((name) => !needed.has(name));
     const [program, ...first] = leaving.length > 0 ? this.program() : [];
     if (!program) return;

@@ -91,6 +91,7 @@ interface YarnLocator extends YarnIdent {
 interface YarnProject {
   cwd: string;
   configuration: { startingCwd: string; get(setting: string): any };
+  accessibleLocators: Set<string>;
   storedResolutions: Map<string, string>;
   storedPackages: Map<
     string,
