@@ -1,5 +1,6 @@
 """`reapply` from a patch file that an upgrade has left unused."""
 
+import json
 import random
 import shutil
 
@@ -61,6 +62,14 @@ def test_a_patch_that_no_longer_fits(site, mirror):
     site.edit({"clash": "both\n"})
     site.run("reapply", "dep", "--resolved", "lost")
     assert "nothing" in site.run("reapply")
+
+
+def test_a_resolution_that_an_upgrade_left_behind_is_no_failure(site):
+    commit_patch(site, {"a": numbered()}, {"a": numbered(l9="mine")}, {"a": numbered(l1="new")})
+    (patch,) = site.root.glob(".yarn/patches/*")
+    stale = {"dep@npm:1.0.0": f"patch:dep@npm%3A1.0.0#~/.yarn/patches/{patch.name}"}
+    (site.root / "package.json").write_text(json.dumps({"resolutions": stale}))
+    assert outcomes(site.run("reapply")) == {"a": "merged"}
 
 
 def test_a_hunk_that_fits_nowhere_is_a_conflict(site):

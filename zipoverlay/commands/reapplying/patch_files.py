@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import ask
@@ -20,7 +21,7 @@ from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.packagejson import PackageJson
 from zipoverlay.yarn.patched import patch_files, sources
 
-_RANGES = ("dependencies", "devDependencies", "optionalDependencies", "resolutions")
+_RANGES = ("dependencies", "devDependencies", "optionalDependencies")
 _RESOLUTION = re.compile(r'^  resolution: "(.+@patch:.+)"\r?$', re.MULTILINE)
 _YARNS_NAME = re.compile(
     r"(?P<slug>(?P<name>.+?)-(?:npm-(?P<version>\d+\.\d+\.\d+.*?)|(?P<protocol>[a-z+]+))"
@@ -106,10 +107,15 @@ def failed_upgrade(root: Path, workset: Workset, name: str | None) -> str | None
     graph = workset.packages.graph
     assert graph is not None
     installed = {(package.name, package.version) for package in workset.in_use}
+    used = {Path(path).name for p in workset.in_use for path in patch_files(root, _locator(p))}
     for workspace in graph.workspaces:
         with suppress(ZipOverlayError):
             file = PackageJson(Path(graph.packages[workspace].location, "package.json"))
-            for value in (str(each) for part in _RANGES for each in file.section(part).values()):
+            ranges = [str(each) for part in _RANGES for each in file.section(part).values()]
+            # An upgrade leaves a resolution behind that matches nothing, and so does no harm.
+            forced = map(str, file.section("resolutions").values())
+            ranges += (each for each in forced if any(patch in unquote(each) for patch in used))
+            for value in ranges:
                 *_, asked = None, *sources(Locator("", value))
                 if asked is None or name not in (None, asked.name):
                     continue

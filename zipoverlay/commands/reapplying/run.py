@@ -90,7 +90,10 @@ class Run:
             conflicts = [FileConflict(c.path, c.kind, c.source) for c in self._notes.conflicts]
             yield Conflicts(self._edits.package.label, conflicts)
         elif not self._dry_run and (unused := [near(p.path) for p in patches if p.is_unused]):
-            yield Notice(f"once you have saved a new patch, delete {' and '.join(unused)}")
+            yield Notice(
+                f"once you have saved a new patch, delete {' and '.join(unused)}, "
+                "and any resolution in package.json that names an old patch"
+            )
 
     def _open_target(self) -> tuple[Edits, Notes]:
         workset, package = self._workset, self._job.target
