@@ -330,3 +330,13 @@ def test_damaged_notes_count_as_none(site, notes):
         file.write(notes)
     assert outcomes(site.run("reapply")) == {"a": "present"}
     assert site.files() == {"a": numbered(l3="fix", l18="2")}
+
+
+def test_an_old_version_answers_to_its_alias(site):
+    site.publish("1.0.0", {"a": numbered()})
+    site.publish("2.0.0", {"a": numbered(l9="new")})
+    site.install("1.0.0", nick="1.0.0")
+    site.edit({"a": numbered(l1="mine")})
+    site.install("2.0.0", nick="2.0.0")
+    assert "+mine" in site.run("diff", "nick@1.0.0")
+    assert outcomes(site.run("reapply", "nick@1.0.0")) == {"a": "merged"}

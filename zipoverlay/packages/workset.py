@@ -126,10 +126,14 @@ class Workset:
 
     def find_stranded(self, spec: str) -> Stored | None:
         """The changes that no longer apply of the package that `spec` names."""
+        alias, _, version = spec.rpartition("@")
+        graph = self.packages.graph
+        real = graph.top_level.dependencies.get(alias) if graph else None
+        specs = [spec, f"{real.name}@{version}"] if real else [spec]
         found = [
             each
             for each in self.stored()
-            if answers_to(each.package, spec) and not self.applies(each)
+            if any(answers_to(each.package, one) for one in specs) and not self.applies(each)
         ]
         if len(archives := {os.fsdecode(each.package.archive) for each in found}) > 1:
             versions = {f"{each.package.name}@{each.package.version}" for each in found}

@@ -85,7 +85,8 @@ class Jobs:
             name, _, version = spec.rpartition("@")
             if stored := self._workset.find_stranded(spec):
                 is_name = spec == stored.package.name
-                return stored.package.name, None, None if is_name else spec
+                old = spec if answers_to(stored.package, spec) else version  # After an alias.
+                return stored.package.name, None, None if is_name else old
             if any(patch.version == version for patch in self._patches.get(name, ())):
                 return name, None, spec
             raise
