@@ -393,6 +393,18 @@ def test_nothing_is_read_or_written_when_nothing_changed(site, monkeypatch):
     assert content(site.a) == site.stored()
 
 
+def test_drop_takes_in_what_changes_after_its_first_scan(site, monkeypatch):
+    def change(*_):
+        (site.a / "index.js").unlink()
+        (site.a / "late").write_text("late")
+        return 0
+
+    monkeypatch.setattr("zipoverlay.copy.passes._size", change)
+    copy.drop(str(site.folder))
+    assert not site.folder.exists() and "index.js" not in site.stored()
+    assert site.stored()["late"][1] == b"late"
+
+
 def test_drop_takes_in_first_and_keeps_what_is_in_no_package(site, told):
     (site.a / "index.js").write_text("edited")
     (site.folder / "node_modules/stray").write_text("stray")

@@ -160,6 +160,27 @@ def test_after_a_kill_of_everything_node_works_and_the_next_command_tidies(proje
     assert (manifest(project) == stock) == (following != "mount")
 
 
+def test_gc_keeps_the_copy_of_a_command_that_outlives_its_server(project):
+    script = f"echo; read line; echo late >{package(project)}/note"
+    with sample.started(project, "run", "sh", "-c", script) as run:
+        run.stdout.readline()
+        os.kill(server_pid(view(project)), signal.SIGKILL)
+        eventually(lambda: not (view(project) / ".ready").exists())
+        assert "Kept the copy" in cli(project, "gc").stdout
+        run.communicate("\n", timeout=60)
+    eventually(lambda: "Deleted the copy" in cli(project, "gc").stdout)
+    assert stored(project)["note"][1] == b"late\n"
+
+
+def test_gc_keeps_a_copy_in_which_a_program_has_a_file_open(project):
+    cli(project, "run", "true")
+    with open(package(project) / "note", "w") as note:
+        assert "Kept the copy" in cli(project, "gc").stdout
+        note.write("late")
+    assert "Deleted the copy" in cli(project, "gc").stdout
+    assert stored(project)["note"][1] == b"late"
+
+
 def test_a_copy_that_is_deleted_during_a_run_or_by_gc_costs_no_change(project):
     folder = package(project)
     shell(project, f"echo kept >{folder}/note")

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from zipoverlay.library import copies
-from zipoverlay.server import client, leftovers
+from zipoverlay.server import client, lease, leftovers
 from zipoverlay.yarn.project import Project
 
 
@@ -22,7 +22,9 @@ def drop_copy(project: Project, *, dry_run: bool) -> DroppedCopy | None:
 
     client.end_if_idle(view)
     with leftovers.alone(project) as unused:
-        return DroppedCopy(view, copy.drop(view, dry_run=dry_run) if unused else None)
+        if not unused or (copies.is_copy(view) and lease.is_copy_in_use(project)):
+            return DroppedCopy(view, None)
+        return DroppedCopy(view, copy.drop(view, dry_run=dry_run))
 
 
 def drop_plain_copy(folder: str) -> bool:

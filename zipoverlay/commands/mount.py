@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import NoReturn, TypeAlias
 
@@ -118,7 +118,8 @@ def _holding(attached: client.Attached) -> Iterator[lease.Lease | None]:
             yield None
         return
     held = lease.Lease(attached.channel)
-    with held:
+    is_copy = attached.plan.backend.name == "copy"
+    with lease.keep_copy(project) if is_copy else nullcontext(), held:
         yield held
     if held.was_lost:  # Its guardian may have died with it.
         with suppress(ZipOverlayError, OSError):

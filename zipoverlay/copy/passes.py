@@ -9,7 +9,7 @@ from zipoverlay import system
 from zipoverlay.copy import skeleton
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.plan import Places
-from zipoverlay.copy.record import Depth
+from zipoverlay.copy.record import Depth, PlaceRecord, Record
 from zipoverlay.copy.scan import looks_unchanged, scan
 from zipoverlay.copy.store import State, Store
 from zipoverlay.copy.turn import synchronize
@@ -57,10 +57,10 @@ def drop(folder: str, *, dry_run: bool = False, keep_folder: bool = False) -> in
     with _visit(store, LOCK_SECONDS) as context:
         if context is None:
             return 0
-        if _has_differences(context):  # Otherwise it writes nothing, so it works on a full disk.
+        # Otherwise it writes nothing, so it works on a full disk.
+        if any(_has_differences(context, record) for record in _records(store)):
             take_in_all(context)
-        if context.postponed:
-            raise ZipOverlayError(f"{folder} stays, since it has changes that are nowhere else")
+        _require_all_taken(context)
         size = _size(folder, store.path("zips"))
         if not dry_run:
             _delete(context)
@@ -177,17 +177,26 @@ def _visit(store: Store, timeout: float) -> Iterator[Context | None]:
                 yield context
 
 
-def _has_differences(context: Context) -> bool:
-    disk, store = context.disk, context.store
-    for record in filter(None, map(store.read_record, store.record_keys())):
-        for path, each in record.places.items():
-            if each.unfinished or path in context.missing_folders:
-                continue
-            if not looks_unchanged(disk, path, each, Depth.ALL):
-                found = scan(disk, path, each)
-                if found.changed or found.missing or found.unreadable:
-                    return True
+def _records(store: Store) -> Iterator[Record]:
+    return filter(None, map(store.read_record, store.record_keys()))
+
+
+def _has_differences(context: Context, record: Record) -> bool:
+    for path, each in record.places.items():
+        if each.unfinished or path in context.missing_folders:
+            continue
+        if not looks_unchanged(context.disk, path, each, Depth.ALL):
+            found = scan(context.disk, path, each)
+            if found.changed or found.missing or found.unreadable:
+                return True
     return False
+
+
+def _require_all_taken(context: Context) -> None:
+    if context.postponed:
+        raise ZipOverlayError(
+            f"{context.store.copy} stays, since it has changes that are nowhere else"
+        )
 
 
 def _size(folder: str, skip: str) -> int:
@@ -201,11 +210,24 @@ def _size(folder: str, skip: str) -> int:
 
 
 def _delete(context: Context) -> None:
-    """Needs no free space. Until the end, what is left is a damaged copy to every other pass."""
+    """Needs no free space. What it leaves halfway is never taken for a change.
+
+    Deleting takes a while, so each source is looked at once more just before it goes.
+    """
     store, disk = context.store, context.disk
-    records = filter(None, map(store.read_record, store.record_keys()))
-    places = {path for record in records for path in record.places}
-    skeleton.set_aside_strays(store, disk, context.notices, context.state, places)
+    for record in _records(store):
+        places = {path: each.place for path, each in record.places.items()}
+        if _has_differences(context, record):
+            synchronize(context, record, places, Depth.ALL)
+            _require_all_taken(context)
+        unfinished = {path: PlaceRecord(place) for path, place in places.items()}
+        try:
+            store.write_record(Record(record.source, unfinished))
+        except OSError:  # With no record, too, what a place lacks is no deletion.
+            store.delete_record(store.key(record.source))
+        for path in places.keys() - context.missing_folders:
+            disk.empty(path, places[path].skip)
+    skeleton.set_aside_strays(store, disk, context.notices, context.state)
     for name in context.state.tripwires:
         with suppress(FileNotFoundError):
             disk.remove(os.fsencode(name))

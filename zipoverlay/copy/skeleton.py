@@ -8,7 +8,6 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Container
 from contextlib import suppress
 
 from zipoverlay import system
@@ -133,16 +132,14 @@ def update(store: Store, disk: Disk, notices: Notices, old: Skeleton, new: Skele
                     raise
 
 
-def set_aside_strays(
-    store: Store, disk: Disk, notices: Notices, state: State, places: Container[bytes]
-) -> None:
-    """Move out whatever is in neither the skeleton nor one of `places`."""
+def set_aside_strays(store: Store, disk: Disk, notices: Notices, state: State) -> None:
+    """Move out whatever is not the skeleton's."""
     ours = {*map(to_bytes, (FOLDER_NAME, READY, *state.tripwires)), *state.skeleton}
     missing = missing_folders(disk, state.skeleton)
     for path, item in {b"": FOLDER, **state.skeleton}.items():
         if path and not _matches(disk, path, item) and parent_of(path) not in missing:
             _clear(store, disk, notices, path, item)
-        elif item == FOLDER and path not in missing and path not in places:
+        elif item == FOLDER and path not in missing:
             for stray in {join(path, name) for name in disk.names(path)} - ours:
                 _clear(store, disk, notices, stray, FOLDER)
 

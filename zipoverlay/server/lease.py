@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError, warn
@@ -57,6 +57,25 @@ class Lease:
         self.was_lost = True
         if not self._releasing:
             warn("the mount has ended, and the command goes on with stock Yarn")
+
+
+@contextmanager
+def keep_copy(project: Project) -> Iterator[None]:
+    """Keep `gc` from a copy that a command works in, also if the command outlives its server."""
+    with ExitStack() as held:
+        with suppress(OSError):
+            if lock := system.lock(os.path.realpath(project.view), shared=True):
+                held.enter_context(lock)
+        yield
+
+
+def is_copy_in_use(project: Project) -> bool:
+    """For a copy that has no server, and so can gain no new `run`."""
+    view = os.path.realpath(project.view)
+    if (lock := system.lock(view)) is None:
+        return True
+    lock.release()
+    return system.is_worked_in(view)
 
 
 @contextmanager

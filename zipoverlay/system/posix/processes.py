@@ -120,6 +120,17 @@ def process_state(pid: int) -> Literal["running", "stopped", "ended"]:
     return "stopped" if state == b"T" else "ended" if state in (b"Z", b"X") else "running"
 
 
+def is_worked_in(folder: str) -> bool:
+    """Whether a process is seen to be in a folder, or to have a file in it open."""
+    inside = os.path.realpath(folder) + "/"
+    for pid in filter(str.isdigit, _names("/proc")):
+        for link in ("cwd", *(f"fd/{fd}" for fd in _names(f"/proc/{pid}/fd"))):
+            with suppress(OSError):
+                if f"{os.readlink(f'/proc/{pid}/{link}')}/".startswith(inside):
+                    return True
+    return False
+
+
 def kill_process(pid: int) -> None:
     with suppress(ProcessLookupError):
         os.kill(pid, signal.SIGKILL)
@@ -139,6 +150,13 @@ def hold_standard_descriptors() -> None:
         while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
             pass
         os.close(fd)
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
 
 
 def _fork_detached(main: Callable[[], None], connection: int, log: int) -> None:

@@ -80,6 +80,11 @@ def process_state(pid: int) -> Literal["running", "stopped", "ended"]:
     return "running"
 
 
+def is_worked_in(folder: str) -> bool:
+    """Windows does not tell, but refuses to delete a process's folder and most open files."""
+    return False
+
+
 def kill_process(pid: int) -> None:
     with suppress(OSError):
         os.kill(pid, _KILLED)
