@@ -103,3 +103,15 @@ def test_the_plugin_keeps_edits_that_an_upgrade_would_delete(make_project, regis
     project.yarn("install")
     assert outcomes(cli(project, "reapply").stdout) == {"late.js": "added"}
     assert (folder(project, "dep") / "index.js").read_text() == numbered(l3="fix", l7="two")
+
+
+def test_edits_are_kept_from_a_folder_that_a_checked_out_manifest_lacks(make_project, registry):
+    registry.publish("dep", files={"index.js": numbered()}, preferUnplugged=True)
+    registry.publish("dep", "2.0.0", {"index.js": numbered(l7="two")}, preferUnplugged=True)
+    project = make_project({"dependencies": {"dep": "1.0.0"}}, cache="global")
+    top = folder(project, "dep").parents[1]
+    aside = top.rename(project.root / "aside")
+    project.yarn("up", "dep@2.0.0")
+    project.write({aside.rename(top) / "node_modules/dep/index.js": numbered(l3="fix")})
+    cli(project, "keep", top.parent, top.name)
+    assert outcomes(cli(project, "reapply").stdout) == {"index.js": "merged"}

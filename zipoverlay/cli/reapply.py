@@ -118,8 +118,9 @@ def _print_conflicts(
 
 
 @click.command(hidden=True)
-@click.argument("folders", nargs=-1)
-def keep(folders: tuple[str, ...]) -> None:
+@click.argument("top")
+@click.argument("names", nargs=-1)
+def keep(top: str, names: tuple[str, ...]) -> None:
     """For the Yarn plugin: save the changes in unplugged folders that an install will delete."""
-    for text in command.keep(folders):
+    for text in command.keep(top, names):
         output.notice(text)

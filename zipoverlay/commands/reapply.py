@@ -95,14 +95,14 @@ def resolve(overlay: str | None, spec: str, paths: Sequence[str], *, dry_run: bo
         return clear_conflicts(workset.tree, edits, selection)
 
 
-def keep(folders: Sequence[str]) -> Iterator[str]:
-    """Save the changes in these folders of `.yarn/unplugged`. Yields what to tell the user."""
+def keep(top: str, names: Sequence[str]) -> Iterator[str]:
+    """Save the changes in these unplugged folders in `top`. Yields what to tell the user."""
     with open_workset(None, read_only=False) as (project, workset), exclusively(project):
-        for package in workset.packages.unplugged:
-            if os.path.basename(package.unplugged or "") not in folders:
-                continue
+        for name in names:
             try:
-                edits = workset.require_edits(package)
+                edits = workset.unplugged_at(os.path.join(top, name))
+                if edits is None or not edits.has_directory(edits.package.folder):
+                    continue
                 notes = read_notes(edits.folder)
                 changes = [each for each in edits.changes if not unwanted(edits, each)]
                 if ids := keep_in_overlay(workset.tree.overlay, edits, changes):
@@ -111,9 +111,10 @@ def keep(folders: Sequence[str]) -> Iterator[str]:
                     notes.carried += ids  # The folder outlives an install that fails.
                     write_notes(workset.tree, edits, notes)
                     if not set(ids) <= set(notes.patched):
-                        yield f"kept the changes to {package.label} for `zipoverlay reapply`"
+                        which = f"{edits.package.name}@{edits.package.version}"
+                        yield f"kept the changes to {which} for `zipoverlay reapply`"
             except (ZipOverlayError, OSError) as error:
-                yield f"warning: cannot keep any changes to {package.label}: {error}"
+                yield f"warning: cannot keep any changes in {name}: {error}"
 
 
 def _earlier_conflicts(workset: Workset, package: PackageRef) -> Iterator[Conflicts]:

@@ -195,7 +195,7 @@ class View {
     const leaving = fs.readdirSync(top).filter((name) => !needed.has(name));
     const [program, ...first] = leaving.length > 0 ? this.program() : [];
     if (!program) return;
-    childProcess.spawnSync(program, [...first, "keep", "--", ...leaving], {
+    childProcess.spawnSync(program, [...first, "keep", top, ...leaving], {
       cwd: this.root,
       stdio: ["ignore", "ignore", "inherit"],
       windowsHide: true,

@@ -101,6 +101,19 @@ class Workset:
             )
         return edits
 
+    def unplugged_at(self, folder: str) -> Edits | None:
+        """Also for a folder that the manifest has dropped, as git's checkout of it does."""
+        assert self.manifest is not None
+        slug = os.path.basename(folder)
+        for each in self.packages.unplugged:
+            if os.path.basename(each.unplugged or "") == slug:
+                return self._unplugged(each)
+        for path in self.caches.zips(slug):
+            if found := self.packages.read(os.fsencode(os.path.basename(path)), path):
+                package, project = replace(found, unplugged=folder), Project(self.manifest.root)
+                return unplugged_edits(project, package, self.open_zip(path), path)
+        return None
+
     def stored(self, name: str = "") -> list[Stored]:
         """The overlay's folders for the package `name` or for all, also those set aside."""
         tree, start = self.tree, name.replace("/", "-")
