@@ -1,5 +1,6 @@
 """The manifest that is rewritten on disk, as git, Yarn and copies of the project meet it."""
 
+import errno
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import pytest
 from tests.server import sample
 from tests.server.sample import cli, edit, git, node, state
 from tests.support.mounts import ZIPOVERLAY, eventually
+from zipoverlay import ZipOverlayError, system
 from zipoverlay.git import repository
 from zipoverlay.node import redirect
 from zipoverlay.server import swap
@@ -233,3 +235,28 @@ def test_a_manifest_that_git_ignores_is_covered(project):
     before = git_files(project)
     cli(project, "mount")
     assert (state(project)["redirect"], git_files(project)) == ("cover", before)
+
+
+def test_a_filter_that_a_full_disk_cut_short_is_finished_before_any_swap(committed, monkeypatch):
+    project, rewrite = Project(committed.root), system.rewrite
+
+    def rewrite_all_but_attributes(path, change):
+        if path.name == "attributes" and change(b""):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return rewrite(path, change)
+
+    def start():
+        swap.Swap(project, lambda file, data: redirect(data, project.root))
+
+    with monkeypatch.context() as patched:
+        patched.setattr(system, "rewrite", rewrite_all_but_attributes)
+        with pytest.raises(ZipOverlayError, match="free some space"):
+            start()
+    assert not is_redirected(manifest(committed).read_bytes())
+
+    start()
+    append(committed, "// changed\n")
+    start()
+    commit(committed, "while swapped")
+    assert is_redirected(manifest(committed).read_bytes())
+    assert_git_has_only_stock(committed)

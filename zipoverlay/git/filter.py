@@ -50,11 +50,11 @@ class CleanFilter:
         return None
 
     def is_installed(self) -> bool:
-        for path in (self.config, self._attributes):
-            with suppress(OSError):
-                if self._name in path.read_bytes():
-                    return True
-        return False
+        return all(map(self._is_named_in, (self.config, self._attributes)))
+
+    def has_traces(self) -> bool:
+        """Also of an `install` or a `remove` that a kill or a full disk cut short."""
+        return any(map(self._is_named_in, (self.config, self._attributes)))
 
     def install(self, files: Sequence[Path], command: str) -> None:
         """`command` maps the files back. A filter that they have already, such as LFS, follows."""
@@ -108,6 +108,12 @@ class CleanFilter:
         """The second half of `refresh_index`, for a file that has just been found as staged."""
         update = "-c", "core.fileMode=false", "update-index", "--", file.name
         return ask(file.parent, *update, index=index) is not None
+
+    def _is_named_in(self, path: Path) -> bool:
+        try:
+            return self._name in path.read_bytes()
+        except OSError:
+            return False
 
     def _earlier_filter(self, file: Path) -> dict[str, str]:
         answer = ask(file.parent, "check-attr", "-z", "filter", "--", file.name) or b"\0\0"

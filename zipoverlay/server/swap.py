@@ -112,6 +112,10 @@ class Swap:
         try:
             self._filter.install(files, CLEAN_FILTER)
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # Git will work again, unprotected.
+                raise ZipOverlayError(
+                    f"cannot set git's filter in {self._root} ({error.strerror}): free some space"
+                ) from None
             warn(
                 f"warning: cannot set git's filter ({error.strerror}), so do not commit "
                 f"{files[-1].name} while it is mounted"
@@ -129,7 +133,7 @@ class Swap:
 
 def is_left_over(project: Project) -> bool:
     git = CleanFilter.of(project.root)
-    return any(map(_is_swapped, project.pnp_files)) or bool(git and git.is_installed())
+    return any(map(_is_swapped, project.pnp_files)) or bool(git and git.has_traces())
 
 
 def restore_project(project: Project) -> None:
