@@ -88,7 +88,6 @@ def test_the_project_can_be_moved(project, idle):
     shutil.move(project.root, moved.root)
     with sample.unmounting(moved), leasing(moved):
         assert node(moved, SAYS) == "edited"
-    sample.client.unmount(str(sample.view(project)), force=False)
     eventually(lambda: not is_running(idle))
     assert not project.root.exists()
 

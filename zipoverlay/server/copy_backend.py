@@ -94,7 +94,7 @@ class CopyBackend:
         ready = os.path.join(self._plan.mountpoint, READY)
         if self._plan.project is not None and not os.path.exists(ready):
             with copy.explained(self._plan.mountpoint), open(ready, "w", encoding="ascii") as file:
-                file.write(self._terms())
+                file.write(f"{self._terms()}\n{json.dumps(self._plan.mountpoint)}")
 
     def _catch_up(self) -> None:
         self._was_told = True
@@ -111,7 +111,7 @@ class CopyBackend:
     def _require_same_terms(self) -> None:
         try:
             with open(os.path.join(self._plan.mountpoint, READY), encoding="ascii") as file:
-                theirs = file.read()
+                theirs = file.readline().rstrip()
         except FileNotFoundError:
             return
         if theirs and theirs != self._terms():

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.library.copies import is_copy
 from zipoverlay.server import leftovers, mounts
 from zipoverlay.server.control import Channel, NoAnswerError
 from zipoverlay.server.plan import is_within
 from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.redirection import READY
 
 # A dead server's guardian may be at the same work.
 _LOCK_TIMEOUT_SECONDS = 1
@@ -33,8 +38,19 @@ def recover(root: Path, *, within: float | None = None, after_end: bool = False)
     had_dead = False
     for source in dict.fromkeys(mount.source for mount in mounts_in(root)):
         had_dead |= clear_if_dead(source, within=within)
+    _end_server_left_behind(view_of(root))
     leftovers.clear(Project(root), _LOCK_TIMEOUT_SECONDS if had_dead or after_end else 0)
     return had_dead
+
+
+def _end_server_left_behind(view: str) -> None:
+    """A copy's idle server sleeps through a move of its project, and keeps that locked."""
+    with suppress(OSError, ValueError, ZipOverlayError):
+        if is_copy(view):
+            served = json.loads(Path(view, READY).read_bytes().partition(b"\n")[2])
+            if not os.path.lexists(served) and (channel := Channel.connect(served, None)):
+                with channel:
+                    channel.ask("give way", within=_LOCK_TIMEOUT_SECONDS)
 
 
 def clear_if_dead(source: str, *, within: float | None = None) -> bool:
