@@ -66,7 +66,10 @@ def test_detaching_a_busy_view_by_hand_uncovers_the_manifest(mounted):
         eventually(lambda: not mounted_below(mounted.root))
 
 
-GIT_CLEAN = "git init -q && git add app package.json yarn.lock .yarnrc.yml && git clean -xfd"
+GIT_CLEAN = (
+    "echo '.pnp.*' > .gitignore && git init -q && "
+    "git add .gitignore app package.json yarn.lock .yarnrc.yml && git clean -xfd"
+)
 
 
 @pytest.mark.parametrize("script", [GIT_CLEAN, "rm -rf .yarn"], ids=["git clean", "rm"])
