@@ -199,3 +199,14 @@ def test_a_copy_of_a_later_format_is_left_alone(site):
         with pytest.raises(ZipOverlayError, match="made by a newer zipoverlay"):
             action()
     assert content(site.a) == site.stored()
+
+
+def test_a_copy_in_use_that_cannot_be_written_is_not_passed_over_in_silence(
+    site, told, monkeypatch
+):
+    monkeypatch.setattr(os, "access", lambda path, mode: False)
+    copy.take_in(str(site.folder))
+    assert told == []
+    (site.folder / ".ready").touch()
+    copy.take_in(str(site.folder))
+    assert told == [f"warning: cannot write to {site.folder}, so its latest changes may not show"]

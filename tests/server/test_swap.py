@@ -161,6 +161,20 @@ def test_git_is_told_the_new_size_first_thing_after_each_write(committed, monkey
     assert seen == [(True, True), (False, True)]
 
 
+def test_a_lock_that_git_left_is_waited_for_only_once(committed, monkeypatch):
+    project, before = Project(committed.root), git_files(committed)
+    swap.Swap(project, lambda file, data: redirect(data, project.root, None))
+    (lock := project.root / ".git/index.lock").touch()
+    with monkeypatch.context() as patch:
+        patch.setattr(swap, "_INDEX_TIMEOUT_SECONDS", 0)
+        swap.restore_project(project)
+    monkeypatch.setattr(swap, "_INDEX_RETRY_SECONDS", None)  # Any wait raises.
+    swap.restore_project(project)
+    lock.unlink()
+    swap.restore_project(project)
+    assert (git(committed, "status", "--porcelain").stdout, git_files(committed)) == ("", before)
+
+
 def test_linked_worktrees_come_and_go_apart(committed):
     before = git_files(committed)
     linked = replace(committed, root=committed.root.with_name("linked [1] é"))

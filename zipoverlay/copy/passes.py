@@ -11,7 +11,7 @@ from zipoverlay.copy.context import Context
 from zipoverlay.copy.plan import Places
 from zipoverlay.copy.record import Depth, PlaceRecord, Record
 from zipoverlay.copy.scan import looks_unchanged, scan
-from zipoverlay.copy.store import State, Store
+from zipoverlay.copy.store import READY, State, Store
 from zipoverlay.copy.turn import synchronize
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.view.sources import tell_servers
@@ -34,11 +34,15 @@ def exists(folder: str) -> bool:
 def take_in(folder: str, timeout: float = LOCK_SECONDS) -> None:
     """Apply every change in the copy, if there is one, to the overlay that it shows."""
     store = Store(folder)
+    if not store.exists():
+        return
     # Another user's copy, or one on a read-only disk, is for its owner to take in.
-    if store.exists() and os.access(store.folder, os.W_OK):
+    if os.access(store.folder, os.W_OK):
         with _visit(store, timeout) as context:
             if context is not None:
                 take_in_all(context)
+    elif os.path.exists(os.path.join(folder, READY)):
+        warn(f"warning: cannot write to {folder}, so its latest changes may not show")
 
 
 def take_in_promptly(folder: str) -> None:

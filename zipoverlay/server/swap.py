@@ -143,13 +143,11 @@ def restore_project(project: Project) -> None:
     if not is_left_over(project):
         return
     git = CleanFilter.of(project.root)
-    unindexed = {
-        file
-        for file in project.pnp_files
-        if not (_is_swapped(file) and _rewrite(git, file, restore))
-    }
+    swapped = list(filter(_is_swapped, project.pnp_files))
+    unindexed = {*project.pnp_files} - {file for file in swapped if _rewrite(git, file, restore)}
     if git is not None:
-        deadline = time.monotonic() + _INDEX_TIMEOUT_SECONDS
+        # A lock that has outlasted one wait must not hold up every later command.
+        deadline = time.monotonic() + (_INDEX_TIMEOUT_SECONDS if swapped else 0)
         while (unindexed := _refresh_index(git, unindexed)) and time.monotonic() < deadline:
             time.sleep(_INDEX_RETRY_SECONDS)
         if not unindexed:  # Otherwise the filter stays, and tells the next command to try again.
