@@ -1,5 +1,6 @@
 """Real mounts for tests, and the check that no test leaves one behind."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -13,6 +14,19 @@ from tests.support.needs import fit_backend, need
 from zipoverlay.server import client, control, mounts
 
 ZIPOVERLAY = str(Path(sys.executable).with_name("zipoverlay"))
+
+_CLONE_NEWNS = 0x20000
+
+
+def pytest_configure(config):
+    """Give each parallel worker its own mounts, where the system allows it.
+
+    A test's new namespace holds on to every mount that it was born with. Another worker's server
+    would so outlive its `unmount`.
+    """
+    is_worker = hasattr(config, "workerinput") and sys.platform == "linux"
+    if is_worker and ctypes.CDLL(None).unshare(_CLONE_NEWNS) == 0:
+        subprocess.run(["mount", "--make-rslave", "/"], capture_output=True)  # A chroot refuses.
 
 
 def zipoverlay(*arguments, check=True, timeout=60, **options):
