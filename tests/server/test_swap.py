@@ -11,6 +11,7 @@ import pytest
 from tests.server import sample
 from tests.server.sample import cli, edit, git, node, state
 from tests.support.mounts import ZIPOVERLAY, eventually
+from tests.support.needs import lack
 from zipoverlay import ZipOverlayError, system
 from zipoverlay.git import repository
 from zipoverlay.node import redirect
@@ -111,6 +112,7 @@ def test_what_follows_a_yarn_command_finds_the_project_restored(committed, backe
 
 @pytest.mark.parametrize("starter", ["run", "plugin"])
 def test_a_hook_of_commit_all_neither_sees_nor_leaves_a_change(committed, starter):
+    committed.env["ZIPOVERLAY_BACKEND"] = "copy" if lack("fuse") else "fuse"
     prefix = f"{ZIPOVERLAY} run --"
     if starter == "plugin":
         cli(committed, "enable")
