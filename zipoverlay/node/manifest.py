@@ -29,13 +29,16 @@ _IGNORE_PATTERN = re.compile(rb'"ignorePatternData": ?')
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f\u2028\u2029]')
 
 
-def redirect(data: bytes, root: Path, tree: Tree | None = None) -> bytes:
+def redirect(
+    data: bytes, root: Path, tree: Tree | None = None, known: Manifest | None = None
+) -> bytes:
     """`data`, the content of one of `Project.pnp_files`, pointed at the view of the project.
 
     With a `tree`, Plug'n'Play steps aside: each package lies where the tree has it, and Node
-    resolves as it does without Yarn. A half-written or foreign file comes back unchanged.
+    resolves as it does without Yarn. A half-written or foreign file comes back unchanged. A
+    `known` manifest with the same content saves parsing it again.
     """
-    manifest = Manifest(root, restore(data))
+    manifest = known if known and known.data == data else Manifest(root, restore(data))
     setup = _STATE_SETUP.search(manifest.data)
     if not (_is_whole_loader(manifest.data) if setup else manifest.is_json):
         return data

@@ -215,7 +215,8 @@ class ProjectService(Service):
                 assert self.backend is not None
                 self.backend.sync()  # The copy may have been deleted before the install.
                 self._after_install()
-            return node.redirect(data, self._project.root, self._links.locations)
+            tree, known = self._links.locations, self._catalog.manifest
+            return node.redirect(data, self._project.root, tree, known)
 
     def _follow(self, manifest: Manifest) -> None:
         assert self._tree is not None and self.backend is not None
