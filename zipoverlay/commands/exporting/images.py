@@ -23,7 +23,7 @@ from zipoverlay.view import Member
 
 _PROGRAM = "mkfs.erofs"
 # Root's files, with one date and without the extended attributes that the disk may have given them.
-_OPTIONS = ("--all-root", f"-T{DEFAULT_MTIME_NS // 10**9}", "-x-1", "-zlz4hc")
+_OPTIONS = ("--all-root", f"-T{DEFAULT_MTIME_NS // 10**9}", "-x-1")
 _SKIPPED_PREFIX = b"lost+found"
 
 
