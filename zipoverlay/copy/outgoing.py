@@ -8,6 +8,7 @@ import errno
 import os
 import stat
 from contextlib import suppress
+from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.copy.context import Context
@@ -24,6 +25,18 @@ Members = dict[bytes, Member]
 Digests = dict[bytes, int | None]
 
 
+class _Written(NamedTuple):
+    """A file of the copy. Its whole path would take twice the memory."""
+
+    place: bytes
+    path: bytes
+    digest: int
+
+    @property
+    def whole(self) -> bytes:
+        return join(self.place, self.path)
+
+
 class Outgoing:
     """Writes out one source."""
 
@@ -36,8 +49,8 @@ class Outgoing:
         self._losses = losses
         self._announce = announce
         self._listings: dict[Place, Members] = {}
-        #: A file of the copy, and its digest, for paths in the source. Other places link to it.
-        self._written: dict[bytes, tuple[bytes, int]] = {}
+        #: By path in the source. Other places link to these.
+        self._written: dict[bytes, _Written] = {}
         #: The recorded inodes of those that were there before.
         self._inodes: dict[bytes, int] = {}
         #: The rows of the new files among those, which their new hard links share.
@@ -56,7 +69,7 @@ class Outgoing:
         digests = {path: self._write(path, places[path], each) for path, each in outdated.items()}
         # Last, since each new link changes a file's ctime.
         for path, record in places.items():
-            self._record(path, record, digests[path])
+            self._record(path, record, digests.pop(path))
 
     def _members(self, place: Place) -> Members:
         if place not in self._listings:
@@ -125,9 +138,9 @@ class Outgoing:
             row = row._replace(version=member.version)
         if self._shares and stat.S_ISREG(row.mode):
             original = join(record.place.top, path)
-            first, _ = self._written.setdefault(original, (whole, row.digest))
+            first = self._written.setdefault(original, _Written(place, path, row.digest))
             self._inodes.setdefault(original, row.inode)
-            if self._context.moved and not self._is_same_file(first, whole):
+            if self._context.moved and not self._is_same_file(first.whole, whole):
                 return False  # Whatever copied the project did not keep hard links.
         if row.wanted_mode != (mode := self._mode(member)):
             if row.mode != mode and not stat.S_ISLNK(mode):
@@ -151,21 +164,23 @@ class Outgoing:
             if blocked and parent_of(path) in blocked:
                 blocked.add(path)
                 continue
-            whole = join(place, path)
             try:
                 if rows:
                     digests[path] = self._replace(
                         place, path, join(top, path), member, rows.get(path)
                     )
                 else:
-                    digests[path] = self._create(whole, join(top, path), member) if path else 0
+                    digests[path] = (
+                        self._create(place, path, join(top, path), member) if path else 0
+                    )
             except (OSError, Unreadable) as error:
                 blocked.add(path)
                 self._leave_out(place, path, error)
         return digests
 
-    def _create(self, whole: bytes, original: bytes, member: Member) -> int | None:
+    def _create(self, place: bytes, path: bytes, original: bytes, member: Member) -> int | None:
         """`original` is the member's path in the source."""
+        whole = join(place, path)
         try:
             digest = self._make(self._disk.prefix + whole, original, member)
         except Unreadable:
@@ -173,7 +188,7 @@ class Outgoing:
                 self._disk.remove(whole)
             raise
         if self._shares and digest is not None:
-            self._written[original] = whole, digest
+            self._written[original] = _Written(place, path, digest)
             self._inodes.pop(original, None)
         return digest
 
@@ -192,7 +207,7 @@ class Outgoing:
             if stat.S_ISREG(member.mode) and digest is not None:
                 with suppress(PermissionError):
                     system.set_permissions(staged, stat.S_IMODE(self._mode(member)))
-            content = self._written[original][1] if digest is None else digest
+            content = self._written[original].digest if digest is None else digest
             row = disk.row(whole, system.status(staged), content, racy=True)
             self._announce([Intent(place, path, row, is_outgoing=True)])
             is_free = not disk.has(whole) if old is None else not old.is_folder
@@ -204,7 +219,7 @@ class Outgoing:
                 system.remove_file(staged)
         disk.forget(whole)
         if digest is not None:
-            self._written[original] = whole, digest
+            self._written[original] = _Written(place, path, digest)
             self._inodes.pop(original, None)
         return digest
 
@@ -226,7 +241,7 @@ class Outgoing:
 
     def _link(self, path: bytes, original: bytes) -> bool:
         """False if a program has changed or replaced the other place's file since its scan."""
-        existing, digest = self._written[original]
+        existing, digest = self._written[original].whole, self._written[original].digest
         if self._in_use and not self._disk.has_content(existing, digest):
             return False
         if not system.create_hard_link(path, self._disk.prefix + existing):
@@ -268,7 +283,7 @@ class Outgoing:
                 if original in self._new_rows:
                     rows[path] = self._new_rows[original]
                     continue
-                digest = self._written[original][1]
+                digest = self._written[original].digest
             try:
                 if stat.S_ISDIR(mode):
                     with suppress(PermissionError):
@@ -281,7 +296,11 @@ class Outgoing:
                 self.complete = False
                 continue
             rows[path] = disk.row(whole, found, digest, racy, mode, member.version)
-            if self._shares and self._written.get(original := join(top, path)) == (whole, digest):
+            if self._shares and self._written.get(original := join(top, path)) == (
+                place,
+                path,
+                digest,
+            ):
                 self._new_rows[original] = rows[path]
             if found.st_ctime_ns > newest:
                 newest = found.st_ctime_ns

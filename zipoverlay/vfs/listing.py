@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from types import MethodType
 
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.overlay.index import Directory
@@ -18,9 +19,10 @@ def list_zipped(tree: Tree, directory: Directory) -> dict[bytes, ZippedFile]:
     if not names:
         return {}
     archive = directory.layer.zip
-    describe, checksum = archive.describe, archive.checksum
+    describe, checksum, read = archive.describe, archive.checksum, partial(_chunks, archive)
+    # A bound method takes a quarter of the memory of a `partial`, and there is one for each file.
     return {
-        name: (*describe(entry), checksum(entry), partial(_chunks, archive, entry))
+        name: (*describe(entry), checksum(entry), MethodType(read, entry))
         for name, entry in directory.lower.items()
         if name in names
     }
