@@ -13,6 +13,7 @@ import hashlib
 import json
 import os
 import time
+from contextlib import suppress
 from typing import Any, Self
 
 from zipoverlay import system
@@ -129,8 +130,8 @@ class Channel:
     def _receive_before(self, deadline: float) -> Message | None:
         pid, state = self.server_pid, "running"
         while state == "running" and time.monotonic() < deadline:
-            try:
+            # Before the wait: a server that answers and then ends is not stuck.
+            state = system.process_state(pid) if pid else state
+            with suppress(TimeoutError):
                 return self.receive(_LOOK_SECONDS)
-            except TimeoutError:
-                state = system.process_state(pid) if pid else state
         raise NoAnswerError(self._mountpoint, pid, state)

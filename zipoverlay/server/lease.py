@@ -38,10 +38,11 @@ class Lease:
         self._channel.send_wish("release", take_in=True)
         pid = self._channel.server_pid
         while True:
+            # Before the wait: a server that answers and then ends is not stuck.
+            stuck = pid and system.process_state(pid) != "running"
             self._listener.join(_LOOK_SECONDS)
             if not self._listener.is_alive():
                 return
-            stuck = pid and system.process_state(pid) != "running"
             if stuck or time.monotonic() - self._heard > TIMEOUT_SECONDS:
                 warn("the server does not answer, and is left: run `zipoverlay unmount --force`")
                 self.is_stuck = True
