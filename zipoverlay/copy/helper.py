@@ -7,12 +7,13 @@ and so does whatever the helper has not.
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -33,7 +34,7 @@ _READY, _DONE = b"r", b"d"
 
 
 @contextmanager
-def sharing(context: Context, places: dict[Source, Places]) -> Iterator[Collection[Source]]:
+def sharing(context: Context, places: dict[Source, Places]) -> Iterator[Iterable[Source]]:
     """Gives the sources that the caller should unpack, while a helper does the others.
 
     Where a helper would not pay, there are none.
@@ -54,7 +55,7 @@ def sharing(context: Context, places: dict[Source, Places]) -> Iterator[Collecti
         talking = threading.Thread(target=_give, args=(helper, orders), daemon=True)
         talking.start()
         try:
-            yield order
+            yield _one_at_a_time(order, jobs)
             talking.join(_FINISH_SECONDS)
         finally:
             helper.kill()
@@ -71,6 +72,14 @@ def claim(store: Store, source: Source) -> bool:
     except FileExistsError:
         return False
     return True
+
+
+def _one_at_a_time(sources: list[Source], small: dict[Source, Places]) -> Iterator[Source]:
+    """A closed zip's index is a cycle, so a large one would still be there beside the next."""
+    for source in sources:
+        yield source
+        if source not in small:
+            gc.collect()
 
 
 def _new_zips(context: Context, places: dict[Source, Places]) -> dict[Source, int]:
