@@ -136,8 +136,8 @@ def test_a_kill_leaves_no_partial_file(project, server):
     server.reply = serving.held_halfway
     with started(project, "fetch", "--remote", server.url, "plain") as process:
         eventually(lambda: server.requests)
-        held = [os.readlink(fd) for fd in Path(f"/proc/{process.pid}/fd").iterdir()]
-        assert any(target.startswith(f"{project.cache}/") for target in held)
+        held = Path(f"/proc/{process.pid}/fd")
+        eventually(lambda: any(fd.readlink().parent == project.cache for fd in held.iterdir()))
     assert process.returncode == -signal.SIGKILL
     assert cached(project) == []
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests.robustness.changes import edit
 from tests.robustness.site import snapshot
-from tests.support.mounts import eventually, server_pid
+from tests.support.mounts import eventually, of_threads, server_pid
 from zipoverlay import ZipOverlayError, system
 from zipoverlay.commands.checks import overlay as overlay_checks
 from zipoverlay.commands.project import no_progress
@@ -89,8 +89,7 @@ def test_a_writer_waits_for_a_stopped_server_once(site, monkeypatch, caplog, run
 
 
 def thread_states(pid):
-    stats = Path(f"/proc/{pid}/task").glob("*/stat")
-    return [path.read_text().rpartition(") ")[2][0] for path in stats]
+    return [text.rpartition(") ")[2][0] for text in of_threads(pid, "stat")]
 
 
 @pytest.mark.parametrize("has_overlay", [False, True])

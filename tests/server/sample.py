@@ -7,7 +7,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.mounts import ZIPOVERLAY, check_log, mounted_below
+from tests.support.mounts import ZIPOVERLAY, check_log, mounted_below, of_threads
 from tests.support.needs import fit_backend
 from tests.support.registry import Registry
 from tests.support.yarn import YarnProject, create_project
@@ -172,8 +172,7 @@ def is_running(pid):
 
 
 def children(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for each in lists for child in each.read_text().split()]
+    return [int(child) for text in of_threads(pid, "children") for child in text.split()]
 
 
 def snapshot(folder):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.server import sample
 from tests.server.sample import cli, edit, is_running, leasing, node, state
-from tests.support.mounts import eventually, mounted_below
+from tests.support.mounts import eventually, mounted_below, of_threads
 
 SAYS = "require('plain')"
 
@@ -24,7 +24,7 @@ def idle(project, backend):
 
 
 def wakeups(pid):
-    lines = (line for each in Path(f"/proc/{pid}/task").glob("*/status") for line in each.open())
+    lines = "".join(of_threads(pid, "status")).splitlines()
     return sum(int(line.split()[1]) for line in lines if "ctxt_switches" in line)
 
 

@@ -70,6 +70,15 @@ def requests(mountpoint):
     return client.describe(os.path.realpath(mountpoint))["requests"]
 
 
+def of_threads(pid, name):
+    """The text of a file in /proc for each of a process's threads, but for those that end."""
+    texts = []
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            texts.append(Path(f"/proc/{pid}/task/{thread}/{name}").read_text())
+    return texts
+
+
 def mounted_below(folder):
     return [mount for mount in mounts.listed() if Path(mount.path).is_relative_to(folder)]
 
@@ -81,7 +90,7 @@ def eventually(condition, timeout=20):
     """
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, ProcessLookupError):
             if result := condition():
                 return result
         time.sleep(0.02)
