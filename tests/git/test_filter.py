@@ -6,6 +6,7 @@ import pytest
 
 from zipoverlay import system
 from zipoverlay.git.filter import CleanFilter
+from zipoverlay.git.libgit2 import pygit2
 
 
 def git(root, *words):
@@ -46,3 +47,18 @@ def test_a_lock_that_a_crash_left_stops_nothing_and_stays(root, monkeypatch):
 
     assert (root / ".git/config").read_text() == before
     assert (root / ".git/config.lock").exists()
+
+
+@pytest.mark.parametrize("name", ["", "app", "my app", "café", "#a[b]*", '"a"', "a\\b", "a\t\nb"])
+def test_the_rule_has_no_quotes_and_names_one_file(root, name):
+    """JGit ends a pattern at the first space or tab, and unquotes nothing."""
+    file = root / name / ".pnp.cjs"
+    file.parent.mkdir(exist_ok=True)
+    CleanFilter.of(file.parent).install([file], "cat")
+
+    pattern, attribute = (root / ".git/info/attributes").read_text().split()
+    filter_name = attribute.removeprefix("filter=")
+    assert pattern.startswith("/")
+    assert git(root, "check-attr", "filter", file).endswith(f": {filter_name}\n")
+    assert git(root, "check-attr", "filter", "other/.pnp.cjs").endswith(": unspecified\n")
+    assert pygit2.Repository(root).get_attr(str(file.relative_to(root)), "filter") == filter_name

@@ -128,11 +128,13 @@ class CleanFilter:
 
 
 def _pattern(path: Path) -> bytes:
-    return _quoted("/" + re.sub(r"([\\*?\[])", r"\\\1", path.as_posix()))
+    """A pattern for one file that needs no quotes, which JGit would take for part of the name."""
+    escaped = re.sub(r"([\\*?\[])", r"\\\1", path.as_posix())
+    return os.fsencode("/" + re.sub(r"[ \t\r\n]", "[[:space:]]", escaped))
 
 
 def _quoted(text: str) -> bytes:
-    """As both files quote: with C's escapes."""
+    """A value in git's config, with C's escapes."""
     return b'"%b"' % os.fsencode(re.sub(r'(["\\])', r"\\\1", text).replace("\n", "\\n"))
 
 
