@@ -2,11 +2,12 @@
 
 A lock excludes other holders in this process and in any other that sees the same disk, whatever its
 user or container. It ends when its process dies, and never keeps anyone from reading, writing,
-renaming or deleting what is locked.
+renaming or deleting what is locked. On NFS, a lock on a folder holds within one machine only.
 """
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import time
@@ -14,10 +15,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Self
 
+from zipoverlay.errors import os_error
 from zipoverlay.system.portable import wait_until
 
 # O_NONBLOCK: a fifo in a file's place must not hang the caller.
-_OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_OPEN = os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Lock:
@@ -39,7 +41,10 @@ class Lock:
 
         If so, nobody can take it until then. If not, it may already be lost.
         """
-        return _flock(self._fd, fcntl.LOCK_EX)
+        try:
+            return _flock(self._fd, fcntl.LOCK_EX)
+        except PermissionError:
+            return False
 
     def is_at(self, path: str) -> bool:
         """Whether `path` still names what was locked."""
@@ -74,7 +79,7 @@ def lock_at(
 ) -> Lock | None:
     deadline = time.monotonic() + timeout
     while True:
-        fd = os.open(name, _OPEN | (os.O_CREAT if create else 0), 0o644, dir_fd=folder)
+        fd = _open(folder, name, _OPEN | (os.O_CREAT if create else 0))
         held = None
         try:
             kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
@@ -90,9 +95,21 @@ def lock_at(
                 os.close(fd)
 
 
+def _open(folder: int | None, name: str | bytes, flags: int) -> int:
+    """For writing where possible: NFS needs that for an exclusive lock (flock(2), NFS details)."""
+    try:
+        return os.open(name, flags | os.O_RDWR, 0o644, dir_fd=folder)
+    except OSError:  # A folder, or a file that we may only read. Any other error comes again.
+        return os.open(name, flags | os.O_RDONLY, 0o644, dir_fd=folder)
+
+
 def _flock(fd: int, kind: int) -> bool:
     try:
         fcntl.flock(fd, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    except OSError as error:
+        if error.errno == errno.EBADF:  # On NFS, a file that `_open` could only open for reading.
+            raise os_error(errno.EACCES) from error
+        raise
     return True
