@@ -10,6 +10,7 @@ from zipoverlay.commands.enable import disable, enable
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.ignore import missing_rules
 from zipoverlay.node.installed import PATH
+from zipoverlay.yarn.packagejson import PackageJson
 
 SETTINGS_FILES = [
     None,
@@ -19,6 +20,8 @@ SETTINGS_FILES = [
     "enableTelemetry: false\n",
     "enableTelemetry: false  # no final newline",
     "---\n  indented: 1\n...\n",
+    "# team\nnodeLinker: pnp\nhttpTimeout: 60000\n",
+    "# team\nnodeLinker: pnp\nplugins:",
     "text: |\n  plugins:\n",
     "{}\n",
     '{"enableTelemetry": false}\n',
@@ -33,11 +36,15 @@ PACKAGE_FILES = [
     "{}",
     '{\n\t"name": "é"\n}\n',
     '{"zipoverlay": {}, "name": "x"}',
+    pytest.param('{\n"x": ' + "[\n" * 2000 + "]" * 2000 + "\n}", id="deep"),
+    pytest.param('{\n"x": ' + "9" * 5000 + "\n}", id="long number"),
     '{\n  "zipoverlay": {\n    "backend": "fuse",\n    "nodeModules": false\n  }\n}',
 ]
 SAVED_AS = {
     "LF": lambda text: text.encode(),
     "CRLF with a BOM": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "CRLF, then LF": lambda text: text.replace("\n", "\r\n", 1).encode(),
+    "LF, then CRLF": lambda text: text.replace("\n", "\r\n").replace("\r\n", "\n", 1).encode(),
 }
 
 
@@ -68,7 +75,7 @@ def test_the_settings_file_gains_one_entry_and_loses_it_again(root, text, saved_
     assert enable().changed == [root / PATH, file]
     plugins = [{"path": PATH}, *(settings.get("plugins") or [])]
     assert yaml.safe_load(file.read_bytes()) == {**settings, "plugins": plugins}
-    if b"\r\n" in before.get(file, b""):
+    if saved_as == "CRLF with a BOM" and "\n" in (text or ""):
         assert b"\n" not in file.read_bytes().replace(b"\r\n", b"")
     assert enable().changed == []
 
@@ -85,7 +92,7 @@ def test_options_are_saved_and_taken_back(root, text, saved_as):
     enable("hoisted", "copy")
     enable("npm")
     assert enable("npm", "copy").changed == enable().changed == []
-    saved = json.loads((root / "package.json").read_bytes())["zipoverlay"]
+    saved = PackageJson(root / "package.json").get("zipoverlay")
     assert saved == {"nodeModules": "npm", "backend": "copy"}
     disable()
     assert snapshot(root) == before

@@ -40,6 +40,7 @@ def test_only_the_value_changes(tmp_path, before, after):
     ("data", "problem"),
     [
         (b'{\n"a": 1,\n}', "line [23]"),
+        pytest.param(b'{\n"a": ' + b"[" * 5000, "line 2", id="deep and cut short"),
         (b"[]", "not a JSON object"),
         ("{}".encode("utf-16"), "UTF-8"),
     ],
@@ -47,3 +48,15 @@ def test_only_the_value_changes(tmp_path, before, after):
 def test_what_yarn_cannot_read_is_refused(tmp_path, data, problem):
     with pytest.raises(ZipOverlayError, match=problem):
         opened(tmp_path, data)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [b"[" * 5000 + b"]" * 5000, b'{"]\\"}":' * 5000 + b"1" + b"}" * 5000, b"9" * 5000],
+    ids=["lists", "objects", "digits"],
+)
+def test_values_that_node_reads_and_python_does_not_are_kept(tmp_path, value):
+    file = opened(tmp_path, b'{"x":%b,"s":{"k":%b},"z":"[["}' % (value, value))
+    file.set("s", "k", "v")
+    assert file.get("z") == "[["
+    assert file.encode() == b'{"x":%b,"s":{"k":"v"},"z":"[["}' % value

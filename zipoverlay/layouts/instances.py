@@ -1,6 +1,5 @@
 """Which instances a layout must hold, and what each of them must be able to find."""
 
-import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping, Set
@@ -12,6 +11,7 @@ from typing import TypeAlias
 from zipoverlay.layouts.places import folder_name
 from zipoverlay.yarn.graph import Graph, Package
 from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.packagejson import parse_package_json
 
 #: What each name must resolve to. None stands for a name that should resolve to nothing.
 Needs: TypeAlias = Mapping[str, Locator | None]
@@ -44,7 +44,7 @@ def is_prebuilt(graph: Graph, locator: Locator) -> bool:
     if package.dependencies.keys() - {package.name}:
         return False
     try:
-        fields = json.loads((folder / "package.json").read_bytes())
+        fields = parse_package_json((folder / "package.json").read_bytes())
         return "cpu" in fields and folder.is_relative_to(graph.top_level.location)
     except (OSError, ValueError, TypeError):
         return False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import posixpath
 import re
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from zipoverlay.packages.edits import Edits
 from zipoverlay.vfs import EntryChange
+from zipoverlay.yarn.packagejson import parse_package_json
 from zipoverlay.yarn.project import Project
 
 _SCRIPTS = ("preinstall", "install", "postinstall")
@@ -54,7 +54,7 @@ class Build:
     def _commands(self) -> list[bytes]:
         home, commands = self._edits.package.folder, []
         with suppress(ValueError, LookupError, TypeError):
-            scripts = json.loads(self._read(home + b"/package.json") or b"")["scripts"]
+            scripts = parse_package_json(self._read(home + b"/package.json") or b"")["scripts"]
             commands = [os.fsencode(scripts[name]) for name in _SCRIPTS if name in scripts]
         has_gyp = b"binding.gyp" in self._edits.zip.directories.get(home, {})
         return commands or [b"node-gyp rebuild"] * has_gyp

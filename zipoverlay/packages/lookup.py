@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import json
 import os
 import posixpath
 import re
@@ -22,6 +21,7 @@ from zipoverlay.vfs import Tree, base_path, layer_folder
 from zipoverlay.yarn.graph import Graph, Package, read_graph
 from zipoverlay.yarn.labels import label_packages
 from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.packagejson import parse_package_json
 
 _MODULES = b"node_modules"
 _ZIP_NAME = re.compile(
@@ -251,9 +251,8 @@ def _of_zip(name: bytes, archive: Archive) -> PackageRef:
         return _plain(name)
     version = None
     with suppress(OSError, ValueError, LookupError, TypeError):
-        version = json.loads(archive.read_all(archive.directories[folder][b"package.json"]))[
-            "version"
-        ]
+        data = archive.read_all(archive.directories[folder][b"package.json"])
+        version = parse_package_json(data)["version"]
     package = os.fsdecode(folder.partition(b"/")[2])
     version = version if isinstance(version, str) else _version_in(name)
     return PackageRef(name, folder, package, version, os.fsdecode(name), None)

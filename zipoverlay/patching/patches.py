@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import posixpath
 import stat
@@ -19,6 +18,7 @@ from zipoverlay.patching.gitdiff import Blob
 from zipoverlay.patching.patchfile import Unpatchable, file_patch, without_crlf
 from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.packagejson import parse_package_json
 
 _UNWANTED = {
     "cache": "a cache goes in only if it is given as a PATH",
@@ -166,6 +166,6 @@ def _about_mode(change: EntryChange) -> str:
 
 def _changed_fields(old: Blob, new: Blob) -> list[str]:
     with suppress(ValueError, AttributeError):
-        before, after = json.loads(old.text or b""), json.loads(new.text or b"")
+        before, after = parse_package_json(old.text or b""), parse_package_json(new.text or b"")
         return [name for name in _RESOLVED_FIELDS if before.get(name) != after.get(name)]
     return []

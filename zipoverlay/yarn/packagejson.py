@@ -1,4 +1,4 @@
-"""Setting values in a package.json, with every other byte left as it is."""
+"""Reading a package.json as Node does, and setting values with every other byte left as it is."""
 
 import json
 import re
@@ -9,7 +9,10 @@ from zipoverlay.errors import ZipOverlayError
 
 _BOM = "\ufeff"
 _SPACE = re.compile(r"[ \t\r\n]*")
-_DECODER = json.JSONDecoder()
+# As in JavaScript, every number is a float. Python refuses an integer of over 4,300 digits.
+_DECODER = json.JSONDecoder(parse_int=float)
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[][{}]')
+_MAX_DEPTH = 100
 
 
 class _Member(NamedTuple):
@@ -22,12 +25,17 @@ class _Member(NamedTuple):
     end: int
 
 
+def parse_package_json(data: bytes) -> Any:
+    """The value in `data`, with lists and objects below `_MAX_DEPTH` emptied. Raises ValueError."""
+    return _DECODER.decode(_shallow(data.decode(errors="surrogateescape").removeprefix(_BOM)))
+
+
 class PackageJson:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._original = self._text = path.read_bytes().decode(errors="surrogateescape")
-            self._fields = json.loads(self._text.removeprefix(_BOM))
+            data = path.read_bytes()
+            self._fields = parse_package_json(data)
         except OSError as error:
             raise ZipOverlayError(
                 f"cannot read {path} ({error.strerror}); restore it and run `yarn install`"
@@ -38,6 +46,7 @@ class PackageJson:
             ) from error
         if not isinstance(self._fields, dict):
             raise ZipOverlayError(f"{path} is not a JSON object; correct it")
+        self._original = self._text = data.decode(errors="surrogateescape")
 
     @property
     def changed(self) -> bool:
@@ -65,7 +74,7 @@ class PackageJson:
         name, literal = (json.dumps(text, ensure_ascii=False) for text in (key, value))
 
         if member := _find(inner, key):
-            if json.loads(self._text[member.start : member.end]) != value:
+            if _DECODER.decode(_shallow(self._text[member.start : member.end])) != value:
                 self._splice(member.start, member.end, literal)
         elif inner:
             last = inner[-1]
@@ -101,7 +110,7 @@ class PackageJson:
         self._text = self._text[:start] + text + self._text[end:]
 
     def _members(self, brace: int) -> list[_Member]:
-        text, members, separator = self._text, [], brace
+        text, members, separator = _shallow(self._text), [], brace
         while text[separator] != "}" and text[at := self._skip(separator + 1)] != "}":
             key, after = _DECODER.raw_decode(text, at)
             start = self._skip(self._skip(after) + 1)
@@ -114,6 +123,25 @@ class PackageJson:
         space = _SPACE.match(self._text, position)
         assert space is not None, "the pattern matches the empty string"
         return space.end()
+
+
+def _shallow(text: str) -> str:
+    """Blank out what is nested too deep for Python's recursive parser. Offsets and lines stay."""
+    if text.count("[") + text.count("{") <= _MAX_DEPTH:
+        return text
+    parts, depth, done = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[0] in ("[", "{"):
+            depth += 1
+            if depth == _MAX_DEPTH:
+                parts.append(text[done : token.end()])
+                done = token.end()
+        elif token[0] in ("]", "}"):
+            if depth == _MAX_DEPTH:
+                parts.append(re.sub(".", " ", text[done : token.start()]))
+                done = token.start()
+            depth -= 1
+    return "".join(parts) + (text[done:] if depth < _MAX_DEPTH else "")
 
 
 def _find(members: list[_Member], key: str) -> _Member | None:

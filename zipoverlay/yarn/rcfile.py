@@ -30,7 +30,6 @@ class RcFile:
             raise ZipOverlayError(f"{path} is not in UTF-8; save it as UTF-8") from error
         self._bom = _BOM if text.startswith(_BOM) else ""
         self._text = text.removeprefix(_BOM)
-        self._newline = found[0] if (found := _NEWLINE.search(text)) else "\n"
         if not isinstance(self._settings().get(_KEY) or [], list):
             raise ZipOverlayError(f"`{_KEY}` in {path} is not a list; correct it")
 
@@ -70,18 +69,19 @@ class RcFile:
             at, new = text.index("[", _start(value)) + 1, inline + ", " * bool(value.value)
         elif isinstance(value, yaml.SequenceNode):
             at = text.rindex("-", 0, _start(value.value[0]))
-            new = item + self._newline + " " * self._column(at)
+            new = item + self._newline(at) + " " * self._column(at)
         elif key is not None:
             at = self._line_end(_end(key))
-            new = f"{self._newline}{' ' * key.start_mark.column}  {item}"
+            new = f"{self._newline(at)}{' ' * key.start_mark.column}  {item}"
         elif root is not None and root.flow_style:
             at = text.index("{", _start(root)) + 1
             new = f"{_KEY}: [{inline}]" + ", " * bool(root.value)
         else:
             indent = " " * root.start_mark.column if root else ""
-            new = f"{indent}{_KEY}:{self._newline}{indent}  {item}"
             at = ending.start() if (ending := _DOCUMENT_END.search(text)) else len(text)
-            new = self._newline + new if text else new + self._newline
+            newline = self._newline(at)
+            new = f"{indent}{_KEY}:{newline}{indent}  {item}"
+            new = newline + new if text else new + newline
         return text[:at] + new + text[at:]
 
     def _extent(self, index: int, *, and_list: bool) -> tuple[int, int]:
@@ -99,7 +99,7 @@ class RcFile:
         start, end = start - self._column(start), self._line_end(_end(last))
         if newline := _NEWLINE.match(text, end):
             return start, newline.end()
-        return max(0, start - len(self._newline)), end
+        return max(0, start - len(self._newline(end))), end
 
     def _require(self, expected: tuple[object, object], by_hand: str) -> None:
         """Anchors, tags and the like could make an edit mean something else."""
@@ -123,6 +123,11 @@ class RcFile:
     def _root(self) -> yaml.MappingNode | None:
         root = yaml.compose(self._text, yaml.BaseLoader)
         return root if isinstance(root, yaml.MappingNode) else None
+
+    def _newline(self, at: int) -> str:
+        """What ends the line at `at`, or else the line before. A file may mix line ends."""
+        following = _NEWLINE.search(self._text, at)
+        return following[0] if following else ["\n", *_NEWLINE.findall(self._text)][-1]
 
     def _column(self, at: int) -> int:
         return at - max(self._text.rfind("\n", 0, at), self._text.rfind("\r", 0, at)) - 1

@@ -23,6 +23,8 @@ def parse_mapping(data: bytes, path: Path, *, remedy: str) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
         raise ZipOverlayError(f"{path} is not valid YAML{where}; {remedy}") from error
+    except RecursionError:
+        raise ZipOverlayError(f"{path} is nested too deeply; {remedy}") from None
     if not document:
         return {}
     if not isinstance(document, dict):
