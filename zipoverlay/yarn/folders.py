@@ -1,14 +1,10 @@
 """The folders that Yarn's settings name."""
 
 import os
-import re
 import sys
 from pathlib import Path
 
-from zipoverlay.errors import ZipOverlayError
-from zipoverlay.yarn.settings import read_settings_files
-
-_VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?:(?P<colon>:?)-(?P<default>[^}]*))?\}")
+from zipoverlay.yarn.settings import read_setting
 
 
 def patch_folder(root: Path) -> Path:
@@ -33,27 +29,5 @@ def global_cache(root: Path) -> Path:
 
 
 def _setting(root: Path, name: str) -> Path | None:
-    if value := os.environ.get("YARN_" + re.sub("([A-Z])", r"_\1", name).upper()):
-        return Path(os.path.abspath(value))
-    for path, text in read_settings_files(root).items():
-        if name.encode() in text:
-            from zipoverlay.yarn.syml import parse_mapping
-
-            if name in (settings := parse_mapping(text, path, remedy="correct it")):
-                value = _expand(settings[name], f"{name} in {path}")
-                return Path(os.path.normpath(path.parent / value))
-    return None
-
-
-def _expand(value: object, source: str) -> str:
-    def substitute(variable: re.Match[str]) -> str:
-        found = os.environ.get(variable["name"])
-        if found or (found is not None and not variable["colon"]):
-            return found
-        if variable["default"] is None:
-            raise ZipOverlayError(f"{source} needs ${variable['name']}; set it")
-        return variable["default"]
-
-    if not isinstance(value, str):
-        raise ZipOverlayError(f"{source} is not a path; correct it")
-    return _VARIABLE.sub(substitute, value)
+    setting = read_setting(root, name)
+    return setting.path if setting else None
