@@ -23,6 +23,7 @@ LAYERS = [
     {"server"},
     {"library"},
     {"fuse", "copy"},
+    {"export"},
     {"view"},
     {"patching"},
     {"packages"},

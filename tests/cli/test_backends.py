@@ -45,7 +45,7 @@ def backend(project, *flags, **environment):
 @pytest.mark.parametrize("lack", LACKS)
 def test_auto_copies_where_no_mount_succeeds_and_says_so_in_one_line(project, lack):
     change(project, "plain", {"index.js": "module.exports = 'edited';"})
-    done = without_fuse(project, lack, "run", "--overwrite", *LOAD)
+    done = without_fuse(project, lack, "run", *LOAD)
     assert (done.returncode, done.stdout) == (0, "edited\n")
     (line,) = done.stderr.splitlines()
     assert "the copy back end" in line

@@ -241,7 +241,7 @@ def test_what_0_1_unpacked_is_taken_in_once_and_goes_with_the_first_run(tmp_path
     assert (unpacked / "added.txt").exists()
     cli(project, "reset", "plain")
     words = "yarn", "node", "-p", "require('plain')"
-    done = cli(project, "run", "--backend=copy", "--overwrite", *words)
+    done = cli(project, "run", "--backend=copy", *words)
     assert done.stdout == "plain@1.0.0\n" and "version 0.1 had unpacked" in done.stderr
     assert not unpacked.exists() and (project.root / "node_modules/.tool/state").exists()
     assert not view(project).with_name("view-set-aside").exists()

@@ -17,7 +17,7 @@ from tests.released.projects import cli
 
 MOUNTING = (
     "--overlay=DIR --remote=URL --allow-unverified --node-modules --node-modules=isolated "
-    "--node-modules=hoisted --overwrite --read-only --allow-other"
+    "--node-modules=hoisted --read-only --allow-other"
 )
 FLAGS = {
     "run": MOUNTING,

@@ -21,6 +21,12 @@ from zipoverlay.commands.wording import counted, format_size
 @click.option(
     "--package-map", is_flag=True, help="Lay packages out flat, with a map that Node 26 reads."
 )
+@click.option(
+    "--include",
+    metavar="GLOB",
+    multiple=True,
+    help="Take in files that would stay behind as secrets. May be repeated.",
+)
 @click.option("--force", is_flag=True, help="Replace DEST if it exists.")
 @overlay_option
 def export(
@@ -28,6 +34,7 @@ def export(
     workspace: str | None,
     production: bool,
     package_map: bool,
+    include: tuple[str, ...],
     force: bool,
     overlay: str | None,
 ) -> None:
@@ -35,30 +42,31 @@ def export(
 
     DEST is a folder, a .zip, a .tar.gz, or an .erofs image that Linux mounts. It gets the
     workspace's own files and a node_modules with your changes applied, and no symlinks. The same
-    input gives the same archive or image.
+    input gives the same archive or image. What looks like a secret stays behind, unless git
+    tracks it.
 
     \b
     Examples:
       zipoverlay export ../app
       zipoverlay export --workspace api --production lambda.zip
       zipoverlay export --package-map app.tar.gz
-      zipoverlay export app.erofs
+      zipoverlay export --include .env.production app.erofs
     """
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
-    done = exporting.export(
-        dest,
-        overlay=overlay,
+    options = exporting.ExportOptions(
         workspace=workspace,
         production=production,
         package_map=package_map,
         force=force,
-        progress=output.progress,
+        include=include,
     )
+    done = exporting.export(dest, options, overlay=overlay, progress=output.progress)
+    _report_secrets(done)
     for path, what in done.left_out:
         output.notice(f"left out {path}: it is {what}")
-    for first, second in done.namesakes:
+    for first, second in done.case_collisions:
         output.notice(
             f"{first} and {second} are both in the export, "
             "but most disks of macOS and Windows can hold only one of them"
@@ -77,6 +85,18 @@ def export(
 def _stop(number: int, frame: FrameType | None) -> None:
     """Unwind, so that the unfinished result is deleted."""
     raise SystemExit(128 + number)
+
+
+def _report_secrets(done: exporting.Exported) -> None:
+    if done.secrets:
+        output.notice(
+            f"left out {counted(len(done.secrets), 'possible secret')} that git does not track; "
+            "to take one in, pass --include PATH"
+        )
+    for path, what in done.secrets:
+        output.remark(f"  {path}: {what}")
+    for glob in done.unused_patterns:
+        output.notice(f"--include {glob} matches nothing that would stay behind as a secret")
 
 
 def _report_copies(duplicates: dict[str, Sequence[str]]) -> None:

@@ -50,7 +50,6 @@ def _mount_options(function: F) -> F:
     for option in (
         click.option("--allow-other", is_flag=True, help="Let other users into the mount."),
         click.option("--read-only", is_flag=True, help="Show the changes, but allow no new ones."),
-        click.option("--overwrite", is_flag=True, hidden=True, expose_value=False),
         click.option(
             "--backend",
             type=click.Choice(BACKENDS),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.patterns import Pattern, parse_patterns, verdict
+from zipoverlay.git.repository import find_top
 
 _FOLDERS = ("overlay", "view")
 
@@ -93,9 +94,8 @@ def addition(path: Path, rules: list[str]) -> bytes:
 
 def _repository_folders_above(root: Path) -> list[Path]:
     """The ancestors of `root` that lie in its repository, nearest first."""
-    chain = [root, *root.parents]
-    top = next((i for i, folder in enumerate(chain) if os.path.exists(folder / ".git")), 0)
-    return chain[1 : top + 1]
+    top = find_top(root) or root
+    return [folder for folder in root.parents if folder.is_relative_to(top)]
 
 
 def _is_ignored(folder: Path, patterns: _Patterns) -> bool:

@@ -13,8 +13,20 @@ _REPOSITORY_VARIABLES = frozenset(
 )
 
 
+def find_top(folder: Path) -> Path | None:
+    """The top of the innermost work tree around `folder`. It needs neither git nor libgit2."""
+    return next((top for top in (folder, *folder.parents) if os.path.exists(top / ".git")), None)
+
+
 def is_in_repository(folder: Path) -> bool:
-    return any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
+    return find_top(folder) is not None
+
+
+def tracked_paths(top: Path) -> set[Path]:
+    """The files that a work tree's index lists, and the folders that hold them."""
+    files = {top / os.fsdecode(name) for name in (ask(top, "ls-files", "-z") or b"").split(b"\0")}
+    folders = {file.parent for file in files}
+    return files.union(folders, *(folder.parents for folder in folders))
 
 
 def is_tracked(path: Path) -> bool:

@@ -18,17 +18,19 @@ def walk(
     *,
     skip: Container[bytes] = (),
     follow: Follow | None = None,
+    keep: Callable[[bytes, Entry], bool] | None = None,
 ) -> Iterator[Member]:
     """`top` at `path`, then all below it: each folder before its content, sorted by bytes.
 
-    `skip` holds paths below `top` to pass over, with whatever is below them.
+    `skip` holds paths below `top` to pass over, with whatever is below them. An entry for which
+    `keep` is false is passed over likewise.
     """
     first = top if isinstance(top, Entry) else Entry(top, view.run(top.attributes))
     stack: list[tuple[bytes, Entry, tuple[Node, ...]]] = [(path, first, ())]
     while stack:
         path, found, around = stack.pop()
         entry = follow(path, found.node, around) if follow and found.is_link else found
-        if entry is None:
+        if entry is None or (keep and not keep(path, entry)):
             continue
         yield path, entry
         if entry.is_folder:

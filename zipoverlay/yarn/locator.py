@@ -55,6 +55,17 @@ class Locator(NamedTuple):
         return version["exact"] if version else None
 
     @property
+    def packed_from(self) -> "tuple[str, Locator | None] | None":
+        """The path of a `file:` package, patched or not, and the package that it starts from."""
+        reference = self.physical.reference
+        protocol, path, parameters = _split(reference)
+        if protocol == "patch":
+            original = unquote(reference.removeprefix("patch:").partition("#")[0])
+            return Locator.parse(original).packed_from
+        parents = parse_qs(parameters).get("locator", ())
+        return (path, next(map(Locator.parse, parents), None)) if protocol == "file" else None
+
+    @property
     def slug(self) -> str:
         """How the zip's file name starts, such as `ms-npm-2.1.3-81ff3cfac1`."""
         protocol, selector, _ = _split(self.reference)

@@ -96,7 +96,7 @@ def _definitions(root: Path, name: str) -> Iterator[tuple[object, str, Path]]:
         settings = parse_mapping(text, path, remedy="correct it")
         value, merging = settings.get(name), None
         if isinstance(value, dict) and "onConflict" in value:
-            value, merging = value.get("value"), value["onConflict"]
+            merging, value = value["onConflict"], value.get("value")
         if value is not None:
             yield value, str(path), path.parent
         if merging in _RESETS or settings.get("onConflict") in _RESETS:

@@ -15,7 +15,7 @@ def gather_generated(view: View, whole: Graph, part: Graph) -> dict[str, Entry]:
     """By the name that loads each, such as `.prisma` or `@types/made`.
 
     A generator writes beside its own package, which may lie in the store or in the tree of a
-    workspace around the exported one. Of two namesakes, the nearer to that workspace wins.
+    workspace around the exported one. If two have one name, the nearer to that workspace wins.
     """
     store = b"%b/%b" % (TOOLS_LAYER, STORE.encode())
     stored = view.children(view.folder(Folder(backing=store)))

@@ -56,7 +56,7 @@ def test_a_hard_project_in_both_layouts(registry, tmp_path):
 def test_which_own_files_go_in(project, out):
     secrets = [".git/HEAD", ".npmrc", "src/node_modules/a", ".zipoverlay-exporting-1/new/a"]
     secrets += [".env.yarn", ".yarnrc"]
-    project.write(dict.fromkeys([*secrets, "node_modules/stray/a", "src/a", ".env"], ""))
+    project.write(dict.fromkeys([*secrets, "node_modules/stray/a", "src/a"], ""))
     (project.root / "empty").mkdir()
     zipoverlay(project, "export", "builds/first")
     zipoverlay(project, "export", "first.tgz")
@@ -64,7 +64,7 @@ def test_which_own_files_go_in(project, out):
     project.write({"changes/a": ""})
     zipoverlay(project, "export", "--overlay", "changes", out)
     assert {path for path in snapshot(out) if not path.startswith("node_modules/")} == {
-        *(".env", ".gitignore", ".zipoverlay-export", "dist", "dist/main.js", "edges.js"),
+        *(".gitignore", ".zipoverlay-export", "dist", "dist/main.js", "edges.js"),
         *("empty", "node_modules", "package.json", "src", "src/a", "yarn.lock"),
     }
     assert not (out / "node_modules/stray").exists()

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from zipoverlay import system
-from zipoverlay.commands.exporting.private import Private
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.export.exclusions import Exclusions
 from zipoverlay.view import Entry, Node, View
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.manifest import tree_path
@@ -30,7 +30,7 @@ class Links:
         self,
         project: Project,
         view: View,
-        private: Private,
+        exclusions: Exclusions,
         graph: Graph,
         node_modules: Entry,
         left_out: list[tuple[str, str]],
@@ -38,7 +38,7 @@ class Links:
         """Each link that cannot be followed is added to `left_out`, with the reason."""
         self._left_out = left_out
         self._view = view
-        self._private = private
+        self._exclusions = exclusions
         self._view_folder = system.with_slashes(project.view)
         self._node_modules = node_modules
         self._own = Path(graph.top_level.location)
@@ -120,7 +120,7 @@ class Links:
             raise _Unfollowed(_OUTSIDE)
         precious = self._roots[root]
         if precious and any(
-            map(self._private.is_excluded, map(system.encode_path, way[: way.index(root)]))
+            map(self._exclusions.is_excluded, map(system.encode_path, way[: way.index(root)]))
         ):
             raise _Unfollowed(_EXCLUDED)
         return self._view.real(system.encode_path(real), precious=precious)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from zipoverlay.commands.exporting.marks import format_of, is_export
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.export.marks import format_of, is_export
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.project import Project, real_path
 

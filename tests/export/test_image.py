@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.patches import edit, zipoverlay
 from tests.support.sample_monorepo import NODE_26, snapshot
-from zipoverlay.commands.exporting import images
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.export import images
 
 pytestmark = pytest.mark.needs("erofs")
 

@@ -8,6 +8,7 @@ import hashlib
 import itertools
 import os
 import shutil
+import stat
 import subprocess
 import uuid
 from collections.abc import Iterable
@@ -15,10 +16,10 @@ from pathlib import Path
 
 from zipoverlay import system
 from zipoverlay.archive import DEFAULT_MTIME_NS
-from zipoverlay.commands.exporting.contents import Contents
-from zipoverlay.commands.exporting.folders import write_folder
-from zipoverlay.commands.exporting.marks import UUID_MARK
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.export.contents import Contents
+from zipoverlay.export.folders import write_folder
+from zipoverlay.export.marks import UUID_MARK
 from zipoverlay.view import Member
 
 _PROGRAM = "mkfs.erofs"
@@ -54,7 +55,7 @@ def write_image(path: Path, members: Iterable[Member]) -> None:
     write_folder(folder, members)
     system.set_permissions(folder, 0o755)
     for name, entry in written:
-        mode = 0o644 if entry.is_file and not entry.is_executable else 0o755
+        mode = stat.S_IMODE(entry.attributes.mode)
         system.set_permissions(file := folder + b"/" + name, mode)
         digest.update(b"%b\0%o\0" % (name, mode))
         if entry.is_file:

@@ -7,8 +7,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from zipoverlay import system
-from zipoverlay.commands.exporting.destination import require_free
-from zipoverlay.commands.exporting.marks import STAGING_PREFIX
+from zipoverlay.export.destination import require_free
+from zipoverlay.export.marks import STAGING_PREFIX
 
 _PREFIX = STAGING_PREFIX.decode()
 _LOCK_SECONDS = 5

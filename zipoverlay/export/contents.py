@@ -1,16 +1,18 @@
 """Everything that an export holds, listed before a byte of it is written."""
 
 import os
+import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from zipoverlay import layouts
-from zipoverlay.commands.exporting.generated import gather_generated
-from zipoverlay.commands.exporting.links import Links
-from zipoverlay.commands.exporting.marks import MARK
-from zipoverlay.commands.exporting.packagemap import mapped_tree
-from zipoverlay.commands.exporting.private import Private
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.export.exclusions import Exclusions
+from zipoverlay.export.generated import gather_generated
+from zipoverlay.export.links import Links
+from zipoverlay.export.marks import MARK
+from zipoverlay.export.packagemap import mapped_tree
+from zipoverlay.export.screening import SecretScreen
 from zipoverlay.layouts.entries import Folder, Text
 from zipoverlay.vfs import Tree
 from zipoverlay.view import Entry, Member, Node, View, walk
@@ -21,22 +23,29 @@ from zipoverlay.yarn.project import Project
 @dataclass(frozen=True, slots=True)
 class Contents:
     members: list[Member]
-    """Folders and files only."""
+    """Folders and files only, each with the permissions that it gets."""
     left_out: list[tuple[str, str]]
     """The path that each would have had, and what it is."""
     duplicates: tuple[layouts.Duplicate, ...]
 
 
 def list_contents(
-    project: Project, tree: Tree, whole: Graph, part: Graph, destination: str, *, package_map: bool
+    project: Project,
+    tree: Tree,
+    whole: Graph,
+    part: Graph,
+    destination: str,
+    screen: SecretScreen,
+    *,
+    package_map: bool,
 ) -> Contents:
     """`part` is the selected part of the project's graph, `whole`."""
     _require_present(part)
-    private = Private(
+    exclusions = Exclusions(
         [destination, *stores(project, tree, whole)],
         [whole.packages[workspace].location for workspace in whole.workspaces],
     )
-    view, bins = View(tree, private=private), layouts.lockfile_bins(project.root)
+    view, bins = View(tree, private=exclusions), layouts.lockfile_bins(project.root)
     generated = gather_generated(view, whole, part)
     if package_map:
         layout = layouts.Layout({".": mapped_tree(part, bins, generated)})
@@ -50,15 +59,14 @@ def list_contents(
     own = view.folder(Folder(disk=part.top_level.location, precious=True))
     mark = view.children(view.folder(Folder({MARK: Text(b"")})))[MARK]
 
-    contents = Contents([(MARK, mark)], [], layout.duplicates)
-    links = Links(project, view, private, part, node_modules, contents.left_out)
-    for path, entry in walk(
-        view, _joined(view, own, {b"node_modules": node_modules}), follow=links.follow
-    ):
+    contents = Contents([(MARK, _normalized(mark))], [], layout.duplicates)
+    links = Links(project, view, exclusions, part, node_modules, contents.left_out)
+    top = _joined(view, own, {b"node_modules": node_modules})
+    for path, entry in walk(view, top, follow=links.follow, keep=screen.admits):
         if not (entry.is_file or entry.is_folder):
             contents.left_out.append((os.fsdecode(path), entry.kind))
         elif path:
-            contents.members.append((path, entry))
+            contents.members.append((path, _normalized(entry, is_secret=path in screen.included)))
     return contents
 
 
@@ -71,6 +79,15 @@ def stores(project: Project, tree: Tree, graph: Graph) -> set[str]:
         elif package.link_type == "HARD" and "/node_modules/" in package.location:
             found.add(package.location.rpartition("/node_modules/")[0])
     return found
+
+
+def _normalized(entry: Entry, *, is_secret: bool = False) -> Entry:
+    """Permissions that no umask has shaped. A secret file that was closed to others stays so."""
+    mode = 0o755 if entry.is_folder or entry.is_executable else 0o644
+    if is_secret and entry.is_file and not entry.attributes.mode & stat.S_IROTH:
+        mode &= stat.S_IRWXU
+    kind = stat.S_IFMT(entry.attributes.mode)
+    return entry._replace(attributes=entry.attributes._replace(mode=kind | mode))
 
 
 def _require_present(graph: Graph) -> None:

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from tests.support.patches import edit, zipoverlay
-from zipoverlay.commands.exporting.namesakes import find_namesakes
+from zipoverlay.export.collisions import find_case_collisions
 
 
 @pytest.mark.parametrize(
@@ -36,4 +36,4 @@ def test_an_archive_keeps_both_and_says_so(project, tmp_path):
 
 def test_only_names_of_one_folder_collide():
     paths = [b"A", b"A/x", b"a", b"a/X", b"b\xff", b"b\xfe", "Ä".encode(), "a\u0308".encode()]
-    assert find_namesakes(paths) == [("A", "a"), ("Ä", "a\u0308")]
+    assert find_case_collisions(paths) == [("A", "a"), ("Ä", "a\u0308")]

@@ -1,17 +1,18 @@
 """The sink that writes real files."""
 
 import os
+import stat
 import time
 from collections.abc import Iterable
 
 from zipoverlay import system
-from zipoverlay.commands.exporting.namesakes import folded
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.export.collisions import folded
 from zipoverlay.view import Member
 
 
 def write_folder(folder: bytes, members: Iterable[Member]) -> None:
-    """Modes are the umask's, with the executable bit kept. No member replaces another."""
+    """Modes are the umask's, but a file stays executable or closed. No member replaces another."""
     now = time.time_ns()
     system.create_folder(folder, 0o777)
     for name, entry in members:
@@ -19,18 +20,19 @@ def write_folder(folder: bytes, members: Iterable[Member]) -> None:
         try:
             if entry.is_file:
                 mode = 0o777 if entry.is_executable else 0o666
+                mode &= 0o777 if entry.attributes.mode & stat.S_IROTH else stat.S_IRWXU
                 system.create_file(path, entry.node.chunks(), mode, now)
             else:
                 system.create_folder(path, 0o777)
         except FileExistsError:
-            raise _unwritable(name, f"takes it for {_namesake(path)}") from None
+            raise _unwritable(name, f"takes it for {_colliding_name(path)}") from None
         except OSError as error:
             if error.errno not in system.BAD_NAME or isinstance(error, ZipOverlayError):
                 raise
             raise _unwritable(name, "allows no such name") from None
 
 
-def _namesake(path: bytes) -> str:
+def _colliding_name(path: bytes) -> str:
     parent, _, name = path.rpartition(b"/")
     alike = (other for other in system.list_folder(parent) if folded(other) == folded(name))
     return os.fsdecode(next(alike, b"another name"))

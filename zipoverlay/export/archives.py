@@ -40,7 +40,7 @@ def write_archive(path: Path, kind: Literal["zip", "tar.gz"], members: Iterable[
                     if kind == "zip":
                         _require_utf8(name)
                     if entry.is_file:
-                        mode = 0o755 if entry.is_executable else 0o644
+                        mode = stat.S_IMODE(entry.attributes.mode)
                         content = entry.attributes.size, _exactly(name, entry), stat.S_IFREG, mode
                         writer.add_file_from_memory(name, *content, mtime=_MTIME)
                     else:

@@ -11,7 +11,7 @@ def folded(name: bytes) -> str:
     return unicodedata.normalize("NFD", decomposed.casefold())
 
 
-def find_namesakes(paths: Iterable[bytes]) -> list[tuple[str, str]]:
+def find_case_collisions(paths: Iterable[bytes]) -> list[tuple[str, str]]:
     """Each path that would collide with an earlier one of its folder, after that earlier one."""
     first: dict[tuple[bytes, str], bytes] = {}
     found = []

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from zipoverlay import system
-from zipoverlay.commands.exporting.marks import MARK, STAGING_PREFIX, is_export
+from zipoverlay.export.marks import MARK, STAGING_PREFIX, is_export
 
 # These can hold a registry's token, and are of no use without an installer.
 _SETTINGS = (b".yarnrc.yml", b".yarnrc", b".env.yarn", b".npmrc")
@@ -16,7 +16,7 @@ def is_tooling(name: bytes) -> bool:
     return name in _NAMES or name.startswith(_PREFIXES)
 
 
-class Private:
+class Exclusions:
     """`stores` are the paths that no link opens either; `workspaces` only stay out of listings."""
 
     def __init__(self, stores: Iterable[str], workspaces: Iterable[str]) -> None:
@@ -27,9 +27,9 @@ class Private:
         return is_tooling(os.path.basename(path)) or path in self._stores or is_export(path)
 
     def __call__(self, path: bytes) -> bool:
-        return self.is_excluded(path) or path in self._workspaces or self._holds_only_private(path)
+        return self.is_excluded(path) or path in self._workspaces or self._holds_nothing_else(path)
 
-    def _holds_only_private(self, path: bytes) -> bool:
+    def _holds_nothing_else(self, path: bytes) -> bool:
         """Or the folder made for one export would show, empty, in the next."""
         if system.is_link(path) or not os.path.isdir(path):
             return False

@@ -1,0 +1,15 @@
+"""Exports: one workspace with all that it needs, as a tree that stands alone.
+
+own files
+    Those in the user's own folders: workspaces, and `portal:`, `link:` and `file:` packages.
+member
+    A file or folder of the export, with its path there.
+secret
+    An own file that looks confidential and that git does not track. It stays behind and is named.
+
+`run` has the steps in order. `selection` picks the packages and `contents` lays them out beside
+the workspace's files. `exclusions` says what is never exported, `secrets` what a secret looks like,
+and `screening` which of those stay behind. `links` replaces symlinks by what they lead to.
+`destination` decides whether the result may go where it was asked to, and `staging` puts it there
+in one step. `folders`, `archives` and `images` are the three ways to write it.
+"""
