@@ -9,7 +9,8 @@ NODES = {20: "node20", 22: "node", 26: "node26"}
 
 
 def node_path(version):
-    return TOOLS / NODES[version] / "node_modules" / ".bin" / "node"
+    """`version` is a key of `NODES`, or one of the `BOUNDARY_NODES` in scripts/setup."""
+    return TOOLS / NODES.get(version, f"node{version}") / "node_modules" / ".bin" / "node"
 
 
 def node_options(root, *, loader):

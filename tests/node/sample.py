@@ -7,6 +7,7 @@ from tests.support.registry import Registry
 from tests.support.yarn import create_project
 
 _NAMES = ["a", "b", "c", "@s/d", "@s/e", "f.js", "g", "h", "i", "events"]
+_LIBRARIES = ["classic", "dual", "loader", "modern"]
 _FILES = [
     *("index.js", "index.json", "index.mjs", "main.js", "main.cjs", "lib.js", "lib.json", "bare"),
     *("lib/index.js", "lib/a.js", "lib/a.json", "lib/a/index.js", "lib/b c.js", "lib/é#%.js"),
@@ -66,6 +67,42 @@ PROGRAMS = {
         found.hooked = (await import("made-up")).name;
         console.log(JSON.stringify(found));
     """,
+    # Once any hook is registered, Node sends each `require` through it, as a URL.
+    "requires.cjs": """
+        const fs = require("fs"), Module = require("module"), path = require("path");
+        const { _resolveFilename } = Module;
+        Module._resolveFilename = function (request, ...rest) {
+          return request === "mocked" ? "mocked" : _resolveFilename.call(this, request, ...rest);
+        };
+        require.cache.mocked = { exports: "mock", loaded: true };
+        require.extensions[".txt"] = (module) => (module.exports = "text");
+        const fake = Object.assign(new Module("fake"), { filename: "relative.js", paths: [] });
+        const attempts = {
+          package: () => require("classic").name,
+          json: () => require("classic/data"),
+          conditions: () => path.basename(require.resolve("dual")) + require("dual"),
+          builtins: () => ["node:test", "node:fs", "fs/promises"].map((n) => typeof require(n)),
+          builtinNames: () => ["node:test", "node:fs", "fs"].map((n) => require.resolve(n)),
+          mocked: () => [require("mocked"), require.resolve("mocked")],
+          extension: () => require("./odd/note"),
+          oddName: () => require("./odd/a#b?c%20 é.cjs"),
+          noParent: () => Module._load("classic", null).name,
+          fakeParent: () => fake.require("classic").name,
+          paths: () => path.basename(require.resolve("./note", { paths: [`${__dirname}/odd`] })),
+          missing: () => require("undeclared"),
+          imported: async () => (await import("./odd/requires.cjs")).default,
+          importedDual: async () => (await import("dual")).default,
+        };
+        (async () => {
+          for (const [name, attempt] of Object.entries(attempts)) {
+            console.log(name, await (async () => attempt())().catch((e) => e.code ?? e.message));
+          }
+        })();
+    """,
+    "odd/note.txt": "",
+    "odd/a#b?c%20 é.cjs": "module.exports = require('path').basename(__filename);",
+    "odd/requires.cjs": "module.exports = [require('dual'), typeof require.cache];",
+    "descriptor.cjs": 'console.log(require("fs").readFileSync(3, "utf8"));',
     "leaf.mjs": """
         import { parentPort } from "node:worker_threads";
         import { name } from "modern";
@@ -95,7 +132,7 @@ def install(root, yarn, seed):
     with Registry() as registry:
         graph = _publish_graph(registry, random.Random(seed))
         _publish_libraries(registry)
-        dependencies = {**graph, "classic": "1", "modern": "1", "member": "workspace:*"}
+        dependencies = {**graph, **dict.fromkeys(_LIBRARIES, "1"), "member": "workspace:*"}
         fields = {"name": "top", "workspaces": ["member"], "dependencies": dependencies}
         return create_project(root, fields, PROGRAMS, yarn=yarn, registry=registry)
 
@@ -129,6 +166,14 @@ def _publish_libraries(registry):
     registry.publish(
         "classic",
         files={"index.js": "exports.name = 'classic'; exports.named = 1;", "data.json": "[2]"},
+    )
+    registry.publish(
+        "dual",
+        exports={"module-sync": "./sync.cjs", "import": "./import.cjs", "require": "./require.cjs"},
+        files={f"{n}.cjs": f"module.exports = '{n}';" for n in ("sync", "import", "require")},
+    )
+    registry.publish(
+        "loader", exports="./hooks.mjs", files={"hooks.mjs": _HOOKS}, dependencies={"modern": "1"}
     )
     many = {f"many/{number}.js": "export {};" for number in range(50)}
     registry.publish(

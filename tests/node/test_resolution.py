@@ -34,6 +34,11 @@ SETUPS = [
 if IS_THOROUGH:
     SETUPS = [Setup(y, n, flag) for y in (4, 3) for n in (20, 22, 26) for flag in (True, False)]
 
+# Either side of each feature that the manifest's code tests for. Node 18.15 added `statfsSync`,
+# 18.19 `register`, and 22.15 `registerHooks`, whose conditions were a Set until 22.19.
+VERSIONS = ["18.19.0", 20, "22.14.0", "22.15.0", "22.19.0", 22, 26]
+WITHOUT_REGISTER = "18.12.0"
+
 
 class Pair(NamedTuple):
     """One project twice: as Yarn left it, and mounted."""
@@ -100,18 +105,41 @@ def test_workers_children_and_hooks_behave_as_on_stock_yarn(pairs, setup):
     assert expected["peer"] == expected["hooked"] == expected["hookedFork"] == "modern"
 
 
+@pytest.mark.parametrize("version", [WITHOUT_REGISTER, *VERSIONS])
+def test_require_behaves_as_on_stock_yarn(pairs, version):
+    expected = on_stock(pairs(4).stock, version, "requires.cjs")
+    loader = version == WITHOUT_REGISTER
+    assert node(pairs(4).mounted, version, "requires.cjs", loader=loader) == expected
+    assert "package classic" in expected and "missing MODULE_NOT_FOUND" in expected
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
         "--import ./register.mjs hooked.mjs",
         "--loader ./hooks.mjs hooked.mjs",
-        "--require ./sync-hooks.cjs hooked.mjs",
+        "--no-deprecation --loader=loader hooked.mjs",
         "no-extension",
     ],
 )
-@pytest.mark.parametrize("version", [22, 26])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_ways_to_start_a_program(pairs, version, arguments):
     assert node(pairs(4).mounted, version, *arguments.split(), loader=False) == "modern classic\n"
+
+
+@pytest.mark.parametrize("version", ["22.15.0", "22.19.0", 22, 26])
+def test_another_synchronous_hook(pairs, version):
+    arguments = ["--require", "./sync-hooks.cjs", "hooked.mjs"]
+    assert node(pairs(4).mounted, version, *arguments, loader=False) == "modern classic\n"
+
+
+@pytest.mark.parametrize("version", ["22.15.0", 26])
+def test_a_process_with_another_loader_keeps_its_descriptors(pairs, version):
+    project = pairs(4).mounted
+    script = 'echo hi | "$0" --throw-deprecation --loader loader descriptor.cjs 3<&0'
+    env = {"NODE_OPTIONS": node_options(project.root, loader=False)}
+    done = project.run("sh", "-c", script, node_path(version), env=env)
+    assert done.stdout.strip() == "hi"
 
 
 @pytest.mark.parametrize(("yarn", "version"), [(4, 20), (4, 22), (4, 26), (3, 22)])
@@ -175,14 +203,15 @@ def test_imports_still_work_once_the_view_has_gone(pairs, tmp_path, version):
     assert node(project, version, "leaf.mjs", loader=False, env=env) == "modern\n"
 
 
-def test_with_a_layout_yarns_loader_is_dropped_even_without_the_plugin(pairs, tmp_path):
+def test_with_a_layout_yarns_loader_does_no_harm_and_is_not_passed_on(pairs, tmp_path):
     project = cloned(pairs(4).stock, tmp_path / "app")
     program = """
         import { name } from "modern";
+        import "./descriptor.cjs";
         console.log(name, process.versions.pnp, /loader/.test(process.env.NODE_OPTIONS));
     """
     project.write({"show.mjs": program})
-    script = "".join(f'"{node_path(version)}" show.mjs;' for version in (20, 22, 26))
+    script = "".join(f'echo hi | "{node_path(each)}" show.mjs 3<&0;' for each in (20, 22, 26))
     env = {"NODE_OPTIONS": node_options(project.root, loader=True)}
     done = project.run("zipoverlay", "run", "--node-modules", "--", "sh", "-c", script, env=env)
-    assert done.stdout == "modern undefined false\n" * 3
+    assert done.stdout == "hi\n\nmodern undefined false\n" * 3

@@ -20,7 +20,7 @@ const ATTEMPTS = 5;
 const REMOTE_SETTINGS = ["AHEAD", "MAX_BYTES", "TIMEOUT", "TOKEN"].map((name) => `REMOTE_${name}`);
 const SERVER_SETTINGS = ["ALLOW_UNVERIFIED", "BACKEND", "LINGER", "REMOTE", ...REMOTE_SETTINGS];
 const YARNS_LOADER = / --experimental-loader \S*\.pnp\.loader\.mjs/;
-// On Windows a process could not start itself again, to get Yarn's loader back for another one.
+// The hook that replaces Yarn's ESM loader has not been tested on Windows.
 const HAS_SYNC_HOOKS = "registerHooks" in Module && process.platform !== "win32";
 
 /** A problem that is shown as one line, without a stack. Yarn knows such errors by this field. */

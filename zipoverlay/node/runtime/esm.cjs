@@ -10,10 +10,15 @@ const Module = require("module");
 const path = require("path");
 const { pathToFileURL } = require("url");
 const threads = require("worker_threads");
-const flags = require("./flags.cjs");
+
+const { register } = Module;
 
 const LOADER = ".pnp.loader.mjs";
-const HAS_SYNC_HOOKS = "registerHooks" in Module;
+const ANY_LOADER_FLAG = /(?:^|[\s"])--(?:experimental[-_])?loader[\s="]/;
+const YARNS_LOADER_FLAG = /\s*--experimental-loader[ =]\S*\.pnp\.loader\.mjs/;
+
+// `isInternalThread` says the same, but Node 23.5 has synchronous hooks and not yet that.
+const IS_LOADER_THREAD = !threads.isMainThread && threads.parentPort === null;
 
 /**
  * @param {string} root
@@ -22,16 +27,55 @@ const HAS_SYNC_HOOKS = "registerHooks" in Module;
  */
 function provideImports(root, resolver) {
   const loader = path.join(root, LOADER);
+  const flags = [process.env.NODE_OPTIONS, ...process.execArgv, ""].join(" ");
   // With no loader in the project, stock Yarn does not resolve imports either.
-  if (flags.hasYarnsLoader() || !Module.register || !fs.existsSync(loader)) return undefined;
-  // The loaders' own thread, which `register` has started.
-  if (threads.isInternalThread) return undefined;
+  if (YARNS_LOADER_FLAG.test(flags) || !register || !fs.existsSync(loader)) return undefined;
 
   const loaderUrl = pathToFileURL(loader).href;
-  flags.supportOtherLoaders(loaderUrl);
-  if (resolver && HAS_SYNC_HOOKS) return registerHook(resolver, loaderUrl);
-  if (threads.isMainThread || threads.isInternalThread === false) Module.register(loaderUrl);
+  if (ANY_LOADER_FLAG.test(flags)) {
+    if (IS_LOADER_THREAD) registerBeforeFlags(loaderUrl);
+  } else if (!IS_LOADER_THREAD) {
+    if (resolver && "registerHooks" in Module) return registerHook(resolver, loaderUrl);
+    registerQuietly(loaderUrl);
+  }
   return undefined;
+}
+
+/**
+ * Put Yarn's loader in the chain before Node resolves the one in `--loader ts-node/esm`.
+ *
+ * Node does that as soon as this preload returns, while `register` on this thread only starts an
+ * import. A stand-in that needs no file is in the chain once the pending promises have run. It
+ * holds each request until Yarn's loader has loaded, except those that load it.
+ * @param {string} loaderUrl
+ */
+function registerBeforeFlags(loaderUrl) {
+  const standIn = `
+    const LOADER = ${JSON.stringify(loaderUrl)};
+    export const resolve = async (specifier, context, next) =>
+      specifier === LOADER || context.parentURL === LOADER
+        ? next(specifier, context)
+        : (await yarn).resolve(specifier, context, next);
+    export const load = async (url, context, next) =>
+      url === LOADER || url.startsWith("node:")
+        ? next(url, context)
+        : (await yarn).load(url, context, next);
+    const yarn = import(LOADER);
+  `;
+  registerQuietly(`data:text/javascript,${encodeURIComponent(standIn)}`);
+  /** @type {any} */ (process)._tickCallback();
+}
+
+/**
+ * Node 26 deprecates `register`, and stock Yarn's flag causes no such warning.
+ * @param {string} url
+ */
+function registerQuietly(url) {
+  const { noDeprecation } = process;
+  // Under `--no-deprecation` the property is read-only, and an assignment would throw.
+  Reflect.set(process, "noDeprecation", true);
+  register(url);
+  Reflect.set(process, "noDeprecation", noDeprecation);
 }
 
 /**
@@ -43,8 +87,7 @@ function registerHook(resolver, loaderUrl) {
   const hook = Module.registerHooks({
     resolve(specifier, context, next) {
       if (isRequire(context)) {
-        // Node's own list is frozen. Any other comes from another hook, and is meant.
-        state.addedConditions = Object.isFrozen(context.conditions);
+        state.addedConditions = isNodesOwn(context.conditions);
         try {
           return next(specifier, context);
         } finally {
@@ -59,13 +102,12 @@ function registerHook(resolver, loaderUrl) {
     },
   });
 
-  const { register } = Module;
   let isActive = true;
   function handOver() {
     if (!isActive) return;
     isActive = false;
     hook.deregister();
-    register(loaderUrl);
+    registerQuietly(loaderUrl);
   }
   Module.register = (/** @type {[any]} */ ...parameters) => {
     handOver();
@@ -79,7 +121,14 @@ function registerHook(resolver, loaderUrl) {
  * @param {Module.ResolveHookContext} context
  */
 function isRequire({ conditions }) {
-  return conditions.find((name) => name === "require" || name === "import") === "require";
+  return [...conditions].find((name) => name === "require" || name === "import") === "require";
 }
 
-module.exports = { provideImports };
+/**
+ * Whether no other hook has chosen these conditions of a `require`. Node's are a frozen array, or
+ * a Set before 22.19 and 24.5 (nodejs/node#59003).
+ * @param {Iterable<string>} conditions
+ */
+const isNodesOwn = (conditions) => Object.isFrozen(conditions) || !Array.isArray(conditions);
+
+module.exports = { YARNS_LOADER_FLAG, provideImports };

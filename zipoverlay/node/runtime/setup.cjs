@@ -4,6 +4,7 @@
 const fs = require("fs");
 const Module = require("module");
 const path = require("path");
+const { YARNS_LOADER_FLAG, provideImports } = require("./esm.cjs");
 
 /** @type {any} Node has no types for the parts of its CommonJS loader that Yarn replaces. */
 const commonJs = Module;
@@ -16,14 +17,13 @@ const commonJs = Module;
  */
 function speedUp(manifest, view, yarn) {
   const { env } = process;
-  const esm = require("./esm.cjs");
   const root = path.dirname(manifest);
   const realRead = yarn.realFs.readFileSync;
   yarn.realFs.readFileSync = withoutRecursion(realRead);
 
   // Yarn's code does the logging that the last two ask for.
   if (env.ZIPOVERLAY_RESOLVER === "yarn" || env.PNP_DEBUG_LEVEL || env.WATCH_REPORT_DEPENDENCIES) {
-    esm.provideImports(root, null);
+    provideImports(root, null);
     return;
   }
 
@@ -40,7 +40,7 @@ function speedUp(manifest, view, yarn) {
 
   const { ImportResolver } = require("./imports.cjs");
   const imports = yarn.resolveImports && new ImportResolver(files, yarn.resolveImports);
-  const hooks = esm.provideImports(root, imports);
+  const hooks = provideImports(root, imports);
 
   const apiPath = yarn.manager.getApiPathFromParent(null);
   const resolveFilename = commonJs._resolveFilename;
@@ -62,11 +62,12 @@ function speedUp(manifest, view, yarn) {
 }
 
 /**
- * Leave resolution to Node, which finds a real `node_modules`. Only Yarn's ESM loader needs care,
- * since without the plugin it is on the command line.
+ * Leave resolution to Node, which finds a real `node_modules`. Without the plugin, Yarn's ESM loader
+ * is on the command line: it passes each request on, and children are spared its thread.
  */
 function stepAside() {
-  require("./flags.cjs").dropYarnsLoader();
+  const { env } = process;
+  if (env.NODE_OPTIONS) env.NODE_OPTIONS = env.NODE_OPTIONS.replace(YARNS_LOADER_FLAG, "");
   if (!require("worker_threads").isMainThread) fs.readFileSync = withoutRecursion(fs.readFileSync);
 }
 
@@ -75,7 +76,7 @@ function stepAside() {
  * @param {string} root
  */
 function fallBack(root) {
-  if (process.env.ZIPOVERLAY_SERVER) require("./esm.cjs").provideImports(root, null);
+  if (process.env.ZIPOVERLAY_SERVER) provideImports(root, null);
 }
 
 /**
