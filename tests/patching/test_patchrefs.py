@@ -35,7 +35,7 @@ def test_a_range_escapes_what_yarn_can_and_refuses_the_rest(tmp_path):
         patch_range(tmp_path, MS, tmp_path / "a&b/a.patch", modern=True)
 
 
-@pytest.mark.parametrize("flag", ["optional!", "~", ""], ids=["Yarn 4", "Yarn 3", "Yarn 2"])
+@pytest.mark.parametrize("flag", ["optional!", "~", ""], ids=["Yarn 4", "Yarn 3", "required"])
 def test_only_a_builtin_patch_is_taken_off(flag):
     builtin = Locator("ms", f"patch:ms@npm%3A2.1.3#{flag}builtin<compat/ms>::version=2.1.3&hash=1")
     own = Locator("ms", f"patch:ms@npm%3A2.1.3#{flag}./a.patch::version=2.1.3&hash=1")

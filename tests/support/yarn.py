@@ -117,7 +117,7 @@ def create_project(
         "enableColors": "0",
         # Yarn turns these two on when it finds itself in CI.
         "enableImmutableInstalls": "0",
-        **({"enableHardenedMode": "0"} if yarn >= 4 else {}),
+        **({"enableHardenedMode": "0"} if str(yarn).startswith("4") else {}),
     }
     project = YarnProject(
         root=root,

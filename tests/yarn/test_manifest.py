@@ -20,15 +20,10 @@ def quoted(text):
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'").replace("\n", "\\\n") + "'"
 
 
-def with_commas(text):
-    return text.replace('/"\n', '/",\n')
-
-
 WRAPPERS = {
     "data file": lambda text: text,
     "constant": lambda text: f"const RAW_RUNTIME_STATE =\n{quoted(text)};\n",
     "parse call": lambda text: f"hydrateRuntimeState(JSON.parse({quoted(text)}), {{basePath}});",
-    "object": lambda text: f"hydrateRuntimeState({with_commas(text)}, {{basePath}});",
 }
 
 
@@ -46,7 +41,7 @@ def test_only_locations_in_zips_lie_in_the_view(spell):
             *untouched,
             "./.yarn/cache/a.zip/node_modules/a/",
             "./.yarn/__virtual__/b-virtual-0f/2/x.zip/b.zip/node_modules/b/",
-            "./.yarn/$$virtual/c-virtual-1e/0/cache/c.zip/node_modules/@s/c/",
+            "./.yarn/__virtual__/c-virtual-1e/0/cache/c.zip/node_modules/@s/c/",
         ),
     )
     assert manifest.archives == {

@@ -87,11 +87,6 @@ def test_the_loader_decides_which_file_is_the_manifest(root):
         Project.find(root)
 
 
-def test_yarn_2_loader(root):
-    (root / ".pnp.cjs").rename(root / ".pnp.js")
-    assert Project.find(root).manifest_path == root / ".pnp.js"
-
-
 def test_no_project(tmp_path):
     with pytest.raises(ZipOverlayError, match="no Yarn project"):
         Project.find(tmp_path)

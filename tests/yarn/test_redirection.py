@@ -55,8 +55,28 @@ def test_it_maps_back_byte_for_byte(sample, newline, tree):
 def test_a_half_written_file_is_left_alone(sample):
     for file in Project.find(sample.root).pnp_files:
         whole = file.read_bytes()
-        for length in (0, 200, len(whole) // 2):
+        after_inner_brace = whole.index(b"}") + 1
+        for length in (200, after_inner_brace, len(whole) // 2, *range(0, len(whole) - 99, 4096)):
             assert node.redirect(whole[:length], sample.root) == whole[:length]
+
+
+@pytest.mark.parametrize(
+    "name", [b"$$SETUP_STATE", b"applyPatch", b"localFs", b"packageLocation", b"RAW_RUNTIME_STATE"]
+)
+@pytest.mark.parametrize("exported", [b"defaultApi", b"api"])
+def test_a_whole_file_in_an_unknown_form_is_an_error(sample, name, exported):
+    project = Project.find(sample.root)
+    file = project.manifest_path if name == b"packageLocation" else project.pnp_files[0]
+    if name not in file.read_bytes():
+        pytest.skip("this form has no such name")
+    changed = file.read_bytes().replace(name, b"renamed").replace(b"defaultApi", exported)
+    with pytest.raises(ZipOverlayError, match="cannot redirect"):
+        node.redirect(changed, sample.root)
+
+
+def test_a_loader_that_only_ends_differently_is_redirected(sample):
+    changed = (sample.root / ".pnp.cjs").read_bytes().replace(b"defaultApi", b"api")
+    assert is_redirected(node.redirect(changed, sample.root))
 
 
 def test_node_uses_the_view_only_while_it_is_ready(sample, clone):

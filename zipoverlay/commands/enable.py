@@ -29,6 +29,7 @@ def enable(node_modules: str | None = None, backend: str | None = None) -> Enabl
     """A setting that is not given stays as it is."""
     project = find_project(installed=False)
     root = project.root
+    project.check_yarn_version()
     if project.is_yarn_6():
         raise ZipOverlayError(
             f"{root} uses Yarn 6, which has no plugins; use `zipoverlay run` or `zipoverlay mount`"

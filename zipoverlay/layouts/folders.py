@@ -9,9 +9,7 @@ from zipoverlay.layouts.entries import Folder, Item
 from zipoverlay.layouts.places import NODE_MODULES
 from zipoverlay.yarn.graph import Graph, Package
 
-_NOT_SOURCE = frozenset(
-    {b".yarn", b".git", b".pnp.cjs", b".pnp.js", b".pnp.data.json", b".pnp.loader.mjs"}
-)
+_NOT_SOURCE = frozenset({b".yarn", b".git", b".pnp.cjs", b".pnp.data.json", b".pnp.loader.mjs"})
 
 
 class PackageFolders:

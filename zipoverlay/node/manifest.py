@@ -4,15 +4,17 @@
 """
 
 import functools
+import json
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
 
+from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import PACKAGES, Manifest
-from zipoverlay.yarn.project import real_view
+from zipoverlay.yarn.project import names_data_file, real_view
 from zipoverlay.yarn.redirection import BEGIN, END, ORIGINAL, READY, restore
 
 Tree: TypeAlias = Mapping[Locator, str]
@@ -22,8 +24,11 @@ _RUNTIME = Path(__file__).with_name("runtime")
 _PREAMBLE = "preamble.cjs"
 
 _STATE_SETUP = re.compile(rb"\nfunction \$\$SETUP_STATE\(.*?(\r?\n)")
-# How a loader ends: since Yarn 3.1, and as webpack bundled it before.
-_LOADER_ENDS = (b"\nmodule.exports = defaultApi;", b'["default"];', b".default;\n});")
+# What the preamble replaces or uses, besides that function. Each must be in the file's top scope.
+_DECLARATIONS = (b"\nfunction applyPatch(", b"\nconst localFs =")
+_LOADER_END = b"\nmodule.exports = defaultApi;"
+# Any loader ends by patching Node if it was preloaded, and by exporting its API.
+_ANY_LOADER_END = re.compile(rb"internal/preload|module\.exports")
 _TAIL_SIZE = 4096
 _IGNORE_PATTERN = re.compile(rb'"ignorePatternData": ?')
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f\u2028\u2029]')
@@ -35,13 +40,22 @@ def redirect(
     """`data`, the content of one of `Project.pnp_files`, pointed at the view of the project.
 
     With a `tree`, Plug'n'Play steps aside: each package lies where the tree has it, and Node
-    resolves as it does without Yarn. A half-written or foreign file comes back unchanged. A
-    `known` manifest with the same content saves parsing it again.
+    resolves as it does without Yarn. A `known` manifest with the same content saves parsing it.
+
+    A half-written file comes back unchanged. A whole one in an unknown form is an error, since
+    Node would run the packages without their edits.
     """
     manifest = known if known and known.data == data else Manifest(root, restore(data))
-    setup = _STATE_SETUP.search(manifest.data)
-    if not (_is_whole_loader(manifest.data) if setup else manifest.is_json):
+    if not _is_whole(manifest):
         return data
+    setup = _STATE_SETUP.search(manifest.data)
+    is_loader = setup is not None and all(text in manifest.data for text in _DECLARATIONS)
+    has_packages = manifest.has_locations or names_data_file(manifest.data)
+    if not (has_packages and (is_loader or manifest.is_json)):
+        raise ZipOverlayError(
+            f"cannot redirect the Plug'n'Play manifest of {root}, whose form is unknown; "
+            "run `yarn install` with Yarn 3.2 to 4, or upgrade zipoverlay"
+        )
 
     view = _location(str(real_view(root)), root)
     redirected = _with_new_locations(manifest, view, tree)
@@ -53,10 +67,25 @@ def redirect(
     return redirected[:at] + code + redirected[at:]
 
 
-def _is_whole_loader(data: bytes) -> bool:
-    tail = data[-_TAIL_SIZE:].replace(b"\r\n", b"\n")
-    # Someone may have appended code. Only the first mark is sure to occur nowhere earlier.
-    return any(end in tail for end in _LOADER_ENDS) or _LOADER_ENDS[0] in data
+def _is_whole(manifest: Manifest) -> bool:
+    """Whether the file was written to its end, also by a Yarn that is newer than this code."""
+    if manifest.is_json:
+        return manifest.has_locations or _is_valid_json(manifest.data)
+    # Someone may have appended code.
+    if _LOADER_END in manifest.data:
+        return True
+    tail = manifest.data[-_TAIL_SIZE:].rstrip()
+    last_line = tail.rpartition(b"\n")[2]
+    ends_statement = last_line.endswith((b";", b"}")) and not last_line[:1].isspace()
+    return ends_statement and _ANY_LOADER_END.search(tail) is not None
+
+
+def _is_valid_json(data: bytes) -> bool:
+    try:
+        json.loads(data)
+    except ValueError:
+        return False
+    return True
 
 
 def _with_new_locations(manifest: Manifest, view: str, tree: Tree | None) -> bytes:

@@ -21,16 +21,13 @@ VIRTUAL = "__virtual__"
 # workspace or a cache folder whose name happens to end in `.zip`.
 _INTO_ARCHIVE = b".zip/node_modules/"
 
-# Yarn 2 spells the folder `$$virtual`.
 _VIRTUAL_PATH = re.compile(
-    r"(?P<base>(?:[^/]*/)*?)(?:__virtual__|\$\$virtual)"
+    r"(?P<base>(?:[^/]*/)*?)__virtual__"
     r"(?:/(?P<id>(?:[^/]+-)?[a-f0-9]+)(?:/(?P<depth>[^/]+))?)?(?P<rest>/.*)?",
     re.DOTALL,
 )
 
-_STATE_START = re.compile(
-    rb"(?:RAW_RUNTIME_STATE =\s*|hydrateRuntimeState\((?:JSON\.parse\()?)(?P<quote>'?)\{"
-)
+_STATE_START = re.compile(rb"(?:RAW_RUNTIME_STATE =\s*|hydrateRuntimeState\(JSON\.parse\()'\{")
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
 _JSON_LOCATION = re.compile(rb'("packageLocation": ?")((?:[^"\\]++|\\.)*+)(?=")')
 # Inside a JavaScript string, each backslash of the JSON is doubled and each apostrophe gains one.
@@ -105,6 +102,12 @@ class Manifest:
         """Whether this is a whole `.pnp.data.json`, and not a loader."""
         return self.is_complete and _JSON_START.match(self.data) is not None
 
+    @property
+    def has_locations(self) -> bool:
+        """Whether any package's location can be found. Even an empty project has its own."""
+        state = self._state
+        return bool(state and self._location_pattern.search(self.data, state.start, state.end))
+
     def locations(self) -> list[Location]:
         """Every package's location, in the order of the file."""
         if self._state is None:
@@ -138,10 +141,7 @@ class Manifest:
         if self._state is None:
             return None
         text = self.data[self._state.start : self._state.end]
-        if self._state.quoted:
-            return _unquote(text)
-        # Yarn 2 and early Yarn 3 inline a JavaScript object, with commas that JSON forbids.
-        return re.sub(rb",(?=\r?\n\s*[\]}])", b"", text)
+        return _unquote(text) if self._state.quoted else text
 
     @cached_property
     def _state(self) -> _State | None:
@@ -150,8 +150,8 @@ class Manifest:
             quoted = False
             last = data.rfind(b"}") if data.rstrip().endswith(b"}") else -1
         elif opening := _STATE_START.search(data):
-            quoted = bool(opening["quote"])
-            last = data.find(b"}'" if quoted else b"}, {basePath", opening.end())
+            quoted = True
+            last = data.find(b"}'", opening.end())
         else:
             return None
         return _State(opening.end() - 1, last + 1, quoted) if last >= 0 else None

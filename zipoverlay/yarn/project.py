@@ -14,7 +14,8 @@ from zipoverlay.yarn.settings import other_linker
 INNER_VIEW = ("node_modules", ".zipoverlay")
 
 _LOADER = ".pnp.cjs"
-_YARN_2_LOADER = ".pnp.js"
+# Up to Yarn 3.1 the loader is a webpack bundle, whose functions a redirect cannot reach.
+_WEBPACK_MARK = b"\nvar __non_webpack_module__ ="
 _HEAD_SIZE = 4096
 _DATA_FILE = re.compile(rb"""path\.resolve\(__dirname, (?:"([^"]+)"|'([^']+)')\)""")
 _JSON_LOCKFILE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:__metadata|entries)"')
@@ -54,11 +55,22 @@ class Project:
             )
         project = cls(root)
         if installed and not _is_present(project.manifest_path):
+            project.check_yarn_version()
             raise project._not_installed()
         return project
 
+    def check_yarn_version(self) -> None:
+        """Refuse a project that was installed by a Yarn older than 3.2."""
+        loader = _read_head(self.root / _LOADER) or _read_head(self.root / ".pnp.js")
+        if _WEBPACK_MARK in loader:
+            raise ZipOverlayError(
+                f"{self.root} was installed by Yarn 2, 3.0 or 3.1, and zipoverlay needs 3.2 or "
+                "newer; move to a current Yarn with `yarn set version berry && yarn install`"
+            )
+
     def read_manifest(self) -> Manifest:
         """The manifest as Yarn wrote it, also while it is redirected."""
+        self.check_yarn_version()
         try:
             with open(self.manifest_path, "rb", buffering=0) as file:
                 # This reads until a read returns nothing; a cover's size is only a hint.
@@ -164,8 +176,6 @@ def _outside_packages(path: Path) -> Path:
 
 def _pnp_files(root: Path) -> tuple[Path, ...]:
     loader = root / _LOADER
-    if not _is_present(loader) and _is_present(root / _YARN_2_LOADER):
-        loader = root / _YARN_2_LOADER
     # The loader decides, since a data file can be left over from another branch.
     data_file = _DATA_FILE.search(_read_head(loader))
     if data_file is None:

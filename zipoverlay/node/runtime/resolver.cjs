@@ -11,7 +11,7 @@ const { remember } = require("./files.cjs");
 const RELATIVE = /^\.\.?(?:\/|$)/;
 const BARE = /^((?:@[^/]+\/)?[^/.#][^/]*)((?:\/[^/.][^/]*)*)$/;
 // Yarn gives these a meaning of its own.
-const UNUSUAL = /[/\\]$|\.zip\b|\$\$virtual|^pnpapi$/;
+const UNUSUAL = /[/\\]$|\.zip\b|^pnpapi$/;
 const ENDS_WITH_SEP = path.sep === "/" ? /\/$/ : /[/\\]$/;
 
 class Resolver {
