@@ -1,6 +1,7 @@
 """Settings are resolved as real Yarn resolves them."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ export A = two words  # why
 B='single # ${A}'
 C="dou\\"ble" # why
 D=`tick`
-E: colon
+\xa0E: "co"lon"
 F=
 not an assignment
 G=${UNSET:-${A}}é
@@ -106,6 +107,14 @@ def test_what_yarn_refuses_is_refused(project, files, message):
     assert project.yarn("config", "get", "patchFolder", check=False).returncode
     with pytest.raises(ZipOverlayError, match=message):
         patch_folder(project.root)
+
+
+def test_a_path_is_utf8_in_any_locale(project):
+    project.write({RC: "patchFolder: café"})
+    script = "import pathlib, zipoverlay.yarn.folders as f; f.patch_folder(pathlib.Path()).mkdir()"
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    project.run(sys.executable, "-c", script, env=ascii_only)
+    assert (project.root / "café").is_dir()
 
 
 def test_the_linker_is_expanded_too(project):

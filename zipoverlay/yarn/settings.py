@@ -32,7 +32,9 @@ class Setting(NamedTuple):
 
     @property
     def path(self) -> Path:
-        return Path(os.path.abspath(self.base / self.value))
+        """Node spells a path in UTF-8, whatever the locale."""
+        spelt = os.fsdecode(self.value.encode(errors="surrogateescape"))
+        return Path(os.path.abspath(self.base / spelt))
 
 
 def read_setting(root: Path, name: str) -> Setting | None:

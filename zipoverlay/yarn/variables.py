@@ -12,12 +12,12 @@ _TOKEN = re.compile(
 # The grammar of npm's dotenv. python-dotenv knows neither backticks nor `NAME: value`, and gives
 # backslashes another meaning.
 _ASSIGNMENT = re.compile(
-    r"""^[ \t]* (?:export\s+)? (?P<name>[\w.-]+) (?:\s*=|:\s)
-    (?: \s* (?P<quote>["'`]) (?P<quoted>(?:\\(?P=quote)|(?!(?P=quote))[\s\S])*) (?P=quote)
-      | (?P<bare>[^\#\n]*) )
-    [ \t]* (?:\#.*)? $""",
-    re.ASCII | re.MULTILINE | re.VERBOSE,
+    r"""^[^\S\n]* (?:export\s+)? (?P<name>[A-Za-z0-9_.-]+) (?:\s*=|:\s)
+    (?P<value> \s* (?P<quote>["'`]) (?:\\(?P=quote)|(?!(?P=quote))[\s\S])* (?P=quote) | [^\#\n]* )
+    [^\S\n]* (?:\#.*)? $""",
+    re.MULTILINE | re.VERBOSE,
 )
+_QUOTED = re.compile(r"""\A(["'`])(.*)\1\Z""", re.DOTALL)
 
 
 def expand(text: str, environment: Mapping[str, str], where: str) -> str:
@@ -53,8 +53,8 @@ def parse_dotenv(data: bytes) -> dict[str, str]:
     text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig", errors="replace"))
     variables = {}
     for line in _ASSIGNMENT.finditer(text):
-        value = line["quoted"] if line["quote"] else line["bare"].strip()
-        if line["quote"] == '"':
+        value = line["value"].strip()
+        if value.startswith('"'):
             value = value.replace("\\n", "\n").replace("\\r", "\r")
-        variables[line["name"]] = value
+        variables[line["name"]] = _QUOTED.sub(r"\2", value)
     return variables
