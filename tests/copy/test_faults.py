@@ -26,6 +26,7 @@ from tests.support.users import as_ordinary_user
 from tests.support.zips import Dir, File
 from zipoverlay import copy, errors, system
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.server.clients import Clients
 
 A = f"a.zip/{HOME}"
 # Unpacking and deleting repeat the same few steps for each file. With 1, every step is tried.
@@ -267,9 +268,18 @@ def test_a_wait_for_another_process_ends(site):
         copy.take_in(str(site.folder), timeout=0.05)
 
 
-def test_a_take_in_does_not_wait_for_the_server_that_it_tells(site):
+def serve(tree, catch_up):
+    """Answer writers as a server of `tree` does. Returns what stops that."""
+    key = os.urandom(8).hex()
+    listener = system.Listener(key)
+    Clients("", lambda request: None, dict, catch_up).accept(listener)
+    tree.servers.register(key)
+    return listener.close
+
+
+def test_a_take_in_does_not_wait_for_the_server_that_it_tells(site, request):
     heard = []
-    site.view.tree.servers.listen(lambda: heard.append(site.copy.catch_up()))
+    request.addfinalizer(serve(site.view.tree, lambda: heard.append(site.copy.catch_up())))
     for number in range(5):
         (site.a / f"new{number}").write_text("new")
     site.take_in()

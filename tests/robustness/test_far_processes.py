@@ -3,10 +3,9 @@
 import errno
 import os
 import shutil
-import signal
 import tempfile
-import threading
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -15,10 +14,9 @@ from tests.robustness.processes import OWN_NAMESPACE, command, isolated, result_
 from tests.robustness.site import Site, append, attempt, both_fronts, difference, snapshot
 from tests.robustness.test_full_disk import fill
 from tests.robustness.test_processes import Renamed, look
-from tests.support.mounts import eventually, server_pid
+from tests.support.mounts import eventually
 from tests.support.users import as_ordinary_user
 from zipoverlay import vfs
-from zipoverlay.overlay import servers
 from zipoverlay.vfs import watcher
 
 RUNTIME = "ZIPOVERLAY_RUNTIME_DIR"
@@ -29,8 +27,6 @@ def leave(request, monkeypatch):
     """Whatever starts after a call of this shares no runtime folder with what started before."""
     # A library must learn of changes from the journal, or not at all.
     monkeypatch.setattr(watcher, "_TICK_SECONDS", 3600)
-    monkeypatch.setattr(servers, "_TIMEOUT_SECONDS", 60)
-    monkeypatch.setattr(servers, "_FIRST_MARK_SECONDS", 60)
     with ExitStack() as stack:
         first, second = (stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2))
         monkeypatch.setenv(RUNTIME, first)
@@ -61,7 +57,14 @@ def test_gc_loses_no_write_to_an_open_copy(site, front, leave):
             assert fs.read_bytes(path) == site.snapshot()[path][-1] == original + b"+"
 
 
-def test_a_mount_shows_every_change_by_the_next_operation(site, leave):
+def is_alike(one, other):
+    try:
+        return difference(look(one), look(other)) == {}
+    except OSError:  # The mount caught up in the middle of the look.
+        return False
+
+
+def test_a_mount_follows_every_change(site, leave):
     for name in CHANGES:
         for archive in ("a.zip", "b.zip"):
             os.link(site.cache / archive, site.cache / f"{name}-{archive}")
@@ -73,23 +76,29 @@ def test_a_mount_shows_every_change_by_the_next_operation(site, leave):
             look(mounted)
             for step in steps:
                 step(writing)
-                assert difference(look(mounted), look(writing)) == {}, name
+            eventually(partial(is_alike, mounted, writing))
 
 
 def test_a_mount_follows_into_an_overlay_that_is_made_or_made_again(site, leave):
     with site.mount() as view, ExitStack() as stack:
-        pid = server_pid(site.view)
         leave(stack)
         fs = stack.enter_context(site.library())
         view.read_bytes("b.zip/b.js")
-        # Stopped, so that it cannot be the quicker one by chance.
-        os.kill(pid, signal.SIGSTOP)
-        threading.Timer(0.3, os.kill, [pid, signal.SIGCONT]).start()
         append(fs, "b.zip/b.js", b"first")
-        assert view.read_bytes("b.zip/b.js") == b"bfirst"
+        eventually(lambda: view.read_bytes("b.zip/b.js") == b"bfirst")
         shutil.rmtree(site.overlay)
         append(fs, "b.zip/b.js", b"second")
         eventually(lambda: view.read_bytes("b.zip/b.js") == b"bsecond")
+
+
+def test_appends_through_a_mount_and_from_afar_keep_their_order(site, leave):
+    with site.mount() as view, ExitStack() as stack:
+        leave(stack)
+        fs = stack.enter_context(site.library())
+        for turn in range(10):
+            append((view, fs)[turn % 2], "b.zip/b.js", b"%d" % turn)
+        eventually(lambda: view.read_bytes("b.zip/b.js") == b"b0123456789")
+    assert site.snapshot()["b.zip/b.js"][-1] == b"b0123456789"
 
 
 def test_a_change_starts_from_what_the_other_side_has_done(site, leave):

@@ -3,10 +3,9 @@
 import errno
 import os
 import signal
+import sys
 import threading
-import time
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
@@ -67,15 +66,12 @@ def test_a_change_gives_up_with_a_message_and_others_go_on(site, waits):
     assert site.snapshot()["0.zip/file"][-1] == b"edited"
 
 
-@pytest.mark.parametrize("runtime", ["shared", "its own"])
-def test_a_writer_waits_for_a_stopped_server_once(site, monkeypatch, caplog, runtime):
+def test_a_writer_waits_for_a_stopped_server_once(site, monkeypatch, caplog):
     site.overlay.mkdir()
     with site.mount() as view, monkeypatch.context() as patch:
         snapshot(view)
         pid = server_pid(site.view)
         patch.setattr(servers, "_TIMEOUT_SECONDS", 0.1)
-        if runtime == "its own":
-            patch.setattr(servers, "ping_clients", lambda *arguments: [])
         os.kill(pid, signal.SIGSTOP)
         try:
             eventually(lambda: set(thread_states(pid)) == {"T"})
@@ -93,26 +89,18 @@ def thread_states(pid):
 
 
 @pytest.mark.parametrize("has_overlay", [False, True])
-def test_an_idle_watcher_never_wakes(site, monkeypatch, has_overlay):
+def test_an_idle_watcher_sleeps_until_there_is_news(site, monkeypatch, has_overlay):
     monkeypatch.setattr(watcher, "_TICK_SECONDS", 0.01)
     others = set(threading.enumerate())
 
-    def switches():
-        found = []
-        for thread in set(threading.enumerate()) - others:
-            status = Path(f"/proc/self/task/{thread.native_id}/status")
-            found += [line for line in status.read_text().splitlines() if "ctxt" in line]
-        return sorted(found)
-
-    def stays_asleep():
-        before = switches()
-        time.sleep(1.2)  # Longer than any usual polling interval.
-        return switches() == before
+    def waits_without_a_timeout():
+        (thread,) = (each for each in set(threading.enumerate()) - others if each.name == "watcher")
+        frame = sys._current_frames()[thread.ident]
+        return frame.f_code.co_name == "wait" and frame.f_locals["timeout"] is None
 
     with site.library() as fs:
         edit(fs) if has_overlay else snapshot(fs)
-        time.sleep(0.4)
-        eventually(stays_asleep)
+        eventually(waits_without_a_timeout)
         (site.overlay / "b.zip").mkdir(parents=True)
         (site.overlay / "b.zip/new").touch()
         eventually(lambda: "new" in fs.listdir("b.zip"))

@@ -1,7 +1,6 @@
 """What `system` promises of connections between processes, on every platform."""
 
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -61,22 +60,3 @@ def test_closing_ends_a_wait_for_clients(key):
         waiting = pool.submit(listener.accept)
         listener.close()
         assert waiting.result(30) is None
-
-
-def test_a_ping_waits_for_the_server_but_not_twice(key):
-    os.mkdir(folder := system.runtime_path(key))
-    calls, may_answer = [], threading.Event()
-    may_answer.set()
-    with closing(system.PingServer(folder, lambda: calls.append(may_answer.wait()))) as server:
-        assert system.ping_clients(folder, server) == []
-        (client,) = system.ping_clients(folder, None)
-        client.ping(30)
-        assert calls == [True]
-        may_answer.clear()
-        with pytest.raises(TimeoutError):
-            client.ping(0.01)
-        client.ping(30)
-        may_answer.set()
-        client.close()
-    assert system.ping_clients(folder, None) == []
-    os.rmdir(folder)

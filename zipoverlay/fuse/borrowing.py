@@ -18,7 +18,6 @@ from zipoverlay.fuse.table import Mount
 _F_OFD_GETLK, _F_OFD_SETLK = 36, 37
 _FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, pid
 _IN_CLOSE_NOWRITE = 0x10
-# Above the range that a `system.Watermark` locks on the same folder.
 _FIRST_BYTE = (1 << 63) - (1 << 32)
 
 

@@ -19,7 +19,7 @@ _TRIES = 10
 
 class Doorbell:
     def __init__(self, overlay: str) -> None:
-        #: Where the servers' sockets are too; None if it could not be made.
+        #: Where servers register too; None if it could not be made.
         self.folder: str | None = None
         self._in_use: system.Lock | None = None
         self._token = _first_token()

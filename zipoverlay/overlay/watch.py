@@ -26,8 +26,8 @@ _watchdog_pid: int | None = None
 class FolderWatch:
     """Watches a folder that may be missing, or be replaced, at any time."""
 
-    def __init__(self, folder: str, wake: Callable[[bool], None], *, recursive: bool) -> None:
-        """`wake` is called when `poll` has news, with True if it is of the folder itself."""
+    def __init__(self, folder: str, wake: Callable[[], None], *, recursive: bool) -> None:
+        """`wake` is called when `poll` has news."""
         self._folder = os.path.normpath(folder)
         self._wake = wake
         self._recursive = recursive
@@ -136,11 +136,11 @@ class FolderWatch:
         new_directory = self._recursive and event.is_directory and event.event_type == "created"
         if new_directory or (paths == [""] and event.event_type == "deleted"):
             self._lost = True
-        self._wake("" in paths)
+        self._wake()
 
     def _lose(self) -> None:
         self._lost = True
-        self._wake(True)
+        self._wake()
 
 
 def _paths(event: FileSystemEvent) -> list[str]:

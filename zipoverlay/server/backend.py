@@ -16,6 +16,9 @@ class Backend(Protocol):
     def sync(self) -> None:
         """Returns once programs see every change that has been made, in every place."""
 
+    def catch_up(self) -> None:
+        """Returns once programs see what other processes have committed. Any thread calls it."""
+
     def poll(self) -> None:
         """Called several times a second while the view is in use."""
 

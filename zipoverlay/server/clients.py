@@ -31,9 +31,13 @@ class Request(NamedTuple):
 
 class Clients:
     def __init__(
-        self, mountpoint: str, submit: Callable[[Request], None], describe: Callable[[], Message]
+        self,
+        mountpoint: str,
+        submit: Callable[[Request], None],
+        describe: Callable[[], Message],
+        catch_up: Callable[[], None],
     ) -> None:
-        """`describe` is answered at once, however busy the main thread is."""
+        """`describe` and `catch_up` are answered at once, however busy the main thread is."""
         #: Those that keep the server up.
         self.leases: set[Channel] = set()
         #: The one whose wish is being carried out.
@@ -41,6 +45,7 @@ class Clients:
         self._mountpoint = mountpoint
         self._submit = submit
         self._describe = describe
+        self._catch_up = catch_up
         self._connected: set[Channel] = set()
         self._dismissed = False
         self._reported: dict[str, float] = {}
@@ -86,6 +91,9 @@ class Clients:
                     break
                 if message.get("do") == "describe":
                     channel.send(**self._describe())
+                elif message.get("do") == "catch up":
+                    self._catch_up()
+                    channel.send()
                 else:
                     self._submit(request := Request(channel, message, threading.Event()))
             self._connected.discard(channel)

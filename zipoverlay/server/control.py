@@ -4,6 +4,8 @@ A client sends `{"do": WISH}`. The server answers with its state, which has `"mo
 `{"mounted": false}` once it has ended; or with `{"error": TEXT}`. Before the answer it may send
 `{"notice": TEXT}` for the user, and `{"busy": true}` to show that it is still at work.
 
+A writer sends `{"do": "catch up"}`, and gets `{}` once programs see what it has committed.
+
 A client in a git hook adds `"git_index"`, its GIT_INDEX_FILE, to each wish.
 """
 

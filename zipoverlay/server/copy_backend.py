@@ -33,7 +33,6 @@ class CopyBackend:
         self._is_idle = self._was_told = False
         self._require_same_terms()
         self._copy = copy.Copy(view, plan.mountpoint)
-        view.tree.servers.listen(self._catch_up)
         self._write_out()
         self._fresh_until = self._next_take_in = time.monotonic() + _POLL_SECONDS
         self._watcher = vfs.Watcher(view.tree, _WATCH_AFTER_SECONDS)
@@ -96,7 +95,7 @@ class CopyBackend:
             with copy.explained(self._plan.mountpoint), open(ready, "w", encoding="ascii") as file:
                 file.write(f"{self._terms()}\n{json.dumps(self._plan.mountpoint)}")
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         self._was_told = True
         if not self._is_idle:
             self._copy.catch_up()

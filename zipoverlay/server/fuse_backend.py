@@ -54,7 +54,6 @@ class FuseBackend:
         self._mount, device = self.mount(folder, read_only=plan.options.read_only)
         try:
             self._filesystem = Filesystem(device, view, on_delete=gives_way, detach=self._give_way)
-            view.tree.servers.listen(self._filesystem.catch_up)
             self.serve(self._filesystem.session, then=on_unmount)
             guard(device)
         except BaseException:
@@ -87,6 +86,9 @@ class FuseBackend:
     def sync(self) -> None:
         """Writers wait until the kernel shows their changes, so only the watcher is missing."""
         self._start_watcher()
+
+    def catch_up(self) -> None:
+        self._filesystem.catch_up()
 
     def poll(self) -> None:
         """Nothing: the kernel asks."""

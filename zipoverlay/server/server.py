@@ -50,7 +50,7 @@ class Server:
         self._source = control.new_source(self._key)
         #: None only wakes the main thread, to look at the mounts and at `_ending`.
         self._events: SimpleQueue[Request | None] = SimpleQueue()
-        self._clients = Clients(plan.mountpoint, self._events.put, self._describe)
+        self._clients = Clients(plan.mountpoint, self._events.put, self._describe, self._catch_up)
         hooks = Hooks(lambda: self._events.put(None), self._gives_way, self._on_wish_to_go)
         self._service = (ProjectService if plan.project else Service)(plan, self._source, hooks)
         self._kept = self._foreground = foreground
@@ -225,6 +225,14 @@ class Server:
     def _on_signal(self) -> None:
         self._ending = self._signalled = True
         self._events.put(None)
+
+    def _catch_up(self) -> None:
+        try:
+            if self._service.backend is not None:
+                self._service.backend.catch_up()
+        except Exception as error:
+            if not self._ending:  # Otherwise the tree was closed under this thread.
+                warn(f"cannot follow another process's changes: {error}")
 
     def _take_in(self) -> None:
         if self._service.backend is not None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.entries import Folder
+from zipoverlay.server import control
 from zipoverlay.server.backend import Backend
 from zipoverlay.server.guardian import start_guardian
 from zipoverlay.server.plan import Plan
@@ -120,6 +121,7 @@ class Service:
                 self._tree, describe, own_mounts=(os.path.realpath(plan.mountpoint), *covered)
             )
             self.backend = FuseBackend(plan, self._source, view, self._guard, *self._hooks)
+        self._tree.servers.register(control.key_in(self._source))
 
     def _guard(self, device: int | None) -> None:
         self._guardian = start_guardian(self.plan, self._source, device)

@@ -89,7 +89,7 @@ if sys.platform == "win32":
         place_link,
         remove_link,
     )
-    from zipoverlay.system.windows.locks import Lock, Watermark, lock
+    from zipoverlay.system.windows.locks import Lock, lock
     from zipoverlay.system.windows.paths import (
         HAS_BYTE_NAMES,
         can_hold,
@@ -98,7 +98,6 @@ if sys.platform == "win32":
         to_portable,
         with_slashes,
     )
-    from zipoverlay.system.windows.pings import PingClient, PingServer, ping_clients
     from zipoverlay.system.windows.processes import (
         Standby,
         become_server,
@@ -206,7 +205,6 @@ else:
         walk,
         with_slashes,
     )
-    from zipoverlay.system.posix.pings import PingClient, PingServer, ping_clients
     from zipoverlay.system.posix.processes import (
         Standby,
         become_server,
@@ -230,7 +228,6 @@ else:
         target_status,
     )
     from zipoverlay.system.posix.users import around_fork, current_user, is_in_group
-    from zipoverlay.system.posix.watermarks import Watermark
 
 __all__ = [
     "BAD_NAME",
@@ -244,10 +241,7 @@ __all__ = [
     "Listener",
     "Lock",
     "OpenFolder",
-    "PingClient",
-    "PingServer",
     "Standby",
-    "Watermark",
     "allocate",
     "append",
     "around_fork",
@@ -292,7 +286,6 @@ __all__ = [
     "move_behind_link",
     "open_file",
     "open_for_reading",
-    "ping_clients",
     "place_link",
     "portable_mode",
     "prepare_output",

@@ -27,7 +27,7 @@ class Watcher:
         self._tree = tree
         self._stopped = threading.Event()
         self._woken = threading.Event()
-        self._overlay = FolderWatch(tree.store.root, self._hear_overlay, recursive=True)
+        self._overlay = FolderWatch(tree.store.root, self.wake, recursive=True)
         self._caches: dict[str, FolderWatch] = {}
         self._activity = tree.activity
         tree.on_archive_opened = self.wake
@@ -44,11 +44,6 @@ class Watcher:
         self._woken.set()
         if wait and self._thread is not threading.current_thread():
             self._thread.join()
-
-    def _hear_overlay(self, of_itself: bool) -> None:
-        if of_itself:
-            self._tree.servers.overlay_touched()
-        self.wake()
 
     def _follow(self) -> None:
         self._stopped.wait(self._delay)
@@ -77,7 +72,7 @@ class Watcher:
             self._caches.pop(folder).stop()
         for folder in folders:
             if folder not in self._caches:
-                self._caches[folder] = FolderWatch(folder, lambda _: self.wake(), recursive=False)
+                self._caches[folder] = FolderWatch(folder, self.wake, recursive=False)
             names = self._caches[folder].poll()
             if names is None or names:
                 for layer in list(tree.layers.values()):
@@ -92,7 +87,6 @@ class Watcher:
         if paths is None or paths:
             self._locked(tree.catch_up)
         if paths is None:
-            tree.servers.overlay_touched()
             present = tree.store.names()
             for layer in list(tree.layers.values()):
                 if layer.name in present or layer.root.stored or layer.stale:

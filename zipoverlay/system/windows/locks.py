@@ -94,22 +94,6 @@ def lock(
                 wanted.release()
 
 
-class Watermark:
-    """Only processes in other containers need to see one, and Windows' share no folder so."""
-
-    def __init__(self, folder: str) -> None:
-        pass
-
-    def raise_to(self, value: int) -> None:
-        pass
-
-    def any_other_below(self, value: int = 0) -> bool:
-        return False
-
-    def close(self) -> None:
-        pass
-
-
 def _find(path: AnyPath, create: bool) -> os.stat_result:
     while True:
         try:
