@@ -195,15 +195,19 @@ class Incoming:
 
     def _target(self, path: bytes) -> bytes | None:
         """Where `path` goes in the source. Makes sure that a folder is there to hold it."""
-        if not path:
-            return path
+        unvisited, folder = [], path
+        while folder and (folder := parent_of(folder)) not in self._diverted:
+            unvisited.append(folder)
+        for folder in reversed(unvisited):
+            if (target := self._in_its_folder(folder)) is None:
+                self._diverted[folder] = None
+            else:
+                self._change_folder(folder, target, self._rows[folder], self._rows[folder])
+        return self._in_its_folder(path)
+
+    def _in_its_folder(self, path: bytes) -> bytes | None:
         folder, _, name = path.rpartition(b"/")
-        if folder not in self._diverted:
-            above = self._target(folder)
-            if above is not None:
-                self._change_folder(folder, above, self._rows[folder], self._rows[folder])
-            self._diverted.setdefault(folder, above)
-        above = self._diverted[folder]
+        above = self._diverted[folder] if path else b""
         return None if above is None else join(above, name)
 
     def _change_folder(self, path: bytes, target: bytes, old: Row | None, new: Row) -> None:

@@ -135,6 +135,9 @@ class Store:
         return folder if folder.is_at(self._real_root + b"/" + path) else None
 
     def _walk(self, path: bytes) -> OpenFolder:
+        parent, _, name = path.rpartition(b"/")
+        if parent in self._cached or parent in self._doubted:  # Or a deep tree costs its square.
+            return OpenFolder(name, self.directory(parent))
         layer, *names = path.split(b"/")
         folder = OpenFolder(self.folder(layer))
         for name in names:

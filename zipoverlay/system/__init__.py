@@ -20,6 +20,7 @@ from zipoverlay.system.portable import (
     write_all,
 )
 from zipoverlay.system.rewrite import remove_unfinished_rewrite, rewrite
+from zipoverlay.system.walk import walk
 
 if sys.platform == "win32":
     from zipoverlay.system.windows.atomic import atomic_create, atomic_replace
@@ -53,7 +54,6 @@ if sys.platform == "win32":
         set_path_owner,
         set_path_times,
         set_permissions,
-        walk,
     )
     from zipoverlay.system.windows.files import (
         CAN_SYNC_DISK,
@@ -202,7 +202,6 @@ else:
         set_path_owner,
         set_path_times,
         to_portable,
-        walk,
         with_slashes,
     )
     from zipoverlay.system.posix.processes import (

@@ -136,6 +136,10 @@ class OpenSource:
         self._view = View(tree)
         self._changed: dict[tuple[bytes, bytes], None] = {}
         self._true_modes: dict[tuple[bytes, bytes], int] = {}
+        #: The folders that were found so far, so that no path is walked from the top again.
+        self._folders: dict[tuple[bytes, bytes], Node] = {}
+        #: Those that let their owner in, as do all above them.
+        self._accessible: set[tuple[bytes, bytes]] = set()
         try:
             with _reading():
                 self._view.run(self._top(b"").names)
@@ -191,6 +195,8 @@ class OpenSource:
         entry, (folder, name) = self._entry(top, path), self._to_change(top, path)
         self._view.run(folder.rmdir if entry and entry.is_folder else folder.unlink, name)
         self._true_modes.pop((top, path), None)
+        self._folders.pop((top, path), None)
+        self._accessible.discard((top, path))
 
     def set_mode(self, top: bytes, path: bytes, mode: int) -> None:
         if path:
@@ -222,11 +228,20 @@ class OpenSource:
         return self._view.folder(Folder(backing=layer + b"/" + top if top else layer))
 
     def _entry(self, top: bytes, path: bytes) -> Entry | None:
-        root = self._top(top)
-        entry: Entry | None = Entry(root, self._view.run(root.attributes))
-        for name in path.split(b"/") if path else ():
-            entry = self._view.run(entry.node.entry, name) if entry and entry.is_folder else None
-        return entry
+        if not path:
+            root = self._top(top)
+            return Entry(root, self._view.run(root.attributes))
+        parent, _, name = path.rpartition(b"/")
+        folder = self._folder(top, parent)
+        return self._view.run(folder.entry, name) if folder else None
+
+    def _folder(self, top: bytes, path: bytes) -> Node | None:
+        for step in filter(None, _steps_to(top, path, self._folders)):
+            entry = self._entry(top, step)
+            if entry is None or not entry.is_folder:
+                return None
+            self._folders[top, step] = entry.node
+        return self._folders[top, path] if path else self._top(top)
 
     def _member(self, entry: Entry) -> Member:
         node, shown = entry
@@ -241,17 +256,18 @@ class OpenSource:
 
     def _to_change(self, top: bytes, path: bytes) -> tuple[Node, bytes]:
         """The folder of `path`, opened up like those above it, and the name in it."""
-        *steps, name = path.split(b"/")
-        entry, folder = self._entry(top, b""), b""
-        while entry is not None and entry.is_folder:
+        parent, _, name = path.rpartition(b"/")
+        for step in _steps_to(top, parent, self._accessible):
+            entry = self._entry(top, step)
+            if entry is None or not entry.is_folder:
+                break
             if entry.attributes.mode & stat.S_IRWXU != stat.S_IRWXU:
-                self._open_up(top, folder, entry.attributes.mode)
-            if not steps:
-                self._changed[top, folder] = None
-                return entry.node, name
-            folder = folder + b"/" + steps[0] if folder else steps[0]
-            entry = self._view.run(entry.node.entry, steps.pop(0))
-        raise FileNotFoundError(errno.ENOENT, "a folder was deleted meanwhile", path)
+                self._open_up(top, step, entry.attributes.mode)
+            self._accessible.add((top, step))
+        if (folder := self._folder(top, parent)) is None:
+            raise FileNotFoundError(errno.ENOENT, "a folder was deleted meanwhile", path)
+        self._changed[top, parent] = None
+        return folder, name
 
     def _open_up(self, top: bytes, folder: bytes, mode: int) -> None:
         """Give a folder `mode`, but let its owner in until `finish`."""
@@ -270,8 +286,8 @@ class OpenSource:
             yield self._top(top)
             return
         parent, _, name = path.rpartition(b"/")
-        folder = self._entry(top, parent)
-        found = self._view.run(folder.node.lookup, name) if folder and folder.is_folder else None
+        folder = self._folder(top, parent)
+        found = folder and self._view.run(folder.lookup, name)
         try:
             yield found and found[0]
         finally:
@@ -279,6 +295,7 @@ class OpenSource:
                 self._view.run(found[0].forget)
 
     def _restore_modes(self) -> None:
+        self._accessible.clear()
         for key in sorted(self._true_modes, reverse=True):
             self._chmod(*key, self._true_modes.pop(key))
 
@@ -300,6 +317,17 @@ class _OneLayer:
 
     def missing(self, name: bytes) -> None:
         pass
+
+
+def _steps_to(top: bytes, folder: bytes, known: Container[tuple[bytes, bytes]]) -> list[bytes]:
+    """The folders on the way down to `folder`, itself included, after the last that is `known`."""
+    steps = []
+    while (top, folder) not in known:
+        steps.append(folder)
+        if not folder:
+            break
+        folder = folder.rpartition(b"/")[0]
+    return steps[::-1]
 
 
 def _list(

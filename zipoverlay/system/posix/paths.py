@@ -1,15 +1,16 @@
 """Spellings of a path on disk, and the calls on one that the copy back end does not need."""
 
 import os
-import sys
+import stat
+from contextlib import suppress
+
+from zipoverlay.system.posix.folders import OpenFolder
 
 #: Whether a name that is not UTF-8 can be spelt at all.
 HAS_BYTE_NAMES = True
 
 #: `encode_path(text)`: the `bytes` that the calls of `copying` take.
 encode_path = os.fsencode
-#: `walk(top)`, as `os.walk` but sure to follow no link.
-walk = os.walk
 #: `with_slashes(path)`: the same path with `/` between its parts, which every platform takes.
 with_slashes = os.fspath
 #: `to_portable(path)`: as Yarn spells it, so that an absolute one also starts with `/`.
@@ -45,13 +46,19 @@ def remove_tree(path: str) -> None:
 
     Whatever vanishes meanwhile is no error, the folder included.
     """
-    import shutil
-
-    def unless_vanished(call: object, path: str, error: BaseException) -> None:
-        if not isinstance(error, FileNotFoundError):
-            raise error
-
-    if sys.version_info >= (3, 12):
-        shutil.rmtree(path, onexc=unless_vanished)
-    else:
-        shutil.rmtree(path, onerror=lambda call, at, info: unless_vanished(call, at, info[1]))
+    # Not `shutil.rmtree`, which recurses before Python 3.13, and so fails on a deep tree.
+    stack: list[tuple[OpenFolder | None, bytes, bool]] = [(None, os.fsencode(path), False)]
+    while stack:
+        parent, name, is_emptied = stack.pop()
+        with suppress(FileNotFoundError):
+            if is_emptied:
+                parent.rmdir(name) if parent else os.rmdir(name)
+                continue
+            folder = OpenFolder(name, parent)
+            stack.append((parent, name, True))
+            for each, kind in folder.scan().items():
+                if kind == stat.S_IFDIR:
+                    stack.append((folder, each, False))
+                else:
+                    with suppress(FileNotFoundError):
+                        folder.unlink(each)

@@ -10,7 +10,7 @@ import os
 import stat
 import struct
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -19,7 +19,7 @@ from zipoverlay.system.windows import api
 from zipoverlay.system.windows.files import open_file, set_handle_times, set_owner, set_read_only
 from zipoverlay.system.windows.paths import AnyPath, can_hold, verbatim
 from zipoverlay.system.windows.runtime import runtime_folder
-from zipoverlay.system.windows.status import is_link, status
+from zipoverlay.system.windows.status import status
 
 # Each has a newer form that NTFS knows since Windows 10, version 1809. FAT and shares do not.
 _RENAME_INFO, _RENAME_INFO_EX = 3, 22
@@ -95,13 +95,6 @@ def set_path_owner(path: AnyPath, owner: tuple[int, int]) -> None:
 def set_path_times(path: AnyPath, ns: tuple[int, int]) -> None:
     with api.opened(path, api.WRITE_ATTRIBUTES) as handle:
         set_handle_times(handle, ns)
-
-
-def walk(top: str | os.PathLike[str]) -> Iterator[tuple[str, list[str], list[str]]]:
-    """`os.walk` would follow junctions, and those of packages that need each other make loops."""
-    for parent, folders, files in os.walk(top):
-        yield parent, folders, files
-        folders[:] = [name for name in folders if not is_link(os.path.join(parent, name))]
 
 
 def remove_tree(path: AnyPath) -> None:
