@@ -1,8 +1,13 @@
 """Changes on their way from the copy to the overlay, and back."""
 
+import inspect
+import mmap
 import os
 import shutil
 import subprocess
+import sys
+import time
+from unittest import mock
 
 import pytest
 
@@ -35,11 +40,17 @@ CHANGES = {
     "link for file": "ln -sf run.sh index.js",
     "file for link": "rm link; echo file >link",
     "folder made again": "rm -r lib; mkdir lib; echo new >lib/new.js",
-    "written, then deleted": "echo new >index.js; sleep 0.02; rm index.js",
-    "written, then replaced": "echo new >index.js; sleep 0.02; sed -i s/new/newer/ index.js",
-    "written, then restored": "cp run.sh t; : >run.sh; sleep 0.02; mv t run.sh; mkdir new",
     "renamed, then written": "mv index.js old.js; sleep 0.02; echo more >>old.js",
+    "renamed, and made again": "mv index.js old.js; cp -p old.js index.js; echo more >>old.js",
     "hard link": "ln index.js other.js",
+}
+#: The other instance is left with a version of index.js that has no other name.
+WRITTEN_AND_LOST = {
+    "deleted": "printf first >index.js; rm index.js",
+    "replaced": "printf first >index.js; echo second >draft; mv draft index.js",
+    "restored": "cp -p index.js t; printf first >index.js; mv t index.js",
+    "deleted while open": "exec 3>index.js; rm index.js; printf first >&3",
+    "renamed and deleted": "mv index.js t; printf first >t; rm t",
 }
 
 
@@ -179,11 +190,96 @@ def test_two_instances_were_given_different_files(site, told):
     assert sorted(versions(site)) == [b"a", b"twin"] and len(told) == 1
 
 
-def test_a_write_after_another_instance_replaced_the_file_is_kept(site, told):
-    subprocess.run(["sh", "-ec", "echo -n a >t; mv t index.js; sleep 0.02"], cwd=site.a, check=True)
+def test_a_write_after_another_instance_replaced_the_file_is_set_aside(site, told):
+    (site.a / "draft").write_text("a")
+    (site.a / "draft").replace(site.a / "index.js")
     (site.twin / "index.js").write_text("twin")
     site.take_in()
-    assert versions(site) == [b"twin", b"a"] and len(told) == 1
+    assert versions(site) == [b"a"] and list(site.set_aside().values()) == ["twin"]
+    assert len(told) == 1 and "replaced or deleted in another instance" in told[0]
+
+
+@pytest.mark.parametrize("script", WRITTEN_AND_LOST.values(), ids=WRITTEN_AND_LOST)
+def test_a_file_that_was_written_and_then_lost_does_not_come_back(new_site, told, script):
+    site = new_site
+    site.spec = package_spec("a", instances=["twin", "third"])
+    subprocess.run(["sh", "-ec", script], cwd=site.start().twin, check=True)
+    expected = content(site.twin)
+    for _ in range(2):
+        site.take_in()
+        assert site.stored() == content(site.a) == content(site.twin) == expected
+    assert list(site.set_aside().values()) == ["first"] and len(told) == 1
+
+
+def test_a_renamed_file_stops_being_the_other_instances_old_name(site, told):
+    (site.a / "index.js").rename(site.a / "old.js")
+    shutil.copy2(site.a / "old.js", site.a / "index.js")
+    site.take_in()
+    (site.a / "old.js").write_text("later")
+    site.take_in()
+    assert versions(site) == [b"index"] and versions(site, "old.js") == [b"later"] and told == []
+
+
+def test_a_write_through_a_mapping_is_seen_after_a_take_in(site):
+    with open(site.a / "index.js", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        for text in (b"index", b"first", b"final"):
+            mapped[:] = text
+            time.sleep(0.02)  # Past the tick within which every file is read again.
+            site.take_in()
+            assert site.stored()["index.js"][1] == text
+
+
+@pytest.mark.parametrize("discard", ["drop", "upgrade", "overwrite"])
+def test_a_write_that_no_signature_shows_is_found_before_its_file_goes(
+    new_site, monkeypatch, discard
+):
+    """As one through a mapping on tmpfs."""
+    for module in ("portable",) if os.name == "nt" else ("portable", "posix.copying"):
+        monkeypatch.setattr(f"zipoverlay.system.{module}.signed_fields", lambda s: s.st_size + 1)
+    site = new_site.start()
+    (site.b / "index.js").write_text("B")
+    if discard == "drop":
+        copy.drop(str(site.folder))
+    elif discard == "upgrade":
+        site.follow(package_spec("a"))
+    else:
+        with site.library() as fs:
+            fs.unlink("b.zip/node_modules/b/index.js")
+        site.copy.write_out()
+        site.take_in()
+    assert site.stored("b")["index.js"][1] == b"B"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere such a path is too long")
+def test_a_tree_deeper_than_pythons_stack_is_taken_in_and_deleted(site):
+    depth = len(inspect.stack()) + 100
+    deepest, limit = site.b / ("d/" * depth), sys.getrecursionlimit()
+    deepest.mkdir(parents=True)
+    sys.setrecursionlimit(depth)
+    try:
+        site.take_in()
+        (deepest / "file").write_text("deep")
+        copy.drop(str(site.folder))
+        assert (site.overlay / "b.zip/node_modules/b" / ("d/" * depth) / "file").exists()
+        system.remove_tree(str(site.overlay))
+    finally:
+        sys.setrecursionlimit(limit)
+    assert not site.folder.exists() and not site.overlay.exists()
+
+
+def test_nested_folders_take_no_more_steps_than_folders_side_by_side(site, monkeypatch):
+    opened = mock.create_autospec(
+        system.OpenFolder.__init__, side_effect=system.OpenFolder.__init__
+    )
+    monkeypatch.setattr(system.OpenFolder, "__init__", opened)
+    counts = []
+    for paths in ([f"flat{n}" for n in range(80)], ["d/" * 80]):
+        for path in paths:
+            (site.b / path).mkdir(parents=True)
+        opened.reset_mock()
+        site.take_in()
+        counts.append(opened.call_count)
+    assert counts[1] < 3 * counts[0] and content(site.b) == site.stored("b")
 
 
 def test_both_sides_made_the_same_change(site, told):

@@ -176,8 +176,8 @@ def test_a_record_that_a_power_cut_emptied_costs_nothing(site, told):
 
 
 def test_a_change_is_synced_before_the_record_forgets_it(site, monkeypatch):
-    (site.a / "new.js").write_text("new")
-    (site.a / "index.js").unlink()
+    (site.b / "new.js").write_text("new")
+    (site.b / "index.js").unlink()
     events, fsync, replace = [], os.fsync, os.replace
 
     def note_fsync(file):
@@ -188,8 +188,8 @@ def test_a_change_is_synced_before_the_record_forgets_it(site, monkeypatch):
     monkeypatch.setattr(os, "replace", lambda a, b: (events.append(str(b)), replace(a, b)))
     site.take_in()
     recorded = next(n for n, each in enumerate(events) if "/records/" in str(each))
-    layer = site.overlay / "a.zip"
-    durable = ["node_modules/a/new.js", "node_modules/a", ".zipoverlay/tombstones"]
+    layer = site.overlay / "b.zip"
+    durable = ["node_modules/b/new.js", "node_modules/b", ".zipoverlay/tombstones"]
     assert {(layer / path).stat().st_ino for path in durable} <= set(events[:recorded])
 
 

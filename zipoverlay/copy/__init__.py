@@ -9,6 +9,8 @@ skeleton
     The folders, links and files that the view generates. Every place is one of its folders.
 record
     What each file of a source's places was when the two last agreed.
+stale link
+    A place's hard link to a file that another place has replaced, renamed or deleted.
 signature, stamp
     What tells without a read that a file of the copy has changed, and that a source has.
 write out, take in

@@ -149,8 +149,6 @@ class Disk:
         """Whether the content is the row's. Ask just before replacing or deleting a file."""
         try:
             found = self.status(path)
-            if not row.racy and system.signature(found) == row.signature:
-                return True
             same_kind = stat.S_IFMT(found.st_mode) == stat.S_IFMT(row.mode)
             return same_kind and self.examine(path, found).digest == row.digest
         except GONE:

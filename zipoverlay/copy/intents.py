@@ -5,13 +5,12 @@ writer's work, and a program that goes on to change such a file would conflict w
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from zipoverlay.copy.disk import Disk
-from zipoverlay.copy.instances import Holding, Places, sharing
+from zipoverlay.copy.instances import Places, sharing
 from zipoverlay.copy.plan import join
 from zipoverlay.copy.record import Row, to_bytes, to_text
 
@@ -44,9 +43,8 @@ def decode(log: bytes) -> Iterator[Intent]:
 
 def replay(
     disk: Disk, places: Places, log: bytes, mode_if_taken: Callable[[Intent], int | None]
-) -> list[Holding]:
-    """Put what was carried out into the rows. Returns the files that the places held meanwhile."""
-    held: defaultdict[bytes, list[Holding]] = defaultdict(list)
+) -> None:
+    """Put what was carried out into the rows."""
     for intent in decode(log):
         place, path, row, is_outgoing = intent
         if place not in places or places[place].unfinished:
@@ -56,18 +54,12 @@ def replay(
         if is_outgoing:
             if _was_written(disk, intent):
                 _set_row(places, place, path, row, row.mode if row else 0)
-            continue
-        versions = filter(None, (record.rows.get(path), row))
-        original = join(record.place.top, path)
-        held[original] += [Holding(place, path, v.inode) for v in versions if not v.is_folder]
-        if (mode := mode_if_taken(intent)) is not None:
+        elif (mode := mode_if_taken(intent)) is not None:
             holders = {(place, path)}
             if row is not None and not row.is_folder:
-                holders.update(sharing(places, original, row.inode))
-                holders.update((h.place, h.path) for h in held[original] if h.inode == row.inode)
+                holders.update(sharing(places, join(record.place.top, path), row.inode))
             for holder in holders:
                 _set_row(places, *holder, row, mode)
-    return [each for holdings in held.values() for each in holdings]
 
 
 def _was_written(disk: Disk, intent: Intent) -> bool:

@@ -36,6 +36,13 @@ class Notices:
     def set_aside(self, path: bytes, reason: str, folder: str) -> None:
         self._paths["cannot take in ", f": {reason}; moved to {folder}"].append(path)
 
+    def superseded(self, path: bytes, folder: str) -> None:
+        self._paths[
+            "",
+            " was written to, and was also replaced or deleted in another instance of its package: "
+            f"what it held is kept in {folder}",
+        ].append(path)
+
     def postponed(self, path: bytes, reason: str) -> None:
         self._paths["cannot take in ", f" for now: {reason}"].append(path)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from zipoverlay import system
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import GONE, Digest, digest_of, inode_of
-from zipoverlay.copy.instances import Losses
+from zipoverlay.copy.instances import StaleLinks
 from zipoverlay.copy.intents import Announce, Intent
 from zipoverlay.copy.notices import BAD_NAME, NO_LINKS, SAME_NAME, Notices
 from zipoverlay.copy.plan import Place, join, parent_of
@@ -41,12 +41,12 @@ class Outgoing:
     """Writes out one source."""
 
     def __init__(
-        self, context: Context, source: OpenSource, losses: Losses, announce: Announce
+        self, context: Context, source: OpenSource, stale: StaleLinks, announce: Announce
     ) -> None:
         self._context = context
         self._disk = context.disk
         self._source = source
-        self._losses = losses
+        self._stale = stale
         self._announce = announce
         self._listings: dict[Place, Members] = {}
         #: By path in the source. Other places link to these.
@@ -106,8 +106,9 @@ class Outgoing:
 
     def _remove(self, place: bytes, record: PlaceRecord, path: bytes) -> None:
         whole, rows = join(place, path), record.rows
-        if not self._may_discard(whole, join(record.place.top, path), rows[path]):
+        if not self._may_discard(whole, rows[path]):
             self.complete = False
+            rows[path] = rows[path]._replace(racy=True)  # Its signature may not show the change.
             return
         self._announce([Intent(place, path, None, is_outgoing=True)])
         try:
@@ -122,15 +123,19 @@ class Outgoing:
         else:
             del rows[path]
 
-    def _may_discard(self, whole: bytes, original: bytes, old: Row) -> bool:
-        return self._disk.still_holds(whole, old) or self._losses.is_superseded(
-            original, whole, old
-        )
+    def _may_discard(self, whole: bytes, old: Row) -> bool:
+        if self._disk.still_holds(whole, old):
+            return True
+        if is_stale := whole in self._stale:
+            self._stale.preserve(whole)
+        return is_stale
 
     def _keep(self, place: bytes, record: PlaceRecord, path: bytes, member: Member) -> bool:
         """Whether the copy already has this content. If so, it is given the right attributes."""
         row, whole = record.rows.get(path), join(place, path)
         if row is None or stat.S_IFMT(row.mode) != stat.S_IFMT(member.mode):
+            return False
+        if whole in self._stale:  # Even with the right content: it may now be another file's link.
             return False
         if not member.is_folder and (not row.version or row.version != member.version):
             if digest_of(member.chunks()) != row.digest:
@@ -175,6 +180,8 @@ class Outgoing:
                     )
             except (OSError, Unreadable) as error:
                 blocked.add(path)
+                if path in rows:
+                    rows[path] = rows[path]._replace(racy=True)
                 self._leave_out(place, path, error)
         return digests
 
@@ -211,7 +218,7 @@ class Outgoing:
             row = disk.row(whole, system.status(staged), content, racy=True)
             self._announce([Intent(place, path, row, is_outgoing=True)])
             is_free = not disk.has(whole) if old is None else not old.is_folder
-            if not is_free or (old and not self._may_discard(whole, original, old)):
+            if not is_free or (old and not self._may_discard(whole, old)):
                 raise FileExistsError(errno.EEXIST, "changed since the scan")
             system.move(staged, disk.prefix + whole)
         finally:

@@ -62,7 +62,7 @@ def drop(folder: str, *, dry_run: bool = False, keep_folder: bool = False) -> in
         if context is None:
             return 0
         # Otherwise it writes nothing, so it works on a full disk.
-        if any(_has_differences(context, record) for record in _records(store)):
+        if any(_has_differences(context, record, Depth.ALL) for record in _records(store)):
             take_in_all(context)
         _require_all_taken(context)
         size = _size(folder, store.path("zips"))
@@ -185,12 +185,12 @@ def _records(store: Store) -> Iterator[Record]:
     return filter(None, map(store.read_record, store.record_keys()))
 
 
-def _has_differences(context: Context, record: Record) -> bool:
+def _has_differences(context: Context, record: Record, depth: Depth) -> bool:
     for path, each in record.places.items():
         if each.unfinished or path in context.missing_folders:
             continue
-        if not looks_unchanged(context.disk, path, each, Depth.ALL):
-            found = scan(context.disk, path, each)
+        if not looks_unchanged(context.disk, path, each, depth):
+            found = scan(context.disk, path, each, read_all=depth == Depth.CONTENT)
             if found.changed or found.missing or found.unreadable:
                 return True
     return False
@@ -216,13 +216,14 @@ def _size(folder: str, skip: str) -> int:
 def _delete(context: Context) -> None:
     """Needs no free space. What it leaves halfway is never taken for a change.
 
-    Deleting takes a while, so each source is looked at once more just before it goes.
+    Each source is read in full just before it goes: deleting takes a while, and on tmpfs a write
+    through a mapping need not show in any signature.
     """
     store, disk = context.store, context.disk
     for record in _records(store):
         places = {path: each.place for path, each in record.places.items()}
-        if _has_differences(context, record):
-            synchronize(context, record, places, Depth.ALL)
+        if _has_differences(context, record, Depth.CONTENT):
+            synchronize(context, record, places, Depth.CONTENT)
             _require_all_taken(context)
         unfinished = {path: PlaceRecord(place) for path, place in places.items()}
         try:

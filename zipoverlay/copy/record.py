@@ -18,6 +18,9 @@ from xxhash import xxh3_64, xxh3_64_digest
 from zipoverlay.copy.plan import Place
 from zipoverlay.view.sources import Source
 
+#: Kernels write dirty data back within about half a minute. This leaves room for a busy disk.
+WRITE_BACK_SECONDS = 300
+
 _ROW = struct.Struct("<IQQqqq?Iq?")
 _CHECKSUM_SIZE = 8
 
@@ -75,6 +78,8 @@ class Depth(enum.IntEnum):
     #: Shows whether any of a source's places has changed, but not always which.
     UNSHARED = 2
     ALL = 3
+    #: Trusts no signature, and reads every file. For what is about to be deleted.
+    CONTENT = 4
 
 
 class PlaceRecord:
@@ -135,6 +140,8 @@ class Record:
     """The source's, when all of it was last written out; empty if that is yet to do."""
     omissions: list[str] = field(default_factory=list)
     """A message for each thing that could not be written out then."""
+    stale_links: dict[bytes, int] = field(default_factory=dict)
+    """The inode of each, by path in the copy. See `instances`."""
 
     def to_parts(self) -> list[bytes]:
         """The file's bytes, not joined: for a large package each copy of them takes megabytes."""
@@ -145,7 +152,8 @@ class Record:
             sizes = [len(column) for column in columns]
             places.append([to_text(path), to_text(each.place.top), names, folders, shared, sizes])
             parts += columns
-        header = json.dumps([self.source, self.stamp, self.omissions, places])
+        stale = [[to_text(path), inode] for path, inode in self.stale_links.items()]
+        header = json.dumps([self.source, self.stamp, self.omissions, places, *stale])
         parts.insert(0, header.encode() + b"\n")
         checksum = xxh3_64()
         for part in parts:
@@ -158,8 +166,9 @@ class Record:
         if xxh3_64_digest(memoryview(data)[_CHECKSUM_SIZE:]) != data[:_CHECKSUM_SIZE]:
             return None
         offset = data.index(b"\n", _CHECKSUM_SIZE) + 1
-        source, stamp, omissions, places = json.loads(data[_CHECKSUM_SIZE:offset])
+        source, stamp, omissions, places, *stale = json.loads(data[_CHECKSUM_SIZE:offset])
         record = cls(Source(*source), {}, stamp, omissions)
+        record.stale_links = {to_bytes(path): inode for path, inode in stale}
         for path, top, names, folders, shared, sizes in places:
             columns = []
             for size in sizes:

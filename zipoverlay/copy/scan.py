@@ -1,13 +1,22 @@
 """Finding what differs between a place and its record."""
 
 import stat
+import time
 import unicodedata
 from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.copy.disk import GONE, Disk
 from zipoverlay.copy.plan import join
-from zipoverlay.copy.record import Depth, PlaceRecord, Row, Rows, to_bytes, to_text
+from zipoverlay.copy.record import (
+    WRITE_BACK_SECONDS,
+    Depth,
+    PlaceRecord,
+    Row,
+    Rows,
+    to_bytes,
+    to_text,
+)
 
 _STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
@@ -26,6 +35,8 @@ class Differences(NamedTuple):
 
 def looks_unchanged(disk: Disk, place: bytes, record: PlaceRecord, depth: Depth) -> bool:
     """The quick check."""
+    if depth == Depth.CONTENT:
+        return False
     paths, expected = record.signatures(depth)
     try:
         return system.signatures(disk.prefix + place, paths) == expected
@@ -40,7 +51,7 @@ def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = Fals
     """
     rows = record.rows
     differences = Differences({}, set(rows), {}, {})
-    paths = [b""]
+    paths, started = [b""], time.time()
     for path in paths:
         whole, old = join(place, path), rows.get(path)
         try:
@@ -59,7 +70,8 @@ def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = Fals
             continue
         differences.missing.discard(path)
         if new is not None:
-            _classify(differences, path, old, new)
+            racy = new.racy or _may_be_mapped(old, new, started)
+            _classify(differences, path, old, new._replace(racy=racy))
         for name in names:
             if path or name not in record.place.skip:
                 below = join(path, name)
@@ -74,6 +86,16 @@ def _pass_over(differences: Differences, path: bytes, reason: str) -> None:
     differences.missing.difference_update(
         [each for each in differences.missing if each == path or each.startswith(inside)]
     )
+
+
+def _may_be_mapped(old: Row | None, new: Row, now: float) -> bool:
+    """Whether a program could still write through a shared mapping, and leave the times alone.
+
+    Only the first write to a page moves them, until the kernel has written that page back.
+    """
+    is_duplicate = old is not None and old.inode != new.inode and old.digest == new.digest
+    # After `cp -r` of the project, all files are recent duplicates.
+    return stat.S_ISREG(new.mode) and abs(now - new.mtime) < WRITE_BACK_SECONDS and not is_duplicate
 
 
 def _classify(differences: Differences, path: bytes, old: Row | None, new: Row) -> None:

@@ -25,7 +25,7 @@ from xxhash import xxh3_128_hexdigest
 
 from zipoverlay import system
 from zipoverlay.copy.plan import Generated, Skeleton
-from zipoverlay.copy.record import Record, to_bytes, to_text
+from zipoverlay.copy.record import WRITE_BACK_SECONDS, Record, to_bytes, to_text
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view.sources import Source
 
@@ -36,8 +36,6 @@ HELPER_LOCK = "helper"
 SET_ASIDE_SUFFIX = "-set-aside"
 
 _FORMAT = 1
-# Kernels write dirty data back within about half a minute.
-_WRITE_BACK_SECONDS = 300
 
 
 @dataclass(slots=True)
@@ -220,7 +218,7 @@ class Store:
             return os.path.exists(self.path("unsynced"))
         if self._read("unsynced") != system.boot_id().encode():
             return True
-        if age > _WRITE_BACK_SECONDS:
+        if age > WRITE_BACK_SECONDS:
             with suppress(OSError):
                 os.unlink(self.path("unsynced"))
         return False
@@ -237,6 +235,18 @@ class Store:
 
     def set_aside(self, path: bytes) -> str:
         """Move what lies at `path` in the copy out of it. Returns the folder that now has it."""
+        shutil.move(*self._paths_for_aside(path))
+        return self._aside
+
+    def link_aside(self, path: bytes) -> str:
+        """Like `set_aside`, for a file that must keep its name until another takes it."""
+        file, target = self._paths_for_aside(path)
+        if not system.create_hard_link(os.fsencode(target), os.fsencode(file)):
+            shutil.copy2(file, target)
+        return self._aside
+
+    def _paths_for_aside(self, path: bytes) -> tuple[str, str]:
+        """The whole path of an entry of the copy, and a free one for it among what is set aside."""
         self.before_writing()
         if not self._aside:
             top = self._all_aside
@@ -249,8 +259,7 @@ class Store:
         while os.path.lexists(target):
             target += b"~"
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        shutil.move(os.fsdecode(system.encode_path(self.copy) + b"/" + path), os.fsdecode(target))
-        return self._aside
+        return os.fsdecode(system.encode_path(self.copy) + b"/" + path), os.fsdecode(target)
 
     def _read(self, *names: str) -> bytes:
         try:

@@ -3,6 +3,7 @@
 The order of the steps is what makes a kill harmless:
 
 - A place is recorded as unfinished before it is filled or emptied, so what it lacks is no deletion.
+- Stale links are recorded before the loss that makes them so is taken in.
 - Changes are durable in the source before the record stops showing them as changes.
 - Until the record is written, a log of `intents` tells this turn's changes from another writer's.
 """
@@ -41,7 +42,7 @@ def synchronize(
     if context.restarted or outdated or not _look_unchanged(context, record, depth):
         with ExitStack() as stack:
             stack.callback(context.disk.restore_modes)
-            _Turn(context, record, stack).run(wanted, outdated)
+            _Turn(context, record, stack).run(wanted, outdated, depth)
 
 
 def _look_unchanged(context: Context, record: Record, depth: Depth) -> bool:
@@ -55,6 +56,7 @@ class _Turn:
         self._context = context
         self._record = record
         self._stack = stack
+        self._stale = instances.StaleLinks(context, record)
         self._problem = ""
         self._dirty = False
 
@@ -70,9 +72,9 @@ class _Turn:
         self._stack.callback(opened.close)
         return opened
 
-    def run(self, wanted: Places, outdated: bool) -> None:
+    def run(self, wanted: Places, outdated: bool, depth: Depth) -> None:
         context, record = self._context, self._record
-        changes = self._scan(wanted)
+        changes = self._scan(wanted, depth)
         if changes and not self._take_in(changes, wanted):
             return
         self._drop_places(wanted)
@@ -81,50 +83,55 @@ class _Turn:
             self._add_places(wanted)
             self._write_out(wanted)
         if self._dirty:
+            self._stale.prune()
             context.disk.restore_modes()
             context.store.write_record(record)
 
-    def _scan(self, wanted: Places) -> dict[bytes, Differences]:
+    def _scan(self, wanted: Places, depth: Depth) -> dict[bytes, Differences]:
         """Returns the changes to take in. The rows learn of every other difference."""
         context, record, scans = self._context, self._record, {}
-        held = self._replay_intents()
+        self._replay_intents()
         for path, each in list(record.places.items()):
+            read_all = context.restarted or depth == Depth.CONTENT or path not in wanted
             if each.unfinished and path not in context.missing_folders:
                 record.stamp = ""
-            elif (found := self._scan_place(path, each)) and b"" in found.missing:
+            elif (found := self._scan_place(path, each, read_all)) and b"" in found.missing:
                 context.is_damaged(look_again=True)
                 del record.places[path]
                 self._dirty = True
             elif found:
                 scans[path] = found
-        self._losses = instances.Losses(context, record.places, scans, held)
         needs_repair = False
         for path, found in scans.items():
             rows = record.places[path].rows
             needs_repair |= incoming.drop_accidents(context, record.source, path, rows, found)
-        if self._losses.drop_superseded() or needs_repair:
+        self._stale.find(scans)
+        if record.stale_links or needs_repair:
             record.stamp, self._dirty = "", True
         for path, found in scans.items():
             record.places[path].rows.update(found.touched)
             self._dirty |= bool(found.touched)
             self._pass_over(path, found, stays=path in wanted)
+        if record.stale_links:
+            context.store.write_record(record)
         return {path: found for path, found in scans.items() if found.changed or found.missing}
 
     def _announce(self, coming: Iterable[intents.Intent]) -> None:
         self._context.store.add_intents(self._record.source, intents.encode(coming))
 
-    def _replay_intents(self) -> list[instances.Holding]:
+    def _replay_intents(self) -> None:
         """Makes up for an earlier turn that was cut short."""
         record = self._record
         log = self._context.store.read_intents(record.source)
         if not log or (source := self._source) is None:
-            return []
+            return
         record.stamp, self._dirty = "", True
 
         def mode_if_taken(intent: intents.Intent) -> int | None:
             return incoming.mode_if_taken(source, record.places[intent.place].place.top, intent)
 
-        return intents.replay(self._context.disk, record.places, log, mode_if_taken)
+        intents.replay(self._context.disk, record.places, log, mode_if_taken)
+        self._context.store.write_record(record)  # So that a log is never of more than one turn.
 
     def _pass_over(self, place: bytes, found: Differences, *, stays: bool) -> None:
         """What cannot be read waits for a later pass, or is moved out of a place that goes."""
@@ -139,13 +146,13 @@ class _Turn:
                 if folder in holder:
                     holder[folder] = holder[folder]._replace(racy=True)
 
-    def _scan_place(self, path: bytes, record: PlaceRecord) -> Differences | None:
+    def _scan_place(self, path: bytes, record: PlaceRecord, read_all: bool) -> Differences | None:
         context = self._context
         if path in context.missing_folders:
             return Differences({}, {b""}, {}, {})
-        if not context.restarted and looks_unchanged(context.disk, path, record, Depth.ALL):
+        if not read_all and looks_unchanged(context.disk, path, record, Depth.ALL):
             return None
-        return scan(context.disk, path, record, read_all=context.restarted)
+        return scan(context.disk, path, record, read_all=read_all)
 
     def _take_in(self, changes: dict[bytes, Differences], wanted: Places) -> bool:
         """False if they have to stay in the copy for now."""
@@ -219,7 +226,7 @@ class _Turn:
         try:
             if self._source is None:
                 raise Unreadable(self._problem)
-            outgoing = Outgoing(context, self._source, self._losses, self._announce)
+            outgoing = Outgoing(context, self._source, self._stale, self._announce)
             outgoing.write(record.places)
         except Unreadable as error:
             first = os.path.join(context.store.copy, os.fsdecode(min(wanted)))
