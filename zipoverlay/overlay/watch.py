@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import errno
 import os
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable
+from functools import partial
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from zipoverlay import system
@@ -15,6 +18,8 @@ from zipoverlay.errors import warn
 if TYPE_CHECKING:
     from watchdog.events import FileSystemEvent
     from watchdog.observers.api import BaseObserver
+
+    _Hear = Callable[[FileSystemEvent, list[str]], None]
 
 # Past this many events between two polls, looking at everything is cheaper than listening.
 _FLOOD = 500
@@ -56,7 +61,7 @@ class FolderWatch:
                 self._start()
             return None
         paths = {self._events.popleft() for _ in range(len(self._events))}
-        return {os.fsencode(path.replace(os.sep, "/")) for path in paths}
+        return set(map(os.fsencode, paths))
 
     def stop(self) -> None:
         if self._observer is not None:
@@ -91,13 +96,20 @@ class FolderWatch:
         # Opens and closes are left out: every read would make two events.
         changes = [*names, events.FileAttribEvent, events.DirAttribEvent, events.FileModifiedEvent]
 
-        def watch(folder: str, hear: Callable[[FileSystemEvent], None], **options: Any) -> None:
+        def watch(folder: str, hear: _Hear, kinds: list[Any], *, recursive: bool) -> None:
+            real = os.path.realpath(folder)  # FSEvents reports real paths.
+
             class Handler(events.FileSystemEventHandler):
                 def dispatch(self, event: FileSystemEvent) -> None:
-                    lose() if isinstance(event, events.EventsLostEvent) else hear(event)
+                    if isinstance(event, events.EventsLostEvent):
+                        lose()
+                    elif paths := [p for p in _paths(event, real) if recursive or "/" not in p]:
+                        hear(event, paths)
 
-            # The trailing slash reaches through a symlink to the folder.
-            observer.schedule(Handler(), os.path.join(folder, ""), **options)
+            # Every FSEvents stream is recursive, and watchdog 7.1's filter for one that should not
+            # be also drops the making and the deletion of a subfolder.
+            deep = recursive or sys.platform == "darwin"
+            observer.schedule(Handler(), real, recursive=deep, event_filter=kinds)
 
         observer, lose = Observer(), self._lose
         # The nearest folder above tells when this one is made, moved or replaced.
@@ -106,9 +118,9 @@ class FolderWatch:
             step = above
         self._identity = self._identify()
         try:
-            watch(above, lambda event: self._hear_above(event, step), event_filter=names)
+            watch(above, partial(self._hear_above, os.path.basename(step)), names, recursive=False)
             if self._identity is not None:
-                watch(self._folder, self._hear, recursive=self._recursive, event_filter=changes)
+                watch(self._folder, self._hear, changes, recursive=self._recursive)
             observer.start()
         except OSError as error:
             observer.stop()
@@ -124,12 +136,11 @@ class FolderWatch:
         if self._identify() != self._identity or (not self._identity and os.path.lexists(step)):
             self._lose()
 
-    def _hear_above(self, event: FileSystemEvent, step: str) -> None:
-        if not {step, os.path.dirname(step)}.isdisjoint(_paths(event)):
+    def _hear_above(self, name: str, event: FileSystemEvent, paths: list[str]) -> None:
+        if name in paths or "" in paths:
             self._lose()
 
-    def _hear(self, event: FileSystemEvent) -> None:
-        paths = [path[len(self._folder) + 1 :] for path in _paths(event)]
+    def _hear(self, event: FileSystemEvent, paths: list[str]) -> None:
         self._events.extend(paths)
         # watchdog only logs it when it has no watch left for a new directory. Starting over
         # makes it raise instead.
@@ -143,5 +154,8 @@ class FolderWatch:
         self._wake()
 
 
-def _paths(event: FileSystemEvent) -> list[str]:
-    return [os.path.normpath(os.fsdecode(p)) for p in (event.src_path, event.dest_path) if p]
+def _paths(event: FileSystemEvent, folder: str) -> list[str]:
+    """Relative to `folder`, which FSEvents may spell in another case or Unicode form."""
+    depth = len(PurePath(folder).parts)
+    given = filter(None, (event.src_path, event.dest_path))
+    return ["/".join(PurePath(os.fsdecode(path)).parts[depth:]) for path in given]

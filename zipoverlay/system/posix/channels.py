@@ -24,6 +24,7 @@ class Connection:
     """Lines in both directions. Any thread may send, and one at a time may receive."""
 
     def __init__(self, connected: socket.socket) -> None:
+        connected.setblocking(False)  # macOS's `send` waits even with MSG_DONTWAIT.
         self._socket = connected
         self._lines = LineReader(partial(_read, connected))
         self._sending = threading.Lock()
@@ -31,16 +32,19 @@ class Connection:
     def send(self, line: bytes) -> None:
         """Best effort: a peer that has gone, or does not read, must not hold up the sender."""
         with suppress(OSError), self._sending:
-            self._socket.send(line + b"\n", socket.MSG_DONTWAIT)
+            self._socket.send(line + b"\n")
 
     def receive(self, timeout: float | None = None) -> bytes | None:
         """None once the peer has gone. Raises `TimeoutError` after `timeout` seconds of silence."""
         return self._lines.next(timeout)
 
     def peer(self) -> int | None:
-        """The process at the other end, unless it is in another container."""
+        """The process at the other end, unless it is in another container or, on macOS, gone."""
         if sys.platform == "darwin":
-            return self._socket.getsockopt(_MACOS_SOL_LOCAL, _MACOS_LOCAL_PEERPID)
+            try:
+                return self._socket.getsockopt(_MACOS_SOL_LOCAL, _MACOS_LOCAL_PEERPID)
+            except OSError:  # ENOTCONN, or EINVAL after `hang_up`.
+                return None
         return _credentials(self._socket)[0] or None
 
     def hang_up(self) -> None:
@@ -147,7 +151,6 @@ def _connect(address: str) -> socket.socket | None:
     if connected.connect_ex(address):
         connected.close()
         return None
-    connected.setblocking(True)
     return connected
 
 
@@ -165,7 +168,7 @@ def _credentials(connected: socket.socket) -> tuple[int, ...]:
 
 
 def _read(connected: socket.socket, timeout: float | None) -> bytes:
-    if timeout is not None and not _readable([connected], timeout):
+    if connected.fileno() >= 0 and not _readable([connected], timeout):
         raise TimeoutError
     try:
         return connected.recv(1 << 16)

@@ -123,6 +123,11 @@ def process_state(pid: int) -> Literal["running", "stopped", "ended"]:
 def is_worked_in(folder: str) -> bool:
     """Whether a process is seen to be in a folder, or to have a file in it open."""
     inside = os.path.realpath(folder) + "/"
+    if sys.platform == "darwin":
+        import subprocess
+
+        command, search = ["lsof", "-t", "+D", inside], {"PATH": "/usr/sbin:/usr/bin"}
+        return bool(subprocess.run(command, env=search, capture_output=True).stdout)
     for pid in filter(str.isdigit, _names("/proc")):
         for link in ("cwd", *(f"fd/{fd}" for fd in _names(f"/proc/{pid}/fd"))):
             with suppress(OSError):
@@ -193,18 +198,23 @@ def _run_detached(main: Callable[[], None], connection: int, log: int) -> NoRetu
 def _spawn_detached(call: object, connection: int, log: int) -> None:
     import pickle
     import subprocess
+    import tempfile
 
-    program = [sys.executable, "-m", "zipoverlay.system.posix.detached", str(connection)]
-    # The shell ends at once, so the process is not ours to wait for.
-    subprocess.run(
-        ["/bin/sh", "-c", 'exec 9<&0; "$@" <&9 9<&- &', "sh", *program],
-        env=python_environment(),
-        input=pickle.dumps(call),
-        stdout=subprocess.DEVNULL,
-        stderr=log,
-        pass_fds=(connection,),
-        start_new_session=True,
-    )
+    with tempfile.TemporaryFile() as orders:
+        pickle.dump(call, orders)
+        orders.seek(0)
+        descriptors = connection, orders.fileno()
+        program = [sys.executable, "-m", "zipoverlay.system.posix.detached", *map(str, descriptors)]
+        # The shell ends at once, so the process is not ours to wait for.
+        subprocess.run(
+            ["/bin/sh", "-c", '"$@" &', "sh", *program],
+            env=python_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
 
 
 def _signal_on_parents_death() -> Callable[[], object]:
