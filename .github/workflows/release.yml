@@ -26,12 +26,22 @@ jobs:
       # As root, for the tests that mount disks and make namespaces.
       - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
-  test:
-    strategy:
-      fail-fast: false
-      matrix:
-        os: [macos-15, windows-2025]
-    runs-on: ${{ matrix.os }}
+  test-macos:
+    runs-on: macos-15
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      # For its npm, with which the script installs the tests' own Node and Yarn.
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 22
+      - run: scripts/macos
+
+  test-windows:
+    runs-on: windows-2025
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
@@ -43,8 +53,7 @@ jobs:
         shell: bash -el {0}
         run: |
           python -m pip install --editable '.[dev]'
-          python -m pytest tests/{system,library,copy} \
-            $([ "$RUNNER_OS" = Windows ] && echo tests/windows || echo tests/{archive,overlay,vfs,behaviour})
+          python -m pytest tests/{system,library,copy,windows}
 
   package:
     strategy:
@@ -95,7 +104,7 @@ jobs:
 
   publish:
     if: github.event_name == 'push'
-    needs: [test-linux, test, assemble]
+    needs: [test-linux, test-macos, test-windows, assemble]
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     environment: release

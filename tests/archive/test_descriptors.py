@@ -6,6 +6,7 @@ import pytest
 
 from tests.archive.builder import Member, build
 from tests.archive.helpers import only_entry, run_python
+from tests.support.needs import need
 from zipoverlay.archive import Archive, ArchiveError, Pool, reader
 from zipoverlay.archive.cache import Cache
 
@@ -18,6 +19,7 @@ def write_zips(folder, count):
 
 
 def count_open(folder):
+    need("linux")
     links = (os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd"))
     return sum(link.startswith(f"{folder}/") for link in links)
 

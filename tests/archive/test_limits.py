@@ -59,6 +59,7 @@ def overlapping_entries():
         (overlapping_entries, errno.EIO, "overlap"),
     ],
 )
+@pytest.mark.needs("linux")
 def test_a_zip_past_a_limit_is_refused_in_little_memory(zip_path, make, code, words):
     zip_path.write_bytes(make())
     program = """
@@ -95,6 +96,7 @@ def repeated(name, piece, count, **fields):
     return Member(name, method=8, payload=block * count + deflater.flush(), **fields)
 
 
+@pytest.mark.needs("linux")
 def test_a_payload_is_not_inflated_past_its_recorded_size(zip_path):
     zip_path.write_bytes(build(repeated(b"f", bytes(1 << 20), 200, size=10)))
     program = """
@@ -111,6 +113,7 @@ except ArchiveError as error:
     assert int(peak) < 100
 
 
+@pytest.mark.needs("linux")
 def test_two_gigabytes_stream_in_bounded_memory(zip_path):
     # The odd length keeps the pattern out of step with blocks, so a misplaced block shows.
     piece, count = bytes(range(251)) * 4200, 2040

@@ -250,7 +250,7 @@ def test_a_write_that_no_signature_shows_is_found_before_its_file_goes(
     assert site.stored("b")["index.js"][1] == b"B"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere such a path is too long")
+@pytest.mark.needs("linux")
 def test_a_tree_deeper_than_pythons_stack_is_taken_in_and_deleted(site):
     depth = len(inspect.stack()) + 100
     deepest, limit = site.b / ("d/" * depth), sys.getrecursionlimit()
@@ -267,6 +267,7 @@ def test_a_tree_deeper_than_pythons_stack_is_taken_in_and_deleted(site):
     assert not site.folder.exists() and not site.overlay.exists()
 
 
+@pytest.mark.needs("linux")
 def test_nested_folders_take_no_more_steps_than_folders_side_by_side(site, monkeypatch):
     opened = mock.create_autospec(
         system.OpenFolder.__init__, side_effect=system.OpenFolder.__init__

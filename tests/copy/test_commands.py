@@ -129,8 +129,8 @@ def test_commands_and_the_library_keep_in_step_with_a_mounted_copy(project, tmp_
 
 def test_a_read_only_copy_changes_no_overlay(project):
     file = package(project) / "index.js"
-    done = shell(project, f"stat -c %a {file}; echo new >{file}.new", "--read-only")
-    assert done.stdout == "444\n" and "the view is read-only; moved to" in done.stderr
+    done = shell(project, f"ls -l {file} | cut -c1-10; echo new >{file}.new", "--read-only")
+    assert done.stdout == "-r--r--r--\n" and "the view is read-only; moved to" in done.stderr
     assert not list(overlay(project).glob("*.zip"))
 
 
@@ -142,6 +142,7 @@ def test_a_remote_is_fetched_from_first(project):
 
 
 @pytest.mark.parametrize("following", ["unmount", "mount"])
+@pytest.mark.needs("linux")
 def test_after_a_kill_of_everything_node_works_and_the_next_command_tidies(project, following):
     stock = manifest(project)
     with sample.started(project, "run", "sh", "-c", "echo; cat", start_new_session=True) as run:

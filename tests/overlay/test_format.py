@@ -107,6 +107,7 @@ def test_a_damaged_format_file_is_refused_and_its_remedy_works(site):
     ],
     ids=["cp", "tar", "tar-without-empty-folders"],
 )
+@pytest.mark.needs("linux")
 def test_a_copied_overlay_opens_whole(site, copy):
     with site.library() as fs:
         mix(fs)

@@ -117,7 +117,7 @@ def content(top, fs=None):
             if stat.S_ISDIR(mode):
                 folders.append(f"{folder}{name}/")
             elif stat.S_ISLNK(mode):
-                data = calls.readlink(path)
+                mode, data = mode | 0o777, calls.readlink(path)  # macOS applies the umask.
             elif stat.S_ISREG(mode):
                 data = fs.read_bytes(path) if fs else Path(path).read_bytes()
             else:

@@ -34,6 +34,7 @@ def _failure_of(*command):
 
 
 _PROBES = {
+    "linux": lambda: None,  # For /proc, names that are not UTF-8, and its own tools.
     "fuse": _fuse,
     "namespaces": lambda: _failure_of("unshare", "--map-root-user", "--mount", "true"),
     "erofs": lambda: None if shutil.which("mkfs.erofs") else "erofs-utils is not installed",
@@ -44,7 +45,7 @@ _PROBES = {
 @functools.cache
 def lack(name):
     """Why the machine cannot give `name`; None if it can."""
-    return _PROBES[name]()
+    return _PROBES[name]() if sys.platform == "linux" else "this is not Linux"
 
 
 def need(*names):

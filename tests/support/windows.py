@@ -21,6 +21,7 @@ _NOT_ON_WINDOWS = {
     "needs a POSIX shell; tests/windows has its like": [
         "copy/test_changes.py::test_a_change_reaches_the_overlay",
         "copy/test_changes.py::test_a_change_and_its_reset",
+        "copy/test_changes.py::test_a_file_that_was_written_and_then_lost",
     ],
     "needs modes": [
         "copy/test_changes.py::test_a_mode_from_one_side",

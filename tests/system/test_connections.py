@@ -1,8 +1,11 @@
 """What `system` promises of connections between processes, on every platform."""
 
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +40,36 @@ def test_lines_arrive_whole_and_outlast_their_sender(ends):
     client.close()
     assert [server.receive(30) for _ in range(4)] == [*lines, None]
     server.send(b"to nobody")
+
+
+def test_asking_for_a_peer_that_has_gone_is_no_error(ends):
+    client, server = ends
+    client.close()
+    assert server.peer() in (None, os.getpid())
+
+
+DETACHING = """
+import os, sys
+from tests.system import test_connections
+from zipoverlay import system
+held = [os.open(os.devnull, os.O_RDONLY) for _ in range(int(sys.argv[1]))]
+print(system.start_detached(test_connections.answer, b"hello", sys.argv[2]).receive(30))
+"""
+
+
+def answer(line, connection):
+    connection.send(line)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows passes handles")
+@pytest.mark.parametrize("held", [0, 5, 6])
+def test_a_detached_process_answers_on_any_descriptor(tmp_path, held):
+    """With five others open, its connection is number 9, the last that a shell can name."""
+    command = [sys.executable, "-c", DETACHING, str(held), tmp_path / "log"]
+    checkout = Path(__file__).parents[2]
+    search = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(checkout)]))
+    said = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": search}, timeout=60)
+    assert said == b"b'hello'\n"
 
 
 def test_a_peer_that_does_not_read_holds_nobody_up(ends):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows has no flock")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the rule is Linux's")
 
 NFS = {"PYTHONPATH": str(Path(__file__).parents[1] / "support/imitations/nfs")}
 
