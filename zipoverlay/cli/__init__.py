@@ -31,6 +31,7 @@ _MODULES = {
     "reapply": "reapply",
     "keep": "reapply",
     "reset": "reset",
+    "restore": "restore",
     "path": "path",
     "export": "export",
     "gc": "gc",

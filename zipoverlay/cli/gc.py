@@ -5,25 +5,24 @@ import click
 from zipoverlay.cli import output
 from zipoverlay.cli.options import overlay_option
 from zipoverlay.commands import gc as command
-from zipoverlay.commands.wording import Notice, counted, format_size, near, quoted
+from zipoverlay.commands.wording import Notice, counted, format_size, near
 
 _WHY = {
     "orphan": "the project no longer uses it",
     "stale": "its zip has other content now",
-    "trash": "from the trash",
     "leftover": "left by an interrupted deletion",
 }
 
 
 @click.command()
 @click.option("--dry-run", "-n", is_flag=True, help="Say what would go, and change nothing.")
-@click.option("--force", is_flag=True, help="Delete unused changes now, and empty the trash.")
+@click.option("--force", is_flag=True, help="Also empty the history, for good.")
 @overlay_option
 def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
     """Free the space of changes that no longer matter.
 
-    Changes to packages that the project no longer uses go to a trash folder, and a later `gc`
-    deletes them after two weeks. The files of the copy back end go too, unless they are in use.
+    Changes to packages that the project no longer uses go; `restore` can bring them back for two
+    weeks. The files of the copy back end go too, unless they are in use.
     Safe while mounted.
 
     \b
@@ -74,11 +73,5 @@ def _report_tidying(outcome: command.Tidying, dry_run: bool) -> int:
 
 def _report_removal(outcome: command.Removal, dry_run: bool) -> int:
     what = f"{outcome.name} ({format_size(outcome.size)})"
-    if not outcome.trashed:
-        output.result(f"{'Would delete' if dry_run else 'Deleted'} {what}: {_WHY[outcome.reason]}")
-        return outcome.size
-    verb = "Would move" if dry_run else "Moved"
-    output.result(f"{verb} {what} to the trash for two weeks: {_WHY[outcome.reason]}")
-    if outcome.path is not None:
-        output.result(f"  to get it back: mv {quoted(outcome.path)} {quoted(outcome.overlay)}")
-    return 0
+    output.result(f"{'Would delete' if dry_run else 'Deleted'} {what}: {_WHY[outcome.reason]}")
+    return outcome.size

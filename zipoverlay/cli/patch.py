@@ -16,8 +16,9 @@ from zipoverlay.commands.wording import Notice, near
 def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> None:
     """Write a package's changes as a Yarn patch, which needs no zipoverlay.
 
-    The patch goes to .yarn/patches, and its path to stdout. What Yarn could not reproduce is
-    left out and named. So are caches, build output and editors' leftovers, unless given as a PATH.
+    The patch goes to .yarn/patches, and its path to stdout. If Yarn could not reproduce one of
+    the edits, it fails and writes nothing: name the PATHs to patch. Caches, build output and
+    editors' leftovers are left out, unless given as a PATH.
 
     \b
     Examples:

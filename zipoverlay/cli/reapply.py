@@ -60,6 +60,11 @@ def reapply(
 
     # Only once it is all done: a reader that closes the pipe must not leave the work half done.
     results = list(command.reapply(overlay, pkg, old, dry_run=dry_run, ask=_ask))
+    print_results(results, dry_run=dry_run)
+
+
+def print_results(results: Sequence[command.Result], *, dry_run: bool) -> None:
+    """Exits with 1 after a conflict or a failure."""
     shown: set[command.FileConflict] = set()
     for each in results:
         if isinstance(each, command.Carried):
@@ -88,7 +93,10 @@ def _ask(question: str, choices: Sequence[Sequence[str]]) -> int:
 
 def _print_carried(carried: command.Carried, dry_run: bool) -> None:
     verb = "Would carry" if dry_run else "Carried"
-    output.result(f"{verb} the changes of {carried.origin} over to {carried.target}:")
+    if carried.is_restored and carried.origin == carried.target and not dry_run:
+        output.result(f"Restored the changes of {carried.origin}:")
+    else:
+        output.result(f"{verb} the changes of {carried.origin} over to {carried.target}:")
     kinds = {each.path: listing.CONFLICTS[each.kind] for each in carried.conflicts}
     plain = 0
     for action, path, note in carried.lines:
@@ -122,5 +130,4 @@ def _print_conflicts(
 @click.argument("names", nargs=-1)
 def keep(top: str, names: tuple[str, ...]) -> None:
     """For the Yarn plugin: save the changes in unplugged folders that an install will delete."""
-    for text in command.keep(top, names):
-        output.notice(text)
+    command.keep()

@@ -7,7 +7,7 @@ import click
 
 from zipoverlay.cli import listing, output
 from zipoverlay.cli.options import complete_package, overlay_option
-from zipoverlay.commands.reset import Drop, Plan, plan_reset
+from zipoverlay.commands.reset import Drop, ResetPlan, plan_reset
 
 
 @click.command()
@@ -28,7 +28,7 @@ def reset(
     """Drop changes, and go back to the zip's content.
 
     A PATH is relative to the package, or leads into it through the view or the cache. A live mount
-    shows the result at once. This cannot be undone, so on a terminal it asks first.
+    shows the result at once. On a terminal it asks first. `restore` brings the edits back.
 
     \b
     Examples:
@@ -49,10 +49,10 @@ def reset(
             _carry_out(plan, ask=not yes and output.is_terminal(sys.stdin))
 
 
-def _carry_out(plan: Plan, *, ask: bool) -> None:
+def _carry_out(plan: ResetPlan, *, ask: bool) -> None:
     if ask:
         _list(plan.drops, "About to drop", lambda text, colour: output.remark(text))
-        if not click.confirm("Drop these changes for good?", err=True):
+        if not click.confirm("Drop these changes?", err=True):
             output.notice("nothing was dropped")
             raise SystemExit(output.FAILED)
     done, problems = plan.carry_out(output.progress)
@@ -60,14 +60,14 @@ def _carry_out(plan: Plan, *, ask: bool) -> None:
     _list(done, "Dropped", output.result, files=not ask)
     for problem in problems:
         output.show(problem)
-    if problems:
+    if len(done) < len(plan.drops):
         raise SystemExit(output.FAILED)
 
 
 def _list(
     drops: list[Drop], verb: str, show: Callable[[str, str | None], None], *, files: bool = True
 ) -> None:
-    for changes, _ in drops:
+    for changes in (drop.changes for drop in drops):
         show(f"{verb} from {listing.heading(changes)}", None)
         if files and not changes.applies:
             show(f"  not applied: {changes.explanation}", None)

@@ -92,9 +92,6 @@ def _print(packages: list[PackageChanges], *, fold: bool) -> None:
             output.result(f"  kept in {near(package.location)}")
         elif package.unplugged:
             output.result(f"  unplugged in {near(package.path)}")
-            output.result(
-                "  an upgrade deletes that folder: `zipoverlay patch --save` keeps the changes"
-            )
         conflicted = {each.path for each in package.conflicts}
         files = [file for file in package.files if file.path not in conflicted]
         for line in (*listing.conflict_lines(package.conflicts), *listing.lines(files, fold=fold)):

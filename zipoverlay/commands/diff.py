@@ -11,8 +11,8 @@ from zipoverlay.commands.project import open_workset
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice, counted
 from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.unwanted import unwanted
 from zipoverlay.packages.workset import NoBase, Workset
 from zipoverlay.patching.diffs import FileDiff, file_diffs
 from zipoverlay.patching.gitdiff import Piece, Role
@@ -38,7 +38,7 @@ def diff(
                 if not is_selected(change.path, selection):
                     continue
                 matched = True
-                if change.path in edits.build_output and unwanted(edits, change, selection):
+                if change.path in edits.build_output and generated(edits, change, selection):
                     built += spec is not None
                     continue
                 name = os.fsencode(prefix + package.relative(change.path))

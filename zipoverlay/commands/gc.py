@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from zipoverlay import vfs
 from zipoverlay.commands.copies import DroppedCopy, drop_copy
@@ -13,6 +15,9 @@ from zipoverlay.commands.tool_folders import unused_layers
 from zipoverlay.commands.wording import Notice, counted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library import copies
+from zipoverlay.history.saving import keep_dropped, update
+from zipoverlay.history.store import open_history
+from zipoverlay.migrations.trash import move_trash_to_history
 from zipoverlay.packages.notes import read_notes, unresolved
 from zipoverlay.packages.orphans import is_in_step, orphans
 from zipoverlay.packages.workset import Workset
@@ -40,7 +45,9 @@ def gc(
         )
     with suppress(ZipOverlayError):  # On a full disk, this may work once there is room.
         copies.take_in(project, overlay)
-    with open_tree(manifest, overlay, read_only=dry_run) as tree:
+    with open_tree(manifest, overlay, read_only=dry_run) as tree, Workset(tree) as workset:
+        if not dry_run:
+            move_trash_to_history(project.root, workset)
         stored, lockfile = vfs.stored_archives(tree), _lockfile(project)
         unused = set(orphans(manifest, stored))
         if unused and not is_in_step(manifest):
@@ -50,7 +57,7 @@ def gc(
             )
             unused.clear()
         needed: set[bytes] = set()
-        for label, archives in _in_conflict(tree):
+        for label, archives in _in_conflict(workset):
             needed |= archives
             if unused & archives:
                 yield Notice(f"kept the old changes to {label}, which has unresolved conflicts")
@@ -68,11 +75,29 @@ def gc(
             unused,
             set(present) - needed,
             dry_run=dry_run,
-            force=force,
+            guard=partial(_keeping, project, workset, time.time(), force),
             is_still_unused=is_unchanged,
         )
+        if not dry_run:
+            with open_history(project.root) as history:
+                update(history, workset)
+                if force:
+                    history.forget_ended()
     if dropped := drop_copy(project, dry_run=dry_run):
         yield dropped
+
+
+@contextmanager
+def _keeping(
+    project: Project, workset: Workset, started: float, force: bool, folder: str
+) -> Iterator[None]:
+    """Put a layer's edits in the history, or else refuse its removal."""
+    with open_history(project.root, started) as history:
+        if os.path.exists(folder) and vfs.is_archive_name(os.fsencode(folder)):
+            problem = keep_dropped(history, workset, workset.stored_at(folder), "gc")
+            if problem and not force:
+                raise ZipOverlayError(f"{problem}; --force deletes it all the same")
+        yield
 
 
 def _lockfile(project: Project) -> bytes | None:
@@ -81,13 +106,12 @@ def _lockfile(project: Project) -> bytes | None:
     return None
 
 
-def _in_conflict(tree: vfs.Tree) -> Iterator[tuple[str, set[bytes]]]:
+def _in_conflict(workset: Workset) -> Iterator[tuple[str, set[bytes]]]:
     """Each package with unresolved conflicts, and the layers that hold their two sides."""
-    with Workset(tree) as workset:
-        for package in workset.in_use:
-            notes = read_notes(workset.folder(package))
-            if conflicts := notes.conflicts:
-                with suppress(ZipOverlayError, OSError):
-                    conflicts = unresolved(workset.require_edits(package), notes)
-            if conflicts:
-                yield package.label, {package.archive, *(os.fsencode(c.source) for c in conflicts)}
+    for package in workset.in_use:
+        notes = read_notes(workset.folder(package))
+        if conflicts := notes.conflicts:
+            with suppress(ZipOverlayError, OSError):
+                conflicts = unresolved(workset.require_edits(package), notes)
+        if conflicts:
+            yield package.label, {package.archive, *(os.fsencode(c.source) for c in conflicts)}

@@ -1,14 +1,21 @@
-"""The warning that `mount`, `run` and `export` give. They wait for it, so it reads little."""
+"""The one-line notices about edits that a user could otherwise overlook."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from zipoverlay.commands.wording import counted, near, overlay_flag
+from zipoverlay.commands.wording import counted, near, overlay_flag, some_of
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project
+
+# `run` waits for this module, so what compares packages is imported only where it is needed.
+if TYPE_CHECKING:
+    from zipoverlay.history.store import History, State
+    from zipoverlay.packages.workset import Workset
 
 
 def unapplied_warning(
@@ -35,6 +42,56 @@ def unapplied_warning(
                 )
             return f"warning: changes to {which} no longer apply: {advice}"
     return None
+
+
+def edit_notices(history: History, workset: Workset) -> list[str]:
+    """The lines that an install and an export show. `history` must be up to date."""
+    current = [state for state in history.states if state.fate == "current"]
+    lines = []
+    if edited := sorted({state.name for state in current if state.applies}):
+        lines.append(f"this checkout has edits to {some_of(edited)}: see `zipoverlay status`")
+    if unapplied := _labels(s for s in current if not s.applies and _is_installed(workset, s)):
+        lines.append(
+            f"the edits to {unapplied} no longer apply: `zipoverlay reapply` carries them over"
+        )
+    return [*lines, *dropped_notices(history, workset)]
+
+
+def dropped_notices(history: History, workset: Workset) -> list[str]:
+    """Says once that edits have gone, and once more if their package comes back later."""
+    from zipoverlay.history.restoring import awaits_reapply, candidates, is_own, would_change
+
+    gone: list[State] = []
+    upgraded: list[State] = []
+    for state in (each for each in history.states if each.fate in ("lost", "gc")):
+        packages = candidates(history, workset, state)
+        situation = "installed" if any(is_own(state, each) for each in packages) else "absent"
+        if state.announced in (situation, "installed"):
+            continue
+        state.announced = situation
+        with suppress(ZipOverlayError, OSError):
+            if packages and not would_change(history, state, workset.require_edits(packages[0])):
+                continue
+        (upgraded if packages and awaits_reapply(state, packages) else gone).append(state)
+    lines = []
+    if upgraded:
+        lines.append(
+            f"the edits to {_labels(upgraded)} no longer apply: `zipoverlay reapply` or "
+            "`zipoverlay restore` carries them over"
+        )
+    if gone:
+        lines.append(
+            f"the edits to {_labels(gone)} are gone: `zipoverlay restore` brings them back"
+        )
+    return lines
+
+
+def _labels(states: Iterable[State]) -> str:
+    return some_of(sorted({state.label for state in states}))
+
+
+def _is_installed(workset: Workset, state: State) -> bool:
+    return any(each.name == state.name for each in workset.in_use)
 
 
 def has_edits(overlay: str) -> bool:
@@ -81,7 +138,7 @@ def _unapplied(overlay: str, project: Project | None, cache: str | None) -> list
 def _not_carried(manifest: Manifest, overlay: str, folders: list[str]) -> list[str]:
     """Only a package that `reapply` or `patch` has left notes on is read."""
     from zipoverlay.commands.project import open_tree
-    from zipoverlay.packages.stranded import Ledger
+    from zipoverlay.packages.unapplied import Ledger
     from zipoverlay.packages.workset import Stored, Workset
 
     with open_tree(manifest, overlay, read_only=True) as tree, Workset(tree) as workset:
@@ -91,7 +148,7 @@ def _not_carried(manifest: Manifest, overlay: str, folders: list[str]) -> list[s
             ledger = Ledger(workset, package.name)
             with suppress(ZipOverlayError, OSError):
                 if not ledger.is_blank:
-                    return bool(ledger.pending(workset.stranded_edits(Stored(package, folder))))
+                    return bool(ledger.pending(workset.unapplied_edits(Stored(package, folder))))
             return True
 
         return list(filter(is_pending, folders))

@@ -12,15 +12,14 @@ from pathlib import Path
 from zipoverlay import system
 from zipoverlay.archive import Archive
 from zipoverlay.commands.project import Progress, exclusively, no_progress, open_workset
-from zipoverlay.commands.reapplying.writing import keep_in_overlay
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice, counted, near, overlay_flag, quoted, some_of
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import is_ignored
 from zipoverlay.packages.edits import Edits, digest
+from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef, UnknownPackage
 from zipoverlay.packages.notes import Notes, read_notes, unresolved, write_notes
-from zipoverlay.packages.unwanted import unwanted
 from zipoverlay.packages.workset import Workset
 from zipoverlay.patching import patchrefs
 from zipoverlay.patching.dependents import record_patch
@@ -30,6 +29,8 @@ from zipoverlay.patching.saving import replace_files
 from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.patched import without_builtin
+
+_PATHS_SHOWN = 10
 
 
 def patch(
@@ -68,6 +69,9 @@ def patch(
 
         for reason, names in made.left_out.items():
             yield Notice(f"left out ({reason}):", names)
+        if made.sections and made.refused:
+            carried_paths = [package.relative(each.path) for each in made.carried]
+            raise ZipOverlayError(_half_a_fix(package, made.refused, carried_paths))
         if not made.sections:
             problem = "no changes that a patch can carry" if chosen else "no changes"
             earlier = f"; {near(target)} stays as it was" if target.exists() else ""
@@ -86,11 +90,9 @@ def patch(
 
         carried = set(made.carried)
         others = (each for each in edits.changes if each not in carried)
-        rest = [each for each in others if not unwanted(edits, each, selection)]
+        rest = [each for each in others if not generated(edits, each, selection)]
         notes.patch_file = system.with_slashes(os.path.relpath(target, project.root))
         try:
-            if package.unplugged is not None and recorded:
-                notes.carried += keep_in_overlay(tree.overlay, edits, rest)
             write_notes(tree, edits, _with_patch(notes, edits, made, rest))
         except OSError as error:
             yield Notice(f"cannot note what the patch leaves out, for `reapply`: {error}")
@@ -107,11 +109,23 @@ def patch(
         )
 
 
+def _half_a_fix(package: PackageRef, refused: int, carried: list[str]) -> str:
+    problem = (
+        f"a patch cannot carry {counted(refused, 'edit')} to {package.label}, so nothing was "
+        "written: undo what is named above"
+    )
+    if not carried:
+        return problem
+    named = [*map(system.quote, [package.label, *carried[:_PATHS_SHOWN]])]
+    command = " ".join(named + ["..."] * (len(carried) > _PATHS_SHOWN))
+    return f"{problem}, or name the paths that it can carry: `zipoverlay patch {command}`"
+
+
 def _installed(workset: Workset, spec: str) -> PackageRef:
     try:
         return workset.find(spec)
     except UnknownPackage:
-        if workset.find_stranded(spec) is None:
+        if workset.find_unapplied(spec) is None:
             raise
     raise ZipOverlayError(
         f"the project no longer uses {spec}: `zipoverlay reapply` carries its changes over to the "

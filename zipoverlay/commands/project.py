@@ -86,14 +86,18 @@ def open_project(
 def open_workset(
     overlay: str | None, *, read_only: bool = True, promptly: bool = False
 ) -> Iterator[tuple[Project, Workset]]:
-    """Like `open_project`, for a command that looks at changes."""
+    """Like `open_project`, for a command that looks at changes. The history gets them too."""
+    from zipoverlay.history.saving import save_history
     from zipoverlay.packages.workset import Workset
 
     with (
         open_project(overlay, read_only=read_only, promptly=promptly) as (project, tree),
         Workset(tree) as workset,
     ):
+        save_history(project.root, workset)
         yield project, workset
+        if not read_only:
+            save_history(project.root, workset)
 
 
 def settled_manifest(project: Project) -> Manifest:

@@ -6,22 +6,24 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
 
 from zipoverlay import vfs
 from zipoverlay.commands.conflicts import clear_conflicts
 from zipoverlay.commands.project import exclusively, open_workset
 from zipoverlay.commands.reapplying.jobs import Ask, Jobs
 from zipoverlay.commands.reapplying.patch_files import failed_upgrade
-from zipoverlay.commands.reapplying.run import Carried, Conflicts, Line, Run
-from zipoverlay.commands.reapplying.writing import keep_in_overlay
+from zipoverlay.commands.reapplying.run import Carried, Conflicts, Failure, Line, Run
+from zipoverlay.commands.restore import merge_state
+from zipoverlay.history.restoring import awaits_reapply, candidates
+from zipoverlay.history.store import open_history
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.changes import FileConflict
-from zipoverlay.packages.lookup import PackageError, PackageRef
+from zipoverlay.packages.generated import generated
+from zipoverlay.packages.lookup import PackageError, PackageRef, answers_to
 from zipoverlay.packages.notes import read_notes, unresolved, write_notes
-from zipoverlay.packages.unwanted import unwanted
 from zipoverlay.packages.workset import Workset
 
 __all__ = [
@@ -35,12 +37,6 @@ __all__ = [
     "reapply",
     "resolve",
 ]
-
-
-class Failure(NamedTuple):
-    """Why one package was left as it is."""
-
-    text: str
 
 
 Result = Carried | Conflicts | Failure | Notice
@@ -73,6 +69,8 @@ def reapply(
             for package in jobs.installed(name):
                 if job is None and target in (None, package):
                     yield from _earlier_conflicts(workset, package)
+        if old is None:
+            yield from _upgraded_unplugged(project.root, workset, spec, dry_run)
         if spec is None and (advice := failed_upgrade(project.root, workset, None)):
             yield Failure(advice)
 
@@ -95,26 +93,25 @@ def resolve(overlay: str | None, spec: str, paths: Sequence[str], *, dry_run: bo
         return clear_conflicts(workset.tree, edits, selection)
 
 
-def keep(top: str, names: Sequence[str]) -> Iterator[str]:
-    """Save the changes in these unplugged folders in `top`. Yields what to tell the user."""
-    with open_workset(None, read_only=False) as (project, workset), exclusively(project):
-        for name in names:
-            try:
-                edits = workset.unplugged_at(os.path.join(top, name))
-                if edits is None or not edits.has_directory(edits.package.folder):
-                    continue
-                notes = read_notes(edits.folder)
-                changes = [each for each in edits.changes if not unwanted(edits, each)]
-                if ids := keep_in_overlay(workset.tree.overlay, edits, changes):
-                    layer = vfs.layer_folder(workset.tree, edits.package.archive)
-                    write_notes(workset.tree, replace(edits, folder=layer), notes)
-                    notes.carried += ids  # The folder outlives an install that fails.
-                    write_notes(workset.tree, edits, notes)
-                    if not set(ids) <= set(notes.patched):
-                        which = f"{edits.package.name}@{edits.package.version}"
-                        yield f"kept the changes to {which} for `zipoverlay reapply`"
-            except (ZipOverlayError, OSError) as error:
-                yield f"warning: cannot keep any changes in {name}: {error}"
+def keep() -> None:
+    """Save the edits in the history, before an install deletes unplugged folders."""
+    with open_workset(None):
+        pass
+
+
+def _upgraded_unplugged(
+    root: Path, workset: Workset, spec: str | None, dry_run: bool
+) -> Iterator[Result]:
+    """An upgrade deletes an unplugged package's folder, so only the history has its edits."""
+    with open_history(root) as history:
+        for state in sorted(history.states, key=lambda each: each.time):
+            packages = candidates(history, workset, state)
+            is_meant = spec is None or any(answers_to(each, spec) for each in packages)
+            if is_meant and awaits_reapply(state, packages):
+                try:
+                    yield from merge_state(history, workset, state, spec, dry_run=dry_run)
+                except (ZipOverlayError, OSError) as error:
+                    yield Failure(str(error))
 
 
 def _earlier_conflicts(workset: Workset, package: PackageRef) -> Iterator[Conflicts]:

@@ -1,8 +1,9 @@
-"""`reset`: dropping changes. A `Plan` comes first, so that the user can be asked."""
+"""`reset`: dropping changes. A `ResetPlan` comes first, so that the user can be asked."""
 
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -14,16 +15,19 @@ from zipoverlay import system, vfs
 from zipoverlay.commands import tool_folders
 from zipoverlay.commands.conflicts import clear_conflicts
 from zipoverlay.commands.project import Progress, no_progress, open_workset
-from zipoverlay.commands.reapplying.writing import restore
+from zipoverlay.commands.reapplying.writing import revert
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.changes import PackageChanges, Survey, describe
 from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import NotZipped, PackageError, PackageRef, UnknownPackage
 from zipoverlay.packages.notes import read_notes
-from zipoverlay.packages.unwanted import unwanted
-from zipoverlay.packages.workset import Workset
+from zipoverlay.packages.workset import Stored, Workset
+from zipoverlay.packages.records import read_build_record
+from zipoverlay.history.saving import keep_dropped
+from zipoverlay.history.store import open_history
 from zipoverlay.vfs import Tree
 from zipoverlay.yarn.project import Project
 
@@ -33,24 +37,36 @@ class Drop(NamedTuple):
 
     changes: PackageChanges
     run: Callable[[], None]
+    stored: Stored | None = None
+    """Where they are, unless they are a tool's own folder."""
+    paths: frozenset[bytes] | None = None
+    """Those in the archive that go, if not all."""
 
 
-class Plan(NamedTuple):
+class ResetPlan(NamedTuple):
+    root: Path
+    workset: Workset
     drops: list[Drop]
     notices: list[Notice]
 
     def carry_out(self, progress: Progress = no_progress) -> tuple[list[Drop], list[Notice]]:
-        """What was dropped, and the failures. One failure does not stop the rest."""
-        done, failures = [], []
+        """What was dropped, and the problems. One failure does not stop the rest."""
+        done, problems, started = [], [], time.time()
         for drop in progress(self.drops, "Resetting"):
-            try:
-                drop.run()
-                done.append(drop)
-            except FileNotFoundError:  # Another command was quicker.
-                done.append(drop)
-            except OSError as error:
-                failures.append(Notice(f"cannot reset {drop.changes.label}: {error}"))
-        return done, failures
+            label = drop.changes.label
+            with open_history(self.root, started) as history:
+                if drop.stored and (
+                    why := keep_dropped(history, self.workset, drop.stored, "reset", drop.paths)
+                ):
+                    problems.append(Notice(f"`restore` cannot undo all of this for {label}: {why}"))
+                try:
+                    drop.run()
+                    done.append(drop)
+                except FileNotFoundError:  # Another command was quicker.
+                    done.append(drop)
+                except OSError as error:
+                    problems.append(Notice(f"cannot reset {label}: {error}"))
+        return done, problems
 
 
 @contextmanager
@@ -61,20 +77,21 @@ def plan_reset(
     *,
     dry_run: bool,
     progress: Progress = no_progress,
-) -> Iterator[Plan]:
+) -> Iterator[ResetPlan]:
     """Without `spec`, the plan covers every package. Carry it out inside the `with` block."""
     with open_workset(overlay, read_only=dry_run) as (project, workset):
         tree, survey = workset.tree, Survey(workset, carried=True)
         folders = tool_folders.list_tool_folders(project, tree.overlay)
+        plan = partial(ResetPlan, project.root, workset)
         if spec is None:
             shown = partial(progress, label="Comparing")
             found = survey.of(vfs.stored_archives(tree), shown, unplugged=True)
             stored = [_tool_folder(tree, each) for each in folders if each.in_overlay]
-            yield Plan([*(_whole(workset, each) for each in found), *stored], [])
+            yield plan([*(_whole(workset, each) for each in found), *stored], [])
         elif not paths and (named := tool_folders.named_by(project, folders, spec)):
-            yield Plan([_tool_folder(tree, each) for each in named], [])
+            yield plan([_tool_folder(tree, each) for each in named], [])
         else:
-            yield _named(project, workset, survey, spec, paths)
+            yield plan(*_named(project, workset, survey, spec, paths))
         if not dry_run and not paths:
             _drop_unchanged(tree, survey, spec)
 
@@ -85,13 +102,14 @@ def _drop_unchanged(tree: Tree, survey: Survey, spec: str | None) -> None:
         for archive in [survey.packages.find(spec).archive] if spec else vfs.stored_archives(tree):
             if archive in vfs.stored_archives(tree):
                 found = survey.of_layer(archive)
-                if not found.files and found.reason != "unreadable":
+                is_built = bool(read_build_record(found.location)) and found.applies
+                if not (found.files or is_built) and found.reason != "unreadable":
                     vfs.reset_layer(tree, archive)
 
 
 def _named(
     project: Project, workset: Workset, survey: Survey, spec: str, paths: Sequence[str]
-) -> Plan:
+) -> tuple[list[Drop], list[Notice]]:
     tree, package, failure = workset.tree, None, None
     try:
         package = workset.find(spec)
@@ -101,7 +119,7 @@ def _named(
         edits = workset.require_edits(package)
         drops = _in_folder(tree, edits, _known_paths(project, tree, edits, paths))
         if drops or paths:
-            return Plan(drops, [])
+            return drops, []
     # A zip's name starts with its package's, which spares comparing all the other packages.
     starts = (package.archive, os.fsencode(package.name.replace("/", "-"))) if package else b""
     found = survey.of([each for each in vfs.stored_archives(tree) if each.startswith(starts)])
@@ -122,14 +140,14 @@ def _named(
         what = "has changes of its own" if other.applies else "has changes that no longer apply"
         notices.append(Notice(f"{other.label} {what}, which stay: see `zipoverlay status`"))
     if not paths:
-        return Plan([_whole(workset, each) for each in chosen], notices)
+        return [_whole(workset, each) for each in chosen], notices
     if chosen and not chosen[0].applies:
         raise ZipOverlayError(
             f"the changes to {chosen[0].label} do not apply ({chosen[0].explanation}), so they can "
             "only go as a whole: leave out PATH"
         )
     assert package is not None
-    return Plan(_parts(project, workset, package, chosen, paths), notices)
+    return _parts(project, workset, package, paths), notices
 
 
 def _answers_to(changes: PackageChanges, spec: str) -> bool:
@@ -140,12 +158,23 @@ def _answers_to(changes: PackageChanges, spec: str) -> bool:
 def _whole(workset: Workset, changes: PackageChanges) -> Drop:
     tree = workset.tree
     if changes.unplugged:
-        (package,) = (each for each in workset.in_use if each.unplugged == changes.location)
+        (package,) = (each for each in workset.in_use if each.records == changes.location)
         drops = _in_folder(tree, workset.require_edits(package), [])
         return drops[0] if drops else Drop(changes, lambda: None)
+    stored = workset.stored_at(changes.location)
     if changes.reason == "set-aside":
-        return Drop(changes, partial(vfs.drop_set_aside, tree.overlay, changes.location))
-    return Drop(changes, partial(vfs.reset_layer, tree, os.fsencode(changes.archive)))
+        return Drop(changes, partial(vfs.drop_set_aside, tree.overlay, stored.folder), stored)
+    if changes.applies and read_build_record(stored.folder):
+        return Drop(changes, partial(_reset_all_but_built, workset, stored.package), stored)
+    return Drop(changes, partial(vfs.reset_layer, tree, stored.package.archive), stored)
+
+
+def _reset_all_but_built(workset: Workset, package: PackageRef) -> None:
+    """Yarn would not run the build again."""
+    edits = workset.require_edits(package)
+    paths = [each.path for each in edits.changes if each.path not in edits.build_output]
+    vfs.reset_paths(workset.tree, package.archive, paths)
+    Path(vfs.notes_path(edits.folder)).unlink(missing_ok=True)
 
 
 def _tool_folder(tree: Tree, folder: tool_folders.ToolFolder) -> Drop:
@@ -157,28 +186,27 @@ def _parts(
     project: Project,
     workset: Workset,
     package: PackageRef,
-    changed: list[PackageChanges],
     given: Sequence[str],
 ) -> list[Drop]:
     tree, edits = workset.tree, workset.require_edits(package)
     paths = _known_paths(project, tree, edits, given)
-    if not changed:
-        return []
     in_the_way = {package.relative(path) for path in vfs.obstacles(tree, package.archive, paths)}
+    found = describe(edits, edits.changes)
     files = tuple(
         file
-        for file in changed[0].files
+        for file in found.files
         if is_selected(package.inner(file.path), paths)
         or (file.path in in_the_way and file.kind != "deleted")
     )
-    conflicts = tuple(c for c in changed[0].conflicts if is_selected(package.inner(c.path), paths))
+    conflicts = tuple(c for c in found.conflicts if is_selected(package.inner(c.path), paths))
 
     def drop() -> None:
         clear_conflicts(tree, edits, paths)
         vfs.reset_paths(tree, package.archive, paths)
 
-    chosen = replace(changed[0], files=files, conflicts=conflicts)
-    return [Drop(chosen, drop)] if files or conflicts else []
+    chosen = replace(found, files=files, conflicts=conflicts)
+    gone = frozenset(package.inner(file.path) for file in files)
+    return [Drop(chosen, drop, Stored(package, edits.folder), gone)] if files or conflicts else []
 
 
 def _in_folder(tree: Tree, edits: Edits, paths: list[bytes]) -> list[Drop]:
@@ -188,18 +216,19 @@ def _in_folder(tree: Tree, edits: Edits, paths: list[bytes]) -> list[Drop]:
         for change in edits.changes
         if is_selected(change.path, paths)
         or (change.kind != "deleted" and any(p.startswith(change.path + b"/") for p in paths))
-        if change.path not in edits.build_output or not unwanted(edits, change, paths)
+        if change.path not in edits.build_output or not generated(edits, change, paths)
     ]
     found, package = describe(edits, changes), edits.package
     conflicts = tuple(c for c in found.conflicts if is_selected(package.inner(c.path), paths))
 
     def drop() -> None:
         clear_conflicts(tree, edits, paths)
-        restore(edits, changes)
+        revert(edits, changes)
         if not paths:
             Path(vfs.notes_path(edits.folder)).unlink(missing_ok=True)
 
-    return [Drop(replace(found, conflicts=conflicts), drop)] if changes or conflicts else []
+    chosen, gone = replace(found, conflicts=conflicts), frozenset(each.path for each in changes)
+    return [Drop(chosen, drop, Stored(package, edits.folder), gone)] if changes or conflicts else []
 
 
 def _known_paths(project: Project, tree: Tree, edits: Edits, given: Sequence[str]) -> list[bytes]:
@@ -208,8 +237,11 @@ def _known_paths(project: Project, tree: Tree, edits: Edits, given: Sequence[str
     conflicts = [package.inner(each.path) for each in read_notes(edits.folder).conflicts]
     for typed, path in zip(given, paths, strict=True):
         parent, _, name = path.rpartition(b"/")
+        on_disk = (
+            package.on_disk(path) if package.unplugged else Path(edits.folder, os.fsdecode(path))
+        )
         if not (
-            os.path.lexists(os.path.join(edits.folder, os.fsdecode(path)))
+            os.path.lexists(on_disk)
             or name in edits.zip.directories.get(parent, ())
             or path in conflicts
         ):

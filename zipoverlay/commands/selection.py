@@ -66,9 +66,8 @@ def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> 
     if package.unplugged is not None:
         real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         if is_within(real, top := os.path.realpath(package.unplugged)):
-            return package.archive + os.fsencode(
-                system.with_slashes(real).removeprefix(system.with_slashes(top))
-            )
+            rest = system.with_slashes(real).removeprefix(system.with_slashes(top))
+            return package.archive + b"/" + package.folder + os.fsencode(rest)
     by_name = str(project.view / "node_modules" / package.label)
     if is_within(path, by_name):
         return package.archive + b"/" + package.folder + system.encode_path(path[len(by_name) :])

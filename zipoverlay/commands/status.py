@@ -11,6 +11,9 @@ from functools import partial
 from typing import Any
 
 from zipoverlay import vfs
+from zipoverlay.commands.notices import dropped_notices
+from zipoverlay.errors import warn
+from zipoverlay.history.store import open_history
 from zipoverlay.commands.project import Progress, count_present, no_progress, open_workset
 from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders
 from zipoverlay.node.installed import InstalledPlugin
@@ -83,6 +86,9 @@ def status(overlay: str | None, progress: Progress = no_progress) -> Status:
         assert manifest is not None
         shown = partial(progress, label="Comparing")
         packages = Survey(workset).of(vfs.stored_archives(tree), shown, unplugged=True)
+        with open_history(project.root) as history:
+            for line in dropped_notices(history, workset):
+                warn(line)
     server = _server(state) if state else None
     if os.environ.get(REMOTE) or (server and server.remote):
         packages = [_awaiting_fetch(package, manifest) for package in packages]

@@ -1,4 +1,4 @@
-"""Taking whole folders out of an overlay: into its trash, or for good."""
+"""Taking whole folders out of an overlay: aside, or for good."""
 
 from __future__ import annotations
 
@@ -11,12 +11,10 @@ from contextlib import suppress
 
 from zipoverlay import system
 
-TRASH = ".trash"
 #: Where a folder waits, out of sight, while it is being deleted.
 REMOVING = ".removing"
 #: Where changes go that were made to other content than their zip now has.
 SET_ASIDE = ".stale"
-KEEP_SECONDS = 14 * 24 * 3600
 _ERASE_RETRIES = 5
 
 
@@ -63,10 +61,6 @@ def is_real_folder(path: str) -> bool:
     return os.path.isdir(path) and not system.is_link(path)
 
 
-def is_expired(batch: str) -> bool:
-    return time.time() - system.status(batch).st_mtime >= KEEP_SECONDS
-
-
 def remove(overlay: str, folder: str) -> None:
     """Delete a folder so that it vanishes in one step, however many files it has."""
     erase(os.path.dirname(move_aside(overlay, REMOVING, folder)))
@@ -85,7 +79,7 @@ def erase(path: str) -> None:
                 raise
         else:
             break
-    if os.path.basename(os.path.dirname(path)) in (TRASH, REMOVING, SET_ASIDE):
+    if os.path.basename(os.path.dirname(path)) in (REMOVING, SET_ASIDE):
         remove_if_empty(path)
 
 
@@ -102,9 +96,11 @@ def files(path: str) -> Iterator[tuple[str, int]]:
                     yield entry.path, entry.stat(follow_symlinks=False).st_size
 
 
-def is_closed(path: str) -> bool:
-    """Whether a tree has a folder that cannot be looked into, and so was left out of `files`."""
-    return any(not os.access(folder, os.R_OK | os.X_OK) for folder, _ in _walk(path))
+def open_up(path: str) -> None:
+    """Give the owner full access to every folder of a tree that is on its way out."""
+    for folder, _ in _walk(path):
+        with suppress(FileNotFoundError):
+            _grant_access(folder)
 
 
 def size(path: str) -> int:
@@ -116,9 +112,7 @@ def _erase(path: str) -> None:
         if not stat.S_ISDIR(system.status(path).st_mode):
             system.remove_file(path)
             return
-    for folder, _ in _walk(path):
-        with suppress(FileNotFoundError):
-            _grant_access(folder)
+    open_up(path)
     system.remove_tree(path)
 
 

@@ -1,4 +1,7 @@
-"""Telling what an unplugged package's build did from what its user did. Yarn records neither."""
+"""Guessing what an unplugged package's build wrote, if Yarn ran it without our plugin.
+
+An install with the plugin leaves a record, and then nothing is guessed.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ _WORD = re.compile(rb"[\w./@-]+")
 _IMPORT = re.compile(rb"""(?:require\(|from )\s*["'](\.[\w./-]+)["']""")
 
 
-class Build:
+class BuildGuess:
     def __init__(
         self,
         project: Project,
@@ -35,11 +38,15 @@ class Build:
         self._unpacked_ns, self._status = unpacked_ns, status
 
     def made(self, change: EntryChange) -> bool:
-        """In doubt, a new file is the build's, and a changed one is the user's."""
+        """In doubt, a file added before the last install ended is the build's."""
         path = change.path
         if change.kind == "added":
             new = posixpath.basename(self._edits.whole_tree(path) or b"")
-            return bool(self._commands) or new in _FOLDERS or path.endswith(_SUFFIXES)
+            found, end = self._status(path), self._last_install.stop
+            is_later = found is not None and 1 < end <= found.st_mtime_ns
+            if self._commands and not is_later:
+                return True
+            return new in _FOLDERS or path.endswith(_SUFFIXES)
         found = self._status(posixpath.dirname(path) if change.kind == "deleted" else path)
         if found is None or not self._commands:
             return False

@@ -18,8 +18,9 @@ from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import ConflictKind, read_notes, unresolved
 from zipoverlay.packages.orphans import orphans
-from zipoverlay.packages.stranded import Ledger
+from zipoverlay.packages.records import read_build_record
 from zipoverlay.packages.successors import successor
+from zipoverlay.packages.unapplied import Ledger
 from zipoverlay.packages.workset import NoBase, Stored, Workset
 
 Reason = Literal[
@@ -130,15 +131,13 @@ class Survey:
         """The changes in these archives' folders, and all that were set aside."""
         found = [self.of_layer(archive) for archive in progress(archives)]
         for folder in vfs.set_aside_folders(self._tree.overlay):
-            package = self.packages.of_archive(os.fsencode(os.path.basename(folder)), folder)
             why = f"{_REPLACED}, and newer changes took their place"
-            found.append(self._of_stranded(Stored(package, folder), "set-aside", why))
+            found.append(self._of_unapplied(self._workset.stored_at(folder), "set-aside", why))
         for package in self.packages.unplugged if unplugged else ():
             # Without its zip nothing tells an edit from the rest.
             with suppress(ZipOverlayError, OSError):
                 if edits := self._workset.edits(package):
-                    own = [each for each in edits.changes if each.path not in edits.build_output]
-                    found.append(describe(edits, own))
+                    found.append(describe(edits, _not_built(edits, edits.changes)))
         found = [
             each for each in found if each.files or each.conflicts or each.reason == "unreadable"
         ]
@@ -153,34 +152,30 @@ class Survey:
         reason, why = self._why_unused(package) or (None, None)
         try:
             vfs.require_known_format(tree, archive)
-            if reason is None and not self._has_zip(archive):
+            if reason is None and not self._workset.has_zip(archive):
                 reason, why = self._why_missing(package)
             if reason is None and (edits := self._workset.edits(package)):
-                return describe(edits, edits.changes)
+                return describe(edits, _not_built(edits, edits.changes))
         except FileNotFoundError:  # An install has just taken the zip away.
             reason, why = self._why_missing(package)
         except OSError as error:
             return _uncompared(package, folder, "unreadable", str(error))
-        return self._of_stranded(Stored(package, folder), reason or "replaced", why or _REPLACED)
+        return self._of_unapplied(Stored(package, folder), reason or "replaced", why or _REPLACED)
 
-    def _of_stranded(self, stored: Stored, reason: Reason, why: str) -> PackageChanges:
+    def _of_unapplied(self, stored: Stored, reason: Reason, why: str) -> PackageChanges:
         """The base is read only to leave out what has been carried over."""
         with suppress(NoBase, OSError):
             ledger = Ledger(self._workset, stored.package.name)
             filters = not (self._carried or reason == "missing" or ledger.is_blank)
-            if filters or self._has_own_zip(stored):
-                edits = self._workset.stranded_edits(stored)
+            if filters or self._has_own_zip(stored) or read_build_record(stored.folder):
+                edits = self._workset.unapplied_edits(stored)
                 changes = ledger.pending(edits) if filters else edits.changes
-                return _described(*stored, _compared(edits, changes), reason, why)
+                files = _compared(edits, _not_built(edits, changes))
+                return _described(*stored, files, reason, why)
         return _uncompared(*stored, reason, why)
 
     def _has_own_zip(self, stored: Stored) -> bool:
         return vfs.fits(stored.folder, self._tree.catalog.locate(stored.package.archive) or "")
-
-    def _has_zip(self, archive: bytes) -> bool:
-        with suppress(FileNotFoundError):
-            return os.path.exists(self._tree.catalog.locate(archive) or "")
-        return False
 
     @cached_property
     def _orphans(self) -> Collection[bytes]:
@@ -232,6 +227,10 @@ class Survey:
             else each
             for each in found
         ]
+
+
+def _not_built(edits: Edits, changes: Iterable[vfs.EntryChange]) -> list[vfs.EntryChange]:
+    return [change for change in changes if change.path not in edits.build_output]
 
 
 def _upgraded(package: PackageRef, versions: list[str | None], lead: str) -> tuple[Reason, str]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import posixpath
 import stat
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from zipoverlay import vfs
 from zipoverlay.archive import Archive
 from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.records import read_build_record
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Edits:
 
     package: PackageRef
     folder: str
-    """The layer's folder, or the one that Yarn unplugged the zip into."""
+    """Where its notes are: the layer's folder, or an unplugged package's `records`."""
     zip: Archive
     zip_path: str
     changes: list[vfs.EntryChange]
@@ -28,7 +29,7 @@ class Edits:
     has_directory: Callable[[bytes], bool]
     """Whether the edited package has a directory at this path."""
     build_output: frozenset[bytes] = frozenset()
-    """The paths of the changes that are taken for the work of the package's build."""
+    """The paths of the changes that an install's builds made."""
     _ids: dict[bytes, str] = field(default_factory=dict)
 
     def id_of(self, change: vfs.EntryChange) -> str:
@@ -42,6 +43,12 @@ class Edits:
                 content = "gone"
             self._ids[key] = digest([self.package.archive, b"\0", key, b"\0", content.encode()])
         return self._ids[key]
+
+    def with_build_record(self, record: dict[bytes, str]) -> Edits:
+        """A built file that has changed since is an edit."""
+        recorded = (change for change in self.changes if change.path in record)
+        built = frozenset(each.path for each in recorded if record[each.path] == self.id_of(each))
+        return replace(self, build_output=built)
 
     def whole_tree(self, path: bytes) -> bytes | None:
         """The outermost directory that was added or deleted along with a path."""
@@ -67,7 +74,7 @@ def overlay_edits(tree: vfs.Tree, package: PackageRef) -> Edits | None:
     changes = vfs.applied_changes(tree, archive, zip_path)
     if changes is None:
         return None
-    return Edits(
+    edits = Edits(
         package,
         vfs.layer_folder(tree, archive),
         vfs.layer_zip(tree, archive),
@@ -76,3 +83,4 @@ def overlay_edits(tree: vfs.Tree, package: PackageRef) -> Edits | None:
         partial(vfs.changed_content, tree, archive),
         lambda path: vfs.shows_directory(tree, archive + b"/" + path),
     )
+    return edits.with_build_record(read_build_record(edits.folder) or {})

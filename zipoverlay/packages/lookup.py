@@ -17,6 +17,7 @@ from zipoverlay import system
 from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import ProjectCatalog
+from zipoverlay.packages.records import state_path
 from zipoverlay.vfs import Tree, base_path, layer_folder
 from zipoverlay.yarn.graph import Graph, Package, read_graph
 from zipoverlay.yarn.labels import label_packages
@@ -45,13 +46,27 @@ class PackageRef:
     locator: Locator | None
     """None outside a project, and for a zip that the project no longer uses."""
     unplugged: str | None = None
-    """The folder that Yarn unpacked the zip into, if that is what the project uses."""
+    """The package's own folder, if Yarn has unpacked the zip for the project to use."""
+    records: str = ""
+    """The folder for an unplugged package's notes and build record."""
+
+    @property
+    def has_holder(self) -> bool:
+        """Whether it lies in a folder of its own, as in `.yarn/unplugged/SLUG/node_modules/NAME`.
+
+        The other linkers have none. There the package's `node_modules` holds other packages.
+        """
+        return self.unplugged is not None and Path(self.unplugged).is_relative_to(self.records)
+
+    def on_disk(self, inner: bytes) -> Path:
+        """Where a path in the archive lies in an unplugged package."""
+        return Path(os.path.normpath(os.path.join(self.path, self.relative(inner))))
 
     @property
     def path(self) -> str:
         """The package's folder as `OverlayFS` takes it or, if it is unplugged, on disk."""
         if self.unplugged is not None:
-            return os.path.normpath(os.path.join(self.unplugged, os.fsdecode(self.folder)))
+            return self.unplugged
         return os.fsdecode(self.archive + b"/" + self.folder if self.folder else self.archive)
 
     def relative(self, inner: bytes) -> str:
@@ -107,6 +122,7 @@ class Packages:
         if isinstance(tree.catalog, ProjectCatalog):
             tree.catalog.refresh()
             self.graph = read_graph(tree.catalog.manifest)
+            self._root = tree.catalog.manifest.root
 
     @cached_property
     def installed(self) -> dict[bytes, PackageRef]:
@@ -133,15 +149,17 @@ class Packages:
         for location, package in folders.items():
             name, version, locator = package.name, package.version, package.locator
             folder = f"node_modules/{name}"
-            if not Path(location).as_posix().endswith(f"/{folder}"):
-                continue
             if versions[name, version] > 1 or not (version or names[name] == 1):
                 label = f"{name}@{'-'.join(filter(None, (version, locator.slug[-10:])))}"
             else:
                 label = name if names[name] == 1 else f"{name}@{version}"
-            top = str(Path(location).parents[folder.count("/")])
+            home = Path(location)
+            records = home.parents[folder.count("/")] if len(home.parents) > 2 else home
+            if records.name != locator.slug:  # Nothing of ours may lie in a `node_modules`.
+                records = state_path(self._root) / "unplugged" / locator.slug
             archive, inner = os.fsencode(locator.physical.slug), os.fsencode(folder)
-            found.append(PackageRef(archive, inner, name, version, label, locator.physical, top))
+            identity = archive, inner, name, version, label, locator.physical
+            found.append(PackageRef(*identity, str(home), str(records)))
         return found
 
     def find_unplugged(self, spec: str) -> list[PackageRef]:

@@ -12,10 +12,12 @@ import re
 import stat
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from zipoverlay import system, vfs
 from zipoverlay.packages.edits import Edits, digest
+from zipoverlay.packages.records import state_folder
 
 ConflictKind = Literal["text", "binary", "deleted-upstream", "deleted-here", "obstructed"]
 
@@ -53,7 +55,7 @@ class Notes:
     patched: list[str] = field(default_factory=list)
     """The changes that are in that file."""
     unwanted: list[str] = field(default_factory=list)
-    """Those that it left out as nobody's work: caches and editors' leftovers."""
+    """Those that it left out as generated files."""
 
 
 def read_notes(folder: str) -> Notes:
@@ -76,6 +78,8 @@ def write_notes(tree: vfs.Tree, edits: Edits, notes: Notes) -> None:
     if edits.package.unplugged is None:
         vfs.write_notes(tree, edits.package.archive, data)
     else:
+        if not edits.package.has_holder:
+            state_folder(Path(edits.folder).parents[3])
         os.makedirs(os.path.dirname(path := vfs.notes_path(edits.folder)), exist_ok=True)
         with system.atomic_replace(path) as file:
             file.write(data)

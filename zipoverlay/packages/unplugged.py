@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
-from zipoverlay.packages.builds import Build
+from zipoverlay.packages.builds import BuildGuess
 from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.records import read_build_record
 from zipoverlay.vfs import EntryChange
+from zipoverlay.yarn.packagejson import parse_package_json
 from zipoverlay.yarn.project import Project
 
 # Yarn writes this into the package's folder once it has unpacked all of it.
@@ -28,9 +31,11 @@ def unplugged_edits(project: Project, package: PackageRef, archive: Archive, pat
     folder = _Folder(package, archive)
     changes = sorted(folder.compare(), key=lambda change: (change.path, change.kind != "deleted"))
     edits = Edits(
-        package, package.unplugged, archive, path, changes, folder.read, folder.has_directory
+        package, package.records, archive, path, changes, folder.read, folder.has_directory
     )
-    build = Build(project, edits, folder.unpacked_ns, folder.status)
+    if (record := read_build_record(edits.folder)) is not None:
+        return edits.with_build_record(record)
+    build = BuildGuess(project, edits, folder.unpacked_ns, folder.status)
     return replace(edits, build_output=frozenset(each.path for each in changes if build.made(each)))
 
 
@@ -38,25 +43,27 @@ class _Folder:
     """Whatever vanishes while it is being read counts as never having been there."""
 
     def __init__(self, package: PackageRef, archive: Archive) -> None:
-        self._top, self._home = system.encode_path(package.unplugged or ""), package.folder
-        self._zip = archive
+        self._top, self._home = system.encode_path(package.path), package.folder
+        self._zip, self._has_holder = archive, package.has_holder
         ready = self.status(self._home + b"/" + _READY)
         self.unpacked_ns = ready.st_mtime_ns if ready else 0
 
     def status(self, path: bytes) -> os.stat_result | None:
         with suppress(FileNotFoundError, NotADirectoryError):
-            return system.status(self._top + b"/" + path)
+            return system.status(self._on_disk(path))
         return None
 
     def has_directory(self, path: bytes) -> bool:
+        if not (path + b"/").startswith(self._home + b"/"):
+            return path in self._zip.directories
         found = self.status(path)
         return found is not None and stat.S_ISDIR(found.st_mode)
 
     def read(self, change: EntryChange) -> Iterator[bytes]:
         if stat.S_ISLNK(change.new_mode):
-            yield system.link_target(self._top + b"/" + change.path)
+            yield system.link_target(self._on_disk(change.path))
         else:
-            with open(system.open_for_reading(self._top + b"/" + change.path), "rb") as file:
+            with open(system.open_for_reading(self._on_disk(change.path)), "rb") as file:
                 yield from iter(partial(file.read, _CHUNK), b"")
 
     def compare(self) -> Iterator[EntryChange]:
@@ -64,6 +71,8 @@ class _Folder:
         while stack:
             path, entry, may_exist = stack.pop()
             if not system.can_hold(path):  # Yarn could not unpack it here, so nobody deleted it.
+                continue
+            if path == self._home + b"/node_modules" and not self._has_holder:
                 continue
             found = self.status(path) if may_exist else None
             before: Mapping[bytes, Entry] = self._zip.directories.get(path, {})
@@ -81,10 +90,23 @@ class _Folder:
                     mode, size = system.portable_mode(found), 0 if is_folder else found.st_size
                     yield EntryChange(path, "added", 0, mode, size, not is_folder, None)
 
+    def _on_disk(self, path: bytes) -> bytes:
+        return self._top + path.removeprefix(self._home)
+
+    @cached_property
+    def _commands(self) -> set[bytes]:
+        """The `bin` targets, which the `node-modules` linker makes executable."""
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            entry = self._zip.directories[self._home][b"package.json"]
+            field = parse_package_json(self._zip.read_all(entry))["bin"]
+            targets = map(os.fsencode, [field] if isinstance(field, str) else field.values())
+            return {posixpath.normpath(self._home + b"/" + each) for each in targets}
+        return set()
+
     def _names(self, path: bytes) -> set[bytes]:
         names = set()
         with suppress(FileNotFoundError, NotADirectoryError):
-            names = set(system.list_folder(self._top + b"/" + path))
+            names = set(system.list_folder(self._on_disk(path)))
         is_marked = path == self._home and _READY not in self._zip.directories[path]
         return names - {_READY} if is_marked else names
 
@@ -94,7 +116,8 @@ class _Folder:
             return  # It is as Yarn unpacked it, which spares reading it.
         mode = system.portable_mode(found)
         same_type = stat.S_IFMT(mode) == stat.S_IFMT(old_mode)
-        if same_type and not (system.HAS_MODES and (mode ^ old_mode) & stat.S_IXUSR):
+        is_command = not self._has_holder and mode & stat.S_IXUSR and path in self._commands
+        if same_type and (is_command or not (system.HAS_MODES and (mode ^ old_mode) & stat.S_IXUSR)):
             mode = old_mode
         change = EntryChange(path, "modified", old_mode, mode, found.st_size, True, entry)
         with suppress(FileNotFoundError):
@@ -106,5 +129,5 @@ class _Folder:
     def _same_content(self, change: EntryChange, entry: Entry) -> bool:
         if stat.S_ISLNK(change.new_mode):
             return b"".join(self.read(change)) == self._zip.read_all(entry)
-        with open(system.open_for_reading(self._top + b"/" + change.path), "rb") as file:
+        with open(system.open_for_reading(self._on_disk(change.path)), "rb") as file:
             return all(file.read(len(chunk)) == chunk for chunk in self._zip.chunks(entry))

@@ -24,6 +24,7 @@ from zipoverlay.packages.lookup import (
     either,
 )
 from zipoverlay.packages.unplugged import unplugged_edits
+from zipoverlay.yarn.folders import unplugged_folder
 from zipoverlay.yarn.lockfile import zip_prefix
 from zipoverlay.yarn.project import Project
 
@@ -31,7 +32,7 @@ _ATTEMPTS = 3
 
 
 class Stored(NamedTuple):
-    """A folder of changes in the overlay."""
+    """A package, and the folder that has its notes: in the overlay, that of its changes."""
 
     package: PackageRef
     folder: str
@@ -51,7 +52,7 @@ class Workset:
         self._open = ExitStack()
         self.caches = self._open.enter_context(closing(Caches(tree.catalog)))
         self._pool = self._open.enter_context(closing(Pool()))
-        self._stranded: dict[str, Edits] = {}
+        self._unapplied: dict[str, Edits] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -92,7 +93,7 @@ class Workset:
 
     def folder(self, package: PackageRef) -> str:
         """Where its changes and its notes are, if it has any."""
-        return package.unplugged or vfs.layer_folder(self.tree, package.archive)
+        return package.records or vfs.layer_folder(self.tree, package.archive)
 
     def require_edits(self, package: PackageRef) -> Edits:
         if (edits := self.edits(package)) is None:
@@ -101,29 +102,36 @@ class Workset:
             )
         return edits
 
-    def unplugged_at(self, folder: str) -> Edits | None:
-        """Also for a folder that the manifest has dropped, as git's checkout of it does."""
+    def has_zip(self, archive: bytes) -> bool:
+        with suppress(FileNotFoundError):
+            return os.path.exists(self.tree.catalog.locate(archive) or "")
+        return False
+
+    def unlisted_unplugged(self) -> Iterator[PackageRef]:
+        """Unplugged folders that the manifest has dropped, as git's checkout of it does."""
         assert self.manifest is not None
-        slug = os.path.basename(folder)
-        for each in self.packages.unplugged:
-            if os.path.basename(each.unplugged or "") == slug:
-                return self._unplugged(each)
-        for path in self.caches.zips(slug):
-            if found := self.packages.read(os.fsencode(os.path.basename(path)), path):
-                package, project = replace(found, unplugged=folder), Project(self.manifest.root)
-                return unplugged_edits(project, package, self.open_zip(path), path)
-        return None
+        listed = {os.path.basename(each.records) for each in self.packages.unplugged}
+        with suppress(ZipOverlayError, OSError):
+            for holder in unplugged_folder(self.manifest.root).iterdir():
+                path = None if holder.name in listed else next(self.caches.zips(holder.name), None)
+                if path and (found := self.packages.read(os.fsencode(holder.name), path)):
+                    home = holder / os.fsdecode(found.folder)
+                    yield replace(found, unplugged=str(home), records=str(holder))
 
     def stored(self, name: str = "") -> list[Stored]:
         """The overlay's folders for the package `name` or for all, also those set aside."""
         tree, start = self.tree, name.replace("/", "-")
         folders = [vfs.layer_folder(tree, archive) for archive in vfs.stored_archives(tree)]
         found = (
-            Stored(self.packages.of_archive(os.fsencode(archive), folder), folder)
+            self.stored_at(folder)
             for folder in (*folders, *vfs.set_aside_folders(tree.overlay))
-            if (archive := os.path.basename(folder)).startswith(start)
+            if os.path.basename(folder).startswith(start)
         )
         return [each for each in found if name in ("", each.package.name)]
+
+    def stored_at(self, folder: str) -> Stored:
+        archive = os.fsencode(os.path.basename(folder))
+        return Stored(self.packages.of_archive(archive, folder), folder)
 
     def applies(self, stored: Stored) -> bool:
         """Whether the project uses the folder's changes, or will once their zip is fetched."""
@@ -137,7 +145,7 @@ class Workset:
         path = self.tree.catalog.locate(archive) or ""
         return vfs.fits(stored.folder, path) if os.path.exists(path) else bool(self.manifest)
 
-    def find_stranded(self, spec: str) -> Stored | None:
+    def find_unapplied(self, spec: str) -> Stored | None:
         """The changes that no longer apply of the package that `spec` names."""
         alias, _, version = spec.rpartition("@")
         graph = self.packages.graph
@@ -161,17 +169,17 @@ class Workset:
             if package.locator is not None:
                 return package
         except UnknownPackage:
-            if (stored := self.find_stranded(spec)) is None:
+            if (stored := self.find_unapplied(spec)) is None:
                 raise
         else:
-            if (stored := self.find_stranded(spec)) is None:
+            if (stored := self.find_unapplied(spec)) is None:
                 return package
-        return self.stranded_edits(stored, fetch=True)
+        return self.unapplied_edits(stored, fetch=True)
 
-    def stranded_edits(self, stored: Stored, *, fetch: bool = False) -> Edits:
+    def unapplied_edits(self, stored: Stored, *, fetch: bool = False) -> Edits:
         """A folder's changes, against the zip that they were made to. Raises `NoBase`."""
         package, folder = stored
-        if folder not in self._stranded:
+        if folder not in self._unapplied:
             path = next((each for each in self._bases(stored, fetch) if vfs.fits(folder, each)), "")
             edits = None
             if path:
@@ -184,8 +192,8 @@ class Workset:
                     f"{system.quote(os.fsdecode(package.archive))} into Yarn's cache, or set "
                     "ZIPOVERLAY_REMOTE to a copy of a cache that has it"
                 )
-            self._stranded[folder] = edits
-        return self._stranded[folder]
+            self._unapplied[folder] = edits
+        return self._unapplied[folder]
 
     def _bases(self, stored: Stored, fetch: bool) -> Iterator[str]:
         archive = stored.package.archive
@@ -198,8 +206,8 @@ class Workset:
             yield path
 
     def _unplugged(self, package: PackageRef) -> Edits:
-        assert package.locator is not None and self.manifest is not None
-        slug = package.locator.slug
+        assert self.manifest is not None
+        slug = package.locator.slug if package.locator else os.path.basename(package.records)
         path = next(self.caches.zips(slug), None)
         if path is None:
             raise NoBase(f"the zip of {package.label} is not in Yarn's cache: run `yarn install`")

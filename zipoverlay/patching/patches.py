@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from zipoverlay.archive import Archive
 from zipoverlay.packages.edits import Edits
-from zipoverlay.packages.unwanted import unwanted
+from zipoverlay.packages.generated import generated
 from zipoverlay.patching.compat import before_builtin
 from zipoverlay.patching.diffs import blob_at, versions
 from zipoverlay.patching.gitdiff import Blob
@@ -20,10 +20,10 @@ from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.packagejson import parse_package_json
 
-_UNWANTED = {
+_GENERATED = {
     "cache": "a cache goes in only if it is given as a PATH",
     "leftover": "what an editor or another tool left behind goes in only if it is given as a PATH",
-    "build": "what may be the output of the package's build goes in only if it is given as a PATH",
+    "build": "a build's output goes in only if it is given as a PATH",
 }
 
 # Yarn takes these from the registry or the lockfile, before it applies any patch.
@@ -37,6 +37,8 @@ class Patch:
     sections: dict[bytes, bytes] = field(default_factory=dict)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     """The paths for each reason."""
+    refused: int = 0
+    """How many edits it cannot carry. Generated files and emptied folders do not count."""
     ignored_fields: list[str] = field(default_factory=list)
     """Those that the patch changes in the package's package.json to no effect."""
     with_lf: list[str] = field(default_factory=list)
@@ -60,7 +62,7 @@ def make_patch(
     """The patch for `base`, which is the package without Yarn's built-in patch.
 
     `published` is the zip of `base`, if that is not the edited one. `changes` are some of
-    `edits.changes`, in order. What is nobody's work is left out unless it is `named`.
+    `edits.changes`, in order. Generated files are left out unless they are `named`.
     """
     maker = _Maker(edits, base, published, named)
     for change in changes:
@@ -79,16 +81,18 @@ class _Maker:
         self._left_out: dict[tuple[str, str], None] = {}
 
     def add(self, change: EntryChange) -> None:
-        if found := unwanted(self._edits, change, self._named):
-            self._leave(found.top, _UNWANTED[found.kind], folder=found.is_folder)
+        if found := generated(self._edits, change, self._named):
+            self._leave(found.top, _GENERATED[found.kind], folder=found.is_folder)
             return
         try:
             self._carry(change)
         except FileNotFoundError:
             self._leave(change.path, "it vanished while the patch was being made")
+            self._patch.refused += 1
         except Unpatchable as reason:
             folder = stat.S_ISDIR(change.new_mode or change.old_mode)
             self._leave(change.path, str(reason), folder=folder)
+            self._patch.refused += 1
 
     def finish(self) -> Patch:
         for folder in self._emptied_folders():

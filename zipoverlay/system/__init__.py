@@ -14,6 +14,7 @@ from zipoverlay.system.locales import utc_and_utf8
 from zipoverlay.system.portable import (
     file_version,
     identity,
+    python_environment,
     signature,
     until_settled,
     wait_until,
@@ -289,6 +290,7 @@ __all__ = [
     "portable_mode",
     "prepare_output",
     "process_state",
+    "python_environment",
     "quote",
     "read_at",
     "remove_endpoint",

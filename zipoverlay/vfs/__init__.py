@@ -19,6 +19,8 @@ Other packages use only the names listed here. To them a `Directory` or an `Inod
 """
 
 from zipoverlay.overlay.index import Directory
+from zipoverlay.overlay.trash import open_up
+from zipoverlay.overlay.watch import FolderWatch
 from zipoverlay.vfs.attributes import Attributes, path_number
 from zipoverlay.vfs.calls import Calls
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
@@ -120,6 +122,7 @@ __all__ = [
     "Directory",
     "EntryChange",
     "FolderCatalog",
+    "FolderWatch",
     "Handle",
     "HoldZipped",
     "Inode",
@@ -176,6 +179,7 @@ __all__ = [
     "notes_path",
     "obstacles",
     "open_content",
+    "open_up",
     "overlay_disk",
     "path_number",
     "read",

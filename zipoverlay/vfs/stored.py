@@ -17,9 +17,9 @@ from zipoverlay.vfs.catalog import is_archive_name
 _METADATA = os.fsdecode(RESERVED)
 
 
-def set_aside_folders(overlay: str) -> list[str]:
+def set_aside_folders(overlay: str, place: str = trash.SET_ASIDE) -> list[str]:
     """The folders of changes that made way for newer ones after their zip was replaced."""
-    batches = trash.batches(overlay, trash.SET_ASIDE)
+    batches = trash.batches(overlay, place)
     folders = (folder for batch in batches for folder in trash.subfolders(batch))
     return [folder for folder in folders if is_archive_name(os.fsencode(folder))]
 

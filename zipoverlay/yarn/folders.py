@@ -11,6 +11,10 @@ def patch_folder(root: Path) -> Path:
     return _setting(root, "patchFolder") or root / ".yarn" / "patches"
 
 
+def unplugged_folder(root: Path) -> Path:
+    return _setting(root, "pnpUnpluggedFolder") or root / ".yarn" / "unplugged"
+
+
 def local_cache(root: Path) -> Path:
     return _setting(root, "cacheFolder") or root / ".yarn" / "cache"
 

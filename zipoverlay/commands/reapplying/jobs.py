@@ -15,11 +15,11 @@ from zipoverlay import vfs
 from zipoverlay.commands.reapplying.patch_files import PatchFile, named_patch, unused_patches
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageError, PackageRef, UnknownPackage, answers_to
 from zipoverlay.packages.notes import read_notes
 from zipoverlay.packages.orphans import orphans
-from zipoverlay.packages.stranded import Ledger
-from zipoverlay.packages.unwanted import unwanted
+from zipoverlay.packages.unapplied import Ledger
 from zipoverlay.packages.workset import NoBase, Stored, Workset
 from zipoverlay.patching.recovering import section_id
 from zipoverlay.yarn.patched import patch_files
@@ -51,7 +51,7 @@ class Jobs:
             each.name
             for each in workset.in_use
             if self._patch_files(each)
-            or (each.unplugged and os.path.exists(vfs.notes_path(each.unplugged)))
+            or (each.unplugged and os.path.exists(vfs.notes_path(each.records)))
         )
         return sorted({*(each.package.name for each in workset.stored()), *self._patches, *noted})
 
@@ -83,7 +83,7 @@ class Jobs:
             package = self._workset.find(spec)
         except UnknownPackage:
             name, _, version = spec.rpartition("@")
-            if stored := self._workset.find_stranded(spec):
+            if stored := self._workset.find_unapplied(spec):
                 is_name = spec == stored.package.name
                 old = spec if answers_to(stored.package, spec) else version  # After an alias.
                 return stored.package.name, None, None if is_name else old
@@ -98,13 +98,13 @@ class Jobs:
         """None if there is nothing to carry. `is_named` is whether the user typed the package."""
         workset, ledger = self._workset, Ledger(self._workset, name)
         installed, stored = self.installed(name), workset.stored(name)
-        stranded = [each for each in stored if not workset.applies(each)]
+        unapplied = [each for each in stored if not workset.applies(each)]
         patches = self._patches.get(name, [])
         done: set[str] = set()
         if old is not None:
             origins = self._named(name, old, stored, patches)
         else:
-            origins = self._pending(ledger, self._left_behind(stranded), patches, installed, done)
+            origins = self._pending(ledger, self._left_behind(unapplied), patches, installed, done)
             if not origins and is_named and len(installed) > 1:
                 done.clear()
                 origins = self._in_use(name)
@@ -141,12 +141,12 @@ class Jobs:
         if isinstance(origin, PatchFile):
             return True
         try:
-            edits = self._workset.stranded_edits(origin, fetch=True)
+            edits = self._workset.unapplied_edits(origin, fetch=True)
         except NoBase:
             return True
         patched = set(read_notes(origin.folder).patched)
         changes = (each for each in edits.changes if edits.id_of(each) not in done)
-        return any(not unwanted(edits, each) or edits.id_of(each) in patched for each in changes)
+        return any(not generated(edits, each) or edits.id_of(each) in patched for each in changes)
 
     def _in_use(self, name: str) -> list[Origin]:
         """The patches and the changes of the versions that are installed."""
@@ -163,29 +163,29 @@ class Jobs:
     def _patch_files(self, package: PackageRef) -> list[str]:
         return patch_files(self._root, package.locator) if package.locator else []
 
-    def _left_behind(self, stranded: list[Stored]) -> list[Stored]:
+    def _left_behind(self, unapplied: list[Stored]) -> list[Stored]:
         """All but the versions that only a focused install has left out."""
         manifest = self._workset.manifest
         assert manifest is not None
         known = {
             *manifest.archives,
-            *orphans(manifest, [each.package.archive for each in stranded]),
+            *orphans(manifest, [each.package.archive for each in unapplied]),
         }
-        return [each for each in stranded if each.package.archive in known]
+        return [each for each in unapplied if each.package.archive in known]
 
     def _pending(
         self,
         ledger: Ledger,
-        stranded: list[Stored],
+        unapplied: list[Stored],
         patches: list[PatchFile],
         installed: list[PackageRef],
         done: set[str],
     ) -> list[Origin]:
         """The origins with changes that live on nowhere else. Adds the others to `done`."""
         origins: list[Origin] = []
-        for each in stranded:
+        for each in unapplied:
             try:
-                edits = self._workset.stranded_edits(each, fetch=True)
+                edits = self._workset.unapplied_edits(each, fetch=True)
             except NoBase:
                 origins += [each] * _has_changes(each)
                 continue

@@ -14,13 +14,13 @@ from zipoverlay import vfs
 from zipoverlay.archive import Archive
 from zipoverlay.commands.reapplying.jobs import Job, stands_for
 from zipoverlay.commands.reapplying.patch_files import PatchFile
-from zipoverlay.commands.reapplying.writing import carry_out, zip_root
+from zipoverlay.commands.reapplying.writing import carry_out, package_files
 from zipoverlay.commands.wording import Notice, near
 from zipoverlay.packages.changes import FileConflict
 from zipoverlay.packages.edits import Edits, overlay_edits
+from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import Notes, read_notes, unresolved, write_notes
-from zipoverlay.packages.unwanted import unwanted
 from zipoverlay.packages.workset import Stored, Workset
 from zipoverlay.patching.rebase import Action, Change, Outcome, Plan, Source, Target, blobs_of
 from zipoverlay.patching.recovering import Series, section_id
@@ -45,6 +45,8 @@ class Carried:
     conflicts: list[FileConflict]
     kept_in: str
     """Where the origin's own version of each file stays: a package's folder, or a patch file."""
+    is_restored: bool = False
+    """Whether the origin is a state of the history."""
 
 
 class Conflicts(NamedTuple):
@@ -52,6 +54,12 @@ class Conflicts(NamedTuple):
 
     label: str
     conflicts: list[FileConflict]
+
+
+class Failure(NamedTuple):
+    """Why one package was left as it is."""
+
+    text: str
 
 
 class Run:
@@ -64,16 +72,16 @@ class Run:
 
     def __init__(self, workset: Workset, job: Job, dry_run: bool) -> None:
         self._workset, self._job, self._dry_run = workset, job, dry_run
-        self._edits, self._notes = self._open_target()
-        self._notes.conflicts = unresolved(self._edits, self._notes)
-        self._target = Target(self._edits, self._notes.conflicts, self._notes.writing)
+        self.edits, self._notes = self._open_target()
+        self._notes.conflicts = unresolved(self.edits, self._notes)
+        self._target = Target(self.edits, self._notes.conflicts, self._notes.writing)
         self._done = job.done | set(self._notes.carried)
 
     def results(self) -> Iterator[Carried | Conflicts | Notice]:
         origins = self._job.origins
         patches = [each for each in origins if isinstance(each, PatchFile)]
         layers = [self._layer(each) for each in origins if isinstance(each, Stored)]
-        series = Series(self._edits.package.folder, self._original(patches, layers))
+        series = Series(self.edits.package.folder, self._original(patches, layers))
         for patch in patches:
             changes = series.changes(patch.sections, self._target)
             ids = list(map(section_id, patch.sections))
@@ -81,19 +89,22 @@ class Run:
                 layers.remove(layer)
                 yield from self._carry_layer(layer, ids)
             else:
-                label = f"{self._edits.package.name}@{patch.version}" if patch.version else "patch"
+                label = f"{self.edits.package.name}@{patch.version}" if patch.version else "patch"
                 source = Source(patch.path.name, label, changes, series)
-                yield from self._carry(source, near(patch.path), str(patch.path), [], [])
+                yield from self.carry(source, near(patch.path), str(patch.path), [], [])
         for layer in layers:
             yield from self._carry_layer(layer, [])
         if self._notes.conflicts:
-            conflicts = [FileConflict(c.path, c.kind, c.source) for c in self._notes.conflicts]
-            yield Conflicts(self._edits.package.label, conflicts)
+            yield from self.conflicts()
         elif not self._dry_run and (unused := [near(p.path) for p in patches if p.is_unused]):
             yield Notice(
                 f"once you have saved a new patch, delete {' and '.join(unused)}, "
                 "and any resolution in package.json that names an old patch"
             )
+
+    def conflicts(self) -> Iterator[Conflicts]:
+        if conflicts := [FileConflict(c.path, c.kind, c.source) for c in self._notes.conflicts]:
+            yield Conflicts(self.edits.package.label, conflicts)
 
     def _open_target(self) -> tuple[Edits, Notes]:
         workset, package = self._workset, self._job.target
@@ -120,7 +131,7 @@ class Run:
         return edits, Notes()
 
     def _layer(self, stored: Stored) -> Edits:
-        edits = self._workset.stranded_edits(stored, fetch=True)
+        edits = self._workset.unapplied_edits(stored, fetch=True)
         if not self._dry_run and edits.zip_path != vfs.base_path(stored.folder):
             vfs.keep_base(stored.folder, edits.zip_path)
         return edits
@@ -142,7 +153,7 @@ class Run:
         wanted, changes, left = set(notes.patched), [], {}
         for change in edits.changes:
             key = edits.id_of(change)
-            found = None if key in wanted else unwanted(edits, change)
+            found = None if key in wanted else generated(edits, change)
             if key in self._done:
                 continue
             if found is not None:
@@ -166,13 +177,14 @@ class Run:
         settled = [*also, *inherited, *map(edits.id_of, edits.changes)]
         outcomes = [Outcome("left", path, why) for path, why in left.items()]
         folder = os.path.join(edits.folder, os.fsdecode(package.folder))
-        yield from self._carry(source, label, folder, outcomes, settled)
+        yield from self.carry(source, label, folder, outcomes, settled)
 
-    def _carry(
+    def carry(
         self, source: Source, title: str, kept_in: str, left: list[Outcome], settled: list[str]
     ) -> Iterator[Carried]:
+        """`left` is only reported. `settled` has further ids to note as carried."""
         source = replace(source, changes=[c for c in source.changes if c.id not in self._done])
-        plan, notes, package = self._target.merge(source), self._notes, self._edits.package
+        plan, notes, package = self._target.merge(source), self._notes, self.edits.package
         paths = {each.path for each in plan.conflicts}
         notes.conflicts = [c for c in notes.conflicts if c.path not in paths] + plan.conflicts
         waiting = {change.id for change in source.changes} - plan.results.keys()
@@ -190,12 +202,12 @@ class Run:
             yield Carried(title, _title(package), lines, found, kept_in)
 
     def _write(self, plan: Plan, carried: set[str]) -> None:
-        tree, edits, notes = self._workset.tree, self._edits, self._notes
+        tree, edits, notes = self._workset.tree, self.edits, self._notes
         if plan.steps:
             notes.writing = plan.results
             write_notes(tree, edits, notes)
-            with zip_root(edits, tree.overlay) as root:
-                carry_out(root, plan.steps)
+            with package_files(edits, tree.overlay) as locate:
+                carry_out(locate, plan.steps)
             if now := self._workset.edits(edits.package):
                 made = (each for each in now.changes if each.path in plan.origins)
                 notes.origins |= {now.id_of(each): plan.origins[each.path] for each in made}

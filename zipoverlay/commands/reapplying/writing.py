@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -26,23 +26,25 @@ _TEMPORARY = ".zipoverlay-new.tmp"
 _CHUNK = 1 << 20
 
 _Path = Path | PackagePath
+_Locate = Callable[[bytes], _Path]
 
 
 @contextmanager
-def zip_root(edits: Edits, overlay: str) -> Iterator[_Path]:
-    """The top of the package's zip, as the project sees it."""
+def package_files(edits: Edits, overlay: str) -> Iterator[_Locate]:
+    """Yields a function from a path in the package's zip to the file that the project sees."""
     if edits.package.unplugged is not None:
-        yield Path(edits.package.unplugged)
+        yield edits.package.on_disk
     else:
         with OverlayFS(os.path.dirname(edits.zip_path), overlay) as fs:
-            yield PackagePath(os.fsdecode(edits.package.archive), fs=fs)
+            root = PackagePath(os.fsdecode(edits.package.archive), fs=fs)
+            yield lambda inner: root / os.fsdecode(inner)
 
 
-def carry_out(root: _Path, steps: Iterable[Step]) -> None:
+def carry_out(locate: _Locate, steps: Iterable[Step]) -> None:
     """Stops at a file that has changed since the step was planned, rather than write over it."""
     for step in steps:
-        path = root / os.fsdecode(step.path)
-        only_a_tombstone = step.blob is None and isinstance(root, PackagePath)
+        path = locate(step.path)
+        only_a_tombstone = step.blob is None and isinstance(path, PackagePath)
         if not (only_a_tombstone or system.can_hold(step.path)):
             raise ZipOverlayError(f"this system cannot have the name {path}: use another for this")
         if _state(path) != step.expected:
@@ -56,37 +58,19 @@ def carry_out(root: _Path, steps: Iterable[Step]) -> None:
             path.unlink(missing_ok=True)
 
 
-def restore(edits: Edits, changes: Sequence[EntryChange]) -> None:
+def revert(edits: Edits, changes: Sequence[EntryChange]) -> None:
     """Undo changes to an unplugged package."""
-    root = Path(edits.folder)
+    locate = edits.package.on_disk
     for change in (each for each in changes if each.kind == "added"):
-        path = root / os.fsdecode(change.path)
+        path = locate(change.path)
         path.rmdir() if stat.S_ISDIR(change.new_mode) else path.unlink(missing_ok=True)
         folder = change.path
         while (folder := posixpath.dirname(folder)) not in edits.zip.directories:
             with suppress(OSError):  # It holds more.
-                (root / os.fsdecode(folder)).rmdir()
+                locate(folder).rmdir()
     for change in changes:
         if blob := blobs_of(edits, change)[0]:
-            write(root / os.fsdecode(change.path), blob)
-
-
-def keep_in_overlay(overlay: str, edits: Edits, changes: list[EntryChange]) -> list[str]:
-    """Copy changes from an unplugged folder, which an install will delete, to the zip's layer.
-
-    Returns the ids that the changes have there.
-    """
-    if not changes:
-        return []
-    zipped = replace(edits, package=replace(edits.package, unplugged=None))
-    with zip_root(zipped, overlay) as root:
-        for change in sorted(changes, key=lambda each: each.kind != "deleted"):
-            path = root / os.fsdecode(change.path)
-            if blob := blobs_of(edits, change)[1]:
-                write(path, blob)
-            else:
-                path.rmdir() if stat.S_ISDIR(change.old_mode) else path.unlink(missing_ok=True)
-    return list(map(edits.id_of, changes))
+            write(locate(change.path), blob)
 
 
 def write(path: _Path, blob: Blob) -> None:

@@ -21,7 +21,7 @@ class Ledger:
         self._workset = workset
         self._in_use = [package for package in workset.in_use if package.name == name]
         self._stored = {each.folder: each for each in workset.stored(name)}
-        unplugged = [package.unplugged for package in self._in_use if package.unplugged]
+        unplugged = [package.records for package in self._in_use if package.unplugged]
         self._notes = {folder: read_notes(folder) for folder in (*self._stored, *unplugged)}
 
     @property
@@ -42,8 +42,8 @@ class Ledger:
     def carried(self, source: str = "") -> Iterator[str]:
         """What `reapply` took from the folder `source`, or from a patch file.
 
-        Changes can go back and forth between versions. Of two that are both out of use, the one
-        that was carried into last has the say.
+        Changes can go back and forth between versions. Of two that are both out of use, the most
+        recent reapply target wins.
         """
         since = self._notes.get(source, Notes()).carried_at
         for folder, notes in self._notes.items():
@@ -69,7 +69,7 @@ class Ledger:
         conflicts = notes.conflicts
         if conflicts:
             with suppress(ZipOverlayError, OSError):
-                conflicts = unresolved(self._workset.stranded_edits(stored), notes)
+                conflicts = unresolved(self._workset.unapplied_edits(stored), notes)
         return {conflict.change for conflict in conflicts}
 
     def _live_ids(self) -> Iterator[str]:

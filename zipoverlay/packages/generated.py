@@ -1,4 +1,4 @@
-"""Changes that are nobody's work: caches, build output, and what editors leave behind."""
+"""Generated files, which are no edits: caches, build output, and what editors leave behind."""
 
 from __future__ import annotations
 
@@ -37,22 +37,34 @@ _CACHE = _any_of(_CACHES)
 _LEFTOVER = _any_of(_EDITORS + _FILE_MANAGERS + _MERGE_TOOLS)
 
 
-class Unwanted(NamedTuple):
+class Generated(NamedTuple):
     kind: Literal["cache", "leftover", "build"]
     top: bytes
     """The path to name in order to have it after all: its own, or that of a folder above it."""
     is_folder: bool
 
 
-def unwanted(edits: Edits, change: EntryChange, named: Sequence[bytes] = ()) -> Unwanted | None:
-    """None for real work, and if one of the `named` paths is its `top` or lies below that."""
-    found = _classify(edits, change)
+def generated(edits: Edits, change: EntryChange, named: Sequence[bytes] = ()) -> Generated | None:
+    """None for an edit, and if one of the `named` paths is its `top` or lies below that."""
+    found = generated_by_name(edits, change)
+    if found is None and change.path in edits.build_output:
+        tree = edits.whole_tree(change.path)
+        is_directory = stat.S_ISDIR(change.new_mode or change.old_mode)
+        found = Generated("build", tree or change.path, is_directory or tree is not None)
     if found and any((path + b"/").startswith(found.top + b"/") for path in named):
         return None
     return found
 
 
-def _classify(edits: Edits, change: EntryChange) -> Unwanted | None:
+def user_edits(edits: Edits) -> list[EntryChange]:
+    return [change for change in edits.changes if not generated(edits, change)]
+
+
+def is_cache_name(name: bytes) -> bool:
+    return _CACHE.match(name) is not None
+
+
+def generated_by_name(edits: Edits, change: EntryChange) -> Generated | None:
     is_directory = stat.S_ISDIR(change.new_mode or change.old_mode)
     if change.kind == "added":  # What the zip itself ships is part of the package.
         names = change.path.split(b"/")
@@ -62,10 +74,7 @@ def _classify(edits: Edits, change: EntryChange) -> Unwanted | None:
                 continue
             is_folder = is_directory or top != change.path
             if is_folder and _CACHE.match(name):
-                return Unwanted("cache", top, True)
+                return Generated("cache", top, True)
             if _LEFTOVER.match(name) and top not in edits.zip.directories:
-                return Unwanted("leftover", top, is_folder)
-    if change.path in edits.build_output:
-        tree = edits.whole_tree(change.path)
-        return Unwanted("build", tree or change.path, is_directory or tree is not None)
+                return Generated("leftover", top, is_folder)
     return None

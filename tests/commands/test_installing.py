@@ -1,0 +1,158 @@
+"""The steps of an install, with the test in the role of Yarn and of the build scripts."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from tests.support.upgrades import numbered, outcomes, site_fixture  # noqa: F401
+from zipoverlay.commands import installing
+from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.project import Project
+
+MANIFEST = json.dumps({"scripts": {"postinstall": "make"}, "bin": "./cli.js"})
+PLACES = {
+    "zipped": None,
+    "pnp": ".yarn/unplugged/{slug}/node_modules/dep",
+    "node-modules": "node_modules/dep",
+    "pnpm": "node_modules/.store/{slug}/package",
+}
+
+
+class Installer:
+    def __init__(self, site, place):
+        self.site, self.place, self.folder, self.version = site, place, None, None
+        for version, text in (("1.0.0", numbered()), ("2.0.0", numbered(l9="two"))):
+            files = {"index.js": text, "config.js": "none", "cli.js": "", "package.json": MANIFEST}
+            site.publish(version, files)
+            site.texts = {**getattr(site, "texts", {}), version: files}
+
+    def install(self, version="1.0.0", build=None, killed=False):
+        installing.before_install(Project(self.site.root))
+        self._link(version)
+        project = Project(self.site.root)
+        installing.before_builds(project)
+        self.write(build or {})
+        return None if killed else installing.after_builds(project, bool(build))
+
+    def write(self, files):
+        if self.place is None:
+            return self.site.edit(files)
+        for name, text in files.items():
+            (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            earlier = path.stat().st_mtime_ns if path.exists() else 0
+            path.write_text(text)
+            os.utime(path, ns=(0, max(earlier + 1, path.stat().st_mtime_ns)))
+
+    def read(self, name):
+        return (self.folder / name).read_text() if self.place else self.site.files()[name]
+
+    def edits(self):
+        return {file["path"] for each in self.site.status().values() for file in each["files"]}
+
+    def _link(self, version):
+        self.site.install(version)
+        if self.place is None:
+            return
+        place = self.place.format(slug=Locator("dep", f"npm:{version}").slug)
+        manifest = self.site.root / ".pnp.data.json"
+        zipped = f".yarn/cache/{self.site.zip_name(version)}/node_modules/dep"
+        manifest.write_text(manifest.read_text().replace(zipped, place))
+        if version != self.version or not self.folder.exists():
+            shutil.rmtree(self.site.root / ".yarn/unplugged", ignore_errors=True)
+            shutil.rmtree(self.site.root / "node_modules", ignore_errors=True)
+            self.folder, self.version = self.site.root / place, version
+            self.write(self.site.texts[version])
+            if place.startswith(".yarn"):
+                self.write({".ready": ""})
+            else:
+                self.write({"node_modules/other/index.js": "another package"})
+                (self.folder / "cli.js").chmod(0o755)
+
+
+@pytest.fixture(params=PLACES)
+def yarn(request, site):
+    yield Installer(site, PLACES[request.param])
+    installing._install_lock.close()
+    assert not list(site.root.glob("node_modules/**/.zipoverlay*"))
+
+
+BUILD = {"out/addon.txt": "built", "config.js": "configured"}
+
+
+def test_only_what_the_build_wrote_is_the_build_s(yarn):
+    assert yarn.install(build=BUILD) == [] and yarn.edits() == set()
+    yarn.write({"build/fix.js": "mine", "index.js": numbered(l3="fix")})
+    (line,) = yarn.install(build={"out/addon.txt": "built again"})
+    assert "edits to dep" in line and yarn.edits() == {"build/fix.js", "index.js"}
+    patch = (yarn.site.root / yarn.site.run("patch", "dep").split(".patch")[0].split()[-1]).parent
+    text = next(patch.glob("*.patch")).read_text()
+    assert "+mine" in text and "built" not in text and "configured" not in text
+
+    yarn.site.run("reset", "dep")
+    assert yarn.edits() == set() and yarn.read("config.js") == "configured"
+    assert yarn.install() == []
+    yarn.site.run("restore")
+    assert yarn.edits() == {"build/fix.js", "index.js"}
+
+
+def test_an_edit_stays_one_when_a_build_changes_the_same_file(yarn):
+    yarn.install(build=BUILD)
+    yarn.write({"index.js": numbered(l3="fix"), "config.js": "by hand"})
+    yarn.install(build={"index.js": numbered(l3="fix", l7="patched")})
+    assert yarn.edits() == {"index.js", "config.js"}
+    yarn.install(build=BUILD)
+    assert yarn.edits() == {"index.js"}
+
+
+def test_a_killed_install_takes_no_edit_for_build_output(yarn):
+    yarn.install()
+    yarn.write({"before.js": "mine"})
+    yarn.install(build={"out/addon.txt": "half"}, killed=True)
+    yarn.write({"after.js": "mine"})
+    yarn.install(build=BUILD)
+    assert yarn.edits() == {"before.js", "after.js"}
+
+
+def test_an_upgrade_names_the_edits_and_reapply_carries_them(yarn):
+    yarn.install(build=BUILD)
+    yarn.write({"index.js": numbered(l3="fix")})
+    (line,) = yarn.install("2.0.0", build=BUILD)
+    assert "no longer apply" in line and "zipoverlay reapply" in line
+    assert outcomes(yarn.site.run("reapply"))["index.js"] == "merged"
+    assert yarn.read("index.js") == numbered(l3="fix", l9="two")
+    (line,) = yarn.install("2.0.0")
+    assert "has edits to dep" in line
+
+
+def test_an_install_after_a_clean_names_restore_once(yarn):
+    yarn.install(build=BUILD)
+    yarn.write({"index.js": numbered(l3="fix")})
+    yarn.edits()
+    for name in (".yarn", "node_modules"):
+        shutil.rmtree(yarn.site.root / name, ignore_errors=True)
+    for path in yarn.site.root.glob(".pnp.*"):
+        path.unlink()
+    (line,) = yarn.install(build=BUILD)
+    assert "zipoverlay restore" in line and yarn.install() == []
+    assert outcomes(yarn.site.run("restore")) == {"index.js": "merged"}
+
+
+def test_dropped_edits_go_to_the_history_and_build_output_just_goes(site):
+    yarn = Installer(site, None)
+    yarn.install(build=BUILD)
+    yarn.write({"index.js": numbered(l3="fix")})
+    installing.drop_edits(Project(site.root), [site.zip_name("1.0.0").encode()])
+    assert "zipoverlay restore" in yarn.install()[0] and yarn.read("config.js") == "none"
+    assert outcomes(site.run("restore")) == {"index.js": "merged"}
+
+
+def test_half_a_fix_is_no_patch(site):
+    Installer(site, None).install()
+    site.edit({"index.js": numbered(l3="fix"), "table.bin": b"\0\xff"})
+    before = (site.root / "package.json").read_bytes()
+    assert "`zipoverlay patch dep index.js`" in site.run("patch", "dep", "--save", status=1)
+    assert (site.root / "package.json").read_bytes() == before
+    assert not (site.root / ".yarn/patches").exists()
+    site.run("patch", "dep", "index.js")

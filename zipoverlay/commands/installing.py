@@ -1,0 +1,163 @@
+"""What happens to edits during a `yarn install`. One process calls the three steps in turn.
+
+What differs when the builds have ended is theirs, unless it was an edit before they began. Until
+then nothing is recorded as theirs, so a killed install never turns an edit into build output.
+
+Each step reads the overlay. With the copy back end, the caller first syncs the copy to it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from zipoverlay import system, vfs
+from zipoverlay.commands.notices import edit_notices
+from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.history import saving
+from zipoverlay.history.store import History, open_history
+from zipoverlay.packages import records
+from zipoverlay.packages.generated import generated_by_name
+from zipoverlay.packages.workset import Stored, Workset
+from zipoverlay.yarn.project import Project
+
+_BEFORE_BUILDS = "before-builds"
+_CERTAIN = -1
+
+#: For each place, the paths that are the user's; None if it could not be read. A path that may be
+#: the work of a killed build has its modification time, and becomes the build's if that changes.
+_Edited = dict[str, dict[str, int] | None]
+
+_install_lock = ExitStack()
+
+
+def before_install(project: Project) -> None:
+    """Call it before Yarn fetches, while the old zips and unplugged folders still exist."""
+    with (
+        open_history(project.root) as history,
+        saving.read_project(project, project.overlay) as workset,
+    ):
+        _record_guesses(project, workset)
+        saving.update(history, workset)
+    _install_lock.close()
+    with suppress(OSError):
+        if lock := records.lock_install(project.root):
+            _install_lock.enter_context(lock)
+
+
+def before_builds(project: Project) -> None:
+    """Call it once the new manifest and the packages are in place, before any build script."""
+    with (
+        open_history(project.root) as history,
+        saving.read_project(project, project.overlay) as workset,
+    ):
+        _record_guesses(project, workset)
+        unread = saving.update(history, workset, by_yarn=True)
+        edited = _edited(history, workset, _read_edited(project)) | dict.fromkeys(unread)
+    with suppress(OSError):
+        (records.state_folder(project.root) / _BEFORE_BUILDS).write_text(json.dumps(edited))
+
+
+def after_builds(project: Project, built: bool) -> list[str]:
+    """`built` says whether any script ran, even one that failed. Returns the lines to show."""
+    with (
+        _install_lock,
+        open_history(project.root) as history,
+        saving.read_project(project, project.overlay) as workset,
+    ):
+        if built and workset and (edited := _read_edited(project)) is not None:
+            for stored in saving.places(workset):
+                place = saving.place_of(history, stored)
+                own = edited.get(place, {})
+                is_untouched = history.stamps.get(place) == (saving.stamp(stored) or None)
+                if own is not None and not is_untouched:
+                    with suppress(ZipOverlayError, OSError):
+                        _record_build(workset, stored, own)
+        with suppress(OSError):
+            (records.state_path(project.root) / _BEFORE_BUILDS).unlink()
+        if built or not history.stamps:
+            saving.update(history, workset)
+        return edit_notices(history, workset) if workset else []
+
+
+def drop_edits(project: Project, archives: Collection[bytes]) -> None:
+    """Reset these layers, whose packages the user has deleted. Their edits go to the history."""
+    with (
+        open_history(project.root) as history,
+        saving.read_project(project, project.overlay, read_only=False) as workset,
+    ):
+        for stored in workset.stored() if workset else ():
+            assert workset is not None
+            package = stored.package
+            if package.archive in archives and stored.folder == workset.folder(package):
+                if problem := saving.keep_dropped(history, workset, stored, "lost"):
+                    warn(f"the edits to {package.label} stay in place, because {problem}")
+                else:
+                    vfs.reset_layer(workset.tree, package.archive)
+
+
+def _record_guesses(project: Project, workset: Workset | None) -> None:
+    """Settle what is build output in the folders that have no record, as new ones have none."""
+    unplugged = workset.packages.unplugged if workset else []
+    with suppress(OSError):
+        in_use = {os.path.basename(each.records) for each in unplugged}
+        for folder in (records.state_path(project.root) / "unplugged").glob("*"):
+            if folder.name not in in_use:  # A package's notes go when its folder does.
+                system.remove_tree(str(folder))
+    for package in unplugged:
+        assert workset is not None
+        if not os.path.exists(records.build_record_path(package.records)):
+            with suppress(ZipOverlayError, OSError):
+                edits = workset.require_edits(package)
+                built = (each for each in edits.changes if each.path in edits.build_output)
+                records.state_folder(project.root)
+                records.write_build_record(edits.folder, {c.path: edits.id_of(c) for c in built})
+
+
+def _edited(history: History, workset: Workset | None, killed: _Edited | None) -> _Edited:
+    """`killed` is what an install that never ended had noted."""
+    edited: _Edited = {}
+    for stored in saving.places(workset) if workset and history.states else ():
+        if state := history.current(place := saving.place_of(history, stored)):
+            earlier = None if killed is None else killed.get(place, {})
+            paths = {
+                file.path: _CERTAIN
+                if earlier is None or earlier.get(file.path) == _CERTAIN
+                else _written(stored, file.path)
+                for file in history.files(state)
+            }
+            edited[place] = paths if len(paths) == state.files else None
+    return edited
+
+
+def _read_edited(project: Project) -> _Edited | None:
+    with suppress(OSError, ValueError):
+        return dict(json.loads((records.state_path(project.root) / _BEFORE_BUILDS).read_bytes()))
+    return None
+
+
+def _record_build(workset: Workset, stored: Stored, own: dict[str, int]) -> None:
+    package = stored.package
+    if not (package.unplugged or workset.applies(stored)):
+        return
+    edits, earlier = workset.require_edits(package), records.read_build_record(stored.folder) or {}
+    # An edit to a built file stays one, until a build writes what the file had before.
+    record = {path: change for path, change in earlier.items() if os.fsdecode(path) in own}
+    for change in edits.changes:
+        path = os.fsdecode(change.path)
+        is_own = own.get(path) in (_CERTAIN, _written(stored, path))
+        if not (is_own or generated_by_name(edits, change)):
+            record[change.path] = edits.id_of(change)
+    if record != earlier:
+        records.write_build_record(stored.folder, record)
+
+
+def _written(stored: Stored, path: str) -> int:
+    package = stored.package
+    on_disk = package.on_disk(os.fsencode(path)) if package.unplugged else Path(stored.folder, path)
+    with suppress(OSError):
+        return os.lstat(on_disk).st_mtime_ns
+    return 0

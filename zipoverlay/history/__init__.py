@@ -1,0 +1,31 @@
+"""The history of a checkout's edits, kept outside the work tree as git's reflog is.
+
+The overlay stays the truth: nothing comes back from here unless `restore` or `reapply` is asked.
+
+edit
+    A change that the user made to a package. Generated files and build output are none.
+place
+    A folder that holds one package's edits: a layer, or an unplugged package's own folder.
+state
+    All the edits of one place at one time, with both sides of each file.
+current, superseded, dropped
+    A state that a place still has, one that further editing replaced, and one that was taken away.
+"""
+
+from __future__ import annotations
+
+import os
+
+from zipoverlay.history.recorder import Recorder
+from zipoverlay.yarn.project import Project
+
+__all__ = ["Recorder", "save"]
+
+
+def save(project: Project, overlay: str | os.PathLike[str]) -> None:
+    """Keep the project's edits as they are now. It need not be installed."""
+    # Late, because a server needs only the `Recorder`.
+    from zipoverlay.history.saving import read_project, save_history
+
+    with read_project(project, overlay) as workset:
+        save_history(project.root, workset)

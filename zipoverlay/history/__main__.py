@@ -1,0 +1,16 @@
+"""One save of a `Recorder`. The arguments are the project's root and its overlay."""
+
+import os
+import sys
+from pathlib import Path
+
+from zipoverlay.history import save
+from zipoverlay.packages.records import is_installing
+from zipoverlay.yarn.project import Project
+
+if __name__ == "__main__":
+    os.umask(0o022)  # A server clears its own.
+    root, overlay = sys.argv[1:]
+    # What an install writes is no edit. It saves by itself once it knows what its builds made.
+    if not is_installing(Path(root)):
+        save(Project(Path(root)), overlay)

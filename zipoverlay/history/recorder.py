@@ -1,0 +1,80 @@
+"""Saving a history while a server runs."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from zipoverlay import system, vfs
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.yarn.folders import unplugged_folder
+from zipoverlay.yarn.project import Project
+
+_DELAY_SECONDS = 1
+_LONGEST_SAVE_SECONDS = 120
+_CLOSE_SECONDS = 5
+
+
+class Recorder:
+    """Saves a second after the first change that it hears of. It watches unplugged folders itself.
+
+    Each save is a process of its own. On a thread, comparing and hashing would hold the
+    interpreter's lock against the server's requests.
+    """
+
+    def __init__(self, project: Project, overlay: str | os.PathLike[str]) -> None:
+        self._root, self._overlay = project.root, os.fspath(overlay)
+        self._due: float | None = None
+        self._wake, self._closed = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name="history", daemon=True)
+        self._thread.start()
+
+    def changed(self) -> None:
+        """Call it after a change, from any thread."""
+        if self._due is None:
+            self._due = time.monotonic() + _DELAY_SECONDS
+            self._wake.set()
+
+    def close(self) -> None:
+        """Save what waits. A save that takes long is left to finish by itself."""
+        self._closed.set()
+        self._wake.set()
+        self._thread.join(_CLOSE_SECONDS)
+
+    def _run(self) -> None:
+        folder = self._root / ".yarn/unplugged"
+        with suppress(ZipOverlayError):
+            folder = unplugged_folder(self._root)
+        watch = vfs.FolderWatch(str(folder), self.changed, recursive=True)
+        # A short command pays neither for the watch nor for the first save.
+        while not self._closed.wait(self._delay()):
+            self._due = None
+            watch.poll()
+            if not watch.listening:  # After a flood of events, it starts again at the next call.
+                watch.poll()
+            self._save()
+            while self._due is None and not self._closed.is_set():
+                self._wake.wait()
+                self._wake.clear()
+        watch.stop()
+        if self._due is not None:
+            self._save()
+
+    def _delay(self) -> float:
+        return _DELAY_SECONDS if self._due is None else self._due - time.monotonic()
+
+    def _save(self) -> None:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(
+                [sys.executable, "-m", "zipoverlay.history", self._root, self._overlay],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=system.python_environment(),
+                timeout=_LONGEST_SAVE_SECONDS,
+                check=False,
+            )

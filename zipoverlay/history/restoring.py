@@ -1,0 +1,70 @@
+"""A state as changes that can be merged into an installed package."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterator
+
+from zipoverlay.history.store import History, State
+from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.workset import Workset
+from zipoverlay.patching.diffs import blob_at
+from zipoverlay.patching.rebase import Change, Source, Target
+
+
+def candidates(history: History, workset: Workset, state: State) -> list[PackageRef]:
+    """The packages in use that are most like the one that the state was saved from."""
+    namesakes = [each for each in workset.in_use if each.name == state.name]
+    own = [each for each in namesakes if is_own(state, each)]
+    return (
+        [each for each in own if each.unplugged == str(history.root / state.place)]
+        or own
+        or [each for each in namesakes if each.version == state.version]
+        or namesakes
+    )
+
+
+def is_own(state: State, package: PackageRef) -> bool:
+    """Whether it was saved from this very zip. An unplugged package knows only how that starts."""
+    return state.archive.startswith(os.fsdecode(package.archive))
+
+
+def awaits_reapply(state: State, packages: list[PackageRef]) -> bool:
+    """Whether an upgrade deleted it with an unplugged folder. `packages` are its `candidates`."""
+    is_replaced = bool(packages) and not any(is_own(state, p) and p.unplugged for p in packages)
+    return state.fate == "lost" and state.unplugged and is_replaced
+
+
+def source_of(history: History, state: State, target: Edits) -> Source:
+    package, changes = target.package, []
+    takes_base = not state.has_base and is_own(state, package)
+    for file in history.files(state):
+        path, edited = os.fsencode(file.path), history.get(file.edited)
+        if package.unplugged and not path.startswith(package.folder + b"/"):
+            continue
+        # Without its zip, the deletion of a folder was saved as one path.
+        for each in _files_at(target, path) if not (file.base or file.edited) else [path]:
+            base = blob_at(target.zip, each) if takes_base else history.get(file.base)
+            changes.append(Change(f"{history.now} {state.number} {each!r}", each, base, edited))
+    emptied = {f for c in changes if c.edited is None for f in _folders_above(package, c.path)}
+    return Source(state.archive, state.label, changes, removed_folders=emptied)
+
+
+def would_change(history: History, state: State, target: Edits) -> bool:
+    """False if the package has all of the state's edits, as it does once a patch carries them."""
+    plan = Target(target, [], {}).merge(source_of(history, state, target))
+    return bool(plan.steps or plan.conflicts)
+
+
+def _files_at(edits: Edits, path: bytes) -> Iterator[bytes]:
+    if path not in edits.zip.directories:
+        yield path
+    for name in edits.zip.directories.get(path, ()):
+        yield from _files_at(edits, path + b"/" + name)
+
+
+def _folders_above(package: PackageRef, path: bytes) -> Iterator[bytes]:
+    while (path := posixpath.dirname(path)).startswith(package.folder + b"/"):
+        yield path

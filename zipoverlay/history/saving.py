@@ -1,0 +1,278 @@
+"""Bringing a history up to date with a project."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from collections.abc import Container, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from zipoverlay import system, vfs
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.history import store
+from zipoverlay.history.store import Fate, FileEdit, History, State, on_disk, open_history
+from zipoverlay.packages.catalog import ProjectCatalog
+from zipoverlay.packages.edits import Edits, digest
+from zipoverlay.packages.generated import is_cache_name, user_edits
+from zipoverlay.packages.records import build_record_path
+from zipoverlay.packages.unapplied import Ledger
+from zipoverlay.packages.workset import NoBase, Stored, Workset
+from zipoverlay.patching.gitdiff import Blob
+from zipoverlay.patching.rebase import blobs_of
+from zipoverlay.yarn.project import Project
+
+_METADATA = ".zipoverlay"
+_SETTLE_SECONDS = 0.1
+
+#: A path in the archive, with the zip's version and the edited one.
+_Sides = tuple[bytes, Blob | None, Blob | None]
+
+
+@contextmanager
+def read_project(
+    project: Project, overlay: str | os.PathLike[str], *, read_only: bool = True
+) -> Iterator[Workset | None]:
+    """None without a whole manifest. No zip is fetched."""
+    try:
+        manifest = project.read_manifest()
+    except ZipOverlayError:
+        manifest = None
+    if manifest is None or not manifest.is_complete:
+        yield None
+        return
+    with (
+        closing(ProjectCatalog(manifest)) as catalog,
+        closing(vfs.Tree(catalog, os.fspath(overlay), read_only=read_only)) as tree,
+        Workset(tree) as workset,
+    ):
+        yield workset
+
+
+def save_history(root: Path, workset: Workset | None) -> None:
+    with open_history(root) as history:
+        update(history, workset)
+
+
+def update(history: History, workset: Workset | None, *, by_yarn: bool = False) -> set[str]:
+    """Returns the places that could not be read.
+
+    `by_yarn` says that Yarn has just linked, so an edit that has left an unplugged folder is lost.
+    """
+    before = [state for state in history.states if state.fate == "current"]
+    seen, unread = set(), set()
+    for stored in places(workset) if workset else ():
+        assert workset is not None
+        seen.add(place := place_of(history, stored))
+        try:
+            _update_place(history, workset, stored)
+        except (ZipOverlayError, OSError):
+            unread.add(place)
+    for place in history.stamps.keys() - seen:
+        del history.stamps[place]
+    for state in before:
+        birth = _birth(history.root / state.place, state.unplugged)
+        if state.fate == "current" and not birth:
+            history.end(state, "superseded")
+        if state.fate == "superseded" and (birth != state.birth or (by_yarn and state.unplugged)):
+            state.fate = "lost" if _is_lost(history, state) else "superseded"
+    return unread
+
+
+def places(workset: Workset) -> list[Stored]:
+    unplugged = (*workset.packages.unplugged, *workset.unlisted_unplugged())
+    return [*workset.stored(), *(Stored(each, workset.folder(each)) for each in unplugged)]
+
+
+def place_of(history: History, stored: Stored) -> str:
+    folder = Path(stored.package.unplugged or stored.folder)
+    is_inside = folder.is_relative_to(history.root)
+    return (folder.relative_to(history.root) if is_inside else folder).as_posix()
+
+
+def keep_dropped(
+    history: History, workset: Workset, stored: Stored, fate: Fate, paths: Container[bytes] | None = None
+) -> str | None:
+    """Keep a place's edits, or those to `paths`, which are about to be dropped.
+
+    Returns why not all of them could be kept, if so. Hold the history until they are gone, or a
+    server could save them again, and then find them lost.
+    """
+    try:
+        if not (stored.package.unplugged or workset.applies(stored)):
+            vfs.open_up(stored.folder)
+        edits = _compare(workset, stored)
+        changes = user_edits(edits) if edits else []
+        chosen = [each for each in changes if paths is None or each.path in paths]
+        state = _new_state(history, stored, edits, chosen)
+    except (ZipOverlayError, OSError) as error:
+        return str(error)
+    if current := history.current(place_of(history, stored)):
+        history.end(current, "superseded")
+    if state is None:
+        return None
+    applies = stored.package.unplugged is not None or workset.applies(stored)
+    announced = "" if fate == "lost" else "absent"
+    _add(history, replace(state, fate=fate, applies=applies, announced=announced))
+    history.commit()
+    if history.error is not None:
+        return f"the history cannot be written: {history.error}"
+    return "they are too large for the history" if state.too_large else None
+
+
+def stamp(stored: Stored) -> str:
+    """Differs once the place has changed, other than in a cache. Empty if it is too new to tell."""
+    package, marks, newest = stored.package, [], 0
+    top = package.unplugged or stored.folder
+    paths = [build_record_path(stored.folder), f"{stored.folder}/{_METADATA}/tombstones"]
+    for folder, folders, files in os.walk(top):
+        folders[:] = [name for name in folders if not is_cache_name(os.fsencode(name))]
+        if folder == top and not package.has_holder:
+            hidden = "node_modules" if package.unplugged else _METADATA
+            folders[:] = [name for name in folders if name != hidden]
+        paths += (os.path.join(folder, name) for name in (*folders, *files))
+    for path in paths:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found = system.status(path)
+            is_folder = stat.S_ISDIR(found.st_mode)  # Its times change with a cache in it.
+            newest = max(newest, 0 if is_folder else found.st_ctime_ns)
+            mark = found.st_mode if is_folder else system.signature(found)
+            marks.append(b"%b\0%d" % (os.fsencode(path), mark))
+    return "" if system.until_settled(newest) else digest([package.archive, *marks])
+
+
+def _update_place(history: History, workset: Workset, stored: Stored) -> None:
+    package, place = stored.package, place_of(history, stored)
+    applies = package in workset.in_use if package.unplugged else workset.applies(stored)
+    # Which edits wait for `reapply` also depends on the package's other versions.
+    now = stamp(stored) if applies else ""
+    if now and history.stamps.get(place) == now:
+        return
+    birth = _birth(history.root / place, package.unplugged is not None)
+    if package.unplugged and not birth:
+        return
+    edits = _compare(workset, stored)
+    changes = user_edits(edits) if edits else []
+    if edits and not (applies or package.unplugged):
+        pending = set(Ledger(workset, package.name).pending(edits))
+        changes = [each for each in changes if each in pending]
+    has_deletions = any(each.kind == "deleted" for each in changes)
+    if package.unplugged and has_deletions and not (now and stamp(stored) == now):
+        time.sleep(_SETTLE_SECONDS)
+        if edits is None or workset.require_edits(package).changes != edits.changes:
+            return  # Yarn may be in the middle of deleting the folder.
+    state, current = _new_state(history, stored, edits, changes), history.current(place)
+    if current and state and (current.archive, current.listing) == (state.archive, state.listing):
+        current.applies, current.birth = applies, birth
+    else:
+        if current:
+            history.end(current, "superseded")
+            # On the other linkers, the next version comes into the same folder.
+            if edits and os.fsencode(current.archive) != edits.package.archive:
+                current.birth = 0
+        if state:
+            _add(history, replace(state, applies=applies, birth=birth))
+    history.stamps[place] = now
+
+
+def _compare(workset: Workset, stored: Stored) -> Edits | None:
+    """None for a layer whose zip is gone."""
+    package = stored.package
+    if package.unplugged:
+        return workset.edits(package)
+    if workset.applies(stored) and workset.has_zip(package.archive):
+        return workset.require_edits(package)
+    with suppress(NoBase):
+        return workset.unapplied_edits(stored)
+    return None
+
+
+def _new_state(
+    history: History, stored: Stored, edits: Edits | None, changes: Iterable[vfs.EntryChange]
+) -> State | None:
+    """None if there is no edit. The smallest files are the first to get what room there is."""
+    if edits is None:
+        package, found = stored.package, list(_uncompared(stored.folder))
+    else:
+        package = edits.package
+        found = [(change.path, *blobs_of(edits, change)) for change in changes]
+    place, files, size, too_large = place_of(history, stored), [], 0, 0
+    others = (s.size for s in history.states if s.fate == "current" and s.place != place)
+    room = store.SIZE_LIMIT - sum(others)
+    for path, base, edited in sorted(found, key=_size):
+        if size + (needed := _size((path, base, edited))) > room:
+            too_large += 1
+        elif base or edited or edits is None:  # Otherwise a pipe or a socket.
+            with suppress(FileNotFoundError):
+                files.append(FileEdit(os.fsdecode(path), history.put(base), history.put(edited)))
+                size += needed
+    if not (files or too_large):
+        return None
+    return State(
+        0,
+        place,
+        package.name,
+        package.version,
+        os.fsdecode(package.archive),
+        history.put_listing(files),
+        len(files) + too_large,
+        size,
+        too_large,
+        history.now,
+        has_base=edits is not None,
+        unplugged=package.unplugged is not None,
+    )
+
+
+def _add(history: History, state: State) -> None:
+    """An equal state that was only superseded makes way."""
+    same = state.place, state.archive, state.listing, "superseded"
+    history.states = [s for s in history.states if (s.place, s.archive, s.listing, s.fate) != same]
+    history.states.append(replace(state, number=history.next_number()))
+
+
+def _size(sides: _Sides) -> int:
+    return sum(on_disk(blob.size) for blob in sides[1:] if blob)
+
+
+def _uncompared(folder: str) -> Iterator[_Sides]:
+    def read(path: bytes, mode: int) -> Iterator[bytes]:
+        full = system.encode_path(folder) + b"/" + path
+        if stat.S_ISLNK(mode):
+            yield system.link_target(full)
+        else:
+            with open(system.open_for_reading(full), "rb") as file:
+                yield from iter(partial(file.read, 1 << 20), b"")
+
+    written = dict(vfs.stored_files(folder))
+    for path, found in written.items():
+        mode = found.st_mode
+        is_cache = any(map(is_cache_name, path.split(b"/")[:-1]))
+        if (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) and not is_cache:
+            yield path, None, Blob(mode, found.st_size, partial(read, path, mode))
+    for path in vfs.stored_deletions(folder) - written.keys():
+        yield path, None, None
+
+
+def _birth(folder: Path, unplugged: bool) -> int:
+    """A number that differs once the folder has been emptied or made again; 0 if it is gone."""
+    with suppress(OSError):
+        if not unplugged:
+            # `find -name node_modules` leaves a layer its metadata.
+            is_filled = (folder / "node_modules").exists()
+            return (folder / _METADATA / "format").stat().st_mtime_ns + is_filled
+        if (folder / ".ready").exists():
+            return (folder / ".ready").stat().st_mtime_ns
+    with suppress(OSError):
+        return folder.stat().st_ino if any(folder.iterdir()) else 0
+    return 0
+
+
+def _is_lost(history: History, state: State) -> bool:
+    """Whether one of its files has no edit any more. A layer that is set aside has only moved."""
+    now = (s for s in history.states if s.fate == "current" and s.archive == state.archive)
+    edited = {each.path for other in now for each in history.files(other)}
+    return any(each.path not in edited for each in history.files(state))
