@@ -23,10 +23,11 @@ PLACES = {
 class Installer:
     def __init__(self, site, place):
         self.site, self.place, self.folder, self.version = site, place, None, None
+        self.published = {}
         for version, text in (("1.0.0", numbered()), ("2.0.0", numbered(l9="two"))):
             files = {"index.js": text, "config.js": "none", "cli.js": "", "package.json": MANIFEST}
             site.publish(version, files)
-            site.texts = {**getattr(site, "texts", {}), version: files}
+            self.published[version] = files
 
     def install(self, version="1.0.0", build=None, killed=False):
         installing.before_install(Project(self.site.root))
@@ -38,7 +39,8 @@ class Installer:
 
     def write(self, files):
         if self.place is None:
-            return self.site.edit(files)
+            self.site.edit(files)
+            return
         for name, text in files.items():
             (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             earlier = path.stat().st_mtime_ns if path.exists() else 0
@@ -63,7 +65,7 @@ class Installer:
             shutil.rmtree(self.site.root / ".yarn/unplugged", ignore_errors=True)
             shutil.rmtree(self.site.root / "node_modules", ignore_errors=True)
             self.folder, self.version = self.site.root / place, version
-            self.write(self.site.texts[version])
+            self.write(self.published[version])
             if place.startswith(".yarn"):
                 self.write({".ready": ""})
             else:
@@ -86,8 +88,8 @@ def test_only_what_the_build_wrote_is_the_build_s(yarn):
     yarn.write({"build/fix.js": "mine", "index.js": numbered(l3="fix")})
     (line,) = yarn.install(build={"out/addon.txt": "built again"})
     assert "edits to dep" in line and yarn.edits() == {"build/fix.js", "index.js"}
-    patch = (yarn.site.root / yarn.site.run("patch", "dep").split(".patch")[0].split()[-1]).parent
-    text = next(patch.glob("*.patch")).read_text()
+    yarn.site.run("patch", "dep")
+    text = next(yarn.site.root.glob(".yarn/patches/*")).read_text()
     assert "+mine" in text and "built" not in text and "configured" not in text
 
     yarn.site.run("reset", "dep")

@@ -14,9 +14,9 @@ from zipoverlay.commands.project import find_overlay, find_project, open_tree, s
 from zipoverlay.commands.tool_folders import unused_layers
 from zipoverlay.commands.wording import Notice, counted
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library import copies
 from zipoverlay.history.saving import keep_dropped, update
 from zipoverlay.history.store import open_history
+from zipoverlay.library import copies
 from zipoverlay.migrations.trash import move_trash_to_history
 from zipoverlay.packages.notes import read_notes, unresolved
 from zipoverlay.packages.orphans import is_in_step, orphans

@@ -72,7 +72,7 @@ def after_builds(project: Project, built: bool) -> list[str]:
             for stored in saving.places(workset):
                 place = saving.place_of(history, stored)
                 own = edited.get(place, {})
-                is_untouched = history.stamps.get(place) == (saving.stamp(stored) or None)
+                is_untouched = (history.stamps.get(place) or None) == saving.stamp(stored)
                 if own is not None and not is_untouched:
                     with suppress(ZipOverlayError, OSError):
                         _record_build(workset, stored, own)

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
-from zipoverlay import vfs
 from zipoverlay.commands.conflicts import clear_conflicts
 from zipoverlay.commands.project import exclusively, open_workset
 from zipoverlay.commands.reapplying.jobs import Ask, Jobs
 from zipoverlay.commands.reapplying.patch_files import failed_upgrade
 from zipoverlay.commands.reapplying.run import Carried, Conflicts, Failure, Line, Run
 from zipoverlay.commands.restore import merge_state
-from zipoverlay.history.restoring import awaits_reapply, candidates
-from zipoverlay.history.store import open_history
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.history.restoring import awaits_reapply, candidates
+from zipoverlay.history.store import open_history
 from zipoverlay.packages.changes import FileConflict
-from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageError, PackageRef, answers_to
-from zipoverlay.packages.notes import read_notes, unresolved, write_notes
+from zipoverlay.packages.notes import read_notes, unresolved
 from zipoverlay.packages.workset import Workset
 
 __all__ = [

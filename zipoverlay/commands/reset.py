@@ -19,15 +19,15 @@ from zipoverlay.commands.reapplying.writing import revert
 from zipoverlay.commands.selection import is_selected, package_paths
 from zipoverlay.commands.wording import Notice
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.history.saving import keep_dropped
+from zipoverlay.history.store import open_history
 from zipoverlay.packages.changes import PackageChanges, Survey, describe
 from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import NotZipped, PackageError, PackageRef, UnknownPackage
 from zipoverlay.packages.notes import read_notes
-from zipoverlay.packages.workset import Stored, Workset
 from zipoverlay.packages.records import read_build_record
-from zipoverlay.history.saving import keep_dropped
-from zipoverlay.history.store import open_history
+from zipoverlay.packages.workset import Stored, Workset
 from zipoverlay.vfs import Tree
 from zipoverlay.yarn.project import Project
 

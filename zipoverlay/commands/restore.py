@@ -78,9 +78,8 @@ def merge_state(
 
 def _ended(history: History, workset: Workset, spec: str | None) -> list[State]:
     names = {spec}
-    if spec is not None and not any(spec in (s.label, s.archive) for s in history.states):
-        if not any(spec == state.name for state in history.states):
-            names.add(workset.find(spec).name)
+    if spec and not any(spec in (s.name, s.label, s.archive) for s in history.states):
+        names.add(workset.find(spec).name)
     ended = (state for state in history.states if state.fate != "current")
     chosen = (s for s in ended if spec is None or names & {s.name, s.label, s.archive})
     return sorted(chosen, key=lambda state: (state.time, state.number), reverse=True)

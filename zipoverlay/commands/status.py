@@ -12,10 +12,10 @@ from typing import Any
 
 from zipoverlay import vfs
 from zipoverlay.commands.notices import dropped_notices
-from zipoverlay.errors import warn
-from zipoverlay.history.store import open_history
 from zipoverlay.commands.project import Progress, count_present, no_progress, open_workset
 from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders
+from zipoverlay.errors import warn
+from zipoverlay.history.store import open_history
 from zipoverlay.node.installed import InstalledPlugin
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.packages.changes import FileChange, FileConflict, PackageChanges, Survey

@@ -94,7 +94,11 @@ def place_of(history: History, stored: Stored) -> str:
 
 
 def keep_dropped(
-    history: History, workset: Workset, stored: Stored, fate: Fate, paths: Container[bytes] | None = None
+    history: History,
+    workset: Workset,
+    stored: Stored,
+    fate: Fate,
+    paths: Container[bytes] | None = None,
 ) -> str | None:
     """Keep a place's edits, or those to `paths`, which are about to be dropped.
 

@@ -117,7 +117,9 @@ class _Folder:
         mode = system.portable_mode(found)
         same_type = stat.S_IFMT(mode) == stat.S_IFMT(old_mode)
         is_command = not self._has_holder and mode & stat.S_IXUSR and path in self._commands
-        if same_type and (is_command or not (system.HAS_MODES and (mode ^ old_mode) & stat.S_IXUSR)):
+        if same_type and (
+            is_command or not (system.HAS_MODES and (mode ^ old_mode) & stat.S_IXUSR)
+        ):
             mode = old_mode
         change = EntryChange(path, "modified", old_mode, mode, found.st_size, True, entry)
         with suppress(FileNotFoundError):
