@@ -3,7 +3,6 @@
 import mmap
 import os
 import shutil
-import time
 
 import pytest
 
@@ -14,7 +13,6 @@ from tests.support.users import as_ordinary_user
 from tests.support.zips import make_zip
 from zipoverlay import OverlayFS
 
-DAY = 24 * 3600
 ORPHAN = "gone-npm-1.0.0-0123456789-abcdef0123.zip"
 
 
@@ -53,7 +51,7 @@ def gc(project, *options, cwd=None):
     foretold = cli(project, "gc", "--dry-run", *options, cwd=cwd).stdout
     assert snapshot(project.root / ".yarn") == before
     done = cli(project, "gc", *options, cwd=cwd)
-    verbs = {"remove": "Removed", "delete": "Deleted", "move": "Moved", "free": "Freed"}
+    verbs = {"remove": "Removed", "delete": "Deleted", "move": "Deleted", "free": "Freed"}
     for planned, past in verbs.items():
         foretold = foretold.replace(f"Would {planned}", past)
     told = [line for line in done.stdout.splitlines() if not line.startswith(" ")]
@@ -144,40 +142,24 @@ def test_it_collects_the_overlay_that_is_mounted(project):
     assert (project.root / "changes" / inside(project, "lib/a.txt")).read_text() == "again"
 
 
-def test_an_orphan_goes_to_the_trash_and_the_printed_command_brings_it_back(project):
-    orphan = make_orphan(project)
-    report = gc(project, cwd="app")
-    assert not orphan.exists() and report.endswith("Freed 0 B\n")
-
-    project.run("sh", "-c", report.partition("to get it back: ")[2].splitlines()[0], cwd="app")
-
-    assert (orphan / "node_modules/gone/index.js").read_text() == "my fix"
+def states(project):
+    return cli(project, "restore", "--list").stdout.splitlines()
 
 
-def test_only_an_orphan_of_nothing_but_caches_is_deleted_at_once(project):
+def test_an_orphan_goes_to_the_history_unless_it_is_nothing_but_caches(project):
     for name, path in {"cache": ".cache/x/y", "file": "lib/.cache", "deletion": None}.items():
         make_orphan(project, path, f"{name}.zip")
-    assert "Deleted cache.zip" in gc(project)
-    trashed = sorted(path.name for path in overlay(project).glob(".trash/*/*"))
-    assert trashed == ["deletion.zip", "file.zip"]
+    report = gc(project, cwd="app")
+    assert report.count("Deleted") == 3 and "zipoverlay restore" in report
+    assert sorted(line.split()[-3] for line in states(project)) == ["deletion,", "file,"]
 
 
-def test_the_trash_is_kept_for_two_weeks_from_the_move(project):
-    os.utime(make_orphan(project), (0, 0))
-    cli(project, "gc")
-    (batch,) = overlay(project).glob(".trash/*")
-    os.utime(batch, (time.time() - 13.9 * DAY,) * 2)
-    assert cli(project, "gc").stdout == "Freed 0 B\n" and batch.exists()
-    os.utime(batch, (time.time() - 14.1 * DAY,) * 2)
-    assert f"Deleted {ORPHAN}" in gc(project) and not batch.exists()
-
-
-def test_force_deletes_orphans_and_the_trash_but_no_live_change(project, fs):
+def test_force_deletes_orphans_and_the_history_but_no_live_change(project, fs):
     make_orphan(project)
     cli(project, "gc")
     make_orphan(project, name="other.zip")
     fs.write_text(inside(project, "index.js"), "mine")
-    assert gc(project, "--force").count("Deleted") == 2
+    assert gc(project, "--force").count("Deleted") == 1 and states(project) == []
     left = set(os.listdir(overlay(project))) - {".journal"}
     assert left == {".gitignore", project.zip_of("plain").name}
 
@@ -201,7 +183,7 @@ def test_what_yarn_removes_is_an_orphan_but_not_what_a_focus_leaves_out(project,
     project.yarn("remove", "plain")
     project.yarn("workspaces", "focus", "app")
     report = gc(project)
-    assert report.count("Moved") == 1 and f"Moved {removed}" in report
+    assert report.count("Deleted") == 1 and f"Deleted {removed}" in report
 
 
 def test_changes_to_a_zips_earlier_content_are_never_deleted_at_once(project, fs):
@@ -214,8 +196,9 @@ def test_changes_to_a_zips_earlier_content_are_never_deleted_at_once(project, fs
     with OverlayFS(project.cache) as fresh:
         fresh.write_text(path, "second")
     assert "its zip has other content" in gc(project)
-    (trashed,) = overlay(project).glob(f".trash/*/{path}")
-    assert (trashed.read_text(), (overlay(project) / path).read_text()) == ("first", "second")
+    assert (overlay(project) / path).read_text() == "second"
+    cli(project, "restore", check=False)
+    assert "first" in (overlay(project) / path).read_text()
 
 
 def test_links_out_of_the_overlay_are_not_followed(project, tmp_path):
@@ -227,12 +210,12 @@ def test_links_out_of_the_overlay_are_not_followed(project, tmp_path):
     assert (tmp_path / "outside/file").read_text() == "kept"
 
 
-def test_several_at_once_trash_each_orphan_once(project):
+def test_several_at_once_keep_each_orphan_once(project):
     for number in range(20):
         make_orphan(project, name=f"{number}.zip")
     done = project.run("sh", "-c", "for i in 1 2 3; do zipoverlay gc & done; wait")
-    assert (done.stdout.count("Moved"), done.stderr) == (20, "")
-    assert len(list(overlay(project).glob(".trash/*/*.zip"))) == 20
+    assert (done.stdout.count("Deleted"), done.stderr) == (20, "")
+    assert len(states(project)) == 20
 
 
 def test_an_ordinary_user_collects_read_only_and_closed_folders(project, fs):
@@ -248,7 +231,7 @@ def test_an_ordinary_user_collects_read_only_and_closed_folders(project, fs):
     done = as_ordinary_user(["sh", "-c", script, ZIPOVERLAY], cwd=project.root, owns=[project.root])
 
     assert (done.returncode, done.stderr) == (0, "")
-    for words in (f"Moved {ORPHAN}", f"Deleted {ORPHAN}", "Removed 1 unchanged copy"):
+    for words in (f"Deleted {ORPHAN}", "Removed 1 unchanged copy"):
         assert words in done.stdout
     assert (overlay(project) / inside(project, "lib")).stat().st_mode & 0o777 == 0o555
     left = set(os.listdir(overlay(project))) - {".journal"}

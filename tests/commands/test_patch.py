@@ -116,7 +116,7 @@ def test_yarn_reproduces_all_that_is_not_named_as_left_out(make_project, registr
     with edit(project, "random", edited(randoms)):
         pass
 
-    reasons = left_out(cli(project, "patch", "odd", "--save").stderr)
+    reasons = left_out(cli(project, "patch", "odd", "--save", check=False).stderr)
     expected_reasons = {path: case[2] for path, case in LEFT_OUT.items() if case[2]} | {
         "tool.js": "executable bit",
         "both.js": "executable bit",
@@ -132,6 +132,10 @@ def test_yarn_reproduces_all_that_is_not_named_as_left_out(make_project, registr
     assert reasons.keys() == expected_reasons.keys()
     for path, word in expected_reasons.items():
         assert word in reasons[path], path
+    assert not (project.root / ".yarn/patches").exists()
+    with edit(project, "odd", {}) as (fs, folder):
+        fs.chmod(f"{folder}/both.js", 0o644)
+    cli(project, "patch", "odd", "--save", "--", *CARRIED, *WITH_LF, "both.js", "gone/a.js")
     done = cli(project, "patch", "random", "--save")
     assert not left_out(done.stderr)
 

@@ -165,9 +165,11 @@ def test_a_package_with_a_builtin_patch(make_project):
     assert b"pnp" in before[options][0]
     with edit(project, "resolve", {options: before[options][0].replace(b"pnp", b"PnP")}):
         pass
+    assert (
+        "built-in patch" in left_out(cli(project, "patch", "resolve", check=False).stderr)[options]
+    )
+    cli(project, "reset", "resolve")
     for text in (b"first\n", b"second\n"):
-        done = patch(project, "resolve", text)
-        if text == b"first\n":
-            assert "built-in patch" in left_out(done.stderr)[options]
+        patch(project, "resolve", text)
         assert "YN0066" not in project.yarn("install").stdout
         assert files_of(project, "resolve") == before | {"index.js": (text, False)}

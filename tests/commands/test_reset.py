@@ -119,6 +119,6 @@ def test_all_reaches_everything_with_an_emptied_cache(project):
 def test_a_terminal_is_asked(project, options, typed, dropped):
     change(project, "plain", EDITS)
     status, screen = on_terminal(project, "reset", "plain", *options, typed=typed)
-    listed, question, _ = screen.partition("Drop these changes for good? [y/N]")
+    listed, question, _ = screen.partition("Drop these changes? [y/N]")
     assert "lib/b.txt" in listed and bool(question) == (not options)
     assert (status, changed(project) == {}) == (0 if dropped else 1, dropped)

@@ -104,7 +104,7 @@ def test_what_yarn_does_to_changed_packages(project, registry, warning):
     assert warning().count("\n") == 1
     assert "and 3 other zips no longer apply: see `zipoverlay status`" in warning()
     assert cli(project, "doctor", check=False).stdout.count("cure: zipoverlay reapply ") == 3
-    assert cli(project, "gc", "--dry-run").stdout.count("Would move") == 4
+    assert cli(project, "gc", "--dry-run").stdout.count("Would delete") == 4
     cli(project, "reset", packages[2]["label"])
     assert len(changed(project)) == 4 and "host@2.0.0" in changed(project)
 
@@ -147,10 +147,9 @@ def test_commands_to_paste_name_an_overlay_that_is_kept_elsewhere(project):
     flag = "--overlay", "./-changes"
     assert "status --overlay ./-changes`" in cli(project, "run", *flag, "true").stderr
     assert (
-        "reapply plain --overlay ./-changes`" in cli(project, "patch", *flag, "-s", "plain").stderr
+        "reapply plain --overlay ./-changes`"
+        in cli(project, "patch", *flag, "-s", "plain", "index.js").stderr
     )
-    project.run("sh", "-c", cli(project, "gc", *flag).stdout.partition("back: ")[2].split("\n")[0])
-    assert (project.root / "-changes" / GONE).is_dir()
 
 
 def test_the_warning_for_a_plain_mount(project):

@@ -21,7 +21,7 @@ def project(make_project, registry):
     cli(project, "unmount", "--force", check=False)
 
 
-def stranded(project):
+def unapplied(project):
     packages = json.loads(cli(project, "status", "--json").stdout)["packages"]
     return [file["path"] for each in packages if not each["applies"] for file in each["files"]]
 
@@ -47,20 +47,21 @@ def test_a_patch_and_what_it_left_out_go_on_to_the_next_version(project):
     files = {"index.js": fixed, "dos.js": b"a\r\nB\r\nc\r\n", "logo.png": b"\0"}
     with edit(project, "dep", files | {"index.js.orig": b"x", ".DS_Store": b"x"}):
         pass
-    done = cli(project, "patch", "dep", "--save")
+    done = cli(project, "patch", "dep", "--save", check=False)
     assert left_out(done.stderr).keys() == {"logo.png", "index.js.orig", ".DS_Store"}
+    done = cli(project, "patch", "dep", "--save", "dos.js", "index.js")
     assert "end in LF, not CRLF:\n  dos.js" in done.stderr
     project.yarn("install")
     assert files_of(project, "dep")["dos.js"][0] == b"a\r\nB\nc\r\n"
 
-    assert stranded(project) == ["logo.png"]
+    assert unapplied(project) == ["logo.png"]
     assert outcomes(cli(project, "reapply").stdout) == {"logo.png": "added"}
-    assert stranded(project) == []
+    assert unapplied(project) == []
 
     project.yarn("up", "dep@2.0.0")
     cli(project, "reapply")
     shown = {name: data for name, (data, _) in shown_files(project, "dep").items()}
-    assert shown.keys() == {*files, "old.js", "package.json"} and stranded(project) == []
+    assert shown.keys() == {*files, "old.js", "package.json"} and unapplied(project) == []
     assert shown["index.js"] == numbered(l3="fix", l5="version 2").encode()
 
 

@@ -241,7 +241,7 @@ def test_status_reset_and_gc_know_tools_folders(project):
 
     assert listed() == [("node_modules/.prisma", 5), (paths[0], 5), (paths[1], 5)]
     assert "node_modules/.vite (5 B" in project.run("zipoverlay", "status").stdout
-    assert "to the trash" in project.run("zipoverlay", "gc").stdout
+    assert "no longer uses it" in project.run("zipoverlay", "gc").stdout
     assert not (project.root / gone).exists() and len(listed()) == 3
     project.run("zipoverlay", "reset", "--all")
     assert listed() == [(paths[0], 5), (paths[1], 5)]

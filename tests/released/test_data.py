@@ -1,7 +1,6 @@
 """What 0.1.0 stored opens whole. `make_data.py` lists the changes."""
 
 import json
-import shutil
 import stat
 
 import pytest
@@ -110,14 +109,9 @@ def test_tools_folders_are_exported(project, tmp_path):
     assert (tmp_path / "out/node_modules/.prisma/client.js").read_text() == "root\n"
 
 
-def test_a_layer_comes_back_from_the_trash(project):
-    overlay = project.root / ".yarn/overlay"
-    (layer,) = overlay.glob(".trash/*/trashed-*.zip")
-    shutil.move(layer, overlay)
-    packages = json.loads(cli(project, "status", "--json").stdout)["packages"]
-    (trashed,) = (package for package in packages if package["name"] == "trashed")
-    assert trashed["reason"] == "removed"
-    assert [(file["path"], file["kind"]) for file in trashed["files"]] == [("mark.txt", "written")]
+def test_a_layer_in_the_trash_goes_on_in_the_history(project):
+    assert "trashed@1.0.0, 1 file" in cli(project, "restore", "--list").stdout
+    assert not (project.root / ".yarn/overlay/.trash").exists()
 
 
 def test_gc_knows_the_trash_and_the_layers_that_no_longer_apply(project):

@@ -63,12 +63,12 @@ class Site:
         with self.library() as fs:
             return snapshot(fs)
 
-    def gc(self, *, unused=(), force=False):
+    def gc(self, *, unused=()):
         with closing(Tree(FolderCatalog(str(self.cache)), str(self.overlay))) as tree:
             stored = stored_archives(tree)
             zips = {os.fsencode(p.name) for p in self.cache.iterdir() if p.name not in unused}
             present, gone = zips.intersection(stored), set(stored) - zips
-            return list(collect(tree, gone, present, dry_run=False, force=force))
+            return list(collect(tree, gone, present, dry_run=False))
 
 
 class OnDisk:

@@ -80,7 +80,7 @@ def test_changing_a_symlink_leaves_its_target_alone(site, front, outside):
         fs.utime("b.zip/tree/link", ns=(1, 1), follow_symlinks=False)
         fs.rename("b.zip/tree", "b.zip/moved")
         assert fs.readlink("b.zip/moved/link") == str(outside)
-    site.gc(unused=["b.zip"], force=True)
+    site.gc(unused=["b.zip"])
     assert not (site.overlay / "b.zip").exists()
 
 
@@ -155,7 +155,7 @@ def test_the_server_follows_no_symlink_swapped_into_the_overlay(site, outside):
             os.close(folder)
 
 
-@pytest.mark.parametrize("place", [".stale", ".trash", ".removing"])
+@pytest.mark.parametrize("place", [".stale", ".removing"])
 def test_a_symlink_in_place_of_a_holding_folder_receives_nothing(site, outside, place):
     with site.library() as fs:
         edit(fs)
@@ -165,7 +165,7 @@ def test_a_symlink_in_place_of_a_holding_folder_receives_nothing(site, outside, 
         with site.library() as fs:
             attempt(edit, fs)
     else:
-        site.gc(unused=["a.zip"], force=place == ".removing")
+        site.gc(unused=["a.zip"])
     assert sorted(os.listdir(outside)) == ["deep", "one.js", "secret", "tmp"]
 
 

@@ -155,15 +155,9 @@ def test_a_killed_gc_changes_nothing_that_shows(site, no_syncs):
     assert not (site.overlay / "b.zip").exists()
 
 
-@pytest.mark.parametrize("force", [False, True])
-def test_a_killed_gc_takes_an_unused_package_whole_or_not_at_all(site, no_syncs, force):
-    steps = kill_at_every_step(
-        site, leave_garbage, lambda fs: site.gc(unused=["a.zip"], force=force)
-    )
-    assert steps > 3
-    assert [path.read_bytes() for path in site.overlay.glob(".trash/*/a.zip/index.js")] == (
-        [] if force else [b"edited"]
-    )
+def test_a_killed_gc_takes_an_unused_package_whole_or_not_at_all(site, no_syncs):
+    assert kill_at_every_step(site, leave_garbage, lambda fs: site.gc(unused=["a.zip"])) > 3
+    assert not (site.overlay / "a.zip").exists()
 
 
 def test_a_live_reader_finds_a_change_that_its_killed_writer_never_announced(site):

@@ -30,7 +30,7 @@ def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
       zipoverlay gc --dry-run
       zipoverlay gc --force
     """
-    freed, failed = 0, False
+    freed, failed, has_dropped = 0, False, False
     for outcome in command.gc(overlay, dry_run=dry_run, force=force):
         if isinstance(outcome, Notice):
             output.show(outcome)
@@ -43,6 +43,9 @@ def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
             freed += _report_tidying(outcome, dry_run)
         else:
             freed += _report_removal(outcome, dry_run)
+            has_dropped |= outcome.reason != "leftover"
+    if has_dropped and not force:
+        output.result("Edits stay in the history for two weeks: see `zipoverlay restore --list`")
     output.result(f"{'Would free' if dry_run else 'Freed'} {format_size(freed)}")
     if failed:
         raise SystemExit(output.FAILED)

@@ -71,6 +71,7 @@ def dropped_notices(history: History, workset: Workset) -> list[str]:
         state.announced = situation
         with suppress(ZipOverlayError, OSError):
             if packages and not would_change(history, state, workset.require_edits(packages[0])):
+                state.fate = "superseded"
                 continue
         (upgraded if packages and awaits_reapply(state, packages) else gone).append(state)
     lines = []

@@ -116,9 +116,10 @@ def _half_a_fix(package: PackageRef, refused: int, carried: list[str]) -> str:
     )
     if not carried:
         return problem
-    named = [*map(system.quote, [package.label, *carried[:_PATHS_SHOWN]])]
+    paths = ("./" * path.startswith("-") + path for path in carried[:_PATHS_SHOWN])
+    named = [*map(system.quote, [package.label, *paths])]
     command = " ".join(named + ["..."] * (len(carried) > _PATHS_SHOWN))
-    return f"{problem}, or name the paths that it can carry: `zipoverlay patch {command}`"
+    return f"{problem}, or name the paths that it can carry, as in `zipoverlay patch {command}`"
 
 
 def _installed(workset: Workset, spec: str) -> PackageRef:

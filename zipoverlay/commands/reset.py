@@ -158,7 +158,7 @@ def _answers_to(changes: PackageChanges, spec: str) -> bool:
 def _whole(workset: Workset, changes: PackageChanges) -> Drop:
     tree = workset.tree
     if changes.unplugged:
-        (package,) = (each for each in workset.in_use if each.records == changes.location)
+        (package,) = (each for each in workset.in_use if each.unplugged == changes.path)
         drops = _in_folder(tree, workset.require_edits(package), [])
         return drops[0] if drops else Drop(changes, lambda: None)
     stored = workset.stored_at(changes.location)
@@ -171,9 +171,13 @@ def _whole(workset: Workset, changes: PackageChanges) -> Drop:
 
 def _reset_all_but_built(workset: Workset, package: PackageRef) -> None:
     """Yarn would not run the build again."""
-    edits = workset.require_edits(package)
-    paths = [each.path for each in edits.changes if each.path not in edits.build_output]
-    vfs.reset_paths(workset.tree, package.archive, paths)
+    dropped: set[bytes] = set()
+    while True:  # Each round can leave added folders empty, which the next one drops.
+        edits = workset.require_edits(package)
+        if not (paths := {each.path for each in edits.changes} - edits.build_output - dropped):
+            break
+        vfs.reset_paths(workset.tree, package.archive, paths)
+        dropped |= paths
     Path(vfs.notes_path(edits.folder)).unlink(missing_ok=True)
 
 

@@ -11,6 +11,7 @@ from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import Workset
 from zipoverlay.patching.diffs import blob_at
+from zipoverlay.patching.gitdiff import Blob
 from zipoverlay.patching.rebase import Change, Source, Target
 
 
@@ -47,15 +48,25 @@ def source_of(history: History, state: State, target: Edits) -> Source:
         # Without its zip, the deletion of a folder was saved as one path.
         for each in _files_at(target, path) if not (file.base or file.edited) else [path]:
             base = blob_at(target.zip, each) if takes_base else history.get(file.base)
-            changes.append(Change(f"{history.now} {state.number} {each!r}", each, base, edited))
+            if not _is_published(target, each, edited):
+                key = f"{history.now} {state.number} {each!r}"
+                changes.append(Change(key, each, base, edited))
     emptied = {f for c in changes if c.edited is None for f in _folders_above(package, c.path)}
     return Source(state.archive, state.label, changes, removed_folders=emptied)
 
 
 def would_change(history: History, state: State, target: Edits) -> bool:
-    """False if the package has all of the state's edits, as it does once a patch carries them."""
+    """False if the package has all of the state's edits already."""
     plan = Target(target, [], {}).merge(source_of(history, state, target))
     return bool(plan.steps or plan.conflicts)
+
+
+def _is_published(target: Edits, path: bytes, edited: Blob | None) -> bool:
+    """Whether the zip has the edit, as it does once a patch carries it."""
+    zipped = blob_at(target.zip, path)
+    if zipped is None or edited is None:
+        return False
+    return (zipped.st_mode, zipped.id) == (edited.st_mode, edited.id)
 
 
 def _files_at(edits: Edits, path: bytes) -> Iterator[bytes]:

@@ -241,8 +241,10 @@ def _upgraded(package: PackageRef, versions: list[str | None], lead: str) -> tup
 def describe(edits: Edits, changes: Iterable[vfs.EntryChange]) -> PackageChanges:
     """Some of the changes that are in effect."""
     conflicts = unresolved(edits, read_notes(edits.folder))
+    package = edits.package
+    folder = package.path if package.unplugged and not package.has_holder else edits.folder
     return replace(
-        _described(edits.package, edits.folder, _compared(edits, changes), None, None),
+        _described(package, folder, _compared(edits, changes), None, None),
         conflicts=tuple(FileConflict(each.path, each.kind, each.source) for each in conflicts),
         unplugged=edits.package.unplugged is not None,
     )
