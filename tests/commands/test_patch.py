@@ -135,7 +135,18 @@ def test_yarn_reproduces_all_that_is_not_named_as_left_out(make_project, registr
     assert not (project.root / ".yarn/patches").exists()
     with edit(project, "odd", {}) as (fs, folder):
         fs.chmod(f"{folder}/both.js", 0o644)
-    cli(project, "patch", "odd", "--save", "--", *CARRIED, *WITH_LF, "both.js", "gone/a.js")
+    cli(
+        project,
+        "patch",
+        "odd",
+        "--save",
+        "--",
+        *CARRIED,
+        *WITH_LF,
+        "both.js",
+        "gone/a.js",
+        "was-a-folder/inside.js",
+    )
     done = cli(project, "patch", "random", "--save")
     assert not left_out(done.stderr)
 
