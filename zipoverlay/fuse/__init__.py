@@ -11,6 +11,8 @@ ENOSYS, after which the kernel keeps pages and listings across opens. Entries, m
 attributes do not time out, so every change that the kernel did not make itself is followed by an
 invalidation. Each capability that INIT negotiates only saves requests: the view works without it.
 
+An invalidation raises no inotify event, so `events` then repeats the change for file watchers.
+
 Two deadlocks shape the code. An invalidation waits for kernel locks that a pending request may
 hold, so the `Notifier` sends them from a thread of its own. And a request's handler that touched
 the server's own mounts would wait for itself, so none does.

@@ -20,6 +20,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from zipoverlay.fuse import protocol
+from zipoverlay.fuse.events import Events
 from zipoverlay.fuse.listing import Listing
 from zipoverlay.fuse.notifier import Notifier, attributes_message, content_message, entry_message
 from zipoverlay.view import Attributes, Listener, Node, Pending, View
@@ -33,9 +34,10 @@ Name = tuple[int, bytes]
 
 
 class Caches(Listener):
-    def __init__(self, view: View, notifier: Notifier) -> None:
+    def __init__(self, view: View, notifier: Notifier, events: Events) -> None:
         self._view = view
         self._notifier = notifier
+        self._events = events
         self.can_expire = False
         #: The offsets that each listed folder's names were given.
         self.listings: dict[int, Listing] = {}
@@ -55,12 +57,28 @@ class Caches(Listener):
         else:
             self.note_gone(folder, name)
             self._notifier.entry(folder, name, expire_only=is_folder and self.can_expire)
+        if held := self._view.held(folder):
+            self._events.entry_changed(held, name)
 
     def attributes_changed(self, node: int) -> None:
         self._notifier.attributes(node)
 
     def content_changed(self, node: int) -> None:
         self._notifier.content(node)
+        self._events.node_changed(node)
+
+    def file_changed(self, folder: int, name: bytes) -> None:
+        """Reported as a replacement, as an editor's save is.
+
+        In a `node_modules`, tsserver 5.9 watches only folders, and only for names that come or go.
+        """
+        if name == b".":
+            self._events.file_changed(self._view.node(folder), name)
+        else:
+            self._events.entry_changed(self._view.node(folder), name)
+
+    def node_leaving(self, node: int) -> None:
+        self._events.node_changed(node)
 
     def forget(self, node: int) -> None:
         self.listings.pop(node, None)
@@ -104,6 +122,19 @@ class Caches(Listener):
         for alias in changed.aliases():
             if alias is not changed:
                 self._notifier.send(attributes_message(alias.id))
+                for folder, name in alias.places():
+                    self._events.file_changed(folder, name)
+        if changed.file_type != stat.S_IFDIR:
+            self.share_content(changed)
+
+    def share_content(self, file: Node) -> None:
+        """After a request has changed a file: tell the watchers of its folder's aliases.
+
+        The request does not say which alias it came through, so that one hears twice.
+        """
+        for folder, name in file.places():
+            if len(folder.aliases()) > 1:
+                self._events.file_changed(folder, name)
 
     def share_entries(
         self, entries: Sequence[tuple[Node, bytes]], made: tuple[Node, Attributes] | None = None
@@ -114,7 +145,9 @@ class Caches(Listener):
         must wait for invalidations.
         """
         stale: list[Name] = []
-        for folder, name in entries:
+        for index, (folder, name) in enumerate(entries):
+            # A rename's second entry is its target.
+            self._events.kernel_reported(folder, name, exists=made is not None or index > 0)
             stale += folder.renew_waiting(name)
             aliases = folder.aliases()
             for alias in aliases if len(aliases) > 1 else ():
@@ -124,6 +157,7 @@ class Caches(Listener):
                     self.restricted[alias.id] = {*alias.known_names(), *misses, *own}
                 if alias is not folder:
                     stale += self._invalidate(alias, name)
+                    self._events.entry_changed(alias, name, is_certain=True)
         body = self.pack_entry(entries[0][0].id, entries[0][1], *made) if made else b""
         if not stale:
             return body

@@ -63,6 +63,7 @@ class Changing:
                 self._caches.content_changed(file.id)
         else:
             count = file.write(data, offset)
+        self._caches.share_content(file)
         return protocol.WRITE_OUT.pack(count)
 
     def fallocate(self, file: Node, request: bytes) -> bytes:
@@ -70,6 +71,7 @@ class Changing:
         if mode:
             raise os_error(errno.EOPNOTSUPP)
         file.allocate(offset, length)
+        self._caches.share_content(file)
         return b""
 
     def fsync(self, node: Node, request: bytes) -> bytes:

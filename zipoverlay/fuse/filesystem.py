@@ -6,6 +6,7 @@ from zipoverlay.fuse import protocol
 from zipoverlay.fuse.caches import Caches
 from zipoverlay.fuse.changing import Changing
 from zipoverlay.fuse.dissolving import Dissolving
+from zipoverlay.fuse.events import Events
 from zipoverlay.fuse.notifier import Notifier
 from zipoverlay.fuse.protocol import Op
 from zipoverlay.fuse.reading import Reading
@@ -38,22 +39,26 @@ class Filesystem:
         fd: int,
         view: View,
         *,
+        mountpoint: str | None = None,
         on_delete: Callable[[], bool] = lambda: False,
         detach: Callable[[], None] = lambda: None,
     ) -> None:
         """`on_delete` says whether the view gives way to a program that is deleting it.
 
         If so, `detach` is called, maybe more than once, when the mount is to leave the file tree.
+        File watchers hear of outside changes only if there is a writable `mountpoint`.
         """
         self._view = view
         # A lock's holder may be stopped, or be waiting for a page of this very mount.
         view.tree.limit_waits(_LOCK_TIMEOUT_SECONDS)
         self._notifier = Notifier(fd)
-        caches = self._caches = view.listener = Caches(view, self._notifier)
+        events = Events(view, self._notifier, mountpoint)
+        caches = self._caches = view.listener = Caches(view, self._notifier, events)
         handlers = Reading(view, caches).handlers() | Changing(view, caches).handlers()
         dissolving = Dissolving(view, caches, self._notifier, on_delete, detach)
         self.watch_project = dissolving.watch
-        self.session = Session(fd, dissolving.wrap(handlers), view.attempt, _FLAGS, self._adapt)
+        handlers = events.wrap(dissolving.wrap(handlers))
+        self.session = Session(fd, handlers, view.attempt, _FLAGS, self._adapt)
 
     def catch_up(self) -> None:
         """Returns once the kernel shows what other processes have committed."""

@@ -190,6 +190,12 @@ def pack_entry(node: int, shown: Attributes, entry_timeout: int, timeout: int) -
     )  # fmt: skip
 
 
+def without_entry_timeout(entry: bytes) -> bytes:
+    """The same answer to a lookup, which the kernel may not cache."""
+    node, _, *rest = ENTRY_OUT.unpack(entry)
+    return ENTRY_OUT.pack(node, 0, *rest)
+
+
 def pack_attributes(shown: Attributes, timeout: int = FOREVER) -> bytes:
     number, size, blocks, atime, mtime, ctime, mode, links, uid, gid, device = shown
     return ATTR_OUT.pack(

@@ -53,7 +53,13 @@ class FuseBackend:
         folder = system.link_destination(plan.mountpoint) or plan.mountpoint
         self._mount, device = self.mount(folder, read_only=plan.options.read_only)
         try:
-            self._filesystem = Filesystem(device, view, on_delete=gives_way, detach=self._give_way)
+            self._filesystem = Filesystem(
+                device,
+                view,
+                mountpoint=None if plan.options.read_only else folder,
+                on_delete=gives_way,
+                detach=self._give_way,
+            )
             self.serve(self._filesystem.session, then=on_unmount)
             guard(device)
         except BaseException:

@@ -53,6 +53,11 @@ def file_path(inode: Inode) -> bytes | None:
     return inode.directory.join(inode.name) if inode.directory else None
 
 
+def file_names(tree: Tree, inode: Inode) -> Iterable[tuple[Directory, bytes]]:
+    """The names of a file that have been looked up."""
+    return tree.inodes.names(inode)
+
+
 def find_directory(tree: Tree, path: bytes) -> Directory | None:
     """None if there is none at `path`. A missing zip is an error instead: it may yet arrive."""
     try:

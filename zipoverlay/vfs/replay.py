@@ -141,6 +141,8 @@ class Replay:
             self._doubt_all()
             return
         tree = self._tree
+        for changed in (path, other) if kind == journal.MOVED else (path,):
+            tree.observer.path_changed(changed)
         parent, _, name = path.rpartition(b"/")
         directory = tree.index.find(parent)
         if kind in (journal.WRITTEN, journal.UNLINKING):

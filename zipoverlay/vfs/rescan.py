@@ -73,7 +73,8 @@ def discard(tree: State, top: Directory) -> None:
         tree.unsearchable.discard(directory)
         if directory.live:
             tree.observer.directory_left(directory)
-        for name in list(tree.inodes.named.get(directory, ())):
+        for name, inode in list(tree.inodes.named.get(directory, {}).items()):
+            tree.observer.inode_leaving(inode)
             tree.inodes.orphan(directory, name, _original(directory, name))
     tree.index.remove(top)
 
@@ -272,6 +273,8 @@ def _recheck(
     """Decide whether a held file is still the one under its name."""
     inode = tree.inodes.find(directory, name)
     if inode is None:
+        if found and not stat.S_ISDIR(found.st_mode):
+            tree.observer.file_changed(directory, name)
         return
     disk = found.st_ino if found else 0
     entry = directory.zipped(name)
@@ -286,6 +289,7 @@ def _recheck(
         shown_type = stat.S_IFMT(found.st_mode) if found else 0
         same = shown_type == inode.kind and inode.disk in (0, disk)
     if not same:
+        tree.observer.inode_leaving(inode)
         tree.inodes.orphan(directory, name, _original(directory, name))
         tree.observer.entry_changed(directory, name)
     elif inode.disk != disk:

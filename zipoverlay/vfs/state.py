@@ -29,6 +29,15 @@ class Observer:
     def inode_changed(self, inode: Inode) -> None:
         """The file's bytes or attributes may have changed."""
 
+    def file_changed(self, directory: Directory, name: bytes) -> None:
+        """The same for a file that nobody holds."""
+
+    def inode_leaving(self, inode: Inode) -> None:
+        """The file is about to lose a name."""
+
+    def path_changed(self, path: bytes) -> None:
+        """Something happened at a tree path, whether or not its archive is loaded."""
+
     def archives_changed(self) -> None:
         """Zips may have been added or removed."""
 

@@ -94,6 +94,7 @@ class Watcher:
             return
         by_layer: dict[Layer, list[bytes]] = {}
         for path in sorted(paths):
+            self._locked(partial(tree.observer.path_changed, path))
             name, _, inner = path.partition(b"/")
             if name in tree.layers:
                 by_layer.setdefault(tree.layers[name], []).append(inner)

@@ -163,8 +163,15 @@ class BackedFolder(GeneratedFolder, PackageFolder):
             vfs.make_next_directory(self.table.tree, self.spec.backing)
         return directory
 
+    def on_held(self) -> None:
+        super().on_held()
+        if self.spec.backing is not None:
+            self.table.backed.setdefault(self.spec.backing.partition(b"/")[0], set()).add(self)
+
     def on_forgotten(self) -> None:
         super().on_forgotten()
+        if self.spec.backing is not None:
+            self.table.backed[self.spec.backing.partition(b"/")[0]].discard(self)
         if self.spec.backing in self.table.waiting:
             self.table.waiting[self.spec.backing].discard(self)
 

@@ -45,6 +45,12 @@ class Listener:
     def content_changed(self, node: int) -> None:
         """A held node's bytes, listing or attributes may have changed."""
 
+    def file_changed(self, folder: int, name: bytes) -> None:
+        """What is behind a name in a held folder may have changed. `.` stands for any name."""
+
+    def node_leaving(self, node: int) -> None:
+        """A held node is losing a name, which may be its last."""
+
 
 class Entry(NamedTuple):
     """A node as a walk finds it: with its attributes at that moment, and without a hold."""
@@ -99,7 +105,25 @@ class Node:
         """The file or folder on disk that it passes through to, if any."""
         return None
 
+    @property
+    def file_type(self) -> int:
+        """Of a package node, even a removed one; 0 for any other."""
+        return 0
+
+    @property
+    def is_removed(self) -> bool:
+        """Whether it is a package node that has lost its last name."""
+        return False
+
+    def places(self) -> Sequence[tuple[Node, bytes]]:
+        """Each folder that it shows in, with its name there. A file names only held folders."""
+        return ()
+
     def attributes(self) -> Attributes:
+        raise NotImplementedError
+
+    def hold_again(self) -> Attributes:
+        """Take another hold on a held package node. A removed one's attributes may be made up."""
         raise NotImplementedError
 
     def forget(self, holds: int = 1) -> bool:
@@ -259,6 +283,8 @@ class Table:
         self.showing: dict[vfs.Directory, list[PlacedNode]] = {}
         #: The held folders whose backing was found missing, by its path.
         self.waiting: dict[bytes, set[PlacedNode]] = {}
+        #: The held folders that have a backing, by its archive.
+        self.backed: dict[bytes, set[PlacedNode]] = {}
 
     def renew_waiting(self, path: bytes) -> list[tuple[int, bytes]]:
         waiting = self.waiting.pop(path, ())
@@ -297,6 +323,9 @@ class PlacedNode(Node):
     def is_at_top(self) -> bool:
         return self.parent is None or self.parent.id == ROOT
 
+    def places(self) -> Sequence[tuple[Node, bytes]]:
+        return [(self.parent, self.place.name)] if self.parent else []
+
     def hold(self, shown: Attributes | None = None) -> tuple[Node, Attributes]:
         shown = shown or self.attributes()
         self.number = shown.number
@@ -332,3 +361,14 @@ class PlacedNode(Node):
 
     def on_forgotten(self) -> None:
         """The last hold was given back."""
+
+
+class Placeholder(PlacedNode):
+    """An empty file or folder that is in no folder's entries."""
+
+    def __init__(self, root: PlacedNode, file_type: int) -> None:
+        super().__init__(root.table, root, Place(root.place, b""))
+        self._mode = file_type | stat.S_IRWXU
+
+    def attributes(self) -> Attributes:
+        return vfs.describe_generated(self.table.tree, self.number, self._mode, 0)

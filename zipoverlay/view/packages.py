@@ -26,8 +26,25 @@ class PackageFile(Node):
     def tree_path(self) -> bytes | None:
         return vfs.file_path(self.inode)
 
+    @property
+    def file_type(self) -> int:
+        return self.inode.kind
+
+    @property
+    def is_removed(self) -> bool:
+        return self.inode.directory is None
+
+    def places(self) -> Sequence[tuple[Node, bytes]]:
+        names, showing = vfs.file_names(self.table.tree, self.inode), self.table.showing
+        return [(node, name) for directory, name in names for node in showing.get(directory, ())]
+
     def attributes(self) -> Attributes:
         return vfs.describe_file(self.table.tree, self.inode)
+
+    def hold_again(self) -> Attributes:
+        shown = _last_attributes(self, self.table)
+        self.inode.holds += 1
+        return shown
 
     def forget(self, holds: int = 1) -> bool:
         if last := vfs.release_file(self.table.tree, self.inode, holds):
@@ -91,6 +108,23 @@ class PackageFolder(PlacedNode):
     @property
     def tree_path(self) -> bytes | None:
         return vfs.directory_path(self.directory) if self.directory else None
+
+    @property
+    def file_type(self) -> int:
+        return stat.S_IFDIR
+
+    @property
+    def is_removed(self) -> bool:
+        """Never a generated folder, which stands for a path."""
+        return self.spec is None and self.directory is not None and not vfs.is_live(self.directory)
+
+    def places(self) -> Sequence[tuple[Node, bytes]]:
+        if self.spec is not None or self.parent is None or self.directory is None:
+            return super().places()
+        return [(self.parent, vfs.directory_path(self.directory).rpartition(b"/")[2])]
+
+    def hold_again(self) -> Attributes:
+        return self.hold(_last_attributes(self, self.table))[1]
 
     def attributes(self) -> Attributes:
         assert self.directory is not None
@@ -268,7 +302,39 @@ class PackageObserver(vfs.Observer):
             elif node.parent is not None:
                 # `entry_changed` may have come while the directory was still there.
                 self._table.listener.entry_changed(node.parent.id, name)
+                self._table.listener.node_leaving(node.id)
 
     def inode_changed(self, inode: Inode) -> None:
         if id(inode) in self._table.files:
             self._table.listener.content_changed(id(inode))
+        for directory, name in vfs.file_names(self._table.tree, inode):
+            self.file_changed(directory, name)
+
+    def file_changed(self, directory: Directory, name: bytes) -> None:
+        for node in self._table.showing.get(directory, ()):
+            self._table.listener.file_changed(node.id, name)
+
+    def path_changed(self, path: bytes) -> None:
+        """A folder that nobody has looked into shows no directory yet, but it may be watched."""
+        listener, (above, _, name) = self._table.listener, path.rpartition(b"/")
+        for node in self._table.backed.get(path.partition(b"/")[0], ()):
+            assert isinstance(node, PackageFolder) and node.tree_path is not None
+            if node.directory is not None and vfs.is_live(node.directory):
+                continue
+            if node.tree_path == above:
+                listener.file_changed(node.id, name)
+            elif (node.tree_path + b"/").startswith(path + b"/"):
+                listener.file_changed(node.id, b".")
+
+    def inode_leaving(self, inode: Inode) -> None:
+        if id(inode) in self._table.files:
+            self._table.listener.node_leaving(id(inode))
+
+
+def _last_attributes(node: Node, table: Table) -> Attributes:
+    try:
+        return node.attributes()
+    except OSError:
+        if not node.is_removed:
+            raise
+        return vfs.describe_generated(table.tree, node.id, node.file_type, 0)

@@ -13,7 +13,7 @@ from zipoverlay.layouts.entries import Folder
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.vfs import Attributes
 from zipoverlay.view.generated import BackedFolder, generate
-from zipoverlay.view.node import ROOT, Entry, Listener, Node, Place, Table
+from zipoverlay.view.node import ROOT, Entry, Listener, Node, Place, Placeholder, Table
 from zipoverlay.view.packages import PackageFile, PackageFolder, PackageObserver
 from zipoverlay.view.passthrough import Disk, real_node
 
@@ -93,6 +93,15 @@ class View:
         """The held node with this id."""
         table = self._table
         return table.nodes.get(number) or PackageFile(table, table.files[number])
+
+    def held(self, number: int) -> Node | None:
+        """The same for an id that may have been given back."""
+        is_held = number in self._table.nodes or number in self._table.files
+        return self.node(number) if is_held else None
+
+    def placeholder(self, file_type: int) -> tuple[Node, Attributes]:
+        """A new empty file or folder that no lookup finds, with a hold."""
+        return Placeholder(self.root, file_type).hold()
 
     def catch_up(self) -> None:
         """Tell the listener of all that other processes have committed."""
