@@ -33,7 +33,8 @@ def test_a_file_that_vanishes_after_it_was_listed(site, edited, monkeypatch, com
         return found
 
     monkeypatch.setattr(Workset, "edits", edits)
-    assert "No such file" not in site.run(*command)
+    leaves_empty_folder = command[0] == "patch" and victim == "dir/new"
+    assert "No such file" not in site.run(*command, status=int(leaves_empty_folder))
 
 
 def test_commands_beside_a_busy_writer(site, edited):
@@ -54,7 +55,7 @@ def test_commands_beside_a_busy_writer(site, edited):
     try:
         for _ in range(6):
             assert site.status()["dep"]["applies"] and "+mine" in site.run("diff")
-            for command in (["patch", "dep"], ["gc"], ["path", "dep"]):
+            for command in (["patch", "dep", "a"], ["gc"], ["path", "dep"]):
                 site.run(*command)
         assert writer.is_alive()
     finally:

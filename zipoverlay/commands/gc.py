@@ -14,7 +14,7 @@ from zipoverlay.commands.project import find_overlay, find_project, open_tree, s
 from zipoverlay.commands.tool_folders import unused_layers
 from zipoverlay.commands.wording import Notice, counted
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.history.saving import keep_dropped, update
+from zipoverlay.history.saving import keep_dropped, save_history
 from zipoverlay.history.store import open_history
 from zipoverlay.library import copies
 from zipoverlay.migrations.trash import move_trash_to_history
@@ -48,6 +48,7 @@ def gc(
     with open_tree(manifest, overlay, read_only=dry_run) as tree, Workset(tree) as workset:
         if not dry_run:
             move_trash_to_history(project.root, workset)
+            save_history(project.root, workset)
         stored, lockfile = vfs.stored_archives(tree), _lockfile(project)
         unused = set(orphans(manifest, stored))
         if unused and not is_in_step(manifest):
@@ -78,11 +79,9 @@ def gc(
             guard=partial(_keeping, project, workset, time.time(), force),
             is_still_unused=is_unchanged,
         )
-        if not dry_run:
+        if force and not dry_run:
             with open_history(project.root) as history:
-                update(history, workset)
-                if force:
-                    history.forget_ended()
+                history.forget_ended()
     if dropped := drop_copy(project, dry_run=dry_run):
         yield dropped
 

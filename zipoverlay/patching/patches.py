@@ -88,7 +88,7 @@ class _Maker:
             self._carry(change)
         except FileNotFoundError:
             self._leave(change.path, "it vanished while the patch was being made")
-            self._patch.refused += 1
+            self._patch.refused += change.kind != "added"
         except Unpatchable as reason:
             folder = stat.S_ISDIR(change.new_mode or change.old_mode)
             self._leave(change.path, str(reason), folder=folder)
