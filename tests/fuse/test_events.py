@@ -25,6 +25,7 @@ from zipoverlay.view import Folder
 pytestmark = pytest.mark.needs("fuse")
 
 KINDS = {0x2: "modify", 0x100: "create", 0x200: "delete", 0x400: "delete self"}
+_MS_REMOUNT = 32
 _EVENT = struct.Struct("iIII")
 
 
@@ -173,6 +174,17 @@ def test_a_package_that_nobody_has_looked_into_is_reported_too(aliased, watch):
         library.unlink("p.zip/lib/a.js")
         aliased.filesystem.catch_up()
     folder.expect("delete", "a.js")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can remount")
+@pytest.mark.parametrize(("path", "name"), [("lib/deep", "two.js"), ("lib/deep/two.js", "")])
+def test_a_watch_outlives_the_kernels_cache_of_the_folders_above(site, fs, watch, path, name):
+    watched = watch(site.view / "a.zip" / path)
+    # A remount drops the unused entries, as a shortage of memory does.
+    assert ctypes.CDLL(None).mount(None, bytes(site.view), None, _MS_REMOUNT, None) == 0
+    os.statvfs(site.view)  # The kernel's FORGETs go first.
+    append(fs, "a.zip/lib/deep/two.js", b"+")
+    watched.expect("modify", name)
 
 
 def test_a_deletion_through_the_mount_is_reported_once(site, watch):

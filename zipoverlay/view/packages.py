@@ -253,9 +253,23 @@ class PackageFolder(PlacedNode):
     def _child(self, directory: Directory) -> PackageFolder | None:
         """The held node that shows `directory` as an entry of this one."""
         for node in self.table.showing.get(directory, ()):
-            if node.parent is self and type(node) is PackageFolder and not node.retired:
+            if type(node) is not PackageFolder or node.retired:
+                continue
+            # An inotify watch keeps a folder in the kernel, but not the folders above it.
+            if node.parent is not self and self._succeeds(node.parent):
+                node.parent = self
+            if node.parent is self:
                 return node
         return None
+
+    def _succeeds(self, other: PlacedNode | None) -> bool:
+        """Whether `other` is a forgotten node for the very place that this one shows."""
+        return (
+            isinstance(other, PackageFolder)
+            and other.holds <= 0 < self.holds
+            and other.directory is self.directory
+            and other.place.number == self.place.number
+        )
 
     def _file(self, inode: Inode, shown: Attributes) -> tuple[Node, Attributes]:
         self.table.files[id(inode)] = inode
