@@ -151,7 +151,7 @@ def test_an_orphan_goes_to_the_history_unless_it_is_nothing_but_caches(project):
         make_orphan(project, path, f"{name}.zip")
     report = gc(project, cwd="app")
     assert report.count("Deleted") == 3 and "zipoverlay restore" in report
-    assert sorted(line.split()[-3] for line in states(project)) == ["deletion,", "file,"]
+    assert ["dropped by gc" in line for line in states(project)] == [True, True]
 
 
 def test_force_deletes_orphans_and_the_history_but_no_live_change(project, fs):

@@ -3,9 +3,12 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
+from tests.support.patches import resolve
+from tests.support.patches import zipoverlay as cli
 from tests.support.upgrades import numbered, outcomes, site_fixture  # noqa: F401
 from zipoverlay.commands import installing
 from zipoverlay.yarn.locator import Locator
@@ -150,6 +153,15 @@ def test_dropped_edits_go_to_the_history_and_build_output_just_goes(site):
     assert outcomes(site.run("restore")) == {"index.js": "merged"}
 
 
+def test_an_export_names_the_edits(site, caplog, tmp_path):
+    Installer(site, None).install()
+    site.run("export", tmp_path / "clean")
+    assert "edits" not in caplog.text
+    site.edit({"index.js": numbered(l3="fix")})
+    site.run("export", tmp_path / "edited")
+    assert "has edits to dep" in caplog.text
+
+
 def test_half_a_fix_is_no_patch(site):
     Installer(site, None).install()
     site.edit({"index.js": numbered(l3="fix"), "table.bin": b"\0\xff"})
@@ -158,3 +170,33 @@ def test_half_a_fix_is_no_patch(site):
     assert (site.root / "package.json").read_bytes() == before
     assert not (site.root / ".yarn/patches").exists()
     site.run("patch", "dep", "index.js")
+
+
+def test_a_real_build_an_upgrade_and_git_clean(make_project, registry):
+    scripts = {"postinstall": "echo built > built.txt"}
+    registry.publish("dep", files={"index.js": numbered()}, scripts=scripts)
+    registry.publish("dep", "2.0.0", {"index.js": numbered(l7="two")}, scripts=scripts)
+    project = make_project({}, yarnrc={"enableScripts": True}, install=False)
+    project.write({".gitignore": ".yarn\n.pnp.*\n"})
+
+    def install(version):
+        project.write({"package.json": {"dependencies": {"dep": version}}})
+        installing.before_install(Project(project.root))
+        project.yarn("install", "--mode=skip-build")
+        installing.before_builds(Project(project.root))
+        project.yarn("rebuild")
+        return installing.after_builds(Project(project.root), True)
+
+    def read(name):
+        return Path(resolve(project, "dep").location, name).read_text()
+
+    assert install("1.0.0") == []
+    folder = Path(resolve(project, "dep").location)
+    project.write({folder / "fix.js": "mine", folder / "index.js": numbered(l3="fix")})
+    assert "no longer apply" in install("2.0.0")[0]
+    assert outcomes(cli(project, "reapply").stdout) == {"fix.js": "added", "index.js": "merged"}
+
+    project.run("sh", "-ec", "git init -q; git add -A; git clean -xfdq")
+    assert "zipoverlay restore" in install("2.0.0")[0] and read("built.txt") == "built\n"
+    cli(project, "restore")
+    assert (read("fix.js"), read("index.js")) == ("mine", numbered(l3="fix", l7="two"))

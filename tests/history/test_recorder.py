@@ -56,6 +56,23 @@ def test_many_changes_make_one_save(dep, monkeypatch):
     assert saves == [1] and "history" not in {each.name for each in threading.enumerate()}
 
 
+def test_a_tool_that_rewrites_its_cache_starts_no_process(dep, monkeypatch):
+    started = []
+    monkeypatch.setattr(recorder.subprocess, "run", lambda *_, **__: started.append(1))
+    monkeypatch.setattr(system, "until_settled", lambda *_: 0)
+    monkeypatch.setattr(recorder, "_DELAY_SECONDS", 60)
+    recording = history.Recorder(Project(dep.root), dep.overlay)
+    recording.close()
+    dep.edit({"mine": "one"})
+    for number in range(5):
+        dep.edit({f".cache/{number}": "cached"})
+        recording._save()
+    assert len(started) == 1
+    dep.edit({"mine": "longer"})
+    recording._save()
+    assert len(started) == 2
+
+
 def test_an_unplugged_edit_outlives_an_upgrade_by_stock_yarn(make_project, registry, state_home):
     registry.publish("dep", files={"index.js": numbered()}, preferUnplugged=True)
     registry.publish("dep", "2.0.0", {"index.js": numbered(l7="two")}, preferUnplugged=True)

@@ -18,6 +18,7 @@ from zipoverlay import system, vfs
 from zipoverlay.commands.notices import edit_notices
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.history import saving
+from zipoverlay.history.stamps import stamp
 from zipoverlay.history.store import History, open_history
 from zipoverlay.packages import records
 from zipoverlay.packages.generated import generated_by_name
@@ -63,24 +64,19 @@ def before_builds(project: Project) -> None:
 
 def after_builds(project: Project, built: bool) -> list[str]:
     """`built` says whether any script ran, even one that failed. Returns the lines to show."""
-    with (
-        _install_lock,
-        open_history(project.root) as history,
-        saving.read_project(project, project.overlay) as workset,
-    ):
-        if built and workset and (edited := _read_edited(project)) is not None:
-            for stored in saving.places(workset):
-                place = saving.place_of(history, stored)
-                own = edited.get(place, {})
-                is_untouched = (history.stamps.get(place) or None) == saving.stamp(stored)
-                if own is not None and not is_untouched:
-                    with suppress(ZipOverlayError, OSError):
-                        _record_build(workset, stored, own)
+    edited = _read_edited(project)
+    with _install_lock, open_history(project.root) as history, ExitStack() as opened:
+        workset = None
+        if built or history.states or edited != {}:
+            workset = opened.enter_context(saving.read_project(project, project.overlay))
+        if built and workset and edited is not None:
+            _record_builds(history, workset, edited)
         with suppress(OSError):
             (records.state_path(project.root) / _BEFORE_BUILDS).unlink()
-        if built or not history.stamps:
-            saving.update(history, workset)
-        return edit_notices(history, workset) if workset else []
+        if workset is None:
+            return []
+        saving.update(history, workset)
+        return edit_notices(history, workset)
 
 
 def drop_edits(project: Project, archives: Collection[bytes]) -> None:
@@ -137,6 +133,15 @@ def _read_edited(project: Project) -> _Edited | None:
     with suppress(OSError, ValueError):
         return dict(json.loads((records.state_path(project.root) / _BEFORE_BUILDS).read_bytes()))
     return None
+
+
+def _record_builds(history: History, workset: Workset, edited: _Edited) -> None:
+    for stored in saving.places(workset):
+        own = edited.get(place := saving.place_of(history, stored), {})
+        is_untouched = (history.stamps.get(place) or None) == stamp(stored.folder, stored.package)
+        if own is not None and not is_untouched:
+            with suppress(ZipOverlayError, OSError):
+                _record_build(workset, stored, own)
 
 
 def _record_build(workset: Workset, stored: Stored, own: dict[str, int]) -> None:

@@ -12,5 +12,6 @@ if __name__ == "__main__":
     os.umask(0o022)  # A server clears its own.
     root, overlay = sys.argv[1:]
     # What an install writes is no edit. It saves by itself once it knows what its builds made.
-    if not is_installing(Path(root)):
-        save(Project(Path(root)), overlay)
+    if is_installing(Path(root)):
+        raise SystemExit(1)
+    save(Project(Path(root)), overlay)

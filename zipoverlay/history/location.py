@@ -67,6 +67,7 @@ def create_folder(root: Path) -> Path:
     try:
         (folder := _usual_folder(root)).parent.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, exist_ok=True)
+        folder.touch()  # It may be root's, after `sudo`.
     except OSError:
         (folder := state_folder(root) / "history").mkdir(0o700, exist_ok=True)
     return folder

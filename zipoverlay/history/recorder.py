@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
@@ -17,6 +18,7 @@ from zipoverlay.yarn.project import Project
 _DELAY_SECONDS = 1
 _LONGEST_SAVE_SECONDS = 120
 _CLOSE_SECONDS = 5
+_MOST_STAMPED = 500
 
 
 class Recorder:
@@ -29,6 +31,8 @@ class Recorder:
     def __init__(self, project: Project, overlay: str | os.PathLike[str]) -> None:
         self._root, self._overlay = project.root, os.fspath(overlay)
         self._due: float | None = None
+        self._saved_layers: list[str] | None = None
+        self._has_unplugged_changes = False
         self._wake, self._closed = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="history", daemon=True)
         self._thread.start()
@@ -49,7 +53,7 @@ class Recorder:
         folder = self._root / ".yarn/unplugged"
         with suppress(ZipOverlayError):
             folder = unplugged_folder(self._root)
-        watch = vfs.FolderWatch(str(folder), self.changed, recursive=True)
+        watch = vfs.FolderWatch(str(folder), self._unplugged_changed, recursive=True)
         # A short command pays neither for the watch nor for the first save.
         while not self._closed.wait(self._delay()):
             self._due = None
@@ -64,11 +68,19 @@ class Recorder:
         if self._due is not None:
             self._save()
 
+    def _unplugged_changed(self) -> None:
+        self._has_unplugged_changes = True
+        self.changed()
+
     def _delay(self) -> float:
         return _DELAY_SECONDS if self._due is None else self._due - time.monotonic()
 
     def _save(self) -> None:
-        with suppress(OSError, subprocess.TimeoutExpired):
+        layers = self._stamp_layers()
+        if layers is not None and layers == self._saved_layers and not self._has_unplugged_changes:
+            return  # Only caches have changed.
+        self._has_unplugged_changes, self._saved_layers = False, None
+        with suppress(OSError, subprocess.SubprocessError):
             subprocess.run(
                 [sys.executable, "-m", "zipoverlay.history", self._root, self._overlay],
                 stdin=subprocess.DEVNULL,
@@ -76,5 +88,19 @@ class Recorder:
                 stderr=subprocess.DEVNULL,
                 env=system.python_environment(),
                 timeout=_LONGEST_SAVE_SECONDS,
-                check=False,
+                check=True,
             )
+            self._saved_layers = layers
+
+    def _stamp_layers(self) -> list[str] | None:
+        """None if they cannot tell that nothing is to be saved."""
+        from zipoverlay.history.stamps import stamp
+        from zipoverlay.packages.records import state_path
+
+        # The other linkers' unplugged packages lie in `node_modules`, where nothing watches them.
+        if not (state_path(self._root) / "unplugged").exists():
+            with suppress(OSError):
+                layers = sorted(Path(self._overlay).glob("*.zip"))
+                stamps = [stamp(str(layer), most_files=_MOST_STAMPED) for layer in layers]
+                return stamps if all(stamps) else None
+        return None

@@ -12,7 +12,7 @@ from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import Workset
 from zipoverlay.patching.diffs import blob_at
 from zipoverlay.patching.gitdiff import Blob
-from zipoverlay.patching.rebase import Change, Source, Target
+from zipoverlay.patching.rebase import Change, ChangeSet, Target
 
 
 def candidates(history: History, workset: Workset, state: State) -> list[PackageRef]:
@@ -38,7 +38,7 @@ def awaits_reapply(state: State, packages: list[PackageRef]) -> bool:
     return state.fate == "lost" and state.unplugged and is_replaced
 
 
-def source_of(history: History, state: State, target: Edits) -> Source:
+def source_of(history: History, state: State, target: Edits) -> ChangeSet:
     package, changes = target.package, []
     takes_base = not state.has_base and is_own(state, package)
     for file in history.files(state):
@@ -52,7 +52,7 @@ def source_of(history: History, state: State, target: Edits) -> Source:
                 key = f"{history.now} {state.number} {each!r}"
                 changes.append(Change(key, each, base, edited))
     emptied = {f for c in changes if c.edited is None for f in _folders_above(package, c.path)}
-    return Source(state.archive, state.label, changes, removed_folders=emptied)
+    return ChangeSet(state.archive, state.label, changes, removed_folders=emptied)
 
 
 def would_change(history: History, state: State, target: Edits) -> bool:

@@ -14,18 +14,17 @@ from pathlib import Path
 from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history import store
+from zipoverlay.history.stamps import METADATA, stamp
 from zipoverlay.history.store import Fate, FileEdit, History, State, on_disk, open_history
 from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.packages.edits import Edits, digest
+from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.generated import is_cache_name, user_edits
-from zipoverlay.packages.records import build_record_path
 from zipoverlay.packages.unapplied import Ledger
 from zipoverlay.packages.workset import NoBase, Stored, Workset
 from zipoverlay.patching.gitdiff import Blob
 from zipoverlay.patching.rebase import blobs_of
 from zipoverlay.yarn.project import Project
 
-_METADATA = ".zipoverlay"
 _SETTLE_SECONDS = 0.1
 
 #: A path in the archive, with the zip's version and the edited one.
@@ -127,32 +126,11 @@ def keep_dropped(
     return "they are too large for the history" if state.too_large else None
 
 
-def stamp(stored: Stored) -> str:
-    """Differs once the place has changed, other than in a cache. Empty if it is too new to tell."""
-    package, marks, newest = stored.package, [], 0
-    top = package.unplugged or stored.folder
-    paths = [build_record_path(stored.folder), f"{stored.folder}/{_METADATA}/tombstones"]
-    for folder, folders, files in os.walk(top):
-        folders[:] = [name for name in folders if not is_cache_name(os.fsencode(name))]
-        if folder == top and not package.has_holder:
-            hidden = "node_modules" if package.unplugged else _METADATA
-            folders[:] = [name for name in folders if name != hidden]
-        paths += (os.path.join(folder, name) for name in (*folders, *files))
-    for path in paths:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            found = system.status(path)
-            is_folder = stat.S_ISDIR(found.st_mode)  # Its times change with a cache in it.
-            newest = max(newest, 0 if is_folder else found.st_ctime_ns)
-            mark = found.st_mode if is_folder else system.signature(found)
-            marks.append(b"%b\0%d" % (os.fsencode(path), mark))
-    return "" if system.until_settled(newest) else digest([package.archive, *marks])
-
-
 def _update_place(history: History, workset: Workset, stored: Stored) -> None:
     package, place = stored.package, place_of(history, stored)
-    applies = package in workset.in_use if package.unplugged else workset.applies(stored)
+    applies = package.locator is not None if package.unplugged else workset.applies(stored)
     # Which edits wait for `reapply` also depends on the package's other versions.
-    now = stamp(stored) if applies else ""
+    now = stamp(stored.folder, package) if applies else ""
     if now and history.stamps.get(place) == now:
         return
     birth = _birth(history.root / place, package.unplugged is not None)
@@ -164,7 +142,7 @@ def _update_place(history: History, workset: Workset, stored: Stored) -> None:
         pending = set(Ledger(workset, package.name).pending(edits))
         changes = [each for each in changes if each in pending]
     has_deletions = any(each.kind == "deleted" for each in changes)
-    if package.unplugged and has_deletions and not (now and stamp(stored) == now):
+    if package.unplugged and has_deletions and not (now and stamp(stored.folder, package) == now):
         time.sleep(_SETTLE_SECONDS)
         if edits is None or workset.require_edits(package).changes != edits.changes:
             return  # Yarn may be in the middle of deleting the folder.
@@ -267,7 +245,7 @@ def _birth(folder: Path, unplugged: bool) -> int:
         if not unplugged:
             # `find -name node_modules` leaves a layer its metadata.
             is_filled = (folder / "node_modules").exists()
-            return (folder / _METADATA / "format").stat().st_mtime_ns + is_filled
+            return (folder / METADATA / "format").stat().st_mtime_ns + is_filled
         if (folder / ".ready").exists():
             return (folder / ".ready").stat().st_mtime_ns
     with suppress(OSError):

@@ -1,1 +1,13 @@
-"""A project's zips as packages: which there are, what to call them, and how they were changed."""
+"""A project's zips as packages: their names, and how each differs from what was published.
+
+change, edit
+    Any difference from the zip, and one that is not a generated file.
+generated file
+    A cache, what an editor left behind, or the output of an install's builds.
+unplugged
+    Unpacked by Yarn into a real folder, which is changed in place and not through the overlay.
+not applied
+    Said of changes to a zip that the project no longer reads, as after an upgrade.
+notes, build record
+    What `reapply` and `patch` remember of a package, and what its builds wrote.
+"""

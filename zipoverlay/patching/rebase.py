@@ -45,7 +45,7 @@ class Change(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class ChangeSet:
     """The changes of one layer, or of one patch file."""
 
     name: str
@@ -72,7 +72,7 @@ class Step(NamedTuple):
 
 
 @dataclass
-class Plan:
+class MergePlan:
     outcomes: list[Outcome] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)
@@ -100,7 +100,7 @@ class Target:
         for folder in sorted(self._names, reverse=True):
             if folder and not self._names[folder] and not edits.has_directory(folder):
                 self._put(folder, None)
-        self._plan, self._source = Plan(), Source("", "", [])
+        self._plan, self._source = MergePlan(), ChangeSet("", "", [])
         self._by_size: dict[int, list[bytes]] | None = None
 
     def current(self, path: bytes) -> Blob | None:
@@ -115,8 +115,8 @@ class Target:
                 if blob := blob_at(self.zip, path):
                     yield path, blob
 
-    def merge(self, source: Source) -> Plan:
-        self._plan, self._source = Plan(), source
+    def merge(self, source: ChangeSet) -> MergePlan:
+        self._plan, self._source = MergePlan(), source
         # Deletions make room for the rest. A folder's mode comes last, as it may shut us out.
         for change in sorted(source.changes, key=_turn):
             self._carry(change)

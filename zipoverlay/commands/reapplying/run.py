@@ -22,7 +22,15 @@ from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import Notes, read_notes, unresolved, write_notes
 from zipoverlay.packages.workset import Stored, Workset
-from zipoverlay.patching.rebase import Action, Change, Outcome, Plan, Source, Target, blobs_of
+from zipoverlay.patching.rebase import (
+    Action,
+    Change,
+    ChangeSet,
+    MergePlan,
+    Outcome,
+    Target,
+    blobs_of,
+)
 from zipoverlay.patching.recovering import Series, section_id
 
 _LEFT = {"cache": "generated", "build": "generated", "leftover": "an editor's or a tool's leftover"}
@@ -90,7 +98,7 @@ class Run:
                 yield from self._carry_layer(layer, ids)
             else:
                 label = f"{self.edits.package.name}@{patch.version}" if patch.version else "patch"
-                source = Source(patch.path.name, label, changes, series)
+                source = ChangeSet(patch.path.name, label, changes, series)
                 yield from self.carry(source, near(patch.path), str(patch.path), [], [])
         for layer in layers:
             yield from self._carry_layer(layer, [])
@@ -171,7 +179,7 @@ class Run:
         files = {folder + b"/" + name for folder, names in directories.items() for name in names}
         gone = {f for c in changes if c.edited is None for f in _folders_above(c.path)}
         gone = {each for each in gone if not edits.has_directory(each)}
-        source = Source(os.fsdecode(package.archive), label, changes, files, gone)
+        source = ChangeSet(os.fsdecode(package.archive), label, changes, files, gone)
         # What that version took from patches and earlier versions is dealt with here too.
         inherited = set(notes.carried) - {each.change for each in unresolved(edits, notes)}
         settled = [*also, *inherited, *map(edits.id_of, edits.changes)]
@@ -180,7 +188,7 @@ class Run:
         yield from self.carry(source, label, folder, outcomes, settled)
 
     def carry(
-        self, source: Source, title: str, kept_in: str, left: list[Outcome], settled: list[str]
+        self, source: ChangeSet, title: str, kept_in: str, left: list[Outcome], settled: list[str]
     ) -> Iterator[Carried]:
         """`left` is only reported. `settled` has further ids to note as carried."""
         source = replace(source, changes=[c for c in source.changes if c.id not in self._done])
@@ -201,7 +209,7 @@ class Run:
             ]
             yield Carried(title, _title(package), lines, found, kept_in)
 
-    def _write(self, plan: Plan, carried: set[str]) -> None:
+    def _write(self, plan: MergePlan, carried: set[str]) -> None:
         tree, edits, notes = self._workset.tree, self.edits, self._notes
         if plan.steps:
             notes.writing = plan.results
