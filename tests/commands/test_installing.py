@@ -153,6 +153,27 @@ def test_dropped_edits_go_to_the_history_and_build_output_just_goes(site):
     assert outcomes(site.run("restore")) == {"index.js": "merged"}
 
 
+def test_a_deleted_package_folder_is_no_edit(site):
+    yarn = Installer(site, PLACES["node-modules"])
+    yarn.install(build=BUILD)
+    yarn.write({"index.js": numbered(l3="fix")})
+    assert yarn.edits() == {"index.js"}
+    shutil.rmtree(site.root / "node_modules")
+    assert "zipoverlay restore" in yarn.install(build=BUILD)[0] and yarn.edits() == set()
+    assert outcomes(site.run("restore")) == {"index.js": "merged"}
+
+
+def test_edits_outlive_an_upgrade_to_a_version_that_needs_no_build(site):
+    yarn = Installer(site, PLACES["node-modules"])
+    yarn.install(build=BUILD)
+    yarn.write({"index.js": numbered(l3="fix")})
+    yarn.place = None
+    (line,) = yarn.install("2.0.0")
+    assert "no longer apply" in line
+    site.run("reapply")
+    assert yarn.read("index.js") == numbered(l3="fix", l9="two")
+
+
 def test_an_export_names_the_edits(site, caplog, tmp_path):
     Installer(site, None).install()
     site.run("export", tmp_path / "clean")

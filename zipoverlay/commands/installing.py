@@ -97,14 +97,15 @@ def drop_edits(project: Project, archives: Collection[bytes]) -> None:
 
 def _record_guesses(project: Project, workset: Workset | None) -> None:
     """Settle what is build output in the folders that have no record, as new ones have none."""
-    unplugged = workset.packages.unplugged if workset else []
+    if workset is None:
+        return
+    unplugged = workset.packages.unplugged
     with suppress(OSError):
         in_use = {os.path.basename(each.records) for each in unplugged}
         for folder in (records.state_path(project.root) / "unplugged").glob("*"):
             if folder.name not in in_use:  # A package's notes go when its folder does.
                 system.remove_tree(str(folder))
     for package in unplugged:
-        assert workset is not None
         if not os.path.exists(records.build_record_path(package.records)):
             with suppress(ZipOverlayError, OSError):
                 edits = workset.require_edits(package)

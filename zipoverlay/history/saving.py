@@ -73,7 +73,9 @@ def update(history: History, workset: Workset | None, *, by_yarn: bool = False) 
     for place in history.stamps.keys() - seen:
         del history.stamps[place]
     for state in before:
-        birth = _birth(history.root / state.place, state.unplugged)
+        # On the other linkers, a package that is not unplugged may have taken its folder.
+        is_replaced = workset is not None and state.unplugged and state.place not in seen
+        birth = 0 if is_replaced else _birth(history.root / state.place, state.unplugged)
         if state.fate == "current" and not birth:
             history.end(state, "superseded")
         if state.fate == "superseded" and (birth != state.birth or (by_yarn and state.unplugged)):

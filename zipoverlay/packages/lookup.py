@@ -141,7 +141,8 @@ class Packages:
         folders = {
             package.location: package
             for package in packages
-            if package.archive is None and package.link_type == "HARD" and package.installed
+            if package.archive is None and package.link_type == "HARD"
+            if os.path.isdir(package.location)
         }
         names = Counter(locator.name for locator in {each.locator.physical for each in packages})
         versions = Counter((each.name, each.version) for each in folders.values())
