@@ -19,7 +19,7 @@ __all__ = [
     "__version__",
 ]
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each is imported on first use: the commands start through this module too, and need none of them.
 _HOMES = {

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+from zipoverlay.fuse.cover import Cover
 
 from tests.fuse.serving import mounted, served, shell
 from tests.view.site import Site
 from zipoverlay.fuse import protocol
-from zipoverlay.fuse.cover import Cover
 from zipoverlay.view import Folder
 
 #: Each with the request that shows its absence, if one does.

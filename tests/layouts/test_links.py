@@ -5,13 +5,13 @@ import shutil
 import time
 
 import pytest
+from zipoverlay.server.links import ProjectLinks, clear_leftovers
 
 from tests.support.monorepo import create_monorepo
 from tests.support.mounts import eventually
 from tests.support.registry import Registry
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.server import node_modules
-from zipoverlay.server.links import ProjectLinks, clear_leftovers
 from zipoverlay.yarn.project import Project
 
 NAMES = ("isolated", "hoisted", "npm")

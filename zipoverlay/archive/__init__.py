@@ -14,6 +14,7 @@ A zip is *stale* once the file no longer holds what was parsed. `docs/zips.md` h
 from zipoverlay.archive.attributes import DEFAULT_MTIME_NS
 from zipoverlay.archive.faults import ArchiveError
 from zipoverlay.archive.format import IMPLIED, Entry
+from zipoverlay.archive.installed import InstalledModes, open_archive
 from zipoverlay.archive.native import find_libarchive
 from zipoverlay.archive.pool import Pool
 from zipoverlay.archive.reader import Archive
@@ -24,6 +25,8 @@ __all__ = [
     "Archive",
     "ArchiveError",
     "Entry",
+    "InstalledModes",
     "Pool",
     "find_libarchive",
+    "open_archive",
 ]

@@ -23,13 +23,11 @@ _MODULES = {
     "run": "mounting",
     "mount": "mounting",
     "unmount": "mounting",
-    "serve": "mounting",
     "fetch": "fetch",
     "status": "status",
     "diff": "diff",
     "patch": "patch",
     "reapply": "reapply",
-    "keep": "reapply",
     "reset": "reset",
     "restore": "restore",
     "path": "path",
@@ -38,12 +36,13 @@ _MODULES = {
     "gitignore": "gitignore",
     "doctor": "doctor",
     "completion": "completion",
+    **dict.fromkeys(("start", "install", "redirect", "serve"), "plugin"),
 }
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in _MODULES if name not in ("serve", "keep")]  # The plugin's.
+        return [name for name, module in _MODULES.items() if module != "plugin"]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
@@ -64,7 +63,7 @@ class _Commands(click.Group):
             import difflib
 
             # click suggests only among commands that are loaded.
-            if nearest := difflib.get_close_matches(args[0], _MODULES, 1):
+            if nearest := difflib.get_close_matches(args[0], self.list_commands(ctx), 1):
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {nearest[0]!r}?")
         return super().resolve_command(ctx, args)
 

@@ -14,15 +14,15 @@ from zipoverlay.commands.wording import near, quoted
     type=click.Choice(LAYOUTS),
     is_flag=False,
     flag_value=LAYOUTS[0],
-    help="Also provide node_modules, in this layout. With no value: isolated.",
+    help="Also set nodeLinker: node-modules for npm and hoisted, pnpm for isolated and pnpm. "
+    "With no value: isolated.",
 )
 @click.option("--backend", type=click.Choice(BACKENDS), help="How to show the packages.")
 def enable(node_modules: str | None, backend: str | None) -> None:
-    """Make plain `yarn` commands use zipoverlay.
+    """Have `yarn install` install writable packages, on any linker.
 
-    Installs a Yarn plugin in the project, or updates it, and has git ignore the overlay. The
-    options are saved in package.json. Commit the files that this names. Whoever has no zipoverlay
-    gets stock Yarn.
+    Installs a Yarn plugin in the project, or updates it, and has git ignore the overlay. Commit
+    the files that this names. Whoever has no zipoverlay gets stock Yarn.
 
     \b
     Examples:

@@ -1,8 +1,7 @@
-"""`run`, `mount` and `unmount`, and `serve` for the Yarn plugin."""
+"""`run`, `mount` and `unmount`."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ import click
 from zipoverlay.cli import output
 from zipoverlay.cli.options import overlay_option, remote_options
 from zipoverlay.commands import mount as mounting
-from zipoverlay.commands.mount import BACKENDS, LAYOUTS, Options, Plan
+from zipoverlay.commands.mount import BACKENDS, LAYOUTS, MountPlan, Options
 from zipoverlay.commands.wording import counted, near
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -89,7 +88,7 @@ def run(words: tuple[str, ...], **options: Any) -> None:
       zipoverlay run --remote https://cache.example.com/yarn -- yarn test
       zipoverlay run --backend copy -- bash
     """
-    mounting.run(mounting.make_plan(_options(**options)), words, _fetch_first)
+    mounting.run(mounting.make_plan(_options(**options)), words, fetch_first)
 
 
 @click.command(cls=_MountCommand)
@@ -112,21 +111,9 @@ def mount(cache: str | None, mountpoint: str | None, foreground: bool, **options
     plan = mounting.make_plan(_options(**options), cache, mountpoint)
     if foreground:
         # Worded now, because a server leaves the current folder.
-        mounting.serve_here(plan, _fetch_first, partial(_announce, _whereabouts(plan)))
+        mounting.serve_here(plan, fetch_first, partial(_announce, _whereabouts(plan)))
     else:
-        _announce(_whereabouts(mounting.mount(plan, _fetch_first)))
-
-
-@click.command(hidden=True)
-def serve() -> None:
-    """For the Yarn plugin: start a server that lingers, and print where it listens.
-
-    An empty line means that there is none to reach. A mount is then kept up until stdin closes.
-    """
-    with mounting.lingering(mounting.make_plan(Options()), _fetch_first) as endpoint:
-        click.echo(endpoint or "")
-        if endpoint is None:
-            sys.stdin.buffer.read()
+        _announce(_whereabouts(mounting.mount(plan, fetch_first)))
 
 
 @click.command()
@@ -159,7 +146,7 @@ def _options(no_node_modules: bool, **options: Any) -> Options:
     return chosen._replace(node_modules="") if no_node_modules else chosen
 
 
-def _fetch_first(plan: Plan) -> None:
+def fetch_first(plan: MountPlan) -> None:
     if plan.project is not None and plan.remote is not None:
         from zipoverlay.cli.fetch import log_progress, report_problems
         from zipoverlay.commands.fetch import fetch_all
@@ -175,17 +162,18 @@ def _announce(lines: list[str]) -> None:
         output.result(line)
 
 
-def _whereabouts(plan: Plan) -> list[str]:
+def _whereabouts(plan: MountPlan) -> list[str]:
     place = near(plan.mountpoint)
     if plan.project is None:
         lines = [f"Mounted: each zip is a folder in {place}"]
+    elif plan.site.in_place:
+        layout = plan.options.node_modules or plan.project.linker
+        lines = [f"Each workspace has its node_modules ({layout})"]
     else:
         lines = [
             f"Mounted: the packages are in {place}/.packages",
             f"By name: {place}/node_modules",
         ]
-        if layout := plan.options.node_modules:
-            lines[1] = f"Each workspace has its node_modules ({layout})"
     if plan.options.remote:
         lines.append(f"Missing zips come from {plan.options.remote}")
     if plan.options.read_only:

@@ -123,11 +123,3 @@ def _print_conflicts(
     output.notice(f"{found.label} {verb} {counted(len(found.conflicts), 'conflict')}")
     for text in () if dry_run else listing.how_to_resolve(found.label, found.conflicts):
         output.remark(f"  {text}")
-
-
-@click.command(hidden=True)
-@click.argument("top")
-@click.argument("names", nargs=-1)
-def keep(top: str, names: tuple[str, ...]) -> None:
-    """For the Yarn plugin: save the changes in unplugged folders that an install will delete."""
-    command.keep()

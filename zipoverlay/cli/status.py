@@ -49,13 +49,13 @@ def _mount_line(state: Status) -> str:
     if not state.mounted:
         return "Not mounted: Yarn and Node see the zips without any change"
     server, line = state.server, f"Mounted at {near(state.view)}"
+    if server is None and state.backend.name == "copy":
+        return f"Installed as real files in {near(state.view)}"
     if server is None:
         return f"{line}, by another user or in another container"
     if server.read_only:
         line += ", read-only"
-    if server.idle:
-        line += ", idle until the next Yarn command"
-    elif not server.kept:
+    if server.runs and not server.kept:
         line += f", for {counted(server.runs, 'running command')}"
     if server.overlay != os.path.join(state.project, ".yarn", "overlay"):
         line += f", with the overlay {near(server.overlay)}"

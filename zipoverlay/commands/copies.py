@@ -1,9 +1,13 @@
 """Dropping a copy that nobody uses, for `gc` and `unmount`. Its changes are taken in first."""
 
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from zipoverlay.library import copies
-from zipoverlay.server import client, lease, leftovers
+from zipoverlay import system
+from zipoverlay.copy import projects
+from zipoverlay.project.locks import exclusive_project_lock
 from zipoverlay.yarn.project import Project
 
 
@@ -14,24 +18,47 @@ class DroppedCopy(NamedTuple):
 
 
 def drop_copy(project: Project, *, dry_run: bool) -> DroppedCopy | None:
-    """None if there is no copy."""
+    """None if there is no copy. That of an enabled project is always in use."""
     view = str(project.view)
-    if not copies.is_copy(view):
+    if (store := projects.view_store(view)) is None:
         return None
-    from zipoverlay import copy
+    from zipoverlay.copy import passes
 
-    client.end_if_idle(view)
-    with leftovers.alone(project) as unused:
-        if not unused or (copies.is_copy(view) and lease.is_copy_in_use(project)):
+    with exclusive_project_lock(project) as unused:
+        if not unused or (project.is_enabled() and not project.has_tree) or _is_worked_in(view):
             return DroppedCopy(view, None)
-        return DroppedCopy(view, copy.drop(view, dry_run=dry_run))
+        size = passes.size(store)
+        if not dry_run:
+            passes.drop(store)
+        return DroppedCopy(view, size)
 
 
 def drop_plain_copy(folder: str) -> bool:
     """Whether the killed server of a plain mount had left one there."""
-    if not copies.is_copy(folder):
+    if (store := projects.view_store(folder)) is None:
         return False
-    from zipoverlay import copy
+    from zipoverlay.copy import passes
 
-    copy.drop(folder, keep_folder=True)
+    passes.drop(store, keep_folder=True)
     return True
+
+
+@contextmanager
+def keeping_copy(project: Project) -> Iterator[None]:
+    """Keep `gc` from a copy that a command works in, also if the command outlives its server."""
+    with ExitStack() as held:
+        with suppress(OSError):
+            if projects.view_store(view := str(project.view)) and (
+                lock := system.lock(view, shared=True)
+            ):
+                held.enter_context(lock)
+        yield
+
+
+def _is_worked_in(view: str) -> bool:
+    if not os.path.isdir(view):
+        return False
+    if (lock := system.lock(view)) is None:
+        return True
+    lock.release()
+    return system.is_worked_in(view)

@@ -11,12 +11,15 @@ from zipoverlay.git import ignore
 from zipoverlay.git.repository import is_ignored, is_in_repository
 from zipoverlay.node.installed import PATH, Changes, InstalledPlugin
 from zipoverlay.patching.saving import clear_staged, replace_files
+from zipoverlay.project import recovery, trees
 from zipoverlay.server import client
 from zipoverlay.yarn.packagejson import PackageJson
 from zipoverlay.yarn.preferences import BACKEND_KEY, FIELD, LAYOUT_KEY, parse_preferences
-from zipoverlay.yarn.project import locate, real_view
+from zipoverlay.yarn.project import Project, locate, real_view
 from zipoverlay.yarn.rcfile import RcFile
 from zipoverlay.yarn.settings import settings_file
+
+_LINKERS = {"npm": "node-modules", "hoisted": "node-modules", "isolated": "pnpm", "pnpm": "pnpm"}
 
 
 class Enabled(NamedTuple):
@@ -26,7 +29,7 @@ class Enabled(NamedTuple):
 
 
 def enable(node_modules: str | None = None, backend: str | None = None) -> Enabled:
-    """A setting that is not given stays as it is."""
+    """A setting that is not given stays as it is. `node_modules` is a layout's name."""
     project = find_project(installed=False)
     root = project.root
     project.check_yarn_version()
@@ -40,7 +43,12 @@ def enable(node_modules: str | None = None, backend: str | None = None) -> Enabl
     if not rc.has(PATH):
         changes = changes._replace(made_file=not rc.path.exists(), made_list=not rc.has_list)
     rc.add(PATH)
-    changes = _set(package, {LAYOUT_KEY: node_modules, BACKEND_KEY: backend}, changes)
+    changes = _set(package, {BACKEND_KEY: backend}, changes)
+    old_layout = parse_preferences(package.get(FIELD), str(package.path)).node_modules
+    if layout := node_modules or (None if project.has_tree else old_layout):
+        rc.set("nodeLinker", _LINKERS[layout])
+    if LAYOUT_KEY in package.section(FIELD):
+        changes = _drop_layout(package, changes)
     gitignore, changes = _with_rules(root, changes)
 
     keeps_code = old is not None and (old.is_current or old.is_newer)
@@ -49,6 +57,8 @@ def enable(node_modules: str | None = None, backend: str | None = None) -> Enabl
     files = {root / PATH: plugin.encode()} if plugin != old else {}
     files |= {package.path: package.encode(), rc.path: rc.encode(), **gitignore}
     changed = _write(root, files)
+    if Project(root).linker != project.linker:
+        _end_server(root)
     return Enabled(changed, root / PATH if is_ignored(root / PATH) else None)
 
 
@@ -67,13 +77,31 @@ def disable() -> list[Path]:
     if was_listed:
         files[rc.path] = None if changes.made_file and not rc.encode().strip() else rc.encode()
     files |= {package.path: package.encode(), **_without_rules(root, changes), root / PATH: None}
+    if plugin is not None and (project := Project(root)).has_tree:
+        recovery.recover(root)
+        trees.leave(project)
     changed = _write(root, files)
     if plugin is not None:
-        client.end_if_idle(str(real_view(root)))
+        _end_server(root)
         with suppress(OSError):
             (root / PATH).parent.rmdir()
             (root / ".yarn").rmdir()
     return changed
+
+
+def _end_server(root: Path) -> None:
+    """One that `mount` keeps stays, and one that commands are using ends with them."""
+    if (state := client.describe(view := str(real_view(root)))) and not state["kept"]:
+        client.unmount(view, force=False)
+    recovery.recover(root, after_end=state is not None)
+
+
+def _drop_layout(package: PackageJson, changes: Changes) -> Changes:
+    """Yarn's own `nodeLinker` takes the place of the setting."""
+    is_alone = len(package.section(FIELD)) == 1
+    package.remove(FIELD) if is_alone else package.remove(FIELD, LAYOUT_KEY)
+    settings = {key: value for key, value in changes.settings.items() if key != LAYOUT_KEY}
+    return changes._replace(settings=settings, made_field=changes.made_field and not is_alone)
 
 
 def _set(package: PackageJson, wanted: dict[str, str | None], changes: Changes) -> Changes:

@@ -10,13 +10,18 @@ from functools import partial
 
 from zipoverlay import vfs
 from zipoverlay.commands.copies import DroppedCopy, drop_copy
-from zipoverlay.commands.project import find_overlay, find_project, open_tree, settled_manifest
+from zipoverlay.commands.project import (
+    find_overlay,
+    find_project,
+    open_tree,
+    settled_manifest,
+    take_in,
+)
 from zipoverlay.commands.tool_folders import unused_layers
 from zipoverlay.commands.wording import Notice, counted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped, save_history
 from zipoverlay.history.store import open_history
-from zipoverlay.library import copies
 from zipoverlay.migrations.trash import move_trash_to_history
 from zipoverlay.packages.notes import read_notes, unresolved
 from zipoverlay.packages.orphans import is_in_step, orphans
@@ -44,7 +49,7 @@ def gc(
             f"cannot use the overlay {overlay}: make it a folder that you can write to"
         )
     with suppress(ZipOverlayError):  # On a full disk, this may work once there is room.
-        copies.take_in(project, overlay)
+        take_in(project, overlay)
     with open_tree(manifest, overlay, read_only=dry_run) as tree, Workset(tree) as workset:
         if not dry_run:
             move_trash_to_history(project.root, workset)

@@ -23,7 +23,7 @@ from zipoverlay.history.store import History, open_history
 from zipoverlay.packages import records
 from zipoverlay.packages.generated import generated_by_name
 from zipoverlay.packages.workset import Stored, Workset
-from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.project import Project, state_folder, state_path
 
 _BEFORE_BUILDS = "before-builds"
 _CERTAIN = -1
@@ -59,7 +59,7 @@ def before_builds(project: Project) -> None:
         unread = saving.update(history, workset, by_yarn=True)
         edited = _edited(history, workset, _read_edited(project)) | dict.fromkeys(unread)
     with suppress(OSError):
-        (records.state_folder(project.root) / _BEFORE_BUILDS).write_text(json.dumps(edited))
+        (state_folder(project.root) / _BEFORE_BUILDS).write_text(json.dumps(edited))
 
 
 def after_builds(project: Project, built: bool) -> list[str]:
@@ -72,7 +72,7 @@ def after_builds(project: Project, built: bool) -> list[str]:
         if built and workset and edited is not None:
             _record_builds(history, workset, edited)
         with suppress(OSError):
-            (records.state_path(project.root) / _BEFORE_BUILDS).unlink()
+            (state_path(project.root) / _BEFORE_BUILDS).unlink()
         if workset is None:
             return []
         saving.update(history, workset)
@@ -102,7 +102,7 @@ def _record_guesses(project: Project, workset: Workset | None) -> None:
     unplugged = workset.packages.unplugged
     with suppress(OSError):
         in_use = {os.path.basename(each.records) for each in unplugged}
-        for folder in (records.state_path(project.root) / "unplugged").glob("*"):
+        for folder in (state_path(project.root) / "unplugged").glob("*"):
             if folder.name not in in_use:  # A package's notes go when its folder does.
                 system.remove_tree(str(folder))
     for package in unplugged:
@@ -110,7 +110,7 @@ def _record_guesses(project: Project, workset: Workset | None) -> None:
             with suppress(ZipOverlayError, OSError):
                 edits = workset.require_edits(package)
                 built = (each for each in edits.changes if each.path in edits.build_output)
-                records.state_folder(project.root)
+                state_folder(project.root)
                 records.write_build_record(edits.folder, {c.path: edits.id_of(c) for c in built})
 
 
@@ -132,7 +132,7 @@ def _edited(history: History, workset: Workset | None, killed: _Edited | None) -
 
 def _read_edited(project: Project) -> _Edited | None:
     with suppress(OSError, ValueError):
-        return dict(json.loads((records.state_path(project.root) / _BEFORE_BUILDS).read_bytes()))
+        return dict(json.loads((state_path(project.root) / _BEFORE_BUILDS).read_bytes()))
     return None
 
 

@@ -1,36 +1,54 @@
 """`mount` and `run`: planning a mount, joining its server, and warning of its limits."""
 
+from __future__ import annotations
+
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
-from typing import NoReturn, TypeAlias
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from zipoverlay import node, system
+from zipoverlay.commands.copies import keeping_copy
 from zipoverlay.commands.notices import has_edits, unapplied_warning
 from zipoverlay.commands.project import find_project
 from zipoverlay.commands.wording import near, some_of
+from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.packages.catalog import find_remote
-from zipoverlay.server import client, lease, recovery
-from zipoverlay.server.choice import BACKENDS
+from zipoverlay.project import locks, recovery, redirect
+from zipoverlay.server import client, mounts
+from zipoverlay.server.choice import BACKENDS, Choice
 from zipoverlay.server.control import SERVER
-from zipoverlay.server.plan import Options, Plan, plain_plan, project_plan
+from zipoverlay.server.lease import Lease
+from zipoverlay.server.plan import MountPlan, Options, plain_plan, project_plan
 from zipoverlay.yarn.preferences import CHOICES, LAYOUT_KEY
 from zipoverlay.yarn.project import Project, locate
+from zipoverlay.yarn.redirection import LENT_READY, READY
 
-__all__ = ["BACKENDS", "LAYOUTS", "Options", "Plan"]
+if TYPE_CHECKING:
+    from zipoverlay.server.service import Service
+
+__all__ = ["BACKENDS", "LAYOUTS", "MountPlan", "Options"]
 
 LAYOUTS = CHOICES[LAYOUT_KEY]
 #: Downloads the zips that a plan's project lacks. A copy needs them all before it starts.
-Fetch: TypeAlias = Callable[[Plan], None]
+Fetch: TypeAlias = Callable[[MountPlan], None]
 
 #: A shell's exit codes for a command that did not start.
 CANNOT_EXECUTE = 126
 NOT_FOUND = 127
 
+# With one of these options, the server of a `run` does not stay for an enabled project.
+_FOR_ONE_COMMAND = ("overlay", "read_only", "allow_other", "allow_unverified", "backend")
+# A server that looked for borrowers just before we came has ended by then.
+_SETTLE_SECONDS = 0.3
 
-def make_plan(options: Options, cache: str | None = None, mountpoint: str | None = None) -> Plan:
+
+def make_plan(
+    options: Options, cache: str | None = None, mountpoint: str | None = None
+) -> MountPlan:
     """A plain mount if there is a `mountpoint`, and otherwise a project's."""
     if cache is not None and mountpoint is not None:
         return plain_plan(cache, mountpoint, options)
@@ -39,91 +57,160 @@ def make_plan(options: Options, cache: str | None = None, mountpoint: str | None
     return project_plan(project, options, remote)
 
 
-def run(plan: Plan, words: Sequence[str], fetch: Fetch) -> NoReturn:
+def run(plan: MountPlan, words: Sequence[str], fetch: Fetch) -> NoReturn:
     """Run a command on the view, and end this process as that ends."""
-    attached = client.attach(plan, "lease", partial(_prepare, fetch))
+    attached, project = _attach(plan, "lease", fetch), plan.project
+    assert project is not None
     with _holding(attached) as held:
         _warn(plan, attached)
         if attached.plan.options.read_only and not plan.options.read_only:
             warn("warning: the project is mounted read-only already, so writes will fail")
+        redirect.refresh_hook_index(project)
         status = _run_command(words, _environment(attached))
-    if 0 < status < CANNOT_EXECUTE and plan.project is not None and not (held and held.is_stuck):
-        from zipoverlay.commands.tools import layout_hint
+    if not (held and held.is_stuck):
+        redirect.refresh_hook_index(project)
+        if 0 < status < CANNOT_EXECUTE and not project.has_tree:
+            from zipoverlay.commands.tools import layout_hint
 
-        if hint := layout_hint(plan.project, attached.plan.options.node_modules):
-            warn(hint)
+            if hint := layout_hint(project, attached.plan.options.node_modules):
+                warn(hint)
     system.exit_like(status)
 
 
-def mount(plan: Plan, fetch: Fetch) -> Plan:
+def mount(plan: MountPlan, fetch: Fetch) -> MountPlan:
     """Mount until `unmount`. Returns the plan with the options of the server."""
-    attached = client.attach(plan, "keep", partial(_prepare, fetch))
-    assert attached.channel is not None
-    with attached.channel:
+    attached = _attach(plan, "mount", fetch)
+    if attached.channel is None and mounts.serving(plan.mountpoint):
+        raise _out_of_reach(plan)
+    with attached.channel or nullcontext():
         _warn(plan, attached)
     return attached.plan
 
 
-def serve_here(plan: Plan, fetch: Fetch, on_ready: Callable[[], None]) -> None:
+def serve_here(plan: MountPlan, fetch: Fetch, on_ready: Callable[[], None]) -> None:
     """Be the server, until a signal or `unmount`."""
-    _warn_of_unapplied(plan)  # Not later: a server must not read its own manifest.
+    if plan.project is not None and plan.project.has_tree:
+        plan = plan._replace(backend=Choice("fuse", "only a mount needs a server here"))
+    _warn_of_unapplied(plan)
     _warn_of_unplugged(plan)
     place = near(plan.mountpoint)
 
-    def ready(served: Plan) -> None:
+    def ready(served: MountPlan) -> None:
         _warn_of_backend(served, place)
         on_ready()
 
     client.serve_here(plan, partial(_prepare, fetch), ready)
 
 
-@contextmanager
-def lingering(plan: Plan, fetch: Fetch) -> Iterator[str | None]:
-    """Start a server for the Yarn plugin, unless there is one. Yields where that listens.
+def start(fetch: Fetch) -> str | None:
+    """For the plugin and the manifest's code: bring up the packages of an enabled project.
 
-    None stands for a server that is out of reach. Its mount is kept up until the block ends.
-    It also stands for a project that cannot be written to, where Yarn goes on with no server.
+    Returns where its server listens. None if it needs none, or has one that is out of reach.
     """
-    project = plan.project
-    assert project is not None
-    if not (_may_write(project) or client.is_in_use(project)):
-        if has_edits(plan.overlay):
-            warn(
-                f"the project is read-only, so this runs WITHOUT the edits in {near(plan.overlay)}"
-            )
-        yield None
-        return
-    attached = client.attach(plan, "linger", partial(_prepare, fetch))
-    with attached.channel or _holding(attached):
+    project = find_project(installed=False)
+    if not project.is_enabled():
+        client.sync(str(project.view))  # A `run` may have yet to follow a new manifest.
+        return None
+    if project.has_tree and (project.is_linking() or not project.manifest_path.exists()):
+        return None
+    plan = project_plan(project, Options(node_modules=""), find_remote(None, None))
+    if not (_may_write(project) or locks.is_served(project)):
+        _warn_if_missed(project, "the project is read-only")
+        return None
+    attached = _attach(plan, "start", fetch)
+    with attached.channel or nullcontext():
         if attached.started:
             _warn(plan, attached)
-        yield attached.endpoint
+            redirect.refresh_hook_index(project)
+        elif attached.channel is None:
+            _warn_if_missed(project, "another user or container has mounted the project")
+        return attached.endpoint
+
+
+def _attach(plan: MountPlan, request: str, fetch: Fetch) -> client.Attached:
+    project = plan.project
+    if project is not None and project.has_tree:
+        from zipoverlay.project.trees import bring_up
+
+        return bring_up(plan, request) or client.Attached(None, False, plan)
+    is_usual = not plan.options.node_modules and plan.explicit.isdisjoint(_FOR_ONE_COMMAND)
+    stay = project is not None and project.is_enabled() and (is_usual or request == "start")
+    return client.attach(plan, request, partial(_prepare, fetch), stay=stay)
+
+
+def _prepare(fetch: Fetch, plan: MountPlan) -> type[Service]:
+    """Gives the service for a server that is about to start. Only that needs these imports."""
+    if plan.project is None:
+        from zipoverlay.server.service import Service
+
+        return Service
+    from zipoverlay.project.pnp import LentTreeService, ViewService
+    from zipoverlay.project.trees import TreeService
+
+    if plan.backend.name == "copy" and plan.remote is not None:
+        fetch(plan)
+    if plan.project.has_tree:
+        return TreeService
+    return LentTreeService if plan.options.node_modules else ViewService
+
+
+@contextmanager
+def _holding(attached: client.Attached) -> Iterator[Lease | None]:
+    """Keep the packages there. Afterwards the overlay has what was written to them."""
+    plan, project = attached.plan, attached.plan.project
+    assert project is not None
+    held = Lease(attached.channel) if attached.channel else None
+    with held or _borrowing(plan), keeping_copy(project):
+        yield held
+    try:
+        if held and held.was_lost:  # Its guardian may have died with it.
+            recovery.recover(project.root)
+        if held is None or held.was_lost or held.stays:
+            projects.take_in(project)
+    except (ZipOverlayError, OSError) as error:
+        warn(str(error))
+
+
+@contextmanager
+def _borrowing(plan: MountPlan) -> Iterator[None]:
+    """Keep up a mount whose server is out of reach, such as a host's in its container."""
+    if (mount := mounts.serving(plan.mountpoint)) is None:
+        yield
+        return
+    from zipoverlay.fuse.borrowing import borrowing
+
+    assert plan.project is not None
+    if plan.explicit or not _is_shown(plan.project):
+        raise _out_of_reach(plan)
+    with borrowing(mount):
+        time.sleep(_SETTLE_SECONDS)
+        if not _is_shown(plan.project):
+            raise ZipOverlayError(f"the mount on {mount.path} has just ended: try again")
+        yield
+
+
+def _is_shown(project: Project) -> bool:
+    """Whether a Node that this process starts would get the packages with their edits."""
+    if project.has_tree:
+        return os.access(project.root / "node_modules", os.X_OK)
+    seals = project.view / READY, project.root / LENT_READY
+    return redirect.is_applied(project) and any(map(os.path.exists, seals))
 
 
 def _may_write(project: Project) -> bool:
     return os.access(project.view.parent, os.W_OK) and os.access(project.root, os.W_OK)
 
 
-def _prepare(fetch: Fetch, plan: Plan) -> None:
-    if plan.backend.name == "copy" and plan.remote is not None:
-        fetch(plan)
+def _out_of_reach(plan: MountPlan) -> ZipOverlayError:
+    return ZipOverlayError(
+        f"{plan.mountpoint} is mounted by another user or in another container: "
+        "run `zipoverlay unmount` as the user who mounted it"
+    )
 
 
-@contextmanager
-def _holding(attached: client.Attached) -> Iterator[lease.Lease | None]:
-    project = attached.plan.project
-    assert project is not None
-    if attached.channel is None:
-        with lease.borrow(project):
-            yield None
-        return
-    held = lease.Lease(attached.channel)
-    is_copy = attached.plan.backend.name == "copy"
-    with lease.keep_copy(project) if is_copy else nullcontext(), held:
-        yield held
-    if held.was_lost:  # Its guardian may have died with it.
-        with suppress(ZipOverlayError, OSError):
-            recovery.recover(project.root)
+def _warn_if_missed(project: Project, reason: str) -> None:
+    if not _is_shown(project) and has_edits(str(project.overlay)):
+        warn(f"{reason}, so this runs WITHOUT the edits in {near(project.overlay)}")
 
 
 def _environment(attached: client.Attached) -> dict[str, str]:
@@ -170,7 +257,7 @@ def _run_command(words: Sequence[str], environment: dict[str, str]) -> int:
         return CANNOT_EXECUTE
 
 
-def _warn(asked: Plan, attached: client.Attached) -> None:
+def _warn(asked: MountPlan, attached: client.Attached) -> None:
     shared = attached.plan
     if attached.started:
         _warn_of_backend(shared, near(shared.mountpoint))
@@ -180,14 +267,14 @@ def _warn(asked: Plan, attached: client.Attached) -> None:
     _warn_of_unapplied(shared)
 
 
-def _warn_of_unapplied(plan: Plan) -> None:
+def _warn_of_unapplied(plan: MountPlan) -> None:
     # A mount that covers the zips hides them.
     cache = None if plan.cache == plan.mountpoint else plan.cache
     if warning := unapplied_warning(plan.overlay, plan.project, cache):
         warn(warning)
 
 
-def _warn_of_backend(plan: Plan, place: str) -> None:
+def _warn_of_backend(plan: MountPlan, place: str) -> None:
     if plan.backend.name == "copy" and plan.options.backend == "auto":
         warn(f"using the copy back end, with real files in {place}, because {plan.backend.reason}")
     if plan.cache == plan.mountpoint:
@@ -197,7 +284,7 @@ def _warn_of_backend(plan: Plan, place: str) -> None:
         )
 
 
-def _warn_of_unplugged(plan: Plan) -> None:
+def _warn_of_unplugged(plan: MountPlan) -> None:
     """Only with a remote: the check is slow, and any other project has had its own install."""
     if plan.project is None or plan.remote is None:
         return

@@ -1,12 +1,16 @@
 """`path`: where a package's files are."""
 
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from zipoverlay.commands.project import open_project
+from zipoverlay.commands.project import is_shown, open_project
+from zipoverlay.layouts.entries import Folder as Spec
 from zipoverlay.packages.lookup import NotZipped, find_package
-from zipoverlay.server import client
+from zipoverlay.project import links
 from zipoverlay.yarn.manifest import PACKAGES, package_folder
+from zipoverlay.yarn.project import Project, real_path
+from zipoverlay.yarn.tree import read_tree
 
 
 class Folder(NamedTuple):
@@ -22,9 +26,37 @@ def path(spec: str) -> Folder:
         except NotZipped as error:
             return Folder(error.location, str(error))
     inside = os.fsdecode(package_folder(package.archive)), os.fsdecode(package.folder)
-    folder = str(project.view.joinpath(PACKAGES, *inside))
-    if client.is_in_use(project):
+    folder = _in_tree(project, package.archive) or str(project.view.joinpath(PACKAGES, *inside))
+    if is_shown(project):
         return Folder(folder)
     return Folder(
         folder, "that folder exists only while the project is mounted: `zipoverlay mount`"
     )
+
+
+def _in_tree(project: Project, archive: bytes) -> str | None:
+    """A package's folder in `node_modules`: the highest of those that the current folder sees."""
+    if project.has_tree:
+        places = read_tree(project.read_manifest()).places
+        found = [path for path in places if places[path].archive == archive]
+    elif layout := links.recorded_layout(project):
+        from zipoverlay.project.lent import lend
+
+        shown = lend(project.read_manifest(), layout).packages
+        found = [os.fsdecode(path) for path in _paths_of(shown, archive)]
+    else:
+        return None
+
+    def distance(path: str) -> tuple[bool, int]:
+        workspace = project.root / f"/{path}".partition("/node_modules/")[0].lstrip("/")
+        return not real_path(".").is_relative_to(workspace), path.count("node_modules/")
+
+    return os.path.normpath(project.root / min(found, key=distance)) if found else None
+
+
+def _paths_of(folder: Spec, archive: bytes) -> Iterator[bytes]:
+    for name, item in folder.entries.items():
+        if isinstance(item, Spec) and (item.backing or b"").startswith(archive + b"/"):
+            yield name
+        elif isinstance(item, Spec):
+            yield from (b"%b/%b" % (name, inner) for inner in _paths_of(item, archive))

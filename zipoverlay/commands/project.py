@@ -6,15 +6,20 @@ import os
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from zipoverlay import system
+from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
-from zipoverlay.library import copies
+from zipoverlay.migrations.layouts import take_in_unpacked
 from zipoverlay.patching.saving import clear_staged
-from zipoverlay.server import client, recovery
+from zipoverlay.project import locks, recovery
+from zipoverlay.server import client
+from zipoverlay.server.control import Message
 from zipoverlay.yarn.manifest import Manifest
-from zipoverlay.yarn.project import Project, locate
+from zipoverlay.yarn.project import Project, locate, real_view
+from zipoverlay.yarn.redirection import READY
 
 if TYPE_CHECKING:
     from zipoverlay.packages.workset import Workset
@@ -77,9 +82,32 @@ def open_project(
     """The project around the current folder, and its packages. `overlay` is the option's value."""
     project = find_project()
     manifest, overlay = settled_manifest(project), find_overlay(project, overlay)
-    copies.take_in(project, overlay, promptly=promptly)
+    take_in(project, overlay, promptly=promptly)
     with open_tree(manifest, overlay, read_only=read_only) as tree:
-        yield project, tree
+        try:
+            yield project, tree
+        finally:
+            if not (read_only or tree.servers.any()):
+                projects.write_out(project)
+
+
+def take_in(project: Project, overlay: str, *, promptly: bool = False) -> None:
+    """A copy's changes go to the overlay that it shows. Those of version 0.1 go to `overlay`."""
+    take_in_unpacked(project, overlay, clear=False)
+    projects.take_in(project, promptly=promptly)
+
+
+def describe_promptly(root: Path) -> Message | None:
+    """For a command that must answer whatever state the server is in. Raises if that hangs."""
+    recovery.recover(root, within=client.PROMPT_SECONDS)
+    return client.describe(str(real_view(root)), within=client.PROMPT_SECONDS)
+
+
+def is_shown(project: Project) -> bool:
+    """Whether the packages are in their folders now, with a server or without."""
+    if locks.is_served(project):
+        return True
+    return projects.tree_store(project).exists() or os.path.exists(project.view / READY)
 
 
 @contextmanager

@@ -29,7 +29,6 @@ __all__ = [
     "Failure",
     "FileConflict",
     "Line",
-    "keep",
     "reapply",
     "resolve",
 ]
@@ -87,12 +86,6 @@ def resolve(overlay: str | None, spec: str, paths: Sequence[str], *, dry_run: bo
             if all(each.kind == "text" for each in named):
                 raise ZipOverlayError(f"{named[0].path} has conflict markers: edit them away")
         return clear_conflicts(workset.tree, edits, selection)
-
-
-def keep() -> None:
-    """Save the edits in the history, before an install deletes unplugged folders."""
-    with open_workset(None):
-        pass
 
 
 def _upgraded_unplugged(

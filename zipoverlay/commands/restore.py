@@ -15,8 +15,8 @@ from zipoverlay.history.restoring import candidates, source_of
 from zipoverlay.history.store import DROPPED, History, State, open_history
 from zipoverlay.migrations.trash import move_trash_to_history
 from zipoverlay.packages.lookup import PackageError, PackageRef, either
-from zipoverlay.packages.records import state_folder
 from zipoverlay.packages.workset import Workset
+from zipoverlay.yarn.project import state_folder
 
 __all__ = ["State", "list_states", "restore"]
 

@@ -12,17 +12,25 @@ from typing import Any
 
 from zipoverlay import vfs
 from zipoverlay.commands.notices import dropped_notices
-from zipoverlay.commands.project import Progress, count_present, no_progress, open_workset
+from zipoverlay.commands.project import (
+    Progress,
+    count_present,
+    describe_promptly,
+    is_shown,
+    no_progress,
+    open_workset,
+)
 from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders
 from zipoverlay.errors import warn
 from zipoverlay.history.store import open_history
 from zipoverlay.node.installed import InstalledPlugin
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.packages.changes import FileChange, FileConflict, PackageChanges, Survey
-from zipoverlay.server import choice, client
+from zipoverlay.project import trees
+from zipoverlay.server import choice
 from zipoverlay.server.control import Message
 from zipoverlay.yarn.manifest import Manifest
-from zipoverlay.yarn.project import locate
+from zipoverlay.yarn.project import Project, locate
 
 __all__ = ["UNFETCHED", "FileChange", "FileConflict", "PackageChanges", "Status", "status"]
 
@@ -46,9 +54,9 @@ class Server:
     """Whether `mount` keeps it, rather than only the `runs`."""
     runs: int
     redirect: str | None
-    """`cover` or `swap`; None while the server is idle."""
+    """`swap`, as the manifest is rewritten on disk; None on a linker that has no manifest."""
     idle: bool
-    """Whether it only lingers for the next Yarn command."""
+    """Whether it stays only because the project is enabled."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +88,9 @@ class Status:
 
 
 def status(overlay: str | None, progress: Progress = no_progress) -> Status:
-    state = client.describe_promptly(locate())
+    state = describe_promptly(locate())
     with open_workset(overlay, promptly=True) as (project, workset):
-        tree, manifest, view = workset.tree, workset.manifest, str(project.view)
+        tree, manifest, view = workset.tree, workset.manifest, project.view
         assert manifest is not None
         shown = partial(progress, label="Comparing")
         packages = Survey(workset).of(vfs.stored_archives(tree), shown, unplugged=True)
@@ -95,15 +103,23 @@ def status(overlay: str | None, progress: Progress = no_progress) -> Status:
     return Status(
         project=str(project.root),
         overlay=tree.overlay,
-        view=view,
-        mounted=server is not None or client.is_in_use(project),
+        view=str(project.root / "node_modules" if project.has_tree else view),
+        mounted=server is not None or is_shown(project),
         enabled=InstalledPlugin.read(project.root) is not None,
-        backend=Backend(*choice.in_effect(project.root, state)),
+        backend=Backend(*backend_in_effect(project, state)),
         archives=Archives(count_present(manifest), len(manifest.archives)),
         server=server,
         packages=packages,
         tool_folders=list_tool_folders(project, tree.overlay),
     )
+
+
+def backend_in_effect(project: Project, state: Message | None) -> choice.Choice:
+    """That of the server with this `state`, or else of the installed tree, or of a new server."""
+    if state is None and project.has_tree:
+        found = trees.installed(project)
+        return choice.Choice(found.backend, found.reason) if found else trees.COPY_IS_DEFAULT
+    return choice.in_effect(project.root, state)
 
 
 def _server(state: Message) -> Server:
@@ -115,7 +131,7 @@ def _server(state: Message) -> Server:
         remote=options.get("remote"),
         kept=state["kept"],
         runs=state["runs"],
-        redirect=state["redirect"],
+        redirect="swap" if state.get("linker", "pnp") == "pnp" else None,
         idle=state["idle"],
     )
 

@@ -1,7 +1,7 @@
 """Tools' own folders in `node_modules`, such as `.vite`, for `status`, `reset` and `gc`.
 
-One that a tool made in a workspace's `node_modules` is a real folder there. One that it made inside
-the view, beside a package, is in a layer of the overlay that has no zip.
+They are real folders. The layouts of 0.1.0 and 0.2.0 kept some in a layer of the overlay that has
+no zip, where they stay until the project next has a `node_modules`.
 """
 
 from __future__ import annotations
@@ -17,7 +17,6 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.entries import STORE, TOOLS_LAYER
 from zipoverlay.layouts.places import tools_layer, workspace_paths
 from zipoverlay.layouts.tool_folders import top_names
-from zipoverlay.server.node_modules import parked_folder
 from zipoverlay.vfs import Tree
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.lockfile import read_lockfile
@@ -39,12 +38,11 @@ def list_tool_folders(project: Project, overlay: str) -> list[ToolFolder]:
     for workspace in _workspaces(project) or ["."]:
         real = os.path.normpath(project.root / workspace / "node_modules")
         layer = os.path.join(overlay, os.fsdecode(tools_layer(workspace)))
-        parked = parked_folder(project, workspace)
         stored = [(layer, name) for name in (*top_names(layer), *_beside_instances(layer))]
-        stored += [(parked, name) for name in top_names(parked)]
         if not system.is_link(real):
             # What has no dot may be a package that another package manager installed.
             stored += [(real, name) for name in top_names(real) if name.startswith(".")]
+            stored += [(real, name) for name in _beside_instances(real)]
         for folder, name in stored:
             if not system.is_link(location := os.path.join(folder, name)):
                 path = posixpath.normpath(f"{workspace}/node_modules/{Path(name).as_posix()}")
@@ -106,6 +104,7 @@ def _beside_instances(layer: str) -> list[str]:
         os.path.join(folder.relative_to(layer), name)
         for folder in sorted(Path(layer, STORE).glob("*/node_modules"))
         for name in top_names(str(folder))
+        if name.startswith(".")
     ]
 
 

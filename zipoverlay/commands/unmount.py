@@ -8,10 +8,11 @@ from typing import NamedTuple
 from zipoverlay.commands.copies import drop_plain_copy
 from zipoverlay.commands.project import find_project
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.server import client, mounts, recovery
+from zipoverlay.project import locks, recovery
+from zipoverlay.server import client, mounts
 from zipoverlay.server.control import NoAnswerError
 from zipoverlay.server.plan import is_within
-from zipoverlay.yarn.project import Project, inner_view, locate, real_path
+from zipoverlay.yarn.project import Project, locate, real_path, real_view
 
 # With `force`, a server that takes longer than this to describe itself counts as alive.
 _PROBE_SECONDS = 0.5
@@ -31,22 +32,20 @@ class Unmounted(NamedTuple):
 def unmount(mountpoint: str | None, *, force: bool) -> Unmounted:
     """End the mount on `mountpoint`, or else that of the project around the current folder."""
     path, root = _find(mountpoint)
-    mount, was_dead = mounts.at(path), False
+    mount, was_dead = mounts.serving(path), False
     if mount is not None and mounts.is_bind_mount(mount):
         mounts.detach(mount)
         return Unmounted(path, was_live=True, was_dead=False)
     if mount is not None:
         try:
-            was_dead = recovery.clear_if_dead(
-                mount.source, within=_PROBE_SECONDS if force else None
-            )
+            was_dead = mounts.clear_if_dead(mount.source, within=_PROBE_SECONDS if force else None)
         except NoAnswerError:
             if not force:
                 raise
     runs = client.unmount(path, force=force)
     if root is not None and not runs:
         was_dead |= recovery.recover(root, after_end=runs is not None or was_dead)
-        if runs is None and client.is_in_use(Project(root)):
+        if runs is None and locks.is_served(Project(root)):
             raise ZipOverlayError(
                 f"{path} is in use by another user or in another container: unmount it there"
             )
@@ -59,8 +58,11 @@ def _find(given: str | None) -> tuple[str, Path | None]:
     """The mount point that `unmount` means, and the root of its project if it has one."""
     if (mount := _mount_around(given or ".")) is not None:
         owner = os.path.dirname(os.path.dirname(mount.path))
-        if mount.path == inner_view(Path(owner)):
-            return recovery.view_of(Path(owner)), Path(owner)
+        if os.path.basename(mount.path) == "node_modules" and not mounts.is_bind_mount(mount):
+            with suppress(ZipOverlayError):
+                view = str(real_view(root := locate(os.path.dirname(mount.path))))
+                if (served := mounts.serving(view)) and served.source == mount.source:
+                    return view, root
         return mount.path, Path(owner) if mount.path.endswith(_OWN_FOLDERS[0]) else None
     start = given or "."
     real = str(real_path(start))
@@ -72,10 +74,10 @@ def _find(given: str | None) -> tuple[str, Path | None]:
         elif not os.path.isdir(os.path.join(real, ".yarn")):
             return real, None
     root = _locate(start)
-    view = recovery.view_of(root)
+    view = str(real_view(root))
     # A plain mount on the project's own cache is the only other one that it can mean.
     cache = os.path.join(os.path.dirname(view), "cache")
-    return cache if mounts.at(view) is None and mounts.at(cache) else view, root
+    return cache if mounts.serving(view) is None and mounts.at(cache) else view, root
 
 
 def _locate(start: str) -> Path:
@@ -92,16 +94,14 @@ def _locate(start: str) -> Path:
 
 
 def _mount_around(path: str) -> mounts.Mount | None:
-    """Looks at no name inside a mount, whose server may be stopped. A cover stands for its view."""
+    """Looks at no name inside a mount, whose server may be stopped."""
     listed, parts = mounts.listed(), Path(path).parts
     for count in range(len(parts) + 1):
         folder = real_path(Path(*parts[: max(count - 1, 0)]))
         real = os.path.normpath(folder.joinpath(*parts[count - 1 : count]))
         around = [mount for mount in listed if is_within(real, mount.path)]
         if around and ".." not in parts[count:]:
-            mount = around[-1]
-            first = next(each for each in listed if each.source == mount.source)
-            return mount if mounts.is_bind_mount(mount) else first
+            return around[-1]
     real = str(real_path(path))
     return None if real == os.path.abspath(path) else _mount_around(real)
 

@@ -18,9 +18,3 @@ write out, take in
 pass, turn
     One visit to the copy, under its lock; and one source's part of it.
 """
-
-from zipoverlay.copy.backend import Copy
-from zipoverlay.copy.passes import drop, exists, explained, take_in, take_in_promptly
-from zipoverlay.copy.store import SET_ASIDE_SUFFIX
-
-__all__ = ["SET_ASIDE_SUFFIX", "Copy", "drop", "exists", "explained", "take_in", "take_in_promptly"]

@@ -7,8 +7,7 @@ from zipoverlay import system
 from zipoverlay.copy import skeleton
 from zipoverlay.copy.disk import Disk
 from zipoverlay.copy.notices import Notices
-from zipoverlay.copy.record import to_bytes
-from zipoverlay.copy.store import READY, State, Store
+from zipoverlay.copy.store import State, Store
 
 
 class Context:
@@ -17,7 +16,7 @@ class Context:
     def __init__(self, store: Store, state: State) -> None:
         self.store = store
         self.state = state
-        self.disk = Disk(store.copy, store.mode_log)
+        self.disk = Disk(store.copy, store.mode_log, store.tripwire)
         self.notices = Notices(store.copy)
         #: Whether files may have been damaged by a power cut.
         self.restarted = store.may_have_lost_power()
@@ -34,10 +33,6 @@ class Context:
     def missing_folders(self) -> set[bytes]:
         """The skeleton's, when first asked for."""
         return skeleton.missing_folders(self.disk, self.state.skeleton)
-
-    @property
-    def in_use(self) -> bool:
-        return self.disk.has(to_bytes(READY))
 
     def wait_for_clock(self) -> None:
         """Until it has moved on, a change to a new file could leave its signature as it is."""

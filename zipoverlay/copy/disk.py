@@ -58,7 +58,8 @@ class Disk:
     after a crash restores it instead of taking it for a change.
     """
 
-    def __init__(self, copy: str, mode_log: str) -> None:
+    def __init__(self, copy: str, mode_log: str, tripwire: bytes) -> None:
+        self.tripwire = tripwire
         self.prefix = system.encode_path(copy) + b"/"
         self._mode_log = mode_log
         self._true_modes: dict[bytes, int] = {}
@@ -161,6 +162,9 @@ class Disk:
             return stat.S_ISREG(mode) and digest_of(self.chunks(path, mode)) == digest
         except GONE:
             return False
+
+    def has_bytes(self, path: bytes, content: bytes) -> bool:
+        return self.has_content(path, digest_of([content]))
 
     def mode(self, path: bytes, found: os.stat_result) -> int:
         if self._true_modes:

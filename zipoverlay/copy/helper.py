@@ -49,7 +49,7 @@ def sharing(context: Context, places: dict[Source, Places]) -> Iterator[Iterable
     orders = pickle.dumps((replace(context.state, skeleton={}), jobs))
     store.before_writing()
     flags = [] if getattr(sys, "frozen", False) else ["-P"]
-    command = [sys.executable, *flags, "-m", __name__, store.copy]
+    command = [sys.executable, *flags, "-m", __name__, store.copy, "in place" * store.in_place]
     pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=nowhere) as helper:
         talking = threading.Thread(target=_give, args=(helper, orders), daemon=True)
@@ -104,8 +104,8 @@ def _give(helper: subprocess.Popen[bytes], orders: bytes) -> None:
             helper.stdout.read(1)
 
 
-def _help(folder: str) -> None:
-    store = Store(folder, helping=True)
+def _help(folder: str, in_place: bool) -> None:
+    store = Store(folder, in_place=in_place, helping=True)
     held = system.lock(store.path(HELPER_LOCK), create=True, timeout=1)
     if held is None:
         return
@@ -126,4 +126,4 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    _help(sys.argv[1])
+    _help(sys.argv[1], bool(sys.argv[2]))

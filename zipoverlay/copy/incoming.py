@@ -60,7 +60,7 @@ def _spared(
     # Only now, after the scan: a deletion of the copy may have begun during it.
     if context.is_damaged(look_again=True):
         reason = "part of the copy itself was deleted"
-    elif source.is_zip and not context.in_use and _is_whole_package(rows, found):
+    elif source.is_zip and _is_whole_package(rows, found):
         reason = "the whole package was deleted from the copy"
     elif source.precious:
         missing = {path for path in missing if not rows[path].added}

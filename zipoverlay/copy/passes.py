@@ -2,19 +2,20 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from zipoverlay import system
 from zipoverlay.copy import skeleton
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.plan import Places
-from zipoverlay.copy.record import Depth, PlaceRecord, Record
+from zipoverlay.copy.record import Depth, PlaceRecord, Record, to_text
 from zipoverlay.copy.scan import looks_unchanged, scan
 from zipoverlay.copy.store import READY, State, Store
-from zipoverlay.copy.turn import synchronize
+from zipoverlay.copy.turn import current_stamp, synchronize
 from zipoverlay.errors import ZipOverlayError, warn
-from zipoverlay.view.sources import tell_servers
+from zipoverlay.view.sources import Source, tell_servers
 
 #: Long enough for another process's first unpack of a large project.
 LOCK_SECONDS = 120
@@ -27,13 +28,8 @@ class BusyError(ZipOverlayError):
     """Another process holds the copy's lock."""
 
 
-def exists(folder: str) -> bool:
-    return Store(folder).exists()
-
-
-def take_in(folder: str, timeout: float = LOCK_SECONDS) -> None:
+def take_in(store: Store, timeout: float = LOCK_SECONDS) -> None:
     """Apply every change in the copy, if there is one, to the overlay that it shows."""
-    store = Store(folder)
     if not store.exists():
         return
     # Another user's copy, or one on a read-only disk, is for its owner to take in.
@@ -41,37 +37,62 @@ def take_in(folder: str, timeout: float = LOCK_SECONDS) -> None:
         with _visit(store, timeout) as context:
             if context is not None:
                 take_in_all(context)
-    elif os.path.exists(os.path.join(folder, READY)):
-        warn(f"warning: cannot write to {folder}, so its latest changes may not show")
+    elif os.path.exists(os.path.join(store.copy, READY)):
+        warn(f"warning: cannot write to {store.copy}, so its latest changes may not show")
 
 
-def take_in_promptly(folder: str) -> None:
+def take_in_promptly(store: Store) -> None:
     """For a command that only reports, and must answer whatever another process does."""
     try:
-        take_in(folder, _PROMPT_SECONDS)
+        take_in(store, _PROMPT_SECONDS)
     except BusyError:
-        warn(f"warning: another process is updating {folder}, so its latest changes may not show")
+        warn(
+            f"warning: another process is updating {store.copy}, so its latest changes may not show"
+        )
 
 
-def drop(folder: str, *, dry_run: bool = False, keep_folder: bool = False) -> int:
-    """Take the changes in and delete the copy, which nobody may be using. Returns its bytes."""
-    store = Store(folder)
-    if not store.exists():
-        return 0
+def write_out(store: Store, layers: Collection[bytes] | None) -> None:
+    """Have the places that are there show these layers, or all, as they are now."""
     with _visit(store, LOCK_SECONDS) as context:
         if context is None:
-            return 0
-        # Otherwise it writes nothing, so it works on a full disk.
-        if any(_has_differences(context, record, Depth.ALL) for record in _records(store)):
-            take_in_all(context)
-        _require_all_taken(context)
-        size = _size(folder, store.path("zips"))
-        if not dry_run:
+            return
+        named = (store.key(Source(os.fsdecode(layer), None)) for layer in layers or ())
+        keys = store.record_keys() if layers is None else named
+        for record in filter(None, map(store.read_record, keys)):
+            places = {path: each.place for path, each in record.places.items()}
+            stamp = current_stamp(context, record.source, places)
+            synchronize(context, record, places, Depth.NONE, stamp=stamp)
+
+
+def keep_only(store: Store, layers: Mapping[str, bytes]) -> None:
+    """Forget each place but these, given with their layers. What lies in it is left as it is."""
+    with _visit(store, LOCK_SECONDS) as context:
+        for record in _records(store) if context else ():
+            layer, places = os.fsencode(record.source.layer), record.places
+            kept = {path: places[path] for path in places if layers.get(to_text(path)) == layer}
+            if len(kept) < len(places):
+                store.write_record(replace(record, places=kept))
+
+
+def drop(store: Store, *, keep_folder: bool = False) -> None:
+    """Take the changes in and delete the copy, which nobody may be using."""
+    with _visit(store, LOCK_SECONDS) as context:
+        if context is not None:
             _delete(context)
-        if not (dry_run or keep_folder):
-            with suppress(OSError):  # It may be a mount point, or some shell's folder on Windows.
-                os.rmdir(folder)
-        return size
+            if not keep_folder:
+                with suppress(OSError):  # It may be a mount point, or a shell's folder on Windows.
+                    os.rmdir(store.copy)
+
+
+def size(store: Store) -> int:
+    """The bytes that dropping the copy of a view would free."""
+    sizes = {}
+    for parent, _, names in system.walk(store.copy):
+        for name in names if parent != store.path("zips") else ():
+            with suppress(OSError):
+                found = os.lstat(os.path.join(parent, name))
+                sizes[found.st_ino] = found.st_size
+    return sum(sizes.values())
 
 
 def take_in_all(context: Context, wanted: Mapping[str, Places] | None = None) -> None:
@@ -203,16 +224,6 @@ def _require_all_taken(context: Context) -> None:
         )
 
 
-def _size(folder: str, skip: str) -> int:
-    sizes = {}
-    for parent, _, names in system.walk(folder):
-        for name in names if parent != skip else ():
-            with suppress(OSError):
-                found = os.lstat(os.path.join(parent, name))
-                sizes[found.st_ino] = found.st_size
-    return sum(sizes.values())
-
-
 def _delete(context: Context) -> None:
     """Needs no free space. What it leaves halfway is never taken for a change.
 
@@ -220,6 +231,8 @@ def _delete(context: Context) -> None:
     through a mapping need not show in any signature.
     """
     store, disk = context.store, context.disk
+    with suppress(FileNotFoundError):
+        disk.remove(os.fsencode(READY))
     for record in _records(store):
         places = {path: each.place for path, each in record.places.items()}
         if _has_differences(context, record, Depth.CONTENT):
@@ -232,6 +245,11 @@ def _delete(context: Context) -> None:
             store.delete_record(store.key(record.source))
         for path in places.keys() - context.missing_folders:
             disk.empty(path, places[path].skip)
+    if store.in_place:
+        skeleton.update(store, disk, context.notices, context.state.skeleton, {})
+        os.unlink(store.path("state.json"))
+        system.remove_tree(store.folder)
+        return
     skeleton.set_aside_strays(store, disk, context.notices, context.state)
     for name in context.state.tripwires:
         with suppress(FileNotFoundError):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from zipoverlay.view import Folder, Link, View
+from zipoverlay.view import Folder, Link, Text, View
 from zipoverlay.view.sources import Source, source_of
 
 
@@ -42,12 +42,17 @@ class Plan(NamedTuple):
     places: dict[Source, Places]
     digest: str
     """Of the places."""
+    seals: dict[bytes, bytes]
+    """The content of each, by its path."""
 
 
 def make_plan(view: View, top: Folder) -> Plan:
     skeleton: Skeleton = {}
     places: defaultdict[Source, Places] = defaultdict(dict)
-    stack = [(b"", top)]
+    seals = {
+        name: seal.content for name in top.unlisted if isinstance(seal := top.entries[name], Text)
+    }
+    stack = [(b"", top._replace(entries={n: e for n, e in top.entries.items() if n not in seals}))]
     while stack:
         path, folder = stack.pop()
         entries = {
@@ -73,7 +78,7 @@ def make_plan(view: View, top: Folder) -> Plan:
         for source, its_places in places.items()
         for path, place in its_places.items()
     )
-    return Plan(skeleton, dict(places), xxh3_128_hexdigest(ascii(listed).encode()))
+    return Plan(skeleton, dict(places), xxh3_128_hexdigest(ascii(listed).encode()), seals)
 
 
 def join(folder: bytes, name: bytes) -> bytes:

@@ -167,7 +167,7 @@ class Record:
             return None
         offset = data.index(b"\n", _CHECKSUM_SIZE) + 1
         source, stamp, omissions, places, *stale = json.loads(data[_CHECKSUM_SIZE:offset])
-        record = cls(Source(*source), {}, stamp, omissions)
+        record = cls(Source.from_json(source), {}, stamp, omissions)
         record.stale_links = {to_bytes(path): inode for path, inode in stale}
         for path, top, names, folders, shared, sizes in places:
             columns = []

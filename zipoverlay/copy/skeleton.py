@@ -18,8 +18,6 @@ from zipoverlay.copy.record import to_bytes, to_text
 from zipoverlay.copy.store import FOLDER_NAME, READY, State, Store
 from zipoverlay.errors import ZipOverlayError
 
-# Sorts before every name that the view has at its top.
-_TRIPWIRE = ".-intact"
 # Nearly any change of modes in bulk changes this one.
 _TRIPWIRE_MODE = 0o705
 _MOST_TRIES = 1024
@@ -36,12 +34,12 @@ def was_moved(disk: Disk, state: State) -> bool:
 
 def has_other_modes(disk: Disk) -> bool:
     """Whether what moved the copy also changed modes, as a umask or `chmod -R` does."""
-    return stat.S_IMODE(disk.status(to_bytes(_TRIPWIRE)).st_mode) != _TRIPWIRE_MODE
+    return stat.S_IMODE(disk.status(disk.tripwire).st_mode) != _TRIPWIRE_MODE
 
 
 def identity(disk: Disk) -> int:
     try:
-        return system.signature(disk.status(to_bytes(_TRIPWIRE)))
+        return system.signature(disk.status(disk.tripwire))
     except GONE:
         return 0
 
@@ -58,20 +56,26 @@ def missing_folders(disk: Disk, skeleton: Skeleton) -> set[bytes]:
 def trip(disk: Disk) -> None:
     """Keep the copy marked as damaged until a pass has repaired all of it."""
     with suppress(*GONE):
-        disk.remove(to_bytes(_TRIPWIRE))
+        disk.remove(disk.tripwire)
 
 
-def set_tripwires(disk: Disk, state: State) -> None:
+def set_tripwires(store: Store, disk: Disk, state: State) -> None:
     """Make files that a recursive deletion meets before it enters a package.
 
     One is first in sorted order. A disk lists names in an order of its own, so others are tried
-    until one is listed before every folder.
+    until one is listed before every folder. A `node_modules` may have no such file, so there the
+    seals stand in.
     """
+    if store.in_place:
+        make_first_tripwire(disk)
+        state.tripwires = [to_text(disk.tripwire)]
+        settle(disk, state)
+        return
     for name in disk.names(b""):
-        if name.startswith(to_bytes(_TRIPWIRE + "-")):
+        if name.startswith(disk.tripwire + b"-"):
             disk.remove(name)
     make_first_tripwire(disk)
-    tried = [to_bytes(_TRIPWIRE)]
+    tried = [disk.tripwire]
     while True:
         ours = set(tried)
         listed = (n for n in disk.names(b"") if n in ours or state.skeleton.get(n) == FOLDER)
@@ -79,7 +83,7 @@ def set_tripwires(disk: Disk, state: State) -> None:
         if first in ours or len(tried) >= _MOST_TRIES:
             break
         for number in range(len(tried), 2 * len(tried)):
-            tried.append(to_bytes(f"{_TRIPWIRE}-{number}"))
+            tried.append(b"%b-%d" % (disk.tripwire, number))
             system.create_file(disk.prefix + tried[-1], (), 0o644, time.time_ns())
     for name in tried[1:]:
         if name != first:
@@ -91,24 +95,26 @@ def set_tripwires(disk: Disk, state: State) -> None:
 def settle(disk: Disk, state: State) -> None:
     """Accept the copy where it is now."""
     with suppress(*GONE):
-        disk.set_mode(to_bytes(_TRIPWIRE), stat.S_IFREG | _TRIPWIRE_MODE)
+        disk.set_mode(disk.tripwire, stat.S_IFREG | _TRIPWIRE_MODE)
     state.identity = identity(disk)
 
 
 def make_first_tripwire(disk: Disk) -> None:
     """Before all else in a new copy, for the disks that list names by age."""
     with suppress(FileExistsError):
-        system.create_file(disk.prefix + to_bytes(_TRIPWIRE), (), 0o644, time.time_ns())
+        system.create_file(disk.prefix + disk.tripwire, (), 0o644, time.time_ns())
 
 
 def update(store: Store, disk: Disk, notices: Notices, old: Skeleton, new: Skeleton) -> None:
     """Turn `old` into `new`, and repair it. The places that go must be empty by now.
 
-    Whatever else is in the way is set aside.
+    Whatever else is in the way is set aside. In `node_modules`, a package's own folder is for Yarn
+    to remove.
     """
     behind_links = missing_folders(disk, old) if old != new else set()
     for path in reversed(old):
-        if old[path] != new.get(path) and parent_of(path) not in behind_links:
+        is_ours = not store.in_place or parent_of(path) in old
+        if is_ours and old[path] != new.get(path) and parent_of(path) not in behind_links:
             _clear(store, disk, notices, path, old[path])
     has_links = True
     for path, item in new.items():

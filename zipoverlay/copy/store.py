@@ -1,4 +1,5 @@
-"""The copy's own folder, `.zipoverlay`, and the folder beside the copy for what is set aside.
+"""The copy's own folder, `.zipoverlay` or `.yarn/zipoverlay/copy`, and
+ the folder beside the copy for what is set aside.
 
     .zipoverlay/         locked for every pass
       state.json         the overlay, the skeleton and the tripwires
@@ -30,12 +31,15 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view.sources import Source
 
 FOLDER_NAME = ".zipoverlay"
-#: The server's mark that programs are using the copy. It outlives a server that was killed.
+IN_PLACE_FOLDER = ".yarn/zipoverlay/copy"
+#: The seal of a project's view.
 READY = ".ready"
 HELPER_LOCK = "helper"
 SET_ASIDE_SUFFIX = "-set-aside"
 
 _FORMAT = 1
+# Sorts before every name that the view has at its top.
+_TRIPWIRE = ".-intact"
 
 
 @dataclass(slots=True)
@@ -54,15 +58,31 @@ class Store:
     """Everything but `exists`, `lock` and `read_state` needs the lock."""
 
     def __init__(
-        self, copy: str, name: str = FOLDER_NAME, aside: str = "", *, helping: bool = False
+        self,
+        copy: str,
+        name: str = FOLDER_NAME,
+        aside: str = "",
+        *,
+        in_place: bool = False,
+        helping: bool = False,
     ) -> None:
-        """`helping` is for a process that works under the lock of the pass that started it."""
+        """`in_place` is for the packages in `node_modules`. `copy` is then the project's root.
+
+        `helping` is for a process that works under the lock of the pass that started it.
+        """
+        if in_place:
+            name, aside = IN_PLACE_FOLDER, os.path.join(copy, ".yarn", "view" + SET_ASIDE_SUFFIX)
         self.copy = copy
-        self.folder = os.path.join(copy, name)
+        self.in_place = in_place
+        self.folder = os.path.normpath(os.path.join(copy, name))
+        #: The path in the copy of a file that is missing while the copy is damaged.
+        self.tripwire = to_bytes(f"{name}/{_TRIPWIRE}" if in_place else _TRIPWIRE)
         self.mode_log = self.path("tmp", "modes") if helping else self.path("modes")
         self._all_aside = aside or copy + SET_ASIDE_SUFFIX
         holder = os.path.dirname(copy)
         self._project = os.path.dirname(holder) if os.path.basename(holder) == ".yarn" else None
+        if in_place:
+            self._project = copy
         self._marked = helping
         self._aside = ""
 

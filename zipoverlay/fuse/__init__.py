@@ -1,10 +1,11 @@
-"""The kernel's FUSE protocol, spoken on `/dev/fuse`, and the two filesystems served through it.
+"""The kernel's FUSE protocol, spoken on `/dev/fuse`, and the back end that serves a view by it.
 
 filesystem
     A `View`, served: each request becomes an operation of a node. The kernel's node ids are the
     view's, and its lookup counts are holds, from the reply that names a node until its FORGET.
-cover
-    A mount on one file, the PnP manifest, that points Yarn's packages at the view.
+connection, session
+    One mount's descriptor, and the loop that answers it. A filesystem has one for each
+    `node_modules` that it covers.
 
 The view is fast because of requests that are never made. It refuses OPEN, OPENDIR and FLUSH with
 ENOSYS, after which the kernel keeps pages and listings across opens. Entries, missing entries and

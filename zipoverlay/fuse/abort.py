@@ -10,6 +10,7 @@ import os
 import select
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 from zipoverlay.fuse.protocol import IN_HEADER, MAX_WRITE, OUT_HEADER
@@ -19,6 +20,18 @@ _STEP = 2
 _GUESSES_A_ROUND = 4096
 _ROUND_SECONDS = 0.005
 _TIMEOUT_SECONDS = 20
+
+
+def fail_all_requests(devices: Mapping[int, str], until_closed: int) -> None:
+    """`fail_requests` for each connection, by its descriptor. Any of them may hold the thread."""
+    threads = [
+        threading.Thread(target=fail_requests, args=(device, mountpoint, until_closed))
+        for device, mountpoint in devices.items()
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
 
 
 def fail_requests(device: int, mountpoint: str, until_closed: int) -> None:

@@ -1,5 +1,6 @@
 """What `/proc` tells of the thread behind a request."""
 
+import functools
 import signal
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def wants_out(thread: int) -> bool:
     return bool((own | shared) & ~blocked & _URGENT)
 
 
+@functools.lru_cache(maxsize=16)
 def process_of(thread: int) -> int:
     """A thread that `/proc` does not show stands for its own process."""
     try:
@@ -36,10 +38,3 @@ def process_of(thread: int) -> int:
     except OSError:
         return thread
     return next(int(line.split()[1]) for line in lines if line.startswith(b"Tgid:"))
-
-
-def is_node(thread: int) -> bool:
-    try:
-        return Path(f"/proc/{thread}/exe").readlink().name in ("node", "nodejs")
-    except OSError:
-        return False

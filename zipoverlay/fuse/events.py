@@ -37,7 +37,7 @@ from zipoverlay.fuse import protocol
 from zipoverlay.fuse.notifier import Notifier, attributes_message, entry_message
 from zipoverlay.fuse.protocol import BODY, CALLER, Op
 from zipoverlay.fuse.session import Handler
-from zipoverlay.view import ROOT, Node, View
+from zipoverlay.view import Node, View
 
 _HELPER = "zipoverlay.fuse.event_helper"
 # Changes are gathered for this long, so that a file which is written in pieces is reported once.
@@ -72,11 +72,11 @@ class Events:
     Nobody waits for that thread. It and the helper end when there is nothing to report.
     """
 
-    def __init__(self, view: View, notifier: Notifier, mountpoint: str | None) -> None:
-        """Without a `mountpoint` that can be written to, nothing is reported."""
+    def __init__(self, view: View, notifier: Notifier) -> None:
         self._view = view
         self._notifier = notifier
-        self._mountpoint = mountpoint
+        #: The mounts that can be written to, by the id of their top folder.
+        self.mountpoints: dict[int, str] = {}
         self._hidden = b".zipoverlay-" + os.urandom(8).hex().encode()
         #: The names that may have come or gone, each with the folder that has had it throughout.
         self._entries: dict[_Name, Node | None] = {}
@@ -106,7 +106,7 @@ class Events:
 
     def node_changed(self, number: int) -> None:
         """A held node may have been removed, or be a file in no folder that is held."""
-        if self._mountpoint is not None:
+        if self.mountpoints:
             self._nodes.add(number)
             self._wake()
 
@@ -124,7 +124,7 @@ class Events:
 
     def _admit(self, folder: Node) -> bool:
         """Returns whether to queue a name in this folder."""
-        if self._mountpoint is None:
+        if not self.mountpoints:
             return False
         self._wake()
         if is_full := len(self._entries) + len(self._written) >= _MOST_NAMES:
@@ -215,15 +215,20 @@ class Events:
 
     def _make(self, call: _Call) -> bool:
         """Have the helper make a call. Returns whether it succeeded."""
+        if call.folder is None:  # Any mount may know the node.
+            return sum(self._make_in(top, [self._hidden], call) for top in self.mountpoints) > 0
+        top, steps = self._view.run(_path_of, call.folder)
+        return top in self.mountpoints and self._make_in(top, steps, call)
+
+    def _make_in(self, top: int, steps: list[bytes], call: _Call) -> bool:
         folder = call.folder
-        steps = [self._hidden] if folder is None else self._view.run(_path_of, folder)
         helper = self._helper = self._helper or _start_helper()
         assert helper.stdin is not None and helper.stdout is not None
         self._call = call
         try:
             if folder is not None and call.function != "touch":
                 self._drop_entry(folder, call.name)
-            arguments = call.function, self._mountpoint, self._hidden, steps, call.name
+            arguments = call.function, self.mountpoints[top], self._hidden, steps, call.name
             with suppress(BrokenPipeError):
                 helper.stdin.write(marshal.dumps(arguments))
             if not (answer := helper.stdout.read(1)):
@@ -313,13 +318,13 @@ class Events:
             raise os_error(errno.EBUSY)
 
 
-def _path_of(folder: Node) -> list[bytes]:
-    """The names that lead to a folder from the mount point."""
+def _path_of(folder: Node) -> tuple[int, list[bytes]]:
+    """The id of the top folder of a folder's mount, and the names that lead down from there."""
     steps: list[bytes] = []
-    while folder.id != ROOT:
-        ((folder, name),) = folder.places()
+    while places := folder.places():
+        ((folder, name),) = places
         steps.insert(0, name)
-    return steps
+    return folder.id, steps
 
 
 def _start_helper() -> subprocess.Popen[bytes]:

@@ -1,17 +1,19 @@
-"""A view served to the kernel."""
+"""A view served to the kernel, through one mount or several."""
 
 from collections.abc import Callable
+from functools import partial
 
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.caches import Caches
+from zipoverlay.fuse.callers import process_of
 from zipoverlay.fuse.changing import Changing
-from zipoverlay.fuse.dissolving import Dissolving
+from zipoverlay.fuse.connections import Connections
 from zipoverlay.fuse.events import Events
-from zipoverlay.fuse.notifier import Notifier
+from zipoverlay.fuse.notifier import Notifier, attributes_message
 from zipoverlay.fuse.protocol import Op
 from zipoverlay.fuse.reading import Reading
 from zipoverlay.fuse.session import Handler, Session
-from zipoverlay.view import View
+from zipoverlay.view import ROOT, Deletions, Node, Outcome, Pending, View
 
 # Never ATOMIC_O_TRUNC, which travels in the OPEN that is not sent, nor the writeback cache, under
 # which the kernel ignores the sizes and times that other processes' changes bring.
@@ -32,43 +34,82 @@ _LOCK_TIMEOUT_SECONDS = 0.25
 
 
 class Filesystem:
-    """Becomes the view's listener. Whoever makes it runs `session.serve` on a thread."""
+    """Becomes the view's listener."""
 
-    def __init__(
-        self,
-        fd: int,
-        view: View,
-        *,
-        mountpoint: str | None = None,
-        on_delete: Callable[[], bool] = lambda: False,
-        detach: Callable[[], None] = lambda: None,
-    ) -> None:
-        """`on_delete` says whether the view gives way to a program that is deleting it.
-
-        If so, `detach` is called, maybe more than once, when the mount is to leave the file tree.
-        File watchers hear of outside changes only if there is a writable `mountpoint`.
-        """
+    def __init__(self, view: View) -> None:
         self._view = view
         # A lock's holder may be stopped, or be waiting for a page of this very mount.
         view.tree.limit_waits(_LOCK_TIMEOUT_SECONDS)
-        self._notifier = Notifier(fd)
-        events = Events(view, self._notifier, mountpoint)
-        caches = self._caches = view.listener = Caches(view, self._notifier, events)
-        handlers = Reading(view, caches).handlers() | Changing(view, caches).handlers()
-        dissolving = Dissolving(view, caches, self._notifier, on_delete, detach)
-        self.watch_project = dissolving.watch
-        handlers = events.wrap(dissolving.wrap(handlers))
-        self.session = Session(fd, handlers, view.attempt, _FLAGS, self._adapt)
+        self._connections = Connections()
+        self._notifier = Notifier(self._connections.notify)
+        self._events = Events(view, self._notifier)
+        caches = self._caches = view.listener = Caches(view, self._notifier, self._events)
+        self._handlers = Reading(view, caches).handlers() | Changing(view, caches).handlers()
+
+    def connect(
+        self,
+        fd: int,
+        mountpoint: str,
+        top: Node,
+        deletions: Deletions | None = None,
+        detach: Callable[[], None] = lambda: None,
+    ) -> Session:
+        """The session of a mount that shows the held folder `top`. Run its `serve` on a thread.
+
+        With `deletions` the mount gives way to a recursive delete: `detach` is called when that has
+        emptied it, and no sooner, since git deletes by path and `rm` climbs out through `..`.
+        """
+        self._connections.add(fd, top.id)
+        if not self._view.tree.read_only:
+            self._events.mountpoints = {**self._events.mountpoints, top.id: mountpoint}
+        handlers = dict(self._handlers)
+        if deletions is not None:
+            for op in (Op.UNLINK, Op.RMDIR):
+                handlers[op] = partial(self._remove, deletions, detach, handlers[op])
+        if top.id != ROOT:
+            for op in (Op.WRITE, Op.SETATTR, Op.FALLOCATE):
+                handlers[op] = partial(self._change_file, handlers[op])
+            for op in (Op.RENAME, Op.RENAME2):
+                handlers[op] = partial(_rename_with_top, top.id, handlers[op])
+        handlers = self._events.wrap(handlers)
+        if top.id != ROOT:
+            handlers = {op: partial(_with_top, top.id, each) for op, each in handlers.items()}
+        return Session(fd, handlers, self._view.attempt, _FLAGS, self._adapt)
+
+    def disconnect(self, fd: int) -> None:
+        self._connections.remove(fd)
 
     def catch_up(self) -> None:
         """Returns once the kernel shows what other processes have committed."""
         self._view.catch_up()
+        self.flush()
+
+    def flush(self) -> None:
+        """Returns once the kernel shows every change that the view has reported."""
         self._notifier.flush(_FLUSH_SECONDS)
 
-    def refresh(self) -> None:
-        """Returns once the kernel shows the present generated folders and zips."""
-        self._view.refresh()
-        self._notifier.flush(_FLUSH_SECONDS)
+    def _remove(
+        self,
+        deletions: Deletions,
+        detach: Callable[[], None],
+        handler: Handler,
+        number: int,
+        request: bytes,
+    ) -> bytes:
+        process = process_of(protocol.CALLER.unpack_from(request)[2])
+        folder, name = self._view.node(number), request[protocol.BODY : -1]
+        outcome = deletions.remove(folder, name, process, partial(handler, number, request))
+        if outcome.wait or outcome.undo or outcome.is_emptied:
+            raise Pending(partial(_finish_removal, outcome, detach), final=True)
+        return b""
+
+    def _change_file(self, handler: Handler, number: int, request: bytes) -> bytes | None:
+        """A package's file can show in several mounts, each of which has its own cache of it."""
+        body = handler(number, request)
+        if self._connections.are_several and self._view.node(number).tree_path:
+            self._notifier.send(attributes_message(number))
+            self._notifier.content(number)
+        return body
 
     def _adapt(self, offered: int) -> dict[int, Handler]:
         self._caches.can_expire = bool(offered & protocol.HAS_EXPIRE_ONLY)
@@ -78,3 +119,21 @@ class Filesystem:
                 handlers[opening] = lambda node, request: _OPENED
                 handlers[release] = lambda node, request: b""
         return handlers
+
+
+def _finish_removal(outcome: Outcome, detach: Callable[[], None]) -> None:
+    for step in filter(None, (outcome.wait, outcome.undo)):
+        step()
+    if outcome.is_emptied:
+        detach()
+
+
+def _with_top(top: int, handler: Handler, number: int, request: bytes) -> bytes | None:
+    """The kernel calls the top folder of every mount `ROOT`."""
+    return handler(top if number == ROOT else number, request)
+
+
+def _rename_with_top(top: int, handler: Handler, number: int, request: bytes) -> bytes | None:
+    if protocol.NODE.unpack_from(request, protocol.BODY) == (ROOT,):
+        request = protocol.with_node(request, protocol.BODY, top)
+    return handler(number, request)

@@ -10,6 +10,7 @@ import sys
 from contextlib import suppress
 
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.fuse import table
 from zipoverlay.fuse.table import SUBTYPE
 
 DEVICE = "/dev/fuse"
@@ -58,7 +59,7 @@ def open_device() -> None:
 
 
 def mount(path: str, source: str, *, read_only: bool, allow_other: bool) -> int:
-    """Mount on a folder or a file. Returns the descriptor to serve."""
+    """Mount on a folder. Returns the descriptor to serve."""
     options = ["default_permissions", *(["allow_other"] if allow_other else [])]
     if os.geteuid() == 0:
         return _mount_directly(path, source, options, read_only)
@@ -103,6 +104,17 @@ def unmount(path: str, *, abort: int | None = None) -> None:
         raise ZipOverlayError(f"cannot unmount {path} ({problem}): ask the user who mounted it")
 
 
+def detach(mount: table.Mount, *, abort: bool = False) -> None:
+    """Take a mount out of the file tree, wherever it is by now, unless it has gone already."""
+    for each in table.listed():
+        if (each.number, each.source) == (mount.number, mount.source):
+            try:
+                unmount(each.path, abort=each.connection if abort else None)
+            except ZipOverlayError:
+                if each in table.listed():
+                    raise
+
+
 def try_mounting() -> None:
     """Mount on a temporary folder and unmount, or raise.
 
@@ -119,7 +131,7 @@ def try_mounting() -> None:
 def _mount_directly(path: str, source: str, options: list[str], read_only: bool) -> int:
     import ctypes
 
-    kind = stat.S_IFMT(os.stat(path).st_mode)
+    kind = stat.S_IFDIR
     fd = os.open(DEVICE, os.O_RDWR)
     data = [f"fd={fd}", f"rootmode={kind:o}", "user_id=0", f"group_id={os.getegid()}", *options]
     flags = ctypes.c_ulong(_MS_NOSUID | _MS_NODEV | (_MS_RDONLY if read_only else 0))

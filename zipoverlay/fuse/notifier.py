@@ -1,9 +1,8 @@
 """Telling the kernel what it must no longer believe."""
 
-import os
 import threading
 from collections import OrderedDict
-from contextlib import suppress
+from collections.abc import Callable
 
 from zipoverlay.fuse import protocol
 
@@ -29,8 +28,8 @@ def attributes_message(node: int) -> bytes:
 
 
 class Notifier:
-    def __init__(self, fd: int) -> None:
-        self._fd = fd
+    def __init__(self, notify: Callable[[bytes], None]) -> None:
+        self._notify = notify
         self._changed = threading.Condition()
         self._queue: OrderedDict[bytes, None] = OrderedDict()
         self._sending = False
@@ -49,8 +48,7 @@ class Notifier:
 
     def send(self, message: bytes) -> None:
         """On this thread, which must not be one that the kernel's locks are waiting for."""
-        with suppress(OSError):  # The kernel had nothing of it cached.
-            os.write(self._fd, message)
+        self._notify(message)
 
     def flush(self, timeout: float) -> None:
         """Wait until every queued message has taken effect."""

@@ -100,6 +100,7 @@ EXPIRE_ONLY = 1
 IN_HEADER = Struct("=4xIQQ")  # opcode, unique, node
 CALLER = Struct("=24xIII")  # uid, gid, pid
 BODY = 40
+NODE = Struct("=Q")
 
 
 def _request(fields: str) -> Struct:
@@ -167,6 +168,11 @@ def unpack_init(request: bytes) -> tuple[int, int, int]:
     if offered & INIT_EXT:
         offered |= INIT_EXT_IN.unpack_from(request)[0] << 32
     return minor, readahead, offered
+
+
+def with_node(message: bytes, offset: int, node: int) -> bytes:
+    """`message` with another node's id at `offset`."""
+    return message[:offset] + NODE.pack(node) + message[offset + NODE.size :]
 
 
 def unpack_rename(request: bytes) -> tuple[int, bytes, bytes, bool]:

@@ -8,8 +8,6 @@ import select
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from zipoverlay import system
-
 SUBTYPE = "zipoverlay"
 
 _TABLE = "/proc/self/mountinfo"
@@ -38,9 +36,7 @@ def listed() -> list[Mount]:
 
 
 def at(path: str) -> Mount | None:
-    """`path` may be a link to the mount point, as a project's view can be."""
-    by_path = {mount.path: mount for mount in listed()}
-    return by_path.get(path) or by_path.get(system.link_destination(path) or path)
+    return next((mount for mount in reversed(listed()) if mount.path == path), None)
 
 
 def changes() -> Iterator[None]:

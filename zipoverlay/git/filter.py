@@ -1,4 +1,5 @@
-"""A clean filter, through which git reads files that we have rewritten as the originals.
+"""A filter through which git reads files that we have rewritten as the originals, and writes them
+rewritten.
 
 It is set in `.git/info/attributes` and the local config, which are never committed. Those two are
 edited as text, so that it also protects a repository that a container without git shares with its
@@ -27,13 +28,14 @@ _LOCK_SECONDS = 1
 class CleanFilter:
     def __init__(self, folder: Path, top: Path, git_folder: Path) -> None:
         self._top = top
+        #: The project's folder, from where git runs a filter.
+        self.inside = inside = folder.relative_to(top).as_posix()
         self._own = git_folder
         common = git_folder
         with suppress(FileNotFoundError):
             common = git_folder / os.fsdecode((git_folder / "commondir").read_bytes().strip())
         self.config, self._attributes = common / "config", common / "info" / "attributes"
         # The same in a copy of the repository, which can then take the filter away.
-        inside = folder.relative_to(top).as_posix()
         place = f"{'' if common == git_folder else git_folder.name}/{inside}"
         self._name = b"zipoverlay-" + hashlib.sha256(os.fsencode(place)).hexdigest()[:12].encode()
 
@@ -49,40 +51,40 @@ class CleanFilter:
                 return cls(folder, top, git_folder)
         return None
 
-    def is_installed(self) -> bool:
-        return all(map(self._is_named_in, (self.config, self._attributes)))
+    def is_installed(self, files: Sequence[Path]) -> bool:
+        with suppress(OSError):
+            return (
+                self._is_named_in(self.config)
+                and self._rules(files) in self._attributes.read_bytes()
+            )
+        return False
+
+    def has_command(self, command: str) -> bool:
+        with suppress(OSError):
+            return _quoted(command)[1:-1] in self.config.read_bytes()
+        return False
 
     def has_traces(self) -> bool:
         """Also of an `install` or a `remove` that a kill or a full disk cut short."""
         return any(map(self._is_named_in, (self.config, self._attributes)))
 
-    def install(self, files: Sequence[Path], command: str) -> None:
-        """`command` maps the files back. A filter that they have already, such as LFS, follows."""
+    def install(self, files: Sequence[Path], clean: str, smudge: str) -> None:
+        """A filter that the files have already, such as LFS, stays between these and git."""
         self.remove()
-        settings = {"clean": command}
+        settings = {"clean": clean, "smudge": smudge}
         if earlier := self._earlier_filter(files[0]):
-            settings = earlier | {"clean": f"{command} | {earlier.get('clean', 'cat')}"}
+            settings = {
+                "clean": f"{clean} | {earlier.get('clean', 'cat')}",
+                "smudge": f"{earlier.get('smudge', 'cat')} | {smudge}",
+            }
         section = b'[filter "%b"]\n' % self._name
         section += b"".join(b"\t%b = %b\n" % (k.encode(), _quoted(v)) for k, v in settings.items())
-        rules = (
-            b"%b filter=%b\n" % (_pattern(file.relative_to(self._top)), self._name)
-            for file in files
-            if file.is_relative_to(self._top)
-        )
         _append(self.config, section)
-        _append(self._attributes, b"".join(rules))
+        _append(self._attributes, self._rules(files))
 
     def remove(self) -> None:
         _delete(self._attributes, rb"(?m)^.* filter=%b\r?\n" % self._name)
         _delete(self.config, rb'(?m)^\[filter "%b"\]\r?\n(?:[ \t].*\n)*' % self._name)
-
-    def seconds_since_git_worked(self) -> float:
-        """How long ago a command last wrote the index; 0 while one has it locked."""
-        with suppress(FileNotFoundError):
-            if (self._own / "index.lock").exists():
-                return 0
-            return abs(time.time() - (self._own / "index").stat().st_mtime)
-        return float("inf")
 
     def is_pending_index(self, index: Path) -> bool:
         """Whether a hook's GIT_INDEX_FILE is the one that will replace this repository's index."""
@@ -108,6 +110,13 @@ class CleanFilter:
         """The second half of `refresh_index`, for a file that has just been found as staged."""
         update = "-c", "core.fileMode=false", "update-index", "--", file.name
         return ask(file.parent, *update, index=index) is not None
+
+    def _rules(self, files: Sequence[Path]) -> bytes:
+        return b"".join(
+            b"%b filter=%b\n" % (_pattern(file.relative_to(self._top)), self._name)
+            for file in files
+            if file.is_relative_to(self._top)
+        )
 
     def _is_named_in(self, path: Path) -> bool:
         try:

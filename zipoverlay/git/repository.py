@@ -1,7 +1,6 @@
 """What git knows of a project's files. Outside a repository, or without git, it knows nothing."""
 
 import os
-from collections.abc import Collection
 from pathlib import Path
 
 from zipoverlay import system
@@ -36,15 +35,6 @@ def is_tracked(path: Path) -> bool:
 def is_ignored(path: Path) -> bool:
     """False for a file that git tracks, whatever the rules say."""
     return bool(ask(path.parent, "check-ignore", "--", path.name))
-
-
-def unignored(root: Path, paths: Collection[str]) -> list[str]:
-    """Those of `paths` that `git add .` would record, relative to `root`."""
-    inside = [path for path in paths if Path(path).is_relative_to(root)]
-    if not inside:  # With no path, git would list the whole project.
-        return []
-    arguments = "--literal-pathspecs", "ls-files", "-z", "--others", "--exclude-standard", "--"
-    return [os.fsdecode(path) for path in (ask(root, *arguments, *inside) or b"").split(b"\0")[:-1]]
 
 
 def ask(folder: Path, *arguments: str, index: Path | None = None) -> bytes | None:

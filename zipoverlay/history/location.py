@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.packages.edits import digest
-from zipoverlay.packages.records import state_folder
 from zipoverlay.yarn.packagejson import parse_package_json
+from zipoverlay.yarn.project import state_folder
 
 _CHECKOUT = "checkout"
 

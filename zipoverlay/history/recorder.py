@@ -13,7 +13,7 @@ from pathlib import Path
 from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.folders import unplugged_folder
-from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.project import Project, state_path
 
 _DELAY_SECONDS = 1
 _LONGEST_SAVE_SECONDS = 120
@@ -95,7 +95,6 @@ class Recorder:
     def _stamp_layers(self) -> list[str] | None:
         """None if they cannot tell that nothing is to be saved."""
         from zipoverlay.history.stamps import stamp
-        from zipoverlay.packages.records import state_path
 
         # The other linkers' unplugged packages lie in `node_modules`, where nothing watches them.
         if not (state_path(self._root) / "unplugged").exists():

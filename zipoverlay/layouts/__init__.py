@@ -5,8 +5,7 @@ A layout follows from the dependency graph. It opens no zip and writes nothing.
 instance
     A package with one choice of dependencies. Each set of peers makes another instance.
 tree
-    The content of one workspace's `node_modules`, as the values of `entries`. Exported, it is that
-    real folder. Mounted, it lies in the view, at `view_place`, and the workspace links to it.
+    The content of one workspace's `node_modules`, as the values of `entries`.
 isolated
     Each instance is in the root tree's *store* once, beside links to its dependencies.
 hoisted
@@ -15,7 +14,7 @@ hoisted
 npm
     Hoisted, but a workspace is a link to its source, and a link closes such a cycle.
 pnpm
-    Isolated, for which the server moves the view into the root's `node_modules`.
+    Another name for isolated.
 need
     A name that an instance may require, with the instance that it must get.
 """
@@ -29,11 +28,9 @@ if TYPE_CHECKING:
     from zipoverlay.layouts.instances import flat, reachable
     from zipoverlay.layouts.model import Bins, Duplicate, Layout, LayoutError
     from zipoverlay.layouts.nested import hoisted, npm
-    from zipoverlay.layouts.places import WORKSPACES, view_place
     from zipoverlay.layouts.store import isolated
 
 __all__ = [
-    "WORKSPACES",
     "Bins",
     "Duplicate",
     "Layout",
@@ -45,10 +42,9 @@ __all__ = [
     "lockfile_bins",
     "npm",
     "reachable",
-    "view_place",
 ]
 
-_MODULES = ("building", "commands", "instances", "model", "nested", "places", "store")
+_MODULES = ("building", "commands", "instances", "model", "nested", "store")
 
 
 def __getattr__(name: str) -> object:

@@ -42,10 +42,7 @@ class Folder(NamedTuple):
     precious: bool = False
     """Whether `disk` is the user's own source, which deleting a dependency must not delete."""
     masked: frozenset[bytes] = frozenset()
-    """Names in `disk` that are no part of the package."""
-    lists_dot_folders: bool = True
-    """False for a workspace's `node_modules`. If that lists a dot folder other than `.bin`, Yarn's
-    install deletes every other entry, file by file."""
+    """Names in the backing or in `disk` that are no part of the package."""
 
 
 Item: TypeAlias = Folder | Link | Text

@@ -80,7 +80,7 @@ def holding(
 
 def tree(packages: Mapping[str, Item], layer: bytes, unlisted: Set[str]) -> Folder:
     """A workspace's `node_modules`."""
-    return holding(packages, Folder(backing=layer, lists_dot_folders=False), unlisted)
+    return holding(packages, Folder(backing=layer), unlisted)
 
 
 def _below(folder: Folder, name: bytes) -> Folder:

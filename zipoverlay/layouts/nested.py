@@ -27,15 +27,14 @@ from zipoverlay.yarn.locator import Locator
 def hoisted(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
     """The layout with no links, in which a workspace shows as a folder. Raises `LayoutError`.
 
-    A workspace finds itself by name only if `mounted`: on disk that would take a second, stale
-    copy of all its files.
+    A workspace does not find itself by name: that would take a second copy of all its files.
     """
     needs = gather(graph, workspace_paths(graph).values())
     try:
-        return _without_links(graph, needs, Variants(needs), bins, mounted)
+        return _without_links(graph, needs, Variants(needs), bins)
     except LayoutError:
         # A merged variant has more dependencies, and they can close a cycle.
-        return _without_links(graph, needs, Variants(needs, lambda _: False), bins, mounted)
+        return _without_links(graph, needs, Variants(needs, lambda _: False), bins)
 
 
 def npm(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
@@ -79,7 +78,7 @@ def npm(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
         _peers(graph, merged, edges),
         link_cycles=True,
     )
-    layout = _Trees(graph, workspaces, links, mounted, every_command=True).layout(bins, merged)
+    layout = _Trees(graph, workspaces, links, every_command=True).layout(bins, merged)
     conflicts = {
         PeerConflict(variant.name, label(loaded), label(provided))
         for variant, needs in variants.needs.items()
@@ -92,18 +91,18 @@ def npm(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
 
 
 def _without_links(
-    graph: Graph, needs: Mapping[Locator, Needs], variants: Variants, bins: Bins, mounted: bool
+    graph: Graph, needs: Mapping[Locator, Needs], variants: Variants, bins: Bins
 ) -> Layout:
     edges = {
         locator: {name: target for name, target in each.items() if target}
         for locator, each in variants.needs.items()
     }
     own = {
-        path: (w, {name: t for name, t in edges[w].items() if mounted or needs[w].get(name) != w})
+        path: (w, {name: t for name, t in edges[w].items() if needs[w].get(name) != w})
         for path, w in workspace_paths(graph).items()
     }
     workspaces = hoist(own, edges, _peers(graph, variants.merged, edges))
-    return _Trees(graph, workspaces, set(), mounted).layout(bins, variants.merged)
+    return _Trees(graph, workspaces, set()).layout(bins, variants.merged)
 
 
 def _peers(
@@ -128,7 +127,6 @@ class _Trees:
         graph: Graph,
         workspaces: list[Copy],
         links: set[Locator],
-        mounted: bool,
         *,
         every_command: bool = False,
     ) -> None:
@@ -137,9 +135,7 @@ class _Trees:
         self._workspaces = workspaces
         self._links = links
         self._folders = PackageFolders(graph)
-        self._real_trees = {
-            w.name: real_tree(graph.top_level.location, w.name, mounted) for w in workspaces
-        }
+        self._real_trees = {w.name: real_tree(graph.top_level.location, w.name) for w in workspaces}
         #: Each copy's workspace, and its path in that one's tree. Outer copies come first.
         self._places = {
             child: (workspace.name, name)

@@ -8,18 +8,14 @@ import posixpath
 import re
 from typing import TYPE_CHECKING
 
-from zipoverlay import system
 from zipoverlay.layouts.entries import TOOLS_LAYER
-from zipoverlay.yarn.manifest import VIEW
 
 if TYPE_CHECKING:
     from zipoverlay.yarn.graph import Graph
     from zipoverlay.yarn.locator import Locator
 
 NODE_MODULES = b"node_modules"
-WORKSPACES = b".workspaces"
 
-_PARENT = b"__parent__"
 _UNSAFE = re.compile(r"[^A-Za-z0-9@+._-]|^[.-]")
 _READABLE_LENGTH = 80
 
@@ -31,33 +27,11 @@ def workspace_paths(graph: Graph) -> dict[str, Locator]:
     return {path: paths[path] for path in sorted(paths, key=lambda p: (p != ".", p.split("/")))}
 
 
-def view_place(workspace: str) -> tuple[bytes, ...]:
-    """The steps from the view to the folder that holds `workspace`'s `node_modules`.
-
-    The root has none. A `..` becomes `__parent__`, and a real folder of that name gains a `_`.
-    """
-    if workspace == ".":
-        return ()
-    return (WORKSPACES, *map(_view_step, os.fsencode(workspace).split(b"/")))
-
-
-def _view_step(step: bytes) -> bytes:
-    if step == b"..":
-        return _PARENT
-    return step + b"_" if step.startswith(_PARENT) else step
-
-
-def real_tree(root: str, workspace: str, mounted: bool) -> bytes:
-    """The path of a workspace's tree with no symlink in it: what relative paths start from."""
-    steps = (_view(root), *view_place(workspace)) if mounted else (os.fsencode(workspace),)
-    return posixpath.normpath(posixpath.join(os.fsencode(root), *steps, NODE_MODULES))
-
-
-def _view(root: str) -> bytes:
-    """`.yarn` and the view may be links. A `stat` of the view would ask its server."""
-    yarn, name = posixpath.split(VIEW)
-    view = os.path.join(os.path.realpath(f"{root}/{yarn}"), name)
-    return system.encode_path(system.link_destination(view) or view)
+def real_tree(root: str, workspace: str) -> bytes:
+    """The path of a workspace's tree: what relative paths start from."""
+    return posixpath.normpath(
+        posixpath.join(os.fsencode(root), os.fsencode(workspace), NODE_MODULES)
+    )
 
 
 def tools_layer(workspace: str) -> bytes:

@@ -23,11 +23,11 @@ from zipoverlay.yarn.locator import Locator
 
 
 def isolated(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
-    """The layout with a store. `mounted` says where the trees appear, which decides the links."""
+    """The layout with a store. `mounted` leaves prebuilt packages where they are."""
     store = _Store(graph, mounted)
     trees = {}
     for path, workspace in workspace_paths(graph).items():
-        real, layer = real_tree(graph.top_level.location, path, mounted), tools_layer(path)
+        real, layer = real_tree(graph.top_level.location, path), tools_layer(path)
         needs = store.needs[workspace]
         entries = store.links(needs, real)
         direct = [
@@ -49,7 +49,7 @@ class _Store:
     def __init__(self, graph: Graph, mounted: bool) -> None:
         self._graph = graph
         self._folders = PackageFolders(graph)
-        self._real = b"%b/%b" % (real_tree(graph.top_level.location, ".", mounted), STORE.encode())
+        self._real = b"%b/%b" % (real_tree(graph.top_level.location, "."), STORE.encode())
         # The top level's own dependencies need no help: the search reaches the root's tree.
         pool = {
             name: target

@@ -5,8 +5,8 @@ import os
 from zipoverlay.layouts.commands import BIN
 from zipoverlay.layouts.entries import STORE
 
-# `.zipoverlay` is a layer's metadata.
-_NOT_OF_TOOLS = frozenset({".zipoverlay", ".gitignore", BIN, STORE})
+# Ours and Yarn's. `.zipoverlay` is a layer's metadata.
+_NOT_OF_TOOLS = (".zipoverlay", ".gitignore", BIN, STORE, ".store", ".yarn-", ".package-map.")
 
 
 def top_names(folder: str) -> list[str]:
@@ -15,7 +15,7 @@ def top_names(folder: str) -> list[str]:
     for name in _list(folder):
         if name.startswith("@"):
             found += [os.path.join(name, inner) for inner in _list(os.path.join(folder, name))]
-        elif name not in _NOT_OF_TOOLS:
+        elif not name.startswith(_NOT_OF_TOOLS):
             found.append(name)
     return found
 

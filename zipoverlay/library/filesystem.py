@@ -7,13 +7,16 @@ import os
 import stat
 import weakref
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from zipoverlay.library import copies
+from zipoverlay.copy import projects
 from zipoverlay.library.methods import FileMethods, StrPath
+from zipoverlay.migrations.layouts import take_in_unpacked
 from zipoverlay.packages.catalog import ProjectCatalog, find_remote
 from zipoverlay.packages.paths import Locator
-from zipoverlay.vfs import Catalog, FolderCatalog, LiveTree, require_apart
+from zipoverlay.vfs import Catalog, FolderCatalog, LiveTree, Tree, require_apart
 from zipoverlay.yarn.project import Project
 
 if TYPE_CHECKING:
@@ -37,10 +40,10 @@ class OverlayFS(FileMethods):
         if overlay is None:
             overlay = os.path.join(os.path.dirname(folder), "overlay")
         require_apart(folder, overlay)
-        if os.path.basename(beside := os.path.dirname(folder)) == ".yarn":
-            copies.take_in_copy(os.path.join(os.path.realpath(beside), "view"))
+        beside = Path(folder).parent
+        project = Project(beside.parent) if beside.name == ".yarn" else None
         catalog = FolderCatalog(folder)
-        self._start(catalog, overlay, Locator(catalog, {given, folder}), read_only)
+        self._start(project, catalog, overlay, Locator(catalog, {given, folder}), read_only)
         self._indirect += (given,)
 
     @classmethod
@@ -61,16 +64,18 @@ class OverlayFS(FileMethods):
         """
         project = Project.find(path)
         folder = project.overlay if overlay is None else overlay
-        copies.take_in(project, os.fspath(folder))
+        take_in_unpacked(project, os.fspath(folder), clear=False)
         source = find_remote(None if remote is None else os.fspath(remote), allow_unverified)
         catalog = ProjectCatalog(project.read_manifest(), project.read_manifest, remote=source)
         locator = Locator(catalog, root=str(project.root), view=str(project.view))
         self = cls.__new__(cls)
-        self._start(catalog, folder, locator, read_only, catalog.is_unfetched if source else None)
+        is_unfetched = catalog.is_unfetched if source else None
+        self._start(project, catalog, folder, locator, read_only, is_unfetched)
         return self
 
     def _start(
         self,
+        project: Project | None,
         catalog: Catalog,
         overlay: StrPath,
         locator: Locator,
@@ -78,7 +83,11 @@ class OverlayFS(FileMethods):
         is_unfetched: Callable[[bytes], bool] | None = None,
     ) -> None:
         folder = os.path.realpath(overlay)
+        if project is not None:
+            projects.take_in(project)
         self._live = LiveTree(catalog, folder, read_only=read_only)
+        if project is not None:
+            self._live.tree.on_commit = partial(_write_out, project, self._live.tree)
         self._attach(self._live.tree, folder, locator, is_unfetched)
         self._finalizer = weakref.finalize(self, self._live.close, wait=False)
 
@@ -107,3 +116,9 @@ class OverlayFS(FileMethods):
         from zipoverlay.packages.changes import list_changes
 
         return list_changes(self._tree)
+
+
+def _write_out(project: Project, tree: Tree, layers: set[bytes]) -> None:
+    """A server has shown the change by now. A copy without one needs this."""
+    if not tree.servers.any():
+        projects.write_out(project, layers)

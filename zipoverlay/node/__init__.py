@@ -4,7 +4,8 @@ runtime
     The files in `runtime/`. `redirect` copies them into `.pnp.cjs`, so that every Node process of
     the project runs them before Yarn's own code.
 plugin
-    `plugin.cjs`, which runs inside Yarn. It waits for the view before Yarn starts a script.
+    The files in `plugin/`, which run inside Yarn. They start the view, and take part in an install.
+    `enable` joins them into one file.
 
 The JavaScript is shipped as it is written. `.ci/run` checks it with ESLint and `tsc`.
 """
@@ -17,7 +18,7 @@ from zipoverlay.node.manifest import redirect
 
 __all__ = ["PLUGIN", "is_later_release", "redirect"]
 
-PLUGIN = Path(__file__).with_name("plugin.cjs")
+PLUGIN = Path(__file__).with_name("plugin") / "index.cjs"
 
 
 def is_later_release(version: str) -> bool:

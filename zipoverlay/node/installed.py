@@ -1,7 +1,7 @@
 """The copy of the plugin that `enable` puts into a project.
 
-It differs from `PLUGIN` in two lines: the version that wrote it, and a last one that records what
-`enable` changed. That record is committed with it, so `disable` is exact in every clone.
+It is the files of `plugin/` in one, with the version that wrote it, and a last line that records
+what `enable` changed. That record is committed with it, so `disable` is exact in every clone.
 """
 
 import json
@@ -12,10 +12,16 @@ from typing import Any, NamedTuple, Self
 
 from zipoverlay import __version__
 from zipoverlay.node import PLUGIN, is_later_release
+from zipoverlay.node.bundling import bundle
+from zipoverlay.yarn.project import PLUGIN_PATH
 
-PATH = ".yarn/plugins/zipoverlay.cjs"
+PATH = PLUGIN_PATH
 
 _VERSION = re.compile(r'^const VERSION = "(.*)";$', re.MULTILINE)
+_HEAD = b"""// The Yarn plugin of zipoverlay. Commit this file; `zipoverlay enable` updates it.
+"use strict";
+const VERSION = "0";
+"""
 _RECORD = "\n// For `zipoverlay disable`: "
 
 
@@ -42,7 +48,7 @@ class InstalledPlugin(NamedTuple):
 
     @classmethod
     def new(cls, changes: Changes) -> Self:
-        return cls(PLUGIN.read_text(encoding="utf-8"), __version__, changes)
+        return cls(_code(), __version__, changes)
 
     @classmethod
     def read(cls, root: Path) -> Self | None:
@@ -59,7 +65,7 @@ class InstalledPlugin(NamedTuple):
     @property
     def is_current(self) -> bool:
         """A release that leaves the plugin's code alone does not outdate it."""
-        return self.code == PLUGIN.read_text(encoding="utf-8")
+        return self.code == _code()
 
     @property
     def is_newer(self) -> bool:
@@ -69,6 +75,11 @@ class InstalledPlugin(NamedTuple):
     def encode(self) -> bytes:
         record = json.dumps(self.changes._asdict())
         return f"{_with_version(self.code, self.version)}{_RECORD}{record}\n".encode()
+
+
+def _code() -> str:
+    modules, main = bundle(PLUGIN.parent, PLUGIN.name)
+    return (_HEAD + modules + main.replace(b'require("./', b'load("./')).decode()
 
 
 def _with_version(code: str, version: str) -> str:

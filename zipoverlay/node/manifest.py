@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.node.bundling import bundle
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import PACKAGES, Manifest
 from zipoverlay.yarn.project import names_data_file, real_view
-from zipoverlay.yarn.redirection import BEGIN, END, ORIGINAL, READY, restore
+from zipoverlay.yarn.redirection import BEGIN, END, LENT_READY, ORIGINAL, READY, restore
 
 Tree: TypeAlias = Mapping[Locator, str]
 """The absolute folder of each package in a `node_modules` tree, by locator."""
@@ -31,6 +32,7 @@ _LOADER_END = b"\nmodule.exports = defaultApi;"
 _ANY_LOADER_END = re.compile(rb"internal/preload|module\.exports")
 _TAIL_SIZE = 4096
 _IGNORE_PATTERN = re.compile(rb'"ignorePatternData": ?')
+_INFO = re.compile(rb'"__info": ?')
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f\u2028\u2029]')
 
 
@@ -111,6 +113,8 @@ def _with_new_locations(manifest: Manifest, view: str, tree: Tree | None) -> byt
     if tree is not None and locations and (pattern := _IGNORE_PATTERN.search(manifest.data)):
         # Native resolvers walk node_modules for the files that this matches, which is all of them.
         insertions.append((pattern.end(), b"^"))
+    if tree is None and locations and (info := _INFO.search(manifest.data)):
+        insertions.append((info.end(), manifest.view_id.encode()))  # In place of a comment.
 
     pieces, done = [], 0
     for at, value in sorted(insertions):
@@ -134,27 +138,21 @@ def _runtime(view: str, *, steps_aside: bool) -> bytes:
     settings = b'{ view: "%b", packages: "%b", ready: "%b", stepsAside: %b }' % (
         _escape(view),
         PACKAGES.encode(),
-        READY.encode(),
+        _escape(LENT_READY if steps_aside else view + READY),
         b"true" if steps_aside else b"false",
     )
-    return b"%b. This goes away when the view does.\n{\nconst SETTINGS = %b;\n%b}\n%b\n" % (
-        BEGIN,
-        settings,
-        _runtime_files(),
-        END,
+    return (
+        b"%b. `zipoverlay disable` or `unmount` takes this out.\n{\nconst SETTINGS = %b;\n%b}\n%b\n"
+        % (
+            BEGIN,
+            settings,
+            _runtime_files(),
+            END,
+        )
     )
 
 
 @functools.cache
 def _runtime_files() -> bytes:
     """The preamble, after the modules that it loads. A server outlives an upgrade with these."""
-    sources = {
-        path.name: path.read_bytes().replace(b"\r\n", b"\n")
-        for path in sorted(_RUNTIME.glob("*.cjs"))
-    }
-    preamble = sources.pop(_PREAMBLE)
-    modules = b"".join(
-        b'"./%b"(module, require) {\n%b},\n' % (name.encode(), source)
-        for name, source in sources.items()
-    )
-    return b"const MODULES = {\n%b};\n%b" % (modules, preamble)
+    return b"".join(bundle(_RUNTIME, _PREAMBLE))

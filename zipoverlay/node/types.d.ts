@@ -44,6 +44,7 @@ interface PackageData {
   zipoverlayOriginal?: string;
 }
 interface ManifestData {
+  __info: unknown;
   ignorePatternData: unknown;
   zipoverlayOriginal?: unknown;
   packageRegistryData: [string | null, [string | null, PackageData][]][];
@@ -54,7 +55,7 @@ interface RuntimeState {
 type Hydrate = (data: ManifestData, options: object) => RuntimeState;
 
 /** The parts of Yarn's .pnp.cjs that the preamble hands to the other modules. */
-interface Yarn {
+interface PnpInternals {
   api: PnpApi;
   manager: PnpManager;
   realFs: typeof import("fs");
@@ -71,7 +72,7 @@ interface Settings {
   stepsAside: boolean;
 }
 declare const SETTINGS: Settings;
-declare const MODULES: Record<string, (module: object, require: (name: string) => any) => void>;
+declare function load(name: string): any;
 declare let $$SETUP_STATE: (hydrate: Hydrate, basePath?: string) => RuntimeState;
 declare let applyPatch: (api: PnpApi, options: { manager: PnpManager }) => void;
 declare let readPackageScope: (file: string) => Scope;
@@ -88,31 +89,92 @@ interface YarnLocator extends YarnIdent {
   reference: string;
   locatorHash: string;
 }
+type YarnDescriptor = YarnIdent & { descriptorHash: string };
+interface YarnPackage extends YarnLocator {
+  linkType: string;
+  dependencies: Map<string, YarnDescriptor>;
+  peerDependencies?: Map<string, YarnDescriptor>;
+}
+interface YarnWorkspace {
+  cwd: string;
+  anchoredLocator: YarnLocator;
+  manifest: { raw: { zipoverlay?: { backend?: string } } };
+}
 interface YarnProject {
   cwd: string;
-  configuration: { startingCwd: string; get(setting: string): any };
-  accessibleLocators: Set<string>;
+  configuration: { startingCwd: string; values: Map<string, any>; get(setting: string): any };
+  workspaces: YarnWorkspace[];
+  topLevelWorkspace: YarnWorkspace;
+  disabledLocators: Set<string>;
+  linkersCustomData?: Map<string, { locatorByPath?: Map<string, string> }>;
   storedResolutions: Map<string, string>;
-  storedPackages: Map<
-    string,
-    YarnLocator & { dependencies: Map<string, YarnIdent & { descriptorHash: string }> }
-  >;
-  tryWorkspaceByFilePath(file: string): { cwd: string; anchoredLocator: YarnLocator } | null;
+  storedPackages: Map<string, YarnPackage>;
+  tryWorkspaceByFilePath(file: string): YarnWorkspace | null;
 }
-interface YarnModules {
+/** One of fslib's file systems, whose paths have slashes on every platform. */
+interface YarnFs {
+  copyFilePromise(file: string, other: string): Promise<void>;
+  existsSync(file: string): boolean;
+  getRealPath(): string;
+  mktempSync(): string;
+  readFileSync(file: string, encoding: "utf8"): string;
+  readdirSync(folder: string): string[];
+  removePromise(file: string): Promise<void>;
+  removeSync(file: string): void;
+  statSync(file: string): import("fs").Stats;
+}
+interface FetchResult {
+  packageFs: YarnFs;
+  prefixPath: string;
+}
+interface InstallOptions {
+  cache: { cwd: string };
+  mode?: string;
+}
+/** What the plugin takes from Yarn's modules. */
+interface Yarn {
+  Project: any;
+  VirtualFS: { resolveVirtual(file: string): string };
   npath: { fromPortablePath(file: string): string; toPortablePath(file: string): string };
-  structUtils: { slugifyLocator(locator: YarnLocator): string };
-  miscUtils: {
-    CachingStrategy: { NoCache: number };
-    dynamicRequire(file: string, options: { cachingStrategy: number }): PnpApi;
+  parseSyml(
+    text: string,
+  ): Record<string, { locations: string[]; bin?: Record<string, Record<string, string>> }>;
+  structUtils: {
+    devirtualizeLocator(locator: YarnLocator): YarnLocator;
+    isVirtualLocator(locator: YarnLocator): boolean;
+    parseLocator(text: string): YarnLocator;
+    slugifyLocator(locator: YarnLocator): string;
+    stringifyIdent(ident: YarnIdent): string;
   };
+  xfs: YarnFs;
+}
+/** A package as the linker has installed it. */
+interface LinkedPackage {
+  pkg: YarnPackage;
+  /** Its folder in its zip, or on disk. */
+  source: string;
+  /** Its folders in the tree, from the project's root. */
+  places: string[];
+  /** Whether Yarn writes its files, or only links to them. */
+  isReal: boolean;
+}
+interface PackageSummary {
+  needsRealFiles: boolean;
+  hasNodeModules: boolean;
+  /** The files that its `bin` names. */
+  commands: string[];
+}
+interface HelperAnswer {
+  ended?: boolean;
+  error?: string;
+  content?: string;
+  lines?: string[];
 }
 interface ServerMessage {
   mounted?: boolean;
   error?: string;
   notice?: string;
   busy?: boolean;
-  idle?: boolean;
   mountpoint?: string;
   options?: { node_modules: string | null };
 }

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError, os_error, warn
 from zipoverlay.layouts.entries import TOOLS_LAYER
-from zipoverlay.vfs import FolderCatalog, Pending, is_archive_name
+from zipoverlay.vfs import FolderCatalog, InstalledModes, Pending, is_archive_name
 from zipoverlay.yarn.manifest import Manifest
+from zipoverlay.yarn.tree import read_tree
 
 if TYPE_CHECKING:
     from zipoverlay.remote.address import Remote
@@ -101,6 +102,12 @@ class ProjectCatalog:
                 return path
         raise os_error(errno.ENOENT)
 
+    def modes(self, name: bytes) -> InstalledModes | None:
+        if not self.manifest.is_of_tree:
+            return None
+        tree = read_tree(self.manifest)
+        return InstalledModes(tree.umask, tree.executables.get(name, ()))
+
     def missing(self, name: bytes) -> None:
         if self._fetcher is not None:
             self.refresh()  # An install may have dropped the zip on purpose.
@@ -130,11 +137,6 @@ class ProjectCatalog:
             and home[: len(steps)] == tuple(steps)
             and not os.path.exists(self.manifest.archives[name])
         )
-
-    def stop_fetching_ahead(self) -> None:
-        """Until the next zip is missed."""
-        if self._fetcher is not None:
-            self._fetcher.drop_guesses()
 
     def close(self) -> None:
         if self._fetcher is not None:

@@ -17,12 +17,12 @@ from zipoverlay import system
 from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.packages.records import state_path
 from zipoverlay.vfs import Tree, base_path, layer_folder
 from zipoverlay.yarn.graph import Graph, Package, read_graph
 from zipoverlay.yarn.labels import label_packages
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.packagejson import parse_package_json
+from zipoverlay.yarn.project import state_path
 
 _MODULES = b"node_modules"
 _ZIP_NAME = re.compile(

@@ -17,7 +17,7 @@ from typing import Literal
 
 from zipoverlay import system, vfs
 from zipoverlay.packages.edits import Edits, digest
-from zipoverlay.packages.records import state_folder
+from zipoverlay.yarn.project import state_folder
 
 ConflictKind = Literal["text", "binary", "deleted-upstream", "deleted-here", "obstructed"]
 

@@ -6,8 +6,10 @@ import posixpath
 from collections.abc import Iterable
 
 from zipoverlay import system
+from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.vfs import Catalog
 from zipoverlay.yarn.manifest import resolve_virtual, tree_path
+from zipoverlay.yarn.tree import read_tree
 
 _REMEMBERED_PREFIXES = 64
 
@@ -53,6 +55,8 @@ class Locator:
         path = system.with_slashes(path)
         if (found := tree_path(os.path.normpath(path), self._view)) is not None:
             return found
+        if (found := self._in_node_modules(path)) is not None:
+            return found
         caches = {os.path.realpath(folder) for folder in self._catalog.folders()}
         # Only the part before the archive is resolved here. The rest has the tree's own symlinks.
         steps = path.split("/")
@@ -67,7 +71,20 @@ class Locator:
         if not follow:
             return None
         real = os.path.realpath(path)
-        return b"" if real in caches else tree_path(real, self._view)
+        return b"" if real in caches else tree_path(real, self._view) or self._in_node_modules(real)
+
+    def _in_node_modules(self, path: str) -> bytes | None:
+        """The tree path of a file in one of the packages that Yarn's linker has placed."""
+        manifest = self._catalog.manifest if isinstance(self._catalog, ProjectCatalog) else None
+        if manifest is None or not manifest.is_of_tree or "node_modules" not in path:
+            return None
+        places = read_tree(manifest).places
+        place = whole = system.with_slashes(os.path.relpath(path, manifest.root))
+        while place and place not in places:
+            place = place.rpartition("/")[0]
+        if not place:
+            return None
+        return b"%b/%b" % places[place][1:] + os.fsencode(whole[len(place) :])
 
 
 def _starts_at_archive(path: str) -> bool:

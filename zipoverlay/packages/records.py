@@ -8,20 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from zipoverlay import system, vfs
+from zipoverlay.yarn.project import state_folder, state_path
 
 _INSTALL_LOCK = "install.lock"
-
-
-def state_path(root: Path) -> Path:
-    return root / ".yarn" / "zipoverlay"
-
-
-def state_folder(root: Path) -> Path:
-    """Made if it is missing. Git ignores it."""
-    (folder := state_path(root)).mkdir(parents=True, exist_ok=True)
-    if not (ignore := folder / ".gitignore").exists():
-        ignore.write_bytes(b"*\n")
-    return folder
 
 
 def lock_install(root: Path) -> system.Lock | None:

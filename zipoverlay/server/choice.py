@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.fuse import table
 from zipoverlay.fuse.mounting import NoFuseError, require_fuse, try_mounting
+from zipoverlay.server import mounts
 from zipoverlay.yarn.preferences import BACKEND_KEY, CHOICES, Preferences, read_preferences
 from zipoverlay.yarn.project import real_view
 
@@ -49,7 +49,7 @@ def in_effect(root: Path | None, state: Mapping[str, Any] | None) -> Choice:
     """The back end of the server with this `state`, or else that of a new server."""
     if state is not None:
         return Choice(state["backend"], state["reason"])
-    if root is not None and table.at(str(real_view(root))) is not None:
+    if root is not None and mounts.serving(str(real_view(root))) is not None:
         return Choice("fuse", "another user or container has mounted the project")
     wanted = wanted_backend(None, read_preferences(root) if root else Preferences())
     if wanted.name != "auto":

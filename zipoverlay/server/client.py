@@ -2,68 +2,71 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from zipoverlay import __version__, system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse.mounting import NoFuseError, require_fuse
-from zipoverlay.server import leftovers, mounts, recovery
+from zipoverlay.server import mounts
 from zipoverlay.server.choice import MOUNT_WORKS, fall_back
 from zipoverlay.server.control import (
+    SETTINGS,
     TIMEOUT_SECONDS,
     Channel,
     Message,
     NoAnswerError,
-    is_of_first_release,
     key_for,
     key_in,
     key_of,
     log_path,
 )
-from zipoverlay.server.lease import ask_to_go, can_borrow
-from zipoverlay.server.plan import Plan, shared_plan
+from zipoverlay.server.plan import MountPlan, shared_plan
 from zipoverlay.yarn.project import Project
+
+if TYPE_CHECKING:
+    from zipoverlay.server.service import Service
 
 _POLL_SECONDS = 0.01
 _FORCE_SECONDS = 2
 PROMPT_SECONDS = 3
 
-#: Called before a server is started, with the plan that it gets.
-Prepare = Callable[[Plan], None]
+#: Called before a server is started, with the plan that it gets. Gives the service for that.
+Prepare = Callable[[MountPlan], "type[Service]"]
+_Start = Callable[[MountPlan, "type[Service]"], "Attached | None"]
 
 
 class Attached(NamedTuple):
-    #: None for a mount whose server is out of reach, which can only be borrowed.
+    #: None for a mount whose server is out of reach: another user's, or another container's.
     channel: Channel | None
     #: Whether this call started the server.
     started: bool
     #: The plan with the options of the server, which may be another command's.
-    plan: Plan
+    plan: MountPlan
 
     @property
     def endpoint(self) -> str | None:
         """Where other programs reach the server."""
         place = self.plan.mountpoint
-        return system.endpoint(key_for(place, mounts.at(place))) if self.channel else None
+        return system.endpoint(key_for(place, mounts.serving(place))) if self.channel else None
 
 
-def attach(plan: Plan, wish: str, prepare: Prepare) -> Attached:
-    """Get a "lease" on the plan's view, "keep" it, or have it "linger".
+def attach(plan: MountPlan, request: str, prepare: Prepare, *, stay: bool = False) -> Attached:
+    """Get a "lease" on the plan's view, "mount" it, or only "start" it. Starts a server if need be.
 
-    Starts a server if there is none.
+    With `stay`, that server is the one of an enabled project.
     """
     system.hold_standard_descriptors()
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while time.monotonic() < deadline:
-        mount = mounts.at(plan.mountpoint)
+        mount = mounts.serving(plan.mountpoint)
         if channel := Channel.connect(plan.mountpoint, mount):
             try:
                 state = channel.ask("describe")
                 if state is not None and (mount is None or state["source"] == mount.source):
-                    if attached := _join(plan, wish, channel, state):
+                    if attached := _join(plan, request, channel, state):
                         return attached
                     mount = None
             except BaseException:
@@ -71,28 +74,28 @@ def attach(plan: Plan, wish: str, prepare: Prepare) -> Attached:
                 raise
             channel.connection.close()
         if mount is not None:
-            if _is_to_borrow(plan, wish, mount):
+            if not mounts.clear_if_dead(mount.source) and mounts.serving(plan.mountpoint) == mount:
                 return Attached(None, started=False, plan=plan)
-        elif not channel and (attached := _with_a_backend(plan, prepare, _starter(wish))):
+        elif not channel and (attached := _with_a_backend(plan, prepare, _starter(request, stay))):
             return attached
         time.sleep(_POLL_SECONDS)
     raise NoAnswerError(plan.mountpoint)
 
 
-def serve_here(plan: Plan, prepare: Prepare, on_ready: Callable[[Plan], None]) -> None:
+def serve_here(plan: MountPlan, prepare: Prepare, on_ready: Callable[[MountPlan], None]) -> None:
     """Be the server, until a signal or `unmount`."""
     from zipoverlay.server.server import Server
 
-    def serve(plan: Plan) -> Attached | None:
-        served = Server(plan, foreground=True).run(None, lambda: on_ready(plan))
+    def serve(plan: MountPlan, service: type[Service]) -> Attached | None:
+        served = Server(plan, service).run(None, lambda: on_ready(plan))
         return Attached(None, started=True, plan=plan) if served else None
 
     system.hold_standard_descriptors()
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while time.monotonic() < deadline:
-        if mount := mounts.at(plan.mountpoint):
-            recovery.clear_if_dead(mount.source)
-        if _ask_once(plan.mountpoint, "give way") or mounts.at(plan.mountpoint):
+        if mount := mounts.serving(plan.mountpoint):
+            mounts.clear_if_dead(mount.source)
+        if _ask_once(plan.mountpoint, "replace") or mounts.serving(plan.mountpoint):
             raise ZipOverlayError(
                 f"{plan.mountpoint} is mounted already: run `zipoverlay unmount` first"
             )
@@ -107,20 +110,9 @@ def describe(mountpoint: str, *, within: float | None = None) -> Message | None:
     return _ask_once(mountpoint, "describe", within=within)
 
 
-def describe_promptly(root: Path) -> Message | None:
-    """For a command that must answer whatever state the server is in. Raises if that hangs."""
-    recovery.recover(root, within=PROMPT_SECONDS)
-    return describe(recovery.view_of(root), within=PROMPT_SECONDS)
-
-
-def is_in_use(project: Project) -> bool:
-    """Whether any server shows the project's view, in whatever container and for whatever user."""
-    with leftovers.alone(project) as unused:
-        return not unused or mounts.at(str(project.view)) is not None
-
-
-def end_if_idle(mountpoint: str) -> None:
-    _ask_once(mountpoint, "give way")
+def sync(mountpoint: str) -> Message | None:
+    """Have the server, if there is one, show the project as it is now."""
+    return _ask_once(mountpoint, "sync")
 
 
 def unmount(mountpoint: str, *, force: bool) -> int | None:
@@ -129,7 +121,7 @@ def unmount(mountpoint: str, *, force: bool) -> int | None:
     With `force`, a server that does not end at once is killed. That loses nothing: every write that
     it has acknowledged is on disk.
     """
-    mount = mounts.at(mountpoint)
+    mount = mounts.serving(mountpoint)
     channel = Channel.connect(mountpoint, mount)
     if channel is not None:
         try:
@@ -160,52 +152,44 @@ def require_uncovered(project: Project, listed: list[mounts.Mount]) -> None:
         )
 
 
-def _ask_once(mountpoint: str, wish: str, *, within: float | None = None) -> Message | None:
-    channel = Channel.connect(mountpoint, mounts.at(mountpoint))
+def _ask_once(mountpoint: str, request: str, *, within: float | None = None) -> Message | None:
+    channel = Channel.connect(mountpoint, mounts.serving(mountpoint))
     if channel is None:
         return None
     with channel:
-        return channel.ask(wish, within=within)
+        return channel.ask(request, within=within)
 
 
-def _join(plan: Plan, wish: str, channel: Channel, state: Message) -> Attached | None:
-    """None if the server has ended, or has given way to one with our plan."""
-    if state["idle"] and not _is_just_ours(plan, state) and channel.ask("give way") is None:
+def _join(plan: MountPlan, request: str, channel: Channel, state: Message) -> Attached | None:
+    """None if the server has ended, or has made way for one with our plan."""
+    linker = plan.project and plan.project.linker
+    if state["version"] != __version__ or state["linker"] != linker:
+        if state["kept"] or state["runs"]:
+            raise ZipOverlayError(
+                f"{plan.mountpoint} is mounted by zipoverlay {state['version']}, or for another "
+                "linker: run `zipoverlay unmount` first"
+            )
+        channel.ask("unmount")
+        return None
+    if request == "start":  # Whoever only needs the view takes it as it is.
+        shared = shared_plan(plan._replace(explicit=frozenset()), state)
+        return Attached(channel, False, shared) if channel.ask(request) else None
+    if state["idle"] and not _is_just_ours(plan, state) and channel.ask("replace") is None:
         return None
     shared = shared_plan(plan, state)
-    return Attached(channel, started=False, plan=shared) if channel.ask(wish) else None
+    environment = {name: os.environ.get(name) for name in SETTINGS} if state["idle"] else None
+    answer = channel.ask(request, environment=environment)
+    return Attached(channel, started=False, plan=shared) if answer else None
 
 
-def _is_just_ours(plan: Plan, state: Message) -> bool:
+def _is_just_ours(plan: MountPlan, state: Message) -> bool:
     """Whether the server is what we would start."""
     backend = state["backend"] if plan.backend.name == "auto" else plan.backend.name
     options = plan.options._replace(overlay=plan.overlay, backend=backend)._asdict()
-    ours = {"version": __version__, "mountpoint": plan.mountpoint, "options": options}
-    return all(state[name] == value for name, value in ours.items())
+    return bool(state["mountpoint"] == plan.mountpoint and state["options"] == options)
 
 
-def _is_to_borrow(plan: Plan, wish: str, mount: mounts.Mount) -> bool:
-    """For a mount whose server is out of reach. False once it is out of the way."""
-    if recovery.clear_if_dead(mount.source) or mounts.at(plan.mountpoint) != mount:
-        return False
-    if is_of_first_release(mount.source):
-        raise ZipOverlayError(
-            f"{plan.mountpoint} was mounted by zipoverlay 0.1: run `zipoverlay unmount` first"
-        )
-    if plan.project is not None:
-        if wish != "keep" and not plan.explicit and can_borrow(plan.project):
-            return True
-        if ask_to_go(mount):
-            return False
-    raise ZipOverlayError(
-        f"{plan.mountpoint} is mounted by another user or in another container: "
-        "run `zipoverlay unmount` as the user who mounted it"
-    )
-
-
-def _with_a_backend(
-    plan: Plan, prepare: Prepare, start: Callable[[Plan], Attached | None]
-) -> Attached | None:
+def _with_a_backend(plan: MountPlan, prepare: Prepare, start: _Start) -> Attached | None:
     """Capabilities, seccomp and AppArmor each have a say, so only a mount tells if one works."""
     if plan.project is not None:
         require_uncovered(plan.project, mounts.listed())
@@ -213,20 +197,17 @@ def _with_a_backend(
     if wanted.name != "copy":
         try:
             require_fuse()
-            prepare(
-                mounted := plan._replace(backend=MOUNT_WORKS) if wanted.name == "auto" else plan
-            )
-            return start(mounted)
+            mounted = plan._replace(backend=MOUNT_WORKS) if wanted.name == "auto" else plan
+            return start(mounted, prepare(mounted))
         except NoFuseError as refusal:
             if wanted.name == "fuse" or plan.cache == plan.mountpoint:
                 raise
             plan = plan._replace(backend=fall_back(refusal))
-    prepare(plan)
-    return start(plan)
+    return start(plan, prepare(plan))
 
 
-def _starter(wish: str) -> Callable[[Plan], Attached | None]:
-    def start(plan: Plan) -> Attached | None:
+def _starter(request: str, stay: bool) -> _Start:
+    def start(plan: MountPlan, service: type[Service]) -> Attached | None:
         """None if another server is starting or ending there."""
         from zipoverlay.server.server import serve_starter
 
@@ -234,11 +215,12 @@ def _starter(wish: str) -> Callable[[Plan], Attached | None]:
             if not is_free:
                 return None
         log = log_path(plan.mountpoint)
-        channel = Channel(system.start_detached(serve_starter, plan, log), plan.mountpoint)
+        connection = system.start_detached(serve_starter, (plan, service), log)
+        channel = Channel(connection, plan.mountpoint)
         try:
-            if channel.ask(wish) is not None:
+            if channel.ask(request, stay=stay) is not None:
                 return Attached(channel, started=True, plan=plan)
-            if not channel.heard_farewell:
+            if not channel.exited_cleanly:
                 raise ZipOverlayError(f"the server did not start: see {log}")
         except BaseException:
             channel.connection.close()

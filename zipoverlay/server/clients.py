@@ -1,4 +1,4 @@
-"""A server's connections: each has a thread, which hands its wishes to the main one."""
+"""A server's connections: each has a thread, which hands its requests to the main one."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Clients:
         """`describe` and `catch_up` are answered at once, however busy the main thread is."""
         #: Those that keep the server up.
         self.leases: set[Channel] = set()
-        #: The one whose wish is being carried out.
+        #: The one whose request is being carried out.
         self.asking: Channel | None = None
         self._mountpoint = mountpoint
         self._submit = submit

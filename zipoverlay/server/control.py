@@ -1,12 +1,10 @@
 """The control channel: lines of JSON between a server and its clients, the Yarn plugin included.
 
-A client sends `{"do": WISH}`. The server answers with its state, which has `"mounted": true`; with
-`{"mounted": false}` once it has ended; or with `{"error": TEXT}`. Before the answer it may send
+A client sends `{"do": REQUEST}`. The server answers with its state, which has `"mounted": true`;
+with `{"mounted": false}` once it has ended; or with `{"error": TEXT}`. Before that it may send
 `{"notice": TEXT}` for the user, and `{"busy": true}` to show that it is still at work.
 
 A writer sends `{"do": "catch up"}`, and gets `{}` once programs see what it has committed.
-
-A client in a git hook adds `"git_index"`, its GIT_INDEX_FILE, to each wish.
 """
 
 from __future__ import annotations
@@ -27,6 +25,14 @@ Message = dict[str, Any]
 
 #: Where a command of `run` finds its server.
 SERVER = "ZIPOVERLAY_SERVER"
+#: The variables that a server reads as it starts. The plugin has the same list.
+SETTINGS = tuple(
+    f"ZIPOVERLAY_{name}"
+    for name in (
+        *("ALLOW_UNVERIFIED", "BACKEND", "REMOTE"),
+        *("REMOTE_AHEAD", "REMOTE_MAX_BYTES", "REMOTE_TIMEOUT", "REMOTE_TOKEN"),
+    )
+)
 #: How long a process that should be running may stay silent.
 TIMEOUT_SECONDS = 30
 _LOOK_SECONDS = 0.5
@@ -53,11 +59,6 @@ def new_source(key: str) -> str:
     return f"{table.SUBTYPE}:{key}-{os.urandom(4).hex()}"
 
 
-def is_of_first_release(source: str) -> bool:
-    """A source of version 0.1 has no key, and its server speaks another protocol."""
-    return "-" not in source
-
-
 def key_in(source: str) -> str:
     return source.partition(":")[2].partition("-")[0]
 
@@ -77,7 +78,7 @@ class Channel:
         self.connection = connection
         self._mountpoint = mountpoint
         #: Whether the server has said that it ends, as one that crashes does not.
-        self.heard_farewell = False
+        self.exited_cleanly = False
         self._told_pid: int | None = None
 
     @classmethod
@@ -100,9 +101,6 @@ class Channel:
     def send(self, **message: object) -> None:
         self.connection.send(json.dumps(message).encode())
 
-    def send_wish(self, wish: str, **details: object) -> None:
-        self.send(do=wish, git_index=os.environ.get("GIT_INDEX_FILE"), **details)
-
     def receive(self, timeout: float | None = None) -> Message | None:
         """None once the peer has gone. Raises `TimeoutError` after `timeout` seconds of silence."""
         try:
@@ -111,12 +109,14 @@ class Channel:
             return None
         return message if isinstance(message, dict) else None
 
-    def ask(self, wish: str, *, within: float | None = None, **details: object) -> Message | None:
-        """The server's state after the wish; None if it has ended.
+    def ask(
+        self, request: str, *, within: float | None = None, **details: object
+    ) -> Message | None:
+        """The server's state after the request; None if it has ended.
 
         A server that is at work is waited for, unless the answer is needed `within` some seconds.
         """
-        self.send_wish(wish, **details)
+        self.send(do=request, **details)
         deadline = time.monotonic() + (within or TIMEOUT_SECONDS)
         while (answer := self._receive_before(deadline)) is not None and "mounted" not in answer:
             if "error" in answer:
@@ -126,7 +126,7 @@ class Channel:
             if within is None:
                 deadline = time.monotonic() + TIMEOUT_SECONDS
         self._told_pid = answer.get("pid") if answer else None
-        self.heard_farewell = answer is not None and not answer["mounted"]
+        self.exited_cleanly = answer is not None and not answer["mounted"]
         return answer if answer is not None and answer["mounted"] else None
 
     def _receive_before(self, deadline: float) -> Message | None:

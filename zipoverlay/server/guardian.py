@@ -1,35 +1,55 @@
-"""The process that gives a project back to stock Yarn when its server dies."""
+"""The process that undoes a server's mounts when that dies."""
+
+from __future__ import annotations
 
 import json
 import os
-from pathlib import Path
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from zipoverlay import system
-from zipoverlay.server import leftovers, mounts
-from zipoverlay.server.plan import Plan
-from zipoverlay.yarn.project import Project
+from zipoverlay.server import mounts
+
+if TYPE_CHECKING:
+    from zipoverlay.server.plan import MountPlan
 
 _ORDERS = "GUARDIAN_ORDERS"
-_LOCK_TIMEOUT_SECONDS = 1
 
 
-def start_guardian(plan: Plan, source: str, device: int | None) -> system.Standby:
-    """Call this on the main thread. `device` is the view's FUSE connection, if it has one."""
-    root = str(plan.project.root) if plan.project else None
-    orders = json.dumps([source, plan.mountpoint, root, device])
-    return system.Standby(__name__, {_ORDERS: orders}, device)
+class Guardian:
+    """The server's side. Call it on the main thread only."""
+
+    def __init__(self, module: str, source: str, plan: MountPlan) -> None:
+        """`module` is run if the server dies, and must call `clean_up`."""
+        self._module, self._source = module, source
+        self._root = str(plan.project.root) if plan.project else None
+        self._process: system.Standby | None = None
+
+    def guard(self, devices: Mapping[int, str]) -> None:
+        """`devices` has the mount point of each FUSE connection, by its descriptor."""
+        orders = json.dumps([self._source, self._root, list(devices.items())])
+        successor = system.Standby(self._module, {_ORDERS: orders}, tuple(devices))
+        self.dismiss()
+        self._process = successor
+
+    def dismiss(self) -> None:
+        if self._process is not None:
+            self._process.dismiss()
+            self._process = None
 
 
-def _clean_up(source: str, mountpoint: str, root: str | None, device: int | None) -> None:
-    if device is not None:
-        from zipoverlay.fuse.abort import fail_requests
+def clean_up() -> str | None:
+    """In the guardian: undo the mounts. Returns the root of the server's project, if it had one."""
+    source, root, devices = json.loads(os.environ[_ORDERS])
+    if devices:
+        from zipoverlay.fuse.abort import fail_all_requests
 
-        fail_requests(device, mountpoint, until_closed=0)
-        os.close(device)
+        fail_all_requests(dict(devices), until_closed=0)
+        for device, _ in devices:
+            os.close(device)
     mounts.remove(source)
-    if root is not None:
-        leftovers.clear(Project(Path(root)), _LOCK_TIMEOUT_SECONDS)
+    return None if root is None else str(root)
 
 
 if __name__ == "__main__":
-    _clean_up(*json.loads(os.environ[_ORDERS]))
+    clean_up()

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from zipoverlay import system
-from zipoverlay.errors import ZipOverlayError
-from zipoverlay.fuse import mounting
+from zipoverlay.fuse.mounting import detach
 from zipoverlay.fuse.table import Mount, at, listed
-from zipoverlay.server.control import NoAnswerError, key_in
+from zipoverlay.server.control import Channel, NoAnswerError, key_in, key_of
 
-__all__ = ["Mount", "at", "claim", "detach", "is_bind_mount", "is_dead", "listed", "remove"]
+__all__ = ["Mount", "at", "claim", "detach", "is_bind_mount", "listed", "remove"]
 
+_VIEW = "/.yarn/view"
 _PROBE_SECONDS = 2
 _CLAIM_SECONDS = 1
 
@@ -34,7 +34,7 @@ def claim(key: str, timeout: float = 0) -> Iterator[bool]:
             held.release()
 
 
-def is_dead(mount: Mount) -> bool:
+def _is_dead(mount: Mount) -> bool:
     """Raises `NoAnswerError` for a mount that is neither dead nor served."""
     errors: list[int | None] = []
 
@@ -58,15 +58,48 @@ def is_bind_mount(mount: Mount) -> bool:
     return first != mount or not mount.is_whole
 
 
-def detach(mount: Mount, *, abort: bool = False) -> None:
-    """Take a mount out of the file tree, wherever it is by now, unless it has gone already."""
-    for each in listed():
-        if (each.number, each.source) == (mount.number, mount.source):
-            try:
-                mounting.unmount(each.path, abort=each.connection if abort else None)
-            except ZipOverlayError:
-                if each in listed():
-                    raise
+def serving(mountpoint: str) -> Mount | None:
+    """A mount of the server for this mount point. A project's may be on `node_modules` instead."""
+    key, places = key_of(mountpoint), {mountpoint}
+    if mountpoint.endswith(_VIEW):
+        places.add(mountpoint.removesuffix(_VIEW) + "/node_modules")
+    return next((m for m in listed() if m.path in places or key_in(m.source) == key), None)
+
+
+def is_borrowed(source: str) -> bool:
+    """Whether a `run` that cannot reach the server is using its mounts."""
+    mount = next((each for each in listed() if each.source == source), None)
+    if mount is None:
+        return False
+    from zipoverlay.fuse import borrowing
+
+    return borrowing.is_borrowed(mount)
+
+
+def clear_if_dead(source: str, *, within: float | None = None) -> bool:
+    dead = has_died(source, within=within)
+    if dead:
+        remove(source, abort=True)
+    return dead
+
+
+def has_died(source: str, *, within: float | None = None) -> bool:
+    """Whether the server that made some mounts has died. Raises `NoAnswerError` if it hangs."""
+    mount = next((each for each in listed() if each.source == source), None)
+    if mount is None:
+        return False
+    channel = Channel.connect(mount.path, mount)
+    if channel is not None:
+        try:
+            with channel:
+                state = channel.ask("describe", within=within)
+        except NoAnswerError as error:
+            if error.has_ended:
+                return True
+            raise
+        if state is not None and state["source"] == source:
+            return False
+    return _is_dead(mount)
 
 
 def remove(source: str, *, abort: bool = False) -> None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.server import inner_view
 from zipoverlay.server.choice import Choice, wanted_backend
+from zipoverlay.view.backend import Site
 from zipoverlay.yarn.preferences import Preferences, read_preferences
 from zipoverlay.yarn.project import Project
 
@@ -31,9 +31,10 @@ class Options(NamedTuple):
     backend: str | None = None
 
 
-class Plan(NamedTuple):
+class MountPlan(NamedTuple):
     """Every path is absolute, with no symlink in it."""
 
+    #: For a project this is `.yarn/view`, which names its server also if nothing lies there.
     mountpoint: str
     overlay: str
     #: With the defaults of the environment and of `package.json` filled in.
@@ -47,17 +48,34 @@ class Plan(NamedTuple):
     project: Project | None = None
     remote: Remote | None = None
 
+    @property
+    def site(self) -> Site:
+        if self.project is not None and (self.project.has_tree or self.options.node_modules):
+            return Site(str(self.project.root), is_project=True, in_place=True)
+        return Site(self.mountpoint, is_project=self.project is not None)
 
-def project_plan(project: Project, options: Options, remote: Remote | None = None) -> Plan:
+
+def project_plan(project: Project, options: Options, remote: Remote | None = None) -> MountPlan:
     options = options._replace(
         remote=str(remote) if remote else None,
         allow_unverified=remote is not None and remote.allow_unverified,
     )
-    plan = _plan(str(project.view), str(project.overlay), options, read_preferences(project.root))
+    defaults = read_preferences(project.root)
+    if project.has_tree:
+        options, defaults = _for_tree(project, options), defaults._replace(node_modules=None)
+    plan = _plan(str(project.view), str(project.overlay), options, defaults)
     return plan._replace(project=project, remote=remote)
 
 
-def plain_plan(cache: str, mountpoint: str, options: Options) -> Plan:
+def _for_tree(project: Project, options: Options) -> Options:
+    """Yarn's own `node_modules` is there for every program, so one command cannot change it."""
+    if options.read_only or options.overlay not in (None, str(project.overlay)):
+        flag = "--read-only" if options.read_only else "--overlay"
+        raise ZipOverlayError(f"{flag} needs Plug'n'Play, and nodeLinker is {project.linker}")
+    return options._replace(node_modules=None, overlay=None)
+
+
+def plain_plan(cache: str, mountpoint: str, options: Options) -> MountPlan:
     if options.node_modules:
         raise ZipOverlayError("--node-modules needs a Yarn project: leave out the MOUNTPOINT")
     if options.remote or options.allow_unverified:
@@ -68,17 +86,17 @@ def plain_plan(cache: str, mountpoint: str, options: Options) -> Plan:
     return plan._replace(cache=os.path.realpath(cache))
 
 
-def _plan(mountpoint: str, usual_overlay: str, given: Options, defaults: Preferences) -> Plan:
+def _plan(mountpoint: str, usual_overlay: str, given: Options, defaults: Preferences) -> MountPlan:
     explicit = frozenset(
         name for name, value in given._asdict().items() if value not in (None, False, "auto")
     )
     layout = defaults.node_modules if given.node_modules is None else given.node_modules
     backend = wanted_backend(given.backend, defaults)
     options = given._replace(node_modules=layout or None, backend=backend.name)
-    return Plan(mountpoint, given.overlay or usual_overlay, options, explicit, backend)
+    return MountPlan(mountpoint, given.overlay or usual_overlay, options, explicit, backend)
 
 
-def shared_plan(plan: Plan, state: Mapping[str, Any]) -> Plan:
+def shared_plan(plan: MountPlan, state: Mapping[str, Any]) -> MountPlan:
     """The plan of the server that describes itself as `state`. Raises if ours cannot share it."""
     theirs = Options(*map(state["options"].get, Options._fields))
     differing = [
@@ -97,7 +115,7 @@ def shared_plan(plan: Plan, state: Mapping[str, Any]) -> Plan:
     return plan._replace(overlay=str(theirs.overlay), options=theirs, backend=backend)
 
 
-def check(plan: Plan) -> None:
+def check(plan: MountPlan) -> None:
     """Raise for whatever would make the mount useless, or make its server wait for itself."""
     mountpoint, cache = plan.mountpoint, plan.cache
     if is_within(plan.overlay, mountpoint) or is_within(mountpoint, plan.overlay):
@@ -115,11 +133,8 @@ def check(plan: Plan) -> None:
             raise ZipOverlayError(f"cannot read {cache}: give yourself access to it")
         if cache != mountpoint and is_within(cache, mountpoint):
             raise ZipOverlayError(f"{mountpoint} holds the zips' folder: mount somewhere else")
-    is_moved = plan.project is not None and inner_view.is_inside(plan.project)
-    if (
-        not is_moved
-        and os.path.lexists(mountpoint)
-        and (os.path.islink(mountpoint) or not os.path.isdir(mountpoint))
+    if os.path.lexists(mountpoint) and (
+        os.path.islink(mountpoint) or not os.path.isdir(mountpoint)
     ):
         raise ZipOverlayError(f"cannot mount on {mountpoint}, which is no folder: move it away")
     if not plan.options.read_only:

@@ -3,128 +3,124 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from zipoverlay import system, vfs
+from zipoverlay import vfs
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.layouts.entries import Folder
-from zipoverlay.server import control
-from zipoverlay.server.backend import Backend
-from zipoverlay.server.guardian import start_guardian
-from zipoverlay.server.plan import Plan
-from zipoverlay.view import View
+from zipoverlay.server import backends, control
+from zipoverlay.server.guardian import Guardian
+from zipoverlay.server.plan import MountPlan
+from zipoverlay.view import Backend, Folder, View
 from zipoverlay.view.project import plain_view
 
 
-class Hooks(NamedTuple):
-    """How a back end's threads reach the server. See `FuseBackend`."""
-
-    on_unmount: Callable[[], None]
-    gives_way: Callable[[], bool]
-    on_wish_to_go: Callable[[], None]
+class ChangedSetting(NamedTuple):
+    name: str
+    #: False if the client merely lacks a variable that the server was started with.
+    is_deliberate: bool
 
 
 class Service:
-    """Serves a folder of zips. `ProjectService` adds what a Yarn project needs.
+    """Serves a folder of zips. `zipoverlay.project` has the services of Yarn projects.
 
     The server calls it on the main thread, and calls `stop` also if `start` fails.
     """
 
-    def __init__(self, plan: Plan, source: str, hooks: Hooks) -> None:
+    #: The module that the guardian runs.
+    CLEAN_UP = "zipoverlay.server.guardian"
+
+    def __init__(self, plan: MountPlan, source: str, on_change: Callable[[], None]) -> None:
+        """Any thread may call `on_change`, to have the server look at the service again."""
         self.plan = plan
-        self.backend: Backend | None = None
+        self.on_change = on_change
         self._source = source
-        self._hooks = hooks
-        self._tree: vfs.Tree | None = None
-        self._guardian: system.Standby | None = None
+        self._guardian = Guardian(self.CLEAN_UP, source, plan)
+        #: The last is in use. An earlier one has been stopped, and may still have open files.
+        self._shown: list[tuple[View, Backend]] = []
 
     @property
-    def redirect_name(self) -> str | None:
-        return None
+    def backend(self) -> Backend:
+        return self._shown[-1][1]
 
     @property
-    def is_polled(self) -> bool:
-        return self.backend is not None and self.backend.is_polled
-
-    @property
-    def is_gone(self) -> bool:
-        """Whether the project has been deleted, or moved away."""
-        return False
+    def view(self) -> View:
+        return self._shown[-1][0]
 
     def start(self) -> None:
         cache = self.plan.cache
         assert cache is not None
         vfs.require_apart(cache, self.plan.overlay)
-        if self.plan.backend.name == "copy":
-            _require_room_for_copy(self.plan.mountpoint)
-        elif cache == self.plan.mountpoint:
+        if cache == self.plan.mountpoint:
             # This path leads to the folder under the mount, where the other would lead to us.
             cache = f"/proc/self/fd/{os.open(cache, os.O_RDONLY)}"
         catalog = vfs.FolderCatalog(cache)
-        self._show(catalog, lambda: plain_view(catalog.names()))
+        make_folder(self.plan.mountpoint)
+        self.show(catalog, lambda: plain_view(catalog.names()))
 
-    def use(self) -> None:
+    def show(self, catalog: vfs.Catalog, describe: Callable[[], Folder]) -> View:
+        """Start a back end, after stopping any earlier one."""
+        plan = self.plan
+        tree = vfs.Tree(catalog, plan.overlay, read_only=plan.options.read_only)
+        for archive in vfs.stored_archives(tree):
+            vfs.require_known_format(tree, archive)
+        view = View(tree, describe, own_mounts=[plan.mountpoint])
+        backend = backends.create(plan, view, self._source, self._guardian, self.on_change)
+        for old_view, old_backend in self._shown[:]:
+            if old_backend.finish(0):
+                old_view.close()
+                self._shown.remove((old_view, old_backend))
+        self._shown.append((view, backend))
+        backend.start()
+        tree.servers.register(control.key_in(self._source))
+        return view
+
+    def sync(self) -> None:
         """Returns once programs find everything current. Called for each new user."""
-        assert self.backend is not None
         self.backend.sync()
 
-    def poll(self) -> None:
-        assert self.backend is not None
-        self.backend.poll()
+    def follow(self) -> None:
+        """Deal with what `on_change` was called for, if that leaves the view in place."""
 
-    def refresh_hook_index(self, index: str) -> None:
-        """A client in a git hook, with this GIT_INDEX_FILE, is about to get its answer."""
+    def catch_up(self) -> None:
+        if self._shown:
+            self.backend.catch_up()
 
-    def rest(self) -> None:
-        """The server lingers, and nobody uses the view until the next `use`."""
+    def is_in_place(self) -> bool:
+        """False once someone has unmounted or deleted the view."""
+        return self.backend.is_in_place()
 
-    def follow_mounts(self) -> bool:
-        """Deal with whatever others have unmounted. False if that was the view."""
-        return self.backend is not None and self.backend.is_in_place()
+    def is_gone(self) -> bool:
+        """Whether there is nothing left to serve, even to a command that is running."""
+        return not self.is_in_place()
 
-    def stop(self, *, tidy: bool) -> None:
-        """Without `tidy`, someone is deleting the project, and nothing in it is touched."""
+    def is_obsolete(self) -> bool:
+        """Whether programs have stopped looking for the view."""
+        return False
+
+    def changed_setting(self, environment: Mapping[str, str | None]) -> ChangedSetting | None:
+        """What a server that a client with this environment started would do differently."""
+        for name, value in environment.items():
+            if os.environ.get(name, "") != (value or ""):
+                return ChangedSetting(name, is_deliberate=bool(value))
+        return None
+
+    def counts(self) -> dict[str, int]:
+        return self.backend.counts() if self._shown else {}
+
+    def stop(self) -> None:
         try:
-            self._stop(tidy)
+            if self._shown:
+                self.backend.stop()
         finally:
-            if self._guardian is not None:
-                self._guardian.dismiss()
+            self._guardian.dismiss()
 
-    def end_elsewhere(self, *, view_too: bool) -> None:
-        """After `stop`, end the mounts that a container took with it when it started."""
+    def finish(self, timeout: float) -> bool:
+        return all(backend.finish(timeout) for _, backend in self._shown)
 
     def close(self) -> None:
-        if self._tree is not None:
-            self._tree.close()
-
-    def _stop(self, tidy: bool) -> None:
-        if self.backend is not None:
-            self.backend.stop()
-
-    def _show(self, catalog: vfs.Catalog, describe: Callable[[], Folder], *covered: str) -> None:
-        plan = self.plan
-        make_folder(plan.mountpoint)
-        self._tree = vfs.Tree(catalog, plan.overlay, read_only=plan.options.read_only)
-        for archive in vfs.stored_archives(self._tree):
-            vfs.require_known_format(self._tree, archive)
-        if plan.backend.name == "copy":
-            from zipoverlay.server.copy_backend import CopyBackend
-
-            self.backend = CopyBackend(plan, View(self._tree, describe))
-            self._guard(None)
-        else:
-            from zipoverlay.server.fuse_backend import FuseBackend
-
-            _take_in_copy(plan.mountpoint)
-            view = View(
-                self._tree, describe, own_mounts=(os.path.realpath(plan.mountpoint), *covered)
-            )
-            self.backend = FuseBackend(plan, self._source, view, self._guard, *self._hooks)
-        self._tree.servers.register(control.key_in(self._source))
-
-    def _guard(self, device: int | None) -> None:
-        self._guardian = start_guardian(self.plan, self._source, device)
+        for view, _ in self._shown:
+            view.close()
 
 
 def make_folder(path: str | os.PathLike[str]) -> None:
@@ -134,19 +130,3 @@ def make_folder(path: str | os.PathLike[str]) -> None:
         raise ZipOverlayError(
             f"cannot create {path} ({error.strerror}): make its parent folder writable"
         ) from None
-
-
-def _require_room_for_copy(folder: str) -> None:
-    """A mount would hide the files of a folder, where a copy would mix with them."""
-    from zipoverlay import copy
-
-    if os.path.isdir(folder) and os.listdir(folder) and not copy.exists(folder):
-        raise ZipOverlayError(f"{folder} is not empty, as a copy needs it: name another MOUNTPOINT")
-
-
-def _take_in_copy(folder: str) -> None:
-    """A mount is about to hide the copy that an earlier run may have left."""
-    if os.listdir(folder):
-        from zipoverlay import copy
-
-        copy.take_in(folder)

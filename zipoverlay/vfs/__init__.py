@@ -18,6 +18,7 @@ Every change has the same shape:
 Other packages use only the names listed here. To them a `Directory` or an `Inode` is a handle.
 """
 
+from zipoverlay.archive import InstalledModes
 from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.trash import open_up
 from zipoverlay.overlay.watch import FolderWatch
@@ -111,6 +112,7 @@ from zipoverlay.vfs.stored import (
     stored_files,
 )
 from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs.undo import UndoLog
 from zipoverlay.vfs.watcher import Watcher
 
 __all__ = [
@@ -127,6 +129,7 @@ __all__ = [
     "Handle",
     "HoldZipped",
     "Inode",
+    "InstalledModes",
     "LiveTree",
     "LockFreeReader",
     "Observer",
@@ -135,6 +138,7 @@ __all__ = [
     "Skipped",
     "Tidying",
     "Tree",
+    "UndoLog",
     "Watcher",
     "ZippedFile",
     "allocate",

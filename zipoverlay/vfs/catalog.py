@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection
 from typing import Protocol
 
+from zipoverlay.archive import InstalledModes
 from zipoverlay.errors import ZipOverlayError, os_error
 
 
@@ -20,6 +21,9 @@ class Catalog(Protocol):
 
         Raises `FileNotFoundError` for a name that cannot be an archive's.
         """
+
+    def modes(self, name: bytes) -> InstalledModes | None:
+        """What Yarn's linker makes of an archive's modes; None if it leaves the zip packed."""
 
     def missing(self, name: bytes) -> None:
         """Hears that an archive was wanted, and is not where `locate` said."""
@@ -45,6 +49,9 @@ class FolderCatalog:
         if not is_archive_name(name):
             raise os_error(errno.ENOENT)
         return f"{self._folder}/{os.fsdecode(name)}"
+
+    def modes(self, name: bytes) -> InstalledModes | None:
+        return None
 
     def missing(self, name: bytes) -> None:
         pass

@@ -11,7 +11,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from zipoverlay.archive import Archive
 from zipoverlay.errors import os_error, warn
 from zipoverlay.overlay import journal
 from zipoverlay.overlay.index import Directory, Layer
@@ -53,7 +52,7 @@ class Replay:
         tree = self._tree
         path = tree.catalog.locate(layer.name)
         try:
-            archive = None if path is None else Archive(path, tree.zips)
+            archive = None if path is None else tree.open_zip(layer.name, path)
         except (FileNotFoundError, NotADirectoryError):
             tree.catalog.missing(layer.name)
             raise os_error(errno.ENOENT) from None

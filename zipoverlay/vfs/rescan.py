@@ -52,7 +52,7 @@ def check_archive(tree: State, layer: Layer) -> None:
         path = tree.catalog.locate(layer.name)
         if path == layer.path and not old.changed():
             return
-        new = None if path is None else Archive(path, tree.zips)
+        new = None if path is None else tree.open_zip(layer.name, path)
     with layer.holding():
         if new is not None and new.fingerprint() == old.fingerprint():
             layer.path = path

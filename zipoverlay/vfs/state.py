@@ -3,7 +3,7 @@
 import stat
 from collections.abc import Callable
 
-from zipoverlay.archive import Pool
+from zipoverlay.archive import Archive, Pool, open_archive
 from zipoverlay.overlay.index import Directory, Index, Layer
 from zipoverlay.overlay.store import Store
 from zipoverlay.vfs.catalog import Catalog
@@ -62,6 +62,8 @@ class State:
         self.observer = Observer()
         #: For the watcher, which may have a new folder to watch.
         self.on_archive_opened: Callable[[], None] = lambda: None
+        #: Hears from the watcher that some program has written to the overlay.
+        self.on_outside_change: Callable[[], None] = lambda: None
         #: The doorbell's token when the index was last current, or -1 if it is known not to be.
         #: Readers may skip the lock while the doorbell still has it.
         self.generation = -1
@@ -72,6 +74,9 @@ class State:
         if layer is None:
             layer = self.layers[name] = Layer(self.store, name)
         return layer
+
+    def open_zip(self, name: bytes, path: str) -> Archive:
+        return open_archive(path, self.zips, self.catalog.modes(name))
 
     def note_mode(self, directory: Directory, mode: int) -> None:
         if mode & stat.S_IXUSR or self.uid == 0:

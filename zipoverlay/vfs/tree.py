@@ -50,6 +50,8 @@ class Tree(State):
         self._tokens = self.doorbell.tokens
         #: How often this tree has changed something, for the watcher.
         self.activity = 0
+        #: Hears which layers an operation has changed, once they are unlocked.
+        self.on_commit: Callable[[set[bytes]], None] | None = None
         self.replay = Replay(self, self.journal)
         self._locked: list[Layer] = []
         self._looked = False
@@ -182,6 +184,9 @@ class Tree(State):
                 self._locked.pop().unlock()
         if changes and self._tell_servers:
             self.servers.tell()
+        if changes and self.on_commit is not None:
+            paths = (path for _, *both in changes for path in both if path)
+            self.on_commit({path.partition(b"/")[0] for path in paths})
 
     def after_fork(self) -> None:
         """Stop sharing locks and connections with the parent. The fork was made under `lock`."""

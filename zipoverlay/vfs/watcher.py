@@ -92,6 +92,8 @@ class Watcher:
                 if layer.name in present or layer.root.stored or layer.stale:
                     self._locked(partial(tree.replay.sweep_layer, layer))
             return
+        if any(not path.startswith(b".") for path in paths):
+            tree.on_outside_change()
         by_layer: dict[Layer, list[bytes]] = {}
         for path in sorted(paths):
             self._locked(partial(tree.observer.path_changed, path))

@@ -9,6 +9,8 @@ passthrough node
 generated node
     A link, file or folder that a *spec* from `layouts.entries` describes. Beside its own entries,
     a generated folder may show a package directory, its *backing*, or a real folder.
+covered node
+    A real file or folder under a mount on `node_modules`, or a package that shows among them.
 hold
     `lookup` takes one and `forget` gives it back. While a node is held, its integer id finds it,
     it follows renames, and the `Listener` hears of its changes. A walk keeps no holds.
@@ -18,7 +20,10 @@ alias
 """
 
 from zipoverlay.layouts.entries import Folder, Link, Text
-from zipoverlay.vfs import NAME_MAX, NOW, Attributes, Pending, attributes_of
+from zipoverlay.vfs import NAME_MAX, NOW, Attributes, FolderWatch, Pending, attributes_of
+from zipoverlay.view.backend import Backend, Site, hide_seal, reveal_seal
+from zipoverlay.view.deleting import Deletions, Outcome
+from zipoverlay.view.mounted import MountTop
 from zipoverlay.view.node import ROOT, Entry, Listener, Node
 from zipoverlay.view.view import View
 from zipoverlay.view.walk import Member, walk
@@ -28,15 +33,23 @@ __all__ = [
     "NOW",
     "ROOT",
     "Attributes",
+    "Backend",
+    "Deletions",
     "Entry",
     "Folder",
+    "FolderWatch",
     "Link",
     "Listener",
     "Member",
+    "MountTop",
     "Node",
+    "Outcome",
     "Pending",
+    "Site",
     "Text",
     "View",
     "attributes_of",
+    "hide_seal",
+    "reveal_seal",
     "walk",
 ]

@@ -73,10 +73,7 @@ class GeneratedFolder(PlacedNode):
         return sorted({*super().names(), *self.spec.entries})
 
     def listed_names(self) -> list[bytes]:
-        names = [name for name in self.names() if name not in self.spec.unlisted]
-        if self.spec.lists_dot_folders:
-            return names
-        return [name for name in names if name == b".bin" or not self._is_dot_folder(name)]
+        return [name for name in self.names() if name not in self.spec.unlisted]
 
     def known_names(self) -> Iterable[bytes]:
         return (*super().known_names(), *self.spec.entries)
@@ -113,11 +110,7 @@ class GeneratedFolder(PlacedNode):
             # A new name may cover a folder of the backing, which someone may be in.
             self.table.listener.entry_changed(self.id, name, is_folder=name not in old.entries)
 
-    def _is_dot_folder(self, name: bytes) -> bool:
-        entry = self.entry(name) if name.startswith(b".") else None
-        return entry is not None and entry.is_folder
-
-    def _placeholder(self) -> Attributes:
+    def placeholder_attributes(self) -> Attributes:
         """The attributes of a folder that has nothing behind its entries."""
         return vfs.describe_generated(self.table.tree, self.place.number, stat.S_IFDIR | 0o755)
 
@@ -132,7 +125,7 @@ class BackedFolder(GeneratedFolder, PackageFolder):
     def attributes(self) -> Attributes:
         directory = self.directory
         if directory is None or not (vfs.is_layer_root(directory) or vfs.is_live(directory)):
-            return self._placeholder()
+            return self.placeholder_attributes()
         shown = super().attributes()
         if self.spec.entries or not vfs.is_layer_root(directory):
             # The same number as before its backing was looked for.
@@ -193,7 +186,7 @@ class PassthroughFolder(GeneratedFolder, RealFolder):
             raise os_error(errno.ESTALE) from None
 
     def attributes(self) -> Attributes:
-        return super().attributes() if os.path.isdir(self.name) else self._placeholder()
+        return super().attributes() if os.path.isdir(self.name) else self.placeholder_attributes()
 
     def names(self) -> list[bytes]:
         return [name for name in super().names() if not self._is_private_entry(name)]
@@ -222,9 +215,15 @@ class PassthroughFolder(GeneratedFolder, RealFolder):
 
 
 def generate(
-    table: Table, parent: PlacedNode | None, disk: Disk, name: bytes, item: Item
+    table: Table,
+    parent: PlacedNode | None,
+    disk: Disk,
+    name: bytes,
+    item: Item,
+    kinds: tuple[type[BackedFolder], type[PassthroughFolder]] = (BackedFolder, PassthroughFolder),
+    place: Place | None = None,
 ) -> PlacedNode:
-    """The node for a spec, not yet held."""
+    """The node for a spec, not yet held. A folder is of one of the `kinds`."""
     above = parent.place if parent else None
     if isinstance(item, Link):
         return GeneratedLink(table, parent, Place(above, name), item)
@@ -232,11 +231,11 @@ def generate(
         return GeneratedFile(table, parent, Place(above, name), item)
     folder: GeneratedFolder
     if item.disk and (path := disk.resolve(system.encode_path(item.disk))):
-        folder = PassthroughFolder(table, parent, Place(above, name, alias=True), disk, path)
+        folder = kinds[1](table, parent, place or Place(above, name, alias=True), disk, path)
         folder.deletable = not item.precious
     else:
         is_layer = item.backing and b"/" not in item.backing
         root = vfs.layer_root(table.tree, item.backing) if item.backing and is_layer else None
-        folder = BackedFolder(table, parent, Place(above, name, alias=item.alias), root)
+        folder = kinds[0](table, parent, place or Place(above, name, alias=item.alias), root)
     folder.spec, folder.disk, folder.generated = item, disk, {}
     return folder

@@ -11,7 +11,7 @@ import errno
 import os
 import posixpath
 import stat
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from zipoverlay import system, vfs
@@ -27,18 +27,18 @@ class Disk:
     """What a view's passthrough nodes share: the paths to keep out of, and spare descriptors."""
 
     def __init__(self, own_mounts: Collection[str], private: Callable[[bytes], bool] | None):
-        self._own = {system.encode_path(path) for path in own_mounts}
+        self.own_mounts = {system.encode_path(path) for path in own_mounts}
         self.private = private
         self._with_spare: dict[RealFile, None] = {}
 
     def resolve(self, folder: bytes) -> bytes | None:
         """A folder's real path; None if the way there is through our own mounts."""
-        if not self._own:
+        if not self.own_mounts:
             return folder
         steps, real, links = folder.split(b"/")[::-1], b"/", 0
         while steps:
             candidate = posixpath.normpath(posixpath.join(real, steps.pop()))
-            if candidate in self._own or links > _MAX_SYMLINKS:
+            if candidate in self.own_mounts or links > _MAX_SYMLINKS:
                 return None
             if os.path.islink(candidate):
                 target, links = os.readlink(candidate), links + 1
@@ -50,7 +50,9 @@ class Disk:
 
     def leads_back(self, path: bytes) -> bool:
         """Whether `path` is one of our mounts, or a nested workspace's link to its own tree."""
-        return path in self._own or (path.endswith(b"/node_modules") and not self.resolve(path))
+        return path in self.own_mounts or (
+            path.endswith(b"/node_modules") and not self.resolve(path)
+        )
 
     def note_spare(self, file: RealFile) -> None:
         """A file's spare descriptor was opened, used or closed. Only the latest ones stay open."""
@@ -87,11 +89,11 @@ class RealNode(PlacedNode):
 
     @property
     def real_path(self) -> bytes:
-        steps, node = [self.name], self
+        steps, node = [], self
         while node.above is not None:
+            steps.append(node.above.stored_name(node.name))
             node = node.above
-            steps.append(node.name)
-        return b"/".join(reversed(steps))
+        return b"/".join((node.name, *reversed(steps)))
 
     def status(self) -> os.stat_result:
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -99,6 +101,14 @@ class RealNode(PlacedNode):
             if found.st_ino == self.version[0]:
                 return found
         raise os_error(errno.ESTALE)
+
+    def places(self) -> Sequence[tuple[Node, bytes]]:
+        return [(self.above, self.name)] if self.above else super().places()
+
+    def version_of(self, found: os.stat_result) -> tuple[int, ...]:
+        if stat.S_ISDIR(found.st_mode):
+            return (found.st_ino,)
+        return found.st_ino, found.st_ctime_ns, found.st_size, stat.S_IFMT(found.st_mode)
 
     def attributes(self) -> Attributes:
         return self.describe(self.status())
@@ -122,7 +132,7 @@ class RealNode(PlacedNode):
         if times is not None:
             ns = vfs.exact_times(times, old)
             system.set_path_times(path, ns) if fd is None else system.set_times(fd, ns)
-        self.version = _version(self.status())
+        self.version = self.version_of(self.status())
 
     def sync(self) -> None:
         if stat.S_ISDIR(self.status().st_mode):
@@ -225,8 +235,7 @@ class RealFile(RealNode):
 
     def append(self, data: bytes | memoryview) -> tuple[int, int]:
         with self._changing() as fd:
-            count = system.append(fd, data)
-        return count, self.version[2]
+            return system.append(fd, data), system.file_status(fd).st_size
 
     def truncate(self, size: int) -> None:
         with self._changing() as fd:
@@ -266,7 +275,7 @@ class RealFile(RealNode):
         """A change through this node does not make it an old one."""
         with self.opened(os.O_WRONLY) as fd:
             yield fd
-            self.version = _version(system.file_status(fd))
+            self.version = self.version_of(system.file_status(fd))
 
 
 class RealFolder(RealNode):
@@ -287,13 +296,13 @@ class RealFolder(RealNode):
         if self.hides(name):
             return None
         try:
-            found = system.status(self._path(name))
+            found = system.status(self.path_of(name))
         except (FileNotFoundError, NotADirectoryError):
             return None
         node = old = self.known.get(name)
-        if node is None or node.version != _version(found):
-            node = self.known[name] = real_node(self.table, self, self.disk, name, found)
-            node.above = self
+        if node is None or node.version != self.version_of(found):
+            node = self.known[name] = self.new_child(name, found)
+            node.above, node.version = self, self.version_of(found)
             node.deletable = self.deletable or (old is not None and old.deletable)
             if old is not None and old.version[0] == found.st_ino:
                 node.older = [each for each in (old, *old.older) if each.holds]
@@ -350,7 +359,7 @@ class RealFolder(RealNode):
         for each in (moved, *moved.older):
             each.parent, each.above, each.name = folder, folder, new_name
         folder.known[new_name] = moved
-        moved.version = _version(moved.status())
+        moved.version = moved.version_of(moved.status())
 
     def store(self, name: bytes, data: vfs.Content, mode: int, mtime_ns: int | None = None) -> None:
         with system.atomic_replace(os.fsdecode(self.to_change(name)), mode) as file:
@@ -361,21 +370,28 @@ class RealFolder(RealNode):
 
     def hides(self, name: bytes) -> bool:
         """Asked before any `stat`: what is hidden may be a mount, and a dead one."""
-        path, private = self._path(name), self.disk.private
+        path, private = self.path_of(name), self.disk.private
         return self.disk.leads_back(path) or bool(private and not self.deletable and private(path))
 
     def to_change(self, name: bytes) -> bytes:
         """The path at which to change the entry `name`."""
         if self.hides(name):
             raise os_error(errno.EROFS)
-        return self._path(name)
+        return self.path_of(name)
 
-    def _path(self, name: bytes) -> bytes:
-        return self.real_path + b"/" + name
+    def path_of(self, name: bytes) -> bytes:
+        return self.real_path + b"/" + self.stored_name(name)
+
+    def stored_name(self, name: bytes) -> bytes:
+        """An entry's name on disk."""
+        return name
+
+    def new_child(self, name: bytes, found: os.stat_result) -> RealNode:
+        return real_node(self.table, self, self.disk, name, found)
 
     def _made(self, name: bytes, caller: Caller) -> tuple[Node, Attributes]:
         if caller and caller[0] and self.table.tree.uid == 0:
-            system.set_path_owner(self._path(name), caller)
+            system.set_path_owner(self.path_of(name), caller)
         found = self.lookup(name)
         if found is None:
             raise os_error(errno.ENOENT)
@@ -398,11 +414,5 @@ def real_node(
 ) -> RealNode:
     kind = RealFolder if stat.S_ISDIR(found.st_mode) else RealFile
     node = kind(table, parent, parent.place, disk, name)
-    node.version = _version(found)
+    node.version = node.version_of(found)
     return node
-
-
-def _version(found: os.stat_result) -> tuple[int, ...]:
-    if stat.S_ISDIR(found.st_mode):
-        return (found.st_ino,)
-    return found.st_ino, found.st_ctime_ns, found.st_size, stat.S_IFMT(found.st_mode)

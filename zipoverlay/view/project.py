@@ -1,13 +1,14 @@
 """The generated folders at the top of a view: a project's, and a plain folder of zips'."""
 
 import os
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.entries import STORE, Folder, Item, LazyEntries, Link, Text
 from zipoverlay.view.node import Entry
 from zipoverlay.view.view import View
 from zipoverlay.yarn.manifest import PACKAGES, VIRTUAL, Manifest, package_folder
+from zipoverlay.yarn.tree import InstalledTree
 
 _PACKAGES = PACKAGES.encode()
 _VIRTUAL = VIRTUAL.encode()
@@ -47,6 +48,24 @@ def project_view(
         },
         unlisted=frozenset({_PACKAGES}),
     )
+
+
+def tree_view(tree: InstalledTree, places: Iterable[str]) -> Folder:
+    """The packages at some `places` of a tree that Yarn has laid out. See `Site.in_place`."""
+    # Yarn's `node-modules` linker leaves out what a zip has in its own `node_modules`.
+    masked = frozenset({b"node_modules"} if tree.linker == "node-modules" else ())
+    entries: dict[bytes, Item] = {}
+    for path in places:
+        _, archive, folder = tree.places[path]
+        backing = b"%b/%b" % (archive, folder)
+        entries[path.encode()] = Folder(backing=backing, alias=True, masked=masked)
+    return sealed(Folder(entries), {tree.seal.encode(): b""} if tree.seal else {})
+
+
+def sealed(top: Folder, seals: Mapping[bytes, bytes]) -> Folder:
+    """`top` with these seals, each given as its path and content. See `Backend`."""
+    entries = {**top.entries, **{path: Text(content) for path, content in seals.items()}}
+    return top._replace(entries=entries, unlisted=top.unlisted.union(seals))
 
 
 def tool_output(view: View, node_modules: Folder) -> dict[bytes, Entry]:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64
 
@@ -33,6 +33,12 @@ class Source(NamedTuple):
     """Of the zip or the real folder. None for a layer that has no zip."""
     precious: bool = False
     """Whether it is the user's own folder, from which nothing may be deleted through the view."""
+    modes: vfs.InstalledModes | None = None
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> "Source":
+        layer, path, precious, modes, *_ = *fields, None
+        return cls(layer, path, precious, modes and vfs.InstalledModes(modes[0], tuple(modes[1])))
 
     @property
     def is_zip(self) -> bool:
@@ -77,7 +83,9 @@ def source_of(view: View, folder: Folder) -> tuple[Source, bytes] | None:
     if folder.backing is None:
         return None
     layer, _, inner = folder.backing.partition(b"/")
-    return Source(os.fsdecode(layer), view.tree.catalog.locate(layer)), inner.rstrip(b"/")
+    catalog = view.tree.catalog
+    source = Source(os.fsdecode(layer), catalog.locate(layer), modes=catalog.modes(layer))
+    return source, inner.rstrip(b"/")
 
 
 def settings_of(view: View) -> tuple[str, bool]:
@@ -97,7 +105,7 @@ def stamp_of(source: Source, overlay: str, skip: Container[bytes]) -> str:
 
     `skip` holds names at the top of a real folder that do not count.
     """
-    total, now = xxh3_64(), time.time_ns()
+    total, now = xxh3_64(ascii(source.modes).encode() if source.modes else b""), time.time_ns()
     if source.is_zip:
         with suppress(OSError):
             found = os.stat(source.path or "")
@@ -314,6 +322,9 @@ class _OneLayer:
 
     def locate(self, name: bytes) -> str | None:
         return self._source.path
+
+    def modes(self, name: bytes) -> vfs.InstalledModes | None:
+        return self._source.modes
 
     def missing(self, name: bytes) -> None:
         pass

@@ -13,6 +13,7 @@ from zipoverlay.layouts.entries import Folder
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.vfs import Attributes
 from zipoverlay.view.generated import BackedFolder, generate
+from zipoverlay.view.mounted import MountTop
 from zipoverlay.view.node import ROOT, Entry, Listener, Node, Place, Placeholder, Table
 from zipoverlay.view.packages import PackageFile, PackageFolder, PackageObserver
 from zipoverlay.view.passthrough import Disk, real_node
@@ -54,7 +55,7 @@ class _Observer(PackageObserver):
 
 
 class View:
-    """The nodes over one tree, whose observer it becomes. It starts no thread."""
+    """The nodes over one tree, whose observer it becomes."""
 
     def __init__(
         self,
@@ -72,6 +73,7 @@ class View:
         self.tree = tree
         #: The user and group of whatever comes from a zip.
         self.owner = tree.uid, tree.gid
+        self._watcher: vfs.Watcher | None = None
         self._table = Table(tree)
         self._disk = Disk(own_mounts, private)
         self.root = Root(self._table, self._disk, describe)
@@ -102,6 +104,26 @@ class View:
     def placeholder(self, file_type: int) -> tuple[Node, Attributes]:
         """A new empty file or folder that no lookup finds, with a hold."""
         return Placeholder(self.root, file_type).hold()
+
+    def cover(self, path: str, covered: int, seal: bytes | None) -> MountTop:
+        """The top node for a mount on the `node_modules` at `path`, which is open as `covered`."""
+        self._disk.own_mounts.add(system.encode_path(path))
+        return self.run(MountTop, self._table, self._disk, covered, seal)
+
+    def is_package_folder(self, path: bytes) -> bool:
+        """Whether a tree path is a project's package itself, such as `X.zip/node_modules/ms`."""
+        catalog, (name, *steps) = self.tree.catalog, path.split(b"/")
+        homes = catalog.manifest.homes if isinstance(catalog, ProjectCatalog) else {}
+        return homes.get(name) == tuple(steps)
+
+    def watch(self, delay: float) -> None:
+        """After `delay` seconds, start to follow what other programs do to the overlay and zips."""
+        self._watcher = vfs.Watcher(self.tree, delay)
+
+    def close(self) -> None:
+        if self._watcher is not None:
+            self._watcher.stop(wait=False)
+        self.tree.close()
 
     def catch_up(self) -> None:
         """Tell the listener of all that other processes have committed."""

@@ -92,6 +92,13 @@ class Manifest:
             found[zipped.name] = tuple(steps[: 3 if b"/@" in b"/".join(steps[:2]) else 2])
         return found
 
+    @cached_property
+    def view_id(self) -> str:
+        """Differs between manifests that need different packages in the view."""
+        from xxhash import xxh3_64_hexdigest
+
+        return xxh3_64_hexdigest(b"\0".join(sorted(z.in_view for z in self._zipped.values())))
+
     @property
     def is_complete(self) -> bool:
         """False for a file that is empty, cut short, or no manifest at all."""
@@ -107,6 +114,11 @@ class Manifest:
         """Whether any package's location can be found. Even an empty project has its own."""
         state = self._state
         return bool(state and self._location_pattern.search(self.data, state.start, state.end))
+
+    @property
+    def is_of_tree(self) -> bool:
+        """Whether the plugin wrote it, for a linker that has no manifest of its own."""
+        return self.data.startswith(b'{"tree":')
 
     def locations(self) -> list[Location]:
         """Every package's location, in the order of the file."""

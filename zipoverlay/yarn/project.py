@@ -1,31 +1,32 @@
 """Finding a Yarn project, and the places in it that zipoverlay uses."""
 
-import errno
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.manifest import VIRTUAL, Manifest
 from zipoverlay.yarn.redirection import BEGIN, restore
-from zipoverlay.yarn.settings import other_linker
+from zipoverlay.yarn.settings import other_linker, settings_file
 
-INNER_VIEW = ("node_modules", ".zipoverlay")
+PLUGIN_PATH = ".yarn/plugins/zipoverlay.cjs"
 
 _LOADER = ".pnp.cjs"
 # Up to Yarn 3.1 the loader is a webpack bundle, whose functions a redirect cannot reach.
 _WEBPACK_MARK = b"\nvar __non_webpack_module__ ="
+_OLD_PLUGIN_MARK = b'const VERSION = "0.2.'
 _HEAD_SIZE = 4096
 _DATA_FILE = re.compile(rb"""path\.resolve\(__dirname, (?:"([^"]+)"|'([^']+)')\)""")
 _JSON_LOCKFILE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:__metadata|entries)"')
 
 # These hold packages, and a package may ship a yarn.lock of its own.
-_PACKAGE_FOLDERS = frozenset({"view", "overlay", "cache", "unplugged", VIRTUAL})
+_PACKAGE_FOLDERS = frozenset({"view", "overlay", "cache", "unplugged", "zipoverlay", VIRTUAL})
 
 
 class Project:
-    """A Yarn project that uses Plug'n'Play."""
+    """A Yarn project, on any linker."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -33,7 +34,10 @@ class Project:
         self.overlay = Path(os.path.realpath(root / ".yarn" / "overlay"))
         self.pnp_files = _pnp_files(root)
         """The files that a mount redirects: the loader, and its data file if it has one."""
-        self.manifest_path = self.pnp_files[-1]
+        self.linker = (other_linker(root) or ("pnp",))[0]
+        self.has_tree = self.linker != "pnp"
+        """Whether Yarn lays out `node_modules` folders. See `yarn.tree`."""
+        self.manifest_path = state_path(root) / "tree.json" if self.has_tree else self.pnp_files[-1]
 
     def __repr__(self) -> str:
         return f"Project({str(self.root)!r})"
@@ -47,17 +51,22 @@ class Project:
                 f"{root} is a Yarn 1 project, which keeps no zips; "
                 "move to a current Yarn with `yarn set version stable && yarn install`"
             )
-        if setting := other_linker(root):
-            linker, source = setting
-            raise ZipOverlayError(
-                f"{source} sets nodeLinker to {linker}, so packages are writable folders already; "
-                "to use zipoverlay, set it to `pnp` and run `yarn install`"
-            )
         project = cls(root)
-        if installed and not _is_present(project.manifest_path):
+        if installed and not os.path.exists(project.manifest_path):
             project.check_yarn_version()
             raise project._not_installed()
         return project
+
+    def is_enabled(self) -> bool:
+        """Whether Yarn loads our plugin here, and that is one of this design."""
+        with suppress(OSError):
+            is_listed = PLUGIN_PATH.encode() in settings_file(self.root).read_bytes()
+            return is_listed and _OLD_PLUGIN_MARK not in (self.root / PLUGIN_PATH).read_bytes()
+        return False
+
+    def is_linking(self) -> bool:
+        """Whether an install is changing the tree, or was killed as it did."""
+        return os.path.exists(state_path(self.root) / "linking")
 
     def check_yarn_version(self) -> None:
         """Refuse a project that was installed by a Yarn older than 3.2."""
@@ -73,21 +82,14 @@ class Project:
         self.check_yarn_version()
         try:
             with open(self.manifest_path, "rb", buffering=0) as file:
-                # This reads until a read returns nothing; a cover's size is only a hint.
                 return Manifest(self.root, restore(file.readall()))
         except FileNotFoundError:
             raise self._not_installed() from None
         except OSError as error:
-            raise self.unreadable(error) from error
-
-    def unreadable(self, error: OSError) -> ZipOverlayError:
-        """What to tell a user whose manifest failed with `error`."""
-        remedy = (
-            "run `zipoverlay unmount` to clear the dead mount"
-            if error.errno == errno.ENOTCONN
-            else "make it readable, or delete it and run `yarn install`"
-        )
-        return ZipOverlayError(f"cannot read {self.manifest_path} ({error.strerror}); {remedy}")
+            raise ZipOverlayError(
+                f"cannot read {self.manifest_path} ({error.strerror}); "
+                "make it readable, or delete it and run `yarn install`"
+            ) from error
 
     def is_yarn_6(self) -> bool:
         return is_from_yarn_6(_read_head(self.root / "yarn.lock"))
@@ -105,6 +107,13 @@ class Project:
         return Path(os.path.realpath(max(dict.fromkeys(folders), key=folders.count)))
 
     def _not_installed(self) -> ZipOverlayError:
+        if self.has_tree and not self.is_enabled():
+            return ZipOverlayError(
+                f"{self.root} uses the {self.linker} linker, which needs zipoverlay's plugin: "
+                "run `zipoverlay enable && yarn install`"
+            )
+        if self.has_tree:
+            return ZipOverlayError(f"{self.root} is not installed: run `yarn install`")
         return ZipOverlayError(
             f"{self.root} is not installed: it has no {self.manifest_path.name}; run `yarn install`"
         )
@@ -141,9 +150,18 @@ def real_view(root: Path) -> Path:
     return Path(os.path.realpath(root / ".yarn"), "view")
 
 
-def inner_view(root: Path) -> str:
-    """Where the view lies while `.yarn/view` is a link, as it is with the `pnpm` layout."""
-    return os.path.join(os.path.realpath(root), *INNER_VIEW)
+def state_path(root: Path) -> Path:
+    """The folder of what zipoverlay records of one checkout. It holds no edit."""
+    return root / ".yarn" / "zipoverlay"
+
+
+def state_folder(root: Path) -> Path:
+    """Made if it is missing. Git ignores it."""
+    (folder := state_path(root)).mkdir(0o755, parents=True, exist_ok=True)
+    if not (ignore := folder / ".gitignore").exists():
+        ignore.touch(0o644)
+        ignore.write_bytes(b"*\n")
+    return folder
 
 
 def names_data_file(loader: bytes) -> bool:
@@ -168,9 +186,10 @@ def real_path(start: str | os.PathLike[str]) -> Path:
 def _outside_packages(path: Path) -> Path:
     """The folder that owns the package store which `path` lies in, or else `path`."""
     for folder in reversed((path, *path.parents)):
-        is_store = folder.name in _PACKAGE_FOLDERS and folder.parent.name == ".yarn"
-        if is_store or folder.parts[-2:] == INNER_VIEW:
+        if folder.name in _PACKAGE_FOLDERS and folder.parent.name == ".yarn":
             return folder.parent.parent
+        if folder.name == "node_modules" and os.path.exists(folder.parent / "package.json"):
+            return folder.parent
     return path
 
 
@@ -181,15 +200,6 @@ def _pnp_files(root: Path) -> tuple[Path, ...]:
     if data_file is None:
         return (loader,)
     return loader, Path(os.path.normpath(root / os.fsdecode(data_file[1] or data_file[2])))
-
-
-def _is_present(path: Path) -> bool:
-    """Whether `path` exists. One that fails in another way, as a dead mount does, is there."""
-    try:
-        path.stat()
-    except OSError as error:
-        return error.errno not in (errno.ENOENT, errno.ENOTDIR)
-    return True
 
 
 def _read_head(path: Path) -> bytes:

@@ -1,4 +1,4 @@
-"""The `plugins` list of a .yarnrc.yml: adding and removing one, and no other byte."""
+"""Editing a .yarnrc.yml: its `plugins` list and its plain settings, and no other byte."""
 
 import re
 from pathlib import Path
@@ -60,6 +60,22 @@ class RcFile:
             start, end = self._extent(index, and_list=and_list and len(plugins) == 1)
             self._text = self._text[:start] + self._text[end:]
             self._require(expected, f"remove {plugin} from `{_KEY}`")
+
+    def set(self, name: str, value: str) -> None:
+        """`value` needs no quoting. A new setting goes first."""
+        text, root = self._text, self._root()
+        expected = {**self._others(), name: value}, self._plugins()
+        _, old = _find(root, name)
+        if old is not None:
+            self._text = text[: _start(old)] + value + text[_end(old) :]
+        elif root is not None and root.flow_style:
+            at = text.index("{", _start(root)) + 1
+            self._text = f"{text[:at]}{name}: {value}{', ' * bool(root.value)}{text[at:]}"
+        else:
+            at = _start(root) if root else len(text)
+            indent = " " * self._column(at)
+            self._text = f"{text[:at]}{name}: {value}{self._newline(at)}{indent}{text[at:]}"
+        self._require(expected, f"set `{name}: {value}`")
 
     def _with(self, plugin: str) -> str:
         text, root = self._text, self._root()
@@ -136,9 +152,9 @@ class RcFile:
         return found.start() if (found := _NEWLINE.search(self._text, at)) else len(self._text)
 
 
-def _find(root: yaml.MappingNode | None) -> tuple[Any, Any]:
-    """The nodes of the key `plugins` and of its value, or None twice."""
-    return next(((k, v) for k, v in (root.value if root else ()) if k.value == _KEY), (None, None))
+def _find(root: yaml.MappingNode | None, name: str = _KEY) -> tuple[Any, Any]:
+    """The nodes of a key and of its value, or None twice."""
+    return next(((k, v) for k, v in (root.value if root else ()) if k.value == name), (None, None))
 
 
 def _start(node: yaml.Node) -> int:

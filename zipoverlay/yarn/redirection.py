@@ -13,7 +13,9 @@ import os
 import re
 
 READY = ".ready"
-"""A file at the top of the view. While it is missing, a redirected manifest loads as Yarn's own."""
+"""The view's seal. Its first line is the `view_id` of the manifest whose packages are there."""
+LENT_READY = "node_modules/.zipoverlay-ready"
+"""The seal of a `node_modules` that `--node-modules` provides."""
 
 ORIGINAL = b', "zipoverlayOriginal": '
 BEGIN = b"// zipoverlay: begin"

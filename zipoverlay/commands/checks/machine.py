@@ -14,14 +14,15 @@ from contextlib import suppress
 from zipoverlay import system
 from zipoverlay.archive import find_libarchive
 from zipoverlay.commands.checks import Finding
+from zipoverlay.commands.status import backend_in_effect
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
 from zipoverlay.fuse.mounting import try_mounting
-from zipoverlay.server import choice, client, recovery
+from zipoverlay.server import choice, client
 from zipoverlay.server.control import NoAnswerError
 from zipoverlay.system import runtime_folder
 from zipoverlay.yarn.preferences import Preferences, read_preferences
-from zipoverlay.yarn.project import locate
+from zipoverlay.yarn.project import Project, locate, real_view
 
 _ANSWER_SECONDS = 1
 _DOCKER_FLAGS = "--device /dev/fuse --cap-add SYS_ADMIN --security-opt apparmor=unconfined"
@@ -61,8 +62,10 @@ def _backends() -> tuple[str, choice.Choice]:
         return choice.wanted_backend(None, Preferences()).name, choice.in_effect(None, None)
     state = None
     with suppress(NoAnswerError):  # The check of the mounts reports that.
-        state = client.describe(recovery.view_of(root), within=_ANSWER_SECONDS)
-    return choice.wanted_backend(None, read_preferences(root)).name, choice.in_effect(root, state)
+        state = client.describe(str(real_view(root)), within=_ANSWER_SECONDS)
+    return choice.wanted_backend(None, read_preferences(root)).name, backend_in_effect(
+        Project(root), state
+    )
 
 
 def _fuse() -> list[Finding]:

@@ -6,14 +6,17 @@ from functools import partial
 from pathlib import Path
 
 from zipoverlay.commands.checks import Finding
+from zipoverlay.commands.project import describe_promptly
 from zipoverlay.commands.wording import near, quoted
-from zipoverlay.server import client, mounts, recovery
+from zipoverlay.project import recovery
+from zipoverlay.server import client, mounts
 from zipoverlay.server.control import NoAnswerError
+from zipoverlay.yarn.project import real_view
 
 
 def check(folder: Path) -> Generator[Finding, None, bool]:
     """Returns whether the folder's files can be read."""
-    view = recovery.view_of(folder)
+    view = str(real_view(folder))
     try:
         # A server's first mount stands for all of its mounts.
         dead = {mount.source: mount.path for mount in reversed(_dead(folder))}
@@ -25,7 +28,7 @@ def check(folder: Path) -> Generator[Finding, None, bool]:
             yield Finding("problem", "mounts", text, cure, partial(recovery.recover, folder))
         if dead and _dead(folder):
             return False
-        client.describe_promptly(folder)
+        describe_promptly(folder)
     except NoAnswerError as error:
         yield Finding("problem", "mounts", str(error))
         return False
@@ -41,5 +44,5 @@ def _dead(folder: Path) -> list[mounts.Mount]:
     return [
         mount
         for mount in recovery.mounts_in(folder)
-        if recovery.is_dead(mount.source, within=client.PROMPT_SECONDS)
+        if mounts.has_died(mount.source, within=client.PROMPT_SECONDS)
     ]

@@ -8,12 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from zipoverlay.commands.checks import Finding, mounts, overlay, plugin, tools
-from zipoverlay.commands.project import Progress, find_overlay
+from zipoverlay.commands.project import Progress, find_overlay, take_in
 from zipoverlay.commands.wording import counted, near, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git import ignore as gitignore
 from zipoverlay.git.repository import is_in_repository, is_tracked
-from zipoverlay.library import copies
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.lockfile import read_lockfile
@@ -46,14 +45,15 @@ def check(given_overlay: str | None, progress: Progress) -> Iterator[Finding]:
         yield Finding("problem", "project", str(error), "yarn install")
     else:
         yield _installation(project, manifest)
-        yield from tools.check(manifest)
+        yield from () if project.has_tree else tools.check(manifest)
     yield from _lockfile(root)
     yield from plugin.check(root)
     yield _ignore_rules(root)
-    yield _tracked_manifest(project)
+    if not project.has_tree:
+        yield _tracked_manifest(project)
     folder = find_overlay(project, given_overlay)
     try:
-        copies.take_in(project, folder, promptly=True)
+        take_in(project, folder, promptly=True)
     except ZipOverlayError as error:
         yield Finding("problem", "copy", str(error))
     yield from overlay.check(folder, given_overlay, manifest, progress)

@@ -13,7 +13,7 @@ const commonJs = Module;
  * Add the fast path to a process that Yarn has just patched.
  * @param {string} manifest The path of .pnp.cjs.
  * @param {string} view
- * @param {Yarn} yarn
+ * @param {PnpInternals} yarn
  */
 function speedUp(manifest, view, yarn) {
   const { env } = process;

@@ -1,26 +1,5 @@
-// Whether the view is there, and the manifest's data for either case.
+// The manifest's data, with the view or without it.
 "use strict";
-
-const fs = require("fs");
-const path = require("path");
-
-/**
- * The folder that holds the view's packages, with a final separator, or null with no live view.
- * @param {string} root
- * @param {Settings} settings
- */
-function findView(root, settings) {
-  const view = path.resolve(root, settings.view);
-  const ready = path.join(view, settings.ready);
-  try {
-    fs.accessSync(ready);
-    // The kernel answers from its cache for a dead FUSE mount, but never for this call.
-    if (process.platform === "linux") fs.statfsSync?.(ready);
-  } catch {
-    return null;
-  }
-  return path.join(view, settings.packages, path.sep);
-}
 
 /**
  * Yarn's state with the new locations. A path into a zip, such as one that a tool has cached,
@@ -29,7 +8,7 @@ function findView(root, settings) {
  * @returns {Hydrate}
  */
 const withView = (hydrate) => (data, options) => {
-  const state = hydrate(withOriginalPattern(data), options);
+  const state = hydrate(data, options);
   const owners = state.packageLocatorsByLocations;
   for (const [, versions] of data.packageRegistryData) {
     for (const [, { packageLocation, zipoverlayOriginal }] of versions) {
@@ -54,7 +33,7 @@ const withoutView = (hydrate) => (data, options) => {
       { ...fields, packageLocation: fields.zipoverlayOriginal ?? fields.packageLocation },
     ]),
   ]);
-  return hydrate({ ...withOriginalPattern(data), packageRegistryData }, options);
+  return hydrate({ ...data, packageRegistryData }, options);
 };
 
 /**
@@ -66,4 +45,4 @@ function withOriginalPattern(data) {
   return { ...data, ignorePatternData };
 }
 
-module.exports = { findView, withView, withoutView };
+module.exports = { withOriginalPattern, withView, withoutView };

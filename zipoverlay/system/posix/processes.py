@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NoReturn, TypeVar
 
@@ -83,8 +83,8 @@ class Standby:
     module's standard input, and closes once the last thread of this process has ended.
     """
 
-    def __init__(self, module: str, environment: Mapping[str, str], holding: int | None) -> None:
-        """It inherits the descriptor `holding`, if there is one.
+    def __init__(self, module: str, environment: Mapping[str, str], holding: Sequence[int]) -> None:
+        """It inherits the descriptors `holding`, if there are any.
 
         It then acts once the calling thread has ended, even if others are stuck in the kernel.
         That takes a fork, during which no other thread may import a module that has fork hooks.
@@ -97,10 +97,10 @@ class Standby:
             env={**python_environment(), **names, **environment},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
-            pass_fds=() if holding is None else (holding,),
+            pass_fds=holding,
             start_new_session=True,
             umask=user_umask(),
-            preexec_fn=None if holding is None else _signal_on_parents_death(),
+            preexec_fn=_signal_on_parents_death() if holding else None,
         )
 
     def dismiss(self) -> None:

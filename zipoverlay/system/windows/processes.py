@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -67,7 +67,7 @@ def user_umask() -> int:
 
 
 class Standby:
-    def __init__(self, module: str, environment: Mapping[str, str], holding: int | None) -> None:
+    def __init__(self, module: str, environment: Mapping[str, str], holding: Sequence[int]) -> None:
         self._process = _start(["standby", module], environment, 2 if sys.stderr else None)
 
     def dismiss(self) -> None:

@@ -12,20 +12,22 @@ import re
 from pathlib import Path
 
 from zipoverlay import system
+from zipoverlay.layouts.entries import Item
 from zipoverlay.layouts.places import source_entries
+from zipoverlay.project.links import GITIGNORE, link_to
 from zipoverlay.yarn.manifest import Manifest, split_archive
 
 _ON_DISK = re.compile(rb'"packageLocation": ?"[^"]*?/__virtual__/(?![^"]*\.zip/node_modules/)')
 _VIRTUAL = re.compile(r"(?P<base>.*?/__virtual__)/(?P<id>[^/]+)/(?P<depth>\d{1,3})/(?P<rest>.*)")
 
 
-def virtual_links(manifest: Manifest) -> dict[str, dict[str, str]]:
-    """The target of each link by its path, by the `__virtual__` folder that it lies in."""
+def virtual_links(manifest: Manifest) -> dict[str, Item]:
+    """Each link by its path."""
     if not _ON_DISK.search(manifest.data):
         return {}
     root = os.path.realpath(manifest.root)
     beside_workspaces = source_entries(root)
-    found: dict[str, dict[str, str]] = {}
+    found: dict[str, Item] = {}
     for location in _locations(manifest):
         parts = _VIRTUAL.fullmatch(location)
         if parts is None or split_archive(os.fsencode(location)):
@@ -44,7 +46,7 @@ def virtual_links(manifest: Manifest) -> dict[str, dict[str, str]]:
         for target in targets:
             if target.is_relative_to(above) and (system.HAS_SYMLINKS or target.is_dir()):
                 path = os.path.join(base, parts["id"], parts["depth"], target.relative_to(above))
-                found.setdefault(base, {})[path] = str(target)
+                found |= {path: link_to(str(target)), os.path.join(base, ".gitignore"): GITIGNORE}
     return found
 
 

@@ -7,7 +7,6 @@ edit is followed by a change through the mount that alters nothing: the file get
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from zipoverlay import system
 from zipoverlay.errors import warn
-from zipoverlay.layouts.entries import Folder
+from zipoverlay.view import Folder
 
 if TYPE_CHECKING:
     from watchdog.events import FileSystemEvent
@@ -26,10 +25,10 @@ _START_SECONDS = 0.5
 
 
 class SourceEvents:
-    """Watches the sources that some trees show, given by their paths in the view, until `stop`."""
+    """Watches the sources that `spec` shows below the folder `root`, until `stop`."""
 
-    def __init__(self, trees: Mapping[str, Folder]) -> None:
-        self._trees = trees
+    def __init__(self, root: str, spec: Folder) -> None:
+        self._root, self._spec = root, spec
         self._observer: BaseObserver | None = None
         self._lock = threading.Lock()
         self._timer = threading.Timer(_START_SECONDS, self._start)
@@ -43,7 +42,7 @@ class SourceEvents:
                 self._observer.stop()
 
     def _start(self) -> None:
-        if not (sources := _shown_sources(self._trees)):
+        if not (sources := _shown_sources(self._root, self._spec)):
             return
         from watchdog import events
         from watchdog.observers import Observer
@@ -71,10 +70,10 @@ class SourceEvents:
                     warn(f"watchers will miss edits to {source} ({error.strerror})")
 
 
-def _shown_sources(trees: Mapping[str, Folder]) -> dict[str, list[str]]:
+def _shown_sources(root: str, spec: Folder) -> dict[str, list[str]]:
     """The paths at which each source shows. One that holds the view itself cannot be watched."""
     found = defaultdict(list)
-    stack = list(trees.items())
+    stack = [(root, spec)]
     while stack:
         path, folder = stack.pop()
         if folder.disk and folder.precious and not Path(path).is_relative_to(folder.disk):

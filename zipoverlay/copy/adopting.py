@@ -1,0 +1,66 @@
+"""Taking over packages that Yarn has unpacked by itself, with whatever was changed in them since.
+
+Such a place has no record. It gets that of its zip, so the next turn finds each difference as a
+change, and merges it with the overlay's like any other.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Mapping
+from contextlib import closing, suppress
+
+from zipoverlay import system
+from zipoverlay.copy.context import Context
+from zipoverlay.copy.disk import GONE, digest_of
+from zipoverlay.copy.plan import Place, Places, join
+from zipoverlay.copy.record import PlaceRecord, Record, Row
+from zipoverlay.view.sources import OpenSource, Source, Unreadable
+
+
+def adopt_unrecorded(context: Context, wanted: Mapping[Source, Places]) -> None:
+    store = context.store
+    for source, places in wanted.items():
+        if not source.is_zip:
+            continue
+        record = store.read_record(store.key(source)) or Record(source)
+        filled = [
+            path
+            for path in places.keys() - record.places.keys()
+            if context.disk.has(join(path, b"package.json"))
+        ]
+        if not filled:
+            continue
+        no_overlay = store.path("none")
+        with (
+            suppress(Unreadable),
+            closing(OpenSource(source, no_overlay, read_only=True)) as zipped,
+        ):
+            for path in filled:
+                record.places[path] = _record_of_zip(context, zipped, path, places[path])
+            record.stamp = ""
+            store.write_record(record)
+
+
+def _record_of_zip(context: Context, zipped: OpenSource, path: bytes, place: Place) -> PlaceRecord:
+    """Of a mode only the owner's `x` counts: a umask or a CI cache changes the rest."""
+    record = PlaceRecord(place)
+    for inner, member in zipped.members(place.top, place.skip).items():
+        mode, digest = member.mode, 0 if member.is_folder else digest_of(member.chunks())
+        with suppress(*GONE):
+            found = context.disk.status(whole := join(path, inner))
+            if stat.S_ISREG(found.st_mode) and found.st_nlink > 1:
+                _unshare(context, whole)
+            actual = system.portable_mode(found)
+            same_kind = stat.S_IFMT(actual) == stat.S_IFMT(mode)
+            if same_kind and not (system.HAS_MODES and (actual ^ mode) & stat.S_IXUSR):
+                mode = actual
+        record.rows[inner] = Row(mode, 0, digest, 0, 0, 0, racy=True, wanted_mode=member.mode)
+    return record
+
+
+def _unshare(context: Context, path: bytes) -> None:
+    """The `pnpm` linker and `nmMode` link files to a store, through which a write would spread."""
+    file = context.disk.prefix + path
+    shutil.copy2(os.fsdecode(file), os.fsdecode(staged := file + b".zipoverlay-tmp"))
+    system.move(staged, file)

@@ -1,0 +1,218 @@
+"""The copy of a view: writing it, and keeping it alike with its sources."""
+
+import os
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from zipoverlay import system
+from zipoverlay.copy import adopting, passes, skeleton
+from zipoverlay.copy.context import Context
+from zipoverlay.copy.plan import FOLDER, Places, Plan, make_plan, parent_of
+from zipoverlay.copy.record import Depth, Record, to_text
+from zipoverlay.copy.store import State, Store
+from zipoverlay.copy.turn import current_stamp, synchronize
+from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.view import Folder, View
+from zipoverlay.view.sources import Source, settings_of, tell_servers
+
+_CATCH_UP_SECONDS = 8
+
+
+class Copy:
+    """Keeps a store's folder the same as `view`. Threads may share it, and processes the folder."""
+
+    def __init__(self, view: View, store: Store) -> None:
+        self._view = view
+        self._store = store
+        self._turn = threading.Lock()
+        self._spec: Folder | None = None
+        self._plan = Plan({}, {}, "", {})
+        self._reported: set[str] = set()
+        # What the last pass left, which holds as long as the store has the same generation.
+        self._generation = b""
+        self._state: State | None = None
+        self._stamps: dict[Source, str] = {}
+        self._tripwires: list[str] = []
+
+    def write_out(self, depth: Depth = Depth.FOLDERS) -> None:
+        """Bring the copy up to date with the view. What that would overwrite is taken in first.
+
+        `depth` says how far to look for other changes in the copy.
+        """
+        with self._pass(passes.LOCK_SECONDS) as context:
+            spec = self._view.root.spec
+            plan = self._plan if spec is self._spec else make_plan(self._view, spec)
+            self._follow_plan(context, plan)
+            if self._store.in_place:
+                adopting.adopt_unrecorded(context, plan.places)
+            if len(self._store.record_keys()) < len(plan.places):
+                self._unpack_with_helper(context, plan)
+            for source, places in plan.places.items():
+                self._follow_source(context, source, places, depth if source.layer else Depth.ALL)
+            self._spec, self._plan = spec, plan
+            self._seal(context)
+
+    def catch_up(self, changed: Collection[str] | None) -> None:
+        """Show what has changed in the overlay, and take in the `changed` paths. Raises nothing.
+
+        None stands for any path. It leaves a copy alone that is being deleted, or the deletion
+        would fail.
+        """
+        try:
+            if self._spec is not None and self.is_intact():
+                touched = self._plan.places if changed is None else self._sources_at(changed)
+                with self._pass(_CATCH_UP_SECONDS) as context:
+                    for source, places in self._plan.places.items():
+                        depth = Depth.UNSHARED if source in touched else Depth.NONE
+                        self._follow_source(context, source, places, depth)
+        except ZipOverlayError as error:
+            self._report_once(str(error))
+
+    def is_intact(self) -> bool:
+        """False once someone has begun to delete the copy, or a package's folder in it."""
+        tripwires = (os.path.join(self._store.copy, name) for name in self._tripwires)
+        return self._store.exists() and all(map(os.path.exists, tripwires))
+
+    def unseal(self) -> None:
+        """Tell programs that the copy is not whole."""
+        for path, content in self._plan.seals.items():
+            with suppress(OSError):
+                if content:
+                    os.unlink(os.path.join(self._store.copy, to_text(path)))
+
+    def folders_to_watch(self) -> set[str]:
+        """The copy itself, and the real folders that it shows."""
+        top, folders = self._store.copy, set()
+        for source, places in self._plan.places.items():
+            if source.path and not source.layer and not (top + os.sep).startswith(source.path):
+                folders.add(source.path)
+            for path in places if self._store.in_place else ():
+                above = to_text(b"/" + path).partition("/node_modules/")[0]
+                folders.add(os.path.normpath(f"{top}{above}/node_modules"))
+        return folders if self._store.in_place else {top, *folders}
+
+    def _sources_at(self, paths: Collection[str]) -> set[Source]:
+        prefix = system.encode_path(self._store.copy) + b"/"
+        owners: dict[bytes, Source] = {}
+        for source, places in self._plan.places.items() if paths else ():
+            owners |= {prefix + place: source for place in places}
+            if source.path and not source.layer:
+                owners[system.encode_path(source.path)] = source
+        found = set()
+        for path in map(system.encode_path, paths):
+            while path and path not in owners:
+                path = parent_of(path)
+            if path:
+                found.add(owners[path])
+        return found
+
+    @contextmanager
+    def _pass(self, timeout: float) -> Iterator[Context]:
+        store, deadline = self._store, time.monotonic() + timeout
+        with passes.explained(store.copy), ExitStack() as locks:
+            # Threads queue here, where they need not poll.
+            if not self._turn.acquire(timeout=timeout):
+                raise passes.busy(store.copy, timeout)
+            locks.callback(self._turn.release)
+            held = store.lock(deadline - time.monotonic(), create=True)
+            if held is None:
+                raise passes.busy(store.copy, timeout)
+            locks.enter_context(held)
+            state, self._state = self._state, None  # A pass that fails leaves nothing known.
+            if state is None or store.generation() != self._generation or not store.exists():
+                state = store.read_state() or self._begin()
+                self._stamps.clear()
+            with passes.running(
+                store, state, locks.close, self._report_once, self._tell
+            ) as context:
+                yield context
+                self._state, self._generation = state, store.generation()
+                self._tripwires = state.tripwires
+
+    def _unpack_with_helper(self, context: Context, plan: Plan) -> None:
+        from zipoverlay.copy import helper  # Late: most passes have nothing to unpack.
+
+        with helper.sharing(context, plan.places) as sources:
+            for source in sources:
+                if helper.claim(self._store, source):
+                    self._follow_source(context, source, plan.places[source], Depth.NONE)
+
+    def _begin(self) -> State:
+        """Records without a state are of an overlay that is no longer known."""
+        store, state = self._store, State(*settings_of(self._view))
+        for key in store.record_keys():
+            store.delete_record(key)
+        store.write_state(state)
+        return state
+
+    def _follow_plan(self, context: Context, plan: Plan) -> None:
+        """Make the skeleton the plan's, with no place left that the plan lacks."""
+        store, disk, state = self._store, context.disk, context.state
+        settings = settings_of(self._view)
+        if store.in_place and state.tripwires:
+            state.tripwires[1:] = map(to_text, plan.seals)
+        damaged = context.is_damaged()
+        if (
+            not (damaged or context.moved or context.restarted)
+            and (state.overlay, state.read_only) == settings
+            and (state.places, state.skeleton) == (plan.digest, plan.skeleton)
+        ):
+            skeleton.update(store, disk, context.notices, state.skeleton, plan.skeleton)
+            return
+        self._stamps.clear()
+        passes.take_in_all(context, {store.key(each): plan.places[each] for each in plan.places})
+        if context.postponed and state.overlay != settings[0]:
+            raise ZipOverlayError(
+                f"{store.copy} has changes for {state.overlay}: run `yarn install`, and try again"
+            )
+        if not state.skeleton:
+            skeleton.make_first_tripwire(disk)
+        skeleton.update(store, disk, context.notices, state.skeleton, plan.skeleton)
+        moves_top = _top_folders(state) != _top_folders(plan)
+        state.overlay, state.read_only = settings
+        state.skeleton, state.places = plan.skeleton, plan.digest
+        if damaged or moves_top:
+            skeleton.set_tripwires(store, disk, state)
+        store.write_state(state)
+        context.missing_folders = set()
+
+    def _seal(self, context: Context) -> None:
+        store, state = self._store, context.state
+        for path, content in self._plan.seals.items():
+            if content and not context.disk.has_bytes(path, content):
+                with system.atomic_replace(os.path.join(store.copy, to_text(path)), 0o644) as file:
+                    file.write(content)
+        if store.in_place and state.tripwires[1:] != (seals := [*map(to_text, self._plan.seals)]):
+            state.tripwires[1:] = seals
+            store.write_state(state)
+
+    def _follow_source(
+        self, context: Context, source: Source, places: Places, depth: Depth
+    ) -> None:
+        stamp = current_stamp(context, source, places)
+        if depth == Depth.NONE and stamp and self._stamps.get(source) == stamp:
+            return
+        record = self._store.read_record(self._store.key(source)) or Record(source)
+        record.source = source
+        synchronize(context, record, places, depth, stamp=stamp)
+        self._stamps[source] = record.stamp
+        for line in record.omissions:
+            self._report_once(line)
+
+    def _tell(self, overlay: str) -> None:
+        """This server has no need to hear of its own changes."""
+        if overlay == settings_of(self._view)[0]:
+            self._view.tree.servers.wait()
+        else:
+            tell_servers(overlay)
+
+    def _report_once(self, line: str) -> None:
+        if line not in self._reported:
+            self._reported.add(line)
+            warn(line)
+
+
+def _top_folders(holder: State | Plan) -> set[bytes]:
+    return {path for path, item in holder.skeleton.items() if item == FOLDER and b"/" not in path}

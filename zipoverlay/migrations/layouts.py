@@ -1,0 +1,133 @@
+"""What the layouts of 0.1.0 and 0.2.0 stored in a project.
+
+Both kept their trees in the view, with links to them in each `node_modules`. What tools wrote
+beside the packages went to layers without a zip. 0.2.0 also moved tools' real folders into `.yarn`
+for the `hoisted` layout, and the view into `node_modules` for `pnpm`. 0.1.0 unpacked where it could
+not mount; see `unpacked`.
+"""
+
+import itertools
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+from zipoverlay import system
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.yarn.project import Project
+
+_UNPACKED = os.path.join("node_modules", ".zipoverlay-unpacked")
+_PARKED = "parked-"
+
+
+def clear(project: Project) -> None:
+    """Remove what a killed server left, and put parked folders back. No server may be running."""
+    _move_view_back(project)
+    for kind in ("virtual", "node_modules"):
+        if os.path.isdir(record := project.view.parent / f".{kind}-links"):
+            _remove_links(project, record)
+            for parked in record.glob(f"{_PARKED}*-"):
+                workspace = unquote(parked.name[len(_PARKED) : -1], errors="surrogateescape")
+                _merge(parked, project.root / workspace / "node_modules")
+            system.remove_tree(str(record))
+    # 0.1.0 kept its record in the runtime folder, and always linked the root.
+    if _leads_into_view(project, project.root / "node_modules"):
+        for workspace in reversed(_workspaces(project)):
+            if _leads_into_view(project, base := project.root / workspace / "node_modules"):
+                system.remove_link(str(base))
+
+
+def move_tools_folders(project: Project, overlay: str) -> None:
+    """Move what tools wrote beside the packages, such as `.prisma`, to the real `node_modules`."""
+    if not any(Path(overlay).glob(".node_modules*")):
+        return
+    from zipoverlay.layouts.places import tools_layer
+
+    for workspace in _workspaces(project):
+        layer = Path(overlay, os.fsdecode(tools_layer(workspace)))
+        if layer.is_dir():
+            shutil.rmtree(layer / ".zipoverlay", ignore_errors=True)
+            _merge(layer, project.root / workspace / "node_modules")
+
+
+def take_in_unpacked(project: Project, overlay: str, *, clear: bool) -> None:
+    """Take in what was written to the `node_modules` that 0.1.0 unpacked.
+
+    With `clear`, its packages are then deleted.
+    """
+    # A link there is a mount's.
+    if os.path.islink(project.root / "node_modules") or not os.path.isdir(project.root / _UNPACKED):
+        return
+    from zipoverlay.copy.store import SET_ASIDE_SUFFIX
+    from zipoverlay.migrations import unpacked
+    from zipoverlay.view.sources import Source
+
+    manifest, aside = project.read_manifest(), f"{project.view}{SET_ASIDE_SUFFIX}"
+
+    def candidates(name: str) -> Iterator[tuple[Source, bytes]]:
+        for archive, steps in manifest.homes.items():
+            if (home := b"/".join(steps)) == b"node_modules/" + os.fsencode(name):
+                yield Source(os.fsdecode(archive), manifest.archives[archive]), home
+
+    # The root's last, since it tells that there is still something to do.
+    for workspace in reversed(_workspaces(project)):
+        folder = os.path.normpath(project.root / workspace / "node_modules")
+        unpacked.take_in_unpacked(folder, aside, os.path.abspath(overlay), candidates, clear=clear)
+
+
+def _move_view_back(project: Project) -> None:
+    inner = project.root / "node_modules" / ".zipoverlay"
+    if system.link_destination(str(project.view)) == str(inner):
+        system.remove_link(str(project.view))
+    if not system.is_link(inner.parent) and os.path.isdir(inner):
+        project.view.parent.mkdir(exist_ok=True)
+        os.rename(inner, project.view)
+
+
+def _remove_links(project: Project, record: Path) -> None:
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        for relative, names in json.loads((record / "links.json").read_bytes())["links"].items():
+            base = Path(os.path.normpath(project.root / relative))
+            if system.is_link(base):
+                system.remove_link(str(base))
+                continue
+            for path in (base / name for name in names):
+                with suppress(OSError):
+                    if system.is_link(path):
+                        system.remove_link(str(path))
+                        for folder in path.parents[: len(path.parts) - len(base.parts) - 1]:
+                            folder.rmdir()
+            with suppress(OSError):
+                if (base / ".gitignore").read_bytes().startswith(b"# zipoverlay"):
+                    (base / ".gitignore").unlink()
+                base.rmdir()
+
+
+def _merge(source: Path, target: Path) -> None:
+    """Move a folder's content into another. If a file's name is taken there, both are kept."""
+    for path in list(source.iterdir()):
+        target.mkdir(0o755, parents=True, exist_ok=True)
+        other = target / path.name
+        if path.is_dir() and other.is_dir() and not (path.is_symlink() or other.is_symlink()):
+            _merge(path, other)
+        else:
+            names = itertools.chain([str(other)], (f"{other}~{n}" for n in itertools.count(1)))
+            shutil.move(path, next(name for name in names if not os.path.lexists(name)))
+    source.rmdir()
+
+
+def _leads_into_view(project: Project, path: Path) -> bool:
+    target = system.link_destination(str(path))
+    return target is not None and Path(target).is_relative_to(project.view)
+
+
+def _workspaces(project: Project) -> list[str]:
+    from zipoverlay.layouts.places import workspace_paths
+    from zipoverlay.yarn.graph import read_graph
+
+    with suppress(ZipOverlayError):
+        return list(workspace_paths(read_graph(project.read_manifest())))
+    return ["."]

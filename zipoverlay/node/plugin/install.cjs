@@ -1,0 +1,147 @@
+// One `yarn install`, and the helper process that does zipoverlay's part of it step by step.
+// commands/linking.py has the other side.
+"use strict";
+
+const { Failure, onMessages, say } = require("./messages.cjs");
+const { isRedirectOf } = require("./redirection.cjs");
+const { TreeLinking, describeFoundTree } = require("./tree.cjs");
+const { wrapMethods } = require("./wrapping.cjs");
+
+class Helper {
+  /** @param {import("child_process").ChildProcessByStdio<any, any, null>} child */
+  constructor(child) {
+    this.child = child;
+    /** @type {((answer: HelperAnswer) => void)[]} */
+    this.waiting = [];
+    this.hasEnded = false;
+    onMessages(child.stdout, (answer) => this.waiting.shift()?.(answer));
+    child.stdin.on("error", () => {});
+    for (const event of ["error", "close"]) {
+      child.on(event, () => {
+        this.hasEnded = true;
+        for (const resolve of this.waiting.splice(0)) resolve({ ended: true });
+      });
+    }
+  }
+
+  /**
+   * @param {string} step
+   * @param {object} details
+   */
+  async ask(step, details = {}) {
+    this.child.stdin.write(`${JSON.stringify({ step, ...details })}\n`);
+    /** @type {HelperAnswer} */
+    const answer = this.hasEnded
+      ? { ended: true }
+      : await new Promise((resolve) => this.waiting.push(resolve));
+    if (answer.ended) throw new Failure("zipoverlay failed; to go without, set ZIPOVERLAY_DISABLE=1");
+    if (answer.error) throw new Failure(`zipoverlay: ${answer.error}`);
+    return answer;
+  }
+}
+
+class Install {
+  /**
+   * The helper starts at once, and works while Yarn resolves.
+   * @param {import("./view.cjs").View} view
+   * @param {InstallOptions} options
+   */
+  constructor(view, options) {
+    this.view = view;
+    this.options = options;
+    /** @type {Helper | undefined} */
+    this.helper = undefined;
+    /** @type {TreeLinking | undefined} */
+    this.tree = undefined;
+    /** @type {Promise<void> | undefined} */
+    this.filled = undefined;
+    /** Undoes the changes to Yarn that last while it lays the packages out. */
+    this.unwrap = () => {};
+    this.hasBuilt = false;
+    this.preparing = this.prepare();
+    this.preparing.catch(() => {}); // It is thrown by `prepared`.
+  }
+
+  async prepare() {
+    const { view } = this;
+    const child = view.spawn("install");
+    this.helper = child && new Helper(child);
+    const found = this.helper && view.hasTree ? describeFoundTree(view, this.options.cache) : null;
+    await this.helper?.ask("prepare", { found });
+  }
+
+  async prepared() {
+    await this.preparing;
+    // `immutablePatterns` may name the manifest, which must look the same before and after. The
+    // install may be the cure for whatever keeps the server from starting.
+    const isCompared = this.view.project.configuration.get("immutablePatterns").length > 0;
+    if (isCompared && !this.view.hasTree) await this.view.ready().catch(() => {});
+  }
+
+  /** @param {() => Promise<void>} link Yarn's own step, which includes the builds. */
+  async link(link) {
+    const { view, helper } = this;
+    await helper?.ask("link");
+    if (view.hasTree) {
+      this.tree = new TreeLinking(view, helper !== undefined);
+      this.unwrap = this.tree.begin();
+    } else if (helper) {
+      this.unwrap = this.keepRedirect(helper);
+    }
+    try {
+      await link();
+      await this.fill(); // If there were no builds to come before.
+    } finally {
+      this.unwrap();
+      if (this.filled) await this.filled.then(() => this.finish());
+    }
+  }
+
+  /**
+   * Yarn's own manifest never reaches the disk, so no Node can start without the edits.
+   * @param {Helper} helper
+   */
+  keepRedirect(helper) {
+    const { xfs, npath } = this.view.yarn;
+    return wrapMethods(xfs, {
+      changeFilePromise: async (change, file, content, options) => {
+        const native = npath.fromPortablePath(file);
+        if (!this.view.pnpFiles.includes(native)) return change(file, content, options);
+        if (isRedirectOf(native, content)) return undefined;
+        return change(file, (await helper.ask("redirect", { content })).content, options);
+      },
+    });
+  }
+
+  /** Once Yarn has laid the packages out, and before it builds any. */
+  fill() {
+    const fill = async () => {
+      const { view } = this;
+      this.unwrap();
+      // The project's own zipoverlay may only just have been installed.
+      if (!this.helper) await this.prepare();
+      if (!this.helper) return view.doWithout();
+      view.synced = undefined;
+      // Whatever keeps the server from starting also stops the first script, which says why.
+      if (!view.hasTree) await view.sync().catch(() => {});
+      await this.helper.ask("fill", { tree: await this.tree?.end() });
+      view.synced = undefined;
+      return undefined;
+    };
+    return (this.filled ??= fill());
+  }
+
+  noteScript() {
+    this.hasBuilt ||= this.filled !== undefined;
+  }
+
+  async finish() {
+    (await this.helper?.ask("finish", { built: this.hasBuilt }))?.lines?.forEach(say);
+  }
+
+  close() {
+    this.helper?.child.stdin.end();
+  }
+}
+
+module.exports = { Install };

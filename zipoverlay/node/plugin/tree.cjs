@@ -1,0 +1,305 @@
+// Has Yarn's `node-modules` or `pnpm` linker lay out its tree with the packages' folders left empty.
+//
+// Hoisting, `.bin` and the links are then Yarn's own by construction. A package with an install
+// script is left to Yarn whole, so its build runs on real files, once for each of its folders.
+"use strict";
+
+const fs = require("fs");
+const path = require("path").posix;
+const { describeTree, digestOf, placesInState } = require("./tree-manifest.cjs");
+const { say } = require("./messages.cjs");
+const { PROGRAM_PACKAGE } = require("./program.cjs");
+const { wrapMethods } = require("./wrapping.cjs");
+
+const INSTALL_SCRIPTS = ["preinstall", "install", "postinstall"];
+/** By each linker's last file. While it is missing, a tree does not look installed. */
+const SEALS = /** @type {Record<string, string>} */ ({
+  "node-modules": "node_modules/.yarn-state.yml",
+  pnpm: "node_modules/.package-map.json",
+});
+
+class TreeLinking {
+  /**
+   * @param {import("./view.cjs").View} view
+   * @param {boolean} leavesEmpty False only to watch a stock install.
+   */
+  constructor(view, leavesEmpty) {
+    const { project, yarn } = view;
+    /** @type {import("./view.cjs").View} */
+    this.view = view;
+    this.linker = project.configuration.get("nodeLinker");
+    this.seal = path.join(project.cwd, SEALS[this.linker]);
+    this.leavesEmpty = leavesEmpty;
+    if (this.linker === "pnpm" && !this.isInTree(project.configuration.values.get("pnpmStoreFolder"))) {
+      this.installAsStock("pnpmStoreFolder is not in node_modules");
+    }
+    /** @type {Map<string, LinkedPackage>} By the hash of its locator. */
+    this.packages = new Map();
+    /** @type {Set<string>} For the `pnpm` linker: the sources of the folders to leave empty. */
+    this.emptySources = new Set();
+    /** @type {Set<string>} The folders that Yarn has made, or has found empty. */
+    this.made = new Set();
+    /** @type {string | null} What Yarn has tried to write to the seal. */
+    this.sealText = null;
+    this.isChanging = false;
+    /** @type {string | undefined} */
+    this.stubs = undefined;
+    this.xfs = yarn.xfs;
+  }
+
+  /** @param {string | undefined} folder Undefined before Yarn 4.6, which has no such setting. */
+  isInTree(folder) {
+    return folder === undefined || folder.startsWith(`${this.view.project.cwd}/node_modules/`);
+  }
+
+  /** @param {string} reason */
+  installAsStock(reason) {
+    if (this.leavesEmpty) say(`Yarn unpacks the packages by itself, because ${reason}`);
+    this.leavesEmpty = false;
+  }
+
+  /** @returns {() => void} Undoes what this changes in Yarn. */
+  begin() {
+    const { project } = this.view;
+    const unwrapFiles = this.wrapFiles();
+    const unwrapLinkers = wrapMethods(project.configuration, {
+      getLinkers: (getLinkers) => getLinkers().map((/** @type {any} */ each) => this.wrap(each)),
+    });
+    return () => [unwrapFiles, unwrapLinkers].forEach((unwrap) => unwrap());
+  }
+
+  /** @param {any} linker */
+  wrap(linker) {
+    wrapMethods(linker, {
+      makeInstaller: (makeInstaller, options) => {
+        const installer = makeInstaller(options);
+        wrapMethods(installer, {
+          installPackage: (install, pkg, fetched, api) =>
+            this.installPackage(installer, pkg, fetched, () => install(pkg, fetched, api)),
+        });
+        return installer;
+      },
+    });
+    return linker;
+  }
+
+  /**
+   * @param {any} installer
+   * @param {YarnPackage} pkg
+   * @param {FetchResult} fetched
+   * @param {() => Promise<{ packageLocation: string | null }>} install
+   */
+  async installPackage(installer, pkg, fetched, install) {
+    const { project, yarn } = this.view;
+    const real = path.resolve(fetched.packageFs.getRealPath(), fetched.prefixPath);
+    const source = yarn.VirtualFS.resolveVirtual(real);
+    /** @type {LinkedPackage} */
+    const linked = { pkg, source, places: [], isReal: pkg.linkType !== "HARD" };
+    // A package of another platform has no zip, and the `pnpm` linker writes a stand-in for it.
+    const isDisabled = project.disabledLocators.has(physical(pkg, yarn).locatorHash);
+    if (!isDisabled) this.packages.set(pkg.locatorHash, linked);
+    if (isDisabled || linked.isReal) return install();
+
+    if (this.linker === "pnpm") {
+      linked.isReal = isLeftToYarn(pkg, source, summarize(fetched));
+      if (!linked.isReal) this.emptySources.add(source);
+      const result = await install();
+      linked.places.push(path.relative(project.cwd, String(result.packageLocation)));
+      return result;
+    }
+    const result = await install();
+    const slot = installer.localStore?.get(pkg.locatorHash);
+    if (!slot?.pnpNode || !installer.realLocatorChecksums) {
+      this.installAsStock("this Yarn's linker is unknown to zipoverlay");
+      return result;
+    }
+    // Yarn keeps this object from one install to the next, which spares opening the zip.
+    const summary = (slot.customPackageData.zipoverlay ??= summarize(fetched, slot));
+    linked.isReal = isLeftToYarn(pkg, source, summary);
+    if (this.leavesEmpty && !linked.isReal) {
+      slot.pnpNode.packageLocation = `${this.stubOf(physical(pkg, yarn), summary)}/`;
+      // With `nmMode: hardlinks-global`, Yarn would file the stub under the package's checksum.
+      installer.realLocatorChecksums.set(physical(pkg, yarn).locatorHash, null);
+    }
+    return result;
+  }
+
+  /**
+   * A folder with only what Yarn looks for in a package: its commands, as empty files.
+   * @param {YarnLocator} locator
+   * @param {PackageSummary} summary
+   */
+  stubOf(locator, summary) {
+    const { npath } = this.view.yarn;
+    this.stubs ??= this.xfs.mktempSync();
+    const stub = `${this.stubs}/${locator.locatorHash.slice(0, 32)}`;
+    const native = (/** @type {string} */ inside) => npath.fromPortablePath(path.join(stub, inside));
+    fs.mkdirSync(native(summary.hasNodeModules ? "node_modules" : "."), { recursive: true });
+    for (const file of summary.commands) {
+      fs.mkdirSync(native(path.dirname(file)), { recursive: true });
+      fs.writeFileSync(native(file), "");
+    }
+    return native(".");
+  }
+
+  wrapFiles() {
+    const { xfs } = this;
+    /** @type {(original: any, file: string, ...rest: any[]) => any} */
+    const changing = (original, file, ...rest) => {
+      if (file.includes("/node_modules/")) this.unseal();
+      return original(file, ...rest);
+    };
+    return wrapMethods(xfs, {
+      unlinkPromise: (unlink, file) => (file === this.seal ? this.unseal() : changing(unlink, file)),
+      mkdirPromise: (mkdir, folder, options) => {
+        if (this.linker === "node-modules") this.made.add(folder);
+        return xfs.existsSync(folder) ? mkdir(folder, options) : changing(mkdir, folder, options);
+      },
+      changeFilePromise: (change, file, content, options) => {
+        if (file === this.seal) this.sealText = content;
+        return file === this.seal && this.leavesEmpty ? undefined : change(file, content, options);
+      },
+      // `nmMode` links a second copy to the first, which may be in a mount.
+      linkPromise: (link, file, other) =>
+        link(file, other).catch(() => xfs.copyFilePromise(file, other)),
+      // The `pnpm` linker's way to unpack. Its hard links would share each write among projects.
+      copyPromise: (copy, folder, inner, options) => {
+        const source = options?.linkStrategy && path.resolve(options.baseFs.getRealPath(), inner);
+        if (!source || !this.leavesEmpty) return copy(folder, inner, options);
+        const isEmpty = this.emptySources.has(this.view.yarn.VirtualFS.resolveVirtual(source));
+        return isEmpty ? undefined : copy(folder, inner, { ...options, linkStrategy: null });
+      },
+    });
+  }
+
+  /** Before Yarn's first change, so that a killed install leaves no tree that looks whole. */
+  unseal() {
+    if (this.isChanging || !this.leavesEmpty) return;
+    this.isChanging = true;
+    fs.writeFileSync(`${this.view.state}/linking`, "");
+    fs.rmSync(this.view.yarn.npath.fromPortablePath(this.seal), { force: true });
+  }
+
+  /** What the helper needs to fill the tree. Undefined if Yarn has refused to lay it out. */
+  async end() {
+    const { view, xfs, sealText, packages } = this;
+    const { cwd } = view.project;
+    if (this.linker === "node-modules" && sealText === null) return undefined;
+    const executables = this.linker === "pnpm" ? [] : placesInState(view, String(sealText), packages);
+    const places = [...packages.values()].flatMap((each) => (each.isReal ? [] : each.places));
+    const relaid = places.filter((place) => this.leavesEmpty && this.made.has(path.join(cwd, place)));
+    // They hold a stub, or a clone of the package's other folder.
+    for (const folder of relaid.map((place) => path.join(cwd, place))) {
+      const names = xfs.readdirSync(folder).filter((name) => name !== "node_modules");
+      for (const name of names) xfs.removeSync(path.join(folder, name));
+    }
+    if (this.stubs) await xfs.removePromise(this.stubs);
+    const seal = sealText === null ? null : SEALS[this.linker];
+    const manifest = describeTree(view, [...packages.values()], executables, seal, sealText);
+    return { manifest, relaid, seal: this.leavesEmpty ? sealText : null };
+  }
+}
+
+/**
+ * @param {YarnLocator} locator
+ * @param {Yarn} yarn
+ */
+const physical = (locator, { structUtils }) =>
+  structUtils.isVirtualLocator(locator) ? structUtils.devirtualizeLocator(locator) : locator;
+
+/**
+ * @param {FetchResult} fetched
+ * @param {any} [slot] What the `node-modules` linker has read of the package.
+ * @returns {PackageSummary}
+ */
+function summarize({ packageFs, prefixPath }, slot) {
+  const has = (/** @type {string} */ name) => packageFs.existsSync(path.join(prefixPath, name));
+  const known = slot?.customPackageData.manifest;
+  const scripts = known ? Object.fromEntries(known.scripts) : scriptsIn(packageFs, prefixPath);
+  /** @type {string[]} */
+  const commands = [...(known?.bin.values() ?? [])].map((file) => path.normalize(file));
+  const isFile = (/** @type {string} */ file) =>
+    has(file) && packageFs.statSync(path.join(prefixPath, file)).isFile();
+  // A command that is a folder, or lies outside the package, is beyond a stub.
+  const isOdd = (/** @type {string} */ file) =>
+    /^(\.\.|node_modules)\//.test(file) || (file !== "." && has(file) && !isFile(file));
+  return {
+    needsRealFiles: hasBuild(scripts, has) || commands.some(isOdd),
+    hasNodeModules: has("node_modules"),
+    commands: commands.filter((file) => !isOdd(file) && isFile(file)),
+  };
+}
+
+/**
+ * @param {{ readFileSync(file: string, encoding: "utf8"): string }} files
+ * @param {string} folder
+ */
+function scriptsIn(files, folder) {
+  try {
+    const text = files.readFileSync(path.join(folder, "package.json"), "utf8");
+    return JSON.parse(text.replace(/^\uFEFF/, "")).scripts ?? {};
+  } catch {
+    return {};
+  }
+}
+
+/**
+ * Whether or not scripts are enabled, so that a package never changes sides.
+ * @param {Record<string, unknown>} scripts
+ * @param {(name: string) => boolean} has
+ */
+const hasBuild = (scripts, has) => INSTALL_SCRIPTS.some((name) => scripts[name]) || has("binding.gyp");
+
+/**
+ * zipoverlay's own program must not lie in its own mount.
+ * @param {YarnLocator} pkg
+ * @param {string} source
+ * @param {PackageSummary} summary
+ */
+const isLeftToYarn = (pkg, source, summary) =>
+  summary.needsRealFiles || pkg.name === PROGRAM_PACKAGE || !source.includes(".zip/node_modules/");
+
+/**
+ * The manifest of a tree that a Yarn without the plugin has installed; null if there is none.
+ * @param {import("./view.cjs").View} view
+ * @param {{ cwd: string }} cache
+ */
+function describeFoundTree(view, cache) {
+  const { project, yarn } = view;
+  const { xfs, structUtils } = yarn;
+  const isHoisted = project.configuration.get("nodeLinker") === "node-modules";
+  const file = path.join(project.cwd, SEALS["node-modules"]);
+  const text = isHoisted && xfs.existsSync(file) ? xfs.readFileSync(file, "utf8") : null;
+  const recorded = `${view.state}/tree.json`;
+  const ours = fs.existsSync(recorded) ? fs.readFileSync(recorded, "utf8") : null;
+  if (isHoisted ? text === null || ours?.includes(digestOf(text)) : ours !== null) return null;
+
+  const zips = xfs.existsSync(cache.cwd) ? xfs.readdirSync(cache.cwd) : [];
+  const bySlug = new Map(zips.map((name) => [name.replace(/-[^-]+\.zip$/, ""), name]));
+  /** @type {Map<string, LinkedPackage>} */
+  const packages = new Map();
+  /** @type {(locator: string, folders: string[]) => void} */
+  const add = (locator, folders) => {
+    const pkg = { ...structUtils.parseLocator(locator), linkType: "HARD", dependencies: new Map() };
+    const zip = bySlug.get(structUtils.slugifyLocator(physical(pkg, yarn)));
+    const folder = path.resolve(project.cwd, folders[0]);
+    if (!zip || !xfs.existsSync(folder)) return;
+    const source = `${cache.cwd}/${zip}/node_modules/${structUtils.stringifyIdent(pkg)}`;
+    const has = (/** @type {string} */ name) => xfs.existsSync(path.join(folder, name));
+    const isReal = hasBuild(scriptsIn(xfs, folder), has) || pkg.name === PROGRAM_PACKAGE;
+    const places = isHoisted ? [] : [path.relative(project.cwd, folder)];
+    packages.set(pkg.locatorHash, { pkg, source, places, isReal });
+  };
+  for (const [locator, { locations }] of Object.entries(text ? yarn.parseSyml(text) : {})) {
+    if (locations) add(locator, locations);
+  }
+  for (const data of isHoisted ? [] : (project.linkersCustomData?.values() ?? [])) {
+    for (const [folder, locator] of data.locatorByPath ?? []) add(locator, [folder]);
+  }
+  if (packages.size === 0) return null;
+  const executables = text === null ? [] : placesInState(view, text, packages);
+  const seal = text === null ? null : SEALS["node-modules"];
+  return describeTree(view, [...packages.values()], executables, seal, text);
+}
+
+module.exports = { TreeLinking, describeFoundTree };

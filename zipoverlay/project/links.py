@@ -1,0 +1,129 @@
+"""Symlinks, small files and empty folders that a server puts in the project.
+
+They are recorded in the state folder, which survives whatever they survive and moves with the
+project, so any process can take them away. Stock Yarn ignores them, or deletes them without
+following a link.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from zipoverlay import system
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.layouts.entries import Folder, Item, Link, Text
+from zipoverlay.yarn.project import Project, state_folder, state_path
+from zipoverlay.yarn.tree import MOUNTED_SUFFIX
+
+_RECORD = "links.json"
+GITIGNORE = Text(b"# zipoverlay's links, which go with its mount\n*\n", 0o644)
+
+
+def link_to(path: str) -> Link:
+    """A link to an absolute path. On disk it is relative, where the system allows that."""
+    return Link(os.fsencode(path))
+
+
+def recorded_layout(project: Project) -> str | None:
+    """The layout whose links are in the project, if any."""
+    return _read(project)[0]
+
+
+def place(project: Project, wanted: Mapping[str, Item], layout: str | None = None) -> None:
+    """Make the `wanted` entries, given by absolute path, and remove the earlier ones.
+
+    A `Folder` is made empty, and an empty `Text` is only recorded, for a back end to write.
+    Raises, with nothing changed, if something else is in the way of one.
+    """
+    earlier_layout, earlier = _read(project)
+    for path, item in wanted.items():
+        if path not in earlier and _is_in_the_way(path, item):
+            raise ZipOverlayError(
+                f"{path} is in the way, and a mount never replaces one: move it away, or run "
+                "`yarn install`, which deletes a node_modules"
+            )
+    _remove(project, earlier - wanted.keys())
+    if (earlier_layout, earlier) != (layout, set(wanted)):
+        _write(project, layout, wanted)
+    for path, item in wanted.items():
+        # A tool may have put a folder of its own in a link's place, or an install be deleting it.
+        with suppress(FileExistsError, FileNotFoundError, NotADirectoryError):
+            _make(path, item)
+
+
+def take_back(project: Project) -> None:
+    """Call this only if no other server uses the project."""
+    _remove(project, _read(project)[1])
+    (state_path(project.root) / _RECORD).unlink(missing_ok=True)
+
+
+def _is_in_the_way(path: str, item: Item) -> bool:
+    if not os.path.lexists(path):
+        return False
+    if isinstance(item, Link):
+        return system.link_destination(path) != _destination(path, item)
+    if isinstance(item, Folder):
+        return system.is_link(path) or not os.path.isdir(path) or bool(os.listdir(path))
+    return bool(item.content) and Path(path).read_bytes() not in (item.content, b"")
+
+
+def _destination(path: str, link: Link) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(path), os.fsdecode(link.target)))
+
+
+def _make(path: str, item: Item) -> None:
+    _make_folders(path if isinstance(item, Folder) else os.path.dirname(path))
+    if isinstance(item, Link) and system.link_destination(path) != _destination(path, item):
+        if system.is_link(path):
+            system.remove_link(path)
+        system.place_link(path, _destination(path, item))
+    elif isinstance(item, Text) and item.content:
+        # On Windows a read-only file would resist those who delete the project.
+        with system.atomic_replace(path, item.mode | 0o200) as file:
+            file.write(item.content)
+
+
+def _make_folders(path: str) -> None:
+    """With a mode of their own, since a server runs with no umask."""
+    if not os.path.isdir(path):
+        _make_folders(os.path.dirname(path))
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o777 & ~system.user_umask())
+
+
+def _remove(project: Project, paths: set[str]) -> None:
+    """Also removes the folders that this empties. Nothing is ever deleted through a link."""
+    folders = set()
+    for path in paths:
+        above = Path(path).parents
+        if os.path.realpath(above[0]) != str(above[0]):
+            continue
+        with suppress(OSError):
+            if system.is_link(path):
+                system.remove_link(path)
+            elif os.path.isdir(path):
+                folders.add(path)
+            else:
+                system.remove_file(path if os.path.exists(path) else path + MOUNTED_SUFFIX)
+        folders.update(
+            str(folder) for folder in above if {"node_modules", "__virtual__"} & set(folder.parts)
+        )
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):
+            if not project.root.is_relative_to(folder):
+                os.rmdir(folder)
+
+
+def _read(project: Project) -> tuple[str | None, set[str]]:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        record = json.loads((state_path(project.root) / _RECORD).read_bytes())
+        return record["layout"], {os.path.normpath(project.root / p) for p in record["paths"]}
+    return None, set()
+
+
+def _write(project: Project, layout: str | None, wanted: Mapping[str, Item]) -> None:
+    paths = sorted(os.path.relpath(path, project.root) for path in wanted)
+    with system.atomic_replace(str(state_folder(project.root) / _RECORD), 0o644) as file:
+        file.write(json.dumps({"layout": layout, "paths": paths}).encode())

@@ -1,0 +1,194 @@
+"""What a server does for a Yarn project, beside showing the view."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import zipoverlay
+from zipoverlay import history, system, vfs
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.migrations import layouts as old_layouts
+from zipoverlay.packages.catalog import ProjectCatalog
+from zipoverlay.project import locks, recovery
+from zipoverlay.server.plan import MountPlan
+from zipoverlay.server.service import ChangedSetting, Service, make_folder
+from zipoverlay.view import Folder, View
+from zipoverlay.yarn.preferences import read_preferences
+from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.settings import RESOLVED_VARIABLE
+
+# Also the time for a writer of the manifest to finish.
+_WATCH_PAUSE_SECONDS = 0.05
+_UNWATCHED_POLL_SECONDS = 1
+# Taking back writes in the project's folder, which would fail a delete that is still under way.
+_DELETION_SECONDS = 1
+
+
+class ProjectService(Service):
+    """The part that is the same on every linker: the lock, the manifest's zips and the history."""
+
+    CLEAN_UP = "zipoverlay.project.recovery"
+
+    def __init__(self, plan: MountPlan, source: str, on_change: Callable[[], None]) -> None:
+        super().__init__(plan, source, on_change)
+        assert plan.project is not None
+        self.project = plan.project
+        self._lock: system.Lock | None = None
+        self._recorder: history.Recorder | None = None
+        self._identity = system.identity(os.stat(self.project.root))
+        self._fingerprint = self._config_fingerprint()
+        self._manifest_version: object = None
+        self._was_deleted = False
+        self._woken, self._stopped = threading.Event(), threading.Event()
+
+    def start(self) -> None:
+        plan, project = self.plan, self.project
+        os.environ.pop(RESOLVED_VARIABLE, None)  # The server outlives that Yarn's settings.
+        self._manifest_version = self._versions()
+        if not (manifest := project.read_manifest()).is_complete:
+            raise project.incomplete()
+        self.catalog = ProjectCatalog(
+            manifest, remote=plan.remote, umask=system.user_umask(), fetch_ahead=True
+        )
+        if plan.options.overlay:
+            for folder in self.catalog.folders():
+                vfs.require_apart(folder, plan.overlay)
+        make_folder(project.view.parent)
+        with locks.exclusive_project_lock(project, locks.GLANCE_SECONDS) as is_alone:
+            if is_alone:
+                recovery.take_back(project)
+        self._lock = locks.shared_project_lock(project)
+        old_layouts.take_in_unpacked(project, plan.overlay, clear=True)
+        self.apply(is_alone=is_alone)
+        self._recorder = history.Recorder(project, plan.overlay)
+        threading.Thread(target=self._watch_root, name="project", daemon=True).start()
+
+    def apply(self, *, is_alone: bool) -> None:
+        """Show the packages, and have programs find them. `is_alone` if no other server runs."""
+        raise NotImplementedError
+
+    def update(self, *, has_new_packages: bool) -> None:
+        """The manifest has been written, and the catalog has it."""
+        raise NotImplementedError
+
+    def show_packages(self, describe: Callable[[], Folder]) -> View:
+        view = self.show(self.catalog, describe)
+        view.tree.on_commit = lambda layers: self._note_change()
+        view.tree.on_outside_change = self._note_change
+        return view
+
+    def sync(self) -> None:
+        self._keep_lock()
+        self.follow()
+        super().sync()
+
+    def follow(self) -> None:
+        if (versions := self._versions()) == self._manifest_version:
+            return
+        project = Project(self.project.root)
+        if project.linker != self.project.linker or not project.manifest_path.exists():
+            return
+        if (manifest := project.read_manifest()).is_complete:
+            self.project, is_new = project, manifest.data != self.catalog.manifest.data
+            self.view.run(self.catalog.update, manifest)
+            self.update(has_new_packages=is_new)
+            self._manifest_version = versions
+
+    def catch_up(self) -> None:
+        self._note_change()
+        super().catch_up()
+
+    def is_gone(self) -> bool:
+        """Whether the project has been deleted, or moved away."""
+        with suppress(OSError):
+            return system.identity(os.stat(self.project.root)) != self._identity
+        return True
+
+    def changed_setting(self, environment: Mapping[str, str | None]) -> ChangedSetting | None:
+        for name, value in self._config_fingerprint().items():
+            if value != self._fingerprint[name]:
+                return ChangedSetting(name, is_deliberate=True)
+        return super().changed_setting(environment)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._woken.set()
+        self._was_deleted = self._lock is not None and not self._is_intact()
+        try:
+            super().stop()
+        finally:
+            if self._lock is not None:
+                self.catalog.close()
+                self._lock.release()
+                if not self._was_deleted:
+                    self._take_back()
+
+    def close(self) -> None:
+        if self._recorder is not None:
+            self._recorder.close()
+        super().close()
+        if self._was_deleted:
+            time.sleep(_DELETION_SECONDS)
+            self._take_back()
+
+    def _is_intact(self) -> bool:
+        """False while someone deletes the view, and perhaps the project around it."""
+        return not self.is_gone() and (self._recorder is None or self.is_in_place())
+
+    def _take_back(self) -> None:
+        recovery.take_back_if_unused(Project(self.project.root), locks.GLANCE_SECONDS)
+
+    def _note_change(self) -> None:
+        if self._recorder is not None:
+            self._recorder.changed()
+
+    def _versions(self) -> object:
+        return [
+            file_version(file) for file in {self.project.manifest_path, *self.project.pnp_files}
+        ]
+
+    def _config_fingerprint(self) -> dict[str, object]:
+        """What a new server would go by, apart from the environment."""
+        root = self.project.root
+        try:
+            settings: object = read_preferences(root)
+        except (OSError, ZipOverlayError):
+            settings = None
+        return {
+            '"zipoverlay" in package.json': settings,
+            "nodeLinker": Project(root).linker,
+            "the installed zipoverlay": file_version(Path(zipoverlay.__file__)),
+        }
+
+    def _watch_root(self) -> None:
+        """Has the server look whenever git, Yarn or a delete may have been at the project."""
+        watch = vfs.FolderWatch(str(self.project.root), self._woken.set, recursive=False)
+        while not self._stopped.wait(_WATCH_PAUSE_SECONDS):
+            self._woken.clear()
+            names = watch.poll()
+            if names is None or any(
+                name.startswith((b".pnp", b".git", b".yarn")) for name in names
+            ):
+                self.on_change()
+            self._woken.wait(None if watch.listening else _UNWATCHED_POLL_SECONDS)
+        watch.stop()
+
+    def _keep_lock(self) -> None:
+        """After `rm -rf .yarn` and an install, our lock is on a folder that is gone."""
+        assert self._lock is not None
+        with suppress(OSError):
+            if not os.path.samestat(self._lock.status, os.stat(self.project.view.parent)):
+                self._lock.release()
+                self._lock = locks.shared_project_lock(self.project)
+
+
+def file_version(file: Path) -> tuple[int, ...] | None:
+    try:
+        return system.file_version(os.stat(file))
+    except OSError:
+        return None

@@ -1,0 +1,156 @@
+"""What a recursive delete means. It arrives one entry at a time, and is never an edit.
+
+There are three cases:
+
+- It empties a package's folder. Its removals went to the overlay, and are now undone.
+- It announces itself, by removing the first entry that a mount lists: the seal of a `node_modules`,
+  or a generated file at the top of a project's view. The rest of that process's removals then
+  succeed without reaching the overlay.
+- It removes a generated entry inside a package in `node_modules`, which also announces it.
+
+So a delete that stops halfway has deleted no package's files for anyone else, or only some edits.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from zipoverlay import vfs
+from zipoverlay.view.generated import GeneratedFolder
+from zipoverlay.view.mounted import MountTop, PackageTop, package_around
+from zipoverlay.view.node import Node
+from zipoverlay.view.packages import PackageFolder
+from zipoverlay.view.view import View
+
+# A recursive delete has ended when it pauses for this long.
+_PAUSE_SECONDS = 5
+
+
+class Outcome(NamedTuple):
+    """What is left to do before the remover gets its answer."""
+
+    #: Waits until other mounts show the removal.
+    wait: Callable[[], object] | None = None
+    #: Undoes removals. It must run without the tree's lock.
+    undo: Callable[[], None] | None = None
+    #: Whether the mount's top folder is empty now, and the mount must make way for its `rmdir`.
+    is_emptied: bool = False
+
+
+class _Deletion:
+    """One process's removals."""
+
+    def __init__(self, tree: vfs.Tree) -> None:
+        self.last_time = 0.0
+        self.log = vfs.UndoLog(tree)
+        self.is_announced = False
+        #: What it has removed only to its own knowledge, by folder.
+        self.skipped: defaultdict[int, set[bytes]] = defaultdict(set)
+
+
+class Deletions:
+    """The recursive deletes in one mount of a project."""
+
+    def __init__(self, view: View, top: Node) -> None:
+        self._view = view
+        self._top = top
+        self._by_process: dict[int, _Deletion] = {}
+
+    def forget(self) -> None:
+        """An install has ended, and its process's next removal is an edit again."""
+        self._by_process = {}
+
+    def remove(
+        self, folder: Node, name: bytes, process: int, perform: Callable[[], object]
+    ) -> Outcome:
+        """An operation. `perform` really removes the entry."""
+        waits: list[Callable[[], object]] = []
+
+        def perform_now() -> None:
+            try:
+                perform()
+            except vfs.Pending as pending:
+                if not pending.final:
+                    raise
+                waits.append(pending.work)
+
+        outcome = self._remove(self._deletion_of(process), folder, name, perform_now)
+        return outcome._replace(wait=waits[0]) if waits else outcome
+
+    def _remove(
+        self, deletion: _Deletion, folder: Node, name: bytes, perform: Callable[[], None]
+    ) -> Outcome:
+        if not isinstance(self._top, MountTop):
+            return self._remove_from_view(deletion, folder, name, perform)
+        if (package := package_around(folder, name)) is not None:
+            return self._remove_from_package(deletion, package, folder, name, perform)
+        perform()
+        if folder is not self._top:
+            return Outcome()
+        is_seal = name == self._top.seal
+        deletion.is_announced |= is_seal
+        return Outcome(is_emptied=not is_seal and not folder.names())
+
+    def _remove_from_view(
+        self, deletion: _Deletion, folder: Node, name: bytes, perform: Callable[[], None]
+    ) -> Outcome:
+        if folder is self._top:
+            deletion.is_announced = True
+            deletion.skipped[folder.id].add(name)
+            return Outcome(is_emptied=deletion.skipped[folder.id].issuperset(folder.listed_names()))
+        if deletion.is_announced:
+            return Outcome()
+        path = b"%b/%b" % (folder.tree_path or b"", name)
+        _note(deletion, folder, name)
+        perform()
+        if not self._view.is_package_folder(path):
+            return Outcome()
+        return Outcome(undo=partial(deletion.log.undo, path.partition(b"/")[0]))
+
+    def _remove_from_package(
+        self,
+        deletion: _Deletion,
+        package: PackageTop,
+        folder: Node,
+        name: bytes,
+        perform: Callable[[], None],
+    ) -> Outcome:
+        layers: list[bytes] = []
+        if isinstance(folder, GeneratedFolder) and name in folder.spec.entries:
+            deletion.is_announced, layers = True, deletion.log.layers
+        if not deletion.is_announced:
+            _note(deletion, folder, name)
+            perform()
+        if folder is package:
+            skipped = deletion.skipped[package.id]
+            if deletion.is_announced:
+                skipped.add(name)
+            if skipped.issuperset(package.own_names()):
+                layers.append((package.tree_path or b"").partition(b"/")[0])
+                del deletion.skipped[package.id]
+                package.become_placeholder()
+        layers = [each for each in deletion.log.layers if each in layers]
+        return Outcome(undo=partial(_undo, deletion.log, layers) if layers else None)
+
+    def _deletion_of(self, process: int) -> _Deletion:
+        now, deletion = time.monotonic(), self._by_process.get(process)
+        if deletion is None or now - deletion.last_time > _PAUSE_SECONDS:
+            recent = self._by_process.items()
+            self._by_process = {p: d for p, d in recent if now - d.last_time <= _PAUSE_SECONDS}
+            deletion = self._by_process[process] = _Deletion(self._view.tree)
+        deletion.last_time = now
+        return deletion
+
+
+def _note(deletion: _Deletion, folder: Node, name: bytes) -> None:
+    if isinstance(folder, PackageFolder) and (directory := folder.to_read()) is not None:
+        deletion.log.note(directory, name)
+
+
+def _undo(log: vfs.UndoLog, layers: list[bytes]) -> None:
+    for layer in layers:
+        log.undo(layer)

@@ -1,0 +1,100 @@
+"""Where the `node-modules` and `pnpm` linkers have put each package.
+
+Those linkers write no Plug'n'Play manifest, so the plugin writes one for them. It has the form of
+`.pnp.data.json` with three more fields: `tree` at the top, and a package's `places` and
+`executables`. A package with an install script is left to Yarn, and counts as unplugged.
+"""
+
+import functools
+import hashlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.manifest import Manifest, split_archive
+
+#: A seal's name under a FUSE mount, which alone shows it by its own.
+MOUNTED_SUFFIX = ".mounted"
+
+
+class PlacedPackage(NamedTuple):
+    locator: Locator
+    archive: bytes
+    folder: bytes
+    """Its folder in the zip, such as `b"node_modules/ms"`."""
+
+
+class InstalledTree(NamedTuple):
+    linker: str
+    places: Mapping[str, PlacedPackage]
+    """By the folder's path from the project's root, such as `node_modules/ms`."""
+    executables: Mapping[bytes, tuple[str, ...]]
+    """For each zip, the paths in it that Yarn makes executable."""
+    umask: int
+    seal: str | None
+    """The file by which Yarn takes the tree for installed: `node_modules/.yarn-state.yml`."""
+    seal_digest: str
+
+
+@functools.lru_cache(maxsize=2)
+def read_tree(manifest: Manifest) -> InstalledTree:
+    try:
+        return _tree(json.loads(manifest.data))
+    except (ValueError, LookupError, TypeError) as error:
+        raise ZipOverlayError(
+            f"the record of what is installed in {manifest.root} is damaged; run `yarn install`"
+        ) from error
+
+
+def current_places(root: Path, tree: InstalledTree) -> Mapping[str, PlacedPackage]:
+    """The places that still are that package's, if a Yarn without the plugin has installed since.
+
+    The `pnpm` linker names a folder after its package, so no folder there changes its meaning.
+    """
+    if tree.linker != "node-modules" or (text := read_seal(root, tree)) is None:
+        return tree.places
+    if hashlib.sha1(text.replace(b"\r\n", b"\n")).hexdigest() == tree.seal_digest:
+        return tree.places
+    from zipoverlay.yarn.syml import parse_mapping
+
+    state = parse_mapping(text, root / str(tree.seal), remedy="run `yarn install`")
+    owners = {
+        place: Locator.parse(locator).physical
+        for locator, fields in state.items()
+        if isinstance(fields, dict)
+        for place in fields.get("locations", ())
+    }
+    return {path: each for path, each in tree.places.items() if owners.get(path) == each.locator}
+
+
+def read_seal(root: Path, tree: InstalledTree) -> bytes | None:
+    for name in (tree.seal, f"{tree.seal}{MOUNTED_SUFFIX}") if tree.seal else ():
+        if os.path.exists(root / name):
+            return (root / name).read_bytes()
+    return None
+
+
+def _tree(state: dict[str, Any]) -> InstalledTree:
+    places: dict[str, PlacedPackage] = {}
+    executables: defaultdict[bytes, set[str]] = defaultdict(set)
+    for name, instances in state["packageRegistryData"]:
+        for reference, fields in instances:
+            if zipped := fields.get("places") and split_archive(fields["packageLocation"].encode()):
+                archive, folder = zipped[1], zipped[2].rstrip(b"/")
+                package = PlacedPackage(Locator(name, reference).physical, archive, folder)
+                places |= dict.fromkeys(fields["places"], package)
+                executables[archive] |= {f"{folder.decode()}/{x}" for x in fields["executables"]}
+    about = state["tree"]
+    return InstalledTree(
+        about["linker"],
+        dict(sorted(places.items())),
+        {archive: tuple(sorted(paths)) for archive, paths in executables.items()},
+        about["umask"],
+        about["seal"],
+        about["sealDigest"],
+    )
