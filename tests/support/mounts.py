@@ -16,6 +16,7 @@ from zipoverlay.server import client, control, mounts
 ZIPOVERLAY = str(Path(sys.executable).with_name("zipoverlay"))
 
 _CLONE_NEWNS = 0x20000
+_CLEANED = set()
 
 
 def pytest_configure(config):
@@ -99,13 +100,44 @@ def eventually(condition, timeout=20):
     return result
 
 
+def end_installed_servers(folder):
+    """End the server of each enabled project in a folder, whichever back end it has."""
+    mounted = {mount.path for mount in mounts.listed()}
+    roots = []
+    for parent, folders, _ in os.walk(os.path.realpath(folder)):
+        if ".yarn" in folders and _was_enabled(Path(parent)):
+            roots.append(parent)
+        skipped = (".yarn", ".git", "node_modules")
+        folders[:] = [n for n in folders if n not in skipped and f"{parent}/{n}" not in mounted]
+    for root in roots:
+        client.unmount(os.path.join(root, ".yarn", "view"), force=True)
+
+
+def _was_enabled(root):
+    return os.path.isdir(root / ".yarn/zipoverlay") or any(root.glob(".yarn/plugins/*zipoverlay*"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_server_outlives_its_module(tmp_path_factory):
+    """For the projects of fixtures with a wider scope. One that is used again starts another."""
+    base = tmp_path_factory.getbasetemp()
+    earlier = set(base.iterdir())
+    yield
+    for folder in set(base.iterdir()) - earlier - _CLEANED:
+        end_installed_servers(folder)
+
+
 @pytest.fixture(autouse=True)
 def _no_mount_is_left(request):
-    """A test that passes must have unmounted. One that fails is cleaned up after."""
+    """An enabled project's server stays by design. A test that passes must have ended any other."""
     folder = request.getfixturevalue("tmp_path") if "tmp_path" in request.fixturenames else None
     failures = request.session.testsfailed
     yield
-    left = mounted_below(folder) if folder else []
+    if folder is None:
+        return
+    end_installed_servers(folder)
+    _CLEANED.add(folder)
+    left = mounted_below(folder)
     for mount in left:
         mounts.remove(mount.source)
     assert not left or request.session.testsfailed > failures, f"left mounted: {left}"
