@@ -32,7 +32,7 @@ def test_output_under_pnp(monorepo):
 @pytest.mark.parametrize("name", ["isolated", "hoisted"])
 def test_monorepo(monorepo, name, mounted):
     manifest = manifest_of(monorepo)
-    with written(build(manifest, name, mounted=mounted), manifest, mounted=mounted):
+    with written(build(manifest, name, mounted=mounted), manifest):
         found = check_resolution(monorepo, self_references=mounted or name == "isolated")
         assert found.edges > 50 and not found.accidents
         assert name == "hoisted" or {len(paths) for paths in found.places.values()} == {1}
@@ -44,7 +44,7 @@ def test_monorepo(monorepo, name, mounted):
 
 def test_the_check_notices_a_wrong_version(monorepo):
     manifest = manifest_of(monorepo)
-    with written(build(manifest, "hoisted", mounted=False), manifest, mounted=False):
+    with written(build(manifest, "hoisted", mounted=False), manifest):
         shutil.rmtree(monorepo.root / "node_modules/self/node_modules")
         with pytest.raises(AssertionError, match=r"gives self@2\.0\.0, not self@1\.0\.0"):
             check_resolution(monorepo, self_references=False)
@@ -69,5 +69,5 @@ def test_random_projects(make_project, registry, seed, yarn):
     project = make_project(*publish_random_project(registry, seed), yarn=yarn)
     manifest = manifest_of(project)
     for name in ("isolated", "hoisted"):
-        with written(build(manifest, name), manifest, mounted=True):
+        with written(build(manifest, name), manifest):
             assert check_resolution(project).edges > 30

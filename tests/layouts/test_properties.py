@@ -21,7 +21,7 @@ def no_bins(package):
 def test_isolated_gives_every_edge_and_one_path_for_each_instance(mounted):
     for seed in range(100):
         graph = graph_of(random_table(seed))
-        model = Model(graph, isolated(graph, no_bins, mounted=mounted), mounted)
+        model = Model(graph, isolated(graph, no_bins, mounted=mounted))
         instances = model.walk()
         assert len(set(instances.values())) == len(instances), seed
         assert {i.physical for i in instances.values()} == {i.physical for i in flat(graph)}, seed
@@ -46,7 +46,7 @@ def test_npm_gives_every_edge_with_each_workspace_at_its_source(mounted):
         plain = {k: re.sub(r"(workspace:\S+)#\d+", r"\1", row) for k, row in table.items()}
         graph = graph_of({k: row for k, row in plain.items() if not re.search("workspace.*#", k)})
         layout = npm(graph, no_bins, mounted=mounted)
-        model = Model(graph, layout, mounted)
+        model = Model(graph, layout)
         for path, locator in model.walk(self_references=False).items():
             assert locator not in graph.workspaces or path == graph.packages[locator].location, seed
             assert model.holds(layout.locations[locator], graph.packages[locator]), seed
@@ -62,7 +62,7 @@ def test_hoisted_gives_every_edge_and_reports_each_second_copy(mounted):
         except LayoutError:
             refused += 1
             continue
-        model = Model(graph, layout, mounted)
+        model = Model(graph, layout)
         instances = model.walk(self_references=mounted)
         assert not model.has_links
         copies = Counter(instances[path] for path in instances if path in model.folders)
@@ -100,7 +100,7 @@ def test_any_workspace_exports_as_one_tree():
         if not isinstance(layout := outcome(graph), str):
             assert list(layout.trees) == ["."]
             inside = f"{graph.top_level.location}/node_modules/"
-            _, *paths = Model(graph, layout, mounted=False).walk()
+            _, *paths = Model(graph, layout).walk()
             assert all(path.startswith(inside) for path in paths)
             exported += 1
     assert exported > 90
@@ -151,7 +151,7 @@ def test_hoisted_refuses_only_where_no_tree_exists():
             assert_names_a_cycle(graph, layout)
         else:
             verdicts["built"] += 1
-            Model(graph, layout, mounted=True).walk()
+            Model(graph, layout).walk()
     assert verdicts["refused"] >= 5 and verdicts["built"] >= 50
 
 
@@ -171,6 +171,6 @@ def test_five_thousand_packages_in_one_long_chain(layout):
         others = [f"p{random.randrange(5000)}@1" for _ in range(3)]
         table[f"p{n}@1"] = " ".join([*others, f"p{n + 1}@1", f"leaf{n % 50}@{n % 3}"])
     graph = graph_of(table)
-    instances = Model(graph, layout(graph, no_bins, mounted=False), mounted=False).walk(False)
+    instances = Model(graph, layout(graph, no_bins, mounted=False)).walk(False)
     assert set(instances.values()) == set(graph.packages)
     assert all(path.startswith(ROOT) for path in instances)

@@ -42,7 +42,7 @@ def changed(graph, text, **fields):
 
 
 def unpacked(layout, graph):
-    return Model(graph, layout(graph, no_bins, mounted=False), mounted=False)
+    return Model(graph, layout(graph, no_bins, mounted=False))
 
 
 def test_the_popular_version_goes_on_top():

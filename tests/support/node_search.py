@@ -3,14 +3,13 @@
 import os
 import posixpath
 
-from zipoverlay.layouts import view_place
 from zipoverlay.layouts.entries import Folder, Link
 
 
 class Model:
-    """The paths of a layout, mounted or unpacked. It leaves `.bin` alone."""
+    """The paths of a layout. It leaves `.bin` alone."""
 
-    def __init__(self, graph, layout, mounted):
+    def __init__(self, graph, layout):
         self.graph = graph
         self.links = {}
         self.folders = {}
@@ -20,14 +19,10 @@ class Model:
             if each.link_type == "HARD" and not each.archive
         }
         root = graph.top_level.location
-        pending = []
-        for workspace, tree in layout.trees.items():
-            real = seen = posixpath.normpath(f"{root}/{workspace}/node_modules")
-            if mounted:
-                steps = map(os.fsdecode, view_place(workspace))
-                real = self.links[seen] = "/".join([root, ".yarn/view", *steps, "node_modules"])
-            pending.append((real, tree))
-        self._tree_links = set(self.links)
+        pending = [
+            (posixpath.normpath(f"{root}/{workspace}/node_modules"), tree)
+            for workspace, tree in layout.trees.items()
+        ]
         for path, item in pending:
             if isinstance(item, Link):
                 self.links[path] = self._target(path, item)
@@ -42,13 +37,12 @@ class Model:
 
     @property
     def has_links(self):
-        return self.links.keys() != self._tree_links
+        return bool(self.links)
 
     def require(self, folder, name):
         """The real path of the package that `name` gives from the real path `folder`, or None."""
         while folder != "/":
-            modules = f"{folder}/node_modules"
-            path = f"{self.links.get(modules, modules)}/{name}"
+            path = f"{folder}/node_modules/{name}"
             if not folder.endswith("/node_modules") and (
                 path in self.links or path in self.folders or path in self._unplugged
             ):

@@ -6,29 +6,20 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from zipoverlay.layouts import view_place
 from zipoverlay.layouts.entries import TOOLS_LAYER, Link, Text
 
 
 @contextlib.contextmanager
-def written(layout, manifest, *, mounted):
-    """`layout` in its project for the length of a `with` block, in the view if `mounted`."""
-    view = manifest.root / ".yarn/view"
+def written(layout, manifest):
+    """`layout` in its project for the length of a `with` block."""
     places = {path: manifest.root / path / "node_modules" for path in layout.trees}
     try:
         for path, tree in layout.trees.items():
-            real = places[path]
-            if mounted:
-                real = view.joinpath(*map(os.fsdecode, view_place(path)), "node_modules")
-                places[path].symlink_to(real)
-            write_item(tree, real, manifest.archives)
+            write_item(tree, places[path], manifest.archives)
         yield
     finally:
-        for place in (*places.values(), view):
-            if place.is_symlink():
-                place.unlink()
-            elif place.exists():
-                shutil.rmtree(place)
+        for place in filter(Path.exists, places.values()):
+            shutil.rmtree(place)
 
 
 def write_item(item, path, archives):
