@@ -8,6 +8,8 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
+from tests.support.zips import Symlink
+
 # Yarn holds back versions that were published only recently.
 PUBLISHED = "2020-01-01T00:00:00.000Z"
 
@@ -35,9 +37,9 @@ class Registry:
     def publish(self, name, version="1.0.0", files=None, *, tarball=None, **package_json):
         """Add a version, which becomes `latest`. Keywords are fields of its package.json.
 
-        `files` maps paths to text or bytes, and a file that starts with `#!` is executable. The
-        default is an index.js that exports the string `name@version`. `tarball` is an unusual path
-        to serve it at, as private registries have.
+        `files` maps paths to text, bytes or a `Symlink`, and a file that starts with `#!` is
+        executable. The default is an index.js that exports the string `name@version`. `tarball` is
+        an unusual path to serve it at, as private registries have.
         """
         fields = {"name": name, "version": version, **package_json}
         if files is None:
@@ -69,8 +71,12 @@ def pack(files):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as tar:
         for path, content in files.items():
-            data = content.encode() if isinstance(content, str) else content
             entry = tarfile.TarInfo(f"package/{path}")
+            if isinstance(content, Symlink):
+                entry.type, entry.linkname = tarfile.SYMTYPE, content.target
+                tar.addfile(entry)
+                continue
+            data = content.encode() if isinstance(content, str) else content
             entry.size = len(data)
             entry.mode = 0o755 if data.startswith(b"#!") else 0o644
             tar.addfile(entry, io.BytesIO(data))
