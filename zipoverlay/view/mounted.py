@@ -45,6 +45,9 @@ class CoveredFile(_Covered, RealFile):
     def prepare_open(self) -> None:
         """No editor replaces it behind the mount's back."""
 
+    def after_writing(self, fd: int) -> None:
+        """It stays open for the next write. Programs are run through the mount, not from here."""
+
 
 class CoveredFolder(_Covered, RealFolder):
     def __init__(

@@ -11,8 +11,8 @@ import errno
 import os
 import posixpath
 import stat
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 
 from zipoverlay import system, vfs
 from zipoverlay.errors import os_error
@@ -134,45 +134,8 @@ class RealNode(PlacedNode):
             system.set_path_times(path, ns) if fd is None else system.set_times(fd, ns)
         self.version = self.version_of(self.status())
 
-    def sync(self) -> None:
-        if stat.S_ISDIR(self.status().st_mode):
-            system.sync_folder(self.real_path)
-            return
-        with self.opened(os.O_RDONLY) as fd:
-            system.sync_files([fd])
-
-    @contextmanager
-    def opened(self, flags: int) -> Iterator[int]:
-        kept = self.kept_descriptor(flags)
-        fd = self.open(flags) if kept is None else os.dup(kept)
-        try:
-            yield fd
-        finally:
-            os.close(fd)
-
-    def kept_descriptor(self, flags: int) -> int | None:
-        return None
-
-    def open(self, flags: int) -> int:
-        path, mode = self.real_path, stat.S_IMODE(self.status().st_mode)
-        if self.fd is not None:  # That `status` has found the name gone.
-            raise os_error(errno.ESTALE)
-        try:
-            return system.open_file(path, flags)
-        except PermissionError:
-            # The kernel let the caller open it, so it did that under another mode, as git does.
-            system.set_permissions(path, mode | 0o600)
-            try:
-                return system.open_file(path, flags)
-            finally:
-                system.set_permissions(path, mode)
-
     def pin_open(self) -> None:
-        """Open a file that is about to lose its name, in case someone is using it."""
-        for each in (self, *self.older):
-            with suppress(OSError):
-                if each.holds and each.fd is None and stat.S_ISREG(each.status().st_mode):
-                    each.fd = each.open(os.O_RDWR)
+        """Hear that it is about to lose its name."""
 
     def leave_folder(self) -> None:
         if self.above is not None and self.above.known.get(self.name) is self:
@@ -187,8 +150,9 @@ class RealNode(PlacedNode):
 class RealFile(RealNode):
     """Anything but a folder."""
 
-    #: Open for reading while the file is among the latest that were looked up.
+    #: Open while the file is among the latest that were used, and whether for writing too.
     spare: int | None = None
+    _spare_writes = False
 
     def status(self) -> os.stat_result:
         if self.fd is None:
@@ -207,12 +171,21 @@ class RealFile(RealNode):
 
     def prepare_open(self) -> None:
         """An open file must stay readable when an editor replaces it."""
-        if self.spare is None and self.fd is None and self.version[-1] == stat.S_IFREG:
+        if self.version[-1] == stat.S_IFREG:
             with suppress(OSError):
-                self.spare = system.open_file(self.real_path, os.O_RDONLY)
-                if system.file_status(self.spare).st_ino != self.version[0]:
-                    self.close_spare()
-        self.disk.note_spare(self)
+                self._descriptor(writing=False)
+
+    def pin_open(self) -> None:
+        """Keep it open until it is forgotten, in case someone is using it."""
+        for each in (self, *self.older):
+            assert isinstance(each, RealFile)
+            if each.holds and each.version[-1] == stat.S_IFREG:
+                with suppress(OSError):
+                    each.fd, each.spare = each._descriptor(writing=True), None
+                    self.disk.note_spare(each)
+
+    def sync(self) -> None:
+        system.sync_files([self._descriptor(writing=False)])
 
     def readlink(self) -> bytes:
         """A target that climbs out of the passthrough means a real place, not one in the view."""
@@ -226,24 +199,31 @@ class RealFile(RealNode):
         return text
 
     def read(self, offset: int, size: int) -> bytes:
-        with self.opened(os.O_RDONLY) as fd:
-            return system.read_at(fd, size, offset)
+        return system.read_at(self._descriptor(writing=False), size, offset)
 
     def write(self, data: bytes | memoryview, offset: int) -> int:
-        with self._changing() as fd:
-            return system.write_at(fd, data, offset)
+        count = system.write_at(fd := self._descriptor(writing=True), data, offset)
+        self.after_writing(fd)
+        return count
 
     def append(self, data: bytes | memoryview) -> tuple[int, int]:
-        with self._changing() as fd:
-            return system.append(fd, data), system.file_status(fd).st_size
+        count = system.append(fd := self._descriptor(writing=True), data)
+        end = system.file_status(fd).st_size
+        self.after_writing(fd)
+        return count, end
 
     def truncate(self, size: int) -> None:
-        with self._changing() as fd:
-            os.ftruncate(fd, size)
+        os.ftruncate(fd := self._descriptor(writing=True), size)
+        self.after_writing(fd)
 
     def allocate(self, offset: int, length: int) -> None:
-        with self._changing() as fd:
-            system.allocate(fd, offset, length)
+        system.allocate(fd := self._descriptor(writing=True), offset, length)
+        self.after_writing(fd)
+
+    def after_writing(self, fd: int) -> None:
+        """Its own change does not make a node old. An open writer keeps a program from running."""
+        self.version = self.version_of(system.file_status(fd))
+        self.close_spare()
 
     def chunks(self) -> Iterable[bytes]:
         return vfs.read_chunks(self.real_path)
@@ -253,9 +233,6 @@ class RealFile(RealNode):
 
     def link_text(self) -> bytes:
         return system.link_target(self.real_path)
-
-    def kept_descriptor(self, flags: int) -> int | None:
-        return self.spare if self.fd is None and flags == os.O_RDONLY else self.fd
 
     def close_spare(self) -> None:
         if self.spare is not None:
@@ -270,12 +247,34 @@ class RealFile(RealNode):
             os.close(self.fd)
             self.fd = None
 
-    @contextmanager
-    def _changing(self) -> Iterator[int]:
-        """A change through this node does not make it an old one."""
-        with self.opened(os.O_WRONLY) as fd:
-            yield fd
-            self.version = self.version_of(system.file_status(fd))
+    def _descriptor(self, *, writing: bool) -> int:
+        """One that stays open until the next operation."""
+        if self.fd is not None:
+            return self.fd
+        if self.spare is None or (writing and not self._spare_writes):
+            fd = self._open(os.O_RDWR if writing else os.O_RDONLY)
+            self.close_spare()
+            self.spare, self._spare_writes = fd, writing
+        self.disk.note_spare(self)
+        return self.spare
+
+    def _open(self, flags: int) -> int:
+        path = self.real_path
+        try:
+            fd = system.open_file(path, flags)
+        except (FileNotFoundError, NotADirectoryError):
+            raise os_error(errno.ESTALE) from None
+        except PermissionError:
+            # The kernel let the caller open it, so it did that under another mode, as git does.
+            system.set_permissions(path, (mode := stat.S_IMODE(self.status().st_mode)) | 0o600)
+            try:
+                fd = system.open_file(path, flags)
+            finally:
+                system.set_permissions(path, mode)
+        if not self.cacheable and system.file_status(fd).st_ino != self.version[0]:
+            os.close(fd)
+            raise os_error(errno.ESTALE)
+        return fd
 
 
 class RealFolder(RealNode):
@@ -291,6 +290,9 @@ class RealFolder(RealNode):
     def describe(self, found: os.stat_result) -> Attributes:
         # The count of subdirectories would leave out the generated ones, and take in the hidden.
         return super().describe(found)._replace(links=1)
+
+    def sync(self) -> None:
+        system.sync_folder(self.real_path)
 
     def lookup(self, name: bytes) -> tuple[Node, Attributes] | None:
         if self.hides(name):
