@@ -185,7 +185,7 @@ def test_a_change_is_synced_before_the_record_forgets_it(site, monkeypatch):
         fsync(file)
 
     monkeypatch.setattr(os, "fsync", note_fsync)
-    monkeypatch.setattr(os, "replace", lambda a, b: (events.append(str(b)), replace(a, b)))
+    monkeypatch.setattr(system.native, "move", lambda a, b: (events.append(str(b)), replace(a, b)))
     site.take_in()
     recorded = next(n for n, each in enumerate(events) if "/records/" in str(each))
     layer = site.overlay / "b.zip"

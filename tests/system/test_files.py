@@ -23,6 +23,10 @@ def folder(tmp_path):
     return system.OpenFolder(str(tmp_path))
 
 
+def test_this_platform_has_every_listed_name():
+    assert [name for name in system.__all__ if not hasattr(system, name)] == []
+
+
 def test_descriptors_are_binary_and_take_offsets(folder, tmp_path):
     fd = folder.open(b"new", CREATE)
     system.write_all(fd, b"a\r\nb\n\x1a")
@@ -103,8 +107,13 @@ def test_a_change_shows_even_with_its_size_and_time_put_back(tmp_path):
 
 def test_a_tree_goes_with_its_read_only_files(folder, tmp_path):
     system.set_permissions(tmp_path / "full" / "inner", 0o444)
+    inner = tmp_path / "full" / "folder"
+    inner.mkdir()
+    (tmp_path / "empty" / "kept").touch()
+    system.place_link(str(inner / "link"), str(tmp_path / "empty"))
     system.remove_tree(str(tmp_path / "full"))
     assert b"full" not in folder.scan()
+    assert (tmp_path / "empty" / "kept").exists()
 
 
 def test_whole_files(folder, tmp_path):

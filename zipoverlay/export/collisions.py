@@ -1,14 +1,9 @@
 """Names that are one and the same on a disk that ignores case and Unicode form."""
 
 import os
-import unicodedata
 from collections.abc import Iterable
 
-
-def folded(name: bytes) -> str:
-    """Unicode's canonical caseless form."""
-    decomposed = unicodedata.normalize("NFD", name.decode(errors="surrogateescape"))
-    return unicodedata.normalize("NFD", decomposed.casefold())
+from zipoverlay.system import fold_name
 
 
 def find_case_collisions(paths: Iterable[bytes]) -> list[tuple[str, str]]:
@@ -17,6 +12,6 @@ def find_case_collisions(paths: Iterable[bytes]) -> list[tuple[str, str]]:
     found = []
     for path in paths:
         parent, _, name = path.rpartition(b"/")
-        if (earlier := first.setdefault((parent, folded(name)), path)) != path:
+        if (earlier := first.setdefault((parent, fold_name(name)), path)) != path:
             found.append((os.fsdecode(earlier), os.fsdecode(path)))
     return found

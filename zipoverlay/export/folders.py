@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.export.collisions import folded
 from zipoverlay.view import Member
 
 
@@ -34,7 +33,8 @@ def write_folder(folder: bytes, members: Iterable[Member]) -> None:
 
 def _colliding_name(path: bytes) -> str:
     parent, _, name = path.rpartition(b"/")
-    alike = (other for other in system.list_folder(parent) if folded(other) == folded(name))
+    folded = system.fold_name(name)
+    alike = (other for other in system.list_folder(parent) if system.fold_name(other) == folded)
     return os.fsdecode(next(alike, b"another name"))
 
 

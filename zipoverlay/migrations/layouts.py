@@ -37,7 +37,7 @@ def clear(project: Project) -> None:
     if _leads_into_view(project, project.root / "node_modules"):
         for workspace in reversed(_workspaces(project)):
             if _leads_into_view(project, base := project.root / workspace / "node_modules"):
-                system.remove_link(str(base))
+                system.remove_file(str(base))
 
 
 def move_tools_folders(project: Project, overlay: str) -> None:
@@ -81,7 +81,7 @@ def take_in_unpacked(project: Project, overlay: str, *, clear: bool) -> None:
 def _move_view_back(project: Project) -> None:
     inner = project.root / "node_modules" / ".zipoverlay"
     if system.link_destination(str(project.view)) == str(inner):
-        system.remove_link(str(project.view))
+        system.remove_file(str(project.view))
     if not system.is_link(inner.parent) and os.path.isdir(inner):
         project.view.parent.mkdir(exist_ok=True)
         os.rename(inner, project.view)
@@ -92,12 +92,12 @@ def _remove_links(project: Project, record: Path) -> None:
         for relative, names in json.loads((record / "links.json").read_bytes())["links"].items():
             base = Path(os.path.normpath(project.root / relative))
             if system.is_link(base):
-                system.remove_link(str(base))
+                system.remove_file(str(base))
                 continue
             for path in (base / name for name in names):
                 with suppress(OSError):
                     if system.is_link(path):
-                        system.remove_link(str(path))
+                        system.remove_file(str(path))
                         for folder in path.parents[: len(path.parts) - len(base.parts) - 1]:
                             folder.rmdir()
             with suppress(OSError):

@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterable
 
 from zipoverlay.errors import StorageError
+from zipoverlay.system import fold_name
 
 
 def other_spellings(name: bytes) -> set[bytes]:
@@ -25,8 +26,8 @@ def other_spellings(name: bytes) -> set[bytes]:
 
 
 def twin_of(name: bytes, names: Iterable[bytes]) -> bytes | None:
-    folded = _fold(name)
-    return next((each for each in names if each != name and _fold(each) == folded), None)
+    folded = fold_name(name)
+    return next((each for each in names if each != name and fold_name(each) == folded), None)
 
 
 def clash(path: bytes, twin: bytes | None) -> StorageError:
@@ -36,9 +37,3 @@ def clash(path: bytes, twin: bytes | None) -> StorageError:
         f"cannot store {os.fsdecode(path)} beside {other}, because the overlay's disk ignores case "
         "or Unicode form: put the overlay on a disk that tells them apart",
     )
-
-
-def _fold(name: bytes) -> str:
-    from unicodedata import normalize
-
-    return normalize("NFD", name.decode(errors="surrogateescape").casefold())

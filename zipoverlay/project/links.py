@@ -77,7 +77,7 @@ def _make(path: str, item: Item) -> None:
     _make_folders(path if isinstance(item, Folder) else os.path.dirname(path))
     if isinstance(item, Link) and system.link_destination(path) != _destination(path, item):
         if system.is_link(path):
-            system.remove_link(path)
+            system.remove_file(path)
         system.place_link(path, _destination(path, item))
     elif isinstance(item, Text) and item.content:
         # On Windows a read-only file would resist those who delete the project.
@@ -102,7 +102,7 @@ def _remove(project: Project, paths: set[str]) -> None:
             continue
         with suppress(OSError):
             if system.is_link(path):
-                system.remove_link(path)
+                system.remove_file(path)
             elif os.path.isdir(path):
                 folders.add(path)
             else:

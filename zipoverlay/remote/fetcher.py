@@ -201,4 +201,4 @@ def _after_fork() -> None:
         fetcher._reset()
 
 
-system.around_fork(lambda: None, lambda: None, _after_fork)
+system.around_fork(after_in_child=_after_fork)

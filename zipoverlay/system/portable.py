@@ -2,6 +2,7 @@
 
 import os
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from operator import attrgetter
 
@@ -18,15 +19,13 @@ _LONGEST_PAUSE_SECONDS = 0.005
 _LONGEST_LINE = 1 << 20
 
 
-class LineReader:
-    """Splits what a connection receives into lines."""
+class LineReader(ABC):
+    """The half of a `Connection` that splits what it receives into lines."""
 
-    def __init__(self, read: Callable[[float | None], bytes | None]) -> None:
-        """`read` takes a timeout, and gives nothing once the peer has gone."""
-        self._read = read
-        self._unread = b""
+    _unread = b""
 
-    def next(self, timeout: float | None) -> bytes | None:
+    def receive(self, timeout: float | None = None) -> bytes | None:
+        """None once the peer has gone. Raises `TimeoutError` after `timeout` seconds of silence."""
         while b"\n" not in self._unread:
             received = self._read(timeout)
             if not received or len(self._unread) > _LONGEST_LINE:
@@ -34,6 +33,10 @@ class LineReader:
             self._unread += received
         line, _, self._unread = self._unread.partition(b"\n")
         return line
+
+    @abstractmethod
+    def _read(self, timeout: float | None) -> bytes:
+        """Empty once either end is closed. Raises `TimeoutError`."""
 
 
 def identity(status: os.stat_result) -> tuple[int, int]:
@@ -59,6 +62,14 @@ def until_settled(changed_ns: int, now_ns: int | None = None) -> float:
     return (tick - age) / _SECOND if -tick < age < tick else 0
 
 
+def fold_name(name: bytes) -> str:
+    """Equal for names that are one on a disk that ignores case and Unicode form."""
+    from unicodedata import normalize
+
+    # Unicode's canonical caseless match.
+    return normalize("NFD", normalize("NFD", name.decode(errors="surrogateescape")).casefold())
+
+
 def write_all(fd: int, data: bytes | memoryview) -> None:
     view = memoryview(data)
     while view:
@@ -74,10 +85,3 @@ def wait_until(succeeds: Callable[[], bool], deadline: float) -> bool:
         time.sleep(pause)
         pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)
     return True
-
-
-def python_environment() -> dict[str, str]:
-    """An environment in which a new interpreter finds this very package."""
-    home = __file__.removesuffix(".py").removesuffix(__name__.replace(".", os.sep))
-    search = filter(None, (home, os.environ.get("PYTHONPATH")))
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(search), "PYTHONSAFEPATH": "1"}

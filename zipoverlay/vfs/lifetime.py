@@ -56,4 +56,4 @@ def _resume_child() -> None:
         _paused.pop().after_fork()
 
 
-around_fork(_pause, _resume_parent, _resume_child)
+around_fork(before=_pause, after_in_parent=_resume_parent, after_in_child=_resume_child)

@@ -10,7 +10,6 @@ import struct
 import sys
 import threading
 from contextlib import suppress
-from functools import partial
 
 from zipoverlay.system.portable import LineReader
 from zipoverlay.system.posix.runtime import runtime_folder
@@ -20,23 +19,18 @@ _CREDENTIALS = struct.Struct("=iII")  # pid, uid, gid
 _MACOS_SOL_LOCAL, _MACOS_LOCAL_PEERPID = 0, 2
 
 
-class Connection:
+class Connection(LineReader):
     """Lines in both directions. Any thread may send, and one at a time may receive."""
 
     def __init__(self, connected: socket.socket) -> None:
         connected.setblocking(False)  # macOS's `send` waits even with MSG_DONTWAIT.
         self._socket = connected
-        self._lines = LineReader(partial(_read, connected))
         self._sending = threading.Lock()
 
     def send(self, line: bytes) -> None:
         """Best effort: a peer that has gone, or does not read, must not hold up the sender."""
         with suppress(OSError), self._sending:
             self._socket.send(line + b"\n")
-
-    def receive(self, timeout: float | None = None) -> bytes | None:
-        """None once the peer has gone. Raises `TimeoutError` after `timeout` seconds of silence."""
-        return self._lines.next(timeout)
 
     def peer(self) -> int | None:
         """The process at the other end, unless it is in another container or, on macOS, gone."""
@@ -55,26 +49,35 @@ class Connection:
     def close(self) -> None:
         self._socket.close()
 
+    def _read(self, timeout: float | None) -> bytes:
+        if self._socket.fileno() >= 0 and not _readable([self._socket], timeout):
+            raise TimeoutError
+        try:
+            return self._socket.recv(1 << 16)
+        except OSError:
+            return b""
+
 
 class Listener:
     """Takes the connections to a key. Its maker holds a lock that keeps rivals from the key.
 
-    On Linux it also has a name outside the file tree, which no tmp cleaner can delete.
+    On Linux it also has an abstract socket, outside the file tree, which no tmp cleaner deletes.
     """
 
     def __init__(self, key: str) -> None:
         """Raises `FileExistsError` if a process with another runtime folder listens there."""
         self._key = key
         self._stop, self._stopping = socket.socketpair()
-        self._nameless = self._listen_nameless() if sys.platform == "linux" else []
-        self._named = _listen(self._vacant_path())
+        self._abstract = self._listen_abstract() if sys.platform == "linux" else []
+        remove_endpoint(key)
+        self._named = _listen(endpoint(key))
 
     def accept(self) -> Connection | None:
         """None once the listener is closed."""
         while True:
-            ready = _readable([self._stop, self._named, *self._nameless], None)
+            ready = _readable([self._stop, self._named, *self._abstract], None)
             if self._stop in ready:
-                for each in (self._stop, self._named, *self._nameless):
+                for each in (self._stop, self._named, *self._abstract):
                     each.close()
                 return None
             with suppress(OSError):
@@ -88,15 +91,15 @@ class Listener:
 
     def close(self) -> None:
         remove_endpoint(self._key)
-        for each in self._nameless:
+        for each in self._abstract:
             each.shutdown(socket.SHUT_RDWR)
         self._stopping.close()
 
-    def _listen_nameless(self) -> list[socket.socket]:
+    def _listen_abstract(self) -> list[socket.socket]:
         try:
             return [_listen(_abstract_name(self._key))]
         except OSError as error:
-            if error.errno == errno.EADDRINUSE and (rival := _connect_nameless(self._key)):
+            if error.errno == errno.EADDRINUSE and (rival := _connect_abstract(self._key)):
                 rival.close()
                 raise FileExistsError from None
             return []  # Anyone can take such a name, and the path serves without it.
@@ -106,10 +109,6 @@ class Listener:
             if not os.path.exists(endpoint(self._key)):
                 old, self._named = self._named, _listen(endpoint(self._key))
                 old.close()
-
-    def _vacant_path(self) -> str:
-        remove_endpoint(self._key)
-        return endpoint(self._key)
 
 
 def endpoint(key: str) -> str:
@@ -126,7 +125,7 @@ def connect(key: str) -> Connection | None:
     """None if no process of this user listens there."""
     connected = _connect(endpoint(key))
     if connected is None and sys.platform == "linux":
-        connected = _connect_nameless(key)
+        connected = _connect_abstract(key)
     return None if connected is None else Connection(connected)
 
 
@@ -154,7 +153,7 @@ def _connect(address: str) -> socket.socket | None:
     return connected
 
 
-def _connect_nameless(key: str) -> socket.socket | None:
+def _connect_abstract(key: str) -> socket.socket | None:
     connected = _connect(_abstract_name(key))
     if connected is not None and _credentials(connected)[1] != os.geteuid():
         connected.close()
@@ -165,15 +164,6 @@ def _connect_nameless(key: str) -> socket.socket | None:
 def _credentials(connected: socket.socket) -> tuple[int, ...]:
     found = connected.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     return _CREDENTIALS.unpack(found)
-
-
-def _read(connected: socket.socket, timeout: float | None) -> bytes:
-    if connected.fileno() >= 0 and not _readable([connected], timeout):
-        raise TimeoutError
-    try:
-        return connected.recv(1 << 16)
-    except OSError:
-        return b""
 
 
 def _readable(sockets: list[socket.socket], timeout: float | None) -> list[socket.socket]:

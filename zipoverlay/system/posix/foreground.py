@@ -1,4 +1,4 @@
-"""Running a user's command as if nothing stood between it and the shell."""
+"""The terminal, and running a user's command as if nothing stood between it and the shell."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from typing import NoReturn
 
 #: Whether a script needs a `.cmd` file to be a command.
 RUNS_BATCH_FILES = False
+#: `is_terminal(fd)`: whether a person is there, and escape sequences work.
+is_terminal = os.isatty
 
 _FORWARDED = {
     signal.SIGHUP,
@@ -119,3 +121,14 @@ def exit_like(status: int) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
         os.kill(os.getpid(), -status)
     raise SystemExit(status if status >= 0 else 128 - status)
+
+
+def prepare_output() -> None:
+    """Make stdout and stderr take any text in the user's encoding, with lines as they are."""
+
+
+def quote(word: str) -> str:
+    """For a command that the user may paste into a shell."""
+    import shlex
+
+    return shlex.quote(word)

@@ -1,13 +1,11 @@
-"""Spellings of a path on disk, and the calls on one that the copy back end does not need."""
+"""Spellings of a path on disk, links within a project, and calls that take a path."""
 
 import os
-import stat
-from contextlib import suppress
-
-from zipoverlay.system.posix.folders import OpenFolder
 
 #: Whether a name that is not UTF-8 can be spelt at all.
 HAS_BYTE_NAMES = True
+#: Whether every user can make a symlink. If not, a link leads only to a folder, by its full path.
+HAS_SYMLINKS = True
 
 #: `encode_path(text)`: the `bytes` that the calls of `copying` take.
 encode_path = os.fsencode
@@ -15,6 +13,10 @@ encode_path = os.fsencode
 with_slashes = os.fspath
 #: `to_portable(path)`: as Yarn spells it, so that an absolute one also starts with `/`.
 to_portable = os.fspath
+#: `is_link(path)`: a symlink or, on Windows, a junction.
+is_link = os.path.islink
+#: `create_node(path, mode, device)`
+create_node = os.mknod
 
 
 def from_portable(path: str) -> str:
@@ -27,10 +29,6 @@ def can_hold(path: bytes) -> bool:
     return True
 
 
-def create_node(path: bytes, mode: int, device: int) -> None:
-    os.mknod(path, mode, device)
-
-
 def set_path_owner(path: str | bytes, owner: tuple[int, int]) -> None:
     """Of a symlink itself. An id of -1 stays as it is."""
     os.lchown(path, *owner)
@@ -41,24 +39,14 @@ def set_path_times(path: str | bytes, ns: tuple[int, int]) -> None:
     os.utime(path, ns=ns, follow_symlinks=False)
 
 
-def remove_tree(path: str) -> None:
-    """A folder with all in it, whatever the files' permissions. Follows no link.
+def place_link(path: str, target: str) -> None:
+    """Make `path` lead to `target`. Both are absolute, and no folder above `path` is a link."""
+    os.symlink(os.path.relpath(target, os.path.dirname(path)), path)
 
-    Whatever vanishes meanwhile is no error, the folder included.
-    """
-    # Not `shutil.rmtree`, which recurses before Python 3.13, and so fails on a deep tree.
-    stack: list[tuple[OpenFolder | None, bytes, bool]] = [(None, os.fsencode(path), False)]
-    while stack:
-        parent, name, is_emptied = stack.pop()
-        with suppress(FileNotFoundError):
-            if is_emptied:
-                parent.rmdir(name) if parent else os.rmdir(name)
-                continue
-            folder = OpenFolder(name, parent)
-            stack.append((parent, name, True))
-            for each, kind in folder.scan().items():
-                if kind == stat.S_IFDIR:
-                    stack.append((folder, each, False))
-                else:
-                    with suppress(FileNotFoundError):
-                        folder.unlink(each)
+
+def link_destination(path: str) -> str | None:
+    """The absolute target of `path`, which is not looked at. None if `path` is no link."""
+    try:
+        return os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
+    except OSError:
+        return None

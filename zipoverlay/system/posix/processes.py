@@ -1,4 +1,4 @@
-"""Starting the processes that outlive a command, and asking after them."""
+"""Starting the processes that outlive a command."""
 
 from __future__ import annotations
 
@@ -8,18 +8,16 @@ import socket
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Literal, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
-from zipoverlay.system.portable import python_environment
 from zipoverlay.system.posix.channels import Connection
+from zipoverlay.system.process_info import python_environment, user_umask
 
 T = TypeVar("T")
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _MOST_FILES = 65536
 _PR_SET_PDEATHSIG = 1
-
-_users_umask: int | None = None
 
 # The details travel in the environment, so that `pkill -f zipoverlay` spares the standby. SIGURG
 # does nothing to a process that has no handler for it, so the Python that takes over is safe.
@@ -61,21 +59,6 @@ def become_server(on_stop: Callable[[], None], *, foreground: bool) -> None:
             signal.signal(number, lambda *_: on_stop())
 
 
-def clear_umask() -> None:
-    """From now on, files get the modes that are asked for."""
-    global _users_umask
-    _users_umask = user_umask()
-    os.umask(0)
-
-
-def user_umask() -> int:
-    """The umask that this process started with, for child processes and the user's own files."""
-    if _users_umask is not None:
-        return _users_umask
-    os.umask(umask := os.umask(0o077))
-    return umask
-
-
 class Standby:
     """A process that runs a module of ours if this process dies without dismissing it.
 
@@ -106,62 +89,6 @@ class Standby:
     def dismiss(self) -> None:
         self._process.kill()
         self._process.communicate()
-
-
-def process_state(pid: int) -> Literal["running", "stopped", "ended"]:
-    """`running` wherever the system does not tell. A process has ended with its main thread."""
-    if sys.platform != "linux":
-        return "running"
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as status:
-            state = status.read().rpartition(b") ")[2][:1]
-    except OSError:
-        return "running"
-    return "stopped" if state == b"T" else "ended" if state in (b"Z", b"X") else "running"
-
-
-def is_worked_in(folder: str) -> bool:
-    """Whether a process is seen to be in a folder, or to have a file in it open."""
-    inside = os.path.realpath(folder) + "/"
-    if sys.platform == "darwin":
-        import subprocess
-
-        command, search = ["lsof", "-t", "+D", inside], {"PATH": "/usr/sbin:/usr/bin"}
-        return bool(subprocess.run(command, env=search, capture_output=True).stdout)
-    for pid in filter(str.isdigit, _names("/proc")):
-        for link in ("cwd", *(f"fd/{fd}" for fd in _names(f"/proc/{pid}/fd"))):
-            with suppress(OSError):
-                if f"{os.readlink(f'/proc/{pid}/{link}')}/".startswith(inside):
-                    return True
-    return False
-
-
-def kill_process(pid: int) -> None:
-    with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGKILL)
-
-
-def mount_namespace() -> str:
-    """Differs between processes that may see different mounts."""
-    try:
-        return os.readlink("/proc/self/ns/mnt")
-    except OSError:
-        return ""
-
-
-def hold_standard_descriptors() -> None:
-    """Keep our sockets off 0, 1 and 2 when the caller closed those. A command finds them closed."""
-    if None in (sys.stdin, sys.stdout, sys.stderr):
-        while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
-            pass
-        os.close(fd)
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
 
 
 def _fork_detached(main: Callable[[], None], connection: int, log: int) -> None:

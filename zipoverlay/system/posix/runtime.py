@@ -9,13 +9,6 @@ from zipoverlay.errors import StorageError, ZipOverlayError
 _LONGEST_FOLDER = 68
 
 
-def runtime_path(subject: str) -> str:
-    """A path in the runtime folder that stands for `subject`."""
-    from xxhash import xxh3_64_hexdigest
-
-    return f"{runtime_folder()}/{xxh3_64_hexdigest(os.fsencode(subject))}"
-
-
 def runtime_folder() -> str:
     """Made if it is missing. A tmp cleaner may delete it at any time."""
     # Not TMPDIR or XDG_RUNTIME_DIR: a shell, an editor and cron must all arrive at one place.

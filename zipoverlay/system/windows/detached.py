@@ -5,9 +5,8 @@ import pickle
 import runpy
 import sys
 
-from zipoverlay.system.windows.channels import Connection
+from zipoverlay.system.windows.channels import open_pipe
 from zipoverlay.system.windows.console import prepare_output
-from zipoverlay.system.windows.pipes import open_pipe
 from zipoverlay.system.windows.processes import DISMISSED
 
 if __name__ == "__main__":
@@ -16,8 +15,8 @@ if __name__ == "__main__":
     if role == "standby":
         if sys.stdin.buffer.read(1) != DISMISSED:
             runpy.run_module(name, run_name="__main__")
-    elif pipe := open_pipe(name):
+    elif connection := open_pipe(name):
         main, argument = pickle.load(sys.stdin.buffer)
-        main(argument, Connection(pipe))
+        main(argument, connection)
         sys.stderr.flush()
         os._exit(0)

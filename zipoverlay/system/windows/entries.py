@@ -97,23 +97,6 @@ def set_path_times(path: AnyPath, ns: tuple[int, int]) -> None:
         set_handle_times(handle, ns)
 
 
-def remove_tree(path: AnyPath) -> None:
-    folders = [verbatim(path)]
-    for folder in folders:
-        names = []
-        with suppress(FileNotFoundError):
-            names = os.listdir(folder)
-        for below in [f"{folder}\\{name}" for name in names]:
-            try:
-                with suppress(FileNotFoundError):
-                    remove_file(below)
-            except IsADirectoryError:
-                folders.append(below)
-    for folder in reversed(folders):
-        with suppress(FileNotFoundError):
-            remove_folder(folder)
-
-
 def _with_retries(path: AnyPath, step: Callable[[int], int], shown: AnyPath) -> None:
     """`step` gets a handle that may delete `path`, and returns a Win32 error."""
     for pause in (*_PAUSES_SECONDS, 0):

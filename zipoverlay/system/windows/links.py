@@ -14,10 +14,9 @@ from ctypes import c_void_p as POINTER
 from ctypes.wintypes import BOOL, DWORD, HANDLE
 
 from zipoverlay.system.windows import api
-from zipoverlay.system.windows.entries import move, remove_file, remove_folder
+from zipoverlay.system.windows.entries import remove_folder
 from zipoverlay.system.windows.paths import AnyPath, can_hold, encode_path, plain, verbatim
 
-MOVES_OPEN_FOLDERS = False
 HAS_SYMLINKS = False
 
 _SET_REPARSE_POINT = 0x900A4
@@ -82,18 +81,6 @@ def link_destination(path: str) -> str | None:
         return plain(_destination(path, os.fsdecode(link_target(path))))
     except OSError:
         return None
-
-
-remove_link = remove_file
-
-
-def move_behind_link(path: str, target: str) -> None:
-    move(path, target)
-    try:
-        place_link(path, target)
-    except OSError:
-        move(target, path)
-        raise
 
 
 def junction_data(target: AnyPath) -> bytes:

@@ -1,4 +1,4 @@
-"""Starting the processes that outlive a command, and asking after them."""
+"""Starting the processes that outlive a command."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from zipoverlay.system.portable import python_environment
-from zipoverlay.system.windows.channels import Connection
+from zipoverlay.system.process_info import python_environment
+from zipoverlay.system.windows.channels import Connection, Listener
 from zipoverlay.system.windows.console import CTRL_BREAK, on_console_event
 from zipoverlay.system.windows.files import open_file
-from zipoverlay.system.windows.pipes import PipeServer, address
 from zipoverlay.system.windows.runtime import windows_folder
 
 if TYPE_CHECKING:
@@ -26,22 +25,21 @@ DISMISSED = b"d"
 _DETACHED = "zipoverlay.system.windows.detached"
 # As long as Windows waits before it ends a process whose console is closing.
 _LAST_SECONDS = 5
-_KILLED = 137
 
 
 def start_detached(main: Callable[[T, Connection], None], argument: T, log: str) -> Connection:
     import pickle
 
-    server, log_fd = PipeServer(), open_file(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    server, log_fd = Listener(None), open_file(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     try:
-        process = _start(["call", address(server.name)], {}, log_fd)
+        process = _start(["call", server.address], {}, log_fd)
         with suppress(OSError), process.stdin or open(os.devnull, "wb") as orders:
             pickle.dump((main, argument), orders)
-        while (pipe := server.accept(0.1)) is None:
+        while (connection := server.accept(0.1)) is None:
             if process.poll() is not None:
                 raise OSError(f"a background process ended as it started: see {log}")
         process.returncode = 0  # It is not ours to wait for.
-        return Connection(pipe)
+        return connection
     finally:
         server.close()
         os.close(log_fd)
@@ -58,14 +56,6 @@ def become_server(on_stop: Callable[[], None], *, foreground: bool) -> None:
     on_console_event(stop)
 
 
-def clear_umask() -> None:
-    pass
-
-
-def user_umask() -> int:
-    return 0
-
-
 class Standby:
     def __init__(self, module: str, environment: Mapping[str, str], holding: Sequence[int]) -> None:
         self._process = _start(["standby", module], environment, 2 if sys.stderr else None)
@@ -73,29 +63,6 @@ class Standby:
     def dismiss(self) -> None:
         # Not `kill`: in a virtual environment that would reach only a launcher.
         self._process.communicate(DISMISSED)
-
-
-def process_state(pid: int) -> Literal["running", "stopped", "ended"]:
-    """A process that has ended has closed its pipes, which tells its clients."""
-    return "running"
-
-
-def is_worked_in(folder: str) -> bool:
-    """Windows does not tell, but refuses to delete a process's folder and most open files."""
-    return False
-
-
-def kill_process(pid: int) -> None:
-    with suppress(OSError):
-        os.kill(pid, _KILLED)
-
-
-def mount_namespace() -> str:
-    return ""
-
-
-def hold_standard_descriptors() -> None:
-    pass
 
 
 def _start(

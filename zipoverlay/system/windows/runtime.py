@@ -1,8 +1,7 @@
-"""Who this process is, and the private folder where one user's processes meet."""
+"""The private folder where one user's processes meet, and what Windows says of that user."""
 
 import ctypes
 import os
-from collections.abc import Callable
 from ctypes import byref
 from ctypes import c_void_p as POINTER
 from ctypes.wintypes import BOOL, DWORD, HANDLE
@@ -13,27 +12,6 @@ from zipoverlay.system.windows import api
 
 _TOKEN_QUERY = 0x8
 _LONGEST_PATH = 1024
-
-
-def current_user() -> tuple[int, int]:
-    """As `os.stat` has it for every file. Access control lists decide what we may do."""
-    return 0, 0
-
-
-def is_in_group(group: int) -> bool:
-    return group == 0
-
-
-def around_fork(
-    before: Callable[[], None], in_parent: Callable[[], None], in_child: Callable[[], None]
-) -> None:
-    pass
-
-
-def runtime_path(subject: str) -> str:
-    from xxhash import xxh3_64_hexdigest
-
-    return os.path.join(runtime_folder(), xxh3_64_hexdigest(os.fsencode(subject.lower())))
 
 
 def runtime_folder() -> str:

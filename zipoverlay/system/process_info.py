@@ -1,0 +1,111 @@
+"""Who this process is, what it passes on to its children, and what other processes are doing."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+# Windows has no signals, and ends the process with this number as its status.
+_SIGKILL = 9
+
+_users_umask: int | None = None
+
+
+def current_user() -> tuple[int, int]:
+    """The user and the group that own new files. On Windows, `os.stat` gives 0 for every file."""
+    if sys.platform == "win32":
+        return 0, 0
+    return os.geteuid(), os.getegid()
+
+
+def is_in_group(group: int) -> bool:
+    return group == current_user()[1] or (sys.platform != "win32" and group in os.getgroups())
+
+
+def around_fork(**hooks: Callable[[], None]) -> None:
+    """`os.register_at_fork`, on a platform that can fork."""
+    if sys.platform != "win32":
+        os.register_at_fork(**hooks)
+
+
+def python_environment() -> dict[str, str]:
+    """An environment in which a new interpreter finds this very package."""
+    home = __file__.removesuffix(".py").removesuffix(__name__.replace(".", os.sep))
+    search = filter(None, (home, os.environ.get("PYTHONPATH")))
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(search), "PYTHONSAFEPATH": "1"}
+
+
+def clear_umask() -> None:
+    """From now on, files get the modes that are asked for."""
+    global _users_umask
+    _users_umask = user_umask()
+    os.umask(0)
+
+
+def user_umask() -> int:
+    """The umask that this process started with, for child processes and the user's own files."""
+    if _users_umask is not None:
+        return _users_umask
+    os.umask(umask := os.umask(0o077))
+    return umask
+
+
+def hold_standard_descriptors() -> None:
+    """Keep our sockets off 0, 1 and 2 when the caller closed those. A command finds them closed."""
+    if None in (sys.stdin, sys.stdout, sys.stderr):
+        while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+            pass
+        os.close(fd)
+
+
+def mount_namespace() -> str:
+    """Differs between processes that may see different mounts."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.readlink("/proc/self/ns/mnt")
+    return ""
+
+
+def process_state(pid: int) -> Literal["running", "stopped", "ended"]:
+    """`running` wherever the system does not tell. A process has ended with its main thread."""
+    if sys.platform != "linux":
+        return "running"
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            state = status.read().rpartition(b") ")[2][:1]
+    except OSError:
+        return "running"
+    return "stopped" if state == b"T" else "ended" if state in (b"Z", b"X") else "running"
+
+
+def is_worked_in(folder: str) -> bool:
+    """Whether a process is seen to be in a folder, or to have a file in it open.
+
+    Windows does not tell, but refuses to delete a process's folder and most open files.
+    """
+    inside = os.path.realpath(folder) + "/"
+    if sys.platform == "darwin":
+        import subprocess
+
+        command, search = ["lsof", "-t", "+D", inside], {"PATH": "/usr/sbin:/usr/bin"}
+        return bool(subprocess.run(command, env=search, capture_output=True).stdout)
+    # Not psutil, whose `open_files` calls `stat` on each, and so hangs on a stopped FUSE server.
+    for pid in filter(str.isdigit, _names("/proc") if sys.platform == "linux" else ()):
+        for link in ("cwd", *(f"fd/{fd}" for fd in _names(f"/proc/{pid}/fd"))):
+            with suppress(OSError):
+                if f"{os.readlink(f'/proc/{pid}/{link}')}/".startswith(inside):
+                    return True
+    return False
+
+
+def kill_process(pid: int) -> None:
+    with suppress(OSError if sys.platform == "win32" else ProcessLookupError):
+        os.kill(pid, _SIGKILL)
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []

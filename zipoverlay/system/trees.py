@@ -1,0 +1,42 @@
+"""Visiting and deleting whole trees, however deep, without following links."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+
+from zipoverlay.system.native import OpenFolder, is_link, remove_folder
+
+
+def walk(top: str | os.PathLike[str]) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As `os.walk`, which follows junctions, and on Python 3.11 fails on a deep tree."""
+    stack = [os.fspath(top)]
+    while stack:
+        if level := next(os.walk(stack.pop()), None):
+            yield level
+            parent, folders, _ = level
+            below = [os.path.join(parent, name) for name in reversed(folders)]
+            stack += [path for path in below if not is_link(path)]
+
+
+def remove_tree(path: str) -> None:
+    """A folder with all in it, whatever the files' permissions. Follows no link.
+
+    Whatever vanishes meanwhile is no error, the folder included.
+    """
+    # Not `shutil.rmtree`, which recurses before Python 3.13, and so fails on a deep tree.
+    stack: list[tuple[OpenFolder | None, str | bytes, bool]] = [(None, path, False)]
+    while stack:
+        parent, name, is_emptied = stack.pop()
+        with suppress(FileNotFoundError):
+            if is_emptied:
+                parent.rmdir(os.fsencode(name)) if parent else remove_folder(name)
+                continue
+            folder = OpenFolder(name, parent)
+            stack.append((parent, name, True))
+            for each, kind in folder.scan().items():
+                if kind == stat.S_IFDIR:
+                    stack.append((folder, each, False))
+                else:
+                    with suppress(FileNotFoundError):
+                        folder.unlink(each)
