@@ -158,3 +158,12 @@ def test_a_lock_ends_with_its_process(tmp_path):
         holder.kill()
     with system.lock(tmp_path, timeout=30) as held:
         assert held.is_at(str(tmp_path))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can name an unnamed file")
+def test_a_created_file_never_has_a_temporary_name(tmp_path):
+    with system.atomic_create(str(tmp_path / "made"), 0o640) as file:
+        written = os.fstat(file.fileno())
+        assert os.listdir(tmp_path) == []
+    assert os.path.samestat(written, made := os.stat(tmp_path / "made"))
+    assert stat.S_IMODE(made.st_mode) == 0o640
