@@ -173,11 +173,13 @@ def test_the_cli_knows_only_the_commands():
 @pytest.mark.parametrize("package", [vfs, system], ids=["vfs", "system"])
 def test_a_closed_package_is_used_by_its_listed_names(package):
     prefix, layer = f"{package.__name__}.", package.__name__.rpartition(".")[2]
+    listed = {local for _, local, _ in MODULES[package.__name__].imports}
+    listed.update(getattr(package, "__all__", ()))
     require_none(
         module.at(line, name)
         for module in outside(layer)
         for name, line in module.uses
-        if name.startswith(prefix) and name.removeprefix(prefix) not in package.__all__
+        if name.startswith(prefix) and name.removeprefix(prefix) not in listed
     )
 
 

@@ -9,9 +9,6 @@ from contextlib import suppress
 from zipoverlay import system
 from zipoverlay.overlay.store import RESERVED
 
-# How a server reaches zips under its own mount. Resolving that would make it wait for itself.
-_BY_DESCRIPTOR = "/proc/self/fd/"
-
 
 def path(folder: str) -> str:
     """Where the base of the layer in `folder` is, if it has one."""
@@ -26,13 +23,12 @@ def link(folder: str, zip_path: str) -> bool:
     """
     if os.path.lexists(path(folder)):
         return True
-    if zip_path.startswith(_BY_DESCRIPTOR):
-        return False
-    real, home = os.path.realpath(zip_path), os.path.dirname(os.path.dirname(folder))
-    with suppress(OSError):
-        return real.startswith(
-            os.path.join(os.path.normpath(home), "")
-        ) and system.create_hard_link(system.encode_path(path(folder)), system.encode_path(real))
+    home = os.path.join(os.path.normpath(os.path.dirname(os.path.dirname(folder))), "")
+    # No other path is resolved: it could lead through this process's own mount, and never return.
+    if os.path.abspath(zip_path).startswith(home):
+        with suppress(OSError):
+            real, kept = os.path.realpath(zip_path), system.encode_path(path(folder))
+            return real.startswith(home) and system.create_hard_link(kept, system.encode_path(real))
     return False
 
 

@@ -18,7 +18,7 @@ from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.overlay import base
 from zipoverlay.overlay.layer import LayerFolder
-from zipoverlay.overlay.store import Store
+from zipoverlay.overlay.store import RESERVED, Store
 from zipoverlay.overlay.tombstones import NO_NAMES
 from zipoverlay.system import OpenFolder
 
@@ -57,6 +57,7 @@ class Directory:
         self.layer = layer
         self.parent = parent
         self.path = path
+        #: False once the directory is deleted, and for a layer's root while it is not loaded.
         self.live = False
         #: The zip's own entry for this directory; None if it has none or a tombstone hides it.
         self.entry: Entry | None = None
@@ -91,9 +92,16 @@ class Directory:
     def join(self, name: bytes) -> bytes:
         return self.path + b"/" + name
 
+    def inner_of(self, name: bytes) -> bytes:
+        return self.join(name).partition(b"/")[2]
+
     def open(self) -> OpenFolder:
         """Its folder in the overlay."""
         return self.layer.store.directory(self.path)
+
+    def open_file(self, name: bytes, flags: int = os.O_RDONLY) -> int:
+        """A descriptor of an upper entry, whatever its mode."""
+        return self.retry_with_access(name, lambda: self.open().open(name, flags))
 
     def retry_with_access(self, name: bytes, action: Callable[[], T]) -> T:
         """Run a step on disk that the modes of this directory and that entry must not prevent."""
@@ -169,6 +177,17 @@ class Layer(LayerFolder):
             if path:
                 parent, _, name = path.rpartition(b"/")
                 self.subdirectories.setdefault(parent, []).append(name)
+
+    def originals(self, inner: bytes) -> Mapping[bytes, Entry]:
+        """What the zip has in the directory `inner`, whether or not tombstones hide it."""
+        entries = self.archive.directories.get(inner, NO_ENTRIES) if self.archive else NO_ENTRIES
+        if not inner and RESERVED in entries:
+            return {name: entry for name, entry in entries.items() if name != RESERVED}
+        return entries
+
+    def has_original(self, inner: bytes) -> bool:
+        parent, _, name = inner.rpartition(b"/")
+        return name in self.originals(parent)
 
     def adopt(self) -> None:
         self.root.synced = False

@@ -186,3 +186,11 @@ def in_use(store: Store, metadata: Metadata, name: bytes) -> bool:
     if held is not None:
         held.release()
     return held is None
+
+
+def leftovers(store: Store, metadata: Metadata) -> list[str]:
+    """The paths of a layer's scratch entries that no process is using."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        names = [name for name in store.scan(metadata.scratch) if not in_use(store, metadata, name)]
+        return [store.folder(metadata.scratch + b"/" + name) for name in names]
+    return []

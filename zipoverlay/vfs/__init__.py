@@ -15,20 +15,21 @@ Every change has the same shape:
    takes long is raised as `Pending`, for the client to run without the lock before it tries again.
 4. Make one atomic step on disk, then update the index and log the change for the journal.
 
-Other packages use only the names listed here. To them a `Directory` or an `Inode` is a handle.
+Other packages use only the names imported here. They may read a `Directory` or an `Inode`, and
+change one only through an operation.
 """
 
 from zipoverlay.archive import InstalledModes
+from zipoverlay.overlay.base import path as base_path
 from zipoverlay.overlay.index import Directory
-from zipoverlay.overlay.trash import open_up
+from zipoverlay.overlay.trash import erase, open_up
 from zipoverlay.overlay.watch import FolderWatch
-from zipoverlay.vfs.attributes import Attributes, path_number
+from zipoverlay.vfs.attributes import Attributes, attributes_of, describe_directory, path_number
 from zipoverlay.vfs.calls import Calls
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
 from zipoverlay.vfs.changes import EntryChange
 from zipoverlay.vfs.check import (
     check_layer,
-    finish_deletion,
     interrupted_deletions,
     remove_leftovers,
 )
@@ -44,7 +45,6 @@ from zipoverlay.vfs.content import (
     write,
 )
 from zipoverlay.vfs.control import Pending
-from zipoverlay.vfs.folders import stored_archives
 from zipoverlay.vfs.gc import Removal, Skipped, Tidying, collect
 from zipoverlay.vfs.handles import Handle
 from zipoverlay.vfs.inodes import Inode
@@ -74,21 +74,13 @@ from zipoverlay.vfs.names import (
 from zipoverlay.vfs.nodes import (
     Content,
     HoldZipped,
-    attributes_of,
     check_archives,
     content_stamp,
-    describe_directory,
     describe_file,
     describe_generated,
-    directory_path,
-    entry_names,
     file_names,
-    file_path,
     find_directory,
     hold_file,
-    is_layer_root,
-    is_live,
-    layer_root,
     link_target,
     make_next_directory,
     open_content,
@@ -96,122 +88,24 @@ from zipoverlay.vfs.nodes import (
     read_chunks,
     release_file,
     store_file,
-    subdirectory,
     zipped_files,
 )
 from zipoverlay.vfs.paths import resolve
-from zipoverlay.vfs.provenance import base_path, fits, keep_base, notes_path, write_notes
 from zipoverlay.vfs.reset import obstacles, reset_layer, reset_paths
 from zipoverlay.vfs.state import Observer
 from zipoverlay.vfs.stored import (
     drop_set_aside,
+    fits,
     holds_changes,
+    keep_base,
     looks_stale,
+    notes_path,
     set_aside_folders,
+    stored_archives,
     stored_deletions,
     stored_files,
+    write_notes,
 )
 from zipoverlay.vfs.tree import Tree
 from zipoverlay.vfs.undo import UndoLog
 from zipoverlay.vfs.watcher import Watcher
-
-__all__ = [
-    "NAME_MAX",
-    "NOW",
-    "Attributes",
-    "Calls",
-    "Catalog",
-    "Content",
-    "Directory",
-    "EntryChange",
-    "FolderCatalog",
-    "FolderWatch",
-    "Handle",
-    "HoldZipped",
-    "Inode",
-    "InstalledModes",
-    "LiveTree",
-    "LockFreeReader",
-    "Observer",
-    "Pending",
-    "Removal",
-    "Skipped",
-    "Tidying",
-    "Tree",
-    "UndoLog",
-    "Watcher",
-    "ZippedFile",
-    "allocate",
-    "append",
-    "applied_changes",
-    "attributes_of",
-    "base_path",
-    "changed_content",
-    "check_archives",
-    "check_layer",
-    "collect",
-    "content_stamp",
-    "create",
-    "describe_directory",
-    "describe_file",
-    "describe_generated",
-    "directory_path",
-    "drop_set_aside",
-    "entry_names",
-    "exact_times",
-    "file_names",
-    "file_path",
-    "find_directory",
-    "finish_deletion",
-    "fits",
-    "hold_file",
-    "holds_changes",
-    "interrupted_deletions",
-    "is_archive_name",
-    "is_known_path",
-    "is_layer_root",
-    "is_live",
-    "keep_base",
-    "layer_folder",
-    "layer_root",
-    "layer_zip",
-    "link",
-    "link_target",
-    "list_zipped",
-    "looks_stale",
-    "make_next_directory",
-    "mkdir",
-    "mknod",
-    "notes_path",
-    "obstacles",
-    "open_content",
-    "open_up",
-    "overlay_disk",
-    "path_number",
-    "read",
-    "read_chunks",
-    "release_file",
-    "remove_leftovers",
-    "rename",
-    "require_apart",
-    "require_known_format",
-    "reset_layer",
-    "reset_paths",
-    "resolve",
-    "rmdir",
-    "set_aside_folders",
-    "set_attributes",
-    "shows_directory",
-    "store_file",
-    "stored_archives",
-    "stored_deletions",
-    "stored_files",
-    "subdirectory",
-    "symlink",
-    "sync",
-    "truncate",
-    "unlink",
-    "write",
-    "write_notes",
-    "zipped_files",
-]

@@ -46,7 +46,8 @@ def of_entry(store: Store, archive: Archive, entry: Entry, number: int) -> Attri
     return tuple.__new__(Attributes, fields)  # Three times as fast as the class's own constructor.
 
 
-def of_stat(found: os.stat_result, number: int) -> Attributes:
+def attributes_of(found: os.stat_result, number: int = 0) -> Attributes:
+    """Those of a real file, with another inode number if one is given."""
     fields = (
         number or found.st_ino,
         found.st_size,
@@ -69,7 +70,7 @@ def generated(store: Store, number: int, mode: int, size: int = _DIRECTORY_SIZE)
     return Attributes(number, size, 0, time, time, time, mode, 1, store.uid, store.gid, 0)
 
 
-def of_directory(directory: Directory) -> Attributes:
+def describe_directory(directory: Directory) -> Attributes:
     """Never loads an archive. Until something does, its root has 1 link, which means unknown."""
     store = directory.layer.store
     zipped = directory.entry is not None or directory.parent is None

@@ -53,7 +53,7 @@ class Calls:
         return [(name, file_type(directory, name)) for name in directory.names()]
 
     def readlink(self, path: bytes) -> bytes:
-        return content.read_link(self._tree, *self._resolve(path, False))
+        return content.read_link(*self._resolve(path, False))
 
     def open(self, path: bytes, flags: int) -> Handle:
         return Handle(self._tree, *self._resolve_to_open(path, flags), flags)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from zipoverlay.archive import Archive, Entry
-from zipoverlay.overlay.index import NO_ENTRIES, Directory, Layer
-from zipoverlay.overlay.store import RESERVED
-from zipoverlay.vfs import attributes, compare, rescan
+from zipoverlay.overlay.index import Directory, Layer
+from zipoverlay.vfs import attributes, rescan
 from zipoverlay.vfs.tree import Tree
 
 
@@ -41,7 +41,7 @@ def layer_changes(tree: Tree, archive: bytes) -> list[EntryChange]:
     changes = []
     # One operation for each directory, so that other threads get the tree in between.
     for directory in tree.run(_current_directories, tree, archive):
-        changes += tree.run(_changes_within, tree, directory)
+        changes += tree.run(_changes_within, directory)
     return sorted(changes, key=lambda change: (change.path, change.kind != "deleted"))
 
 
@@ -54,39 +54,38 @@ def current_layer(tree: Tree, archive: bytes) -> Layer:
     return tree.root(archive).layer
 
 
-def originals(layer: Layer, inner: bytes) -> Mapping[bytes, Entry]:
-    """What the zip has in the directory `inner`, whether or not tombstones hide it."""
-    entries = layer.archive.directories.get(inner, NO_ENTRIES) if layer.archive else NO_ENTRIES
-    if not inner and RESERVED in entries:
-        return {name: entry for name, entry in entries.items() if name != RESERVED}
-    return entries
+def same_content(directory: Directory, name: bytes, found: os.stat_result, entry: Entry) -> bool:
+    """Whether an upper entry, whose `lstat` is `found`, has the type and the bytes of the zip's."""
+    archive = directory.layer.zip
+    mode, size, _ = archive.describe(entry)
+    if stat.S_IFMT(mode) != stat.S_IFMT(found.st_mode) or size != found.st_size:
+        return False
+    if stat.S_ISLNK(mode):
+        return directory.open().read_link(name) == archive.read_all(entry)
+    with open(directory.open_file(name), "rb") as copy:
+        return all(copy.read(len(chunk)) == chunk for chunk in archive.chunks(entry))
 
 
 def _current_directories(tree: Tree, archive: bytes) -> list[Directory]:
-    return [each for each in current_layer(tree, archive).root.subtree() if _is_touched(each)]
+    root = current_layer(tree, archive).root
+    return [each for each in root.subtree() if each.stored or each.deleted]
 
 
-def _is_touched(directory: Directory) -> bool:
-    return directory.stored or bool(directory.deleted)
-
-
-def _changes_within(tree: Tree, directory: Directory) -> list[EntryChange]:
+def _changes_within(directory: Directory) -> list[EntryChange]:
     if not directory.live:
         return []
-    before = originals(directory.layer, directory.inner)
+    before = directory.layer.originals(directory.inner)
     gone = [name for name in before if not directory.has(name)]
     changes: list[EntryChange] = []
     for name in gone:
-        changes += _deleted(directory.layer.zip, _inner(directory, name), before[name])
+        changes += _deleted(directory.layer.zip, directory.inner_of(name), before[name])
     for name in list(directory.upper):
-        changes += _covered(tree, directory, name, before.get(name))
+        changes += _covered(directory, name, before.get(name))
     return changes
 
 
-def _covered(
-    tree: Tree, directory: Directory, name: bytes, entry: Entry | None
-) -> Iterator[EntryChange]:
-    path, found = _inner(directory, name), attributes.lstat(directory, name)
+def _covered(directory: Directory, name: bytes, entry: Entry | None) -> Iterator[EntryChange]:
+    path, found = directory.inner_of(name), attributes.lstat(directory, name)
     is_directory = stat.S_ISDIR(found.st_mode)
     size = 0 if is_directory else found.st_size
     # Some systems give a symlink permissions, which mean nothing.
@@ -94,9 +93,7 @@ def _covered(
     if entry is not None:
         old_mode = directory.layer.zip.describe(entry)[0]
         if stat.S_ISDIR(old_mode) == is_directory:
-            differs = not (
-                is_directory or compare.same_content(tree, directory, name, found, entry)
-            )
+            differs = not (is_directory or same_content(directory, name, found, entry))
             # A new folder inherits the setgid bit of a shared project, which nobody asked for.
             if differs or (mode & ~stat.S_ISGID if is_directory else mode) != old_mode:
                 yield EntryChange(path, "modified", old_mode, mode, size, differs, entry)
@@ -116,7 +113,3 @@ def _deleted(archive: Archive, top: bytes, entry: Entry) -> Iterator[EntryChange
         else:
             mode, size, _ = archive.describe(entry)
             yield EntryChange(path, "deleted", mode, 0, size, not stat.S_ISDIR(mode), entry)
-
-
-def _inner(directory: Directory, name: bytes) -> bytes:
-    return directory.join(name).partition(b"/")[2]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from zipoverlay.errors import StorageError
@@ -38,24 +38,20 @@ def check_layer(overlay: str, name: bytes, timeout: float) -> LayerHealth:
         except StorageError as error:
             return LayerHealth("damaged", str(error), f"{store.folder(layer.metadata.path)}/format")
         layer.tombstones.refresh()
-        damaged, leftovers = layer.tombstones.damaged, len(_leftovers(layer, store))
+        damaged, leftovers = layer.tombstones.damaged, len(scratch.leftovers(store, layer.metadata))
         return LayerHealth("readable", damaged_records=damaged, leftovers=leftovers)
 
 
 def remove_leftovers(overlay: str, name: bytes, timeout: float) -> None:
     store = Store(overlay)
     with _locked(store, name, timeout) as layer:
-        for path in _leftovers(layer, store) if layer else ():
+        for path in scratch.leftovers(store, layer.metadata) if layer else ():
             trash.erase(path)
 
 
 def interrupted_deletions(overlay: str) -> dict[str, int]:
-    """The size of each folder that waits for `finish_deletion`."""
+    """The size of each folder that has yet to be erased."""
     return {batch: trash.size(batch) for batch in trash.batches(overlay, trash.REMOVING)}
-
-
-def finish_deletion(folder: str) -> None:
-    trash.erase(folder)
 
 
 @contextmanager
@@ -66,11 +62,3 @@ def _locked(store: Store, name: bytes, timeout: float) -> Iterator[Layer | None]
     finally:
         layer.unlock()
         store.forget()
-
-
-def _leftovers(layer: Layer, store: Store) -> list[str]:
-    metadata = layer.metadata
-    with suppress(FileNotFoundError, NotADirectoryError):
-        names = [n for n in store.scan(metadata.scratch) if not scratch.in_use(store, metadata, n)]
-        return [store.folder(metadata.scratch + b"/" + name) for name in names]
-    return []

@@ -47,7 +47,7 @@ def read(tree: Tree, inode: Inode, offset: int, size: int) -> bytes:
     return archive.read(entry, offset, size)
 
 
-def read_link(tree: Tree, directory: Directory, name: bytes) -> bytes:
+def read_link(directory: Directory, name: bytes) -> bytes:
     kind = attributes.file_type(directory, name)
     if kind != stat.S_IFLNK:
         raise os_error(errno.EINVAL if kind else errno.ENOENT)

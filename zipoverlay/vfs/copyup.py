@@ -90,7 +90,7 @@ def open_private_scratch(tree: Tree, layer: Layer, entries: int = 1) -> Scratch:
 
 
 def _want(directory: Directory, name: bytes) -> _Wanted:
-    return _Wanted(directory, name, directory.lower[name], directory.join(name).partition(b"/")[2])
+    return _Wanted(directory, name, directory.lower[name], directory.inner_of(name))
 
 
 def _missing(top: Directory) -> Iterator[_Wanted]:

@@ -11,7 +11,7 @@ from typing import Literal
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay import trash
-from zipoverlay.vfs import folders
+from zipoverlay.vfs.reset import take_out
 from zipoverlay.vfs.tidy import Tidied, Tidy
 from zipoverlay.vfs.tree import Tree
 
@@ -60,22 +60,42 @@ def collect(
     `is_still_unused` is asked just before each one goes.
     """
     overlay = tree.store.root
-    collector = _Collector(tree, dry_run=dry_run, guard=guard)
+    remove = partial(trash.remove, overlay)
+
+    def drop(folder: str, reason: Reason, delete: Callable[[str], None]) -> Removal:
+        size = trash.size(folder)
+        if not dry_run:
+            with nullcontext() if reason == "leftover" else guard(folder):
+                delete(folder)
+        return Removal(os.path.basename(folder), size, reason)
+
+    def drop_orphan(name: bytes) -> Removal:
+        tree.layer(name).metadata.require_known_format()
+        return drop(tree.store.folder(name), "orphan", lambda _: take_out(tree, name, remove))
+
+    def tidy(name: bytes) -> Tidying | None:
+        tidied = Tidy(tree, name, dry_run=dry_run).run()
+        return None if tidied == Tidied() else Tidying(os.fsdecode(name), tidied)
+
     for batch in trash.batches(overlay, trash.REMOVING):
-        yield from _guarded(batch, collector.finish_deletion(batch))
+        yield from _attempt(batch, partial(drop, batch, "leftover", trash.erase))
     for batch in trash.batches(overlay, trash.SET_ASIDE):
-        yield from _guarded(batch, collector.retire_stale(batch))
+        for folder in trash.subfolders(batch):
+            yield from _attempt(folder, partial(drop, folder, "stale", remove))
+        if not dry_run:
+            trash.remove_if_empty(batch)
     for name in sorted({*unused, *present}):
         if name not in unused:
-            yield from _guarded(os.fsdecode(name), collector.tidy(name))
+            yield from _attempt(os.fsdecode(name), partial(tidy, name))
         elif is_still_unused():
-            yield from _guarded(os.fsdecode(name), collector.retire_orphan(name))
+            yield from _attempt(os.fsdecode(name), partial(drop_orphan, name))
 
 
-def _guarded(path: str, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+def _attempt(path: str, step: Callable[[], Outcome | None]) -> Iterator[Outcome]:
     """One folder's trouble does not keep the others from being collected."""
     try:
-        yield from outcomes
+        if outcome := step():
+            yield outcome
     except FileNotFoundError:
         return  # Another process has removed it meanwhile.
     except ZipOverlayError as error:
@@ -83,42 +103,3 @@ def _guarded(path: str, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
     except OSError as error:
         remedy = "make all of it yours" if isinstance(error, PermissionError) else "try again"
         yield Skipped(os.path.basename(path), f"{error.strerror}: {remedy}")
-
-
-@dataclass(frozen=True)
-class _Collector:
-    tree: Tree
-    dry_run: bool
-    guard: Guard
-
-    def finish_deletion(self, batch: str) -> Iterator[Removal]:
-        size = trash.size(batch)
-        if not self.dry_run:
-            trash.erase(batch)
-        yield Removal(os.path.basename(batch), size, "leftover")
-
-    def retire_stale(self, batch: str) -> Iterator[Removal]:
-        for folder in trash.subfolders(batch):
-            yield self._retire(folder, "stale", partial(self._remove, folder))
-        if not self.dry_run:
-            trash.remove_if_empty(batch)
-
-    def retire_orphan(self, name: bytes) -> Iterator[Removal]:
-        self.tree.layer(name).metadata.require_known_format()
-        take_out = partial(folders.take_out, self.tree, name, self._remove)
-        yield self._retire(self.tree.store.folder(name), "orphan", take_out)
-
-    def tidy(self, name: bytes) -> Iterator[Tidying]:
-        tidied = Tidy(self.tree, name, dry_run=self.dry_run).run()
-        if tidied != Tidied():
-            yield Tidying(os.fsdecode(name), tidied)
-
-    def _retire(self, folder: str, reason: Reason, take_out: Callable[[], None]) -> Removal:
-        size = trash.size(folder)
-        if not self.dry_run:
-            with self.guard(folder):
-                take_out()
-        return Removal(os.path.basename(folder), size, reason)
-
-    def _remove(self, folder: str) -> None:
-        trash.remove(self.tree.store.root, folder)

@@ -6,7 +6,6 @@ import errno
 import os
 import stat
 from contextlib import suppress
-from functools import partial
 
 from zipoverlay.errors import os_error
 from zipoverlay.overlay import journal
@@ -127,9 +126,9 @@ class Handle:
             if directory is None:
                 self._fd = os.dup(tree.inodes.descriptor(inode, write=self._writes))
             else:
-                flags = self._flags & (_ACCESS_MODE | os.O_APPEND)
-                opener = partial(tree.store.open, directory.path, inode.name, flags)
-                self._fd = directory.retry_with_access(inode.name, opener)
+                self._fd = directory.open_file(
+                    inode.name, self._flags & (_ACCESS_MODE | os.O_APPEND)
+                )
             self.position = self._position
         if directory is not None and self._writes:
             content.sync_names(tree, directory)  # The caller's fsync will cover only the file.

@@ -80,7 +80,7 @@ class Inodes:
             inode.holds += 1
             if (directory, name) in self._unlinking:
                 self._pin_before_unlink(inode, directory, name)
-            return inode, attributes.of_stat(found, inode.number)
+            return inode, attributes.attributes_of(found, inode.number)
         archive, entry = directory.layer.zip, directory.lower[name]
         inode = self.hold_zipped(directory, name, archive.describe(entry)[0])
         return inode, attributes.of_entry(self._store, archive, entry, inode.number)
@@ -126,7 +126,7 @@ class Inodes:
             if not system.HAS_MODES and directory is not None:
                 found = attributes.with_zip_mode(directory, inode.name, found)
             if found.st_nlink or directory is None:
-                return attributes.of_stat(found, inode.number)
+                return attributes.attributes_of(found, inode.number)
         if directory is None:
             remains = self.remains.get(inode)
             if remains is None:
@@ -134,7 +134,7 @@ class Inodes:
             if not isinstance(remains, Attributes):
                 remains = attributes.of_entry(self._store, *remains, inode.number)
             return remains._replace(links=0)
-        return attributes.of_stat(attributes.lstat(directory, inode.name), inode.number)
+        return attributes.attributes_of(attributes.lstat(directory, inode.name), inode.number)
 
     def names(self, inode: Inode) -> Iterator[tuple[Directory, bytes]]:
         if inode.directory is not None:
@@ -249,8 +249,7 @@ class Inodes:
         directory, name = inode.directory, inode.name
         if directory is None:
             raise os_error(errno.ESTALE)
-        flags = os.O_RDWR if write else os.O_RDONLY
-        fd = directory.retry_with_access(name, lambda: directory.open().open(name, flags))
+        fd = directory.open_file(name, os.O_RDWR if write else os.O_RDONLY)
         found = system.file_status(fd)
         if not stat.S_ISREG(found.st_mode) or inode.disk not in (0, found.st_ino):
             os.close(fd)

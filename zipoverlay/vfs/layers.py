@@ -6,15 +6,13 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 from zipoverlay.archive import Archive
 from zipoverlay.vfs import content, paths
 from zipoverlay.vfs.changes import EntryChange, layer_changes
+from zipoverlay.vfs.nodes import read_chunks
 from zipoverlay.vfs.stored import looks_stale
 from zipoverlay.vfs.tree import Tree
-
-_CHUNK = 1 << 20
 
 
 def layer_folder(tree: Tree, archive: bytes) -> str:
@@ -49,10 +47,8 @@ def is_known_path(tree: Tree, archive: bytes, inner: bytes) -> bool:
     """Whether the overlay or the zip has this path."""
     if os.path.lexists(tree.store.folder(archive + b"/" + inner)):
         return True
-    parent, _, name = inner.rpartition(b"/")
     with suppress(OSError):
-        zipped = tree.run(tree.root, archive).layer.archive
-        return zipped is not None and name in zipped.directories.get(parent, ())
+        return tree.run(tree.root, archive).layer.has_original(inner)
     return False
 
 
@@ -60,13 +56,12 @@ def changed_content(tree: Tree, archive: bytes, change: EntryChange) -> Iterator
     """The bytes of an added or modified file, whatever its mode, or a symlink's target."""
     path = archive + b"/" + change.path
     if stat.S_ISLNK(change.new_mode):
-        yield tree.run(lambda: content.read_link(tree, *paths.resolve(tree, path, follow=False)))
-        return
-    with open(tree.run(_open, tree, path), "rb") as file:
-        yield from iter(partial(file.read, _CHUNK), b"")
+        yield tree.run(lambda: content.read_link(*paths.resolve(tree, path, follow=False)))
+    else:
+        yield from read_chunks(tree.run(_open, tree, path))
 
 
 def _open(tree: Tree, path: bytes) -> int:
     parent, _, name = path.rpartition(b"/")
     directory = tree.index.find(parent) or paths.directory_at(tree, parent)
-    return directory.retry_with_access(name, partial(tree.store.open, parent, name, os.O_RDONLY))
+    return directory.open_file(name)

@@ -47,7 +47,7 @@ def describe(tree: Tree, directory: Directory, name: bytes) -> Attributes:
     """The attributes of an entry, or with an empty name of the directory itself."""
     child = directory.children.get(name) if name else directory
     if child is not None:
-        return attributes.of_directory(child)
+        return attributes.describe_directory(child)
     require(tree, directory, name)
     inode, shown = tree.inodes.hold(directory, name)
     tree.inodes.release(inode)
@@ -285,7 +285,7 @@ def _remove(tree: Tree, directory: Directory, name: bytes) -> None:
 
 def _add_tombstone(directory: Directory, name: bytes) -> None:
     tombstones = directory.layer.tombstones
-    tombstones.add(directory.join(name).partition(b"/")[2])
+    tombstones.add(directory.inner_of(name))
     directory.deleted = tombstones.within(directory.inner)
 
 

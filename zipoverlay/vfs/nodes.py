@@ -1,14 +1,10 @@
-"""Operations for a client that goes from node to node and never names a path: the view.
-
-They let it treat `Directory` and `Inode` as opaque handles.
-"""
+"""Operations for a client that goes from node to node and never names a path: the view."""
 
 import errno
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 
 from zipoverlay import system
 from zipoverlay.errors import os_error
@@ -28,29 +24,6 @@ HoldZipped = Callable[[bytes], tuple[int, int, int, int, int] | None]
 Content = bytes | Callable[[], Iterable[bytes]]
 
 _CHUNK_SIZE = 1 << 20
-
-
-def layer_root(tree: Tree, name: bytes) -> Directory:
-    """The top directory of an archive, which this does not load."""
-    return tree.layer(name).root
-
-
-def is_layer_root(directory: Directory) -> bool:
-    return directory.parent is None
-
-
-def is_live(directory: Directory) -> bool:
-    """False once the directory is deleted, and for a layer's root while it is not loaded."""
-    return directory.live
-
-
-def directory_path(directory: Directory) -> bytes:
-    return directory.path
-
-
-def file_path(inode: Inode) -> bytes | None:
-    """One of the file's tree paths; None if it has been deleted."""
-    return inode.directory.join(inode.name) if inode.directory else None
 
 
 def file_names(tree: Tree, inode: Inode) -> Iterable[tuple[Directory, bytes]]:
@@ -78,14 +51,6 @@ def make_next_directory(tree: Tree, path: bytes) -> None:
             tree.observer.entry_changed(directory, step)
             return
         directory = directory.children[step]
-
-
-def subdirectory(directory: Directory, name: bytes) -> Directory | None:
-    return directory.children.get(name)
-
-
-def entry_names(directory: Directory) -> list[bytes]:
-    return directory.names()
 
 
 def hold_file(tree: Tree, directory: Directory, name: bytes) -> tuple[Inode, Attributes] | None:
@@ -125,21 +90,12 @@ def describe_file(tree: Tree, inode: Inode) -> Attributes:
     return tree.inodes.describe(inode)
 
 
-def describe_directory(directory: Directory) -> Attributes:
-    return attributes.of_directory(directory)
-
-
 def describe_generated(tree: Tree, number: int, mode: int, size: int = 4096) -> Attributes:
     return attributes.generated(tree.store, number, mode, size)
 
 
-def attributes_of(found: os.stat_result, number: int = 0) -> Attributes:
-    """Those of a real file, with another inode number if one is given."""
-    return attributes.of_stat(found, number)
-
-
-def link_target(tree: Tree, inode: Inode) -> bytes:
-    return content.read_link(tree, *_name_of(inode))
+def link_target(inode: Inode) -> bytes:
+    return content.read_link(*_name_of(inode))
 
 
 def content_stamp(inode: Inode) -> int:
@@ -150,12 +106,11 @@ def content_stamp(inode: Inode) -> int:
     return directory.layer.zip.checksum(directory.lower[name])
 
 
-def open_content(tree: Tree, inode: Inode) -> Iterable[bytes]:
+def open_content(inode: Inode) -> Iterable[bytes]:
     """A file's bytes, to be read after the operation, without the lock. It needs no hold."""
     directory, name = _name_of(inode)
     if name in directory.upper:
-        opening = partial(tree.store.open, directory.path, name, os.O_RDONLY)
-        return read_chunks(directory.retry_with_access(name, opening))
+        return read_chunks(directory.open_file(name))
     archive, entry = directory.layer.zip, directory.lower[name]
     if archive.describe(entry)[1] <= _CHUNK_SIZE:
         return map(archive.read_all, (entry,))

@@ -81,7 +81,7 @@ def _walk(tree: Tree, path: bytes, follow: bool, inward: Inward | None) -> tuple
             links += 1
             if links > _MAX_SYMLINKS:
                 raise os_error(errno.ELOOP)
-            target: bytes | None = content.read_link(tree, directory, name)
+            target: bytes | None = content.read_link(directory, name)
             if target and target.startswith(b"/"):
                 directory, target = tree.top, inward(target) if inward else None
             if target is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from zipoverlay.archive import IMPLIED, Archive, Entry
@@ -168,10 +168,7 @@ def recheck_files(tree: State, directory: Directory) -> None:
 
 def _show(layer: Layer, archive: Archive | None) -> None:
     layer.use(archive)
-    lower: Mapping[bytes, Entry] = archive.directories[b""] if archive else NO_ENTRIES
-    if RESERVED in lower:
-        lower = {name: entry for name, entry in lower.items() if name != RESERVED}
-    layer.root.show_zip(IMPLIED, lower)
+    layer.root.show_zip(IMPLIED, layer.originals(b""))
 
 
 def _adopt(layer: Layer) -> None:
@@ -252,7 +249,8 @@ def _update_child(tree: State, directory: Directory, name: bytes) -> bool:
         if directory.live:
             tree.index.add(child)
     elif child.lower is not lower:
-        _expire(tree, child, child.lower.keys() ^ lower.keys())
+        for each in child.lower.keys() ^ lower.keys():
+            tree.observer.entry_changed(child, each)
     elif child.stored == stored:
         return False
     if not stored and entry is not None and tree.uid:
@@ -260,11 +258,6 @@ def _update_child(tree: State, directory: Directory, name: bytes) -> bool:
     child.stored = stored
     child.show_zip(entry, lower)
     return True
-
-
-def _expire(tree: State, directory: Directory, names: Iterable[bytes]) -> None:
-    for name in names:
-        tree.observer.entry_changed(directory, name)
 
 
 def _recheck(

@@ -8,30 +8,34 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
+from typing import TypeVar
 
 from zipoverlay.overlay import journal, trash
 from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.metadata import scratch_name
-from zipoverlay.vfs import folders, rescan
-from zipoverlay.vfs.changes import current_layer, originals
+from zipoverlay.vfs import rescan
+from zipoverlay.vfs.changes import current_layer
 from zipoverlay.vfs.paths import ancestors
+from zipoverlay.vfs.stored import stored_archives
 from zipoverlay.vfs.tree import Tree
+
+T = TypeVar("T")
 
 _Place = tuple[Directory, bytes]
 
 
 def reset_layer(tree: Tree, archive: bytes) -> None:
     """Drop all of a layer's changes, whether or not they apply. Needs no zip."""
-    if archive not in folders.stored_archives(tree):
+    if archive not in stored_archives(tree):
         return
     layer = tree.layers.get(archive)
     if layer is not None:
         tree.run(lambda: _warn_servers(tree, [(layer.root, name) for name in layer.root.upper]))
     move = partial(trash.move_aside, tree.store.root, trash.REMOVING)
     # Deleting takes long, so it waits until the lock is free and the servers have been told.
-    _erase([os.path.dirname(folders.take_out(tree, archive, move))])
+    trash.erase(os.path.dirname(take_out(tree, archive, move)))
 
 
 def reset_paths(tree: Tree, archive: bytes, paths: Collection[bytes]) -> None:
@@ -48,7 +52,8 @@ def reset_paths(tree: Tree, archive: bytes, paths: Collection[bytes]) -> None:
     try:
         tree.run(_reset, tree, archive, _outermost(paths), moved)
     finally:
-        _erase(moved)
+        for path in moved:
+            trash.erase(path)
 
 
 def obstacles(tree: Tree, archive: bytes, paths: Collection[bytes]) -> list[bytes]:
@@ -57,6 +62,24 @@ def obstacles(tree: Tree, archive: bytes, paths: Collection[bytes]) -> list[byte
     def operation() -> list[bytes]:
         covers = _covers(tree.root(archive).layer, paths)
         return sorted(path for path in covers if path not in paths)
+
+    return tree.run(operation)
+
+
+def take_out(tree: Tree, name: bytes, move: Callable[[str], T]) -> T:
+    """Have `move` take a layer's folder out of the overlay, with every writer kept away."""
+
+    def operation() -> T:
+        layer = tree.layer(name)
+        tree.lock_layers([layer], create=False)
+        tree.replay.run(to_write=True)
+        layer.metadata.require_known_format()
+        tree.announce(journal.REWORKED, name)
+        result = move(tree.store.folder(name))
+        tree.store.forget()
+        if layer.root.live:
+            rescan.refresh_layer(tree, layer)
+        return result
 
     return tree.run(operation)
 
@@ -90,21 +113,21 @@ def _covers(layer: Layer, paths: Iterable[bytes]) -> dict[bytes, _Place]:
         directory, (*parents, name) = layer.root, path.split(b"/")
         for parent in parents:
             if (child := directory.children.get(parent)) is None:
-                name = parent if _is_zipped(layer, path) else b""
+                name = parent if layer.has_original(path) else b""
                 break
             directory = child
         if name in directory.upper:
-            found[directory.join(name).partition(b"/")[2]] = directory, name
+            found[directory.inner_of(name)] = directory, name
     return found
 
 
 def _tombstones_without(layer: Layer, tombstones: set[bytes], paths: set[bytes]) -> set[bytes]:
     """Tombstones that hide all that these do, except `paths` and the way to them."""
     for path in paths:
-        for above in ancestors(path) if _is_zipped(layer, path) else ():
+        for above in ancestors(path) if layer.has_original(path) else ():
             if above in tombstones:
                 tombstones.remove(above)
-                tombstones.update(above + b"/" + name for name in originals(layer, above))
+                tombstones.update(above + b"/" + name for name in layer.originals(above))
     return {each for each in tombstones if paths.isdisjoint((*ancestors(each), each))}
 
 
@@ -131,16 +154,6 @@ def _warn_servers(tree: Tree, places: Iterable[_Place]) -> None:
             if each not in directory.children and directory.zipped(each) is None:
                 tree.log(journal.UNLINKING, directory.join(each))
     tree.commit()
-
-
-def _erase(paths: Iterable[str]) -> None:
-    for path in paths:
-        trash.erase(path)
-
-
-def _is_zipped(layer: Layer, path: bytes) -> bool:
-    parent, _, name = path.rpartition(b"/")
-    return name in originals(layer, parent)
 
 
 def _outermost(paths: Collection[bytes]) -> set[bytes]:

@@ -1,4 +1,4 @@
-"""What a layer's folder tells by itself, for when its zip is gone or is not worth loading."""
+"""A layer's folder by itself, for when its zip is gone or is not worth loading."""
 
 from __future__ import annotations
 
@@ -8,13 +8,21 @@ from contextlib import closing, suppress
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Pool
-from zipoverlay.overlay import trash
+from zipoverlay.overlay import base, trash
 from zipoverlay.overlay.metadata import Metadata
 from zipoverlay.overlay.store import RESERVED, Store
 from zipoverlay.overlay.tombstones import Tombstones
 from zipoverlay.vfs.catalog import is_archive_name
+from zipoverlay.vfs.tree import Tree
 
 _METADATA = os.fsdecode(RESERVED)
+_NOTES = "notes"
+
+
+def stored_archives(tree: Tree) -> list[bytes]:
+    """The archives that have a folder in the overlay."""
+    names = (os.fsencode(os.path.basename(path)) for path in trash.subfolders(tree.store.root))
+    return [name for name in names if is_archive_name(name)]
 
 
 def set_aside_folders(overlay: str, place: str = trash.SET_ASIDE) -> list[str]:
@@ -39,11 +47,7 @@ def stored_files(folder: str) -> Iterator[tuple[bytes, os.stat_result]]:
 
 
 def stored_deletions(folder: str) -> set[bytes]:
-    store = Store(os.path.dirname(folder))
-    try:
-        return set(Tombstones(Metadata(store, os.fsencode(os.path.basename(folder)))).refresh())
-    finally:
-        store.forget()
+    return set(Tombstones(_metadata(folder)).refresh())
 
 
 def holds_changes(folder: str) -> bool:
@@ -56,15 +60,49 @@ def looks_stale(folder: str, zip_path: str) -> bool:
     To be quick, this opens only a zip that is newer than that record. So it misses a folder that
     was copied in from elsewhere, which loading the layer finds.
     """
-    store = Store(os.path.dirname(folder))
-    try:
+    with suppress(FileNotFoundError, NotADirectoryError):
         changed_ns = system.target_status(zip_path).st_ctime_ns
-        if changed_ns < os.stat(f"{folder}/{_METADATA}/format").st_mtime_ns:
-            return False
-        recorded = Metadata(store, os.fsencode(os.path.basename(folder))).fingerprint()
-        with closing(Pool()) as descriptors:
-            return recorded not in (None, Archive(zip_path, descriptors).fingerprint())
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    finally:
-        store.forget()
+        is_newer = changed_ns >= os.stat(f"{folder}/{_METADATA}/format").st_mtime_ns
+        return is_newer and not _has_fingerprint(folder, zip_path)
+    return False
+
+
+def fits(folder: str, zip_path: str) -> bool:
+    """Whether this zip can be read, and is the one that the folder's changes were made to."""
+    with suppress(OSError):
+        return _has_fingerprint(folder, zip_path)
+    return False
+
+
+def keep_base(folder: str, zip_path: str) -> None:
+    """Make a zip that `fits` the folder's base, in place of a missing or damaged one."""
+    with suppress(OSError):
+        os.unlink(base.path(folder))
+    base.copy(folder, zip_path)
+
+
+def notes_path(folder: str) -> str:
+    """Where `reapply` and `patch` keep what they remember of the layer."""
+    return f"{folder}/{_METADATA}/{_NOTES}"
+
+
+def write_notes(tree: Tree, archive: bytes, data: bytes) -> None:
+    """Replace the notes, in one durable step. Like any change, this sets a stale layer aside."""
+
+    def operation() -> None:
+        layer = tree.root(archive).layer
+        tree.begin(layer)
+        layer.metadata.replace(_NOTES.encode(), data)
+        layer.sync_name()
+
+    tree.run(operation)
+
+
+def _has_fingerprint(folder: str, zip_path: str) -> bool:
+    recorded = _metadata(folder).fingerprint()
+    with closing(Pool()) as descriptors:
+        return recorded in (None, Archive(zip_path, descriptors).fingerprint())
+
+
+def _metadata(folder: str) -> Metadata:
+    return Metadata(Store(os.path.dirname(folder)), os.fsencode(os.path.basename(folder)))

@@ -11,7 +11,9 @@ from functools import partial
 from zipoverlay.overlay import journal, scratch, trash
 from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.store import restore_times
-from zipoverlay.vfs import attributes, compare, rescan
+from zipoverlay.vfs import attributes, rescan
+from zipoverlay.vfs.changes import same_content
+from zipoverlay.vfs.paths import ancestors
 from zipoverlay.vfs.tree import Tree
 
 # Files are compared under the layer's lock, which writers get back between batches.
@@ -65,14 +67,11 @@ class Tidy:
         return []
 
     def _remove_temporaries(self) -> None:
-        store, metadata = self._tree.store, self._layer.metadata
-        for name in self._scratch_entries():
-            if not scratch.in_use(store, metadata, name):
-                path = store.folder(metadata.scratch + b"/" + name)
-                self._result.size += trash.size(path)
-                self._result.temporaries += 1
-                if not self._dry_run:
-                    trash.erase(path)
+        for path in scratch.leftovers(self._tree.store, self._layer.metadata):
+            self._result.size += trash.size(path)
+            self._result.temporaries += 1
+            if not self._dry_run:
+                trash.erase(path)
 
     def _remove_tombstones(self) -> None:
         layer = self._layer
@@ -85,13 +84,7 @@ class Tidy:
             rescan.refresh_layer(self._tree, layer)
 
     def _hides_something(self, path: bytes, logged: set[bytes]) -> bool:
-        parent, _, name = path.rpartition(b"/")
-        archive = self._layer.archive
-        if archive is None or name not in archive.directories.get(parent, ()):
-            return False
-        while parent and parent not in logged:
-            parent = parent.rpartition(b"/")[0]
-        return not parent
+        return self._layer.has_original(path) and logged.isdisjoint(ancestors(path))
 
     def _remove_copies(self, directory: Directory, names: list[bytes]) -> None:
         tree = self._tree
@@ -107,7 +100,7 @@ class Tidy:
                 directory.retry_with_access(
                     b"", partial(self._remove, directory, name, is_directory)
                 )
-                rescan.refresh_path(tree, self._layer, directory.join(name).partition(b"/")[2])
+                rescan.refresh_path(tree, self._layer, directory.inner_of(name))
 
     def _needless(self, directory: Directory, name: bytes) -> int | None:
         """The size of an upper entry that changes nothing; None for any other."""
@@ -125,7 +118,7 @@ class Tidy:
         mark = scratch.writer_mark_name(found.st_ino)
         if found.st_nlink > 1 or scratch.in_use(tree.store, self._layer.metadata, mark):
             return None
-        return found.st_size if compare.same_content(tree, directory, name, found, entry) else None
+        return found.st_size if same_content(directory, name, found, entry) else None
 
     def _remove(self, directory: Directory, name: bytes, is_directory: bool) -> None:
         folder = directory.open()

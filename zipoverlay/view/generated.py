@@ -124,10 +124,10 @@ class BackedFolder(GeneratedFolder, PackageFolder):
 
     def attributes(self) -> Attributes:
         directory = self.directory
-        if directory is None or not (vfs.is_layer_root(directory) or vfs.is_live(directory)):
+        if directory is None or not (directory.parent is None or directory.live):
             return self.placeholder_attributes()
         shown = super().attributes()
-        if self.spec.entries or not vfs.is_layer_root(directory):
+        if self.spec.entries or directory.parent is not None:
             # The same number as before its backing was looked for.
             return shown._replace(number=self.place.number, links=1)
         # Only a plain mount's zips count their links. The count changes when the zip is opened,
@@ -136,11 +136,11 @@ class BackedFolder(GeneratedFolder, PackageFolder):
 
     def to_read(self) -> Directory | None:
         directory, path = self.directory, self.spec.backing
-        if directory is not None and vfs.is_layer_root(directory):
+        if directory is not None and directory.parent is None:
             return super().to_read()
         if path is None:
             return None
-        if directory is None or not vfs.is_live(directory) or vfs.directory_path(directory) != path:
+        if directory is None or not directory.live or directory.path != path:
             self._show(None)
             self._show(vfs.find_directory(self.table.tree, path))
             if self.holds and self.directory is None:
@@ -235,7 +235,7 @@ def generate(
         folder.deletable = not item.precious
     else:
         is_layer = item.backing and b"/" not in item.backing
-        root = vfs.layer_root(table.tree, item.backing) if item.backing and is_layer else None
+        root = table.tree.layer(item.backing).root if item.backing and is_layer else None
         folder = kinds[0](table, parent, place or Place(above, name, alias=item.alias), root)
     folder.spec, folder.disk, folder.generated = item, disk, {}
     return folder

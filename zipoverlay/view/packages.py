@@ -24,7 +24,7 @@ class PackageFile(Node):
 
     @property
     def tree_path(self) -> bytes | None:
-        return vfs.file_path(self.inode)
+        return self.inode.directory.join(self.inode.name) if self.inode.directory else None
 
     @property
     def file_type(self) -> int:
@@ -64,7 +64,7 @@ class PackageFile(Node):
         vfs.sync(self.table.tree, self.inode)
 
     def readlink(self) -> bytes:
-        return vfs.link_target(self.table.tree, self.inode)
+        return vfs.link_target(self.inode)
 
     def read(self, offset: int, size: int) -> bytes:
         return vfs.read(self.table.tree, self.inode, offset, size)
@@ -82,7 +82,7 @@ class PackageFile(Node):
         vfs.allocate(self.table.tree, self.inode, offset, length)
 
     def chunks(self) -> Iterable[bytes]:
-        return self.table.tree.run(vfs.open_content, self.table.tree, self.inode)
+        return self.table.tree.run(vfs.open_content, self.inode)
 
     def stamp(self) -> int:
         return self.table.tree.run(vfs.content_stamp, self.inode)
@@ -107,7 +107,7 @@ class PackageFolder(PlacedNode):
 
     @property
     def tree_path(self) -> bytes | None:
-        return vfs.directory_path(self.directory) if self.directory else None
+        return self.directory.path if self.directory else None
 
     @property
     def file_type(self) -> int:
@@ -116,12 +116,12 @@ class PackageFolder(PlacedNode):
     @property
     def is_removed(self) -> bool:
         """Never a generated folder, which stands for a path."""
-        return self.spec is None and self.directory is not None and not vfs.is_live(self.directory)
+        return self.spec is None and self.directory is not None and not self.directory.live
 
     def places(self) -> Sequence[tuple[Node, bytes]]:
         if self.spec is not None or self.parent is None or self.directory is None:
             return super().places()
-        return [(self.parent, vfs.directory_path(self.directory).rpartition(b"/")[2])]
+        return [(self.parent, self.directory.name)]
 
     def hold_again(self) -> Attributes:
         return self.hold(_last_attributes(self, self.table))[1]
@@ -149,23 +149,23 @@ class PackageFolder(PlacedNode):
         table, directory = self.table, self.to_read()
         if directory is None:
             return None
-        if (child := vfs.subdirectory(directory, name)) is not None:
+        if (child := directory.children.get(name)) is not None:
             return (self._child(child) or PackageFolder(table, self, self.place, child)).hold()
         found = vfs.hold_file(table.tree, directory, name)
         return found and self._file(*found)
 
     def names(self) -> list[bytes]:
         directory = self.to_read()
-        return vfs.entry_names(directory) if directory else []
+        return directory.names() if directory else []
 
     def known_names(self) -> Iterable[bytes]:
-        return vfs.entry_names(self.directory) if self.directory else ()
+        return self.directory.names() if self.directory else ()
 
     def has_folder(self, name: bytes) -> bool:
-        return self.directory is not None and vfs.subdirectory(self.directory, name) is not None
+        return self.directory is not None and name in self.directory.children
 
     def held_folder(self, name: bytes) -> int | None:
-        directory = self.directory and vfs.subdirectory(self.directory, name)
+        directory = self.directory and self.directory.children.get(name)
         child = directory and self._child(directory)
         return child.id if child else None
 
@@ -179,7 +179,7 @@ class PackageFolder(PlacedNode):
     def renew_waiting(self, name: bytes) -> list[tuple[int, bytes]]:
         if not self.table.waiting or self.directory is None:
             return []
-        return self.table.renew_waiting(vfs.directory_path(self.directory) + b"/" + name)
+        return self.table.renew_waiting(self.directory.join(name))
 
     def mknod(
         self, name: bytes, mode: int, device: int = 0, caller: Caller = None
@@ -215,7 +215,7 @@ class PackageFolder(PlacedNode):
         source = self.to_change(name)
         if not isinstance(folder, PackageFolder):
             raise os_error(errno.EXDEV)
-        target, moved = folder.to_change(new_name), vfs.subdirectory(source, name)
+        target, moved = folder.to_change(new_name), source.children.get(name)
         vfs.rename(self.table.tree, source, name, target, new_name, replace=replace)
         if moved is not None and (child := self._child(moved)):
             # Through another alias, the directory may be known at its new place already.
@@ -293,8 +293,8 @@ class PackageObserver(vfs.Observer):
         self._table = table
 
     def entry_changed(self, directory: Directory, name: bytes) -> None:
-        table, path = self._table, vfs.directory_path(directory) + b"/" + name
-        is_folder = vfs.subdirectory(directory, name) is not None
+        table, path = self._table, directory.join(name)
+        is_folder = name in directory.children
         for node in table.showing.get(directory, ()):
             table.listener.entry_changed(node.id, name, is_folder=is_folder)
         table.renew_waiting(path)
@@ -309,7 +309,7 @@ class PackageObserver(vfs.Observer):
                 self._table.listener.attributes_changed(node.id)
 
     def directory_left(self, directory: Directory) -> None:
-        name = vfs.directory_path(directory).rpartition(b"/")[2]
+        name = directory.name
         for node in self._table.showing.get(directory, ()):
             if node.spec is not None:
                 node.renew()  # It stands for a path, so it must not follow the directory.
@@ -333,7 +333,7 @@ class PackageObserver(vfs.Observer):
         listener, (above, _, name) = self._table.listener, path.rpartition(b"/")
         for node in self._table.backed.get(path.partition(b"/")[0], ()):
             assert isinstance(node, PackageFolder) and node.tree_path is not None
-            if node.directory is not None and vfs.is_live(node.directory):
+            if node.directory is not None and node.directory.live:
                 continue
             if node.tree_path == above:
                 listener.file_changed(node.id, name)

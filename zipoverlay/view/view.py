@@ -160,7 +160,7 @@ class View:
 
         def find() -> Entry | None:
             directory, name = vfs.resolve(self.tree, path, follow=True, inward=inward)
-            if not vfs.directory_path(directory):
+            if not directory.path:
                 raise os_error(errno.EACCES)  # As for any other path that leaves the zips.
             folder = PackageFolder(self._table, self.root, self.root.place, directory)
             return folder.entry(name) if name else Entry(folder, folder.attributes())

@@ -52,7 +52,7 @@ def _check(
 
     for folder, size in vfs.interrupted_deletions(overlay).items():
         text = f"an interrupted deletion left {format_size(size)} behind"
-        yield _leftover(text, option, partial(vfs.finish_deletion, folder))
+        yield _leftover(text, option, partial(vfs.erase, folder))
     readable, timeout = [], _LOOK_SECONDS
     for name in sorted(filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))):
         findings = _layer(overlay, name, option, timeout)
