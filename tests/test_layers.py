@@ -23,10 +23,10 @@ LAYERS = [
     {"project"},
     {"server"},
     {"library"},
+    {"export"},
     {"migrations"},
     {"copy.projects"},  # It finds a project's copies. The back end itself knows no project.
     {"fuse", "copy"},
-    {"export"},
     {"view"},
     {"history"},
     {"patching"},

@@ -8,7 +8,6 @@ import pytest
 from tests.support.upgrades import site_fixture  # noqa: F401
 from zipoverlay import vfs
 from zipoverlay.commands.gc import gc
-from zipoverlay.layouts.places import tools_layer
 from zipoverlay.packages.workset import Workset
 
 
@@ -93,15 +92,3 @@ def test_a_path_through_a_node_modules_that_is_not_there(site, edited):
     shown = site.run("diff", "dep", "node_modules/dep/a")
     assert "+mine" in shown and "+new" not in shown
     assert "+new" in site.run("diff", "dep", "app/node_modules/dep")
-
-
-def test_gc_spares_the_tools_of_a_workspace_that_a_focused_install_left_out(site, edited):
-    with (site.root / "yarn.lock").open("a") as file:
-        for name, path in (("top", "."), ("app", "apps/web")):
-            locator = f'"{name}@workspace:{path}"'
-            file.write(f"\n{locator}:\n  version: 0\n  resolution: {locator}\n  linkType: soft\n")
-    layers = {path: site.overlay / tools_layer(path).decode() for path in ("apps/web", "gone")}
-    for layer in layers.values():
-        (layer / ".prisma").mkdir(parents=True)
-    site.run("gc", "--force")
-    assert [path for path, layer in layers.items() if layer.exists()] == ["apps/web"]

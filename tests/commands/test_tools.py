@@ -37,8 +37,23 @@ def test_doctor_and_a_failed_run_name_the_layout(make_project, registry):
 
     def said(*arguments):
         done = project.run("zipoverlay", *arguments, check=False)
-        return "--node-modules=npm" in done.stdout + done.stderr
+        return "zipoverlay enable --node-modules=npm" in done.stdout + done.stderr
 
     assert said("doctor") and said("run", "false") and not said("run", "true")
     project.write({"package.json": {**fields, "zipoverlay": {"nodeModules": "hoisted"}}})
     assert not said("doctor") and not said("run", "false")
+
+
+def test_doctor_names_the_line_that_lets_vite_serve_the_view(make_project, registry):
+    registry.publish("vite", "7.0.0")
+    files = {"web/package.json": {"devDependencies": {"vite": "7.0.0"}}}
+    project = make_project({"workspaces": ["web"]}, files)
+
+    def advised(server):
+        text = f"\ufeff// café\r\nexport default {{\r\n  server: {server},\r\n}};\r\n"
+        project.write({"web/vite.config.mts": text})
+        return '`"../.yarn/view",`' in project.run("zipoverlay", "doctor", check=False).stdout
+
+    assert advised("{ fs: {\r\n allow: ['src'] } }")
+    assert not advised("{ fs: { allow: ['src', '../.yarn/view'] } }")
+    assert not advised("{ port: 80 }")

@@ -16,7 +16,6 @@ from tests.support.sample_monorepo import EDGES, LARGE, NODE_26, edges, snapshot
 from tests.support.users import as_ordinary_user
 from zipoverlay.layouts.entries import STORE
 from zipoverlay.layouts.instances import instance_name
-from zipoverlay.layouts.places import tools_layer
 
 MAPPED = [NODE_26, "--experimental-package-map=node_modules/.package-map.json"]
 
@@ -118,17 +117,15 @@ def test_a_package_map_holds_a_cycle_that_no_tree_can(make_project, registry, ou
 
 @pytest.mark.parametrize(("options", "node"), [([], ["node"]), (["--package-map"], MAPPED)])
 def test_generated_folders_go_in_and_caches_do_not(project, out, options, node):
-    own = os.fsdecode(tools_layer("packages/api"))
-    stored = f".node_modules/{STORE}/{instance_name(resolve(project, 'old').locator)}/node_modules"
+    stored = f"node_modules/{STORE}/{instance_name(resolve(project, 'old').locator)}/node_modules"
     made = {
         f"{stored}/.beside/it": "stored",
-        ".node_modules/.prisma/client": "outer",
-        f"{own}/.prisma/client": "own",
-        ".node_modules/@made/types": "types",
-        ".node_modules/.cache/big": "cache",
+        "node_modules/.prisma/client": "outer",
+        "packages/api/node_modules/.prisma/client": "own",
+        "node_modules/@made/types": "types",
+        "node_modules/.cache/big": "cache",
     }
-    for folder, text in made.items():
-        project.write({f".yarn/overlay/{folder}/index.js": f"module.exports = '{text}';"})
+    project.write({f"{at}/index.js": f"module.exports = '{text}';" for at, text in made.items()})
     script = (
         "console.log(require('.prisma/client'), require('@made/types'), require('.beside/it'));"
     )
@@ -136,6 +133,34 @@ def test_generated_folders_go_in_and_caches_do_not(project, out, options, node):
     zipoverlay(project, "export", "-w", "api", *options, out)
     assert project.run(*node, "main.js", cwd=out).stdout == "own types stored\n"
     assert not (out / "node_modules/.cache").exists()
+
+
+@pytest.mark.parametrize("linker", ["pnp", "node-modules", "pnpm"])
+def test_what_a_generator_writes_beside_its_package_goes_in(make_project, registry, out, linker):
+    generator = """
+        const fs = require("fs");
+        const beside = __dirname.replace(/package$/, "node_modules").replace(/.orm$/, "");
+        for (const name of [`${beside}/.client`, "node_modules/@made/it", "node_modules/.cache"]) {
+          fs.mkdirSync(name, { recursive: true });
+          fs.writeFileSync(`${name}/index.js`, "module.exports = 'generated'");
+        }
+    """
+    files = {"generate.js": generator, "index.js": "module.exports = require('.client')"}
+    registry.publish("orm", files=files)
+    registry.publish("@dev/tool")
+    fields = {"dependencies": {"orm": "1.0.0"}, "devDependencies": {"@dev/tool": "1.0.0"}}
+    project = make_project(fields, yarnrc={"nodeLinker": linker}, install=linker == "pnp")
+    generate = ["node", "-e", "require('orm/generate')"]
+    if linker == "pnp":
+        zipoverlay(project, "run", "--node-modules", "--", *generate)
+    else:
+        zipoverlay(project, "enable")
+        project.yarn("install")
+        project.run(*generate)
+    zipoverlay(project, "export", "--production", out)
+    assert sorted(os.listdir(out / "node_modules")) == [".bin", ".client", "@made", "orm"]
+    printed = project.run("node", "-p", "require('orm') + require('@made/it')", cwd=out).stdout
+    assert printed == "generatedgenerated\n"
 
 
 def test_links_are_followed_or_named(project, out):

@@ -28,12 +28,11 @@ def test_output_under_pnp(monorepo):
     assert monorepo.run("node", "-r", "./.pnp.cjs", "main.js").stdout == OUTPUT
 
 
-@pytest.mark.parametrize("mounted", [True, False])
 @pytest.mark.parametrize("name", ["isolated", "hoisted"])
-def test_monorepo(monorepo, name, mounted):
+def test_monorepo(monorepo, name):
     manifest = manifest_of(monorepo)
-    with written(build(manifest, name, mounted=mounted), manifest):
-        found = check_resolution(monorepo, self_references=mounted or name == "isolated")
+    with written(build(manifest, name), manifest):
+        found = check_resolution(monorepo, self_references=name == "isolated")
         assert found.edges > 50 and not found.accidents
         assert name == "hoisted" or {len(paths) for paths in found.places.values()} == {1}
         assert monorepo.run("node", "main.js").stdout == OUTPUT
@@ -44,7 +43,7 @@ def test_monorepo(monorepo, name, mounted):
 
 def test_the_check_notices_a_wrong_version(monorepo):
     manifest = manifest_of(monorepo)
-    with written(build(manifest, "hoisted", mounted=False), manifest):
+    with written(build(manifest, "hoisted"), manifest):
         shutil.rmtree(monorepo.root / "node_modules/self/node_modules")
         with pytest.raises(AssertionError, match=r"gives self@2\.0\.0, not self@1\.0\.0"):
             check_resolution(monorepo, self_references=False)
@@ -70,4 +69,4 @@ def test_random_projects(make_project, registry, seed, yarn):
     manifest = manifest_of(project)
     for name in ("isolated", "hoisted"):
         with written(build(manifest, name), manifest):
-            assert check_resolution(project).edges > 30
+            assert check_resolution(project, self_references=name == "isolated").edges > 30

@@ -17,11 +17,10 @@ def no_bins(package):
     raise AssertionError("nobody has looked into .bin")
 
 
-@pytest.mark.parametrize("mounted", [True, False])
-def test_isolated_gives_every_edge_and_one_path_for_each_instance(mounted):
+def test_isolated_gives_every_edge_and_one_path_for_each_instance():
     for seed in range(100):
         graph = graph_of(random_table(seed))
-        model = Model(graph, isolated(graph, no_bins, mounted=mounted))
+        model = Model(graph, isolated(graph, no_bins))
         instances = model.walk()
         assert len(set(instances.values())) == len(instances), seed
         assert {i.physical for i in instances.values()} == {i.physical for i in flat(graph)}, seed
@@ -35,35 +34,33 @@ def test_isolated_gives_every_edge_and_one_path_for_each_instance(mounted):
             for own in [locator.name]
             for name, target in graph.packages[locator].dependencies.items()
         )
-        assert len(model.links) == declared + mounted * len(graph.workspaces), seed
+        assert len(model.links) == declared, seed
 
 
-@pytest.mark.parametrize("mounted", [True, False])
-def test_npm_gives_every_edge_with_each_workspace_at_its_source(mounted):
+def test_npm_gives_every_edge_with_each_workspace_at_its_source():
     tables = [*map(random_table, range(100)), *map(tangle, range(100))]
     for seed, table in enumerate(tables):
         # A workspace has one set of peers here, so its variants are its own.
         plain = {k: re.sub(r"(workspace:\S+)#\d+", r"\1", row) for k, row in table.items()}
         graph = graph_of({k: row for k, row in plain.items() if not re.search("workspace.*#", k)})
-        layout = npm(graph, no_bins, mounted=mounted)
+        layout = npm(graph, no_bins)
         model = Model(graph, layout)
         for path, locator in model.walk(self_references=False).items():
             assert locator not in graph.workspaces or path == graph.packages[locator].location, seed
             assert model.holds(layout.locations[locator], graph.packages[locator]), seed
 
 
-@pytest.mark.parametrize("mounted", [True, False])
-def test_hoisted_gives_every_edge_and_reports_each_second_copy(mounted):
+def test_hoisted_gives_every_edge_and_reports_each_second_copy():
     refused = 0
     for seed in range(100):
         graph = graph_of(random_table(seed))
         try:
-            layout = hoisted(graph, no_bins, mounted=mounted)
+            layout = hoisted(graph, no_bins)
         except LayoutError:
             refused += 1
             continue
         model = Model(graph, layout)
-        instances = model.walk(self_references=mounted)
+        instances = model.walk(self_references=False)
         assert not model.has_links
         copies = Counter(instances[path] for path in instances if path in model.folders)
         reported = Counter(d.locator.physical for d in layout.duplicates for _ in d.places)
@@ -151,7 +148,7 @@ def test_hoisted_refuses_only_where_no_tree_exists():
             assert_names_a_cycle(graph, layout)
         else:
             verdicts["built"] += 1
-            Model(graph, layout).walk()
+            Model(graph, layout).walk(self_references=False)
     assert verdicts["refused"] >= 5 and verdicts["built"] >= 50
 
 
@@ -171,6 +168,6 @@ def test_five_thousand_packages_in_one_long_chain(layout):
         others = [f"p{random.randrange(5000)}@1" for _ in range(3)]
         table[f"p{n}@1"] = " ".join([*others, f"p{n + 1}@1", f"leaf{n % 50}@{n % 3}"])
     graph = graph_of(table)
-    instances = Model(graph, layout(graph, no_bins, mounted=False)).walk(False)
+    instances = Model(graph, layout(graph, no_bins)).walk(False)
     assert set(instances.values()) == set(graph.packages)
     assert all(path.startswith(ROOT) for path in instances)

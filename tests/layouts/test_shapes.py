@@ -17,9 +17,8 @@ from zipoverlay.layouts import (
     lockfile_bins,
     npm,
     reachable,
-    view_place,
 )
-from zipoverlay.layouts.entries import TOOLS_LAYER, Link
+from zipoverlay.layouts.entries import Link
 
 APP = "app@workspace:."
 BOTH = pytest.mark.parametrize("layout", [isolated, hoisted])
@@ -42,7 +41,7 @@ def changed(graph, text, **fields):
 
 
 def unpacked(layout, graph):
-    return Model(graph, layout(graph, no_bins, mounted=False))
+    return Model(graph, layout(graph, no_bins))
 
 
 def test_the_popular_version_goes_on_top():
@@ -112,7 +111,7 @@ def test_a_workspace_whose_peers_conflict():
 
 
 def test_npm_links_every_workspace_at_the_root_but_the_root():
-    tree = npm(graph_of({APP: "", "w@workspace:p/w": "x@1"}), no_bins, mounted=False).trees["."]
+    tree = npm(graph_of({APP: "", "w@workspace:p/w": "x@1"}), no_bins).trees["."]
     assert tree.entries.keys() - {b".bin"} == {b"w", b"x"} and at(tree, "w") == Link(b"../p/w")
 
 
@@ -174,33 +173,17 @@ def test_link_into_a_zip_finds_what_its_owner_finds(layout):
     assert model.holds(model.require(part, "x"), graph.packages[locator_of("x@1")])
 
 
-@BOTH
-def test_every_tree_has_a_layer_of_its_own(layout):
-    paths = ["a/b", "a+b", "A/b", "x.zip", "../up", "é" * 120]
-    table = {APP: "@s/x@1"} | {f"w{n}@workspace:{path}": "@s/x@2" for n, path in enumerate(paths)}
-    trees = layout(graph_of(table), no_bins).trees
-    assert trees.keys() == {".", *paths} and trees["."].backing == TOOLS_LAYER
-    assert len({tree.backing.lower() for tree in trees.values()}) == len(trees)
-    for tree in trees.values():
-        assert re.fullmatch(rb"\.node_modules(-[^/]{1,100}[0-9a-f])?", tree.backing)
-        assert not tree.lists_dot_folders
-        assert at(tree, "@s").backing == tree.backing + b"/@s"
-        assert at(tree, ".bin").backing == tree.backing + b"/.bin"
-
-
 def test_an_instance_in_the_store():
     graph = graph_of({APP: "a@1", "a@1": "@s/x@1"})
     names = flat(graph)
     path = f".instances/{names[locator_of('a@1')]}/node_modules"
     beside = at(isolated(graph, no_bins).trees["."], path)
-    assert beside.backing == TOOLS_LAYER + f"/{path}".encode()
     target = f"../../../{names[locator_of('@s/x@1')]}/node_modules/@s/x"
     assert at(beside, "@s/x") == Link(target.encode())
 
 
-@BOTH
-def test_a_workspace_is_not_listed_inside_itself(layout):
-    tree = layout(graph_of({"@my/app@workspace:.": "a@1"}), no_bins).trees["."]
+def test_a_workspace_is_not_listed_inside_itself():
+    tree = isolated(graph_of({"@my/app@workspace:.": "a@1"}), no_bins).trees["."]
     assert (tree.unlisted, at(tree, "@my").unlisted) == ({b"@my"}, {b"app"})
 
 
@@ -221,7 +204,7 @@ def test_fallback_serves_packages_and_not_workspaces():
 def test_names_that_are_no_folder_and_missing_packages_are_left_out(layout):
     graph = graph_of({APP: "a@1 foreign@1 ../up=a@1 .bin=a@1 @s=a@1 @s/..=a@1 x/y=a@1"})
     tree = layout(changed(graph, "foreign@1", installed=False), no_bins).trees["."]
-    assert tree.entries.keys() - {b".instances"} == {b"a", b"app", b".bin"}
+    assert tree.entries.keys() - {b".instances", b"app"} == {b"a", b".bin"}
 
 
 @BOTH
@@ -275,13 +258,7 @@ def test_flat_names_are_distinct_safe_and_stable():
     assert flat(graph_of({APP: "a@1"})).items() <= names.items()
 
 
-def test_view_places_are_distinct_and_stay_in_the_view():
-    assert (view_place("."), view_place("a/b")) == ((), (b".workspaces", b"a", b"b"))
-    places = {view_place(path) for path in ("../x", "__parent__/x", "__parent___/x", "../../x")}
-    assert len(places) == 4 and not any(b".." in place for place in places)
-
-
 def test_a_mount_with_no_layout_loads_no_graph():
-    script = "import sys, zipoverlay.view.project, zipoverlay.server.links; print(*sys.modules)"
+    script = "import sys, zipoverlay.view.project, zipoverlay.project.pnp; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "zipoverlay.layouts.entries" in loaded and "zipoverlay.yarn.graph" not in loaded

@@ -6,20 +6,20 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from zipoverlay.layouts.entries import TOOLS_LAYER, Link, Text
+from zipoverlay.layouts.entries import Link, Text
 
 
 @contextlib.contextmanager
 def written(layout, manifest):
     """`layout` in its project for the length of a `with` block."""
-    places = {path: manifest.root / path / "node_modules" for path in layout.trees}
+    trees = {manifest.root / path / "node_modules": tree for path, tree in layout.trees.items()}
     try:
-        for path, tree in layout.trees.items():
-            write_item(tree, places[path], manifest.archives)
+        for place, tree in trees.items():
+            write_item(tree, place, manifest.archives)
         yield
     finally:
-        for place in filter(Path.exists, places.values()):
-            shutil.rmtree(place)
+        for place in trees:
+            shutil.rmtree(place, ignore_errors=True)
 
 
 def write_item(item, path, archives):
@@ -32,7 +32,7 @@ def write_item(item, path, archives):
         path.chmod(item.mode)
         return
     path.mkdir(parents=True, exist_ok=True)
-    if item.backing and not item.backing.startswith(TOOLS_LAYER):
+    if item.backing:
         archive, _, inside = item.backing.partition(b"/")
         _extract(archives[archive], os.fsdecode(inside) + "/", path)
     if item.disk and os.path.isdir(item.disk):

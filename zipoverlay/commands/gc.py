@@ -17,7 +17,6 @@ from zipoverlay.commands.project import (
     settled_manifest,
     take_in,
 )
-from zipoverlay.commands.tool_folders import unused_layers
 from zipoverlay.commands.wording import Notice, counted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped, save_history
@@ -74,11 +73,10 @@ def gc(
                 return now == (manifest.data, lockfile)
             return False
 
-        unused = (unused - needed) | set(unused_layers(project, overlay))
         present = [name for name in stored if os.path.exists(manifest.archives.get(name, ""))]
         yield from vfs.collect(
             tree,
-            unused,
+            unused - needed,
             set(present) - needed,
             dry_run=dry_run,
             guard=partial(_keeping, project, workset, time.time(), force),
@@ -97,7 +95,7 @@ def _keeping(
 ) -> Iterator[None]:
     """Put a layer's edits in the history, or else refuse its removal."""
     with open_history(project.root, started) as history:
-        if os.path.exists(folder) and vfs.is_archive_name(os.fsencode(folder)):
+        if os.path.exists(folder):
             problem = keep_dropped(history, workset, workset.stored_at(folder), "gc")
             if problem and not force:
                 raise ZipOverlayError(f"{problem}; --force deletes it all the same")

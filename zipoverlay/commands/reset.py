@@ -86,10 +86,10 @@ def plan_reset(
         if spec is None:
             shown = partial(progress, label="Comparing")
             found = survey.of(vfs.stored_archives(tree), shown, unplugged=True)
-            stored = [_tool_folder(tree, each) for each in folders if each.in_overlay]
+            stored = [_tool_folder(each) for each in folders if each.in_overlay]
             yield plan([*(_whole(workset, each) for each in found), *stored], [])
         elif not paths and (named := tool_folders.named_by(project, folders, spec)):
-            yield plan([_tool_folder(tree, each) for each in named], [])
+            yield plan([_tool_folder(each) for each in named], [])
         else:
             yield plan(*_named(project, workset, survey, spec, paths))
         if not dry_run and not paths:
@@ -181,9 +181,9 @@ def _reset_all_but_built(workset: Workset, package: PackageRef) -> None:
     Path(vfs.notes_path(edits.folder)).unlink(missing_ok=True)
 
 
-def _tool_folder(tree: Tree, folder: tool_folders.ToolFolder) -> Drop:
+def _tool_folder(folder: tool_folders.ToolFolder) -> Drop:
     changes = PackageChanges(folder.path, None, folder.path, "", "", folder.location, ())
-    return Drop(changes, partial(tool_folders.drop, tree, folder))
+    return Drop(changes, partial(tool_folders.drop, folder))
 
 
 def _parts(

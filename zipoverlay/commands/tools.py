@@ -30,8 +30,8 @@ def advice(tools: list[KnownTool], layout: str | None) -> tuple[str, str] | None
     return "; ".join(f"{tool.package} {tool.reason}" for tool in unserved), best
 
 
-def setting(layout: str) -> str:
-    return f'"zipoverlay": {{"nodeModules": "{layout}"}}'
+def enable_command(layout: str) -> str:
+    return f"zipoverlay enable --node-modules={layout}"
 
 
 def layout_hint(project: Project, layout: str | None) -> str | None:
@@ -39,5 +39,5 @@ def layout_hint(project: Project, layout: str | None) -> str | None:
     with suppress(ZipOverlayError):
         if found := advice(tools_in(read_graph(project.read_manifest())), layout):
             reasons, best = found
-            return f"{reasons}: try --node-modules={best}, or put {setting(best)} in package.json"
+            return f"{reasons}: try --node-modules={best}, or for good `{enable_command(best)}`"
     return None

@@ -46,12 +46,12 @@ def list_contents(
         [whole.packages[workspace].location for workspace in whole.workspaces],
     )
     view, bins = View(tree, private=exclusions), layouts.lockfile_bins(project.root)
-    generated = gather_generated(view, whole, part)
+    generated = gather_generated(project, view, whole, part)
     if package_map:
         layout = layouts.Layout({".": mapped_tree(part, bins, generated)})
     else:
         try:
-            layout = layouts.hoisted(part, bins, mounted=False)
+            layout = layouts.hoisted(part, bins)
         except layouts.LayoutError as error:
             cause = str(error).rpartition(";")[0] or error
             raise layouts.LayoutError(f"{cause}; export with --package-map") from None
@@ -99,14 +99,7 @@ def _require_present(graph: Graph) -> None:
 
 
 def _with_generated(view: View, tree: Folder, generated: Mapping[str, Entry]) -> Entry:
-    """The layout's packages and `generated`, in place of the root's tools layer behind them."""
-    packages = {
-        name: item._replace(backing=None)
-        if name.startswith(b"@") and isinstance(item, Folder) and item.entries
-        else item
-        for name, item in tree.entries.items()
-    }
-    entries, empty = view.children(view.folder(Folder(packages))), view.folder(Folder())
+    entries, empty = view.children(view.folder(Folder(tree.entries))), view.folder(Folder())
     for full_name, entry in generated.items():
         scope, _, name = os.fsencode(full_name).rpartition(b"/")
         if not scope:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from zipoverlay import layouts
 from zipoverlay.layouts.commands import BIN, bin_folder
-from zipoverlay.layouts.entries import TOOLS_LAYER, Folder, Item, Text
+from zipoverlay.layouts.entries import Folder, Item, Text
 from zipoverlay.layouts.folders import PackageFolders
 from zipoverlay.layouts.instances import gather
 from zipoverlay.yarn.graph import Graph
@@ -32,7 +32,7 @@ def mapped_tree(graph: Graph, bins: layouts.Bins, generated: Collection[str]) ->
     keys = {**layouts.flat(graph), top: _TOP}
     folders = PackageFolders(graph)
     entries: dict[bytes, Item] = {
-        key.encode(): folders.show(graph.packages[locator], {}, b"")
+        key.encode(): folders.show(graph.packages[locator], {})
         for locator, key in keys.items()
         if locator != top
     }
@@ -42,7 +42,7 @@ def mapped_tree(graph: Graph, bins: layouts.Bins, generated: Collection[str]) ->
         if target
     ]
     if direct:
-        entries[BIN.encode()] = bin_folder(direct, bins, b"/node_modules", TOOLS_LAYER)
+        entries[BIN.encode()] = bin_folder(direct, bins, b"/node_modules")
     entries[MAP.encode()] = Text(_map(graph, keys, generated))
     return Folder(entries)
 

@@ -13,10 +13,8 @@ from zipoverlay.yarn.manifest import Manifest
 _LAYOUTS = {"isolated": isolated, "hoisted": hoisted, "npm": npm, "pnpm": isolated}
 
 
-def build(manifest: Manifest, name: str, *, mounted: bool = True) -> Layout:
+def build(manifest: Manifest, name: str) -> Layout:
     """The layout called `name` of the project that `manifest` describes."""
     graph = read_graph(manifest)
-    layout = _LAYOUTS[name](graph, lockfile_bins(manifest.root), mounted=mounted)
-    if not mounted:
-        return layout
+    layout = _LAYOUTS[name](graph, lockfile_bins(manifest.root))
     return replace(layout, beside_unplugged=links_beside(graph, layout.locations))

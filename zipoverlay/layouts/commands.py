@@ -35,9 +35,7 @@ def lockfile_bins(root: str | os.PathLike[str]) -> Bins:
     return lambda package: recorded().get(package.locator.physical, {})
 
 
-def bin_folder(
-    dependencies: Sequence[tuple[Package, bytes]], bins: Bins, tree: bytes, layer: bytes
-) -> Folder:
+def bin_folder(dependencies: Sequence[tuple[Package, bytes]], bins: Bins, tree: bytes) -> Folder:
     """The `.bin` of the tree whose real path is `tree`. Each dependency comes with its own.
 
     Where two offer the same command the later one wins, as it does in `yarn run`.
@@ -57,7 +55,7 @@ def bin_folder(
                             found[os.fsencode(f"{name}.cmd")] = BATCH_LAUNCHER
         return found
 
-    return Folder(LazyEntries(launchers), backing=b"%b/%b" % (layer, BIN.encode()))
+    return Folder(LazyEntries(launchers))
 
 
 def _is_command_name(name: object) -> bool:

@@ -1,11 +1,11 @@
 """Generated folders, links and files, described as values for the view to present."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
-#: How the names of the layers start that have no zip, and keep what tools put in `node_modules`.
+#: How the names of the layers start that have no zip. See `migrations.layouts`.
 TOOLS_LAYER = b".node_modules"
 #: The isolated layout's store. Not pnpm's `.store`: every Yarn install deletes that.
 STORE = ".instances"
@@ -66,11 +66,3 @@ class LazyEntries(Mapping[bytes, Item]):
 
     def __len__(self) -> int:
         return len(self._entries)
-
-
-def graft(folder: Folder, steps: Sequence[bytes], item: Item) -> Folder:
-    """`folder` with `item` at the end of `steps`, and folders made for the steps before."""
-    if len(steps) > 1:
-        below = folder.entries.get(steps[0])
-        item = graft(below if isinstance(below, Folder) else Folder(), steps[1:], item)
-    return folder._replace(entries={**folder.entries, steps[0]: item})

@@ -24,11 +24,8 @@ class PackageFolders:
                 self._towards_workspaces[parent].add(folder)
                 folder = parent
 
-    def show(self, package: Package, nested: Mapping[str, Item], fallback_backing: bytes) -> Folder:
-        """`package` with `nested` in its `node_modules`.
-
-        `fallback_backing` takes what is written to that folder if the package itself cannot.
-        """
+    def show(self, package: Package, nested: Mapping[str, Item]) -> Folder:
+        """`package` with `nested` in its `node_modules`."""
         if package.archive is not None:
             backing = b"%b/%b" % (package.archive, package.folder or b"")
             folder = Folder(backing=backing, alias=True)
@@ -38,10 +35,7 @@ class PackageFolders:
             folder = self._source(package.location, package.discard_from_lookup)
         if not nested:
             return folder
-        if NODE_MODULES in folder.masked:
-            behind = Folder(backing=fallback_backing)
-        else:
-            behind = _below(folder, NODE_MODULES)
+        behind = Folder() if NODE_MODULES in folder.masked else _below(folder, NODE_MODULES)
         return folder._replace(entries={**folder.entries, NODE_MODULES: holding(nested, behind)})
 
     def _source(self, location: str, keeps_modules: bool) -> Folder:
@@ -78,13 +72,9 @@ def holding(
     return behind._replace(entries=entries, unlisted=frozenset(hidden[b""]))
 
 
-def tree(packages: Mapping[str, Item], layer: bytes, unlisted: Set[str]) -> Folder:
-    """A workspace's `node_modules`."""
-    return holding(packages, Folder(backing=layer), unlisted)
-
-
 def _below(folder: Folder, name: bytes) -> Folder:
     if folder.disk is not None:
         return Folder(disk=posixpath.join(folder.disk, os.fsdecode(name)), precious=folder.precious)
-    assert folder.backing is not None
-    return Folder(backing=b"%b/%b" % (folder.backing, name), alias=folder.alias)
+    if folder.backing is not None:
+        return Folder(backing=b"%b/%b" % (folder.backing, name), alias=folder.alias)
+    return Folder()

@@ -25,7 +25,7 @@ KNOWN_TOOLS = (
     KnownTool("expo", _HOISTED, "bundles with Metro, which crawls node_modules"),
     KnownTool("react-native", _HOISTED, "bundles with Metro, which crawls node_modules"),
     KnownTool("metro", _HOISTED, "crawls node_modules"),
-    KnownTool("@sveltejs/kit", ("pnpm",), "takes files outside node_modules for yours", since=3),
+    KnownTool("@sveltejs/kit", _ANY, "takes files outside node_modules for yours", since=3),
     KnownTool("astro", _ANY, "has imports of its own that Plug'n'Play refuses", since=7),
     KnownTool("nuxt", _HOISTED, "looks for its own modules in node_modules", since=4),
     KnownTool("typescript", _ANY, "is a native program with no Plug'n'Play", since=7),

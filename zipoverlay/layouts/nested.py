@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from zipoverlay.layouts.commands import BIN, bin_folder
 from zipoverlay.layouts.entries import Folder, Item, Link
-from zipoverlay.layouts.folders import PackageFolders, tree
+from zipoverlay.layouts.folders import PackageFolders, holding
 from zipoverlay.layouts.hoisting import Copy, Edges, hoist
 from zipoverlay.layouts.instances import (
     Needs,
@@ -18,13 +18,13 @@ from zipoverlay.layouts.instances import (
     is_prebuilt,
 )
 from zipoverlay.layouts.model import Bins, Duplicate, Layout, LayoutError, PeerConflict, label
-from zipoverlay.layouts.places import NODE_MODULES, real_tree, tools_layer, workspace_paths
+from zipoverlay.layouts.places import real_tree, workspace_paths
 from zipoverlay.layouts.variants import Variants
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
 
 
-def hoisted(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
+def hoisted(graph: Graph, bins: Bins) -> Layout:
     """The layout with no links, in which a workspace shows as a folder. Raises `LayoutError`.
 
     A workspace does not find itself by name: that would take a second copy of all its files.
@@ -37,7 +37,7 @@ def hoisted(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
         return _without_links(graph, needs, Variants(needs, lambda _: False), bins)
 
 
-def npm(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
+def npm(graph: Graph, bins: Bins) -> Layout:
     """The layout of npm and of Yarn's own linker, in which a workspace is a link to its source.
 
     So a workspace has one set of peers: its own development dependencies, or else those of its
@@ -69,7 +69,7 @@ def npm(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
         for locator in edges
         if locator.physical in own
         or is_link_to_disk(graph.packages[locator])
-        or (mounted and is_prebuilt(graph, locator))
+        or is_prebuilt(graph, locator)
     }
     edges |= {locator: {} for locator in links}
     workspaces = hoist(
@@ -166,7 +166,6 @@ class _Trees:
         )
 
     def _tree(self, workspace: Copy, bins: Bins) -> Folder:
-        path, layer = workspace.name, tools_layer(workspace.name)
         entries = {name: self._item(child) for name, child in workspace.children.items()}
         offering = list(workspace.children.values()) if self._every_command else []
         offering += [
@@ -176,21 +175,19 @@ class _Trees:
         ]
         if offering:
             placed = [(self._graph.packages[c.locator], self._real_path(c)) for c in offering]
-            entries[BIN] = bin_folder(placed, bins, self._real_trees[path], layer)
+            entries[BIN] = bin_folder(placed, bins, self._real_trees[workspace.name])
         # A workspace that is here only to find itself would make a packager copy the project twice.
         unlisted = {
             n for n, child in workspace.children.items() if child.locator not in self._needed
         }
-        return tree(entries, layer, unlisted)
+        return holding(entries, Folder(), unlisted)
 
     def _item(self, copy: Copy) -> Item:
         if self._is_link(copy):
             beside = posixpath.dirname(self._place(copy))
             return Link(posixpath.relpath(self._real_path(copy), beside))
-        workspace, path = self._places[copy]
-        backing = b"/".join((tools_layer(workspace), os.fsencode(path), NODE_MODULES))
         nested = {name: self._item(child) for name, child in copy.children.items()}
-        return self._folders.show(self._graph.packages[copy.locator], nested, backing)
+        return self._folders.show(self._graph.packages[copy.locator], nested)
 
     def _is_link(self, copy: Copy) -> bool:
         return copy.locator in self._links or copy.link_to is not None

@@ -1,4 +1,4 @@
-"""Where each workspace's tree appears, and where the files that tools add to it are kept."""
+"""Where each workspace's tree appears, and the names of the folders in it."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ import os
 import posixpath
 import re
 from typing import TYPE_CHECKING
-
-from zipoverlay.layouts.entries import TOOLS_LAYER
 
 if TYPE_CHECKING:
     from zipoverlay.yarn.graph import Graph
@@ -32,13 +30,6 @@ def real_tree(root: str, workspace: str) -> bytes:
     return posixpath.normpath(
         posixpath.join(os.fsencode(root), os.fsencode(workspace), NODE_MODULES)
     )
-
-
-def tools_layer(workspace: str) -> bytes:
-    """The layer behind a workspace's tree."""
-    if workspace == ".":
-        return TOOLS_LAYER
-    return b"%b-%b" % (TOOLS_LAYER, folder_name(workspace, workspace).encode())
 
 
 def source_entries(workspace: str) -> list[str]:

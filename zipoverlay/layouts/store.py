@@ -4,8 +4,8 @@ import os
 import posixpath
 
 from zipoverlay.layouts.commands import BIN, bin_folder
-from zipoverlay.layouts.entries import STORE, TOOLS_LAYER, Folder, Item, Link
-from zipoverlay.layouts.folders import PackageFolders, holding, tree
+from zipoverlay.layouts.entries import STORE, Folder, Item, Link
+from zipoverlay.layouts.folders import PackageFolders, holding
 from zipoverlay.layouts.instances import (
     Needs,
     gather,
@@ -16,19 +16,18 @@ from zipoverlay.layouts.instances import (
     usable,
 )
 from zipoverlay.layouts.model import Bins, Layout
-from zipoverlay.layouts.places import NODE_MODULES, real_tree, tools_layer, workspace_paths
+from zipoverlay.layouts.places import NODE_MODULES, real_tree, workspace_paths
 from zipoverlay.layouts.variants import Variants
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
 
 
-def isolated(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
-    """The layout with a store. `mounted` leaves prebuilt packages where they are."""
-    store = _Store(graph, mounted)
+def isolated(graph: Graph, bins: Bins) -> Layout:
+    """The layout with a store. Prebuilt packages stay where they are."""
+    store = _Store(graph)
     trees = {}
     for path, workspace in workspace_paths(graph).items():
-        real, layer = real_tree(graph.top_level.location, path), tools_layer(path)
-        needs = store.needs[workspace]
+        real, needs = real_tree(graph.top_level.location, path), store.needs[workspace]
         entries = store.links(needs, real)
         direct = [
             (graph.packages[target], store.real_path(target))
@@ -36,17 +35,17 @@ def isolated(graph: Graph, bins: Bins, *, mounted: bool = True) -> Layout:
             if target and target != workspace
         ]
         if direct:
-            entries[BIN] = bin_folder(direct, bins, real, layer)
+            entries[BIN] = bin_folder(direct, bins, real)
         if path == ".":
             entries[STORE] = store.folder()
         # A crawler that followed a workspace's link to itself would never finish.
-        trees[path] = tree(entries, layer, {name for name in needs if needs[name] == workspace})
+        trees[path] = holding(entries, Folder(), {n for n in needs if needs[n] == workspace})
     locations = {each: os.fsdecode(store.real_path(kept)) for each, kept in store.merged.items()}
     return Layout(trees, locations)
 
 
 class _Store:
-    def __init__(self, graph: Graph, mounted: bool) -> None:
+    def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._folders = PackageFolders(graph)
         self._real = b"%b/%b" % (real_tree(graph.top_level.location, "."), STORE.encode())
@@ -67,7 +66,7 @@ class _Store:
             for locator in self.needs
             if locator not in workspaces
             and not is_link_to_disk(graph.packages[locator])
-            and not (mounted and is_prebuilt(graph, locator))
+            and not is_prebuilt(graph, locator)
         }
         self._inside = {
             locator: b"%b/%b/%b" % (id_, NODE_MODULES, os.fsencode(_own_name(locator)))
@@ -105,7 +104,7 @@ class _Store:
         if self._pool:
             # Only a search that starts inside the store passes this folder.
             links = self.links(self._pool, b"%b/%b" % (self._real, NODE_MODULES))
-            entries[NODE_MODULES] = holding(links, Folder(backing=_backing(NODE_MODULES)))
+            entries[NODE_MODULES] = holding(links, Folder())
         return Folder(entries)
 
     def _instance_folder(self, locator: Locator) -> Folder:
@@ -117,13 +116,9 @@ class _Store:
         # Another version of the package itself cannot lie beside it under the same name.
         namesake = {} if needs.get(name, locator) == locator else {name: needs[name]}
         nested = self.links(namesake, b"%b/%b" % (self._real, within))
-        entries[name] = self._folders.show(self._graph.packages[locator], nested, _backing(within))
-        return holding(entries, Folder(backing=_backing(beside)))
+        entries[name] = self._folders.show(self._graph.packages[locator], nested)
+        return holding(entries, Folder())
 
 
 def _own_name(locator: Locator) -> str:
     return locator.name if is_package_name(locator.name) else "package"
-
-
-def _backing(inside_store: bytes) -> bytes:
-    return b"%b/%b/%b" % (TOOLS_LAYER, STORE.encode(), inside_store)

@@ -17,6 +17,7 @@ from urllib.parse import unquote
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.layouts.entries import TOOLS_LAYER
 from zipoverlay.yarn.project import Project
 
 _UNPACKED = os.path.join("node_modules", ".zipoverlay-unpacked")
@@ -40,17 +41,32 @@ def clear(project: Project) -> None:
                 system.remove_file(str(base))
 
 
-def move_tools_folders(project: Project, overlay: str) -> None:
-    """Move what tools wrote beside the packages, such as `.prisma`, to the real `node_modules`."""
-    if not any(Path(overlay).glob(".node_modules*")):
-        return
-    from zipoverlay.layouts.places import tools_layer
+def tools_layer(overlay: str, workspace: str) -> Path:
+    """Where the overlay may have what tools wrote beside the packages of a workspace."""
+    from zipoverlay.layouts.places import folder_name
 
+    suffix = "" if workspace == "." else f"-{folder_name(workspace, workspace)}"
+    return Path(overlay, TOOLS_LAYER.decode() + suffix)
+
+
+def move_tools_folders(project: Project, overlay: str) -> None:
+    """Move what tools wrote beside the packages, such as `.prisma`, to the real `node_modules`.
+
+    What lay beside an instance in the store goes to the top, where every layout's search finds it.
+    """
+    if not any(Path(overlay).glob(f"{TOOLS_LAYER.decode()}*")):
+        return
+    from zipoverlay.layouts.tool_folders import in_stores, package_names, tool_names
+    from zipoverlay.yarn.graph import read_graph
+
+    packages = package_names(read_graph(project.read_manifest()))
     for workspace in _workspaces(project):
-        layer = Path(overlay, os.fsdecode(tools_layer(workspace)))
-        if layer.is_dir():
-            shutil.rmtree(layer / ".zipoverlay", ignore_errors=True)
-            _merge(layer, project.root / workspace / "node_modules")
+        layer = tools_layer(overlay, workspace)
+        for folder in (*in_stores(layer), layer):
+            for name in tool_names(folder, packages):
+                _merge(folder / name, project.root / workspace / "node_modules" / name)
+        if not any(p.is_file() for p in layer.rglob("*") if layer / ".zipoverlay" not in p.parents):
+            shutil.rmtree(layer, ignore_errors=True)
 
 
 def take_in_unpacked(project: Project, overlay: str, *, clear: bool) -> None:
@@ -107,16 +123,15 @@ def _remove_links(project: Project, record: Path) -> None:
 
 
 def _merge(source: Path, target: Path) -> None:
-    """Move a folder's content into another. If a file's name is taken there, both are kept."""
-    for path in list(source.iterdir()):
-        target.mkdir(0o755, parents=True, exist_ok=True)
-        other = target / path.name
-        if path.is_dir() and other.is_dir() and not (path.is_symlink() or other.is_symlink()):
-            _merge(path, other)
-        else:
-            names = itertools.chain([str(other)], (f"{other}~{n}" for n in itertools.count(1)))
-            shutil.move(path, next(name for name in names if not os.path.lexists(name)))
-    source.rmdir()
+    """Move a file or folder into another. If a file's name is taken there, both are kept."""
+    if source.is_dir() and target.is_dir() and not any(map(system.is_link, (source, target))):
+        for path in list(source.iterdir()):
+            _merge(path, target / path.name)
+        source.rmdir()
+    else:
+        target.parent.mkdir(0o777 & ~system.user_umask(), parents=True, exist_ok=True)
+        names = itertools.chain([str(target)], (f"{target}~{n}" for n in itertools.count(1)))
+        shutil.move(source, next(name for name in names if not os.path.lexists(name)))
 
 
 def _leads_into_view(project: Project, path: Path) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from zipoverlay import layouts, system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.duplicates import describe_duplicates, describe_peer_conflicts
-from zipoverlay.layouts.entries import TOOLS_LAYER, Folder, Item, Link, Text
+from zipoverlay.layouts.entries import Folder, Item, Link, Text
 from zipoverlay.layouts.places import source_entries
 from zipoverlay.project.links import GITIGNORE, link_to
 from zipoverlay.view.project import sealed
@@ -66,7 +66,7 @@ def lend(manifest: Manifest, name: str) -> LentTree:
 
 
 def _is_package(folder: Folder) -> bool:
-    return folder.disk is not None or not (folder.backing or TOOLS_LAYER).startswith(TOOLS_LAYER)
+    return folder.disk is not None or folder.backing is not None
 
 
 def _self_reference(path: str, source: str) -> dict[str, Item]:

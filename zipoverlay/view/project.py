@@ -4,16 +4,12 @@ import os
 from collections.abc import Container, Iterable, Mapping, Sequence
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.layouts.entries import STORE, Folder, Item, LazyEntries, Link, Text
-from zipoverlay.view.node import Entry
-from zipoverlay.view.view import View
+from zipoverlay.layouts.entries import Folder, Item, LazyEntries, Link, Text
 from zipoverlay.yarn.manifest import PACKAGES, VIRTUAL, Manifest, package_folder
 from zipoverlay.yarn.tree import InstalledTree
 
 _PACKAGES = PACKAGES.encode()
 _VIRTUAL = VIRTUAL.encode()
-# Caches, and what tools left in a layout that was once mounted.
-_NOT_OUTPUT = frozenset({b".cache", b".vite", b".vite-temp", b".bin", STORE.encode()})
 
 
 def plain_view(names: Iterable[bytes]) -> Folder:
@@ -66,16 +62,6 @@ def sealed(top: Folder, seals: Mapping[bytes, bytes]) -> Folder:
     """`top` with these seals, each given as its path and content. See `Backend`."""
     entries = {**top.entries, **{path: Text(content) for path, content in seals.items()}}
     return top._replace(entries=entries, unlisted=top.unlisted.union(seals))
-
-
-def tool_output(view: View, node_modules: Folder) -> dict[bytes, Entry]:
-    """What tools have made beside the packages of a `node_modules`, but for their caches."""
-    made = view.children(view.folder(Folder(backing=node_modules.backing)))
-    return {
-        name: entry
-        for name, entry in made.items()
-        if name not in _NOT_OUTPUT and name not in node_modules.entries
-    }
 
 
 def _down_to(backing: bytes, steps: Sequence[bytes], alias: bool) -> Folder:
