@@ -7,7 +7,7 @@ import pytest
 
 from tests.archive.builder import Member, build
 from tests.archive.helpers import noise, only_entry, packed, refused
-from zipoverlay.archive import source
+from zipoverlay.archive import file
 
 OLD = build(Member(b"f", b"old bytes"))
 NEW = build(Member(b"f", b"new bytes"))
@@ -60,8 +60,8 @@ def test_a_change_in_place_is_stale(load, zip_path, change):
 def test_a_change_within_one_clock_tick_is_stale(load, zip_path, monkeypatch):
     load(OLD)
     frozen = zip_path.stat()
-    monkeypatch.setattr(source.os, "fstat", lambda _: frozen)
-    monkeypatch.setattr(source.time, "time_ns", lambda: frozen.st_ctime_ns)
+    monkeypatch.setattr(file.os, "fstat", lambda _: frozen)
+    monkeypatch.setattr(file.time, "time_ns", lambda: frozen.st_ctime_ns)
     archive = load(OLD)
     overwrite(zip_path, NEW)
     with refused(errno.ESTALE, "changed"):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.archive.builder import ZSTD_HEADER, Member, build, deflate
+from tests.archive.builder import ZSTD_HEADER, Member, build, deflate, zstd_frame
 from tests.archive.helpers import (
     METHODS,
     contents,
@@ -16,7 +16,6 @@ from tests.archive.helpers import (
     only_entry,
     packed,
     refused,
-    run_python,
 )
 from zipoverlay import system
 from zipoverlay.archive import Archive, reader, streams
@@ -73,6 +72,26 @@ def test_zstd_that_ends_exactly_with_the_decoders_buffer(load):
     assert contents(archive) == {b"f": b"z" * (1 << 17)}
 
 
+def test_zstd_in_several_frames(load):
+    parts = [noise(size, size) for size in (5, BLOCK_SIZE - 5, 70_000)]
+    archive = load(
+        build(Member(b"f", b"".join(parts), 93, payload=b"".join(map(zstd_frame, parts))))
+    )
+    assert contents(archive) == {b"f": b"".join(parts)}
+
+
+def test_lzma_without_an_end_marker_ends_at_its_recorded_size(load):
+    member = packed(b"f", noise(5000), "lzma")
+    member.flags, member.payload = 0, member.payload[:-1]
+    assert contents(load(build(member))) == {b"f": member.data}
+
+
+@pytest.mark.parametrize("method", ["bzip2", "lzma", "xz", "zstd"])
+def test_the_rarer_methods_need_no_system_library(load, monkeypatch, method):
+    monkeypatch.setitem(sys.modules, "libarchive", None)
+    assert contents(load(build(packed(b"f", b"data", method)))) == {b"f": b"data"}
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_an_empty_file(load, method):
     archive = load(build(packed(b"f", b"", method)))
@@ -101,19 +120,6 @@ def test_content_that_differs_from_its_record_fails_alone(load, method, size, li
     assert archive.read_all(found[b"good"]) == b"content"
 
 
-def test_libarchive_prints_nothing_of_its_own(zip_path):
-    zip_path.write_bytes(build(packed(b"f", b"data", "bzip2", crc=1)))
-    code = """
-import sys
-from zipoverlay.archive import Archive, ArchiveError, Pool
-try:
-    Archive(sys.argv[1], Pool()).read_all(0)
-except ArchiveError as error:
-    print(error)
-"""
-    assert "CRC" in run_python(code, zip_path)
-
-
 def test_a_stream_survives_its_damaged_end(load):
     data = noise(6 * BLOCK_SIZE)
     archive = load(build(Member(b"f", data, 8, payload=deflate(data)[:-100])))
@@ -140,13 +146,6 @@ def test_what_cannot_be_read_is_listed_and_explained(load, member, cause):
     for read in (*WHOLE_READS.values(), lambda archive, entry: archive.read(entry, 1, 1)):
         with refused(errno.EIO, f"^pkg.zip: f: {cause}; pack the zip again"):
             read(archive, entry)
-
-
-def test_a_missing_libarchive_is_explained(load, monkeypatch):
-    monkeypatch.setitem(sys.modules, "libarchive", None)
-    archive = load(build(packed(b"f", b"data", "xz")))
-    with refused(errno.EIO, "xz needs libarchive.*install it"):
-        archive.read_all(only_entry(archive))
 
 
 def test_a_message_is_one_printable_line(tmp_path, descriptors):
@@ -187,7 +186,7 @@ def test_a_small_file_costs_one_system_call(load, monkeypatch, method):
     calls = []
     pread = os.pread
     monkeypatch.setattr(reader, "read_at", lambda *given: calls.append(given) or pread(*given))
-    monkeypatch.setattr(reader.Source, "read", None)
+    monkeypatch.setattr(reader.ArchiveFile, "read", None)
     assert archive.read(only_entry(archive), 0, 4096) == noise(1000)
     assert len(calls) == 1
 

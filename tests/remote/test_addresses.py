@@ -11,7 +11,7 @@ from tests.remote.clones import PLAIN, cached, read, zip_name
 from tests.remote.serving import Server
 from zipoverlay import OverlayFS, ZipOverlayError
 from zipoverlay.remote.address import Remote
-from zipoverlay.remote.web import WebSource
+from zipoverlay.remote.web import WebTransport
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_one_connection_serves_many_zips(project, server):
 def test_a_name_is_quoted(server, served):
     name = "@a-b c+d#e?f%41é.zip"
     (served / name).write_bytes(b"found")
-    source = WebSource(Remote(f"{server.url}/a%20b/"), 1)
+    source = WebTransport(Remote(f"{server.url}/a%20b/"), 1)
     assert b"".join(source.read(name.encode())) == b"found"
     assert server.requests[0].target == "/a%20b/@a-b%20c%2Bd%23e%3Ff%2541%C3%A9.zip"
 

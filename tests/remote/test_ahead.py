@@ -67,7 +67,7 @@ def test_no_reader_waits_behind_a_guess_and_none_is_fetched_twice(
     project, server, served, fetch, monkeypatch
 ):
     monkeypatch.setattr(fetcher, "PARALLEL", 1)
-    monkeypatch.setattr(fetcher, "PARALLEL_GUESSES", 1)
+    monkeypatch.setattr(fetcher, "PARALLEL_PREFETCHES", 1)
     server.reply = for_hosts(serving.held)
     fetch("plugin")
     eventually(lambda: len(server.requests) == 2)
@@ -92,7 +92,7 @@ def test_a_failed_guess_is_not_repeated_but_a_reader_gets_a_new_try(project, ser
 
 def test_guessing_stops_when_the_remote_refuses_everything(server, fetch, monkeypatch):
     monkeypatch.setattr(fetcher, "PARALLEL", 1)
-    monkeypatch.setattr(fetcher, "PARALLEL_GUESSES", 1)
+    monkeypatch.setattr(fetcher, "PARALLEL_PREFETCHES", 1)
     server.reply = for_hosts(serving.status(401))
     fetch("plugin")
     eventually(lambda: idle(fetch.fetcher))
@@ -104,7 +104,7 @@ def test_a_dropped_guess_never_lands_unless_a_reader_has_joined_it(project, serv
     fetch("plugin")
     eventually(lambda: len(server.requests) == 3)
     joined = fetch.fetcher.start(str(project.cache / zip_name(served, "host")))
-    fetch.fetcher.drop_guesses()
+    fetch.fetcher.cancel_prefetches()
     server.released.set()
     assert joined.result(30)
     eventually(lambda: idle(fetch.fetcher))

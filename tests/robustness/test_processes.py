@@ -27,7 +27,7 @@ from tests.robustness.site import (
 )
 from tests.support.mounts import eventually, requests
 from zipoverlay import system
-from zipoverlay.archive.inflate import Inflater
+from zipoverlay.archive.decoders import Inflater
 from zipoverlay.vfs import watcher
 
 ABSENT = ["lib/new.js", "lib/made", "lib/pointer", "lib/twin.js", "lib/moved.js", "moved"]

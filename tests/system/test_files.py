@@ -107,13 +107,19 @@ def test_a_change_shows_even_with_its_size_and_time_put_back(tmp_path):
 
 def test_a_tree_goes_with_its_read_only_files(folder, tmp_path):
     system.set_permissions(tmp_path / "full" / "inner", 0o444)
-    inner = tmp_path / "full" / "folder"
-    inner.mkdir()
-    (tmp_path / "empty" / "kept").touch()
-    system.place_link(str(inner / "link"), str(tmp_path / "empty"))
+    (tmp_path / "full" / "folder").mkdir()
     system.remove_tree(str(tmp_path / "full"))
     assert b"full" not in folder.scan()
-    assert (tmp_path / "empty" / "kept").exists()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Wine has no links")
+def test_removing_a_tree_follows_no_link(folder, tmp_path):
+    system.place_link(str(tmp_path / "empty" / "link"), str(tmp_path / "full"))
+    with pytest.raises(OSError):
+        system.remove_tree(str(tmp_path / "empty" / "link"))
+    system.remove_tree(str(tmp_path / "empty"))
+    assert sorted(folder.scan()) == [b"file", b"full"]
+    assert (tmp_path / "full" / "inner").exists()
 
 
 def test_whole_files(folder, tmp_path):

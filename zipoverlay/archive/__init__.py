@@ -8,6 +8,9 @@ A member's *payload* is its bytes as the zip holds them, *stored* or compressed.
 a payload into *blocks* of content, a *cursor* checks those against the record, and a *stream* keeps
 *checkpoints* (copies of a cursor) so that a large member can be read at any offset.
 
+A *pool* bounds what all open zips hold together: descriptors, blocks and streams. A *fault* is a
+cause and a remedy, which becomes an `ArchiveError` once the zip and the member are named.
+
 A zip is *stale* once the file no longer holds what was parsed. `docs/zips.md` has the rules.
 """
 
@@ -15,7 +18,6 @@ from zipoverlay.archive.attributes import DEFAULT_MTIME_NS
 from zipoverlay.archive.faults import ArchiveError
 from zipoverlay.archive.format import IMPLIED, Entry
 from zipoverlay.archive.installed import InstalledModes, open_archive
-from zipoverlay.archive.native import find_libarchive
 from zipoverlay.archive.pool import Pool
 from zipoverlay.archive.reader import Archive
 
@@ -27,6 +29,5 @@ __all__ = [
     "Entry",
     "InstalledModes",
     "Pool",
-    "find_libarchive",
     "open_archive",
 ]

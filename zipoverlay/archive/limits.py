@@ -11,7 +11,7 @@ MAX_DEPTH = 256
 MAX_FOLDERS = 100_000
 MAX_FOLDER_PATH_BYTES = 16 << 20
 
-# An lzma or xz payload chooses its own dictionary size and libarchive grants any. A dictionary
+# An lzma or xz payload chooses its own dictionary size, and any is granted. A dictionary
 # fills no further than the content is long, so bounding the content bounds the memory.
 MAX_LZMA_BYTES = 128 << 20
 

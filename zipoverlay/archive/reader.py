@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from zlib import crc32
 
 from zipoverlay.archive import attributes
+from zipoverlay.archive.decoders import RAW_DEFLATE
 from zipoverlay.archive.directory import Listing
 from zipoverlay.archive.faults import ArchiveError, Fault, damaged, too_big
+from zipoverlay.archive.file import ArchiveFile
 from zipoverlay.archive.format import (
     DEFLATED,
     FLAG_ENCRYPTED,
@@ -22,11 +24,9 @@ from zipoverlay.archive.format import (
     Entry,
     Record,
 )
-from zipoverlay.archive.inflate import RAW_DEFLATE
 from zipoverlay.archive.limits import MAX_LINK_BYTES
 from zipoverlay.archive.names import decode_name
 from zipoverlay.archive.pool import Pool
-from zipoverlay.archive.source import Source
 from zipoverlay.archive.streams import (
     BLOCK_SIZE,
     Cursor,
@@ -58,19 +58,19 @@ class Archive:
     def __init__(self, path: str, pool: Pool) -> None:
         self._pool = pool
         try:
-            self._source = source = Source(path, pool.descriptors)
+            self._file = file = ArchiveFile(path, pool)
         except Fault as fault:
             raise fault.located(path) from fault.__cause__
         try:
-            listing = Listing(source.records, source.payload_room)
+            listing = Listing(file.records, file.payload_room)
         except Fault as fault:
-            pool.release(source.slot)
+            pool.release(file.slot)
             raise fault.located(path) from None
         self.directories: dict[bytes, dict[bytes, Entry]] = listing.directories
         self._folders = {IMPLIED, *listing.folders.values()}
-        self._records = source.records
-        self._prefix = source.prefix
-        self._slot = source.slot
+        self._records = file.records
+        self._prefix = file.prefix
+        self._slot = file.slot
         self._fingerprint: str | None = None
 
     def describe(self, entry: Entry) -> tuple[int, int, int]:
@@ -143,7 +143,7 @@ class Archive:
         try:
             if record.method == STORED:
                 check_readable(record)
-                return self._source.read(self._source.find_payload(record) + offset, end - offset)
+                return self._file.read(self._file.find_payload(record) + offset, end - offset)
             return b"".join(
                 self._block(entry, record, start // BLOCK_SIZE)[
                     max(offset - start, 0) : end - start
@@ -175,7 +175,7 @@ class Archive:
             return
         record = Record(self._records, entry)
         try:
-            yield from Cursor.at_start(self._source, record)
+            yield from Cursor.at_start(self._file, record)
         except Fault as fault:
             raise self._error(fault, record) from fault.__cause__
 
@@ -197,7 +197,7 @@ class Archive:
 
     def changed(self) -> bool:
         """Whether the path no longer holds the file that was parsed."""
-        return self._source.changed()
+        return self._file.changed()
 
     def close(self) -> None:
         """Gives back the descriptor and the cached data. A later read opens the zip again."""
@@ -223,10 +223,10 @@ class Archive:
                 raise too_big(f"the symlink's target is over the limit of {MAX_LINK_BYTES:,} bytes")
             if record.method == STORED:
                 check_readable(record)
-                data = self._source.read(self._source.find_payload(record), record.size)
+                data = self._file.read(self._file.find_payload(record), record.size)
                 check_crc(record, crc32(data))
             else:
-                data = b"".join(Cursor.at_start(self._source, record))
+                data = b"".join(Cursor.at_start(self._file, record))
             if is_link and (not data or 0 in data):
                 raise damaged("the symlink's target is empty or holds a NUL byte")
         except Fault as fault:
@@ -242,11 +242,11 @@ class Archive:
             block = self.read_all(entry)
             keep_block(blocks, (self._slot, entry, 0), block)
             return block
-        stream = streams.get((self._slot, entry, 0))
+        stream: Stream | None = streams.get((self._slot, entry, 0))
         if stream is None:
-            stream = Stream(self._source, entry, record, blocks)
+            stream = Stream(self._file, entry, record, blocks)
             stream = streams.add((self._slot, entry, 0), stream, stream.weight)
         return stream.block(index)
 
     def _error(self, fault: Fault, record: Record) -> ArchiveError:
-        return fault.located(self._source.path, decode_name(record))
+        return fault.located(self._file.path, decode_name(record))

@@ -5,12 +5,17 @@ from threading import Lock
 from zlib import crc32
 
 from zipoverlay.archive.cache import Cache
-from zipoverlay.archive.codecs import CODEC_BYTES, METHODS, Codec
+from zipoverlay.archive.decoders import (
+    CODEC_BYTES,
+    INFLATER_BYTES,
+    METHODS,
+    Codec,
+    Inflater,
+    Payload,
+)
 from zipoverlay.archive.faults import REPACK, Fault, damaged
+from zipoverlay.archive.file import ArchiveFile
 from zipoverlay.archive.format import DEFLATED, FLAG_ENCRYPTED, STORED, Entry, Record
-from zipoverlay.archive.inflate import INFLATER_BYTES, Inflater
-from zipoverlay.archive.payload import Payload
-from zipoverlay.archive.source import Source
 
 BLOCK_SIZE = 256 << 10
 _MAX_CHECKPOINTS = 128
@@ -51,9 +56,9 @@ class Cursor:
         self._crc = crc
 
     @classmethod
-    def at_start(cls, source: Source, record: Record) -> "Cursor":
+    def at_start(cls, file: ArchiveFile, record: Record) -> "Cursor":
         check_readable(record)
-        payload = Payload(source, source.find_payload(record), record.packed_size)
+        payload = Payload(file, file.find_payload(record), record.packed_size)
         if record.method == STORED:
             return cls(record, payload)
         if record.method == DEFLATED:
@@ -88,8 +93,10 @@ class Cursor:
 class Stream:
     """Any block of one compressed member, decoded from the nearest place before it."""
 
-    def __init__(self, source: Source, entry: Entry, record: Record, blocks: Cache[bytes]) -> None:
-        self._source = source
+    def __init__(
+        self, file: ArchiveFile, entry: Entry, record: Record, blocks: Cache[bytes]
+    ) -> None:
+        self._file = file
         self._entry = entry
         self._record = record
         self._blocks = blocks
@@ -105,7 +112,7 @@ class Stream:
     def block(self, index: int) -> bytes:
         with self._lock:
             # The thread that held the lock may have decoded this very block.
-            block = self._blocks.get((self._source.slot, self._entry, index))
+            block = self._blocks.get((self._file.slot, self._entry, index))
             if block is not None:
                 return block
             # A cursor that fails is in no known state, so it is put back only after success.
@@ -116,7 +123,7 @@ class Stream:
                     self._checkpoints.append(copy)
                 block = cursor.advance()
                 if index - at <= _BLOCKS_KEPT_BEHIND:
-                    keep_block(self._blocks, (self._source.slot, self._entry, at), block)
+                    keep_block(self._blocks, (self._file.slot, self._entry, at), block)
                 if at == index:
                     break
             if cursor.index * BLOCK_SIZE < self._record.size:
@@ -128,7 +135,7 @@ class Stream:
         if self._cursor is not None and nearest * self._spacing <= self._cursor.index <= index:
             return self._cursor
         copy = self._checkpoints[nearest].copy() if self._checkpoints else None
-        return copy or Cursor.at_start(self._source, self._record)
+        return copy or Cursor.at_start(self._file, self._record)
 
 
 def keep_block(blocks: Cache[bytes], key: tuple[object, int, int], block: bytes) -> None:

@@ -2,28 +2,40 @@
 
 import os
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
 
 from zipoverlay import system
-from zipoverlay.archive import DEFAULT_MTIME_NS, find_libarchive
+from zipoverlay.archive import DEFAULT_MTIME_NS
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view import Entry, Member
 
 # Format, filter and options. GNU's tar format takes a name of any length as the bytes that it is.
 _WRITERS = {"zip": ("zip", None, ""), "tar.gz": ("gnutar", "gzip", "gzip:!timestamp")}
+_BUNDLED = {"linux": "libarchive.so.13", "darwin": "libarchive.13.dylib", "win32": "archive.dll"}
 _MTIME = DEFAULT_MTIME_NS // 10**9
 
 
 def load_libarchive() -> ModuleType:
-    if (libarchive := find_libarchive()) is None:
+    """libarchive-c loads the file that LIBARCHIVE names, and the npm package brings its own."""
+    bundle = None if "LIBARCHIVE" in os.environ else getattr(sys, "_MEIPASS", None)
+    try:
+        if bundle:
+            os.environ["LIBARCHIVE"] = os.path.join(bundle, _BUNDLED[sys.platform])
+        import libarchive
+    except (ImportError, OSError, AttributeError, TypeError):  # Each can mean that it is missing.
         raise ZipOverlayError(
             "writing an archive needs libarchive, which cannot be loaded; "
             "install it (libarchive13 on Debian and Ubuntu), or export to a folder"
-        )
-    return libarchive
+        ) from None
+    finally:
+        if bundle:
+            del os.environ["LIBARCHIVE"]  # No child process may inherit it.
+    module: ModuleType = libarchive
+    return module
 
 
 def write_archive(path: Path, kind: Literal["zip", "tar.gz"], members: Iterable[Member]) -> None:

@@ -28,7 +28,7 @@ class Remote:
 
     def __init__(self, given: str, *, allow_unverified: bool = False) -> None:
         self.kind: Literal["web", "folder", "fsspec"]
-        #: With its secrets: for a source, and for nothing else.
+        #: With its secrets: for a transport, and for nothing else.
         self.location: str
         scheme, is_url, _ = given.strip().partition("://")
         # With an @ or a ? before it, a `://` is part of a secret in a URL that lacks its scheme.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zipoverlay import system
-from zipoverlay.remote.source import Failure
+from zipoverlay.remote.transport import Failure
 from zipoverlay.yarn import lockfile
 from zipoverlay.yarn.lockfile import LockEntry
 
@@ -81,8 +81,7 @@ class Checksums:
         with self._lock:
             stamp = None
             with suppress(OSError):
-                found = system.target_status(self._path)
-                stamp = (found.st_ino, found.st_size, found.st_ctime_ns)
+                stamp = system.file_version(system.target_status(self._path))
             if stamp is None or stamp != self._stamp:
                 self._entries = lockfile.zip_prefixes(lockfile.read_lockfile(self._path))
                 self._stamp = stamp

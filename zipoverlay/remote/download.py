@@ -7,22 +7,22 @@ import threading
 import time
 import zipfile
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.errors import StorageError, ZipOverlayError
 from zipoverlay.remote.address import Remote
-from zipoverlay.remote.cache import ZIP_MODE, make_cache
 from zipoverlay.remote.checksums import Checksums, Expectation
+from zipoverlay.remote.files import FileTransport
 from zipoverlay.remote.pace import paced
-from zipoverlay.remote.source import (
+from zipoverlay.remote.transport import (
     Absent,
     Failure,
     Forbidden,
-    Source,
     Throttled,
+    Transport,
     cut_short,
     too_large,
 )
@@ -35,9 +35,13 @@ PAUSES_SECONDS = (0.2, 0.8)
 _OPEN_SECONDS = 30
 _OPEN_TIMEOUT_SECONDS = 2
 _EVERY_ZIP = b""
-# Of the pause that a remote asks for: the most that a download sits out, and the most that is kept.
+# Of the pause that a remote asks for: the most that a download waits, and the most that is kept.
 _LONGEST_WAIT_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 300
+
+# Whatever the umask, as Yarn has it.
+_ZIP_MODE = 0o644
+_GITIGNORE = b"/.gitignore\n*.flock\n*.tmp\n"
 
 
 class FetchError(StorageError):
@@ -69,7 +73,7 @@ class Downloader:
         self._connections = connections
         self.checksums = Checksums(root)
         self._lock = threading.Lock()
-        self._source: Source | None = None
+        self._transport: Transport | None = None
         self._open_until: dict[bytes, float] = {}
         #: When the pause that the remote last asked for ends, and its answer then.
         self._pause: tuple[float, Throttled] | None = None
@@ -104,8 +108,8 @@ class Downloader:
             raise error from None
 
     def close(self) -> None:
-        if self._source is not None:
-            self._source.close()
+        if self._transport is not None:
+            self._transport.close()
 
     def _retry(self, job: _Job) -> int:
         open_until, keys = self._open_until, (job.wanted.name, _EVERY_ZIP)
@@ -115,7 +119,7 @@ class Downloader:
         if is_open:
             timeout = min(timeout, _OPEN_TIMEOUT_SECONDS)
         while True:
-            self._sit_out_pause(_OPEN_TIMEOUT_SECONDS if is_open else _LONGEST_WAIT_SECONDS)
+            self._wait_for_retry_after(_OPEN_TIMEOUT_SECONDS if is_open else _LONGEST_WAIT_SECONDS)
             try:
                 size = self._attempt(job, timeout)
             except Failure as failure:
@@ -136,7 +140,7 @@ class Downloader:
                 open_until.pop(key, None)
             return size
 
-    def _sit_out_pause(self, longest: float) -> None:
+    def _wait_for_retry_after(self, longest: float) -> None:
         """`Retry-After` speaks for the whole server, so it holds back every download."""
         if self._pause is not None:
             end, answer = self._pause
@@ -162,10 +166,10 @@ class Downloader:
         wanted, path = job.wanted, job.path
         remote, folder = self._remote, os.path.realpath(os.path.dirname(path))
         is_local = checksum_in_name(wanted.name) or Path(path).is_relative_to(self._root)
-        make_cache(folder, self._umask, is_global=not is_local)
-        chunks = paced(self._get_source().read(name), first=timeout, timeout=remote.timeout)
+        _make_cache(folder, self._umask, is_global=not is_local)
+        chunks = paced(self._get_transport().read(name), first=timeout, timeout=remote.timeout)
         digest, size = hashlib.sha512(), 0
-        with system.atomic_create(path, ZIP_MODE) as file, closing(chunks):
+        with system.atomic_create(path, _ZIP_MODE) as file, closing(chunks):
             for chunk in chunks:
                 job.require_needed()
                 size += len(chunk)
@@ -184,14 +188,34 @@ class Downloader:
         self._renamed = name != wanted.name
         return size
 
-    def _get_source(self) -> Source:
+    def _get_transport(self) -> Transport:
         with self._lock:
-            if self._source is None and self._remote.kind == "web":
-                from zipoverlay.remote.web import WebSource
+            if self._transport is None and self._remote.kind == "web":
+                from zipoverlay.remote.web import WebTransport
 
-                self._source = WebSource(self._remote, self._connections)
-            elif self._source is None:
-                from zipoverlay.remote.files import FileSource
+                self._transport = WebTransport(self._remote, self._connections)
+            elif self._transport is None:
+                self._transport = FileTransport(self._remote)
+            return self._transport
 
-                self._source = FileSource(self._remote)
-            return self._source
+
+def _make_cache(folder: str, umask: int, *, is_global: bool) -> None:
+    """As Yarn would have. `umask` is the user's, for a process that has cleared its own."""
+    if _make_folders(folder, 0o777 & ~umask) and not is_global:
+
+        def opener(path: str, flags: int) -> int:
+            return os.open(path, flags, 0o666 & ~umask)
+
+        with suppress(FileExistsError), open(f"{folder}/.gitignore", "xb", opener=opener) as file:
+            file.write(_GITIGNORE)
+
+
+def _make_folders(folder: str, mode: int) -> bool:
+    """Whether it was missing. `os.makedirs` would give the mode to the last folder only."""
+    if os.path.isdir(folder):
+        return False
+    if (parent := os.path.dirname(folder)) != folder:  # A drive can be missing too.
+        _make_folders(parent, mode)
+    with suppress(FileExistsError):
+        os.mkdir(folder, mode)
+    return True

@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from zipoverlay.yarn.manifest import Manifest
 
 PARALLEL = 8
-# Most guesses are small, and a guess only helps if it lands before Node asks.
-PARALLEL_GUESSES = 24
-# For a dropped guess that is being synced already. One that takes longer is still on the network.
+# Most prefetches are small, and a prefetch only helps if it lands before Node asks.
+PARALLEL_PREFETCHES = 24
+# How long a cancelled prefetch may need to finish its sync. A slower one is still on the network.
 _SYNC_SECONDS = 0.25
 
 
@@ -39,7 +39,7 @@ class _Lane:
 
 
 class Fetcher:
-    """Downloads what is wanted and, in a lane of their own, guesses: no reader queues behind one.
+    """Downloads zips. Prefetches have their own queue and threads, so that they delay no reader.
 
     Its threads are daemons, unlike an executor's: no process waits for a download to exit.
     """
@@ -63,7 +63,7 @@ class Fetcher:
         download = self.start(path)
         if ahead_in is not None and self._remote.ahead:
             with suppress(ZipOverlayError):  # A damaged manifest only costs the head start.
-                self._guess(self._forecast_for(ahead_in).after(path))
+                self._prefetch(self._forecast_for(ahead_in).after(path))
         if (error := download.exception()) is not None:
             raise copy.copy(error)  # Each reader adds its own file name and traceback.
 
@@ -72,10 +72,10 @@ class Fetcher:
         from concurrent.futures import Future
 
         with self._lock:
-            self._unwanted.discard(path)
+            self._unclaimed.discard(path)
             if path not in self._downloads:
                 self._downloads[path] = Future()
-                self._guesses.queue.pop(path, None)
+                self._prefetches.queue.pop(path, None)
                 self._wanted.queue[path] = None
                 self._add_worker(self._wanted)
             return self._downloads[path]
@@ -90,25 +90,25 @@ class Fetcher:
                     self._remote,
                     self._root,
                     umask=self._umask,
-                    connections=PARALLEL + PARALLEL_GUESSES,
+                    connections=PARALLEL + PARALLEL_PREFETCHES,
                 )
             return self._downloader
 
-    def drop_guesses(self) -> None:
+    def cancel_prefetches(self) -> None:
         """For when the program has ended: a zip that lands later would make `rm -r` fail."""
         with self._lock:
-            self._guesses.queue.clear()
-            dropped = [self._downloads.pop(path) for path in self._unwanted]
-            self._unwanted.clear()
+            self._prefetches.queue.clear()
+            dropped = [self._downloads.pop(path) for path in self._unclaimed]
+            self._unclaimed.clear()
         if dropped:
             from concurrent.futures import wait
 
             wait(dropped, _SYNC_SECONDS)
 
     def close(self) -> None:
-        """Drop the guesses, the downloads that have not begun, and the idle connections."""
+        """Drop the prefetches, the downloads that have not begun, and the idle connections."""
         self._is_closed = True
-        self.drop_guesses()
+        self.cancel_prefetches()
         with self._lock:
             while self._wanted.queue:
                 dropped = self._downloads.pop(self._wanted.queue.popitem()[0])
@@ -124,18 +124,18 @@ class Fetcher:
             known = self._forecast = manifest, Forecast(manifest)
         return known[1]
 
-    def _guess(self, paths: list[str]) -> None:
-        """These go before the earlier guesses, since Node walks the graph depth first."""
+    def _prefetch(self, paths: list[str]) -> None:
+        """These go before the earlier prefetches, since Node walks the graph depth first."""
         missing = [path for path in paths if not os.path.exists(path)]
         with self._lock:
             for path in reversed(missing):
                 if not (self._is_closed or path in self._downloads or path in self._failed):
-                    self._guesses.queue[path] = None
-                    self._guesses.queue.move_to_end(path, last=False)
-                    self._add_worker(self._guesses)
+                    self._prefetches.queue[path] = None
+                    self._prefetches.queue.move_to_end(path, last=False)
+                    self._add_worker(self._prefetches)
 
     def _add_worker(self, lane: _Lane) -> None:
-        if lane.workers < (PARALLEL if lane is self._wanted else PARALLEL_GUESSES):
+        if lane.workers < (PARALLEL if lane is self._wanted else PARALLEL_PREFETCHES):
             threading.Thread(target=self._work, args=(lane,), name="download", daemon=True).start()
             lane.workers += 1
 
@@ -152,16 +152,16 @@ class Fetcher:
             size = self.downloader.download(path, is_dropped)
         except Exception as error:
             failure = error
-        # Off the table first, so that a reader who hears of a failure and asks again gets
+        # Off the table first, so that a reader who learns of a failure and asks again gets
         # a new download.
         with self._lock:
             if not is_dropped():
                 del self._downloads[path]
-                self._unwanted.discard(path)
+                self._unclaimed.discard(path)
                 if failure is not None:
                     self._failed.add(path)
                 if getattr(failure, "general", False):
-                    self._guesses.queue.clear()
+                    self._prefetches.queue.clear()
         if failure is None:
             download.set_result(size)
         else:
@@ -175,19 +175,19 @@ class Fetcher:
                 lane.workers -= 1
                 return None
             path, _ = lane.queue.popitem(last=False)
-            if lane is self._guesses:
+            if lane is self._prefetches:
                 self._downloads[path] = Future()
-                self._unwanted.add(path)
+                self._unclaimed.add(path)
             return path, self._downloads[path]
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
         #: Those that are wanted or have begun.
         self._downloads: dict[str, Future[int]] = {}
-        self._wanted, self._guesses = _Lane(), _Lane()
-        #: The guesses that have begun, and that no reader has joined.
-        self._unwanted: set[str] = set()
-        #: Not to be guessed again. A reader who wants one still gets a new download.
+        self._wanted, self._prefetches = _Lane(), _Lane()
+        #: The prefetches that have begun, and that no reader has joined.
+        self._unclaimed: set[str] = set()
+        #: Not to be prefetched again. A reader who wants one still gets a new download.
         self._failed: set[str] = set()
         self._downloader = None
 

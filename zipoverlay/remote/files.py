@@ -1,4 +1,4 @@
-"""The sources for remotes that are file systems: a folder, or whatever fsspec reaches."""
+"""The transports for remotes that are file systems: a folder, or whatever fsspec reaches."""
 
 import errno
 import os
@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import IO
 
 from zipoverlay.remote.address import Remote
-from zipoverlay.remote.source import Absent, Chunks, Failure, Forbidden
+from zipoverlay.remote.transport import Absent, Chunks, Failure, Forbidden
 
 _CHUNK_BYTES = 1 << 20
 
 
-class FileSource:
+class FileTransport:
     def __init__(self, remote: Remote) -> None:
         self._location = remote.location
         self._open: Callable[[str], IO[bytes]] = (

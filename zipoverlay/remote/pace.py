@@ -1,7 +1,7 @@
-"""Giving up on a source that stalls or trickles.
+"""Giving up on a transport that stalls or trickles.
 
-A socket's timeout starts again with every byte, and a disk has none. So the source runs on a thread
-of its own, which can be left behind wherever it is stuck.
+A socket's timeout starts again with every byte, and a disk has none. So the transport runs on a
+thread of its own, which can be left behind wherever it is stuck.
 """
 
 import threading
@@ -9,7 +9,7 @@ import time
 from contextlib import closing, suppress
 from queue import Empty, Queue
 
-from zipoverlay.remote.source import Chunks, timed_out
+from zipoverlay.remote.transport import Chunks, timed_out
 
 #: How much must arrive within each timeout.
 STRIDE_BYTES = 64 << 10
@@ -33,7 +33,7 @@ def paced(chunks: Chunks, *, first: float, timeout: float) -> Chunks:
         except Exception as error:
             queue.put(error)
 
-    threading.Thread(target=pump, name="source", daemon=True).start()
+    threading.Thread(target=pump, name="transport", daemon=True).start()
     deadline, received, next_stride = time.monotonic() + first, 0, 1
     try:
         while item := queue.get(timeout=max(0, deadline - time.monotonic())):

@@ -1,4 +1,4 @@
-"""The source for HTTP and HTTPS."""
+"""The transport for HTTP and HTTPS."""
 
 import base64
 import socket
@@ -11,12 +11,11 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 import requests
 import urllib3.exceptions
 from requests.adapters import HTTPAdapter
-from requests.auth import AuthBase
 from requests.utils import get_netrc_auth
 
 from zipoverlay import __version__
 from zipoverlay.remote.address import TOKEN, Remote
-from zipoverlay.remote.source import (
+from zipoverlay.remote.transport import (
     Absent,
     Chunks,
     Failure,
@@ -51,32 +50,25 @@ class _Session(requests.Session):
         return found
 
 
-class _Authorization(AuthBase):
-    def __init__(self, value: str) -> None:
-        self._value = value
-
-    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = self._value
-        return request
-
-
-def _credentials(remote: Remote) -> AuthBase | None:
+def _authorization(remote: Remote) -> str | None:
     """Left to itself, requests ranks `.netrc` above the URL, and drops a name with no password."""
     if remote.token:
-        return _Authorization(f"Bearer {remote.token}")
+        return f"Bearer {remote.token}"
     url = urlsplit(remote.location)
     if not (url.username or url.password):
         return None
     pair = b":".join(unquote_to_bytes(part or "") for part in (url.username, url.password))
-    return _Authorization(f"Basic {base64.b64encode(pair).decode()}")
+    return f"Basic {base64.b64encode(pair).decode()}"
 
 
-class WebSource:
+class WebTransport:
     def __init__(self, remote: Remote, connections: int) -> None:
         self._remote = remote
         self._base = urlsplit(remote.location)
         self._session = session = _Session()
-        session.auth = _credentials(remote)
+        if authorization := _authorization(remote):
+            session.headers["Authorization"] = authorization
+            session.auth = lambda request: request  # Keeps requests from finding its own.
         session.max_redirects = _MOST_REDIRECTS
         session.headers["User-Agent"] = f"zipoverlay/{__version__}"
         # Yarn 4 stores its entries uncompressed, so this can save three quarters of the bytes.

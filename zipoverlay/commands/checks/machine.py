@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from zipoverlay import system
-from zipoverlay.archive import find_libarchive
 from zipoverlay.commands.checks import Finding
 from zipoverlay.commands.status import backend_in_effect
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.export.archives import load_libarchive
 from zipoverlay.fuse import mounting
 from zipoverlay.fuse.mounting import try_mounting
 from zipoverlay.server import choice, client
@@ -141,8 +141,10 @@ def _runtime_folder() -> Finding:
 
 
 def _libarchive() -> Finding:
-    if (libarchive := find_libarchive()) is None:
-        text = "cannot be loaded. Only exported archives, and bzip2, xz or zstd in a zip, need it"
+    try:
+        libarchive = load_libarchive()
+    except ZipOverlayError:
+        text = "cannot be loaded. Only exported archives need it"
         return Finding("warning", "libarchive", text, " ".join(_installer()))
     number = libarchive.ffi.version_number()
     return Finding("ok", "libarchive", f"{number // 10**6}.{number // 1000 % 1000}.{number % 1000}")

@@ -1,4 +1,4 @@
-"""What every source offers, and how a download fails."""
+"""What every transport offers, and how a download fails."""
 
 from collections.abc import Generator
 from typing import Protocol
@@ -8,7 +8,7 @@ from zipoverlay.remote.address import MAX_BYTES, TIMEOUT, Remote
 Chunks = Generator[bytes, None, None]
 
 
-class Source(Protocol):
+class Transport(Protocol):
     def read(self, name: bytes) -> Chunks:
         """The bytes of one file as they arrive. Raises nothing but `Failure`."""
 

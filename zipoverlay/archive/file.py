@@ -5,21 +5,21 @@ import stat
 import time
 
 from zipoverlay import system
-from zipoverlay.archive.descriptors import Descriptor, Descriptors, Slot
 from zipoverlay.archive.faults import Fault, damaged, stale, unreadable
 from zipoverlay.archive.format import LOCAL, LOCAL_LENGTHS, LOCAL_SIGNATURE, Record
 from zipoverlay.archive.locate import locate_directory
+from zipoverlay.archive.pool import Descriptor, Pool, Slot
 
 
-class Source:
+class ArchiveFile:
     """One zip's file and its central directory, `records`."""
 
-    def __init__(self, path: str, descriptors: Descriptors) -> None:
+    def __init__(self, path: str, pool: Pool) -> None:
         self.path = path
         self.slot = Slot()
-        self._descriptors = descriptors
+        self._pool = pool
 
-        descriptor = descriptors.open(path)
+        descriptor = pool.open(path)
         try:
             now = time.time_ns()
             status = system.file_status(descriptor.fd)
@@ -31,7 +31,7 @@ class Source:
                 raise stale()
             self._identity = _identify(status)
             self._trusted_ctime = _settled_ctime(status, now)
-            descriptors.keep(self.slot, descriptor)
+            pool.keep(self.slot, descriptor)
         except OSError as error:
             raise unreadable(error) from error
         finally:
@@ -83,17 +83,17 @@ class Source:
                 return True
             if status.st_ctime_ns == self._trusted_ctime:
                 return False
-            descriptor = self.slot.descriptor or self._descriptors.open(self.path)
+            descriptor = self.slot.descriptor or self._pool.open(self.path)
             return not self._is_same(descriptor.fd)
         except OSError:
             return True
 
     def _reopen(self) -> Descriptor:
-        descriptor = self._descriptors.open(self.path)
+        descriptor = self._pool.open(self.path)
         if not self._is_same(descriptor.fd):
             del descriptor
             raise stale()
-        self._descriptors.keep(self.slot, descriptor)
+        self._pool.keep(self.slot, descriptor)
         return descriptor
 
     def _is_same(self, fd: int) -> bool:
