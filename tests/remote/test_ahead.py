@@ -43,7 +43,7 @@ def test_the_forecast(monkeypatch, wanted, expected):
 
 
 def idle(running):
-    return running._guesses.workers == running._wanted.workers == 0
+    return running._prefetches.workers == running._wanted.workers == 0
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def for_hosts(reply):
     return lambda handler, data: (reply if "host" in handler.name else serving.whole)(handler, data)
 
 
-def test_no_reader_waits_behind_a_guess_and_none_is_fetched_twice(
+def test_no_reader_waits_behind_a_prefetch_and_none_is_fetched_twice(
     project, server, served, fetch, monkeypatch
 ):
     monkeypatch.setattr(fetcher, "PARALLEL", 1)
@@ -79,7 +79,9 @@ def test_no_reader_waits_behind_a_guess_and_none_is_fetched_twice(
     assert sorted(server.names()) == cached(project) and len(cached(project)) == 4
 
 
-def test_a_failed_guess_is_not_repeated_but_a_reader_gets_a_new_try(project, server, served, fetch):
+def test_a_failed_prefetch_is_not_repeated_but_a_reader_gets_a_new_try(
+    project, server, served, fetch
+):
     server.reply = for_hosts(serving.altered)
     for _ in range(2):
         fetch("plugin")
@@ -90,7 +92,7 @@ def test_a_failed_guess_is_not_repeated_but_a_reader_gets_a_new_try(project, ser
     assert zip_name(served, "host") in cached(project)
 
 
-def test_guessing_stops_when_the_remote_refuses_everything(server, fetch, monkeypatch):
+def test_prefetching_stops_when_the_remote_refuses_everything(server, fetch, monkeypatch):
     monkeypatch.setattr(fetcher, "PARALLEL", 1)
     monkeypatch.setattr(fetcher, "PARALLEL_PREFETCHES", 1)
     server.reply = for_hosts(serving.status(401))
@@ -99,7 +101,9 @@ def test_guessing_stops_when_the_remote_refuses_everything(server, fetch, monkey
     assert len(server.requests) == 2
 
 
-def test_a_dropped_guess_never_lands_unless_a_reader_has_joined_it(project, server, served, fetch):
+def test_a_dropped_prefetch_never_lands_unless_a_reader_has_joined_it(
+    project, server, served, fetch
+):
     server.reply = for_hosts(serving.held_halfway)
     fetch("plugin")
     eventually(lambda: len(server.requests) == 3)

@@ -1,6 +1,7 @@
 import errno
 import os
 import socket
+import sys
 import threading
 import time
 from email.utils import formatdate
@@ -169,8 +170,14 @@ def test_a_cache_that_cannot_be_written(project, served):
 
 
 def test_with_no_nameless_files_the_zip_still_lands_alone(project, served, monkeypatch):
-    monkeypatch.delattr(os, "O_TMPFILE")
-    monkeypatch.setattr("tempfile._O_TMPFILE_WORKS", False)
+    real_open = os.open
+
+    def open_as_on_nfs(path, flags, *arguments, **options):
+        if sys.platform == "linux" and flags & os.O_TMPFILE == os.O_TMPFILE:
+            raise OSError(errno.EOPNOTSUPP, "Operation not supported")
+        return real_open(path, flags, *arguments, **options)
+
+    monkeypatch.setattr(os, "open", open_as_on_nfs)
     assert read(project, served) == PLAIN
     assert cached(project) == [zip_name(served)]
     assert project.zip_of("plain").stat().st_mode & 0o777 == 0o644
