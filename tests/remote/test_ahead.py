@@ -79,9 +79,7 @@ def test_no_reader_waits_behind_a_prefetch_and_none_is_fetched_twice(
     assert sorted(server.names()) == cached(project) and len(cached(project)) == 4
 
 
-def test_a_failed_prefetch_is_not_repeated_but_a_reader_gets_a_new_try(
-    project, server, served, fetch
-):
+def test_a_failed_prefetch_is_not_repeated_but_a_reader_retries(project, server, served, fetch):
     server.reply = for_hosts(serving.altered)
     for _ in range(2):
         fetch("plugin")
@@ -101,9 +99,7 @@ def test_prefetching_stops_when_the_remote_refuses_everything(server, fetch, mon
     assert len(server.requests) == 2
 
 
-def test_a_dropped_prefetch_never_lands_unless_a_reader_has_joined_it(
-    project, server, served, fetch
-):
+def test_a_dropped_prefetch_never_lands_unless_a_reader_joined_it(project, server, served, fetch):
     server.reply = for_hosts(serving.held_halfway)
     fetch("plugin")
     eventually(lambda: len(server.requests) == 3)
