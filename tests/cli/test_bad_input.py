@@ -149,7 +149,7 @@ def test_what_an_ordinary_user_may_not_use(project, closed, mode, words, remedy)
     assert not view(project).exists() and not (project.root / "ran").exists()
 
 
-def test_a_manifest_that_can_be_neither_covered_nor_swapped(project):
+def test_a_manifest_that_cannot_be_rewritten(project):
     project.root.chmod(0o555)
     words = ZIPOVERLAY, "run", "--backend=copy", "echo", "ran"
     done = as_ordinary_user(words, cwd=project.root, owns=[project.root])

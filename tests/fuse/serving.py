@@ -1,6 +1,5 @@
 """A view served by the test's own process. Only other processes may touch the mount."""
 
-import os
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
@@ -9,19 +8,22 @@ from tests.support.needs import need
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting
 from zipoverlay.fuse.filesystem import Filesystem
+from zipoverlay.view.deleting import Deletions
 
 
 @contextmanager
-def mounted(mountpoint, make):
-    """`make` takes the connection and a function that unmounts, and gives a filesystem."""
+def served(view, mountpoint, *, gives_way=False):
+    """Yields the filesystem, with its `session`. A project's view `gives_way` to a delete."""
     need("fuse")
+    mountpoint.mkdir(parents=True)
 
     def detach():
         with suppress(ZipOverlayError):
             mounting.unmount(str(mountpoint))
 
     fd = mounting.mount(str(mountpoint), "test", read_only=False, allow_other=False)
-    filesystem = make(fd, detach)
+    filesystem, deletions = Filesystem(view), Deletions(view, view.root) if gives_way else None
+    filesystem.session = filesystem.connect(fd, str(mountpoint), view.root, deletions, detach)
     thread = threading.Thread(target=filesystem.session.serve, daemon=True)
     thread.start()
     try:
@@ -29,13 +31,8 @@ def mounted(mountpoint, make):
     finally:
         detach()
         thread.join(20)
-        os.close(fd)
+        filesystem.disconnect(fd)
     assert filesystem.session.has_ended
-
-
-def served(view, mountpoint, **hooks):
-    mountpoint.mkdir(parents=True)
-    return mounted(mountpoint, lambda fd, detach: Filesystem(fd, view, detach=detach, **hooks))
 
 
 def shell(script, cwd, check=True):

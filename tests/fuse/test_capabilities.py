@@ -2,12 +2,10 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
-from zipoverlay.fuse.cover import Cover
 
-from tests.fuse.serving import mounted, served, shell
+from tests.fuse.serving import served, shell
 from tests.view.site import Site
 from zipoverlay.fuse import protocol
 from zipoverlay.view import Folder
@@ -66,18 +64,6 @@ def test_the_view_works_without(masked, site, tmp_path, monkeypatch):
         assert shell("cat alias/moved/*", tmp_path / "mount").stdout == "anew"
     signs = {sign for name, sign in CAPABILITIES.items() if sign and masked in (name, "all")}
     assert filesystem.session.counts().keys() & set(CAPABILITIES.values()) == signs
-
-
-def test_a_cover_can_be_overwritten_without_any(tmp_path, monkeypatch):
-    mask(monkeypatch, -1)
-    versions = [b"the first version\n"]
-    with open(tmp_path / "file", "w") as file:
-        real = SimpleNamespace(
-            fd=file.fileno(), content=lambda: versions[-1], commit=versions.append
-        )
-        with mounted(tmp_path / "file", lambda fd, _: Cover(fd, real)):
-            assert shell("echo second > file; cat file", tmp_path).stdout == "second\n"
-    assert versions[-1] == b"second\n"
 
 
 @pytest.mark.usefixtures("_either_kernel")

@@ -13,13 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.fuse.serving import mounted, shell
+from tests.fuse.serving import served, shell
 from tests.robustness.site import Site, append, snapshot
 from tests.support.mounts import eventually, server_pid
 from tests.view.site import Site as ViewSite
 from zipoverlay import system, vfs
 from zipoverlay.fuse import events
-from zipoverlay.fuse.filesystem import Filesystem
 from zipoverlay.view import Folder
 
 pytestmark = pytest.mark.needs("fuse")
@@ -77,13 +76,7 @@ def fs(site):
 def aliased(tmp_path):
     """A mount with one package at `p` and at `alias`."""
     made, top = ViewSite(tmp_path), tmp_path / "mount"
-    top.mkdir()
-    with (
-        closing(made.tree),
-        mounted(
-            top, lambda fd, _: Filesystem(fd, made.view, mountpoint=str(top))
-        ) as made.filesystem,
-    ):
+    with closing(made.tree), served(made.view, top) as made.filesystem:
         made.top = top
         yield made
 
@@ -185,6 +178,20 @@ def test_a_watch_outlives_the_kernels_cache_of_the_folders_above(site, fs, watch
     os.statvfs(site.view)  # The kernel's FORGETs go first.
     append(fs, "a.zip/lib/deep/two.js", b"+")
     watched.expect("modify", name)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can remount")
+def test_so_does_a_watch_on_a_package_below_generated_folders(aliased, watch):
+    package = Folder(backing=b"p.zip", alias=True)
+    aliased.entries[b"store"] = Folder({b"@scope": Folder({b"p": package})})
+    aliased.view.refresh()
+    watched = watch(aliased.top / "store/@scope/p")
+    assert ctypes.CDLL(None).mount(None, bytes(aliased.top), None, _MS_REMOUNT, None) == 0
+    os.statvfs(aliased.top)
+    with aliased.library() as library:
+        library.write_text("p.zip/index.js", "changed")
+    aliased.filesystem.catch_up()
+    watched.expect("modify", "index.js")
 
 
 def test_a_deletion_through_the_mount_is_reported_once(site, watch):

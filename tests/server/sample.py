@@ -3,16 +3,25 @@
 import functools
 import os
 import shutil
+import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.mounts import ZIPOVERLAY, check_log, mounted_below, of_threads
+from tests.support.mounts import (
+    ZIPOVERLAY,
+    check_log,
+    eventually,
+    mounted_below,
+    of_threads,
+    server_pid,
+)
 from tests.support.needs import fit_backend
 from tests.support.registry import Registry
 from tests.support.yarn import YarnProject, create_project
 from zipoverlay.server import client, control, mounts
 
+SAYS = "require('plain')"
 _WRITER = """
 const fs = require('fs');
 fs.mkdirSync(__dirname + '/.cache', {recursive: true});
@@ -116,6 +125,24 @@ def git(project, *arguments, **options):
     return project.run("git", *identity, *arguments, **options)
 
 
+def commit(project, message):
+    git(project, "add", "-A")
+    git(project, "commit", "-qm", message)
+
+
+def git_files(project):
+    """The files of git's own that its filter is set in."""
+    paths = project.root / ".git/config", project.root / ".git/info/attributes"
+    return [path.read_bytes() if path.exists() else None for path in paths]
+
+
+def without_us(project):
+    """The project's environment, with a PATH that does not lead to zipoverlay."""
+    folders = project.env["PATH"].split(os.pathsep)
+    kept = [folder for folder in folders if not shutil.which("zipoverlay", path=folder)]
+    return {**project.env, "PATH": os.pathsep.join(kept)}
+
+
 @contextmanager
 def started(project, *arguments, **options):
     """`zipoverlay` with pipes of text, killed after the block if it is still there."""
@@ -144,17 +171,6 @@ def waiting_run(project, *options, then="true"):
 
 
 @contextmanager
-def leasing(project, version="0", **environment):
-    """What the plugin does for a Yarn command. Yields the server's state; None if it ended."""
-    cli(project, "serve")
-    place = str(view(project))
-    with control.Channel.connect(place, mounts.at(place)) as channel:
-        yield (found := channel.ask("lease", version=version, environment=environment))
-        if found is not None:
-            channel.ask("release")
-
-
-@contextmanager
 def holding(path):
     """Keeps a mount busy, in a way that needs no server to end."""
     fd = os.open(path, os.O_PATH)
@@ -173,6 +189,14 @@ def is_running(pid):
 
 def children(pid):
     return [int(child) for text in of_threads(pid, "children") for child in text.split()]
+
+
+def kill_with_guardian(mountpoint):
+    server = server_pid(mountpoint)
+    for pid in (*children(server), server):
+        os.kill(pid, signal.SIGKILL)
+        eventually(lambda: not is_running(pid))  # noqa: B023
+    eventually(lambda: client.describe(str(mountpoint)) is None)
 
 
 def snapshot(folder):

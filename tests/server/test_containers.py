@@ -67,7 +67,7 @@ def test_a_short_run_in_one_container_leaves_a_long_one_its_view(project, backen
     assert (project.root / ".pnp.cjs").read_bytes() == stock
 
 
-def test_a_container_with_another_layout_cannot_share_a_swap(project, backend):
+def test_a_container_with_another_layout_cannot_share_the_project(project, backend):
     sample.git(project, "init", "-q")
     with container(project) as other, waiting_run(project, then=SAYS) as long:
         edit(project)
@@ -96,14 +96,15 @@ def test_a_container_that_took_the_mounts_along_does_not_keep_their_server(proje
 
 
 @as_root
-def test_an_idle_mount_gives_way_to_a_container(project):
-    cli(project, "run", "--backend", "copy", "true")
-    with sample.leasing(project):
-        edit(project)
-    server = state(project)["pid"]
+def test_a_container_with_a_copy_shares_an_enabled_project(project):
     with container(project, ZIPOVERLAY_BACKEND="copy") as inside:
+        cli(project, "enable")
+        cli(project, "start")
+        edit(project)
         assert inside.do(f"zipoverlay run {SAYS}") == "edited"
-    eventually(lambda: not sample.is_running(server))
+        assert node(project, "require('plain')") == "edited"
+        assert inside.do("zipoverlay unmount >/dev/null; echo $?") == "0"
+    assert node(project, "require('plain')") == "edited"
 
 
 @as_root

@@ -1,48 +1,39 @@
-"""A client that is slow to hear a server's last answer."""
+"""The control channel, with a real server at its other end."""
 
-from zipoverlay import system
-from zipoverlay.server.control import Channel
-from zipoverlay.server.lease import Lease
+import os
+import signal
 
+import pytest
 
-class LateConnection:
-    """The server answers, and ends, just after the client's first wait has run out."""
-
-    def __init__(self, monkeypatch):
-        self.state = "running"
-        monkeypatch.setattr(system, "process_state", lambda pid: self.state)
-
-    def peer(self):
-        return 1
-
-    def send(self, line):
-        pass
-
-    def receive(self, timeout=None):
-        if self.state == "running":
-            self.state = "ended"
-            raise TimeoutError
-        return b'{"mounted": false}'
+from tests.server import sample
+from tests.server.sample import cli, is_running, state
+from tests.support.mounts import eventually
+from zipoverlay.server import control, mounts
 
 
-def test_a_server_that_has_answered_and_ended_is_not_stuck(monkeypatch):
-    channel = Channel(LateConnection(monkeypatch), "/view")
-    assert channel.ask("unmount") is None and channel.heard_farewell
+@pytest.fixture
+def channel(project, backend):
+    cli(project, "mount")
+    place = str(sample.view(project))
+    with control.Channel.connect(place, mounts.at(place)) as connected:
+        yield connected
 
 
-def test_nor_is_it_for_a_lease(monkeypatch):
-    connection = LateConnection(monkeypatch)
+def test_the_last_answer_is_heard_after_the_server_has_gone(project, channel):
+    server = state(project)["pid"]
+    channel.ask("describe")
+    cli(project, "unmount")
+    eventually(lambda: not is_running(server))
+    assert channel.ask("describe") is None and channel.exited_cleanly
 
-    class LateListener:
-        waits = 0
 
-        def join(self, timeout):
-            connection.state, self.waits = "ended", self.waits + 1
+def test_a_crash_is_told_from_an_end(channel):
+    os.kill(server := channel.ask("describe")["pid"], signal.SIGKILL)
+    eventually(lambda: not is_running(server))
+    assert channel.ask("describe") is None and not channel.exited_cleanly
 
-        def is_alive(self):
-            return self.waits < 2
 
-    monkeypatch.setattr(system, "start_listener", lambda listen: LateListener())
-    with (lease := Lease(Channel(connection, "/view"))):
-        pass
-    assert not lease.is_stuck
+def test_a_closed_connection_gives_up_its_lease(project, channel):
+    assert channel.ask("lease")["runs"] == 1
+    channel.connection.hang_up()
+    eventually(lambda: state(project)["runs"] == 0)

@@ -6,27 +6,26 @@ import signal
 import pytest
 
 from tests.server import sample
-from tests.server.sample import children, cli, is_running, node, package, view, waiting_run
+from tests.server.sample import (
+    cli,
+    is_running,
+    kill_with_guardian,
+    node,
+    package,
+    view,
+    waiting_run,
+)
 from tests.support.mounts import eventually, mounted_below, plain_mount, server_pid, zipoverlay
 from zipoverlay import system
 from zipoverlay.fuse import mounting
-from zipoverlay.server import control, mounts
-
-
-def kill_with_guardian(mountpoint):
-    server = server_pid(mountpoint)
-    (guardian,) = children(server)
-    for pid in (guardian, server):
-        os.kill(pid, signal.SIGKILL)
-        eventually(lambda: not is_running(pid))  # noqa: B023
-    eventually(lambda: mounts.is_dead(mounts.at(str(mountpoint))))
+from zipoverlay.server import control
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_server_leaves_stock_yarn_and_the_changes(mounted, number):
     (package(mounted) / "lib/a.txt").write_text("kept")
     address = system.endpoint(control.key_of(str(view(mounted))))
-    with sample.holding(mounted.root / ".pnp.cjs"):
+    with sample.holding(package(mounted)):
         os.kill(server_pid(view(mounted)), number)
         eventually(lambda: not mounted_below(mounted.root))
         assert ".zip/" in node(mounted, "require.resolve('plain')")
@@ -47,7 +46,7 @@ def test_a_run_hears_that_its_server_died_and_keeps_its_status(project):
 @pytest.mark.parametrize("words", [["run", "true"], ["unmount"], ["gc"], ["gitignore"]], ids=str)
 def test_any_command_clears_a_mount_whose_guardian_died_too(mounted, words):
     kill_with_guardian(view(mounted))
-    assert len(mounted_below(mounted.root)) == 2
+    assert len(mounted_below(mounted.root)) == 1
     cli(mounted, *words, cwd="app")
     assert mounted_below(mounted.root) == []
 
@@ -60,10 +59,10 @@ def test_a_dead_plain_mount_is_mounted_anew(project):
         assert len(mounted_below(project.root)) == 1
 
 
-def test_detaching_a_busy_view_by_hand_uncovers_the_manifest(mounted):
+def test_detaching_a_busy_view_by_hand_restores_the_manifest(mounted):
     with open(package(mounted) / "index.js"):
         mounting.unmount(str(view(mounted)))
-        eventually(lambda: not mounted_below(mounted.root))
+        eventually(lambda: b"zipoverlay" not in (mounted.root / ".pnp.cjs").read_bytes())
 
 
 GIT_CLEAN = (
@@ -73,17 +72,20 @@ GIT_CLEAN = (
 
 
 @pytest.mark.parametrize("script", [GIT_CLEAN, "rm -rf .yarn"], ids=["git clean", "rm"])
-def test_the_server_outlives_its_cache_and_overlay(mounted, registry, script):
+def test_a_project_starts_afresh_without_its_cache_and_overlay(
+    mounted, registry, script
+):
     sample.publish(registry)
     folder, server = package(mounted), server_pid(view(mounted))
     (folder / "lib/a.txt").write_text("changed")
 
-    mounted.run("sh", "-c", script, check=False)
+    mounted.run("sh", "-c", script)
     assert not mounted.cache.exists() and not sample.overlay(mounted).exists()
     mounted.yarn("install", env={"YARN_NPM_REGISTRY_SERVER": registry.url})
 
-    assert server_pid(view(mounted)) == server
-    eventually(lambda: (folder / "lib/a.txt").read_text() == "a\n")
+    eventually(lambda: not is_running(server))
+    cli(mounted, "mount")
+    assert (folder / "lib/a.txt").read_text() == "a\n"
     assert node(mounted, "require('plain/write'), require('plugin')") == "host@1.0.0"
     assert list(sample.overlay(mounted).glob("plain-*/node_modules/plain/.cache/note"))
     assert (sample.overlay(mounted) / ".gitignore").exists()

@@ -30,7 +30,7 @@ until cmp -s .pnp.cjs stock && ! test -e .yarn/view; do sleep 0.02; done
 zipoverlay mount >/dev/null
 pid=$(server)
 kill -9 $(cat /proc/"$pid"/task/*/children) "$pid"
-while cat .pnp.cjs >/dev/null 2>&1; do sleep 0.02; done
+while stat -f .yarn/view >/dev/null 2>&1; do sleep 0.02; done
 zipoverlay run -- cat .yarn/view/node_modules/plain/.cache/note
 cmp .pnp.cjs stock
 """

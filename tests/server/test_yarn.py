@@ -152,8 +152,9 @@ def test_changes_outlive_cache_clean(online):
     assert node(online, "require('plain') + ' ' + require('plugin')") == "mine host@1.0.0"
 
 
-@pytest.mark.needs("fuse")  # A swap follows the manifest there.
-def test_a_run_is_told_when_the_manifest_moves_to_a_data_file(project):
-    done = cli(project, "run", "yarn", "install", env={"YARN_PNP_ENABLE_INLINING": "0"})
-    assert "mount again" in done.stderr
+def test_a_run_follows_the_manifest_to_a_data_file(project, backend):
+    script = """yarn install >/dev/null && yarn node -p "require.resolve('plain')" """
+    done = cli(project, "run", "sh", "-c", script, env={"YARN_PNP_ENABLE_INLINING": "0"})
+    assert "/.yarn/view/" in done.stdout and done.stderr == ""
+    assert b"zipoverlay" not in (project.root / ".pnp.data.json").read_bytes()
     assert node(project, "require('plain')") == "plain@1.0.0"

@@ -83,6 +83,7 @@ def disable() -> list[Path]:
     changed = _write(root, files)
     if plugin is not None:
         _end_server(root)
+        recovery.remove_state(Project(root))
         with suppress(OSError):
             (root / PATH).parent.rmdir()
             (root / ".yarn").rmdir()

@@ -10,6 +10,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from zipoverlay import system
 from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.migrations import layouts as old_layouts
@@ -17,13 +18,15 @@ from zipoverlay.project import links, redirect
 from zipoverlay.project.locks import exclusive_project_lock
 from zipoverlay.server import guardian, mounts
 from zipoverlay.server.plan import MountPlan, is_within
-from zipoverlay.yarn.project import Project, real_view
+from zipoverlay.yarn.project import Project, real_view, state_path
 from zipoverlay.yarn.redirection import READY
 
 # A dead server's guardian may be at the same work.
 _LOCK_TIMEOUT_SECONDS = 1
 #: The `shared_options` of an enabled project's own server.
 _USUAL_OPTIONS = b"[null, false]"
+#: In the state folder: saved edits, and the records that tell an edit from a build's output.
+_LASTING = ("history", "conflicts", "unplugged")
 
 
 def mounts_in(root: Path) -> list[mounts.Mount]:
@@ -79,6 +82,20 @@ def take_back(project: Project) -> None:
                 os.unlink(project.view / READY)
         with suppress(OSError):  # In any container, this ends a mount on that folder.
             os.rmdir(project.view)
+
+
+def remove_state(project: Project) -> None:
+    """Delete the copy of the view and the state folder, unless a server still uses the project."""
+    with exclusive_project_lock(project) as unused:
+        if not unused:
+            return
+        if store := projects.view_store(str(project.view)):
+            from zipoverlay.copy import passes
+
+            passes.drop(store)
+        state = state_path(project.root)
+        if state.is_dir() and not any((state / name).exists() for name in _LASTING):
+            system.remove_tree(str(state))
 
 
 def shared_options(plan: MountPlan) -> bytes:

@@ -82,7 +82,10 @@ class GeneratedFolder(PlacedNode):
         if name not in self.spec.entries:
             return super().held_folder(name)
         child = self.generated.get(name)
-        return child.id if isinstance(child, GeneratedFolder) else None
+        return child.id if isinstance(child, GeneratedFolder) and child.holds else None
+
+    def has_children(self) -> bool:
+        return bool(self.generated) or super().has_children()
 
     def zipped_files(self) -> None:
         return None
@@ -106,7 +109,7 @@ class GeneratedFolder(PlacedNode):
                 continue
             del self.generated[name]
             changed.add(name)
-        for name in changed:
+        for name in changed if self.holds else ():
             # A new name may cover a folder of the backing, which someone may be in.
             self.table.listener.entry_changed(self.id, name, is_folder=name not in old.entries)
 

@@ -69,7 +69,10 @@ class CoveredFolder(_Covered, RealFolder):
 
     def held_folder(self, name: bytes) -> int | None:
         node = self.shown.get(name) or self.known.get(name)
-        return node.id if isinstance(node, PackageTop | RealFolder) else None
+        return node.id if isinstance(node, PackageTop | RealFolder) and node.holds else None
+
+    def has_children(self) -> bool:
+        return bool(self.shown or self.known)
 
     def new_child(self, name: bytes, found: os.stat_result) -> RealNode:
         if not stat.S_ISDIR(found.st_mode):
@@ -191,6 +194,9 @@ class PackageTop(GeneratedFolder):
 
     def held_folder(self, name: bytes) -> int | None:
         return self._owner_of(name).held_folder(name)
+
+    def has_children(self) -> bool:
+        return super().has_children() or self.placeholder.has_children()
 
     def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
         return self._owner_of(name).mkdir(name, mode, caller)

@@ -340,9 +340,17 @@ class PlacedNode(Node):
         if self.holds > 0 or self.parent is None:
             return False
         del self.table.nodes[self.id]
-        self.parent.drop_child(self)
+        if not self.has_children():
+            self.parent.drop_child(self)
         self.on_forgotten()
         return True
+
+    def has_children(self) -> bool:
+        """Whether it keeps nodes for its entries. If so, its parent keeps it once it is forgotten.
+
+        An inotify watch holds a folder but not those above it, and lookups must find that node.
+        """
+        return False
 
     def dot_numbers(self) -> tuple[int, int]:
         return self.number, (self.parent or self).number

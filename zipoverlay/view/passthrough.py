@@ -143,7 +143,7 @@ class RealNode(PlacedNode):
 
     def on_forgotten(self) -> None:
         # The kernel forgets a new node at once if it met it while checking the old one.
-        if not any(each.holds for each in self.older):
+        if not (self.has_children() or any(each.holds for each in self.older)):
             self.leave_folder()
 
 
@@ -286,6 +286,9 @@ class RealFolder(RealNode):
         super().__init__(table, parent, place, disk, name)
         #: The latest node for each held entry.
         self.known: dict[bytes, RealNode] = {}
+
+    def has_children(self) -> bool:
+        return bool(self.known)
 
     def describe(self, found: os.stat_result) -> Attributes:
         # The count of subdirectories would leave out the generated ones, and take in the hidden.

@@ -1,12 +1,10 @@
 """Deleting the project around a mounted view."""
 
-import json
 import sys
 
 import pytest
 
 from tests.fuse.serving import served, shell
-from tests.server import sample
 from tests.support.zips import make_zip
 from zipoverlay import vfs
 from zipoverlay.view import Folder, Link, Text, View
@@ -35,34 +33,21 @@ def view(tmp_path):
 
 
 @pytest.mark.parametrize("deleter", DELETERS)
-def test_an_idle_view_goes_with_its_project_and_records_nothing(tmp_path, view, deleter):
+def test_a_view_goes_with_its_project_and_records_nothing(tmp_path, view, deleter):
     project = tmp_path / "work/project"
-    with served(view, project / ".yarn/view", on_delete=lambda: True) as filesystem:
+    with served(view, project / ".yarn/view", gives_way=True):
         assert "deep.js" in shell("find .", project).stdout
-        filesystem.watch_project(lambda: not (project / ".pnp.cjs").exists())
         assert shell(DELETERS[deleter], project.parent).stderr == ""
         assert not project.exists()
     assert not list(tmp_path.glob("overlay/p.zip*"))
 
 
-def test_a_view_in_use_stays(tmp_path, view):
-    with served(view, tmp_path / "mount", on_delete=lambda: False):
+def test_a_plain_view_stays(tmp_path, view):
+    with served(view, tmp_path / "mount"):
         assert "Read-only" in shell("rm mount/.gitignore", tmp_path, check=False).stderr
         assert shell("cat mount/.gitignore", tmp_path).stdout == "*\n"
 
 
-def test_deleting_a_file_of_a_package_is_an_edit_even_when_idle(tmp_path, view):
-    with served(view, tmp_path / "mount", on_delete=lambda: True) as filesystem:
-        filesystem.watch_project(lambda: False)
+def test_deleting_a_file_of_a_package_is_an_edit(tmp_path, view):
+    with served(view, tmp_path / "mount", gives_way=True):
         assert shell("rm mount/tree/index.js; ls mount/tree", tmp_path).stdout == "a\n"
-
-
-@pytest.mark.needs("fuse")
-def test_what_a_layout_keeps_under_the_mount_goes_too(tmp_path):
-    with sample.unmounting(sample.copy(tmp_path)) as project:
-        fields = json.loads((project.root / "package.json").read_text())
-        project.write({"package.json": {**fields, "zipoverlay": {"nodeModules": "hoisted"}}})
-        with sample.leasing(project):
-            assert (project.root / "node_modules").is_symlink()
-        shell("rm -rf .yarn", project.root)
-        assert not (project.root / ".yarn").exists()

@@ -9,17 +9,14 @@ from dataclasses import replace
 import pytest
 
 from tests.server import sample
-from tests.server.sample import cli, edit, git, node, state
+from tests.server.sample import SAYS, cli, commit, edit, git, git_files, node, state
 from tests.support.mounts import ZIPOVERLAY, eventually
 from tests.support.needs import lack
 from zipoverlay import ZipOverlayError, system
 from zipoverlay.git import repository
-from zipoverlay.node import redirect
-from zipoverlay.server import swap
+from zipoverlay.project import redirect
 from zipoverlay.yarn.project import Project
 from zipoverlay.yarn.redirection import is_redirected, restore
-
-SAYS = "require('plain')"
 
 
 @pytest.fixture
@@ -34,11 +31,6 @@ def committed(project):
     commit(project, "other")
     git(project, "checkout", "-q", "main")
     return project
-
-
-def commit(project, message):
-    git(project, "add", "-A")
-    git(project, "commit", "-qm", message)
 
 
 def manifest(project):
@@ -60,19 +52,13 @@ def settled(project, changes=""):
     )
 
 
-def git_files(project):
-    paths = project.root / ".git/config", project.root / ".git/info/attributes"
-    return [path.read_bytes() if path.exists() else None for path in paths]
-
-
 def assert_git_has_only_stock(project):
     assert "zipoverlay" not in git(project, "log", "--all", "-p", "--", ".pnp.cjs").stdout
 
 
-def test_git_works_as_usual_and_never_records_the_swap(committed, backend):
+def test_git_works_as_usual_and_never_records_the_redirect(committed, backend):
     project, before = committed, git_files(committed)
     assert cli(project, "mount").stderr == ""
-    assert state(project)["redirect"] == "swap"
     edit(project)
     assert git(project, "status", "--porcelain").stdout == ""
 
@@ -102,11 +88,11 @@ def test_git_works_as_usual_and_never_records_the_swap(committed, backend):
     assert_git_has_only_stock(project)
 
 
-def test_what_follows_a_yarn_command_finds_the_project_restored(committed, backend):
+def test_a_rebase_goes_on_after_a_yarn_command(committed, backend):
     cli(committed, "enable")
     commit(committed, "enable")
     write = "yarn node -e \"require('plain/write.js')\""
-    check = "! grep -q zipoverlay .pnp.cjs && ls .yarn/overlay/*/node_modules/plain/.cache/note"
+    check = "git diff --quiet && ls .yarn/overlay/*/node_modules/plain/.cache/note"
     git(committed, "rebase", "-q", "--exec", f"{write} && {check}", "HEAD~")
 
 
@@ -129,7 +115,7 @@ def test_a_repository_that_is_made_under_a_mount_records_no_redirect(project, ba
     cli(project, "mount")
     edit(project)
     git(project, "init", "-q")
-    eventually(lambda: git_files(project)[1] and state(project)["redirect"] == "swap")
+    eventually(lambda: git_files(project)[1])
     commit(project, "first")
     assert node(project, SAYS) == "edited"
     assert_git_has_only_stock(project)
@@ -152,28 +138,28 @@ def test_git_is_told_the_new_size_first_thing_after_each_write(committed, monkey
     seen = []
 
     def ask(folder, *words, **options):
-        if (swapped := is_redirected(manifest(committed).read_bytes())) != (len(seen) == 1):
-            seen.append((swapped, "update-index" in words))
+        if (redirected := is_redirected(manifest(committed).read_bytes())) != (len(seen) == 1):
+            seen.append((redirected, "update-index" in words))
         return repository.ask(folder, *words, **options)
 
     monkeypatch.setattr("zipoverlay.git.filter.ask", ask)
     project = Project(committed.root)
-    swap.Swap(project, lambda file, data: redirect(data, project.root, None))
-    swap.restore_project(project)
+    redirect.apply(project, replace=True)
+    redirect.take_back(project)
     assert seen == [(True, True), (False, True)]
 
 
 def test_a_lock_that_git_left_is_waited_for_only_once(committed, monkeypatch):
     project, before = Project(committed.root), git_files(committed)
-    swap.Swap(project, lambda file, data: redirect(data, project.root, None))
+    redirect.apply(project, replace=True)
     (lock := project.root / ".git/index.lock").touch()
     with monkeypatch.context() as patch:
-        patch.setattr(swap, "_INDEX_TIMEOUT_SECONDS", 0)
-        swap.restore_project(project)
-    monkeypatch.setattr(swap, "_INDEX_RETRY_SECONDS", None)  # Any wait raises.
-    swap.restore_project(project)
+        patch.setattr(redirect, "_INDEX_TIMEOUT_SECONDS", 0)
+        redirect.take_back(project)
+    monkeypatch.setattr(redirect, "_INDEX_RETRY_SECONDS", None)  # Any wait raises.
+    redirect.take_back(project)
     lock.unlink()
-    swap.restore_project(project)
+    redirect.take_back(project)
     assert (git(committed, "status", "--porcelain").stdout, git_files(committed)) == ("", before)
 
 
@@ -244,16 +230,17 @@ def test_after_a_power_cut_node_works_and_the_next_command_restores(committed, b
     assert (manifest(committed).read_bytes(), git_files(committed)) == (stock, before)
 
 
-@pytest.mark.needs("fuse")
-def test_a_manifest_that_git_ignores_is_covered(project):
+def test_a_manifest_that_git_ignores_needs_no_filter(project, backend):
     git(project, "init", "-q")
     project.write({".gitignore": ".pnp.*\n"})
     before = git_files(project)
     cli(project, "mount")
-    assert (state(project)["redirect"], git_files(project)) == ("cover", before)
+    assert is_redirected(manifest(project).read_bytes()) and git_files(project) == before
 
 
-def test_a_filter_that_a_full_disk_cut_short_is_finished_before_any_swap(committed, monkeypatch):
+def test_a_filter_that_a_full_disk_cut_short_is_finished_first(
+    committed, monkeypatch
+):
     project, rewrite = Project(committed.root), system.rewrite
 
     def rewrite_all_but_attributes(path, change):
@@ -262,7 +249,7 @@ def test_a_filter_that_a_full_disk_cut_short_is_finished_before_any_swap(committ
         return rewrite(path, change)
 
     def start():
-        swap.Swap(project, lambda file, data: redirect(data, project.root))
+        redirect.apply(project, replace=True)
 
     with monkeypatch.context() as patched:
         patched.setattr(system, "rewrite", rewrite_all_but_attributes)
@@ -273,6 +260,6 @@ def test_a_filter_that_a_full_disk_cut_short_is_finished_before_any_swap(committ
     start()
     append(committed, "// changed\n")
     start()
-    commit(committed, "while swapped")
+    commit(committed, "while redirected")
     assert is_redirected(manifest(committed).read_bytes())
     assert_git_has_only_stock(committed)
