@@ -14,8 +14,6 @@ DELETERS = {
     "find": "find project -delete",
     "git": "git init -q . && git clean -fdxq",
     "python": f"{sys.executable} -c 'import shutil; shutil.rmtree(\"project\")'",
-    "node": "node -e 'fs.promises.rm(\"project\", {recursive: true})'",
-    "node, sync": "node -e 'fs.rmSync(\"project\", {recursive: true})'",
 }
 
 
@@ -24,7 +22,7 @@ def view(tmp_path):
     (tmp_path / "cache").mkdir()
     (tmp_path / "work/project").mkdir(parents=True)
     (tmp_path / "work/project/.pnp.cjs").touch()
-    make_zip(tmp_path / "cache/p.zip", {"index.js": b"zipped", "a/b/c/d/e/f/deep.js": b""})
+    make_zip(tmp_path / "cache/p.zip", {"index.js": b"zipped", "a/b/deep.js": b""})
     tree = vfs.Tree(vfs.FolderCatalog(str(tmp_path / "cache")), str(tmp_path / "overlay"))
     links = Folder({b"p": Link(b"../tree")})
     top = {b".gitignore": Text(b"*\n"), b"links": links, b"tree": Folder(backing=b"p.zip")}

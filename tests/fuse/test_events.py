@@ -15,7 +15,7 @@ import pytest
 
 from tests.fuse.serving import served, shell
 from tests.robustness.site import Site, append, snapshot
-from tests.support.mounts import eventually, server_pid
+from tests.support.mounts import eventually, of_threads, server_pid
 from tests.view.site import Site as ViewSite
 from zipoverlay import system, vfs
 from zipoverlay.fuse import events
@@ -82,8 +82,7 @@ def aliased(tmp_path):
 
 
 def helpers_of(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    children = [each for task in tasks for each in (task / "children").read_text().split()]
+    children = " ".join(of_threads(pid, "children")).split()
     return [int(e) for e in children if b"event_helper" in Path(f"/proc/{e}/cmdline").read_bytes()]
 
 
@@ -161,7 +160,8 @@ def test_a_change_through_one_alias_is_reported_in_the_other(aliased, watch):
 
 def test_a_package_that_nobody_has_looked_into_is_reported_too(aliased, watch):
     aliased.entries[b"lib"] = Folder(backing=b"p.zip/lib")
-    aliased.filesystem.refresh()
+    aliased.view.refresh()
+    aliased.filesystem.flush()
     folder = watch(aliased.top / "lib")
     with aliased.library() as library:
         library.unlink("p.zip/lib/a.js")
@@ -190,7 +190,7 @@ def test_so_does_a_watch_on_a_package_below_generated_folders(aliased, watch):
     os.statvfs(aliased.top)
     with aliased.library() as library:
         library.write_text("p.zip/index.js", "changed")
-    aliased.filesystem.catch_up()
+        aliased.filesystem.catch_up()
     watched.expect("modify", "index.js")
 
 

@@ -110,6 +110,7 @@ def test_an_idle_server_does_not_keep_the_permission_to_skip_checksums(project):
 
 
 def test_a_teammate_without_zipoverlay_gets_stock_yarn_and_one_line(project):
+    (project.root / ".yarn/zipoverlay/program.json").unlink(missing_ok=True)
     done = project.yarn("all", env=without_zipoverlay(project))
     assert first_words(done) == ["stock"] * 3
     (line,) = done.stderr.splitlines()

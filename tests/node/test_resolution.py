@@ -159,7 +159,10 @@ def test_importing_reads_each_file_a_few_times_at_most(pairs, yarn, version):
 def test_one_setting_leaves_everything_to_yarn(pairs, resolver, name):
     program = """
         const api = process.getBuiltinModule("module").findPnpApi(process.cwd());
-        console.log(/resolver\\.resolve/.test(api.resolveRequest) ? "ours" : "yarn's");
+        let first;
+        const options = new Proxy({}, { get: () => void (first ??= new Error().stack) });
+        api.resolveRequest("modern", process.cwd() + "/", options);
+        console.log(/Resolver\\./.test(first) ? "ours" : "yarn's");
         console.log(import.meta.resolve("modern"));
     """
     arguments, env = ["--input-type=module", "-e", program], {"ZIPOVERLAY_RESOLVER": resolver}

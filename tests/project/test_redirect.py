@@ -238,9 +238,7 @@ def test_a_manifest_that_git_ignores_needs_no_filter(project, backend):
     assert is_redirected(manifest(project).read_bytes()) and git_files(project) == before
 
 
-def test_a_filter_that_a_full_disk_cut_short_is_finished_first(
-    committed, monkeypatch
-):
+def test_a_filter_that_a_full_disk_cut_short_is_finished_first(committed, monkeypatch):
     project, rewrite = Project(committed.root), system.rewrite
 
     def rewrite_all_but_attributes(path, change):

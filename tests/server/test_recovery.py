@@ -72,9 +72,7 @@ GIT_CLEAN = (
 
 
 @pytest.mark.parametrize("script", [GIT_CLEAN, "rm -rf .yarn"], ids=["git clean", "rm"])
-def test_a_project_starts_afresh_without_its_cache_and_overlay(
-    mounted, registry, script
-):
+def test_a_project_starts_afresh_without_its_cache_and_overlay(mounted, registry, script):
     sample.publish(registry)
     folder, server = package(mounted), server_pid(view(mounted))
     (folder / "lib/a.txt").write_text("changed")

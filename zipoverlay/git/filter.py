@@ -86,6 +86,11 @@ class CleanFilter:
         _delete(self._attributes, rb"(?m)^.* filter=%b\r?\n" % self._name)
         _delete(self.config, rb'(?m)^\[filter "%b"\]\r?\n(?:[ \t].*\n)*' % self._name)
 
+    def remove_if_orphaned(self) -> None:
+        """The filter of a linked worktree is in files that outlive `git worktree remove`."""
+        if not self._own.exists() and self.has_traces():
+            self.remove()
+
     def is_pending_index(self, index: Path) -> bool:
         """Whether a hook's GIT_INDEX_FILE is the one that will replace this repository's index."""
         return os.path.realpath(index) == os.path.realpath(self._own / "index.lock")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.git.filter import CleanFilter
 from zipoverlay.migrations import layouts as old_layouts
 from zipoverlay.project import links, recovery, redirect
 from zipoverlay.project.service import ProjectService, file_version
@@ -24,6 +25,16 @@ if TYPE_CHECKING:
 
 class _Redirecting(ProjectService):
     _git_version: object = None
+    _filter: CleanFilter | None = None
+
+    def start(self) -> None:
+        self._filter = CleanFilter.of(self.project.root)
+        super().start()
+
+    def close(self) -> None:
+        super().close()
+        if self._filter is not None:
+            self._filter.remove_if_orphaned()
 
     def follow(self) -> None:
         super().follow()

@@ -41,11 +41,16 @@ function keepView(root, settings, api) {
   const seal = path.resolve(root, settings.ready);
   let nextCheck = Date.now() + CHECK_EVERY_MS;
   let wasShown = true;
-  function check() {
-    if (Date.now() < nextCheck) return;
-    if (!isShown(seal, "") && wasShown) start(root);
-    wasShown = isShown(seal, "");
+  /** @returns {boolean} Whether the view had gone, and is back. */
+  function restart() {
+    const hadGone = !isShown(seal, "");
+    if (hadGone && wasShown) {
+      wasShown = false; // Starting it resolves a module too.
+      start(root);
+    }
+    wasShown = !hadGone || isShown(seal, "");
     nextCheck = Date.now() + CHECK_EVERY_MS;
+    return hadGone && wasShown;
   }
   /** @type {[any, string][]} */
   const entrances = [
@@ -56,8 +61,13 @@ function keepView(root, settings, api) {
   for (const [owner, name] of entrances) {
     const resolve = owner[name];
     owner[name] = function (/** @type {unknown[]} */ ...parameters) {
-      check();
-      return resolve.apply(this, parameters);
+      if (Date.now() >= nextCheck) restart();
+      try {
+        return resolve.apply(this, parameters);
+      } catch (error) {
+        if (!restart()) throw error;
+        return resolve.apply(this, parameters);
+      }
     };
   }
 }
