@@ -32,7 +32,7 @@ def parse():
         help="default: stored",
     )
     add("--ratarmount", action="store_true", help="one slow round of it in find and tar")
-    add("--write", action="store_true", help="update the rows measured in docs/performance.md")
+    add("--write", action="store_true", help="update the measured rows in the docs")
     add("--out", type=Path, metavar="DIR", help="where results.json, table.md and chart.svg go")
     add("--redraw", type=Path, metavar="JSON", help="measure nothing; report these results again")
     options = parser.parse_args()
@@ -74,7 +74,7 @@ def save(about, rows, out):
 
 
 def write_docs(about, rows):
-    docs = workspace.BENCH.parent / "docs"
+    docs = workspace.BENCH.parent / "docs/internals"
     page = docs / "performance.md"
     page.write_text(report.updated(page.read_text("utf-8"), about, rows), "utf-8")
     if drawn := chart.svg(rows):

@@ -1,4 +1,4 @@
-"""The rules of the package's shape, checked on its source. `docs/architecture.md` explains them.
+"""The rules of the package's shape, checked on its source. `architecture.md` explains them.
 
 Imports count wherever they stand: at the top, in a function, or under `TYPE_CHECKING`.
 """

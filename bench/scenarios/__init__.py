@@ -22,7 +22,7 @@ from bench.scenarios import (
 
 class Scenario(NamedTuple):
     run: Callable
-    #: The table of docs/performance.md that it goes into. With None, only `--only` runs it.
+    #: The table of performance.md that it goes into. With None, only `--only` runs it.
     table: str | None
     #: Fewer where a round is slow and the margin wide, so that a whole run takes ten minutes.
     rounds: int = 3

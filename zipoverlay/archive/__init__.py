@@ -11,7 +11,7 @@ a payload into *blocks* of content, a *cursor* checks those against the record, 
 A *pool* bounds what all open zips hold together: descriptors, blocks and streams. A *fault* is a
 cause and a remedy, which becomes an `ArchiveError` once the zip and the member are named.
 
-A zip is *stale* once the file no longer holds what was parsed. `docs/zips.md` has the rules.
+A zip is *stale* once the file no longer holds what was parsed. See `docs/internals/zips.md`.
 """
 
 from zipoverlay.archive.attributes import DEFAULT_MTIME_NS

@@ -184,7 +184,7 @@ class Archive:
         return 0 if entry in self._folders else int(_unpack_for_reading(self._records, entry)[2])
 
     def fingerprint(self) -> str:
-        """A digest of the names, sizes and CRCs. Overlays store it: `docs/zips.md` defines it."""
+        """A digest of the names, sizes and CRCs. Overlays store it, so it must not change."""
         if self._fingerprint is None:
             # Only a zip with changes needs this, so most processes never pay for the import.
             from xxhash import xxh3_128
