@@ -38,7 +38,7 @@ PACKAGE_FILES = [
     '{"zipoverlay": {}, "name": "x"}',
     pytest.param('{\n"x": ' + "[\n" * 2000 + "]" * 2000 + "\n}", id="deep"),
     pytest.param('{\n"x": ' + "9" * 5000 + "\n}", id="long number"),
-    '{\n  "zipoverlay": {\n    "backend": "fuse",\n    "nodeModules": false\n  }\n}',
+    '{\n  "zipoverlay": {\n    "backend": "fuse"\n  }\n}',
 ]
 SAVED_AS = {
     "LF": lambda text: text.encode(),
@@ -85,15 +85,48 @@ def test_the_settings_file_gains_one_entry_and_loses_it_again(root, text, saved_
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize("text", [*SETTINGS_FILES, "nodeLinker: 'pnp' # why\n", "nodeLinker:\n"])
+def test_a_layout_sets_yarns_linker_which_disable_leaves(root, text, saved_as):
+    file = root / ".yarnrc.yml"
+    if text is not None:
+        file.write_bytes(SAVED_AS[saved_as](text))
+    settings = {"plugins": None, **(yaml.safe_load(text or "") or {})}
+
+    assert enable("isolated").changed == [root / PATH, file]
+    assert yaml.safe_load(file.read_bytes())["nodeLinker"] == "pnpm"
+    assert enable("npm").changed == [file]
+    assert enable("hoisted").changed == enable().changed == []
+    if saved_as == "CRLF with a BOM" and "\n" in (text or ""):
+        assert b"\n" not in file.read_bytes().replace(b"\r\n", b"")
+    assert file.read_bytes().count(b"#") == (text or "").count("#")
+
+    disable()
+    left = {"plugins": None, **yaml.safe_load(file.read_bytes())}
+    assert left == {**settings, "nodeLinker": "node-modules"}
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize(
+    ("value", "linker"), [('"hoisted"', "node-modules"), ("true", "pnpm"), ("false", None)]
+)
+@pytest.mark.parametrize("rest", ["", '\n    "backend": "copy",'])
+def test_the_layout_in_package_json_becomes_the_linker(root, value, linker, rest, saved_as):
+    text = f'{{\n  "name": "é",\n  "zipoverlay": {{{rest}\n    "nodeModules": {value}\n  }}\n}}\n'
+    (root / "package.json").write_bytes(SAVED_AS[saved_as](text))
+    enable()
+    assert yaml.safe_load((root / ".yarnrc.yml").read_bytes()).get("nodeLinker") == linker
+    left = {"zipoverlay": {"backend": "copy"}} if rest else {}
+    assert json.loads((root / "package.json").read_bytes()) == {"name": "é", **left}
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
 @pytest.mark.parametrize("text", PACKAGE_FILES)
 def test_options_are_saved_and_taken_back(root, text, saved_as):
     (root / "package.json").write_bytes(SAVED_AS[saved_as](text))
     before = snapshot(root)
-    enable("hoisted", "copy")
-    enable("npm")
-    assert enable("npm", "copy").changed == enable().changed == []
-    saved = PackageJson(root / "package.json").get("zipoverlay")
-    assert saved == {"nodeModules": "npm", "backend": "copy"}
+    enable(backend="copy")
+    assert enable(backend="copy").changed == enable().changed == []
+    assert PackageJson(root / "package.json").get("zipoverlay") == {"backend": "copy"}
     disable()
     assert snapshot(root) == before
 
@@ -121,9 +154,9 @@ def test_disable_finds_its_rules_among_later_ones_and_other_line_ends(root):
 
 
 def test_disable_keeps_what_others_have_added_since(root):
-    enable("npm", "copy")
+    enable(backend="copy")
     (root / ".yarnrc.yml").write_text(f"a: 1\n\nplugins:\n  - x.cjs\n  - path: {PATH}\n\nz: 2\n")
-    (root / "package.json").write_text('{"zipoverlay": {"nodeModules": "npm", "backend": "fuse"}}')
+    (root / "package.json").write_text('{"zipoverlay": {"backend": "fuse"}}')
     disable()
     assert (root / ".yarnrc.yml").read_text() == "a: 1\n\nplugins:\n  - x.cjs\n\nz: 2\n"
     assert json.loads((root / "package.json").read_text()) == {"zipoverlay": {"backend": "fuse"}}
@@ -178,7 +211,7 @@ def test_a_plugin_that_git_ignores_is_pointed_out(root):
     subprocess.run(["git", "init", "-q"], check=True)
     (root / ".gitignore").write_text(".yarn/\n")
     done = zipoverlay("enable", "--node-modules")
-    assert done.stdout == f"Enabled. Commit {PATH}, package.json, .yarnrc.yml\n"
+    assert done.stdout == f"Enabled. Commit {PATH}, .yarnrc.yml\n"
     assert f"git add -f {PATH}" in done.stderr
     assert findings(root)[-1][0] == "problem"
     subprocess.run(["git", "add", "-f", PATH], check=True)

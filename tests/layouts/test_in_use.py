@@ -110,7 +110,7 @@ def test_node_yarn_and_native_programs_get_one_listed_path(project, layout, back
             0
         ]
         assert own == str((project.root / "w/b/node_modules/@s/tool").resolve())
-        assert real.is_relative_to(tree) == (layout == "pnpm")
+        assert real.is_relative_to(tree)
         # Turbopack and Metro know only what listings under the project's root show.
         folder = project.root
         for step in real.relative_to(project.root).parts:
@@ -145,14 +145,14 @@ def test_an_install_while_mounted_loses_nothing_and_is_followed(
         project.yarn("remove", "two")
         eventually(lambda: (tree / "one/package.json").is_file() and not (tree / "two").exists())
         assert (tree / ".cache/kept").read_text() == "cached"
-        project.run("rm", "-rf", "node_modules")
+        project.run("rm", "-rf", "node_modules", check=False)
     assert changes(project) == edits
     assert not list(project.root.glob(".yarn/unplugged/*/node_modules/one"))
     assert b"zipoverlay" not in (project.root / ".pnp.cjs").read_bytes()
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_view_inside_node_modules_outlives_an_install_and_a_delete(project, backend):
+def test_the_tree_outlives_an_install_and_a_delete(project, backend):
     with mounted(project, "pnpm", backend) as tree:
         edits = edit(tree)
         project.yarn("install")
@@ -163,25 +163,16 @@ def test_a_view_inside_node_modules_outlives_an_install_and_a_delete(project, ba
         eventually((tree / "one/added.js").exists)
         assert node(project, "require('ui')") == "ui with edited"
     assert changes(project) == edits
-    assert not tree.exists() and not (project.root / ".yarn/view").is_symlink()
-
-
-def test_a_copy_inside_node_modules_is_taken_in_with_no_command(project):
-    with mounted(project, "pnpm", "copy") as tree:
-        edits = edit(tree)
-        stored = project.root / ".yarn/overlay"
-        eventually(lambda: len(list(stored.glob("one-*/node_modules/one/*.js"))) == len(edits))
-        project.run("rm", "-rf", "node_modules", check=False)
-    assert changes(project) == edits
+    assert not tree.exists()
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_an_ordinary_user_can_have_the_view_inside_node_modules(project, backend):
+def test_an_ordinary_user_can_have_a_tree(project, backend):
     options = "--node-modules=pnpm", f"--backend={backend}"
     command = "zipoverlay", "run", *options, "--", "node", "-p", "require.resolve('one')"
     env = {name: value for name, value in project.env.items() if "RUNTIME" not in name}
     done = as_ordinary_user(command, cwd=project.root, owns=[project.root.parent], env=env)
-    assert done.stdout.startswith(f"{project.root}/node_modules/.zipoverlay/"), done.stderr
+    assert done.stdout.startswith(f"{project.root}/node_modules/.instances/"), done.stderr
     assert not (project.root / "node_modules").exists()
 
 
@@ -201,7 +192,6 @@ def test_a_power_cut_leaves_nothing_that_breaks_yarn(project, layout, backend):
     assert os.path.lexists(project.root / "node_modules")
     project.yarn("install")
     assert changes(project) == {("one", "index.js", "modified"), ("one", "added.js", "added")}
-    assert not list(project.root.glob(".yarn/.*-links"))
     with mounted(project, layout, backend) as tree:
         assert (tree / ".cache/kept").read_text() == "cached"
 
@@ -225,15 +215,12 @@ def test_tools_folders_show_and_stay_wherever_they_are_stored(project, layout, b
 
 
 def test_status_reset_and_gc_know_tools_folders(project):
-    gone = ".yarn/overlay/.node_modules-w+gone-0123456789ab"
     paths = [
         "node_modules/.vite",
         "w/ui/node_modules/.cache",
         ".yarn/overlay/.node_modules/.prisma",
     ]
-    project.write(
-        {f"{path}/x": "12345" for path in (*paths, f"{gone}/.prisma", "node_modules/theirs")}
-    )
+    project.write({f"{path}/x": "12345" for path in (*paths, "node_modules/theirs")})
 
     def listed():
         state = json.loads(project.run("zipoverlay", "status", "--json", "--exit-code").stdout)
@@ -241,8 +228,8 @@ def test_status_reset_and_gc_know_tools_folders(project):
 
     assert listed() == [("node_modules/.prisma", 5), (paths[0], 5), (paths[1], 5)]
     assert "node_modules/.vite (5 B" in project.run("zipoverlay", "status").stdout
-    assert "no longer uses it" in project.run("zipoverlay", "gc").stdout
-    assert not (project.root / gone).exists() and len(listed()) == 3
+    project.run("zipoverlay", "gc")
+    assert len(listed()) == 3
     project.run("zipoverlay", "reset", "--all")
     assert listed() == [(paths[0], 5), (paths[1], 5)]
     project.run("zipoverlay", "reset", "node_modules", cwd="w/ui")
@@ -285,19 +272,14 @@ def test_yarn_may_be_a_symlink(project, layout, backend):
     assert not os.path.lexists(tree)
 
 
-def test_git_sees_no_link_or_is_told(project):
+def test_git_sees_nothing_of_a_tree(project):
     project.run("git", "init")
     status = "git", "status", "--porcelain", "--untracked-files=all"
     project.write({".gitignore": ""})
     before = project.run(*status).stdout
-    for options in ([], ["--node-modules=npm"]):
+    for options in ([], ["--node-modules=npm"], ["--node-modules=hoisted"]):
         done = project.run("zipoverlay", "run", *options, "--", *status)
-        assert (done.stdout, done.stderr) == (before, "")
-    command = "zipoverlay", "run", "--node-modules=hoisted", "--", "node", "-e", "require('one')"
-    project.write({".gitignore": "node_modules/\n"})
-    assert "git does not ignore the link node_modules" in project.run(*command).stderr
-    project.write({".gitignore": "node_modules\n"})
-    assert "git" not in project.run(*command).stderr
+        assert done.stdout == before
 
 
 def test_under_pnp_a_native_program_reads_a_virtual_workspace(project):

@@ -1,18 +1,18 @@
-"""What `ProjectLinks` puts in a project and takes away again, with no view behind it."""
+"""What `links` puts in a project and takes away again, with no packages behind it."""
 
 import os
 import shutil
-import time
 
 import pytest
-from zipoverlay.server.links import ProjectLinks, clear_leftovers
 
 from tests.support.monorepo import create_monorepo
-from tests.support.mounts import eventually
 from tests.support.registry import Registry
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.server import node_modules
-from zipoverlay.yarn.project import Project
+from zipoverlay.project import links, locks
+from zipoverlay.project.lent import lend
+from zipoverlay.project.recovery import take_back_if_unused
+from zipoverlay.project.virtual_links import virtual_links
+from zipoverlay.yarn.project import Project, state_path
 
 NAMES = ("isolated", "hoisted", "npm")
 EVERY_LAYOUT = pytest.mark.parametrize("layout", NAMES)
@@ -30,21 +30,15 @@ def project(installed, tmp_path):
     return Project(tmp_path / "copy" / installed.name)
 
 
-def placed(project, layout):
-    links = ProjectLinks(project, layout, copied=False)
-    links.update(project.read_manifest())
-    links.place()
-    return links
-
-
-def crash(links):
-    """Let go of the lock, as the death of a process does, and tidy nothing."""
-    (links._trees._links if links._trees else links._virtual).leave()
+def place(project, layout):
+    manifest = project.read_manifest()
+    wanted = lend(manifest, layout).skeleton if layout else virtual_links(manifest)
+    links.place(project, wanted, layout)
 
 
 def listing(project):
-    top = project.root.parent
-    return sorted(p.relative_to(top) for p in top.rglob("*") if p != project.view)
+    top, state = project.root.parent, state_path(project.root)
+    return sorted(p.relative_to(top) for p in top.rglob("*") if not p.is_relative_to(state))
 
 
 def write(path, text="kept"):
@@ -53,45 +47,42 @@ def write(path, text="kept"):
 
 
 @pytest.mark.parametrize("layout", [None, *NAMES])
-@pytest.mark.parametrize("end", ["remove", "crash", "crash and move"])
-def test_nothing_is_left_and_tools_folders_stay(project, layout, end):
+@pytest.mark.parametrize("moves", [False, True])
+def test_nothing_is_left_and_tools_folders_stay(project, layout, moves):
     kept = ["node_modules/.vite/x", "node_modules/@scope/made/x", "../outside/node_modules/made/x"]
     for path in kept:
         write(project.root / path)
     before = listing(project)
-    links = placed(project, layout)
+    place(project, layout)
     assert listing(project) != before
-    if end == "remove":
-        links.remove()
-    else:
-        crash(links)
-        if end == "crash and move":
-            project = Project(project.root.rename(project.root.with_name("moved")))
-            before = sorted(type(p)(str(p).replace("my project é", "moved")) for p in before)
-        clear_leftovers(project)
+    if moves:
+        project = Project(project.root.rename(project.root.with_name("moved")))
+        before = sorted(type(p)(str(p).replace("my project é", "moved")) for p in before)
+    take_back_if_unused(project)
     assert listing(project) == before
     assert [(project.root / path).read_text() for path in kept] == ["kept"] * 3
 
 
 @pytest.mark.parametrize("layout", [None, *NAMES])
-def test_links_stay_until_their_last_server_ends(project, layout):
+def test_links_stay_while_a_server_has_the_project(project, layout):
     before = listing(project)
-    host, container = placed(project, layout), placed(project, layout)
-    shared = listing(project)
-    container.remove()
-    clear_leftovers(project)
-    assert listing(project) == shared
-    host.remove()
+    place(project, layout)
+    placed = listing(project)
+    with locks.shared_project_lock(project):
+        take_back_if_unused(project)
+        assert listing(project) == placed
+    take_back_if_unused(project)
     assert listing(project) == before
 
 
-def test_two_servers_cannot_have_two_layouts(project):
-    first = placed(project, "npm")
-    with pytest.raises(ZipOverlayError, match="--node-modules=npm"):
-        placed(project, "isolated")
-    crash(first)
-    placed(project, "isolated")
+def test_one_layout_replaces_another(project):
+    before = listing(project)
+    place(project, "npm")
+    place(project, "isolated")
     assert ".instances" in os.readlink(project.root / "node_modules/core")
+    assert links.recorded_layout(project) == "isolated"
+    take_back_if_unused(project)
+    assert listing(project) == before
 
 
 @EVERY_LAYOUT
@@ -99,52 +90,39 @@ def test_two_servers_cannot_have_two_layouts(project):
 def test_a_package_of_someone_else_is_never_replaced(project, layout, theirs):
     write(project.root / "node_modules" / theirs)
     before = listing(project)
-    links = ProjectLinks(project, layout, copied=False)
-    with pytest.raises(ZipOverlayError, match="node_modules is in the way"):
-        links.update(project.read_manifest())
-    links.remove()
+    with pytest.raises(ZipOverlayError, match=r"node_modules/.* is in the way"):
+        place(project, layout)
     assert listing(project) == before
 
 
-@pytest.mark.parametrize("layout", ["isolated", "npm"])
-def test_a_folder_that_took_a_links_place_stays(project, layout, caplog):
-    links, core = placed(project, layout), project.root / "node_modules/core"
-    core.unlink()
+def test_a_folder_that_took_a_links_place_stays(project):
+    place(project, "isolated")
+    (core := project.root / "node_modules/core").unlink()
     write(core / "mine.js")
-    links.place()
-    links.remove()
-    assert f"{core} is in the way" in caplog.text
+    place(project, "isolated")
+    take_back_if_unused(project)
     assert os.listdir(core.parent) == ["core"] and (core / "mine.js").is_file()
 
 
 @EVERY_LAYOUT
-@pytest.mark.parametrize("record", [b"", b"[]", b'{"links": {"a": 1}}'])
+@pytest.mark.parametrize("record", [b"", b"[]", b'{"layout": null, "paths": 1}'])
 def test_a_damaged_record_blocks_no_mount(project, layout, record):
     before = listing(project)
-    crash(placed(project, layout))
-    (project.root / ".yarn/.node_modules-links/links.json").write_bytes(record)
-    placed(project, layout).remove()
+    place(project, layout)
+    (state_path(project.root) / "links.json").write_bytes(record)
+    place(project, layout)
+    take_back_if_unused(project)
     assert listing(project) == before
 
 
-def test_a_parked_folder_whose_name_was_taken_is_kept_beside_it(project):
-    write(project.root / "node_modules/.vite/x", "old")
-    crash(placed(project, "hoisted"))
-    (project.root / "node_modules").unlink()
+def test_a_folder_parked_by_version_0_2_whose_name_was_taken_is_kept_beside_it(project):
+    write(project.root / ".yarn/.node_modules-links/parked-.-/.vite/x", "old")
     write(project.root / "node_modules/.vite/x", "new")
-    clear_leftovers(project)
-    assert sorted(p.read_text() for p in project.root.glob("node_modules/.v*/x")) == ["new", "old"]
-
-
-def test_during_an_install_a_folder_stands_in_for_the_one_link(project, monkeypatch):
-    monkeypatch.setattr(node_modules, "_INSTALL_SECONDS", 0.2)
-    links, top = placed(project, "hoisted"), project.root / "node_modules"
-    top.unlink()
-    started = time.monotonic()
-    links.place(installing=True)
-    assert (top / "core").is_symlink() or time.monotonic() - started > 0.2
-    eventually(top.is_symlink)
-    links.remove()
+    take_back_if_unused(project)
+    assert sorted(p.read_text() for p in project.root.glob("node_modules/.vite/*")) == [
+        "new",
+        "old",
+    ]
 
 
 def test_the_links_of_version_0_1_are_cleared(project):
@@ -153,12 +131,12 @@ def test_the_links_of_version_0_1_are_cleared(project):
     (project.root / "packages/app/node_modules").symlink_to(
         "../../.yarn/view/.workspaces/packages/app/node_modules"
     )
-    clear_leftovers(project)
+    take_back_if_unused(project)
     assert listing(project) == before
 
 
 def test_virtual_paths_exist_and_make_no_loop(project):
-    placed(project, None)
+    place(project, None)
     paths = list(project.root.glob(".yarn/__virtual__/@repo-lib-virtual-*/1"))
     assert len(paths) == 2
     for path in paths:

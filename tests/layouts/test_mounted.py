@@ -36,14 +36,11 @@ def mounted(project, layout, *options):
 
 
 def links_left(project):
-    """Outside the view, where a copy stays."""
     found = []
     # Unlike `rglob`, this passes over a folder that a guardian has just removed.
     for folder, folders, files in os.walk(project.root.parent):
-        folders[:] = [name for name in folders if name != "view"]
         for path in (Path(folder, name) for name in folders + files):
-            is_link = "node_modules" in path.parts[-2:] and path.is_symlink()
-            if is_link or path.match(".*-links"):
+            if "node_modules" in path.parts[-2:] and path.is_symlink():
                 found.append(path)
     return found
 
@@ -78,7 +75,7 @@ def tree(project, layout):
 
 def test_node_finds_what_pnp_finds(project, layout):
     with mounted(project, layout) as done:
-        places = check_resolution(project).places
+        places = check_resolution(project, self_references=layout == "isolated").places
         assert project.run("node", "main.js").stdout == OUTPUT
         assert project.yarn("node", "main.js").stdout == OUTPUT
         links = project.run("find", "node_modules/", "packages/app/node_modules/", "-type", "l")
@@ -99,10 +96,7 @@ def test_commands_run_with_and_without_yarn(project, tree):
 
 
 def test_every_copy_of_a_package_shows_a_write_at_once(project, tree):
-    copies = check_resolution(project).places["core@npm:1.0.0"]
-    (archive,) = project.root.glob(".yarn/cache/core-npm-1.0.0-*.zip")
-    under_pnp = f"{project.root}/.yarn/view/.packages/{archive.stem}/node_modules/core"
-    copies = sorted({*copies, under_pnp})
+    copies = sorted(check_resolution(project, self_references=False).places["core@npm:1.0.0"])
     for number, copy in enumerate(copies):
         assert not any(os.path.exists(f"{other}/note{number}") for other in copies)
         os.mkdir(f"{copy}/note{number}")
@@ -113,7 +107,7 @@ def test_every_copy_of_a_package_shows_a_write_at_once(project, tree):
             with open(f"{other}/index.js") as file:
                 assert file.read() == copy
     with OverlayFS.for_project(project.root) as fs:
-        fs.unlink(f"{under_pnp}/index.js")
+        (fs.package("core@1.0.0") / "index.js").unlink()
     assert not any(os.path.exists(f"{copy}/index.js") for copy in copies)
 
 
@@ -189,8 +183,7 @@ def test_deleting_dependencies_spares_the_sources(project, tree):
     assert sorted(project.root.glob("[pv]*/*/*.js*")) == sources != []
 
 
-def test_the_view_lists_each_tree_once(project, tree):
-    assert os.listdir(project.root / ".yarn/view") == [".gitignore", ".workspaces", "node_modules"]
+def test_a_workspace_that_shows_as_a_folder_holds_no_tree(project, tree):
     top = resolved(project, "path.dirname(require.resolve('top/main.js'))", "packages/app/nested")
     if top != project.root:
         assert not {".yarn", ".pnp.cjs"} & set(os.listdir(top))
@@ -199,9 +192,9 @@ def test_the_view_lists_each_tree_once(project, tree):
 
 @pytest.mark.needs("fuse")
 def test_listing_the_tree_is_cached_by_the_kernel(project, tree):
-    project.run("ls", "-l", ".yarn/view/node_modules/@scope/")
+    project.run("ls", "-l", "node_modules/@scope/tool/")
     before = requests(project.root / ".yarn/view")
-    project.run("ls", "-l", ".yarn/view/node_modules/@scope/")
+    project.run("ls", "-l", "node_modules/@scope/tool/")
     assert requests(project.root / ".yarn/view")["READDIRPLUS"] == before["READDIRPLUS"]
 
 

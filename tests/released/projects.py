@@ -18,9 +18,9 @@ def extract(name, folder):
         tar.extractall(folder)
 
 
-def install(root):
+def install(root, name="project.tar.gz"):
     project = create_project(root, {}, install=False)
-    extract("project.tar.gz", root)
+    extract(name, root)
     project.yarn("install", "--immutable", env={"YARN_ENABLE_NETWORK": "0"})
     return project
 

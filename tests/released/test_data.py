@@ -104,6 +104,20 @@ def test_tools_folders_are_still_in_node_modules(project, layout):
     assert cli(project, "run", f"--node-modules={layout}", "cat", *files).stdout == "root\napp\n"
 
 
+@pytest.mark.parametrize("layout", ["isolated", "hoisted"])
+def test_tools_folders_show_after_enable_has_set_the_linker(project, layout):
+    extract(f"unpacked-{layout}.tar.gz", project.root)
+    cli(project, "enable", f"--node-modules={layout}")
+    project.yarn("install", env={"YARN_ENABLE_NETWORK": "0"})
+    names = (
+        "plain/added.txt",
+        ".tool/state",
+        ".prisma/client.js",
+        "../app/node_modules/.cache/state",
+    )
+    assert project.run("cat", *names, cwd="node_modules").stdout == "added\ntool\nroot\napp\n"
+
+
 def test_tools_folders_are_exported(project, tmp_path):
     cli(project, "export", tmp_path / "out")
     assert (tmp_path / "out/node_modules/.prisma/client.js").read_text() == "root\n"

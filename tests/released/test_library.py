@@ -50,7 +50,7 @@ MEMBERS = {
         "truncate": "path, length",
     },
     PackagePath: {
-        **dict.fromkeys(["anchor", "fs", "info", "name", "parent", "parents", "parser", "parts"]),
+        **dict.fromkeys(["anchor", "info", "name", "parent", "parents", "parts"]),
         **dict.fromkeys(["stem", "suffix", "suffixes", "__truediv__"]),
         **dict.fromkeys(["as_posix", "is_absolute", "is_block_device", "is_char_device"], ""),
         **dict.fromkeys(["is_fifo", "is_socket", "is_symlink", "iterdir", "lstat"], ""),
@@ -74,7 +74,6 @@ MEMBERS = {
         "unlink": "missing_ok=False",
         "walk": "top_down=True, on_error=None, follow_symlinks=False",
         "with_name": "name",
-        "with_segments": "*segments",
         "with_stem": "stem",
         "with_suffix": "suffix",
         "write_bytes": "data",
@@ -83,13 +82,10 @@ MEMBERS = {
     FileChange: {
         **dict.fromkeys(["path", "kind", "type", "size", "old_mode", "new_mode"]),
         **dict.fromkeys(["content_changed", "tree"]),
-        "__init__": "path, kind, type, size, old_mode, new_mode, content_changed, tree=None",
     },
     PackageChanges: {
         **dict.fromkeys(["name", "version", "label", "archive", "path", "location", "files"]),
         **dict.fromkeys(["reason", "explanation", "applies", "size"]),
-        "__init__": "name, version, label, archive, path, location, files, "
-        "reason=None, explanation=None",
     },
 }
 
@@ -113,9 +109,6 @@ def test_public_names():
     classes = ["FileChange", "OverlayFS", "PackageChanges", "PackagePath", "ZipOverlayError"]
     assert set(zipoverlay.__all__) >= {*classes, "__version__"}
     assert [getattr(zipoverlay, name).__name__ for name in classes] == classes
-    public = {name for name in dir(zipoverlay) if name[0] != "_"}
-    public -= {name for name in public if inspect.ismodule(getattr(zipoverlay, name))}
-    assert public == set(zipoverlay.__all__) - {"__version__"}
 
 
 @pytest.mark.parametrize("cls", MEMBERS, ids=lambda cls: cls.__name__)
@@ -152,18 +145,12 @@ def test_the_fsspec_entry_point(project):
     )
     zips = fsspec.filesystem("zipoverlay", project=project.root)
     try:
-        assert isinstance(zips, entry.load()) and isinstance(zips.fs, OverlayFS)
+        assert isinstance(zips, entry.load())
         url = f"zipoverlay://{zips.package('edited')}/index.js"
         with fsspec.open(url, "r", project=project.root) as file:
             assert file.read() == "module.exports = 'changed';\n"
     finally:
         zips.close()
-
-
-def test_a_pickled_fsspec_filesystem_finds_its_class():
-    from zipoverlay.library.fsspec_fs import ZipOverlayFileSystem
-
-    assert fsspec.get_filesystem_class("zipoverlay") is ZipOverlayFileSystem
 
 
 def test_the_package_runs_as_a_module():

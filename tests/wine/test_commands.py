@@ -20,6 +20,7 @@ def windows_path(path):
 
 
 PYTHON = windows_path(TOOLS / "python" / "python.exe")
+YARN = windows_path(YARN_TOOLS / "yarn4/node_modules/@yarnpkg/cli-dist/bin/yarn.js")
 # Node cannot write to a pipe of Linux's. This also waits for all who have inherited its own pipes.
 RELAY = """
 import json, subprocess, sys
@@ -68,6 +69,16 @@ class Windows:
     def node(self, script, *options):
         return self("run", *options, "--", "node", "-r", "./.pnp.cjs", script)
 
+    def install_for_all_projects(self):
+        """Put zipoverlay where npm would, for Yarn's plugin to find. Returns its launcher."""
+        launcher = self.root.parent / "node_modules" / "zipoverlay" / "zipoverlay.js"
+        launcher.parent.mkdir(parents=True)
+        launcher.write_text(
+            f"process.exit(require('child_process').spawnSync({json.dumps(PYTHON)},"
+            "['-m', 'zipoverlay', ...process.argv.slice(2)], {stdio: 'inherit'}).status)"
+        )
+        return launcher
+
 
 @pytest.fixture
 def cache():
@@ -109,6 +120,22 @@ def test_an_edit_lasts_and_linux_reads_it(windows):
     assert project.run("zipoverlay", "diff", "left").stdout == diff
     with OverlayFS.for_project(windows.root) as fs:
         assert stat.S_IMODE((fs.package("left") / "tool.js").stat().st_mode) == 0o755
+
+
+def test_yarns_node_modules_linker_gets_a_copy(windows):
+    windows.install_for_all_projects()
+    windows("enable", "--node-modules=npm")
+    windows.run("node", YARN, "install")
+    assert (windows.root / ".yarn/zipoverlay/copy/state.json").exists()
+    assert (windows.root / "node_modules/.bin/tool.cmd").exists()
+    windows.run("node", "edit.js")
+    assert windows("diff", "left").count("diff --git") == 4
+
+    windows.run("node", YARN, "install")
+    assert "edits to left" in windows.errors
+    assert windows.run("node", "show.js") == "édité aux peer:édité\n"
+    windows("reset", "left", "--yes")
+    assert windows.run("node", "show.js") == "zipped aux peer:zipped\n"
 
 
 @pytest.mark.long
@@ -175,18 +202,11 @@ def test_the_other_commands(windows):
 def test_yarns_plugin_reaches_the_server_by_its_pipe(windows):
     windows.node("edit.js")
     windows("enable")
-    yarn = windows_path(YARN_TOOLS / "yarn4/node_modules/@yarnpkg/cli-dist/bin/yarn.js")
-    # As npm installs zipoverlay for all projects.
-    launcher = windows.root.parent / "node_modules" / "zipoverlay" / "zipoverlay.js"
-    launcher.parent.mkdir(parents=True)
-    launcher.write_text(
-        f"process.exit(require('child_process').spawnSync({json.dumps(PYTHON)},"
-        "['-m', 'zipoverlay', ...process.argv.slice(2)], {stdio: 'inherit'}).status)"
-    )
+    launcher = windows.install_for_all_projects()
     try:
-        assert ".packages" in windows.run("node", yarn, "bin", "tool")
+        assert ".packages" in windows.run("node", YARN, "bin", "tool")
         launcher.unlink()
-        assert ".packages" in windows.run("node", yarn, "bin", "tool")
+        assert ".packages" in windows.run("node", YARN, "bin", "tool")
     finally:
         windows("unmount")
 

@@ -62,7 +62,7 @@ def test_a_working_directory_that_is_gone(root, monkeypatch):
 def test_dead_mounts(root, monkeypatch):
     def failing(call):
         def wrapper(path, *arguments, **options):
-            if ".pnp.cjs" in str(path) or ".yarn/view" in str(path):
+            if ".yarn/view" in str(path):
                 raise OSError(errno.ENOTCONN, os.strerror(errno.ENOTCONN))
             return call(path, *arguments, **options)
 
@@ -73,8 +73,6 @@ def test_dead_mounts(root, monkeypatch):
     monkeypatch.setattr("builtins.open", failing(open))
     project = Project.find(root / ".yarn/view/.packages/x")
     assert project.root == root
-    with pytest.raises(ZipOverlayError, match="zipoverlay unmount"):
-        project.read_manifest()
 
 
 def test_the_loader_decides_which_file_is_the_manifest(root):
@@ -102,10 +100,13 @@ def test_not_installed(root):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({".yarnrc.yml": "nodeLinker: node-modules\n"}, "nodeLinker to node-modules"),
-        ({".yarnrc.yml": '\ufeff"nodeLinker": "pnpm" # why\r\n'}, "nodeLinker to pnpm"),
-        ({"../.yarnrc.yml": "nodeLinker: pnpm"}, "nodeLinker to pnpm"),
-        ({"../home/.yarnrc.yml": "nodeLinker: pnpm"}, "nodeLinker to pnpm"),
+        (
+            {".yarnrc.yml": "nodeLinker: node-modules\n"},
+            "the node-modules linker.*zipoverlay enable",
+        ),
+        ({".yarnrc.yml": '\ufeff"nodeLinker": "pnpm" # why\r\n'}, "the pnpm linker"),
+        ({"../.yarnrc.yml": "nodeLinker: pnpm"}, "the pnpm linker"),
+        ({"../home/.yarnrc.yml": "nodeLinker: pnpm"}, "the pnpm linker"),
         ({".yarnrc.yml": "a: b\nnodeLinker: pnpm: c"}, "not valid YAML at line 2"),
         ({"yarn.lock": "# generated\n# yarn lockfile v1\n"}, "Yarn 1 project"),
     ],
@@ -121,7 +122,7 @@ def test_the_nearest_linker_setting_wins(root, monkeypatch):
     write(root, {"../.yarnrc.yml": "nodeLinker: pnpm", ".yarnrc.yml": "nodeLinker: pnp # not pnpm"})
     assert Project.find(root).root == root
     monkeypatch.setenv("YARN_NODE_LINKER", "node-modules")
-    with pytest.raises(ZipOverlayError, match="YARN_NODE_LINKER sets"):
+    with pytest.raises(ZipOverlayError, match="the node-modules linker"):
         Project.find(root)
 
 

@@ -13,7 +13,7 @@ from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.manifest import PACKAGES, Manifest, package_folder, tree_path
 from zipoverlay.yarn.project import Project
-from zipoverlay.yarn.redirection import CLEAN_FILTER, READY, is_redirected, restore
+from zipoverlay.yarn.redirection import CLEAN_FILTER, LENT_READY, READY, is_redirected, restore
 
 PROBE = """
     const member = require('module').createRequire(path.resolve('member.zip/index.js'));
@@ -87,7 +87,7 @@ def test_node_uses_the_view_only_while_it_is_ready(sample, clone):
     assert evaluate(sample, clone, PROBE) == stock
     assert Project.find(clone.root).read_manifest().data == manifest.data
 
-    (clone.view / READY).touch()
+    (clone.view / READY).write_text(manifest.view_id)
     *values, file = evaluate(sample, clone, PROBE)
     assert values == VALUES
     in_zip = f"{sample.zip_of('plugin').name}/node_modules/plugin/index.js"
@@ -97,8 +97,8 @@ def test_node_uses_the_view_only_while_it_is_ready(sample, clone):
 def test_with_a_tree_plug_n_play_steps_aside(sample, clone):
     folder = clone.root / "node_modules" / "plain"
     redirect_files(clone, {("plain", "npm:1.0.0"): str(folder)})
-    for path in (folder / "index.js", clone.view / READY):
-        path.parent.mkdir(parents=True)
+    for path in (folder / "index.js", clone.root / LENT_READY):
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     script = """
         const found = require('./.pnp.cjs').resolveToUnqualified('plain', process.cwd() + '/');

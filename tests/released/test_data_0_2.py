@@ -1,0 +1,78 @@
+"""What 0.2.0 stored opens whole. `make_data_0_2.py` lists the changes."""
+
+import json
+import os
+
+import pytest
+
+from tests.released import projects
+from tests.released.projects import cli, extract
+from tests.released.test_data import assert_whole
+from zipoverlay import OverlayFS
+
+LAYOUTS = ["npm", "hoisted", "pnpm"]
+SHOW = """
+node -p "[require('plain'), require('edited'), require('.client')].join()"
+cat node_modules/plain/added.txt node_modules/.vite/state app/node_modules/.cache/state
+test ! -e node_modules/edited/same.txt
+"""
+SHOWN = "waiting,changed,beside\nadded\nroot\napp\n"
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    return projects.install(tmp_path_factory.mktemp("0.2") / "project", "0.2.0/project.tar.gz")
+
+
+@pytest.fixture
+def project(installed, tmp_path):
+    made = projects.copy(installed, tmp_path / "project")
+    yield made
+    cli(made, "unmount", "--force")
+
+
+def changes(project):
+    packages = json.loads(cli(project, "status", "--json").stdout)["packages"]
+    return {(each["label"], file["path"]) for each in packages for file in each["files"]}
+
+
+def test_the_overlay_with_its_base_and_notes(project):
+    with OverlayFS.for_project(project.root) as fs:
+        assert_whole(fs.package("edited"))
+    packages = json.loads(cli(project, "status", "--json").stdout)["packages"]
+    conflicts = [(p["name"], each["path"]) for p in packages for each in p["conflicts"]]
+    assert conflicts == [("conflicted", "index.js")]
+
+    assert "-last\n+mine\n" in cli(project, "diff", "pending@1.0.0").stdout
+    cli(project, "reapply", "pending")
+    with OverlayFS.for_project(project.root) as fs:
+        assert (fs.package("pending") / "index.js").read_text() == "two\n\n\n\n\nmine\n"
+
+
+@pytest.mark.parametrize("backend", ["copy", "fuse"])
+def test_edits_that_wait_in_its_copy_are_taken_in(project, backend):
+    before = changes(project)
+    extract("0.2.0/copy.tar.gz", project.root)
+    script = "require('plain') + fs.existsSync(require.resolve('edited') + '/../same.txt')"
+    done = cli(project, "run", f"--backend={backend}", "yarn", "node", "-p", script)
+    assert done.stdout == "waitingfalse\n"
+    added = {(label.partition("@")[0], path) for label, path in changes(project) - before}
+    assert added == {("plain", "index.js"), ("plain", "added.txt"), ("edited", "same.txt")}
+    assert before < changes(project)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_what_a_layout_left_shows_in_a_lent_tree(project, layout):
+    extract(f"0.2.0/{layout}.tar.gz", project.root)
+    for _ in range(2):
+        assert cli(project, "run", f"--node-modules={layout}", "sh", "-ec", SHOW).stdout == SHOWN
+    assert not os.path.lexists(project.root / "node_modules/.zipoverlay")
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_what_a_layout_left_shows_after_enable_has_set_the_linker(project, layout):
+    extract(f"0.2.0/{layout}.tar.gz", project.root)
+    cli(project, "enable")
+    project.yarn("install", env={"YARN_ENABLE_NETWORK": "0"})
+    assert not (project.root / ".pnp.cjs").exists()
+    assert project.run("sh", "-ec", SHOW).stdout == SHOWN
