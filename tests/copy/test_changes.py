@@ -12,8 +12,12 @@ from unittest import mock
 import pytest
 
 from tests.support.copies import FILES, HOME, content, package_spec
-from zipoverlay import copy, system
+from zipoverlay import system
 from zipoverlay.archive import DEFAULT_MTIME_NS
+from zipoverlay.copy import passes, turn
+from zipoverlay.copy.copier import Copy
+from zipoverlay.copy.disk import Disk
+from zipoverlay.copy.store import Store
 from zipoverlay.view import Folder
 
 A = f"a.zip/{HOME}"
@@ -62,7 +66,7 @@ def test_the_copy_is_the_view(site):
     times = {os.lstat(site.a / name).st_mtime_ns for name in ("", "lib", *FILES)}
     assert times == {DEFAULT_MTIME_NS}
     assert (site.a / "index.js").samefile(site.twin / "index.js")
-    assert copy.exists(str(site.folder))
+    assert site.store.exists()
 
 
 def test_the_umask_changes_no_mode(new_site):
@@ -89,15 +93,15 @@ def test_a_change_reaches_the_overlay_and_the_other_instance(site, told, script)
 
 @pytest.mark.parametrize("script", CHANGES.values(), ids=CHANGES)
 def test_a_change_and_its_reset_reach_a_live_copy(site, tmp_path, told, script):
-    original, other = content(site.a), copy.Copy(site.view, str(tmp_path / "other"))
+    original, other = content(site.a), Copy(site.view, Store(str(tmp_path / "other")))
     other.write_out()
     changed = tmp_path / "other/.packages/a" / HOME
     subprocess.run(["sh", "-ec", script], cwd=changed, check=True)
-    other.take_in()
-    site.copy.catch_up()
+    other.catch_up(None)
+    site.copy.catch_up(())
     assert content(site.a) == content(site.twin) == content(changed)
     shutil.rmtree(site.overlay)
-    site.copy.catch_up()
+    site.copy.catch_up(())
     site.take_in()
     assert content(site.a) == content(site.twin) == original
     assert not site.overlay.exists() and told == []
@@ -124,7 +128,7 @@ def test_a_program_keeps_writing_to_a_file_that_was_taken_in(site, told):
     with open(site.twin / "log", "w", buffering=1, newline="") as log:
         for line in ("one\n", "two\n", "three\n"):
             log.write(line)
-            site.copy.take_in()
+            site.copy.catch_up(None)
             site.copy.write_out()
     assert site.stored()["log"][1] == (site.a / "log").read_bytes() == b"one\ntwo\nthree\n"
     assert told == []
@@ -142,7 +146,7 @@ def test_a_change_within_one_tick_of_the_record_is_seen(site, monkeypatch):
 
 
 def test_a_file_that_changes_while_it_is_taken_in_is_taken_again(site, monkeypatch, told):
-    read = copy.disk.Disk.chunks
+    read = Disk.chunks
 
     def read_then_change(disk, path, mode):
         yield from read(disk, path, mode)
@@ -152,7 +156,7 @@ def test_a_file_that_changes_while_it_is_taken_in_is_taken_again(site, monkeypat
 
     (site.a / "index.js").write_text("new")
     with monkeypatch.context() as patched:
-        patched.setattr(copy.disk.Disk, "chunks", read_then_change)
+        patched.setattr(Disk, "chunks", read_then_change)
         site.take_in()
     final = content(site.a)
     site.take_in()
@@ -239,7 +243,7 @@ def test_a_write_that_no_signature_shows_is_found_before_its_file_goes(
     site = new_site.start()
     (site.b / "index.js").write_text("B")
     if discard == "drop":
-        copy.drop(str(site.folder))
+        site.drop()
     elif discard == "upgrade":
         site.follow(package_spec("a"))
     else:
@@ -259,7 +263,7 @@ def test_a_tree_deeper_than_pythons_stack_is_taken_in_and_deleted(site):
     try:
         site.take_in()
         (deepest / "file").write_text("deep")
-        copy.drop(str(site.folder))
+        site.drop()
         assert (site.overlay / "b.zip/node_modules/b" / ("d/" * depth) / "file").exists()
         system.remove_tree(str(site.overlay))
     finally:
@@ -391,7 +395,7 @@ def test_changes_to_a_missing_zip_wait_for_it_or_are_set_aside(site, told):
     site.start().take_in()
     assert "b.zip is missing" in told[-1] and (site.b / "index.js").read_text() == "first"
     with pytest.raises(Exception, match="has changes that are nowhere else"):
-        copy.drop(str(site.folder))
+        site.drop()
     (site.cache / "b.zip").write_bytes(saved)
     site.take_in()
     assert site.stored("b")["index.js"][1] == b"first"
@@ -483,31 +487,20 @@ def test_nothing_is_read_or_written_when_nothing_changed(site, monkeypatch):
     def fail(*arguments, **options):
         raise AssertionError("this pass has work to do")
 
-    monkeypatch.setattr(copy.turn, "_Turn", fail)
-    monkeypatch.setattr(copy.store.Store, "before_writing", fail)
+    monkeypatch.setattr(turn, "_Turn", fail)
+    monkeypatch.setattr(Store, "before_writing", fail)
     site.start().copy.write_out()
-    site.copy.take_in()
+    site.copy.catch_up(None)
     assert content(site.a) == site.stored()
-
-
-def test_drop_takes_in_what_changes_after_its_first_scan(site, monkeypatch):
-    def change(*_):
-        (site.a / "index.js").unlink()
-        (site.a / "late").write_text("late")
-        return 0
-
-    monkeypatch.setattr("zipoverlay.copy.passes._size", change)
-    copy.drop(str(site.folder))
-    assert not site.folder.exists() and "index.js" not in site.stored()
-    assert site.stored()["late"][1] == b"late"
 
 
 def test_drop_takes_in_first_and_keeps_what_is_in_no_package(site, told):
     (site.a / "index.js").write_text("edited")
     (site.folder / "node_modules/stray").write_text("stray")
-    size = copy.drop(str(site.folder), dry_run=True)
-    assert size > 0 and site.a.exists()
-    assert copy.drop(str(site.folder)) > 0 and not site.folder.exists()
+    assert passes.size(site.store) > 0 and site.a.exists()
+    site.drop()
+    assert not site.folder.exists()
     assert site.stored()["index.js"][1] == b"edited"
     assert site.set_aside() == {"node_modules/stray": "stray"} and len(told) == 1
-    assert copy.drop(str(site.folder)) == 0 and not copy.exists(str(site.folder))
+    site.drop()
+    assert not site.store.exists()

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.copies import Site, content, package_spec
-from zipoverlay import copy, system
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 
 
@@ -53,22 +53,21 @@ def test_deleted_parts_come_back(site, victim, live, told):
     site.take_in()
     subprocess.run(["rm", "-r", os.path.normpath(site.folder / victim)], check=True)
     if live:
-        site.copy.take_in()
+        site.copy.catch_up(None)
         site.copy.write_out()
         assert content(site.b) == site.stored("b") != {}
     assert_whole(site, original, ["index.js"])
 
 
-def test_a_server_lets_a_deletion_of_the_copy_finish(site, monkeypatch):
+def test_a_server_lets_a_deletion_of_the_copy_finish(site):
     (site.folder / ".-intact").unlink()
     shutil.rmtree(site.b)
-    site.copy.catch_up(look=True)
+    site.copy.catch_up(None)
     assert not site.b.exists()
-    monkeypatch.setattr("zipoverlay.copy.backend._DELETION_SECONDS", 0)
-    site.copy.catch_up()
+    site.copy.write_out()
     assert content(site.b) == site.stored("b") != {}
     shutil.rmtree(site.root)
-    site.copy.catch_up(look=True)
+    site.copy.catch_up(None)
     assert not site.root.exists()
 
 
@@ -195,7 +194,7 @@ def test_a_change_is_synced_before_the_record_forgets_it(site, monkeypatch):
 
 def test_a_copy_of_a_later_format_is_left_alone(site):
     (site.folder / ".zipoverlay/state.json").write_text('{"format": 2}')
-    for action in (site.take_in, site.start, lambda: copy.drop(str(site.folder))):
+    for action in (site.take_in, site.start, site.drop):
         with pytest.raises(ZipOverlayError, match="made by a newer zipoverlay"):
             action()
     assert content(site.a) == site.stored()
@@ -205,8 +204,8 @@ def test_a_copy_in_use_that_cannot_be_written_is_not_passed_over_in_silence(
     site, told, monkeypatch
 ):
     monkeypatch.setattr(os, "access", lambda path, mode: False)
-    copy.take_in(str(site.folder))
+    site.take_in()
     assert told == []
     (site.folder / ".ready").touch()
-    copy.take_in(str(site.folder))
+    site.take_in()
     assert told == [f"warning: cannot write to {site.folder}, so its latest changes may not show"]

@@ -24,7 +24,8 @@ from tests.robustness.processes import (
 from tests.support.copies import FILES, HOME, Site, content, package_spec
 from tests.support.users import as_ordinary_user
 from tests.support.zips import Dir, File
-from zipoverlay import copy, errors, system
+from zipoverlay import errors, system
+from zipoverlay.copy import instances, passes, turn
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.server.clients import Clients
 
@@ -89,7 +90,7 @@ def becoming_read_only(site):
 def dropping(site):
     site.start()
     (site.b / "index.js").write_text("edited")
-    return lambda: copy.drop(str(site.folder))
+    return site.drop
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_work_goes_on_after_a_take_in_that_was_cut_short(site, tmp_path, told, m
     first = "echo new >index.js; mkdir new; echo new >new/file; mv run.sh $0; chmod 600 lib/one.js"
     subprocess.run(["sh", "-ec", first, tmp_path], cwd=site.a, check=True)
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(copy.instances, "share_rows", mock.Mock(side_effect=KeyboardInterrupt))
+        patched.setattr(instances, "share_rows", mock.Mock(side_effect=KeyboardInterrupt))
         site.take_in()
     assert site.stored() == content(site.a)
     subprocess.run(["sh", "-ec", script, tmp_path], cwd=site.a, check=True)
@@ -166,12 +167,12 @@ def run_out_of_room(root):
     for spare in (0, 50_000):
         fill(spare)
         fails(site.take_in)
-        fails(lambda: copy.drop(str(site.folder)))
+        fails(site.drop)
     os.unlink(ballast)
     site.take_in()
     site.take_in()
     fill(0)
-    copy.drop(str(site.folder))
+    site.drop()
     assert site.stored()["index.js"][1] == b"x" * 100_000 and not site.folder.exists()
     return messages
 
@@ -206,7 +207,7 @@ def meet_closed_modes(root):
     site.take_in()
     stored = site.stored()
     assert content(site.a) == content(site.twin) == stored
-    copy.drop(str(site.folder))
+    site.drop()
     texts = [stored[path][1].decode() for path in ("sealed/fixed", "sealed/new", "lib/deep/secret")]
     return modes, texts, site.folder.exists()
 
@@ -225,7 +226,7 @@ def meet_unreadable_files(root):
     for _ in range(2):
         site.take_in()
     with pytest.raises(ZipOverlayError, match="has changes that are nowhere else"):
-        copy.drop(str(site.folder))
+        site.drop()
     changed = site.overlay_files()
     site.spec = package_spec("a")
     site.start()
@@ -265,7 +266,7 @@ def test_a_path_past_the_systems_limit_costs_only_itself(site, told):
 def test_a_wait_for_another_process_ends(site):
     busy = pytest.raises(ZipOverlayError, match="another zipoverlay process has been updating")
     with system.lock(site.folder / ".zipoverlay"), busy:
-        copy.take_in(str(site.folder), timeout=0.05)
+        passes.take_in(site.store, timeout=0.05)
 
 
 def serve(tree, catch_up):
@@ -279,7 +280,7 @@ def serve(tree, catch_up):
 
 def test_a_take_in_does_not_wait_for_the_server_that_it_tells(site, request):
     heard = []
-    request.addfinalizer(serve(site.view.tree, lambda: heard.append(site.copy.catch_up())))
+    request.addfinalizer(serve(site.view.tree, lambda: heard.append(site.copy.catch_up(()))))
     for number in range(5):
         (site.a / f"new{number}").write_text("new")
     site.take_in()
@@ -335,7 +336,7 @@ def with_helper(monkeypatch, new_site):
 def test_a_helper_unpacks_what_the_pass_does_not_claim(with_helper, monkeypatch):
     site = with_helper
     monkeypatch.setattr("zipoverlay.copy.helper.claim", lambda store, source: False)
-    monkeypatch.setattr(copy.turn, "_Turn", None)
+    monkeypatch.setattr(turn, "_Turn", None)
     site.start().take_in()
     assert content(site.a) == content(site.twin) == site.stored()
     assert content(site.b) == site.stored("b")

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from tests.support.copies import FILES, HOME, Site, content, package_spec
-from zipoverlay import copy, system
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view import Folder, Link
 
@@ -76,7 +76,7 @@ def test_packages_that_differ_in_case_cost_a_link_but_never_share_a_folder(foldi
     site.start().start()
     assert os.readlink(site.folder / "node_modules/JSONStream") == "../.packages/a"
     assert len(told) == 2 and "left out" in told[0] and "jsonstream" in told[0]
-    copy.drop(str(site.folder))
+    site.drop()
     assert site.set_aside() == {}
 
     site.spec = Folder({b"JSONStream": Folder(backing=b"a.zip"), b"jsonstream": top[b".packages"]})
@@ -126,5 +126,5 @@ def test_a_name_that_the_disk_refuses_is_reported_and_is_no_deletion(
         path: each for path, each in expected.items() if "aux" not in path
     }
     assert len(told) == 4 and all(line.endswith("cannot have that name") for line in told)
-    copy.drop(str(site.folder))
+    site.drop()
     assert not site.folder.exists() and site.stored() == expected

@@ -6,7 +6,10 @@ from pathlib import Path
 from unittest import mock
 
 from tests.support.zips import Dir, File, Symlink, make_zip
-from zipoverlay import OverlayFS, copy, vfs
+from zipoverlay import OverlayFS, vfs
+from zipoverlay.copy import passes
+from zipoverlay.copy.copier import Copy
+from zipoverlay.copy.store import Store
 from zipoverlay.view import Folder, Link, Text, View
 
 HOME = "node_modules/a"
@@ -61,6 +64,13 @@ class Site:
         home = home or f"node_modules/{name}"
         return make_zip(self.cache / f"{name}.zip", {f"{home}/{p}": v for p, v in files.items()})
 
+    @property
+    def store(self):
+        return Store(str(self.folder))
+
+    def drop(self):
+        passes.drop(self.store)
+
     def start(self, *, overlay=None, read_only=False):
         """As a new server does."""
         self.close()
@@ -68,7 +78,7 @@ class Site:
             _Catalog(str(self.cache)), str(overlay or self.overlay), read_only=read_only
         )
         self.view = View(tree, lambda: self.spec)
-        self.copy = copy.Copy(self.view, str(self.folder))
+        self.copy = Copy(self.view, self.store)
         self.copy.write_out()
         return self
 
@@ -83,11 +93,11 @@ class Site:
 
     def take_in(self):
         """As any command does."""
-        copy.take_in(str(self.folder))
+        passes.take_in(self.store)
 
     def library(self, overlay=None):
-        """As one that was open all along, it takes nothing in."""
-        with mock.patch("zipoverlay.library.copies.take_in_copy"):
+        """As one that was open all along, it takes nothing in, and writes nothing out."""
+        with mock.patch("zipoverlay.library.filesystem.Project", return_value=None):
             return OverlayFS(self.cache, overlay or self.overlay)
 
     def stored(self, name="a", overlay=None):
