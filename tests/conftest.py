@@ -12,8 +12,9 @@ collect_ignore = ["wine"] if os.name == "nt" else ["wine", "windows"]
 
 @pytest.fixture(scope="session", autouse=True)
 def shared_state_home(tmp_path_factory):
-    """For fixtures of a wider scope. No test may write a history to the real home."""
+    """For fixtures of a wider scope. No test may write a history or a cache to the real home."""
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(autouse=True)

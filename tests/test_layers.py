@@ -161,9 +161,11 @@ def test_no_import_makes_a_cycle():
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(MODULES)
 
 
-@pytest.mark.parametrize("backend", ["fuse", "copy"])
-def test_a_back_end_knows_only_the_view(backend):
-    require_none(imports_of(within(backend), DEPTH.keys() - {backend, "view", "system", "errors"}))
+@pytest.mark.parametrize(("backend", "also"), [("fuse", ()), ("copy", ("vfs", "archive"))])
+def test_a_back_end_knows_only_the_view(backend, also):
+    """The copy also opens each package by itself."""
+    known = {backend, "view", "system", "errors", *also}
+    require_none(imports_of(within(backend), DEPTH.keys() - known))
 
 
 def test_the_cli_knows_only_the_commands():

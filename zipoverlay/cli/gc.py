@@ -39,6 +39,10 @@ def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
             failed = True
         elif isinstance(outcome, command.DroppedCopy):
             freed += _report_copy(outcome, dry_run)
+        elif isinstance(outcome, command.PrunedCache):
+            verb = "Would delete" if dry_run else "Deleted"
+            output.result(f"{verb} what was unused for a month in {near(outcome.path)}")
+            freed += outcome.size
         elif isinstance(outcome, command.Tidying):
             freed += _report_tidying(outcome, dry_run)
         else:

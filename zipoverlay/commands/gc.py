@@ -17,6 +17,7 @@ from zipoverlay.commands.project import (
     settled_manifest,
     take_in,
 )
+from zipoverlay.commands.user_cache import PrunedCache, prune
 from zipoverlay.commands.wording import Notice, counted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped, save_history
@@ -29,14 +30,14 @@ from zipoverlay.server import client, mounts
 from zipoverlay.vfs import Removal, Skipped, Tidying
 from zipoverlay.yarn.project import Project
 
-__all__ = ["DroppedCopy", "Removal", "Skipped", "Tidying", "gc"]
+__all__ = ["DroppedCopy", "PrunedCache", "Removal", "Skipped", "Tidying", "gc"]
 
 _FULL_ACCESS = os.R_OK | os.W_OK | os.X_OK
 
 
 def gc(
     overlay: str | None, *, dry_run: bool, force: bool
-) -> Iterator[Removal | Tidying | Skipped | DroppedCopy | Notice]:
+) -> Iterator[Removal | Tidying | Skipped | DroppedCopy | PrunedCache | Notice]:
     """Yields each step once it is done."""
     project = find_project()
     client.require_uncovered(project, mounts.listed())
@@ -87,6 +88,8 @@ def gc(
                 history.forget_ended()
     if dropped := drop_copy(project, dry_run=dry_run):
         yield dropped
+    if (pruned := prune(dry_run=dry_run)).entries:
+        yield pruned
 
 
 @contextmanager

@@ -1,10 +1,11 @@
 """What every step of one pass over the copy shares."""
 
+import stat
 import time
 from functools import cached_property
 
 from zipoverlay import system
-from zipoverlay.copy import skeleton
+from zipoverlay.copy import clones, skeleton
 from zipoverlay.copy.disk import Disk
 from zipoverlay.copy.notices import Notices
 from zipoverlay.copy.store import State, Store
@@ -33,6 +34,15 @@ class Context:
     def missing_folders(self) -> set[bytes]:
         """The skeleton's, when first asked for."""
         return skeleton.missing_folders(self.disk, self.state.skeleton)
+
+    @cached_property
+    def clone_store(self) -> str | None:
+        return clones.find_store(self.store.temporary())
+
+    def mode_for(self, mode: int) -> int:
+        """Folders stay writable in a read-only copy, or its owner could not delete the project."""
+        is_protected = self.state.read_only and stat.S_ISREG(mode)
+        return system.kept_mode(mode & ~0o222 if is_protected else mode)
 
     def wait_for_clock(self) -> None:
         """Until it has moved on, a change to a new file could leave its signature as it is."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from zipoverlay import system
-from zipoverlay.copy import adopting, passes, skeleton
+from zipoverlay.copy import adopting, helper, passes, skeleton
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.plan import FOLDER, Places, Plan, make_plan, parent_of
 from zipoverlay.copy.record import Depth, Record, to_text
@@ -45,12 +45,22 @@ class Copy:
             spec = self._view.root.spec
             plan = self._plan if spec is self._spec else make_plan(self._view, spec)
             self._follow_plan(context, plan)
-            if self._store.in_place:
-                adopting.adopt_unrecorded(context, plan.places)
-            if len(self._store.record_keys()) < len(plan.places):
-                self._unpack_with_helper(context, plan)
+            new: dict[Source, Places] = {}
             for source, places in plan.places.items():
-                self._follow_source(context, source, places, depth if source.layer else Depth.ALL)
+                record = self._record_of(source)
+                if self._store.in_place and places.keys() - record.places.keys():
+                    adopting.adopt_unrecorded(context, {source: places})
+                    record = self._record_of(source)
+                if source.is_zip and all(each.unfinished for each in record.places.values()):
+                    synchronize(context, record, {}, Depth.NONE)  # Empties what a kill has left.
+                    new[source] = places
+                else:
+                    self._follow_source(
+                        context, record, places, depth if source.layer else Depth.ALL
+                    )
+            helper.unpack_new(context, new)
+            for source, places in new.items():
+                self._follow_source(context, self._record_of(source), places, Depth.NONE)
             self._spec, self._plan = spec, plan
             self._seal(context)
 
@@ -65,8 +75,9 @@ class Copy:
                 touched = self._plan.places if changed is None else self._sources_at(changed)
                 with self._pass(_CATCH_UP_SECONDS) as context:
                     for source, places in self._plan.places.items():
-                        depth = Depth.UNSHARED if source in touched else Depth.NONE
-                        self._follow_source(context, source, places, depth)
+                        if source in touched or not self._is_current(context, source, places):
+                            depth = Depth.UNSHARED if source in touched else Depth.NONE
+                            self._follow_source(context, self._record_of(source), places, depth)
         except ZipOverlayError as error:
             self._report_once(str(error))
 
@@ -131,14 +142,6 @@ class Copy:
                 self._state, self._generation = state, store.generation()
                 self._tripwires = state.tripwires
 
-    def _unpack_with_helper(self, context: Context, plan: Plan) -> None:
-        from zipoverlay.copy import helper  # Late: most passes have nothing to unpack.
-
-        with helper.sharing(context, plan.places) as sources:
-            for source in sources:
-                if helper.claim(self._store, source):
-                    self._follow_source(context, source, plan.places[source], Depth.NONE)
-
     def _begin(self) -> State:
         """Records without a state are of an overlay that is no longer known."""
         store, state = self._store, State(*settings_of(self._view))
@@ -188,16 +191,21 @@ class Copy:
             state.tripwires[1:] = seals
             store.write_state(state)
 
-    def _follow_source(
-        self, context: Context, source: Source, places: Places, depth: Depth
-    ) -> None:
-        stamp = current_stamp(context, source, places)
-        if depth == Depth.NONE and stamp and self._stamps.get(source) == stamp:
-            return
+    def _record_of(self, source: Source) -> Record:
         record = self._store.read_record(self._store.key(source)) or Record(source)
         record.source = source
+        return record
+
+    def _is_current(self, context: Context, source: Source, places: Places) -> bool:
+        stamp = current_stamp(context, source, places)
+        return bool(stamp) and self._stamps.get(source) == stamp
+
+    def _follow_source(
+        self, context: Context, record: Record, places: Places, depth: Depth
+    ) -> None:
+        stamp = current_stamp(context, record.source, places)
         synchronize(context, record, places, depth, stamp=stamp)
-        self._stamps[source] = record.stamp
+        self._stamps[record.source] = record.stamp
         for line in record.omissions:
             self._report_once(line)
 

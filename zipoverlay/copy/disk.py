@@ -47,6 +47,15 @@ def digest_of(chunks: Iterable[bytes]) -> int:
 EMPTY = digest_of(())
 
 
+def file_chunks(path: bytes) -> Iterator[bytes]:
+    fd = system.open_for_reading(os.fsdecode(path))
+    try:
+        while chunk := os.read(fd, _CHUNK_SIZE):
+            yield chunk
+    finally:
+        os.close(fd)
+
+
 def inode_of(found: os.stat_result) -> int:
     return found.st_ino & _64_BITS
 
@@ -111,12 +120,7 @@ class Disk:
             return
         if not mode & stat.S_IRUSR:
             self.allow(path, os.R_OK)
-        fd = system.open_for_reading(os.fsdecode(self.prefix + path))
-        try:
-            while chunk := os.read(fd, _CHUNK_SIZE):
-                yield chunk
-        finally:
-            os.close(fd)
+        yield from file_chunks(self.prefix + path)
 
     def open(self, path: bytes, row: Row) -> tuple[os.stat_result, Iterator[bytes]]:
         """The status and the `chunks` of the row's own file, whatever takes its name later."""
@@ -184,6 +188,14 @@ class Disk:
             mode |= self.status(path).st_mode & stat.S_ISGID
         with suppress(PermissionError):
             system.set_permissions(self.prefix + path, stat.S_IMODE(mode))
+
+    def give_mode(self, path: bytes, mode: int) -> os.stat_result:
+        """The status of something new, once it has `mode`, whatever the umask."""
+        found = system.status(self.prefix + path)
+        if found.st_mode == mode or self.mode(path, found) == mode:
+            return found
+        self.set_mode(path, mode)
+        return self.status(path)
 
     def allow(self, path: bytes, access: int = os.R_OK | os.W_OK | os.X_OK) -> None:
         """Give the owner `access`, a sum of `os.R_OK` and its like."""

@@ -76,11 +76,6 @@ class Outgoing:
             self._listings[place] = self._source.members(place.top, place.skip)
         return self._listings[place]
 
-    def _mode(self, member: Member) -> int:
-        """Folders stay writable in a read-only copy, or its owner could not delete the project."""
-        is_protected = self._context.state.read_only and stat.S_ISREG(member.mode)
-        return system.kept_mode(member.mode & ~0o222 if is_protected else member.mode)
-
     def _compare(self, place: bytes, record: PlaceRecord) -> Members:
         """Delete what has gone and correct what only has another mode. Returns what to write."""
         members, rows = self._members(record.place), record.rows
@@ -147,7 +142,7 @@ class Outgoing:
             self._inodes.setdefault(original, row.inode)
             if self._context.moved and not self._is_same_file(first.whole, whole):
                 return False  # Whatever copied the project did not keep hard links.
-        if row.wanted_mode != (mode := self._mode(member)):
+        if row.wanted_mode != (mode := self._context.mode_for(member.mode)):
             if row.mode != mode and not stat.S_ISLNK(mode):
                 self._context.store.before_writing()
                 self._disk.set_mode(whole, mode)
@@ -212,8 +207,9 @@ class Outgoing:
         try:
             digest = self._make(staged, original, member)
             if stat.S_ISREG(member.mode) and digest is not None:
+                mode = self._context.mode_for(member.mode)
                 with suppress(PermissionError):
-                    system.set_permissions(staged, stat.S_IMODE(self._mode(member)))
+                    system.set_permissions(staged, stat.S_IMODE(mode))
             content = self._written[original].digest if digest is None else digest
             row = disk.row(whole, system.status(staged), content, racy=True)
             self._announce([Intent(place, path, row, is_outgoing=True)])
@@ -237,7 +233,7 @@ class Outgoing:
             if original in self._written and self._link(path, original):
                 return None
             chunks = self._digest.of(member.chunks())
-            system.create_file(path, chunks, self._mode(member), member.mtime_ns)
+            system.create_file(path, chunks, self._context.mode_for(member.mode), member.mtime_ns)
         elif stat.S_ISLNK(mode):
             system.create_link(path, b"".join(self._digest.of(member.chunks())))
             system.set_mtime(path, member.mtime_ns)
@@ -284,7 +280,7 @@ class Outgoing:
         racy, newest, top = self._in_use, 0, record.place.top
         for path, digest in digests.items():
             member, whole = members[path], join(place, path)
-            mode = self._mode(member)
+            mode = self._context.mode_for(member.mode)
             if digest is None:
                 original = join(top, path)
                 if original in self._new_rows:
@@ -295,10 +291,7 @@ class Outgoing:
                 if stat.S_ISDIR(mode):
                     with suppress(PermissionError):
                         system.set_mtime(disk.prefix + whole, member.mtime_ns)
-                found = disk.status(whole)
-                if found.st_mode != mode and disk.mode(whole, found) != mode:
-                    disk.set_mode(whole, mode)
-                    found = disk.status(whole)
+                found = disk.give_mode(whole, mode)
             except GONE:
                 self.complete = False
                 continue

@@ -116,12 +116,12 @@ def update(store: Store, disk: Disk, notices: Notices, old: Skeleton, new: Skele
         is_ours = not store.in_place or parent_of(path) in old
         if is_ours and old[path] != new.get(path) and parent_of(path) not in behind_links:
             _clear(store, disk, notices, path, old[path])
-    has_links = True
+    has_links, listed = True, set[bytes]()
     for path, item in new.items():
         matches = _matches(disk, path, item)
         if matches and path in old:
             continue
-        if disk.has(path) and _is_misspelt(disk, path):
+        if disk.has(path) and _is_misspelt(disk, path, listed):
             _leave_out(disk, notices, path, item, SAME_NAME)
         elif not matches and (has_links or not stat.S_ISLNK(item.mode)):
             _clear(store, disk, notices, path, item)
@@ -193,13 +193,19 @@ def _clear(store: Store, disk: Disk, notices: Notices, path: bytes, item: Genera
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
-    if not _is_misspelt(disk, path):
+    if not _is_misspelt(disk, path, set()):
         notices.set_aside(path, "it is in no package", store.set_aside(path))
 
 
-def _is_misspelt(disk: Disk, path: bytes) -> bool:
-    """Only for ASCII, since HFS+ lists accents in a form of its own."""
-    return path.rpartition(b"/")[2].isascii() and not disk.has_own_name(path)
+def _is_misspelt(disk: Disk, path: bytes, listed: set[bytes]) -> bool:
+    """Only for ASCII, since HFS+ lists accents in a form of its own.
+
+    `listed` gathers the paths that are spelt right, so that a large folder is listed only once.
+    """
+    folder, _, name = path.rpartition(b"/")
+    if name.isascii() and path not in listed:
+        listed.update(join(folder, each) for each in disk.names(folder))
+    return name.isascii() and path not in listed
 
 
 def _leave_out(disk: Disk, notices: Notices, path: bytes, item: Generated, reason: str) -> None:

@@ -1,6 +1,7 @@
 """What is the same on every platform, and what their halves share."""
 
 import os
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -68,6 +69,14 @@ def fold_name(name: bytes) -> str:
 
     # Unicode's canonical caseless match.
     return normalize("NFD", normalize("NFD", name.decode(errors="surrogateescape")).casefold())
+
+
+def cache_folder() -> str:
+    """The user's, which need not exist. The plugin finds the same one for its saved installs."""
+    if not os.path.isabs(cache := os.environ.get("XDG_CACHE_HOME", "")):
+        usual = {"win32": "~/AppData/Local", "darwin": "~/Library/Caches"}
+        cache = os.path.expanduser(usual.get(sys.platform, "~/.cache"))
+    return os.path.abspath(os.path.join(cache, "zipoverlay"))
 
 
 def write_all(fd: int, data: bytes | memoryview) -> None:

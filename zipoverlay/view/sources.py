@@ -76,6 +76,11 @@ class Member(NamedTuple):
             raise Unreadable(error) from error
 
 
+def zipped_version(checksum: int, size: int, mtime_ns: int) -> int:
+    """The `Member.version` of a file that is as its zip has it."""
+    return hash((checksum, size, mtime_ns))
+
+
 def source_of(view: View, folder: Folder) -> tuple[Source, bytes] | None:
     """The source behind a spec's entries, if any, and the path of the folder in it."""
     if folder.disk is not None:
@@ -164,7 +169,7 @@ class OpenSource:
             for prefix, folder in folders:
                 zipped, others = self._view.run(_list, self._view, folder, () if prefix else skip)
                 for name, (mode, size, mtime_ns, checksum, read) in zipped.items():
-                    version = hash((checksum, size, mtime_ns))
+                    version = zipped_version(checksum, size, mtime_ns)
                     members[prefix + name] = Member(mode, mtime_ns, mtime_ns, version, read)
                 for name, entry in others.items():
                     members[prefix + name] = self._member(entry)

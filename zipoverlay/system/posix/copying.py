@@ -5,10 +5,11 @@ with one of `BAD_NAME`, and is never made under another spelling.
 """
 
 import errno
+import fcntl
 import os
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 from zipoverlay.system.portable import signed_fields, write_all
@@ -32,6 +33,8 @@ move = os.replace
 BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_FICLONE = 0x40049409
+_CLONE_NOFOLLOW, _CLONE_NOOWNERCOPY = 1, 2
 
 
 def signatures(folder: bytes, paths: list[bytes]) -> list[int]:
@@ -57,6 +60,49 @@ def create_file(path: bytes, chunks: Iterable[bytes], mode: int, mtime_ns: int) 
         os.utime(fd, ns=(mtime_ns, mtime_ns))
     finally:
         os.close(fd)
+
+
+def clone_file(path: bytes, original: bytes, mode: int, mtime_ns: int) -> None:
+    """Like `create_file`, with the blocks of `original` until either file is written.
+
+    Where the disk cannot do that it raises, and may leave an empty file.
+    """
+    if sys.platform == "darwin":
+        _clonefile()(original, path)
+        os.chmod(path, mode & 0o777)
+        set_mtime(path, mtime_ns)
+        return
+    source = os.open(original, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        fd = os.open(path, _CREATE, mode & 0o777)
+        try:
+            fcntl.ioctl(fd, _FICLONE, source)
+            os.utime(fd, ns=(mtime_ns, mtime_ns))
+        finally:
+            os.close(fd)
+    finally:
+        os.close(source)
+
+
+@cache
+def _clonefile() -> Callable[[bytes, bytes], None]:
+    """macOS's, whose clone has the original's mode and times."""
+    import ctypes
+
+    clonefile = ctypes.CDLL(None, use_errno=True).clonefile
+
+    def call(original: bytes, path: bytes) -> None:
+        if clonefile(original, path, _CLONE_NOFOLLOW | _CLONE_NOOWNERCOPY):
+            raise OSError(code := ctypes.get_errno(), os.strerror(code), path)
+
+    return call
+
+
+def start_write_back(path: bytes) -> None:
+    """Have Linux begin to write a new file to the disk, which it must finish before a clone."""
+    if sys.platform == "linux":
+        with open(path, "rb", buffering=0) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def create_link(path: bytes, target: bytes) -> None:

@@ -36,6 +36,14 @@ def create_file(path: bytes, chunks: Iterable[bytes], mode: int, mtime_ns: int) 
         os.close(fd)
 
 
+def clone_file(path: bytes, original: bytes, mode: int, mtime_ns: int) -> None:
+    raise OSError(errno.ENOTSUP, "files are not cloned on Windows")
+
+
+def start_write_back(path: bytes) -> None:
+    pass
+
+
 def create_hard_link(path: bytes, existing: bytes) -> bool:
     """Not of a file that another program holds open, whose new name could not be moved."""
     try:
