@@ -19,6 +19,10 @@ class Connections:
     def are_several(self) -> bool:
         return len(self._tops) > 1
 
+    @property
+    def are_none(self) -> bool:
+        return not self._tops
+
     def add(self, fd: int, top: int) -> None:
         self._tops = {**self._tops, fd: top}
 

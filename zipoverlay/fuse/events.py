@@ -199,7 +199,8 @@ class Events:
         return "touch" if node.file_type == stat.S_IFREG and not node.places() else None
 
     def _call_for_entry(self, folder: Node, name: bytes, before: Node | None) -> str | None:
-        if self._view.held(folder.id) is not folder:
+        # After the last unmount nobody is watching, and a look into a zip might download it.
+        if not self.mountpoints or self._view.held(folder.id) is not folder:
             return None
         try:
             entry = folder.entry(name)

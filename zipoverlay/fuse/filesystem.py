@@ -78,6 +78,8 @@ class Filesystem:
 
     def disconnect(self, fd: int) -> None:
         self._connections.remove(fd)
+        if self._connections.are_none:
+            self._events.mountpoints = {}
 
     def catch_up(self) -> None:
         """Returns once the kernel shows what other processes have committed."""
