@@ -61,20 +61,23 @@ def check_tree(archive):
 
 
 def check_reads(archive, entry):
-    size, crc = archive.describe(entry)[1], archive.checksum(entry)
-    assert archive.is_slow(entry, 1, 9) in (True, False)
+    """Returns how many reads gave content, so that refusing everything does not pass."""
+    size, crc, succeeded = archive.describe(entry)[1], archive.checksum(entry), 0
+    archive.is_slow(entry, 1, 9)  # The request loop asks this first, and expects no error.
     with suppress(ArchiveError):
         assert len(archive.read(entry, size // 2, 9)) == min(9, size - size // 2)
     for read in (archive.read_all, lambda entry: b"".join(archive.chunks(entry))):
         with suppress(ArchiveError):
             data = read(entry)
             assert (len(data), zlib.crc32(data)) == (size, crc)
+            succeeded += bool(data)
+    return succeeded
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_mutated_zips(load, seed):
     chance = random.Random(seed)
-    opened = 0
+    opened = read = 0
     for _ in range(ROUNDS):
         try:
             archive = load(mutate(SEEDS[seed], chance))
@@ -84,6 +87,7 @@ def test_mutated_zips(load, seed):
         opened += 1
         check_tree(archive)
         for entry in entries(archive).values():
-            check_reads(archive, entry)
+            read += check_reads(archive, entry)
         archive.close()
     assert ROUNDS // 10 < opened < ROUNDS
+    assert read > opened // 2

@@ -40,7 +40,7 @@ def test_the_zip_arrives_as_it_is(project, server, served, reply):
 
 def test_one_connection_serves_many_zips(project, server):
     with OverlayFS.for_project(project.root, remote=server.url) as fs:
-        assert all(fs.listdir(name) == ["node_modules"] for name in fs.listdir())
+        assert {tuple(fs.listdir(name)) for name in fs.listdir()} == {("node_modules",)}
     assert len(server.requests) == 5
     assert len({request.port for request in server.requests}) == 1
 

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 
@@ -82,6 +82,7 @@ def test_a_peer_that_does_not_read_holds_nobody_up(ends):
 def test_hanging_up_ends_a_wait(ends):
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(ends[1].receive)
+        assert wait([waiting], 0.05).not_done
         ends[1].hang_up()
         assert waiting.result(30) is None
     assert ends[0].receive(30) is None
@@ -91,5 +92,6 @@ def test_closing_ends_a_wait_for_clients(key):
     listener = system.Listener(key)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(listener.accept)
+        assert wait([waiting], 0.05).not_done
         listener.close()
         assert waiting.result(30) is None
