@@ -128,13 +128,40 @@ interface FetchResult {
   prefixPath: string;
 }
 interface InstallOptions {
-  cache: { cwd: string };
+  cache: {
+    cwd: string;
+    cacheKey: string;
+    check: boolean;
+    markedFiles: Set<string>;
+    getLocatorPath(locator: YarnLocator, checksum: string): string;
+  };
+  report: object;
   mode?: string;
+  checkResolutions?: boolean;
+  lockfileOnly?: boolean;
+  resolver?: object;
+}
+/** What is saved of a zip: the key and tag of its GMAC, and each linker's facts about it. */
+interface ZipEntry {
+  secret: Buffer;
+  tag: Buffer;
+  facts: Record<string, object>;
+}
+interface SavedZip {
+  file: string;
+  checksum: string;
+  key: string;
+  entry: ZipEntry;
+  /** Whether the entry has yet to be written. */
+  isNew: boolean;
 }
 /** What the plugin takes from Yarn's modules. */
 interface Yarn {
   Project: any;
   VirtualFS: { resolveVirtual(file: string): string };
+  YarnVersion: string | null;
+  builtinPlugins(): Set<string>;
+  nodeUtils: { getArchitectureSet(): object };
   npath: { fromPortablePath(file: string): string; toPortablePath(file: string): string };
   parseSyml(
     text: string,
@@ -143,6 +170,7 @@ interface Yarn {
     devirtualizeLocator(locator: YarnLocator): YarnLocator;
     isVirtualLocator(locator: YarnLocator): boolean;
     parseLocator(text: string): YarnLocator;
+    parseRange(text: string): { source: string; selector: string; params?: { locator?: string } };
     slugifyLocator(locator: YarnLocator): string;
     stringifyIdent(ident: YarnIdent): string;
   };

@@ -46,6 +46,7 @@ function makePlugin(fromYarn) {
     ...fromYarn("@yarnpkg/core"),
     ...fromYarn("@yarnpkg/fslib"),
     parseSyml: fromYarn("@yarnpkg/parsers").parseSyml,
+    builtinPlugins: () => fromYarn("@yarnpkg/cli").getPluginConfiguration().plugins,
   };
   const { Project } = yarn;
   const { PnpLinker } = fromYarn("@yarnpkg/plugin-pnp");
@@ -80,7 +81,7 @@ function makePlugin(fromYarn) {
 
   /** @type {WeakMap<YarnProject, Install>} */
   const installs = new WeakMap();
-  const { install, fetchEverything, linkEverything } = Project.prototype;
+  const { install, resolveEverything, fetchEverything, linkEverything } = Project.prototype;
 
   /** @type {(this: YarnProject, options: InstallOptions) => Promise<void>} */
   Project.prototype.install = async function (options) {
@@ -98,11 +99,16 @@ function makePlugin(fromYarn) {
     }
   };
 
-  // Fetching ends by deleting the old zips, without which an edit cannot be told from the rest.
   /** @type {(this: YarnProject, options: object) => Promise<void>} */
-  Project.prototype.fetchEverything = async function (options) {
-    await installs.get(this)?.prepared();
-    return fetchEverything.call(this, options);
+  Project.prototype.resolveEverything = function (options) {
+    const resolve = () => resolveEverything.call(this, options);
+    return installs.get(this)?.resolve(resolve, options) ?? resolve();
+  };
+
+  /** @type {(this: YarnProject, options: object) => Promise<void>} */
+  Project.prototype.fetchEverything = function (options) {
+    const fetch = () => fetchEverything.call(this, options);
+    return installs.get(this)?.fetch(fetch) ?? fetch();
   };
 
   /** @type {(this: YarnProject, options: object) => Promise<void>} */

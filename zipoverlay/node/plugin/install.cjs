@@ -4,6 +4,7 @@
 
 const { Failure, onMessages, say } = require("./messages.cjs");
 const { isRedirectOf } = require("./redirection.cjs");
+const { SavedInstall } = require("./saved.cjs");
 const { TreeLinking, describeFoundTree } = require("./tree.cjs");
 const { wrapMethods } = require("./wrapping.cjs");
 
@@ -59,7 +60,8 @@ class Install {
     this.unwrap = () => {};
     this.hasBuilt = false;
     this.preparing = this.prepare();
-    this.preparing.catch(() => {}); // It is thrown by `prepared`.
+    this.preparing.catch(() => {}); // It is thrown by `fetch`.
+    this.saved = SavedInstall.open(view.project, view.yarn, options);
   }
 
   async prepare() {
@@ -70,12 +72,24 @@ class Install {
     await this.helper?.ask("prepare", { found });
   }
 
-  async prepared() {
+  /**
+   * @param {() => Promise<void>} resolve Yarn's own step.
+   * @param {object} options Not the install's, if a hook resolves for a purpose of its own.
+   */
+  resolve(resolve, options) {
+    return this.saved && options === this.options ? this.saved.resolve(resolve) : resolve();
+  }
+
+  /** @param {() => Promise<void>} fetch Yarn's own step. */
+  async fetch(fetch) {
+    this.saved?.checkZips();
+    // Fetching ends by deleting the old zips, without which an edit cannot be told from the rest.
     await this.preparing;
     // `immutablePatterns` may name the manifest, which must look the same before and after. The
     // install may be the cure for whatever keeps the server from starting.
     const isCompared = this.view.project.configuration.get("immutablePatterns").length > 0;
     if (isCompared && !this.view.hasTree) await this.view.ready().catch(() => {});
+    await (this.saved?.fetch(fetch) ?? fetch());
   }
 
   /** @param {() => Promise<void>} link Yarn's own step, which includes the builds. */
@@ -89,7 +103,7 @@ class Install {
       this.unwrap = this.keepRedirect(helper);
     }
     try {
-      await link();
+      await (this.saved?.link(link) ?? link());
       await this.fill(); // If there were no builds to come before.
     } finally {
       this.unwrap();

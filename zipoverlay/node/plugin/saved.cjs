@@ -1,0 +1,254 @@
+// Saved installs: what Yarn has computed once on this machine, it does not compute again.
+//
+// Two things are saved: the resolution of a lockfile, and what Yarn learns from each zip. All else
+// is left to Yarn, so its validation, its writes and its builds are those of any other install.
+"use strict";
+
+const crypto = require("crypto");
+const fs = require("fs");
+const path = require("path").posix;
+const { Entries } = require("./saved-entries.cjs");
+const { wrapMethods } = require("./wrapping.cjs");
+
+/** The fields of a project that `resolveEverything` sets, from Yarn 4.0 to 4.18. */
+const RESOLVED = [
+  ...["storedResolutions", "storedDescriptors", "storedPackages", "originalPackages"],
+  ...["accessibleLocators", "conditionalLocators", "disabledLocators", "optionalBuilds"],
+  ...["peerRequirements", "peerWarnings", "peerRequirementNodes"],
+];
+/** The linkers that keep facts about each package, and open no zip whose facts they have. */
+const LINKERS = /** @type {Record<string, string>} */ ({
+  "node-modules": "NodeModulesLinker",
+  pnp: "PnpLinker",
+});
+const CHUNK_BYTES = 256 * 1024;
+
+class SavedInstall {
+  /**
+   * @param {any} project
+   * @param {Yarn} yarn
+   * @param {InstallOptions} options
+   * @returns {SavedInstall | undefined} Undefined if this install must be computed in full.
+   */
+  static open(project, yarn, options) {
+    const { configuration } = project;
+    if (!yarn.YarnVersion?.startsWith("4.")) return undefined;
+    const known = new Set(["@@core", "zipoverlay", ...yarn.builtinPlugins()]);
+    const hasOtherPlugin = [...configuration.plugins.keys()].some((name) => !known.has(name));
+    if (hasOtherPlugin || configuration.get("enableHardenedMode") || options.cache.check) return undefined;
+    try {
+      const programs = [process.argv[1], __filename].map((file) => fs.readFileSync(file));
+      const common = [yarn.YarnVersion, process.version, process.platform, ...programs];
+      return new SavedInstall(project, yarn, options, new Entries(common));
+    } catch {
+      return undefined;
+    }
+  }
+
+  /**
+   * @param {any} project
+   * @param {Yarn} yarn
+   * @param {InstallOptions} options
+   * @param {Entries} entries
+   */
+  constructor(project, yarn, options, entries) {
+    this.project = project;
+    this.yarn = yarn;
+    this.options = options;
+    this.entries = entries;
+    /** @type {Map<string, SavedZip>} Those that match their checksums, by the locator's hash. */
+    this.zips = new Map();
+  }
+
+  /** @param {() => Promise<void>} resolve Yarn's own step. */
+  async resolve(resolve) {
+    const { project, entries } = this;
+    const key = this.resolutionKey();
+    if (!key) return resolve();
+    // Yarn marks those that it has used, and then warns of the others.
+    const byIdent = [...(await project.configuration.getPackageExtensions()).values()];
+    const extensions = byIdent.flat().flatMap(([, each]) => each);
+    const saved = entries.read(key);
+    if (saved) {
+      extensions.forEach((extension, index) => (extension.status = saved.statuses[index]));
+      return void Object.assign(project, saved.fields);
+    }
+
+    const locked = new Map(project.storedResolutions);
+    const hasReported = await reportsDuring(this.options.report, resolve);
+    // A range that was not locked has been looked up in the registry, whose answer can change.
+    const isAllLocked = [...project.storedResolutions].every(
+      ([range, to]) => locked.get(range) === to || !project.originalPackages.has(to) || this.isWorkspace(to),
+    );
+    if (hasReported || !isAllLocked) return undefined;
+    const fields = RESOLVED.filter((name) => name in project).map((name) => [name, project[name]]);
+    const statuses = extensions.map((extension) => extension.status);
+    return entries.write(key, { fields: Object.fromEntries(fields), statuses });
+  }
+
+  /** @param {string} locatorHash */
+  isWorkspace(locatorHash) {
+    return this.project.tryWorkspaceByLocator(this.project.originalPackages.get(locatorHash)) !== null;
+  }
+
+  /**
+   * Commands such as `add` and `up` change the project in memory, so that is where the key looks.
+   * @returns {string | undefined} Undefined if the resolution depends on more than a key can hold.
+   */
+  resolutionKey() {
+    const { project, options } = this;
+    const { configuration } = project;
+    const isRechecked = options.checkResolutions || project.lockfileNeedsRefresh;
+    if (isRechecked || options.resolver || options.lockfileOnly) return undefined;
+    const patches = [...project.originalPackages.values()].flatMap((pkg) => this.patchesOf(pkg.reference));
+    if (patches.includes(null)) return undefined;
+    const inputs = [
+      project.lockFileChecksum,
+      [project.storedResolutions, project.resolutionAliases, [...project.originalPackages.keys()]],
+      project.workspaces.map((/** @type {any} */ each) => [each.relativeCwd, each.manifest.exportTo({})]),
+      [configuration.getSupportedArchitectures(), this.yarn.nodeUtils.getArchitectureSet()],
+      patches,
+    ];
+    const settings = toText(configuration.values).replaceAll(`"${project.cwd}/`, '"\0/');
+    return this.entries.keyOf("resolution", toText(inputs), settings);
+  }
+
+  /**
+   * @param {string} reference
+   * @returns {(string | null)[]} The texts of its patches. Null stands for a source outside the key.
+   */
+  patchesOf(reference) {
+    const { project, yarn } = this;
+    if (!reference.startsWith("patch:")) return /^(npm|workspace|https?):/.test(reference) ? [] : [null];
+    const { source, selector, params } = yarn.structUtils.parseRange(reference);
+    const parent = params?.locator && yarn.structUtils.parseLocator(params.locator);
+    const texts = selector.split("&").map((flagged) => {
+      const file = flagged.replace(/^.*!/, "");
+      if (/^builtin<.+>$/.test(file)) return file;
+      const owner = file.startsWith("~/") ? project : parent && project.tryWorkspaceByLocator(parent);
+      if (!owner || path.isAbsolute(file)) return null;
+      const found = path.join(owner.cwd, file.replace(/^~\//, ""));
+      return yarn.xfs.existsSync(found) ? yarn.xfs.readFileSync(found, "utf8") : null;
+    });
+    return [...texts, ...(/^@?[^@]+@npm:/.test(source) ? [] : [null])];
+  }
+
+  /** Check the zips that are in the cache. Whatever is wrong with one is for Yarn to find and say. */
+  checkZips() {
+    const { project, entries, yarn } = this;
+    const { cache } = this.options;
+    const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
+    for (const pkg of project.originalPackages.values()) {
+      const checksum = project.storedChecksums.get(pkg.locatorHash);
+      if (this.zips.has(pkg.locatorHash) || !checksum?.startsWith(`${cache.cacheKey}/`)) continue;
+      if (pkg.linkType !== "HARD" || project.conditionalLocators.has(pkg.locatorHash)) continue;
+      const [file, key] = [cache.getLocatorPath(pkg, checksum), entries.keyOf(pkg.locatorHash, checksum)];
+      const saved = entries.read(key);
+      const entry = checkZip(yarn.npath.fromPortablePath(file), checksum, saved, chunk);
+      if (entry) this.zips.set(pkg.locatorHash, { file, checksum, key, entry, isNew: entry !== saved });
+    }
+  }
+
+  /** @param {() => Promise<void>} fetch Yarn's own step, which comes after `checkZips`. */
+  async fetch(fetch) {
+    const { cache } = this.options;
+    const unwrap = wrapMethods(cache, {
+      fetchPackageFromCache: (fetchPackage, locator, checksum, options) => {
+        const zip = this.zips.get(locator.locatorHash);
+        if (!zip || zip.checksum !== checksum) return fetchPackage(locator, checksum, options);
+        // Yarn never downloads a marked zip, which it would then leave unchecked.
+        cache.markedFiles.add(zip.file);
+        return fetchPackage(locator, checksum, { ...options, skipIntegrityCheck: true });
+      },
+    });
+    await fetch().finally(unwrap);
+  }
+
+  /**
+   * Give the linker its facts about the packages, as the state file of an earlier install would.
+   * @param {() => Promise<void>} link Yarn's own step.
+   */
+  async link(link) {
+    const { project, yarn } = this;
+    const name = LINKERS[project.configuration.get("nodeLinker")];
+    const keys = project.configuration.getLinkers().map((/** @type {any} */ each) => each.getCustomDataKey());
+    const linker = keys.find((/** @type {string} */ key) => key.includes(`"${name}"`));
+    this.checkZips(); // Those that have been fetched since.
+
+    const data = project.linkersCustomData.get(linker) ?? { store: new Map() };
+    if (linker) project.linkersCustomData.set(linker, data);
+    /** @type {[string, SavedZip][]} Only what Yarn reads now is known to be from the checked zip. */
+    const unknown = [];
+    for (const hash of linker ? project.accessibleLocators : []) {
+      const pkg = project.storedPackages.get(hash);
+      const isVirtual = yarn.structUtils.isVirtualLocator(pkg);
+      const real = isVirtual ? yarn.structUtils.devirtualizeLocator(pkg).locatorHash : hash;
+      const [zip, slot] = [this.zips.get(real), name === LINKERS.pnp ? real : hash];
+      if (!zip || data.store.has(slot)) continue;
+      if (zip.entry.facts[linker]) data.store.set(slot, zip.entry.facts[linker]);
+      else unknown.push([slot, zip]);
+    }
+
+    await link();
+    for (const [slot, zip] of unknown) {
+      if (!data.store.has(slot)) continue;
+      zip.entry.facts[linker] = data.store.get(slot);
+      zip.isNew = true;
+    }
+    for (const zip of this.zips.values()) if (zip.isNew) this.entries.write(zip.key, zip.entry);
+  }
+}
+
+/**
+ * Every byte of a zip is checked in every install, but by SHA-512 only in the first. That one also
+ * takes a GMAC under a secret key, which is several times as fast. No other content has the same
+ * tag, unless its maker has read the entry.
+ * @param {string} file
+ * @param {string} checksum
+ * @param {ZipEntry | undefined} saved
+ * @param {Buffer} chunk
+ * @returns {ZipEntry | undefined} Undefined if the zip is missing, or is not the one of `checksum`.
+ */
+function checkZip(file, checksum, saved, chunk) {
+  const secret = saved?.secret ?? crypto.randomBytes(16);
+  const mac = crypto.createCipheriv("aes-128-gcm", secret, Buffer.alloc(12));
+  const hash = saved ? undefined : crypto.createHash("sha512");
+  let descriptor;
+  try {
+    descriptor = fs.openSync(file, "r");
+    for (let length; (length = fs.readSync(descriptor, chunk)) > 0; ) {
+      mac.setAAD(chunk.subarray(0, length));
+      hash?.update(chunk.subarray(0, length));
+    }
+  } catch {
+    return undefined;
+  } finally {
+    if (descriptor !== undefined) fs.closeSync(descriptor);
+  }
+  mac.final();
+  const tag = mac.getAuthTag();
+  if (saved) return tag.equals(saved.tag) ? saved : undefined;
+  return checksum.endsWith(`/${hash?.digest("hex")}`) ? { secret, tag, facts: {} } : undefined;
+}
+
+/**
+ * @param {object} report
+ * @param {() => Promise<void>} work
+ * @returns {Promise<boolean>} Whether it has told the user anything, which a restore would not.
+ */
+async function reportsDuring(report, work) {
+  let hasReported = false;
+  /** @type {(tell: (...rest: any[]) => void, ...rest: any[]) => void} */
+  const note = (tell, ...rest) => {
+    hasReported = true;
+    tell(...rest);
+  };
+  await work().finally(wrapMethods(report, { reportInfo: note, reportWarning: note, reportError: note }));
+  return hasReported;
+}
+
+/** @param {unknown} value */
+const toText = (value) =>
+  JSON.stringify(value, (_, each) => (each instanceof Map || each instanceof Set ? [...each] : each));
+
+module.exports = { SavedInstall };
