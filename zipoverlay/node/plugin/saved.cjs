@@ -37,9 +37,10 @@ class SavedInstall {
     const hasOtherPlugin = [...configuration.plugins.keys()].some((name) => !known.has(name));
     if (hasOtherPlugin || configuration.get("enableHardenedMode") || options.cache.check) return undefined;
     try {
-      const programs = [process.argv[1], __filename].map((file) => fs.readFileSync(file));
-      const common = [yarn.YarnVersion, process.version, process.platform, ...programs];
-      return new SavedInstall(project, yarn, options, new Entries(common));
+      // The plugin's last line is a note about the project that it was written for.
+      const [plugin] = fs.readFileSync(__filename, "utf8").split("\n// For `zipoverlay disable`");
+      const common = [fs.readFileSync(process.argv[1]), plugin, process.version, process.platform];
+      return new SavedInstall(project, yarn, options, new Entries([yarn.YarnVersion, ...common]));
     } catch {
       return undefined;
     }
