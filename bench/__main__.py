@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bench import chart, machine, report, workspace
 from bench.results import Settings
-from bench.scenarios import SCENARIOS
+from bench.scenarios import CHECKOUTS, SCENARIOS
 
 
 def parse():
@@ -22,7 +22,13 @@ def parse():
         epilog=f"Scenarios: {', '.join(SCENARIOS)}.",
     )
     add = parser.add_argument
-    add("--only", nargs="+", choices=SCENARIOS, metavar="NAME", help="run these scenarios")
+    add(
+        "--only",
+        nargs="+",
+        choices=[*SCENARIOS, "checkouts"],
+        metavar="NAME",
+        help=f"run these scenarios; checkouts stands for {', '.join(CHECKOUTS)}",
+    )
     add("--rounds", type=int, metavar="N", help="turns for each contender (default: 1 to 5)")
     add(
         "--zips",
@@ -38,6 +44,9 @@ def parse():
     options = parser.parse_args()
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.only:
+        groups = [CHECKOUTS if name == "checkouts" else [name] for name in options.only]
+        options.only = [name for group in groups for name in group]
     return options
 
 

@@ -40,20 +40,34 @@ class Mount:
         return run, dict((self.requests() - before).most_common())
 
 
+def view_of(project):
+    """The name under which a project's server is found, whatever it mounts on."""
+    return os.path.realpath(project / ".yarn") + "/view"
+
+
+def server_of(project):
+    """Its process ID, or None."""
+    return (client.describe(view_of(project)) or {}).get("pid")
+
+
+def end_server(project):
+    pid = server_of(project)
+    client.unmount(view_of(project), force=True)
+    if pid is not None:
+        wait_for_exit(pid, _EXIT_SECONDS)
+
+
 @contextmanager
 def zipoverlay(project, *options):
-    view = os.path.realpath(project / ".yarn") + "/view"
-    client.unmount(view, force=True)  # One that a killed run left would not be fresh.
+    view = view_of(project)
+    end_server(project)  # One that a killed run left would not be fresh.
     with workspace.scratch() as scratch:
-        pid, overlay = None, scratch / "overlay"
+        overlay = scratch / "overlay"
         try:
             run = timed([workspace.ZIPOVERLAY, "mount", "--overlay", overlay, *options], project)
-            pid = client.describe(view)["pid"]
-            yield Mount(Path(view, ".packages"), overlay, pid, run.seconds, view)
+            yield Mount(Path(view, ".packages"), overlay, server_of(project), run.seconds, view)
         finally:
-            client.unmount(view, force=True)
-            if pid is not None:
-                wait_for_exit(pid, _EXIT_SECONDS)
+            end_server(project)
 
 
 @contextmanager

@@ -54,6 +54,17 @@ def wait_for_exit(pid, timeout):
 
 
 def memory(pid, field="VmRSS"):
-    """In bytes. The field "VmHWM" is the peak."""
-    status = Path(f"/proc/{pid}/status").read_text()
+    """In bytes. The field "VmHWM" is the peak, and "Pss" divides each page among its users."""
+    status = Path(f"/proc/{pid}", "smaps_rollup" if field == "Pss" else "status").read_text()
     return int(status.split(f"{field}:")[1].split()[0]) * 1024
+
+
+def cpu_seconds(pid):
+    """Of the threads that it has now, to the nanosecond."""
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
+def with_children(pid):
+    listed = Path(f"/proc/{pid}/task").glob("*/children")
+    return [pid, *(int(child) for path in listed for child in path.read_text().split())]

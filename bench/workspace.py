@@ -57,9 +57,18 @@ def environment():
         **{name: value for name, value in os.environ.items() if not name.startswith(foreign)},
         "PATH": os.pathsep.join([str(ZIPOVERLAY.parent), *map(str, tools), os.environ["PATH"]]),
         "YARN_GLOBAL_FOLDER": str(WORK / "yarn-global"),
+        "YARN_ENABLE_MIRROR": "0",
         "YARN_ENABLE_TELEMETRY": "0",
+        "XDG_CACHE_HOME": str(WORK / "cache"),
+        "XDG_STATE_HOME": str(WORK / "state"),
         "ESLINT_USE_FLAT_CONFIG": "false",  # Or ESLint finds the configuration of this checkout.
     }
+
+
+def registry():
+    asked = ["npm", "config", "get", "registry"]
+    chosen = os.environ.get("YARN_NPM_REGISTRY_SERVER")
+    return chosen or subprocess.check_output(asked, text=True).strip()
 
 
 def project_recipe(source=SOURCE):
@@ -73,18 +82,14 @@ def project(name):
 
     The main one has "stored" or "mixed" zips, and "esm" is the one of ES modules.
     """
-    source = _source(name)
+    source = source_of(name)
 
     def install(root):
         shutil.copytree(source, root, dirs_exist_ok=True)
         settings = f"enableGlobalCache: false\ncompressionLevel: {COMPRESSION.get(name, 0)}\n"
         (root / ".yarnrc.yml").write_text(settings)
-        registry = os.environ.get("YARN_NPM_REGISTRY_SERVER") or subprocess.check_output(
-            ["npm", "config", "get", "registry"], text=True
-        )
         online = {
-            "YARN_NPM_REGISTRY_SERVER": registry.strip(),
-            "YARN_ENABLE_MIRROR": "0",
+            "YARN_NPM_REGISTRY_SERVER": registry(),
             # The lockfile's checksums are those of stored zips.
             "YARN_ENABLE_IMMUTABLE_INSTALLS": "0",
             "YARN_ENABLE_HARDENED_MODE": "0",
@@ -98,7 +103,7 @@ def project(name):
 @functools.cache
 def clone(name, purpose):
     """Another copy of `project(name)`, which is kept as its user leaves it."""
-    source, ignore = _source(name), shutil.ignore_patterns("view", "overlay")
+    source, ignore = source_of(name), shutil.ignore_patterns("view", "overlay", "zipoverlay")
 
     def copy(root):
         options = {"ignore": ignore, "copy_function": link_zips, "dirs_exist_ok": True}
@@ -112,7 +117,7 @@ def link_zips(source, target):
     (os.link if source.endswith(".zip") else shutil.copy2)(source, target)
 
 
-def _source(name):
+def source_of(name):
     return BENCH / "esm-project" if name == "esm" else SOURCE
 
 

@@ -7,8 +7,10 @@ from bench.scenarios import (
     archives,
     copy,
     crawl,
+    enabled,
     image,
     index,
+    install,
     library,
     lookup,
     node,
@@ -24,11 +26,16 @@ class Scenario(NamedTuple):
     run: Callable
     #: The table of performance.md that it goes into. With None, only `--only` runs it.
     table: str | None
-    #: Fewer where a round is slow and the margin wide, so that a whole run takes ten minutes.
+    #: Fewer where a round is slow and the margin wide, to keep a whole run short.
     rounds: int = 3
 
 
 SCENARIOS = {
+    "install": Scenario(install.run, "checkouts"),
+    "install-xfs": Scenario(install.clones, "checkouts", 1),
+    "tools": Scenario(install.tools, "checkouts"),
+    "idle": Scenario(install.idle, "checkouts", 1),
+    "enabled": Scenario(enabled.run, "checkouts"),
     "load": Scenario(node.load, "node", 5),
     "import": Scenario(node.imports, "node", 5),
     "tsc": Scenario(node.tsc, "node"),
@@ -54,3 +61,6 @@ SCENARIOS = {
     "remote": Scenario(remote.run, "remote", 2),
     "image": Scenario(image.run, "image", 1),
 }
+
+#: What `--only checkouts` runs.
+CHECKOUTS = ["install", "install-xfs", "tools", "idle", "enabled", "write"]

@@ -7,10 +7,9 @@ import subprocess
 import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from bench import workspace
-from bench.processes import PATIENCE_SECONDS, memory, timed
+from bench.processes import PATIENCE_SECONDS, memory, timed, with_children
 from bench.results import OURS, YARN, BenchError, Evidence, Row, Target, turns
 
 _RUN = [workspace.ZIPOVERLAY, "run", "--backend=copy", "--"]
@@ -70,7 +69,7 @@ def _clone(times=None):
     workspace.archives("stored")
     with workspace.scratch() as scratch:
         root = scratch / "project"
-        ignore = shutil.ignore_patterns("view", "overlay")
+        ignore = shutil.ignore_patterns("view", "overlay", "zipoverlay")
         shutil.copytree(
             workspace.project("stored"), root, ignore=ignore, copy_function=workspace.link_zips
         )
@@ -110,10 +109,7 @@ def _peak_memory(root):
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise BenchError(f"{command} made no copy")
                 with suppress(OSError, IndexError):  # A child may end at any moment.
-                    for listed in Path(f"/proc/{server.pid}/task").glob("*/children"):
-                        children |= {
-                            pid: memory(pid, "VmHWM") for pid in listed.read_text().split()
-                        }
+                    children |= {pid: memory(pid, "VmHWM") for pid in with_children(server.pid)[1:]}
                 time.sleep(0.02)
             timed([*_RUN, "true"], root)
             return memory(server.pid, "VmHWM") + sum(children.values())

@@ -1,15 +1,12 @@
 """Real tools, as a user types them: on stock Yarn, under zipoverlay and on `node_modules`."""
 
-import os
 import re
-import time
 from collections import defaultdict
 from contextlib import ExitStack
 
-from bench import workspace
+from bench import mounts, workspace
 from bench.processes import timed
 from bench.results import YARN, BenchError, Evidence, Row, Target, turns
-from zipoverlay.server import client
 
 FRESH, WARM, COPY = "`run`, fresh mount", "enabled, warm", "`run`, copy in place"
 PLAIN = "plain `node_modules`"
@@ -17,13 +14,12 @@ PLAIN = "plain `node_modules`"
 _PREFIXES = {
     YARN: [],
     FRESH: [workspace.ZIPOVERLAY, "run", "--backend=fuse", "--"],
-    WARM: ["env", "ZIPOVERLAY_BACKEND=fuse", "ZIPOVERLAY_LINGER=3600"],
+    WARM: ["env", "ZIPOVERLAY_BACKEND=fuse"],
     COPY: [workspace.ZIPOVERLAY, "run", "--backend=copy", "--"],
     PLAIN: [],
 }
 _CLONES = {WARM: "enabled", COPY: "copy", PLAIN: "plain"}
 _TOOL_LIMITS = (1.1, 0.95, 1.2)
-_IDLE_SECONDS = 30
 _OUT = "{out}"
 
 _checked = set()
@@ -76,12 +72,10 @@ def _compare(settings, work, project, command, limits=_TOOL_LIMITS, proof=None):
             files_read[name] = read
             printed = [line for line in lines if proof and proof in line]
             evidence.add(name, [*read, *printed, *(path.name for path in out.iterdir())])
-        if name == WARM:
-            _wait_until_idle(roots[name])
         return run.seconds
 
     with ExitStack() as stack:
-        stack.callback(client.unmount, _view(workspace.clone(project, _CLONES[WARM])), force=True)
+        stack.callback(mounts.end_server, workspace.clone(project, _CLONES[WARM]))
         roots = {name: _root(project, name) for name in _PREFIXES}
         for name in (WARM, PLAIN):  # Not counted: it warms the server, and the page cache.
             once(name)
@@ -99,7 +93,7 @@ def _root(project, name):
         workspace.clone(project, _CLONES[name]) if name in _CLONES else workspace.project(project)
     )
     if (root, name) not in _checked:
-        client.unmount(_view(root), force=True)  # What a killed run has left.
+        mounts.end_server(root)  # What a killed run has left.
         if name == WARM:
             timed([workspace.ZIPOVERLAY, "enable"], root)
         elif name == PLAIN:
@@ -112,16 +106,3 @@ def _root(project, name):
             raise BenchError(f"{name} reads its packages from {found.decode()}")
         _checked.add((root, name))
     return root
-
-
-def _view(root):
-    return os.path.realpath(root / ".yarn") + "/view"
-
-
-def _wait_until_idle(root):
-    """Or the end of one command would fall into the next one's time."""
-    deadline = time.monotonic() + _IDLE_SECONDS
-    while not (client.describe(_view(root)) or {}).get("idle"):
-        if time.monotonic() > deadline:
-            raise BenchError("the enabled project has no server that lingers")
-        time.sleep(0.01)

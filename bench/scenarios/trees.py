@@ -1,14 +1,12 @@
 """A mounted `node_modules` beside the one that Yarn unpacks, from the same warm cache."""
 
-import os
 import shutil
 from collections import defaultdict
 from contextlib import contextmanager
 
-from bench import workspace
+from bench import mounts, workspace
 from bench.processes import timed
 from bench.results import OURS, Evidence, Row, Target, turns
-from zipoverlay.server import client
 
 _UNPACKED = "Yarn's node-modules linker"
 _LAYOUTS = ("hoisted", "isolated")
@@ -49,7 +47,7 @@ def _project(name):
             else:
                 yield root, [workspace.ZIPOVERLAY, "mount", f"--node-modules={name}"]
         finally:
-            client.unmount(os.path.realpath(root / ".yarn") + "/view", force=True)
+            mounts.end_server(root)
 
 
 def _disk_use(root):
