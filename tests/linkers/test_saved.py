@@ -59,8 +59,8 @@ for (const name of ["open", "openSync"]) {
 class Machine:
     """One user's caches, on which the project has been installed once."""
 
-    def __init__(self, checkouts, linker):
-        self.checkouts, self.linker = checkouts, linker
+    def __init__(self, checkouts, linker="node-modules", backend="copy"):
+        self.checkouts, self.linker, self.backend = checkouts, linker, backend
         folder = checkouts.folder
         self.entries = folder / "cache/zipoverlay/installs"
         self.zips = folder / "global/cache"
@@ -70,7 +70,7 @@ class Machine:
         }
         self.files = dict(FILES)
         self.lock()
-        self.checkout("copy").yarn("install")
+        self.checkout(backend).yarn("install")
 
     def lock(self, files=None, **options):
         (first := self.checkout(None, files, **options)).yarn("install")
@@ -83,9 +83,9 @@ class Machine:
         made.env |= self.env
         return made
 
-    def compare(self, *arguments, backend="copy", env=None, **changes):
+    def compare(self, *arguments, env=None, **changes):
         """Install in a new checkout on stock Yarn, and in one with us. Returns what both said."""
-        stock, ours = (self.checkout(each, **changes) for each in (None, backend))
+        stock, ours = (self.checkout(each, **changes) for each in (None, self.backend))
         done = [each.yarn(*arguments, check=False, env=env) for each in (stock, ours)]
         about = f"{arguments} {changes}"
         assert said(done[1], ours) == said(done[0], stock), about
@@ -124,19 +124,20 @@ def machine(request, checkouts, registry):
     registry.publish("built", scripts={"postinstall": NOTE_BUILD})
     peers = {"leaf": "^1.0.0", "missing": "*"}
     registry.publish("needs-peer", "1.0.0", {"cli.js": "0"}, peerDependencies=peers, bin="cli.js")
-    return Machine(checkouts, getattr(request, "param", "node-modules"))
+    return Machine(checkouts, *getattr(request, "param", ()))
 
 
 @pytest.mark.parametrize(
-    ("machine", "backend"),
+    "machine",
     [("node-modules", "copy"), ("node-modules", "fuse"), ("pnpm", "copy"), ("pnp", "copy")],
-    indirect=["machine"],
+    indirect=True,
+    ids="-".join,
 )
-def test_a_new_checkout_uses_every_entry_and_ends_as_on_stock_yarn(machine, backend):
+def test_a_new_checkout_uses_every_entry_and_ends_as_on_stock_yarn(machine):
     before = machine.stored()
     assert len(before) == ZIPS + 1
     machine.age()
-    output = machine.compare("install", "--immutable", backend=backend)
+    output = machine.compare("install", "--immutable")
     assert all(each in output for each in ("provide missing", "absent ➤", "must be built"))
     assert machine.stored() == before
     assert machine.unused() == []
