@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
-TOOLS = BENCH.parent / ".tools"
+TOOLS = (BENCH.parent / ".tools").resolve()
 WORK = TOOLS / "bench"
 SOURCE = BENCH / "project"
 ZIPOVERLAY = Path(sys.executable).with_name("zipoverlay")

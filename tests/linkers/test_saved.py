@@ -157,11 +157,12 @@ def test_a_known_zip_is_opened_only_to_be_checked(machine, tmp_path):
 def test_each_input_changed_in_turn(machine):
     extension = {"needs-peer@*": {"dependencies": {"built": "1.0.0"}}}
     moved = MEMBER | {"dependencies": {"leaf": "^1.0.0", "needs-peer": "1.0.0"}}
+    changed_patch = {"fix.patch": PATCH.replace("mended", "changed")}
     for change in (
         {"files": {"member/package.json": moved}},
         {"files": {"package.json": TOP | {"resolutions": {"leaf": "2.0.0"}}}},
         {"files": {"package.json": TOP | {"dependenciesMeta": {"built": {"built": False}}}}},
-        {"files": {"fix.patch": PATCH.replace("mended", "changed")}},
+        {"files": changed_patch},
         {"yarnrc": {"packageExtensions": extension}},
         {"yarnrc": {"supportedArchitectures": {"os": ["current", "aix"]}}},
         {"yarnrc": {"nmHoistingLimits": "workspaces", "enableScripts": False}},
@@ -169,7 +170,7 @@ def test_each_input_changed_in_turn(machine):
         {"cache": "local"},
     ):
         machine.compare("install", **change)
-    assert "YN0028" in machine.compare("install", "--immutable", files={"fix.patch": PATCH + "\n"})
+    assert "YN0028" in machine.compare("install", "--immutable", files=changed_patch)
 
 
 def test_the_registry_is_asked_again_for_whatever_is_not_locked(machine, registry):
