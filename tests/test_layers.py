@@ -168,8 +168,10 @@ def test_a_back_end_knows_only_the_view(backend, also):
     require_none(imports_of(within(backend), DEPTH.keys() - known))
 
 
-def test_the_cli_knows_only_the_commands():
-    require_none(imports_of(within("cli"), DEPTH.keys() - {"cli", "commands", "system", "errors"}))
+def test_the_cli_calls_only_the_commands():
+    """Of the layers below those, it may name the classes of their results."""
+    imports = imports_of(within("cli"), DEPTH.keys() - {"cli", "commands", "system", "errors"})
+    require_none(each for each in imports if not each.rpartition(".")[2][0].isupper())
 
 
 @pytest.mark.parametrize("package", [vfs, system], ids=["vfs", "system"])

@@ -102,6 +102,15 @@ def test_only_what_the_build_wrote_is_the_build_s(yarn):
     assert yarn.edits() == {"build/fix.js", "index.js"}
 
 
+def test_reset_takes_build_output_only_if_a_path_names_it(yarn):
+    yarn.install(build=BUILD)
+    yarn.write({"new/fix.js": "mine", "index.js": numbered(l3="fix")})
+    yarn.site.run("reset", "dep", ".")
+    assert yarn.edits() == set() and yarn.read("config.js") == "configured"
+    yarn.site.run("reset", "dep", "config.js")
+    assert yarn.read("config.js") == "none" and yarn.read("out/addon.txt") == "built"
+
+
 def test_an_edit_stays_one_when_a_build_changes_the_same_file(yarn):
     yarn.install(build=BUILD)
     yarn.write({"index.js": numbered(l3="fix"), "config.js": "by hand"})

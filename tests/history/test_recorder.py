@@ -9,7 +9,7 @@ import pytest
 from tests.support.patches import resolve
 from tests.support.patches import zipoverlay as cli
 from tests.support.upgrades import numbered
-from zipoverlay import history, system
+from zipoverlay import system
 from zipoverlay.history import recorder
 from zipoverlay.yarn.project import Project
 
@@ -32,7 +32,7 @@ def wait_for_content(state_home, text):
 
 
 def test_a_change_is_saved_and_so_is_what_waits_at_the_end(dep, state_home):
-    recording = history.Recorder(Project(dep.root), dep.overlay)
+    recording = recorder.Recorder(Project(dep.root), dep.overlay)
     dep.edit({"first": "one"})
     recording.changed()
     wait_for_content(state_home, "one")
@@ -48,8 +48,8 @@ def test_a_change_is_saved_and_so_is_what_waits_at_the_end(dep, state_home):
 def test_many_changes_make_one_save(dep, monkeypatch):
     saves = []
     monkeypatch.setattr(recorder, "_DELAY_SECONDS", 60)
-    monkeypatch.setattr(history.Recorder, "_save", lambda self: saves.append(1))
-    recording = history.Recorder(Project(dep.root), dep.overlay)
+    monkeypatch.setattr(recorder.Recorder, "_save", lambda self: saves.append(1))
+    recording = recorder.Recorder(Project(dep.root), dep.overlay)
     for _ in range(1000):
         recording.changed()
     recording.close()
@@ -61,7 +61,7 @@ def test_a_tool_that_rewrites_its_cache_starts_no_process(dep, monkeypatch):
     monkeypatch.setattr(recorder.subprocess, "run", lambda *_, **__: started.append(1))
     monkeypatch.setattr(system, "until_settled", lambda *_: 0)
     monkeypatch.setattr(recorder, "_DELAY_SECONDS", 60)
-    recording = history.Recorder(Project(dep.root), dep.overlay)
+    recording = recorder.Recorder(Project(dep.root), dep.overlay)
     recording.close()
     dep.edit({"mine": "one"})
     for number in range(5):
@@ -78,7 +78,7 @@ def test_an_unplugged_edit_outlives_an_upgrade_by_stock_yarn(make_project, regis
     registry.publish("dep", "2.0.0", {"index.js": numbered(l7="two")}, preferUnplugged=True)
     project = make_project({"dependencies": {"dep": "1.0.0"}}, yarnrc={"enableMirror": False})
     folder = resolve(project, "dep").location
-    recording = history.Recorder(Project(project.root), project.root / ".yarn/overlay")
+    recording = recorder.Recorder(Project(project.root), project.root / ".yarn/overlay")
     try:
         for fix in ("first", "fix"):  # Only the watch can tell of the second.
             project.write({f"{folder}/index.js": numbered(l3=fix)})

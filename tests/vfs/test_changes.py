@@ -54,9 +54,6 @@ def test_each_kind_has_its_modes_size_and_original(fs):
         (b"lib/b.txt", "deleted", file | 0o644, 0, 2, True),
         (b"new", "added", 0, link | 0o777, 3, True),
     ]
-    archive = fs._tree.layers[b"p.zip"].zip
-    assert [archive.read_all(each.entry) for each in found[:3]] == [b"a", b"#!", b"bb"]
-    assert found[3].entry is None
 
 
 def test_what_ends_as_it_began_is_no_change(fs):

@@ -13,7 +13,7 @@ from tests.support.mounts import plain_mount
 from tests.support.users import as_ordinary_user
 from tests.support.zips import Dir, Symlink, make_zip
 from zipoverlay import OverlayFS
-from zipoverlay.vfs.reset import obstacles, reset_paths
+from zipoverlay.vfs.reset import reset_paths
 
 ENTRIES = {
     "a.txt": "a",
@@ -177,8 +177,6 @@ def test_a_file_put_by_hand_over_a_directory_goes_and_uncovers_nothing_else(cach
     (tmp_path / "overlay/p.zip").mkdir(parents=True)
     (tmp_path / "overlay/p.zip/lib").write_text("in the way")
     with OverlayFS(cache) as fs:
-        assert obstacles(fs._tree, b"p.zip", [b"lib/b.txt"]) == [b"lib"]
-        assert obstacles(fs._tree, b"p.zip", [b"lib/never"]) == []
         reset(fs, ["lib/b.txt"])
         assert fs.listdir("p.zip/lib") == ["b.txt"]
 

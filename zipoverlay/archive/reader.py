@@ -73,6 +73,10 @@ class Archive:
         self._slot = file.slot
         self._fingerprint: str | None = None
 
+    def find(self, path: bytes) -> Entry | None:
+        parent, _, name = path.rpartition(b"/")
+        return self.directories.get(parent, {}).get(name)
+
     def describe(self, entry: Entry) -> tuple[int, int, int]:
         """The entry's `st_mode`, size and mtime in nanoseconds."""
         if entry not in self._folders:

@@ -10,9 +10,10 @@ import click
 from zipoverlay.cli import output
 from zipoverlay.cli.options import complete_package, overlay_option
 from zipoverlay.commands import diff as command
-from zipoverlay.commands.diff import FileDiff, Piece, Role
 from zipoverlay.commands.wording import Notice, counted
 from zipoverlay.errors import printable
+from zipoverlay.patching.diffs import FileDiff
+from zipoverlay.patching.gitdiff import Piece, Role
 
 _STYLES: dict[Role, str] = {
     "header": click.style("", bold=True, reset=False),

@@ -5,7 +5,10 @@ import click
 from zipoverlay.cli import output
 from zipoverlay.cli.options import overlay_option
 from zipoverlay.commands import gc as command
+from zipoverlay.commands.copies import DroppedCopy
+from zipoverlay.commands.user_cache import PrunedCache
 from zipoverlay.commands.wording import Notice, counted, format_size, near
+from zipoverlay.vfs import Removal, Skipped, Tidying
 
 _WHY = {
     "orphan": "the project no longer uses it",
@@ -34,16 +37,16 @@ def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
     for outcome in command.gc(overlay, dry_run=dry_run, force=force):
         if isinstance(outcome, Notice):
             output.show(outcome)
-        elif isinstance(outcome, command.Skipped):
+        elif isinstance(outcome, Skipped):
             output.notice(f"left {outcome.name} as it is: {outcome.problem}")
             failed = True
-        elif isinstance(outcome, command.DroppedCopy):
+        elif isinstance(outcome, DroppedCopy):
             freed += _report_copy(outcome, dry_run)
-        elif isinstance(outcome, command.PrunedCache):
+        elif isinstance(outcome, PrunedCache):
             verb = "Would delete" if dry_run else "Deleted"
             output.result(f"{verb} what was unused for a month in {near(outcome.path)}")
             freed += outcome.size
-        elif isinstance(outcome, command.Tidying):
+        elif isinstance(outcome, Tidying):
             freed += _report_tidying(outcome, dry_run)
         else:
             freed += _report_removal(outcome, dry_run)
@@ -55,7 +58,7 @@ def gc(dry_run: bool, force: bool, overlay: str | None) -> None:
         raise SystemExit(output.FAILED)
 
 
-def _report_copy(outcome: command.DroppedCopy, dry_run: bool) -> int:
+def _report_copy(outcome: DroppedCopy, dry_run: bool) -> int:
     what = f"the copy in {near(outcome.path)}"
     if outcome.size is None:
         output.result(f"Kept {what}: it is in use")
@@ -65,7 +68,7 @@ def _report_copy(outcome: command.DroppedCopy, dry_run: bool) -> int:
     return outcome.size
 
 
-def _report_tidying(outcome: command.Tidying, dry_run: bool) -> int:
+def _report_tidying(outcome: Tidying, dry_run: bool) -> int:
     tidied = outcome.tidied
     parts = (
         (tidied.copies, "unchanged copy", "unchanged copies"),
@@ -78,7 +81,7 @@ def _report_tidying(outcome: command.Tidying, dry_run: bool) -> int:
     return tidied.size
 
 
-def _report_removal(outcome: command.Removal, dry_run: bool) -> int:
+def _report_removal(outcome: Removal, dry_run: bool) -> int:
     what = f"{outcome.name} ({format_size(outcome.size)})"
     output.result(f"{'Would delete' if dry_run else 'Deleted'} {what}: {_WHY[outcome.reason]}")
     return outcome.size

@@ -8,8 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from zipoverlay import system
-from zipoverlay.commands.status import FileChange, FileConflict, PackageChanges
 from zipoverlay.commands.wording import counted, format_size
+from zipoverlay.packages.changes import FileChange, PackageChanges
+from zipoverlay.packages.notes import FileConflict
 
 # A tree that came or went as a whole says little file by file. Among the zip's own files each name
 # counts, until there are so many that only a tool can have made them.

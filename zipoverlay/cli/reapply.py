@@ -9,8 +9,10 @@ from zipoverlay import system
 from zipoverlay.cli import listing, output
 from zipoverlay.cli.options import complete_package, overlay_option
 from zipoverlay.commands import reapply as command
+from zipoverlay.commands.reapplying.run import Carried, Conflicts, Failure
 from zipoverlay.commands.wording import Notice, counted, near
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.packages.notes import FileConflict
 
 _COLOURS = {"merged": "yellow", "added": "green", "deleted": "red", "conflict": "red"}
 _MOST_PLAIN_LINES = 40
@@ -65,18 +67,18 @@ def reapply(
 
 def print_results(results: Sequence[command.Result], *, dry_run: bool) -> None:
     """Exits with 1 after a conflict or a failure."""
-    shown: set[command.FileConflict] = set()
+    shown: set[FileConflict] = set()
     for each in results:
-        if isinstance(each, command.Carried):
+        if isinstance(each, Carried):
             _print_carried(each, dry_run)
             shown.update(each.conflicts)
-        elif isinstance(each, command.Conflicts):
+        elif isinstance(each, Conflicts):
             _print_conflicts(each, shown, dry_run)
         else:
             output.show(Notice(each.text))
     if not results:
         output.notice("there is nothing to carry over")
-    if any(isinstance(each, command.Conflicts | command.Failure) for each in results):
+    if any(isinstance(each, Conflicts | Failure) for each in results):
         raise SystemExit(output.FAILED)
 
 
@@ -91,7 +93,7 @@ def _ask(question: str, choices: Sequence[Sequence[str]]) -> int:
     return chosen - 1
 
 
-def _print_carried(carried: command.Carried, dry_run: bool) -> None:
+def _print_carried(carried: Carried, dry_run: bool) -> None:
     verb = "Would carry" if dry_run else "Carried"
     if carried.is_restored and carried.origin == carried.target and not dry_run:
         output.result(f"Restored the changes of {carried.origin}:")
@@ -112,9 +114,7 @@ def _print_carried(carried: command.Carried, dry_run: bool) -> None:
         output.result(f"  Your side is in {near(carried.kept_in)}")
 
 
-def _print_conflicts(
-    found: command.Conflicts, shown: set[command.FileConflict], dry_run: bool
-) -> None:
+def _print_conflicts(found: Conflicts, shown: set[FileConflict], dry_run: bool) -> None:
     if earlier := [each for each in found.conflicts if each not in shown]:
         output.result(f"Unresolved in {found.label}:")
         for line in listing.conflict_lines(earlier):

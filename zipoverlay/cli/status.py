@@ -10,8 +10,9 @@ import click
 from zipoverlay.cli import listing, output
 from zipoverlay.cli.options import overlay_option
 from zipoverlay.commands import status as command
-from zipoverlay.commands.status import UNFETCHED, PackageChanges, Status
+from zipoverlay.commands.status import UNFETCHED, Status
 from zipoverlay.commands.wording import counted, format_size, near
+from zipoverlay.packages.changes import PackageChanges
 
 
 @click.command()

@@ -8,16 +8,13 @@ from contextlib import suppress
 
 from zipoverlay import vfs
 from zipoverlay.commands.project import open_workset
-from zipoverlay.commands.selection import is_selected, package_paths
+from zipoverlay.commands.selection import package_paths
 from zipoverlay.commands.wording import Notice, counted
-from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.edits import Edits, is_selected
 from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import NoBase, Workset
 from zipoverlay.patching.diffs import FileDiff, file_diffs
-from zipoverlay.patching.gitdiff import Piece, Role
-
-__all__ = ["FileDiff", "Piece", "Role", "diff"]
 
 
 def diff(

@@ -7,8 +7,6 @@ from zipoverlay.commands.checks import Finding, machine, project
 from zipoverlay.commands.project import Progress, no_progress
 from zipoverlay.errors import ZipOverlayError, warn
 
-__all__ = ["Finding", "doctor"]
-
 
 def doctor(
     overlay: str | None, *, fix: bool, progress: Progress = no_progress

@@ -23,14 +23,11 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped, save_history
 from zipoverlay.history.store import open_history
 from zipoverlay.migrations.trash import move_trash_to_history
-from zipoverlay.packages.notes import read_notes, unresolved
 from zipoverlay.packages.orphans import is_in_step, orphans
 from zipoverlay.packages.workset import Workset
 from zipoverlay.server import client, mounts
 from zipoverlay.vfs import Removal, Skipped, Tidying
 from zipoverlay.yarn.project import Project
-
-__all__ = ["DroppedCopy", "PrunedCache", "Removal", "Skipped", "Tidying", "gc"]
 
 _FULL_ACCESS = os.R_OK | os.W_OK | os.X_OK
 
@@ -114,9 +111,5 @@ def _lockfile(project: Project) -> bytes | None:
 def _in_conflict(workset: Workset) -> Iterator[tuple[str, set[bytes]]]:
     """Each package with unresolved conflicts, and the layers that hold their two sides."""
     for package in workset.in_use:
-        notes = read_notes(workset.folder(package))
-        if conflicts := notes.conflicts:
-            with suppress(ZipOverlayError, OSError):
-                conflicts = unresolved(workset.require_edits(package), notes)
-        if conflicts:
+        if conflicts := workset.conflicts(package):
             yield package.label, {package.archive, *(os.fsencode(c.source) for c in conflicts)}

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from zipoverlay import vfs
 from zipoverlay.commands.wording import counted, near, overlay_flag, some_of
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.yarn.manifest import Manifest
+from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.yarn.project import Project
 
 # `run` waits for this module, so what compares packages is imported only where it is needed.
@@ -97,8 +98,6 @@ def _is_installed(workset: Workset, state: State) -> bool:
 
 def has_edits(overlay: str) -> bool:
     """Whether any package has changes, whether or not they apply."""
-    from zipoverlay import vfs
-
     with suppress(OSError):
         archives = filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))
         return any(vfs.holds_changes(f"{overlay}/{os.fsdecode(name)}") for name in archives)
@@ -106,50 +105,27 @@ def has_edits(overlay: str) -> bool:
 
 
 def _unapplied(overlay: str, project: Project | None, cache: str | None) -> list[str]:
-    from zipoverlay import vfs
-
-    archives = sorted(filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay))))
-    if project is None:
-        if cache is None:
-            return []
-        zips = {name: f"{cache}/{os.fsdecode(name)}" for name in archives}
-        unused = [name for name in archives if not os.path.exists(zips[name])]
-    else:
-        manifest = project.read_manifest()
+    """As `status` finds them, but only a layer whose zip has gone or changed is read."""
+    if project is not None:
+        catalog: vfs.Catalog = ProjectCatalog(manifest := project.read_manifest())
         zips = manifest.archives
-        unlisted = [name for name in archives if name not in zips]
-        unused = []
-        if unlisted:
-            from zipoverlay.packages.orphans import orphans
+    elif cache is not None:
+        catalog = vfs.FolderCatalog(cache)
+        zips = {name: f"{cache}/{os.fsdecode(name)}" for name in catalog.names()}
+    else:
+        return []
+    suspects = [
+        name
+        for name in filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))
+        if name not in zips or vfs.looks_stale(f"{overlay}/{os.fsdecode(name)}", zips[name])
+    ]
+    if not (suspects or vfs.set_aside_folders(overlay)):
+        return []
+    from zipoverlay.packages.changes import Survey
+    from zipoverlay.packages.workset import read_workset
 
-            unused = orphans(manifest, unlisted)
-
-    folders = vfs.set_aside_folders(overlay)
-    for name in archives:
-        folder = f"{overlay}/{os.fsdecode(name)}"
-        with suppress(OSError):
-            if name in unused or (name in zips and vfs.looks_stale(folder, zips[name])):
-                folders.append(folder)
-    changed = [each for each in folders if os.path.isdir(each) and vfs.holds_changes(each)]
-    if changed and project is not None:
-        changed = _not_carried(manifest, overlay, changed)
-    return sorted(set(map(os.path.basename, changed)))
-
-
-def _not_carried(manifest: Manifest, overlay: str, folders: list[str]) -> list[str]:
-    """Only a package that `reapply` or `patch` has left notes on is read."""
-    from zipoverlay.commands.project import open_tree
-    from zipoverlay.packages.unapplied import Ledger
-    from zipoverlay.packages.workset import Stored, Workset
-
-    with open_tree(manifest, overlay, read_only=True) as tree, Workset(tree) as workset:
-
-        def is_pending(folder: str) -> bool:
-            package = workset.packages.of_archive(os.fsencode(os.path.basename(folder)), folder)
-            ledger = Ledger(workset, package.name)
-            with suppress(ZipOverlayError, OSError):
-                if not ledger.is_blank:
-                    return bool(ledger.pending(workset.unapplied_edits(Stored(package, folder))))
-            return True
-
-        return list(filter(is_pending, folders))
+    # In a project, a missing zip comes back with the next install.
+    harmless = None, "unreadable", "missing" if project else None
+    with read_workset(catalog, overlay) as workset:
+        found = Survey(workset).of(suspects)
+    return sorted({each.archive for each in found if each.reason not in harmless})

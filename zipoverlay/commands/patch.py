@@ -12,11 +12,11 @@ from pathlib import Path
 from zipoverlay import system
 from zipoverlay.archive import Archive
 from zipoverlay.commands.project import Progress, exclusively, no_progress, open_workset
-from zipoverlay.commands.selection import is_selected, package_paths
+from zipoverlay.commands.selection import package_paths
 from zipoverlay.commands.wording import Notice, counted, near, overlay_flag, quoted, some_of
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import is_ignored
-from zipoverlay.packages.edits import Edits, digest
+from zipoverlay.packages.edits import Edits, digest, is_selected
 from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef, UnknownPackage
 from zipoverlay.packages.notes import Notes, read_notes, unresolved, write_notes
@@ -53,7 +53,7 @@ def patch(
         edits = workset.require_edits(package)
         selection = package_paths(project, tree, edits.package, paths)
         notes = read_notes(edits.folder)
-        if conflicts := unresolved(edits, notes):
+        if conflicts := unresolved(edits):
             raise ZipOverlayError(
                 f"{package.label} has unresolved conflicts in "
                 f"{some_of([each.path for each in conflicts])}: see `zipoverlay status`"

@@ -3,36 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from zipoverlay.commands.conflicts import clear_conflicts
 from zipoverlay.commands.project import exclusively, open_workset
 from zipoverlay.commands.reapplying.jobs import Ask, Jobs
 from zipoverlay.commands.reapplying.patch_files import failed_upgrade
-from zipoverlay.commands.reapplying.run import Carried, Conflicts, Failure, Line, Run
+from zipoverlay.commands.reapplying.run import Carried, Conflicts, Failure, Run
 from zipoverlay.commands.restore import merge_state
-from zipoverlay.commands.selection import is_selected, package_paths
+from zipoverlay.commands.selection import package_paths
 from zipoverlay.commands.wording import Notice
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.restoring import awaits_reapply, candidates
 from zipoverlay.history.store import open_history
-from zipoverlay.packages.changes import FileConflict
-from zipoverlay.packages.lookup import PackageError, PackageRef, answers_to
-from zipoverlay.packages.notes import read_notes, unresolved
+from zipoverlay.packages.edits import is_selected
+from zipoverlay.packages.lookup import PackageError, answers_to
+from zipoverlay.packages.notes import clear_conflicts, unresolved
 from zipoverlay.packages.workset import Workset
-
-__all__ = [
-    "Ask",
-    "Carried",
-    "Conflicts",
-    "Failure",
-    "FileConflict",
-    "Line",
-    "reapply",
-    "resolve",
-]
-
 
 Result = Carried | Conflicts | Failure | Notice
 
@@ -62,8 +48,8 @@ def reapply(
                 is_gone = isinstance(error, PackageError) and not jobs.installed(name)
                 yield Notice(str(error)) if is_gone and spec is None else Failure(str(error))
             for package in jobs.installed(name):
-                if job is None and target in (None, package):
-                    yield from _earlier_conflicts(workset, package)
+                if not job and target in (None, package) and (found := workset.conflicts(package)):
+                    yield Conflicts(package.label, [each.summary for each in found])
         if old is None:
             yield from _upgraded_unplugged(project.root, workset, spec, dry_run)
         if spec is None and (advice := failed_upgrade(project.root, workset, None)):
@@ -76,7 +62,7 @@ def resolve(overlay: str | None, spec: str, paths: Sequence[str], *, dry_run: bo
         edits = workset.require_edits(workset.find(spec))
         package = edits.package
         selection = package_paths(project, workset.tree, package, paths)
-        conflicts = unresolved(edits, read_notes(edits.folder))
+        conflicts = unresolved(edits)
         for given, path in zip(paths, selection, strict=True):
             named = [each for each in conflicts if is_selected(package.inner(each.path), [path])]
             if not named:
@@ -97,15 +83,4 @@ def _upgraded_unplugged(
             packages = candidates(history, workset, state)
             is_meant = spec is None or any(answers_to(each, spec) for each in packages)
             if is_meant and awaits_reapply(state, packages):
-                try:
-                    yield from merge_state(history, workset, state, spec, dry_run=dry_run)
-                except (ZipOverlayError, OSError) as error:
-                    yield Failure(str(error))
-
-
-def _earlier_conflicts(workset: Workset, package: PackageRef) -> Iterator[Conflicts]:
-    if (notes := read_notes(workset.folder(package))).conflicts:
-        with suppress(ZipOverlayError, OSError):
-            found = unresolved(workset.require_edits(package), notes)
-            if conflicts := [FileConflict(each.path, each.kind, each.source) for each in found]:
-                yield Conflicts(package.label, conflicts)
+                yield from merge_state(history, workset, state, spec, dry_run=dry_run)

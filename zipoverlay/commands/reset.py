@@ -13,19 +13,24 @@ from typing import NamedTuple
 
 from zipoverlay import system, vfs
 from zipoverlay.commands import tool_folders
-from zipoverlay.commands.conflicts import clear_conflicts
 from zipoverlay.commands.project import Progress, no_progress, open_workset
 from zipoverlay.commands.reapplying.writing import revert
-from zipoverlay.commands.selection import is_selected, package_paths
+from zipoverlay.commands.selection import package_paths
 from zipoverlay.commands.wording import Notice
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped
 from zipoverlay.history.store import open_history
 from zipoverlay.packages.changes import PackageChanges, Survey, describe
-from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.edits import Edits, is_selected
 from zipoverlay.packages.generated import generated
-from zipoverlay.packages.lookup import NotZipped, PackageError, PackageRef, UnknownPackage
-from zipoverlay.packages.notes import read_notes
+from zipoverlay.packages.lookup import (
+    NotZipped,
+    PackageError,
+    PackageRef,
+    UnknownPackage,
+    answers_to,
+)
+from zipoverlay.packages.notes import clear_conflicts, read_notes
 from zipoverlay.packages.records import read_build_record
 from zipoverlay.packages.workset import Stored, Workset
 from zipoverlay.vfs import Tree
@@ -116,8 +121,7 @@ def _named(
     except (UnknownPackage, NotZipped) as error:
         failure = error
     if package is not None and package.unplugged is not None:
-        edits = workset.require_edits(package)
-        drops = _in_folder(tree, edits, _known_paths(project, tree, edits, paths))
+        drops = _at_paths(project, workset, package, paths)
         if drops or paths:
             return drops, []
     # A zip's name starts with its package's, which spares comparing all the other packages.
@@ -125,7 +129,8 @@ def _named(
     found = survey.of([each for each in vfs.stored_archives(tree) if each.startswith(starts)])
     archive = os.fsdecode(package.archive) if package else None
     own = [each for each in found if each.archive == archive]
-    namesakes = [each for each in found if each not in own and _answers_to(each, spec)]
+    others = (each for each in found if each not in own)
+    namesakes = [c for c in others if answers_to(workset.stored_at(c.location).package, spec)]
     # The changes in use come first, so that a name never takes older work along with them.
     chosen = [each for each in own if each.reason != "set-aside"] or own
     if not chosen and not (package and paths):
@@ -147,38 +152,20 @@ def _named(
             "only go as a whole: leave out PATH"
         )
     assert package is not None
-    return _parts(project, workset, package, paths), notices
-
-
-def _answers_to(changes: PackageChanges, spec: str) -> bool:
-    names = changes.label, changes.name, f"{changes.name}@{changes.version}", changes.archive[:-4]
-    return spec in names or os.path.basename(spec.rstrip("/")) == changes.archive
+    return _at_paths(project, workset, package, paths), notices
 
 
 def _whole(workset: Workset, changes: PackageChanges) -> Drop:
     tree = workset.tree
     if changes.unplugged:
         (package,) = (each for each in workset.in_use if each.unplugged == changes.path)
-        drops = _in_folder(tree, workset.require_edits(package), [])
-        return drops[0] if drops else Drop(changes, lambda: None)
+        return _part(workset, workset.require_edits(package), [])
     stored = workset.stored_at(changes.location)
     if changes.reason == "set-aside":
         return Drop(changes, partial(vfs.drop_set_aside, tree.overlay, stored.folder), stored)
     if changes.applies and read_build_record(stored.folder):
-        return Drop(changes, partial(_reset_all_but_built, workset, stored.package), stored)
+        return _part(workset, workset.require_edits(stored.package), [])
     return Drop(changes, partial(vfs.reset_layer, tree, stored.package.archive), stored)
-
-
-def _reset_all_but_built(workset: Workset, package: PackageRef) -> None:
-    """Yarn would not run the build again."""
-    dropped: set[bytes] = set()
-    while True:  # Each round can leave added folders empty, which the next one drops.
-        edits = workset.require_edits(package)
-        if not (paths := {each.path for each in edits.changes} - edits.build_output - dropped):
-            break
-        vfs.reset_paths(workset.tree, package.archive, paths)
-        dropped |= paths
-    Path(vfs.notes_path(edits.folder)).unlink(missing_ok=True)
 
 
 def _tool_folder(folder: tool_folders.ToolFolder) -> Drop:
@@ -186,53 +173,61 @@ def _tool_folder(folder: tool_folders.ToolFolder) -> Drop:
     return Drop(changes, partial(tool_folders.drop, folder))
 
 
-def _parts(
-    project: Project,
-    workset: Workset,
-    package: PackageRef,
-    given: Sequence[str],
+def _at_paths(
+    project: Project, workset: Workset, package: PackageRef, given: Sequence[str]
 ) -> list[Drop]:
-    tree, edits = workset.tree, workset.require_edits(package)
-    paths = _known_paths(project, tree, edits, given)
-    in_the_way = {package.relative(path) for path in vfs.obstacles(tree, package.archive, paths)}
-    found = describe(edits, edits.changes)
-    files = tuple(
-        file
-        for file in found.files
-        if is_selected(package.inner(file.path), paths)
-        or (file.path in in_the_way and file.kind != "deleted")
-    )
+    edits = workset.require_edits(package)
+    drop = _part(workset, edits, _known_paths(project, workset.tree, edits, given))
+    return [drop] if drop.changes.files or drop.changes.conflicts else []
+
+
+def _part(workset: Workset, edits: Edits, paths: list[bytes]) -> Drop:
+    """The changes at `paths` or, with none, all but the build output."""
+    tree, package, changes = workset.tree, edits.package, _selected(edits, paths)
+    found = describe(edits, changes)
     conflicts = tuple(c for c in found.conflicts if is_selected(package.inner(c.path), paths))
 
     def drop() -> None:
         clear_conflicts(tree, edits, paths)
-        vfs.reset_paths(tree, package.archive, paths)
-
-    chosen = replace(found, files=files, conflicts=conflicts)
-    gone = frozenset(package.inner(file.path) for file in files)
-    return [Drop(chosen, drop, Stored(package, edits.folder), gone)] if files or conflicts else []
-
-
-def _in_folder(tree: Tree, edits: Edits, paths: list[bytes]) -> list[Drop]:
-    """For an unplugged package. Its build output stays, unless it is named."""
-    changes = [
-        change
-        for change in edits.changes
-        if is_selected(change.path, paths)
-        or (change.kind != "deleted" and any(p.startswith(change.path + b"/") for p in paths))
-        if change.path not in edits.build_output or not generated(edits, change, paths)
-    ]
-    found, package = describe(edits, changes), edits.package
-    conflicts = tuple(c for c in found.conflicts if is_selected(package.inner(c.path), paths))
-
-    def drop() -> None:
-        clear_conflicts(tree, edits, paths)
-        revert(edits, changes)
+        if package.unplugged:
+            revert(edits, changes)
+        elif paths and not edits.build_output:
+            vfs.reset_paths(tree, package.archive, paths)
+        else:
+            _reset_one_by_one(workset, package, paths)
         if not paths:
             Path(vfs.notes_path(edits.folder)).unlink(missing_ok=True)
 
-    chosen, gone = replace(found, conflicts=conflicts), frozenset(each.path for each in changes)
-    return [Drop(chosen, drop, Stored(package, edits.folder), gone)] if changes or conflicts else []
+    gone = frozenset(each.path for each in changes)
+    return Drop(replace(found, conflicts=conflicts), drop, Stored(package, edits.folder), gone)
+
+
+def _selected(edits: Edits, paths: list[bytes]) -> list[vfs.EntryChange]:
+    """Also a file in the way of a path. Build output must be named: Yarn would not redo it."""
+    above = {
+        folder
+        for path in paths
+        if edits.zip.find(path) is not None
+        for folder in vfs.ancestors(path)
+    }
+    return [
+        change
+        for change in edits.changes
+        if is_selected(change.path, paths)
+        or (change.path in above and change.kind == "added" and not change.is_directory)
+        if change.path not in edits.build_output or not generated(edits, change, paths)
+    ]
+
+
+def _reset_one_by_one(workset: Workset, package: PackageRef, paths: list[bytes]) -> None:
+    """Each round can leave added folders empty, which the next one drops."""
+    done: set[bytes] = set()
+    while True:
+        changes = _selected(workset.require_edits(package), paths)
+        if not (gone := {each.path for each in changes if is_selected(each.path, paths)} - done):
+            return
+        vfs.reset_paths(workset.tree, package.archive, gone)
+        done |= gone
 
 
 def _known_paths(project: Project, tree: Tree, edits: Edits, given: Sequence[str]) -> list[bytes]:
@@ -240,15 +235,10 @@ def _known_paths(project: Project, tree: Tree, edits: Edits, given: Sequence[str
     paths = package_paths(project, tree, package, given)
     conflicts = [package.inner(each.path) for each in read_notes(edits.folder).conflicts]
     for typed, path in zip(given, paths, strict=True):
-        parent, _, name = path.rpartition(b"/")
         on_disk = (
             package.on_disk(path) if package.unplugged else Path(edits.folder, os.fsdecode(path))
         )
-        if not (
-            os.path.lexists(on_disk)
-            or name in edits.zip.directories.get(parent, ())
-            or path in conflicts
-        ):
+        if not (os.path.lexists(on_disk) or edits.zip.find(path) is not None or path in conflicts):
             raise ZipOverlayError(
                 f"{package.label} has no {typed}, and neither has its zip: "
                 "`zipoverlay status` lists what can be reset"

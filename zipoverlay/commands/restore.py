@@ -18,8 +18,6 @@ from zipoverlay.packages.lookup import PackageError, PackageRef, either
 from zipoverlay.packages.workset import Workset
 from zipoverlay.yarn.project import state_folder
 
-__all__ = ["State", "list_states", "restore"]
-
 # What one `git clean` deletes can come to light over several saves.
 _ONE_LOSS_SECONDS = 60
 
@@ -48,25 +46,26 @@ def restore(
                     "see `zipoverlay restore --list`"
                 )
             for state in states:
-                try:
-                    yield from merge_state(history, workset, state, spec, dry_run=False)
-                except (ZipOverlayError, OSError) as error:
-                    yield Failure(str(error))
+                yield from merge_state(history, workset, state, spec, dry_run=False)
 
 
 def merge_state(
     history: History, workset: Workset, state: State, spec: str | None, *, dry_run: bool
 ) -> Iterator[Carried | Conflicts | Failure]:
     """Merge a state into the installed version of its package. `spec` chooses among several."""
-    run = Run(workset, Job(_target(history, workset, state, spec), []), dry_run)
-    source, package = source_of(history, state, run.edits), run.edits.package
-    kept_in = history.root / ".yarn/zipoverlay/conflicts" / str(state.number)
-    results = list(run.carry(source, state.label, str(kept_in), [], []))
-    # A conflict without markers leaves the file as it is, so the other side needs a place.
-    unmerged = {c.path for each in results for c in each.conflicts if c.kind != "text"}
-    for change in source.changes if not dry_run else ():
-        if change.edited and (path := package.relative(change.path)) in unmerged:
-            write(state_folder(history.root) / kept_in / path, change.edited)
+    try:
+        run = Run(workset, Job(_target(history, workset, state, spec), []), dry_run)
+        source, package = source_of(history, state, run.edits), run.edits.package
+        kept_in = history.root / ".yarn/zipoverlay/conflicts" / str(state.number)
+        results = list(run.carry(source, state.label, str(kept_in), [], []))
+        # A conflict without markers leaves the file as it is, so the other side needs a place.
+        unmerged = {c.path for each in results for c in each.conflicts if c.kind != "text"}
+        for change in source.changes if not dry_run else ():
+            if change.edited and (path := package.relative(change.path)) in unmerged:
+                write(state_folder(history.root) / kept_in / path, change.edited)
+    except (ZipOverlayError, OSError) as error:
+        yield Failure(str(error))
+        return
     if not dry_run and not any(line.action == "waiting" for r in results for line in r.lines):
         state.fate = "restored"
     yield from (replace(each, is_restored=True) for each in results)

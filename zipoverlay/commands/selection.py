@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
 from zipoverlay import system
@@ -25,13 +25,6 @@ def package_paths(
     mounted or not, the cache or the overlay.
     """
     return [_package_path(project, tree, package, each) for each in given]
-
-
-def is_selected(path: bytes, selection: Sequence[bytes]) -> bool:
-    """Whether a path is one of `package_paths`, or below one. No PATH selects everything."""
-    return not selection or any(
-        not top or path == top or path.startswith(top + b"/") for top in selection
-    )
 
 
 def _package_path(project: Project, tree: Tree, package: PackageRef, given: str) -> bytes:

@@ -25,14 +25,12 @@ from zipoverlay.errors import warn
 from zipoverlay.history.store import open_history
 from zipoverlay.node.installed import InstalledPlugin
 from zipoverlay.packages.catalog import REMOTE
-from zipoverlay.packages.changes import FileChange, FileConflict, PackageChanges, Survey
+from zipoverlay.packages.changes import PackageChanges, Survey
 from zipoverlay.project import trees
 from zipoverlay.server import choice
 from zipoverlay.server.control import Message
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, locate
-
-__all__ = ["UNFETCHED", "FileChange", "FileConflict", "PackageChanges", "Status", "status"]
 
 _SCHEMA = 1
 UNFETCHED = "its zip is not fetched yet: the changes apply as soon as it is"

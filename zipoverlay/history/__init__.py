@@ -11,21 +11,3 @@ state
 current, superseded, dropped
     A state that a place still has, one that further editing replaced, and one that was taken away.
 """
-
-from __future__ import annotations
-
-import os
-
-from zipoverlay.history.recorder import Recorder
-from zipoverlay.yarn.project import Project
-
-__all__ = ["Recorder", "save"]
-
-
-def save(project: Project, overlay: str | os.PathLike[str]) -> None:
-    """Keep the project's edits as they are now. It need not be installed."""
-    # Late, because a server needs only the `Recorder`.
-    from zipoverlay.history.saving import read_project, save_history
-
-    with read_project(project, overlay) as workset:
-        save_history(project.root, workset)

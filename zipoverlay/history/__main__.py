@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from zipoverlay.history import save
+from zipoverlay.history.saving import read_project, save_history
 from zipoverlay.packages.records import is_installing
 from zipoverlay.yarn.project import Project
 
@@ -14,4 +14,5 @@ if __name__ == "__main__":
     # What an install writes is no edit. It saves by itself once it knows what its builds made.
     if is_installing(Path(root)):
         raise SystemExit(1)
-    save(Project(Path(root)), overlay)
+    with read_project(Project(Path(root)), overlay) as workset:
+        save_history(Path(root), workset)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import posixpath
 from collections.abc import Iterator
 
 from zipoverlay.history.store import History, State
@@ -13,6 +12,7 @@ from zipoverlay.packages.workset import Workset
 from zipoverlay.patching.diffs import blob_at
 from zipoverlay.patching.gitdiff import Blob
 from zipoverlay.patching.rebase import Change, ChangeSet, Target
+from zipoverlay.vfs import ancestors
 
 
 def candidates(history: History, workset: Workset, state: State) -> list[PackageRef]:
@@ -51,7 +51,8 @@ def source_of(history: History, state: State, target: Edits) -> ChangeSet:
             if not _is_published(target, each, edited):
                 key = f"{history.now} {state.number} {each!r}"
                 changes.append(Change(key, each, base, edited))
-    emptied = {f for c in changes if c.edited is None for f in _folders_above(package, c.path)}
+    above = {folder for c in changes if c.edited is None for folder in ancestors(c.path)}
+    emptied = {folder for folder in above if folder.startswith(package.folder + b"/")}
     return ChangeSet(state.archive, state.label, changes, removed_folders=emptied)
 
 
@@ -74,8 +75,3 @@ def _files_at(edits: Edits, path: bytes) -> Iterator[bytes]:
         yield path
     for name in edits.zip.directories.get(path, ()):
         yield from _files_at(edits, path + b"/" + name)
-
-
-def _folders_above(package: PackageRef, path: bytes) -> Iterator[bytes]:
-    while (path := posixpath.dirname(path)).startswith(package.folder + b"/"):
-        yield path

@@ -6,7 +6,7 @@ import os
 import stat
 import time
 from collections.abc import Container, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,10 +17,10 @@ from zipoverlay.history import store
 from zipoverlay.history.stamps import METADATA, stamp
 from zipoverlay.history.store import Fate, FileEdit, History, State, on_disk, open_history
 from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.edits import Edits, read_entry
 from zipoverlay.packages.generated import is_cache_name, user_edits
 from zipoverlay.packages.unapplied import Ledger
-from zipoverlay.packages.workset import NoBase, Stored, Workset
+from zipoverlay.packages.workset import NoBase, Stored, Workset, read_workset
 from zipoverlay.patching.gitdiff import Blob
 from zipoverlay.patching.rebase import blobs_of
 from zipoverlay.yarn.project import Project
@@ -43,11 +43,7 @@ def read_project(
     if manifest is None or not manifest.is_complete:
         yield None
         return
-    with (
-        closing(ProjectCatalog(manifest)) as catalog,
-        closing(vfs.Tree(catalog, os.fspath(overlay), read_only=read_only)) as tree,
-        Workset(tree) as workset,
-    ):
+    with read_workset(ProjectCatalog(manifest), os.fspath(overlay), read_only=read_only) as workset:
         yield workset
 
 
@@ -223,20 +219,12 @@ def _size(sides: _Sides) -> int:
 
 
 def _uncompared(folder: str) -> Iterator[_Sides]:
-    def read(path: bytes, mode: int) -> Iterator[bytes]:
-        full = system.encode_path(folder) + b"/" + path
-        if stat.S_ISLNK(mode):
-            yield system.link_target(full)
-        else:
-            with open(system.open_for_reading(full), "rb") as file:
-                yield from iter(partial(file.read, 1 << 20), b"")
-
     written = dict(vfs.stored_files(folder))
     for path, found in written.items():
-        mode = found.st_mode
+        mode, full = found.st_mode, system.encode_path(folder) + b"/" + path
         is_cache = any(map(is_cache_name, path.split(b"/")[:-1]))
         if (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) and not is_cache:
-            yield path, None, Blob(mode, found.st_size, partial(read, path, mode))
+            yield path, None, Blob(mode, found.st_size, partial(read_entry, full, mode))
     for path in vfs.stored_deletions(folder) - written.keys():
         yield path, None, None
 

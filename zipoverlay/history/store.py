@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from zipoverlay import system
+from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history import location
 from zipoverlay.packages.edits import digest
@@ -138,12 +138,13 @@ class History:
     def get(self, side: Side | None) -> Blob | None:
         if side is None:
             return None
-        if _size(self._object(side.content)) < 0 or digest(self._read(side)) != side.content:
+        path = self._object(side.content)
+        read = partial(vfs.read_chunks, system.encode_path(path))
+        if _size(path) < 0 or digest(read()) != side.content:
             raise ZipOverlayError(
-                f"{self._object(side.content)} is damaged: "
-                "choose another state from `zipoverlay restore --list`"
+                f"{path} is damaged: choose another state from `zipoverlay restore --list`"
             )
-        return Blob(side.mode, side.size, partial(self._read, side))
+        return Blob(side.mode, side.size, read)
 
     def put_listing(self, files: list[FileEdit]) -> str:
         side = self.put(Blob.of(json.dumps(sorted(files, key=lambda each: each.path)).encode()))
@@ -205,10 +206,6 @@ class History:
             else:
                 self.states.remove(state)
         return needed if self._folder else None
-
-    def _read(self, side: Side) -> Iterator[bytes]:
-        with open(self._object(side.content), "rb") as file:
-            yield from iter(partial(file.read, _CHUNK), b"")
 
     def _object(self, name: str) -> Path:
         return self._open_folder() / "objects" / name

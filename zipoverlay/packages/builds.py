@@ -92,8 +92,7 @@ class BuildGuess:
         return set(map(posixpath.basename, words))
 
     def _read(self, path: bytes) -> bytes | None:
-        parent, _, name = path.rpartition(b"/")
-        entry = self._edits.zip.directories.get(parent, {}).get(name)
+        entry = self._edits.zip.find(path)
         return None if entry is None else self._edits.zip.read_all(entry)
 
 

@@ -16,10 +16,9 @@ from zipoverlay import vfs
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.notes import ConflictKind, read_notes, unresolved
-from zipoverlay.packages.orphans import orphans
+from zipoverlay.packages.notes import FileConflict, unresolved
+from zipoverlay.packages.orphans import orphans, successor
 from zipoverlay.packages.records import read_build_record
-from zipoverlay.packages.successors import successor
 from zipoverlay.packages.unapplied import Ledger
 from zipoverlay.packages.workset import NoBase, Stored, Workset
 
@@ -60,15 +59,6 @@ class FileChange:
     """False for a directory, and for a file of which only the permissions differ."""
     tree: str | None = None
     """The outermost directory that was added or deleted along with it."""
-
-
-@dataclass(frozen=True, slots=True)
-class FileConflict:
-    path: str
-    """From the package's folder."""
-    kind: ConflictKind
-    source: str
-    """The name of the zip, or of the patch file, that the change came from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,22 +230,17 @@ def _upgraded(package: PackageRef, versions: list[str | None], lead: str) -> tup
 
 def describe(edits: Edits, changes: Iterable[vfs.EntryChange]) -> PackageChanges:
     """Some of the changes that are in effect."""
-    conflicts = unresolved(edits, read_notes(edits.folder))
     package = edits.package
     folder = package.path if package.unplugged and not package.has_holder else edits.folder
     return replace(
         _described(package, folder, _compared(edits, changes), None, None),
-        conflicts=tuple(FileConflict(each.path, each.kind, each.source) for each in conflicts),
+        conflicts=tuple(each.summary for each in unresolved(edits)),
         unplugged=edits.package.unplugged is not None,
     )
 
 
 def _compared(edits: Edits, changes: Iterable[vfs.EntryChange]) -> list[FileChange]:
     package = edits.package
-
-    def whole_tree(change: vfs.EntryChange) -> str | None:
-        outermost = edits.whole_tree(change.path)
-        return None if outermost is None else package.relative(outermost)
 
     return [
         FileChange(
@@ -266,7 +251,7 @@ def _compared(edits: Edits, changes: Iterable[vfs.EntryChange]) -> list[FileChan
             old_mode=change.old_mode,
             new_mode=change.new_mode,
             content_changed=change.content_changed,
-            tree=whole_tree(change),
+            tree=package.relative(top) if (top := edits.whole_tree(change.path)) else None,
         )
         for change in changes
     ]

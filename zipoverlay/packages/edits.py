@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import posixpath
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from zipoverlay import vfs
+from zipoverlay import system, vfs
 from zipoverlay.archive import Archive
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.records import read_build_record
@@ -36,9 +36,8 @@ class Edits:
         """Names a change in notes. It differs once the file has another mode or content."""
         key = b"%o %b" % (change.new_mode, change.path)
         if key not in self._ids:
-            has_content = stat.S_ISREG(change.new_mode) or stat.S_ISLNK(change.new_mode)
             try:
-                content = digest(self.read(change) if has_content else ())
+                content = digest(self.read(change) if change.has_content else ())
             except FileNotFoundError:
                 content = "gone"
             self._ids[key] = digest([self.package.archive, b"\0", key, b"\0", content.encode()])
@@ -84,3 +83,15 @@ def overlay_edits(tree: vfs.Tree, package: PackageRef) -> Edits | None:
         lambda path: vfs.shows_directory(tree, archive + b"/" + path),
     )
     return edits.with_build_record(read_build_record(edits.folder) or {})
+
+
+def is_selected(path: bytes, selection: Sequence[bytes]) -> bool:
+    """Whether a path is one of `selection`, or below one. An empty one selects everything."""
+    return not selection or any(
+        not top or path == top or path.startswith(top + b"/") for top in selection
+    )
+
+
+def read_entry(path: bytes, mode: int) -> Iterator[bytes]:
+    """The content of a file on disk, or the target of a symlink."""
+    yield from [system.link_target(path)] if stat.S_ISLNK(mode) else vfs.read_chunks(path)

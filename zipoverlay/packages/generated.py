@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fnmatch
 import re
-import stat
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -49,8 +48,7 @@ def generated(edits: Edits, change: EntryChange, named: Sequence[bytes] = ()) ->
     found = generated_by_name(edits, change)
     if found is None and change.path in edits.build_output:
         tree = edits.whole_tree(change.path)
-        is_directory = stat.S_ISDIR(change.new_mode or change.old_mode)
-        found = Generated("build", tree or change.path, is_directory or tree is not None)
+        found = Generated("build", tree or change.path, change.is_directory or tree is not None)
     if found and any((path + b"/").startswith(found.top + b"/") for path in named):
         return None
     return found
@@ -65,14 +63,13 @@ def is_cache_name(name: bytes) -> bool:
 
 
 def generated_by_name(edits: Edits, change: EntryChange) -> Generated | None:
-    is_directory = stat.S_ISDIR(change.new_mode or change.old_mode)
     if change.kind == "added":  # What the zip itself ships is part of the package.
         names = change.path.split(b"/")
         for depth, name in enumerate(names, 1):
             top = b"/".join(names[:depth])
             if (edits.package.folder + b"/").startswith(top + b"/"):
                 continue
-            is_folder = is_directory or top != change.path
+            is_folder = change.is_directory or top != change.path
             if is_folder and _CACHE.match(name):
                 return Generated("cache", top, True)
             if _LEFTOVER.match(name) and top not in edits.zip.directories:

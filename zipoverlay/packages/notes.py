@@ -9,21 +9,20 @@ from __future__ import annotations
 import json
 import os
 import re
-import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from zipoverlay import system, vfs
-from zipoverlay.packages.edits import Edits, digest
+from zipoverlay.packages.edits import Edits, digest, is_selected
 from zipoverlay.yarn.project import state_folder
 
 ConflictKind = Literal["text", "binary", "deleted-upstream", "deleted-here", "obstructed"]
 
 
 @dataclass(frozen=True, slots=True)
-class Conflict:
+class FileConflict:
     """A change that `reapply` could not merge by itself."""
 
     path: str
@@ -31,11 +30,21 @@ class Conflict:
     kind: ConflictKind
     source: str
     """The name of the zip, or of the patch file, that the change came from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict(FileConflict):
+    """The same, with what tells when it is resolved."""
+
     change: str
     labels: list[str]
     """What follows the first and the last marker of a `text` conflict."""
     state: str
     """The `state_of` the file as `reapply` left it."""
+
+    @property
+    def summary(self) -> FileConflict:
+        return FileConflict(self.path, self.kind, self.source)
 
 
 @dataclass
@@ -90,16 +99,15 @@ def state_of(chunks: Iterable[bytes] | None) -> str:
     return "absent" if chunks is None else digest(chunks)
 
 
-def unresolved(edits: Edits, notes: Notes) -> list[Conflict]:
+def unresolved(edits: Edits) -> list[Conflict]:
     """A conflict is resolved once its markers are gone or, if it has none, its file has changed."""
-    changes = {change.path: change for change in edits.changes} if notes.conflicts else {}
+    conflicts = read_notes(edits.folder).conflicts
+    changes = {change.path: change for change in edits.changes} if conflicts else {}
 
     def content(path: bytes) -> Iterable[bytes] | None:
         if (change := changes.get(path)) is not None:
-            has_content = stat.S_ISREG(change.new_mode) or stat.S_ISLNK(change.new_mode)
-            return edits.read(change) if has_content else None
-        parent, _, name = path.rpartition(b"/")
-        entry = edits.zip.directories.get(parent, {}).get(name)
+            return edits.read(change) if change.has_content else None
+        entry = edits.zip.find(path)
         return None if entry is None or path in edits.zip.directories else edits.zip.chunks(entry)
 
     def remains(conflict: Conflict) -> bool:
@@ -113,4 +121,18 @@ def unresolved(edits: Edits, notes: Notes) -> list[Conflict]:
         except FileNotFoundError:
             return False
 
-    return list(filter(remains, notes.conflicts))
+    return list(filter(remains, conflicts))
+
+
+def clear_conflicts(tree: vfs.Tree, edits: Edits, selection: Sequence[bytes]) -> list[str]:
+    """Returns their paths. A conflict with markers stays for as long as those do."""
+    notes = read_notes(edits.folder)
+    cleared = [
+        each
+        for each in unresolved(edits)
+        if each.kind != "text" and is_selected(edits.package.inner(each.path), selection)
+    ]
+    if cleared and not tree.read_only:
+        notes.conflicts = [each for each in notes.conflicts if each not in cleared]
+        write_notes(tree, edits, notes)
+    return [each.path for each in cleared]

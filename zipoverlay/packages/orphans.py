@@ -1,11 +1,14 @@
 """The zips that a project no longer uses."""
 
+import os
+from typing import Literal
+
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.packages.successors import successor
-from zipoverlay.yarn.graph import read_graph
+from zipoverlay.yarn.graph import Graph, read_graph
 from zipoverlay.yarn.labels import label_packages
 from zipoverlay.yarn.lockfile import read_lockfile, zip_prefix, zip_prefixes
 from zipoverlay.yarn.manifest import Manifest
+from zipoverlay.yarn.patched import sources
 
 
 def orphans(manifest: Manifest, names: list[bytes]) -> list[bytes]:
@@ -29,3 +32,17 @@ def is_in_step(manifest: Manifest) -> bool:
     locked = {entry.resolution for entry in read_lockfile(lockfile)} if lockfile.exists() else ()
     installed = label_packages(read_graph(manifest)).values()
     return bool(locked) and all(package.locator in locked for package in installed)
+
+
+def successor(graph: Graph, archive: bytes) -> Literal["unplugged", "patched"] | None:
+    """What the project made of a zip that is not in its manifest, and uses in its place."""
+    slug = os.fsdecode(zip_prefix(archive))
+    for package in graph.packages.values():
+        if not slug.startswith(package.name.replace("/", "-")):
+            continue
+        locator = package.locator.physical
+        if package.archive is None and locator.slug == slug:
+            return "unplugged"
+        if any(source.slug == slug for source in sources(locator)):
+            return "patched"
+    return None

@@ -69,7 +69,7 @@ class Ledger:
         conflicts = notes.conflicts
         if conflicts:
             with suppress(ZipOverlayError, OSError):
-                conflicts = unresolved(self._workset.unapplied_edits(stored), notes)
+                conflicts = unresolved(self._workset.unapplied_edits(stored))
         return {conflict.change for conflict in conflicts}
 
     def _live_ids(self) -> Iterator[str]:

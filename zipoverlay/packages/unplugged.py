@@ -8,12 +8,12 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.packages.builds import BuildGuess
-from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.edits import Edits, read_entry
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.records import read_build_record
 from zipoverlay.vfs import EntryChange
@@ -22,7 +22,6 @@ from zipoverlay.yarn.project import Project
 
 # Yarn writes this into the package's folder once it has unpacked all of it.
 _READY = b".ready"
-_CHUNK = 1 << 20
 
 
 def unplugged_edits(project: Project, package: PackageRef, archive: Archive, path: str) -> Edits:
@@ -60,11 +59,7 @@ class _Folder:
         return found is not None and stat.S_ISDIR(found.st_mode)
 
     def read(self, change: EntryChange) -> Iterator[bytes]:
-        if stat.S_ISLNK(change.new_mode):
-            yield system.link_target(self._on_disk(change.path))
-        else:
-            with open(system.open_for_reading(self._on_disk(change.path)), "rb") as file:
-                yield from iter(partial(file.read, _CHUNK), b"")
+        return read_entry(self._on_disk(change.path), change.new_mode)
 
     def compare(self) -> Iterator[EntryChange]:
         stack: list[tuple[bytes, Entry | None, bool]] = [(self._home, None, True)]
@@ -85,10 +80,10 @@ class _Folder:
             elif not (was_folder and is_folder):
                 if entry is not None and not before:
                     mode, size, _ = self._zip.describe(entry)
-                    yield EntryChange(path, "deleted", mode, 0, size, not was_folder, entry)
+                    yield EntryChange(path, "deleted", mode, 0, size, not was_folder)
                 if found and not names:
                     mode, size = system.portable_mode(found), 0 if is_folder else found.st_size
-                    yield EntryChange(path, "added", 0, mode, size, not is_folder, None)
+                    yield EntryChange(path, "added", 0, mode, size, not is_folder)
 
     def _on_disk(self, path: bytes) -> bytes:
         return self._top + path.removeprefix(self._home)
@@ -121,7 +116,7 @@ class _Folder:
             is_command or not (system.HAS_MODES and (mode ^ old_mode) & stat.S_IXUSR)
         ):
             mode = old_mode
-        change = EntryChange(path, "modified", old_mode, mode, found.st_size, True, entry)
+        change = EntryChange(path, "modified", old_mode, mode, found.st_size, True)
         with suppress(FileNotFoundError):
             if not (same_type and size == found.st_size and self._same_content(change, entry)):
                 yield change

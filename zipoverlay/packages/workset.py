@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -23,6 +23,7 @@ from zipoverlay.packages.lookup import (
     answers_to,
     either,
 )
+from zipoverlay.packages.notes import Conflict, read_notes, unresolved
 from zipoverlay.packages.unplugged import unplugged_edits
 from zipoverlay.yarn.folders import unplugged_folder
 from zipoverlay.yarn.lockfile import zip_prefix
@@ -101,6 +102,13 @@ class Workset:
                 f"the changes to {package.label} no longer apply: see `zipoverlay status`"
             )
         return edits
+
+    def conflicts(self, package: PackageRef) -> list[Conflict]:
+        """Those of a package in use that are not resolved, or cannot be shown to be."""
+        if conflicts := read_notes(self.folder(package)).conflicts:
+            with suppress(ZipOverlayError, OSError):
+                return unresolved(self.require_edits(package))
+        return conflicts
 
     def has_zip(self, archive: bytes) -> bool:
         with suppress(FileNotFoundError):
@@ -217,6 +225,14 @@ class Workset:
     def _is_edited(self, package: PackageRef) -> bool:
         edits = self._unplugged(package)
         return any(change.path not in edits.build_output for change in edits.changes)
+
+
+@contextmanager
+def read_workset(
+    catalog: vfs.Catalog, overlay: str, *, read_only: bool = True
+) -> Iterator[Workset]:
+    with closing(vfs.Tree(catalog, overlay, read_only=read_only)) as tree, Workset(tree) as workset:
+        yield workset
 
 
 class _OneZip(vfs.FolderCatalog):

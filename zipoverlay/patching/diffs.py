@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from zipoverlay.archive import Archive, Entry
+from zipoverlay.archive import Archive
 from zipoverlay.packages.edits import Edits
 from zipoverlay.patching import gitdiff
-from zipoverlay.patching.gitdiff import Blob, Hunk, Piece
+from zipoverlay.patching.gitdiff import Blob, Piece
+from zipoverlay.patching.linediff import Hunk
 from zipoverlay.vfs import EntryChange
 
 
@@ -52,22 +52,14 @@ def file_diffs(edits: Edits, change: EntryChange, path: bytes) -> list[FileDiff]
 
 def versions(edits: Edits, change: EntryChange) -> tuple[Blob | None, Blob | None]:
     """The zip's and the edited one. Each is None unless it is a file or a symlink."""
-    old = None if change.entry is None else zipped_blob(edits.zip, change.entry)
-    if not _has_content(change.new_mode):
-        return old, None
-    return old, Blob(change.new_mode, change.size, partial(edits.read, change))
+    old = blob_at(edits.zip, change.path) if change.old_mode else None
+    new = Blob(change.new_mode, change.size, partial(edits.read, change))
+    return old, new if change.has_content else None
 
 
 def blob_at(archive: Archive, path: bytes) -> Blob | None:
-    parent, _, name = path.rpartition(b"/")
-    entry = archive.directories.get(parent, {}).get(name)
-    return None if entry is None else zipped_blob(archive, entry)
-
-
-def zipped_blob(archive: Archive, entry: Entry) -> Blob | None:
+    """None unless the zip has a file or a symlink there."""
+    if (entry := archive.find(path)) is None or path in archive.directories:
+        return None
     mode, size, _ = archive.describe(entry)
-    return Blob(mode, size, partial(archive.chunks, entry)) if _has_content(mode) else None
-
-
-def _has_content(mode: int) -> bool:
-    return stat.S_ISREG(mode) or stat.S_ISLNK(mode)
+    return Blob(mode, size, partial(archive.chunks, entry))

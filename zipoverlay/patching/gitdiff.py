@@ -3,17 +3,16 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
-from zipoverlay.patching.linediff import Edit, find_edits, split_lines
+from zipoverlay.patching.linediff import Hunk, find_hunks, split_lines
 
 #: A larger file counts as binary, so that no file of any size is loaded whole.
 TEXT_LIMIT = 64 * 1024 * 1024
 
-CONTEXT = 3
 
 # Git's own rule: a file is binary if there is a NUL this near its start.
 _SNIFFED = 8000
@@ -79,51 +78,11 @@ class Blob:
         return digest.hexdigest().encode()
 
 
-class Hunk(NamedTuple):
-    """Edits that lie close together, in their context. `span` covers all of it."""
-
-    span: Edit
-    parts: list[tuple[Role, Sequence[bytes]]]
-
-
-def make_hunks(
-    old: Sequence[bytes], new: Sequence[bytes], edits: Sequence[Edit], context: int = CONTEXT
-) -> list[Hunk]:
-    groups: list[list[Edit]] = []
-    for edit in edits:
-        if not groups or edit.old_start - groups[-1][-1].old_end > 2 * context:
-            groups.append([])
-        groups[-1].append(edit)
-
-    hunks = []
-    for group in groups:
-        first, last = group[0], group[-1]
-        lead, trail = min(context, first.old_start), min(context, len(old) - last.old_end)
-        span = Edit(
-            first.old_start - lead,
-            last.old_end + trail,
-            first.new_start - lead,
-            last.new_end + trail,
-        )
-        parts: list[tuple[Role, Sequence[bytes]]] = []
-        done = span.old_start
-        for edit in group:
-            parts.append(("context", old[done : edit.old_start]))
-            parts.append(("removed", old[edit.old_start : edit.old_end]))
-            parts.append(("added", new[edit.new_start : edit.new_end]))
-            done = edit.old_end
-        parts.append(("context", old[done : span.old_end]))
-        hunks.append(Hunk(span, [part for part in parts if part[1]]))
-    return hunks
-
-
 def compare(old: Blob | None, new: Blob | None) -> list[Hunk] | None:
     """The hunks between two versions, of which one may be absent. None if one is binary."""
-    before = old.lines if old else []
-    after = None if before is None else new.lines if new else []
-    if before is None or after is None:
-        return None
-    return make_hunks(before, after, find_edits(before, after))
+    before = old.text if old else b""
+    after = None if before is None else new.text if new else b""
+    return None if before is None or after is None else find_hunks(before, after)
 
 
 def format_file(
@@ -160,7 +119,7 @@ def format_file(
     if hunks is None and ids[0] != ids[1]:
         yield Piece("note", b"Binary files %b and %b differ\n" % names)
     elif hunks:
-        yield from _format_hunks(hunks, [] if plain or not old else old.lines or [])
+        yield from _format_hunks(hunks, plain)
 
 
 def quote(name: bytes) -> bytes:
@@ -178,14 +137,9 @@ def _escape(character: str) -> str:
     return "".join(f"\\{byte:03o}" for byte in os.fsencode(character))
 
 
-def _format_hunks(hunks: list[Hunk], titles: Sequence[bytes]) -> Iterator[Piece]:
-    title, searched = b"", 0
-    for span, parts in hunks:
-        above = reversed(titles[searched : span.old_start])
-        found = next((line for line in above if line[:1].isalpha() or line[0] in b"_$"), None)
-        title, searched = title if found is None else b" " + found[:80].rstrip(), span.old_start
-        ranges = _range(span.old_start, span.old_end), _range(span.new_start, span.new_end)
-        yield Piece("range", b"@@ -%b +%b @@%b\n" % (*ranges, title))
+def _format_hunks(hunks: list[Hunk], plain: bool) -> Iterator[Piece]:
+    for header, _, parts in hunks:
+        yield Piece("range", header[: header.index(b" @@")] + b" @@\n" if plain else header)
         for role, lines in parts:
             text = _MARKS[role] + _MARKS[role].join(lines)
             if text.endswith(b"\n"):
@@ -193,9 +147,3 @@ def _format_hunks(hunks: list[Hunk], titles: Sequence[bytes]) -> Iterator[Piece]
             else:
                 yield Piece(role, text + b"\n")
                 yield Piece("note", b"\\ No newline at end of file\n")
-
-
-def _range(start: int, end: int) -> bytes:
-    if end - start == 1:
-        return b"%d" % end
-    return b"%d,%d" % (start + (end > start), end - start)

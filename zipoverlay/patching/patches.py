@@ -90,8 +90,7 @@ class _Maker:
             self._leave(change.path, "it vanished while the patch was being made")
             self._patch.refused += change.kind != "added"
         except Unpatchable as reason:
-            folder = stat.S_ISDIR(change.new_mode or change.old_mode)
-            self._leave(change.path, str(reason), folder=folder)
+            self._leave(change.path, str(reason), folder=change.is_directory)
             self._patch.refused += 1
 
     def finish(self) -> Patch:
@@ -109,7 +108,7 @@ class _Maker:
         path = change.path[len(self._package.folder) + 1 :]
         if change.kind == "modified" and not change.content_changed:
             raise Unpatchable(_about_mode(change))
-        if stat.S_ISDIR(change.new_mode or change.old_mode):
+        if change.is_directory:
             raise Unpatchable("a patch cannot add or remove an empty folder")
         old, new = versions(self._edits, change)
         if change.new_mode and new is None:

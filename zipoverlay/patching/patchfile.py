@@ -16,17 +16,9 @@ import re
 from collections.abc import Sequence
 from itertools import chain
 
-from zipoverlay.patching.gitdiff import (
-    CONTEXT,
-    TEXT_LIMIT,
-    Blob,
-    Hunk,
-    compare,
-    format_file,
-    make_hunks,
-)
+from zipoverlay.patching.gitdiff import TEXT_LIMIT, Blob, compare, format_file
 from zipoverlay.patching.line_ends import keep_line_ends
-from zipoverlay.patching.linediff import find_edits, split_lines
+from zipoverlay.patching.linediff import CONTEXT, Hunk, find_edits, find_hunks, split_lines
 
 _CONTEXTS = (CONTEXT, 12, 48, 192, 768)
 
@@ -58,7 +50,8 @@ def file_patch(path: bytes, old: Blob | None, new: Blob | None) -> bytes:
     text = _require_text(new)
     if old is not None:
         new = Blob.of(text, old.st_mode)
-        if _is_name_for_hunks(path) and (hunks := _exact_hunks(old, new)) is not None:
+        hunks = None if old.text is None else _exact_hunks(old.text, text)
+        if hunks is not None and _is_name_for_hunks(path):
             return _section(path, old, new, hunks) if hunks else b""
     _require_name(path)
     if b"\r" in text:
@@ -92,7 +85,7 @@ def apply_as_yarn(hunks: Sequence[Hunk], old: bytes) -> bytes | None:
     trimmed = [line.rstrip(_SPACE) for line in old.decode().split("\n")]
     result: list[bytes] = []
     drift = done = newlines = 0
-    for span, parts in hunks:
+    for _, span, parts in hunks:
         wanted = [
             line.decode(errors="replace").rstrip(_SPACE)
             for line in chain.from_iterable(part for role, part in parts if role != "added")
@@ -139,20 +132,16 @@ def _nearest(lines: list[str], wanted: list[str], guess: int, first: int) -> int
     return None
 
 
-def _exact_hunks(old: Blob, new: Blob) -> list[Hunk] | None:
-    if old.text is None or old.lines is None or new.lines is None or not is_utf8(old.text):
-        return None
-    edits = find_edits(old.lines, new.lines)
-    for edit in edits:
-        added = new.lines[edit.new_start : edit.new_end]
-        if len(added) > _LONGEST_INSERTION or b"\r" in b"".join(added):
-            return None
-    for context in _CONTEXTS:
-        hunks = make_hunks(old.lines, new.lines, edits, context)
-        quoted = (old.lines[hunk.span.old_start : hunk.span.old_end] for hunk in hunks)
-        if any(_INNER_CR.search(b"".join(lines)) for lines in quoted):
-            return None
-        if apply_as_yarn(hunks, old.text) == new.text:
+def _exact_hunks(old: bytes, new: bytes) -> list[Hunk] | None:
+    for context in _CONTEXTS if is_utf8(old) else ():
+        hunks = find_hunks(old, new, context)
+        for role, lines in (part for hunk in hunks for part in hunk.parts):
+            text = b"".join(lines)
+            if role == "added" and (len(lines) > _LONGEST_INSERTION or b"\r" in text):
+                return None
+            if _INNER_CR.search(text):
+                return None
+        if apply_as_yarn(hunks, old) == new:
             return hunks
     return None
 

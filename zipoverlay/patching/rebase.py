@@ -13,7 +13,6 @@ import stat
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from zipoverlay import vfs
@@ -318,8 +317,7 @@ def _stem(path: bytes) -> bytes:
 
 def _shared_names(one: bytes, other: bytes) -> int:
     """How many names two paths end in alike."""
-    pairs = zip(reversed(one.split(b"/")), reversed(other.split(b"/")), strict=False)
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    return len(posixpath.commonprefix([one.split(b"/")[::-1], other.split(b"/")[::-1]]))
 
 
 def _similarity(one: Blob, other: Blob | None) -> float:

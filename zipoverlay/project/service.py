@@ -10,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import zipoverlay
-from zipoverlay import history, system, vfs
+from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.history.recorder import Recorder
 from zipoverlay.migrations import layouts as old_layouts
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.project import locks, recovery
@@ -39,7 +40,7 @@ class ProjectService(Service):
         assert plan.project is not None
         self.project = plan.project
         self._lock: system.Lock | None = None
-        self._recorder: history.Recorder | None = None
+        self._recorder: Recorder | None = None
         self._identity = system.identity(os.stat(self.project.root))
         self._fingerprint = self._config_fingerprint()
         self._manifest_version: object = None
@@ -65,7 +66,7 @@ class ProjectService(Service):
         self._lock = locks.shared_project_lock(project)
         old_layouts.take_in_unpacked(project, plan.overlay, clear=True)
         self.apply(is_alone=is_alone)
-        self._recorder = history.Recorder(project, plan.overlay)
+        self._recorder = Recorder(project, plan.overlay)
         threading.Thread(target=self._watch_root, name="project", daemon=True).start()
 
     def apply(self, *, is_alone: bool) -> None:

@@ -90,8 +90,8 @@ from zipoverlay.vfs.nodes import (
     store_file,
     zipped_files,
 )
-from zipoverlay.vfs.paths import resolve
-from zipoverlay.vfs.reset import obstacles, reset_layer, reset_paths
+from zipoverlay.vfs.paths import ancestors, resolve
+from zipoverlay.vfs.reset import reset_layer, reset_paths
 from zipoverlay.vfs.state import Observer
 from zipoverlay.vfs.stored import (
     drop_set_aside,

@@ -29,8 +29,15 @@ class EntryChange:
     """Of the content that shows or, for a deleted entry, that did. 0 for a directory."""
     content_changed: bool
     """False for a directory, and for a file of which only the permissions differ."""
-    entry: Entry | None
-    """The zip's, for reading the original through `tree.layers[archive].zip`."""
+
+    @property
+    def is_directory(self) -> bool:
+        return stat.S_ISDIR(self.new_mode or self.old_mode)
+
+    @property
+    def has_content(self) -> bool:
+        """Whether a file or a symlink shows at the path."""
+        return stat.S_ISREG(self.new_mode) or stat.S_ISLNK(self.new_mode)
 
 
 def layer_changes(tree: Tree, archive: bytes) -> list[EntryChange]:
@@ -96,12 +103,12 @@ def _covered(directory: Directory, name: bytes, entry: Entry | None) -> Iterator
             differs = not (is_directory or same_content(directory, name, found, entry))
             # A new folder inherits the setgid bit of a shared project, which nobody asked for.
             if differs or (mode & ~stat.S_ISGID if is_directory else mode) != old_mode:
-                yield EntryChange(path, "modified", old_mode, mode, size, differs, entry)
+                yield EntryChange(path, "modified", old_mode, mode, size, differs)
             return
         yield from _deleted(directory.layer.zip, path, entry)
     child = directory.children.get(name)
     if child is None or child.is_empty():
-        yield EntryChange(path, "added", 0, mode, size, not is_directory, None)
+        yield EntryChange(path, "added", 0, mode, size, not is_directory)
 
 
 def _deleted(archive: Archive, top: bytes, entry: Entry) -> Iterator[EntryChange]:
@@ -112,4 +119,4 @@ def _deleted(archive: Archive, top: bytes, entry: Entry) -> Iterator[EntryChange
             stack += [(path + b"/" + name, each) for name, each in below.items()]
         else:
             mode, size, _ = archive.describe(entry)
-            yield EntryChange(path, "deleted", mode, 0, size, not stat.S_ISDIR(mode), entry)
+            yield EntryChange(path, "deleted", mode, 0, size, not stat.S_ISDIR(mode))

@@ -56,16 +56,6 @@ def reset_paths(tree: Tree, archive: bytes, paths: Collection[bytes]) -> None:
             trash.erase(path)
 
 
-def obstacles(tree: Tree, archive: bytes, paths: Collection[bytes]) -> list[bytes]:
-    """The files and symlinks above these paths that `reset_paths` would remove."""
-
-    def operation() -> list[bytes]:
-        covers = _covers(tree.root(archive).layer, paths)
-        return sorted(path for path in covers if path not in paths)
-
-    return tree.run(operation)
-
-
 def take_out(tree: Tree, name: bytes, move: Callable[[str], T]) -> T:
     """Have `move` take a layer's folder out of the overlay, with every writer kept away."""
 

@@ -9,11 +9,12 @@ from functools import partial
 
 from zipoverlay import system, vfs
 from zipoverlay.commands.checks import Finding
-from zipoverlay.commands.project import Progress, open_tree
+from zipoverlay.commands.project import Progress
 from zipoverlay.commands.wording import counted, format_size, near, overlay_flag, quoted
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.packages.changes import Survey
-from zipoverlay.packages.workset import Workset
+from zipoverlay.packages.workset import read_workset
 from zipoverlay.yarn.manifest import Manifest
 
 _TOPIC = "overlay"
@@ -116,7 +117,7 @@ def _unapplied(
     manifest: Manifest, overlay: str, archives: list[bytes], option: str, progress: Progress
 ) -> Iterator[Finding]:
     try:
-        with open_tree(manifest, overlay, read_only=True) as tree, Workset(tree) as workset:
+        with read_workset(ProjectCatalog(manifest), overlay) as workset:
             found = Survey(workset).of(archives, partial(progress, label="Comparing"))
     except ZipOverlayError as error:
         yield Finding("skipped", _TOPIC, f"its changes were not compared: {error}")

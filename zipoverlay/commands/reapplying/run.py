@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import posixpath
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,11 +15,10 @@ from zipoverlay.commands.reapplying.jobs import Job, stands_for
 from zipoverlay.commands.reapplying.patch_files import PatchFile
 from zipoverlay.commands.reapplying.writing import carry_out, package_files
 from zipoverlay.commands.wording import Notice, near
-from zipoverlay.packages.changes import FileConflict
 from zipoverlay.packages.edits import Edits, overlay_edits
 from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.notes import Notes, read_notes, unresolved, write_notes
+from zipoverlay.packages.notes import FileConflict, Notes, read_notes, unresolved, write_notes
 from zipoverlay.packages.workset import Stored, Workset
 from zipoverlay.patching.rebase import (
     Action,
@@ -81,7 +79,7 @@ class Run:
     def __init__(self, workset: Workset, job: Job, dry_run: bool) -> None:
         self._workset, self._job, self._dry_run = workset, job, dry_run
         self.edits, self._notes = self._open_target()
-        self._notes.conflicts = unresolved(self.edits, self._notes)
+        self._notes.conflicts = unresolved(self.edits)
         self._target = Target(self.edits, self._notes.conflicts, self._notes.writing)
         self._done = job.done | set(self._notes.carried)
 
@@ -111,7 +109,7 @@ class Run:
             )
 
     def conflicts(self) -> Iterator[Conflicts]:
-        if conflicts := [FileConflict(c.path, c.kind, c.source) for c in self._notes.conflicts]:
+        if conflicts := [c.summary for c in self._notes.conflicts]:
             yield Conflicts(self.edits.package.label, conflicts)
 
     def _open_target(self) -> tuple[Edits, Notes]:
@@ -157,7 +155,8 @@ class Run:
 
     def _carry_layer(self, edits: Edits, also: list[str]) -> Iterator[Carried]:
         package, notes = edits.package, read_notes(edits.folder)
-        marked = {package.inner(each.path) for each in unresolved(edits, notes)}
+        conflicts = unresolved(edits)
+        marked = {package.inner(each.path) for each in conflicts}
         wanted, changes, left = set(notes.patched), [], {}
         for change in edits.changes:
             key = edits.id_of(change)
@@ -170,18 +169,18 @@ class Run:
                 left[edits.whole_tree(change.path) or change.path] = "outside the package"
             elif change.path in marked:
                 left[change.path] = "its conflict in that version was never resolved"
-            elif change.new_mode and blobs_of(edits, change)[1] is None:
+            elif change.new_mode and not (change.has_content or change.is_directory):
                 left[change.path] = "a pipe, a socket or a device"
             else:
                 changes.append(Change(key, change.path, *blobs_of(edits, change)))
         label = f"{package.name}@{package.version}" if package.version else package.name
         directories = edits.zip.directories
         files = {folder + b"/" + name for folder, names in directories.items() for name in names}
-        gone = {f for c in changes if c.edited is None for f in _folders_above(c.path)}
+        gone = {f for c in changes if c.edited is None for f in vfs.ancestors(c.path)}
         gone = {each for each in gone if not edits.has_directory(each)}
         source = ChangeSet(os.fsdecode(package.archive), label, changes, files, gone)
         # What that version took from patches and earlier versions is dealt with here too.
-        inherited = set(notes.carried) - {each.change for each in unresolved(edits, notes)}
+        inherited = set(notes.carried) - {each.change for each in conflicts}
         settled = [*also, *inherited, *map(edits.id_of, edits.changes)]
         outcomes = [Outcome("left", path, why) for path, why in left.items()]
         folder = os.path.join(edits.folder, os.fsdecode(package.folder))
@@ -204,9 +203,7 @@ class Run:
         ]
         if lines:
             now = {line.path for line in lines if line.action == "conflict"}
-            found = [
-                FileConflict(c.path, c.kind, c.source) for c in notes.conflicts if c.path in now
-            ]
+            found = [c.summary for c in notes.conflicts if c.path in now]
             yield Carried(title, _title(package), lines, found, kept_in)
 
     def _write(self, plan: MergePlan, carried: set[str]) -> None:
@@ -222,11 +219,6 @@ class Run:
         notes.writing, notes.carried_at = {}, time.time_ns()
         notes.carried = sorted({*notes.carried, *carried})
         write_notes(tree, edits, notes)
-
-
-def _folders_above(path: bytes) -> Iterator[bytes]:
-    while path := posixpath.dirname(path):
-        yield path
 
 
 def _title(package: PackageRef) -> str:
