@@ -43,7 +43,7 @@ BROKEN = {
     "not installed": ("rm .pnp.cjs", "not installed", "`yarn install`"),
     "empty manifest": (": > .pnp.cjs", "damaged", "`yarn install`"),
     "manifest is a folder": ("rm .pnp.cjs; mkdir .pnp.cjs", "cannot read", "`yarn install`"),
-    "linker": ("echo 'nodeLinker: pnpm' >> .yarnrc.yml", "nodeLinker to pnpm", "`pnp`"),
+    "linker": ("echo 'nodeLinker: pnpm' >> .yarnrc.yml", "pnpm linker", "zipoverlay enable"),
     "Yarn 1": ("echo '# yarn lockfile v1' > yarn.lock", "Yarn 1", "yarn set version"),
     "overlay is a file": ("touch .yarn/overlay", ".yarn/overlay", "a folder that you can write"),
     "newer overlay": (

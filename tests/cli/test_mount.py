@@ -103,14 +103,14 @@ def test_options_that_the_running_server_lacks_are_refused(project):
         done = cli(project, *words, check=False)
         assert done.returncode == 1
         assert "mounted already" in done.stderr and "`zipoverlay unmount`" in done.stderr
-    assert len(mounted_below(project.root)) == 2
+    assert len(mounted_below(project.root)) == 1
 
 
 def test_unmount_from_inside_the_view_and_mount_again_from_there(project):
     cli(project, "mount")
     script = 'zipoverlay unmount && ! grep -qF "$0" /proc/mounts && zipoverlay mount'
     project.run("sh", "-c", script, project.root, cwd=package(project))
-    assert len(mounted_below(project.root)) == 2
+    assert len(mounted_below(project.root)) == 1
 
 
 def test_open_files_keep_working_after_unmount(project):
@@ -125,7 +125,7 @@ def test_open_files_keep_working_after_unmount(project):
         busy.write("late\n")
     eventually(lambda: (package(project) / "lib/a.txt").read_text() == "a\nlate\n")
     eventually(lambda: not is_running(server))
-    assert len(mounted_below(project.root)) == 2
+    assert len(mounted_below(project.root)) == 1
 
 
 def test_unmount_waits_for_runs(project):

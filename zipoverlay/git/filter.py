@@ -34,6 +34,7 @@ class CleanFilter:
         common = git_folder
         with suppress(FileNotFoundError):
             common = git_folder / os.fsdecode((git_folder / "commondir").read_bytes().strip())
+            common = common.resolve()  # It must outlive `git_folder`.
         self.config, self._attributes = common / "config", common / "info" / "attributes"
         # The same in a copy of the repository, which can then take the filter away.
         place = f"{'' if common == git_folder else git_folder.name}/{inside}"

@@ -82,6 +82,10 @@ def take_back(project: Project) -> None:
                 os.unlink(project.view / READY)
         with suppress(OSError):  # In any container, this ends a mount on that folder.
             os.rmdir(project.view)
+    with suppress(OSError):
+        if os.listdir(state := state_path(project.root)) == [".gitignore"] and not stays:
+            (state / ".gitignore").unlink()
+            state.rmdir()
 
 
 def remove_state(project: Project) -> None:
