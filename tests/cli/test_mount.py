@@ -73,6 +73,7 @@ def test_in_the_foreground_the_process_is_the_server(project, ending):
 
 def test_read_only_shows_changes_and_takes_none(project):
     cli(project, "run", "sh", "-c", "echo changed > .yarn/view/node_modules/plain/lib/a.txt")
+    eventually(lambda: not (overlay(project) / ".journal").exists())  # Its server is closing.
     before = sample.snapshot(overlay(project))
     cli(project, "mount", "--read-only")
     assert (package(project) / "lib/a.txt").read_text() == "changed\n"

@@ -20,7 +20,6 @@ from zipoverlay import OverlayFS, system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay import records
 from zipoverlay.server import control
-from zipoverlay.system import runtime_path
 
 
 @pytest.fixture
@@ -204,12 +203,11 @@ def visit(view, *sockets):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
 @pytest.mark.parametrize(("options", "read"), [((), errno.EACCES), (["--allow-other"], "index")])
-def test_other_users_need_allow_other_and_never_reach_the_sockets(site, options, read):
+def test_other_users_need_allow_other_and_never_reach_the_socket(site, options, read):
     site.root.chmod(0o755)
     with site.mount(*options):
         (mount,) = mounted_below(site.view)
-        sockets = [system.endpoint(control.key_in(mount.source))]
-        sockets += Path(runtime_path(f"overlay {site.overlay}")).glob("*.server")
-        assert [stat.S_ISSOCK(os.stat(path).st_mode) for path in sockets] == [True, True]
-        done = as_ordinary_user(command(visit, site.view, *sockets), cwd=site.root)
-    assert result_of(done) == [read, errno.EACCES, errno.EACCES, errno.EACCES]
+        endpoint = system.endpoint(control.key_in(mount.source))
+        assert stat.S_ISSOCK(os.stat(endpoint).st_mode)
+        done = as_ordinary_user(command(visit, site.view, endpoint), cwd=site.root)
+    assert result_of(done) == [read, errno.EACCES, errno.EACCES]
