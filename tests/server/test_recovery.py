@@ -62,7 +62,8 @@ def test_a_dead_plain_mount_is_mounted_anew(project):
 def test_detaching_a_busy_view_by_hand_restores_the_manifest(mounted):
     with open(package(mounted) / "index.js"):
         mounting.unmount(str(view(mounted)))
-        eventually(lambda: b"zipoverlay" not in (mounted.root / ".pnp.cjs").read_bytes())
+        assert ".zip/" in node(mounted, "require.resolve('plain')")
+    eventually(lambda: b"zipoverlay" not in (mounted.root / ".pnp.cjs").read_bytes())
 
 
 GIT_CLEAN = (
