@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -31,6 +32,11 @@ def project(installed, tmp_path):
     cli(made, "unmount", "--force")
 
 
+def replace_with(project, name):
+    shutil.rmtree(project.root / ".yarn/overlay")
+    extract(f"0.2.0/{name}.tar.gz", project.root)
+
+
 def changes(project):
     packages = json.loads(cli(project, "status", "--json").stdout)["packages"]
     return {(each["label"], file["path"]) for each in packages for file in each["files"]}
@@ -52,7 +58,7 @@ def test_the_overlay_with_its_base_and_notes(project):
 @pytest.mark.parametrize("backend", ["copy", "fuse"])
 def test_edits_that_wait_in_its_copy_are_taken_in(project, backend):
     before = changes(project)
-    extract("0.2.0/copy.tar.gz", project.root)
+    replace_with(project, "copy")
     script = "require('plain') + fs.existsSync(require.resolve('edited') + '/../same.txt')"
     done = cli(project, "run", f"--backend={backend}", "yarn", "node", "-p", script)
     assert done.stdout == "waitingfalse\n"
@@ -63,7 +69,7 @@ def test_edits_that_wait_in_its_copy_are_taken_in(project, backend):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_what_a_layout_left_shows_in_a_lent_tree(project, layout):
-    extract(f"0.2.0/{layout}.tar.gz", project.root)
+    replace_with(project, layout)
     for _ in range(2):
         assert cli(project, "run", f"--node-modules={layout}", "sh", "-ec", SHOW).stdout == SHOWN
     assert not os.path.lexists(project.root / "node_modules/.zipoverlay")
@@ -71,7 +77,7 @@ def test_what_a_layout_left_shows_in_a_lent_tree(project, layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_what_a_layout_left_shows_after_enable_has_set_the_linker(project, layout):
-    extract(f"0.2.0/{layout}.tar.gz", project.root)
+    replace_with(project, layout)
     cli(project, "enable")
     project.yarn("install", env={"YARN_ENABLE_NETWORK": "0"})
     assert not (project.root / ".pnp.cjs").exists()
