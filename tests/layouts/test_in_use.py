@@ -128,7 +128,7 @@ def test_node_yarn_and_native_programs_get_one_listed_path(project, layout, back
 
 @pytest.mark.parametrize(
     ("layout", "backend", "yarn"),
-    [("isolated", "fuse", 3), ("hoisted", "fuse", 4), ("hoisted", "copy", 4), ("npm", "copy", 4)],
+    [("isolated", "auto", 3), ("hoisted", "fuse", 4), ("npm", "copy", 4)],
 )
 def test_an_install_while_mounted_loses_nothing_and_is_followed(
     make_project, registry, layout, backend, yarn

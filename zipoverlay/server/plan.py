@@ -64,6 +64,10 @@ def project_plan(project: Project, options: Options, remote: Remote | None = Non
     if project.has_tree:
         options, defaults = _for_tree(project, options), defaults._replace(node_modules=None)
     plan = _plan(str(project.view), str(project.overlay), options, defaults)
+    if plan.options.node_modules and plan.backend.name == "auto" and project.is_yarn_3():
+        # Each install ends with an rmdir of node_modules. Yarn 4 allows for EBUSY there.
+        copy = Choice("copy", "Yarn 3 cannot install while node_modules is a mount point")
+        plan = plan._replace(backend=copy, options=plan.options._replace(backend=copy.name))
     return plan._replace(project=project, remote=remote)
 
 

@@ -19,6 +19,7 @@ _WEBPACK_MARK = b"\nvar __non_webpack_module__ ="
 _OLD_PLUGIN_MARK = b'const VERSION = "0.2.'
 _HEAD_SIZE = 4096
 _DATA_FILE = re.compile(rb"""path\.resolve\(__dirname, (?:"([^"]+)"|'([^']+)')\)""")
+_YARN_3_LOCKFILE = re.compile(rb"__metadata:\s+version: [56]\s")
 _JSON_LOCKFILE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:__metadata|entries)"')
 
 # These hold packages, and a package may ship a yarn.lock of its own.
@@ -90,6 +91,9 @@ class Project:
                 f"cannot read {self.manifest_path} ({error.strerror}); "
                 "make it readable, or delete it and run `yarn install`"
             ) from error
+
+    def is_yarn_3(self) -> bool:
+        return _YARN_3_LOCKFILE.search(_read_head(self.root / "yarn.lock")) is not None
 
     def is_yarn_6(self) -> bool:
         return is_from_yarn_6(_read_head(self.root / "yarn.lock"))

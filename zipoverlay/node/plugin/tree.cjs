@@ -155,6 +155,11 @@ class TreeLinking {
         if (this.linker === "node-modules") this.made.add(folder);
         return xfs.existsSync(folder) ? mkdir(folder, options) : changing(mkdir, folder, options);
       },
+      // Yarn 3 ends each install by removing node_modules if it is empty, and it may be a mount.
+      rmdirPromise: (rmdir, folder, options) =>
+        rmdir(folder, options).catch((/** @type {NodeJS.ErrnoException} */ error) => {
+          throw error.code === "EBUSY" ? Object.assign(error, { code: "ENOTEMPTY" }) : error;
+        }),
       changeFilePromise: (change, file, content, options) => {
         if (file === this.seal) this.sealText = content;
         return file === this.seal && this.leavesEmpty ? undefined : change(file, content, options);
