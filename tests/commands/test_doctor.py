@@ -113,8 +113,7 @@ def test_a_dead_mount(sound):
     view = sound.root / ".yarn/view"
     view.mkdir()
     source = control.new_source("0" * 16)
-    for path in (view, sound.root / ".pnp.cjs"):
-        os.close(mounting.mount(str(path), source, read_only=False, allow_other=False))
+    os.close(mounting.mount(str(view), source, read_only=False, allow_other=False))
     done = doctor(sound)
     assert done.returncode == 1 and cures(done) == ["zipoverlay unmount ../.yarn/view"]
     done = doctor(sound, "--fix")

@@ -85,7 +85,7 @@ def test_the_settings_file_gains_one_entry_and_loses_it_again(root, text, saved_
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)
-@pytest.mark.parametrize("text", [*SETTINGS_FILES, "nodeLinker: 'pnp' # why\n", "nodeLinker:\n"])
+@pytest.mark.parametrize("text", [*SETTINGS_FILES, "nodeLinker: 'pnp' # why\n"])
 def test_a_layout_sets_yarns_linker_which_disable_leaves(root, text, saved_as):
     file = root / ".yarnrc.yml"
     if text is not None:

@@ -36,7 +36,9 @@ def redirect_files(project, tree=None):
 
 
 def evaluate(sample, project, script):
-    return json.loads(sample.run("node", "-r", "./.pnp.cjs", "-p", script, cwd=project.root).stdout)
+    """No server may start, and take the redirect back."""
+    words = "node", "-r", "./.pnp.cjs", "-p", script
+    return json.loads(sample.run(*words, cwd=project.root, env={"ZIPOVERLAY_DISABLE": "1"}).stdout)
 
 
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n"])

@@ -50,6 +50,7 @@ class Install:
         self._end_other_linker()
         if project.has_tree:
             self._lock()
+            old_layouts.leave_plug_n_play(project.root)
             if found is not None:
                 client.unmount(str(project.view), force=True)
                 self._write_manifest(found)

@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from zipoverlay import system
+from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.entries import TOOLS_LAYER
 from zipoverlay.yarn.project import Project
@@ -56,17 +57,31 @@ def move_tools_folders(project: Project, overlay: str) -> None:
     """
     if not any(Path(overlay).glob(f"{TOOLS_LAYER.decode()}*")):
         return
-    from zipoverlay.layouts.tool_folders import in_stores, package_names, tool_names
+    from zipoverlay.layouts.tool_folders import package_names
     from zipoverlay.yarn.graph import read_graph
 
     packages = package_names(read_graph(project.read_manifest()))
     for workspace in _workspaces(project):
         layer = tools_layer(overlay, workspace)
-        for folder in (*in_stores(layer), layer):
-            for name in tool_names(folder, packages):
-                _merge(folder / name, project.root / workspace / "node_modules" / name)
+        _move_tools(layer, project.root / workspace / "node_modules", packages)
         if not any(p.is_file() for p in layer.rglob("*") if layer / ".zipoverlay" not in p.parents):
             shutil.rmtree(layer, ignore_errors=True)
+
+
+def leave_plug_n_play(root: Path) -> None:
+    """Before the first install on another linker, which empties the root's `node_modules`.
+
+    Tools' folders wait in the overlay for `move_tools_folders`.
+    """
+    project = Project(root, linker="pnp")
+    if not project.manifest_path.exists():
+        return
+    take_in_unpacked(project, str(project.overlay), clear=True)
+    if store := projects.view_store(str(project.view)):
+        from zipoverlay.copy import passes
+
+        passes.drop(store)
+    _move_tools(root / "node_modules", tools_layer(str(project.overlay), "."), None)
 
 
 def take_in_unpacked(project: Project, overlay: str, *, clear: bool) -> None:
@@ -108,7 +123,9 @@ def _remove_links(project: Project, record: Path) -> None:
         for relative, names in json.loads((record / "links.json").read_bytes())["links"].items():
             base = Path(os.path.normpath(project.root / relative))
             if system.is_link(base):
+                shown = Path(system.link_destination(str(base)) or base)
                 system.remove_file(str(base))
+                _move_tools(shown, base, None)  # Written to a copy that no server watched.
                 continue
             for path in (base / name for name in names):
                 with suppress(OSError):
@@ -120,6 +137,16 @@ def _remove_links(project: Project, record: Path) -> None:
                 if (base / ".gitignore").read_bytes().startswith(b"# zipoverlay"):
                     (base / ".gitignore").unlink()
                 base.rmdir()
+
+
+def _move_tools(source: Path, target: Path, packages: set[str] | None) -> None:
+    """From one `node_modules` to another. Where the `packages` are not known, only dot names."""
+    from zipoverlay.layouts.tool_folders import in_stores, tool_names
+
+    for folder in (*in_stores(source), source):
+        for name in tool_names(folder, packages or set()):
+            if packages is not None or name.startswith("."):
+                _merge(folder / name, target / name)
 
 
 def _merge(source: Path, target: Path) -> None:

@@ -29,13 +29,14 @@ _PACKAGE_FOLDERS = frozenset({"view", "overlay", "cache", "unplugged", "zipoverl
 class Project:
     """A Yarn project, on any linker."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, linker: str | None = None) -> None:
+        """`linker` is for reading what was installed before the setting changed."""
         self.root = root
         self.view = real_view(root)
         self.overlay = Path(os.path.realpath(root / ".yarn" / "overlay"))
         self.pnp_files = _pnp_files(root)
         """The files that a mount redirects: the loader, and its data file if it has one."""
-        self.linker = (other_linker(root) or ("pnp",))[0]
+        self.linker = linker or (other_linker(root) or ("pnp",))[0]
         self.has_tree = self.linker != "pnp"
         """Whether Yarn lays out `node_modules` folders. See `yarn.tree`."""
         self.manifest_path = state_path(root) / "tree.json" if self.has_tree else self.pnp_files[-1]
