@@ -72,7 +72,7 @@ def test_it_never_conflicts_with_itself(new_site, tmp_path, told, monkeypatch, s
     while steps:
         step()
         with suppress(ZipOverlayError):
-            rng.choice([site.copy.write_out, lambda: site.copy.catch_up(None)])()
+            rng.choice([site.copy.write_out, site.take_in])()
         assert content(place) == content(model)
     site.take_in()
     assert site.stored() == content(site.a) == content(site.twin) == content(model)
