@@ -80,12 +80,11 @@ def test_a_damaged_copy_still_gives_its_edits(site, told):
     assert len(told) == 1 and "run.sh does not count as deleted" in told[0]
 
 
-def test_a_program_may_delete_a_whole_package_while_the_copy_is_in_use(site):
+def test_deleting_a_whole_package_is_no_edit_even_while_the_copy_is_in_use(site):
     (site.folder / ".ready").touch()
     shutil.rmtree(site.b)
     site.take_in()
-    with site.library() as fs:
-        assert fs.listdir("b.zip/node_modules") == []
+    assert site.stored("b").keys() == {"package.json", "index.js"}
 
 
 @pytest.mark.parametrize("victim", [".zipoverlay", ".zipoverlay/records", ".zipoverlay/state.json"])
@@ -184,7 +183,7 @@ def test_a_change_is_synced_before_the_record_forgets_it(site, monkeypatch):
         fsync(file)
 
     monkeypatch.setattr(os, "fsync", note_fsync)
-    monkeypatch.setattr(system.native, "move", lambda a, b: (events.append(str(b)), replace(a, b)))
+    monkeypatch.setattr(os, "replace", lambda a, b: (events.append(str(b)), replace(a, b)))
     site.take_in()
     recorded = next(n for n, each in enumerate(events) if "/records/" in str(each))
     layer = site.overlay / "b.zip"
