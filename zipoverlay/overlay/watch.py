@@ -97,7 +97,10 @@ class FolderWatch:
         changes = [*names, events.FileAttribEvent, events.DirAttribEvent, events.FileModifiedEvent]
 
         def watch(folder: str, hear: _Hear, kinds: list[Any], *, recursive: bool) -> None:
-            real = os.path.realpath(folder)  # FSEvents reports real paths.
+            # FSEvents reports real paths. Elsewhere a final slash reaches through a symlink, also
+            # one in /proc to a folder whose real path now leads to a mount.
+            is_mac = sys.platform == "darwin"
+            real = os.path.realpath(folder) if is_mac else os.path.join(folder, "")
 
             class Handler(events.FileSystemEventHandler):
                 def dispatch(self, event: FileSystemEvent) -> None:
@@ -108,8 +111,7 @@ class FolderWatch:
 
             # Every FSEvents stream is recursive, and watchdog 7.1's filter for one that should not
             # be also drops the making and the deletion of a subfolder.
-            deep = recursive or sys.platform == "darwin"
-            observer.schedule(Handler(), real, recursive=deep, event_filter=kinds)
+            observer.schedule(Handler(), real, recursive=recursive or is_mac, event_filter=kinds)
 
         observer, lose = Observer(), self._lose
         # The nearest folder above tells when this one is made, moved or replaced.
