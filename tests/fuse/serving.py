@@ -22,7 +22,7 @@ def served(view, mountpoint, *, gives_way=False):
             mounting.unmount(str(mountpoint))
 
     fd = mounting.mount(str(mountpoint), "test", read_only=False, allow_other=False)
-    filesystem, deletions = Filesystem(view), Deletions(view, view.root) if gives_way else None
+    filesystem, deletions = Filesystem(view), Deletions(view, view.root, "") if gives_way else None
     filesystem.session = filesystem.connect(fd, str(mountpoint), view.root, deletions, detach)
     thread = threading.Thread(target=filesystem.session.serve, daemon=True)
     thread.start()

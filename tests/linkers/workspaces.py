@@ -23,8 +23,10 @@ _KINDS = {
     "command": ({"bin/run.js": "#!/usr/bin/env node\n"}, {"bin": "bin/run.js"}),
     "no-x-bit": ({"cli.js": "0"}, {"bin": {"shared": "./cli.js", "absent": "absent.js"}}),
     "bundler": ({"node_modules/in/index.js": "", "test/node_modules/fixture/index.js": ""}, {}),
-    "built": ({}, {"scripts": {"postinstall": f"{NOTE_BUILD} && echo built > built.txt"}}),
-    "linky": ({"to-file": Symlink("index.js"), "lib/up": Symlink(".."), "dead": Symlink("x")}, {}),
+    "built": (
+        {"node_modules/in/index.js": "", "cli.js": "0"},
+        {"bin": "cli.js", "scripts": {"postinstall": f"{NOTE_BUILD} && echo built > built.txt"}},
+    ),
 }
 
 
@@ -33,7 +35,7 @@ class RandomWorkspace:
 
     def __init__(self, registry, seed, linker):
         self._random = random = Random(seed)
-        kinds = [*_KINDS, *random.choices(list(_KINDS), k=3)]
+        kinds = [*_KINDS, *random.choices(list(_KINDS), k=4)]
         self.names = [f"{random.choice(['', '', '@s/'])}{k}-{n}" for n, k in enumerate(kinds)]
         for name, kind in zip(self.names, kinds, strict=True):
             files, fields = _KINDS[kind]
@@ -41,8 +43,10 @@ class RandomWorkspace:
                 own = {"index.js": f"// {name}@{version}\n", f"only-{version}/file": version}
                 registry.publish(name, version, files | own, **fields, **self._needs(name, 3))
         registry.publish("patched")
-        registry.publish("on-aix", os=["aix"])
-        registry.publish("on-sunos", os=["sunos"])
+        # In one place only: Yarn's clone of a package follows its links, and fails on some.
+        registry.publish("linky", files={"lib/a.js": "", "a.js": Symlink("lib/a.js")})
+        for system in ("aix", "irix", "sunos"):
+            registry.publish(f"on-{system}", os=[system])
 
         members = {name: self._member(name, 5) for name in MEMBERS}
         self.top = self._member("top", 6) | {
@@ -58,11 +62,14 @@ class RandomWorkspace:
         self.files = {f"{MEMBERS[name]}/package.json": each for name, each in members.items()}
         self.files |= {
             "fix.patch": _PATCH,
-            "vendor/door/package.json": {"name": "door", "dependencies": {"on-aix": "1.0.0"}},
+            "vendor/door/package.json": {"name": "door", "dependencies": {"on-irix": "1.0.0"}},
             "vendor/linked/index.js": "",
         }
-        self.yarnrc = {"supportedArchitectures": {"os": ["current", "aix"]}} if seed % 2 else {}
+        self.yarnrc = {"supportedArchitectures": {"os": ["current", "aix"]}} if seed % 4 < 2 else {}
+        self.yarnrc["enableScripts"] = True
         if linker == "node-modules":
+            # Yarn's other linker gives a link's target, and every equal file, the mode 777.
+            self.top["dependencies"]["linky"] = "1.0.0"
             self.yarnrc |= self.linker_settings()
 
     def linker_settings(self):

@@ -93,7 +93,7 @@ class Install:
     def _prepare_tree(self, *, is_found: bool) -> None:
         """Bring the old tree up, so that Yarn changes only what it would without us."""
         project, old = self._project, self._old_tree()
-        if old is None or project.is_linking():
+        if old is None or (project.is_linking() and not trees.recover_killed(project, old)):
             return
         projects.take_in(project)
         if old.linker != project.linker:

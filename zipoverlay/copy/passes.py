@@ -74,6 +74,19 @@ def keep_only(store: Store, layers: Mapping[str, bytes]) -> None:
                 store.write_record(replace(record, places=kept))
 
 
+def take_in_surviving(store: Store) -> None:
+    """After a killed install: take in the places that Yarn has not given to another package."""
+    layers = {}
+    with _visit(store, LOCK_SECONDS) as context:
+        for record in _records(store) if context else ():
+            for path, each in record.places.items():
+                row = each.rows.get(b"package.json")
+                if context and row and context.disk.still_holds(path + b"/package.json", row):
+                    layers[to_text(path)] = os.fsencode(record.source.layer)
+    keep_only(store, layers)
+    take_in(store)
+
+
 def drop(store: Store, *, keep_folder: bool = False) -> None:
     """Take the changes in and delete the copy, which nobody may be using."""
     with _visit(store, LOCK_SECONDS) as context:

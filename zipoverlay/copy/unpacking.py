@@ -24,6 +24,7 @@ from zipoverlay.copy.turn import current_stamp
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view.sources import Source, zipped_version
 
+_STORE = b"node_modules/.store/"
 _STAGING = b".zipoverlay-unpacking"
 
 #: A path in the place, its entry in the zip, and that entry's mode, size and mtime.
@@ -40,7 +41,7 @@ def unpack(context: Context, source: Source, places: Places) -> None:
         listings = {place: unpacker.listing(place) for place in {*places.values()}}
         unpacker.stock(source.layer, listings.values())
         for path, place in places.items():
-            unpacker.fill(path, listings[place], is_staged=store.in_place and not place.skip)
+            unpacker.fill(path, listings[place], is_staged=store.in_place and _STORE in path)
         # Last, since each new link changes a file's ctime.
         for path, each in record.places.items():
             unpacker.record(path, listings[each.place], each)

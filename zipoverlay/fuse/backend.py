@@ -130,7 +130,7 @@ class FuseBackend:
         mount = table.at(path)
         if mount is None:
             raise ZipOverlayError(f"{path} was moved or deleted during the mount: try again")
-        deletions = Deletions(view, top) if self._site.is_project else None
+        deletions = Deletions(view, top, self._site.folder) if self._site.is_project else None
         session = self._filesystem.connect(
             fd, path, top, deletions, partial(mounting.detach, mount)
         )

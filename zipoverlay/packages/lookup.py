@@ -156,7 +156,8 @@ class Packages:
                 label = name if names[name] == 1 else f"{name}@{version}"
             home = Path(location)
             records = home.parents[folder.count("/")] if len(home.parents) > 2 else home
-            if records.name != locator.slug:  # Nothing of ours may lie in a `node_modules`.
+            # Nothing of ours may lie in a `node_modules`, where Yarn 3's store has such folders.
+            if records.name != locator.slug or records.parent.name == ".store":
                 records = state_path(self._root) / "unplugged" / locator.slug
             archive, inner = os.fsencode(locator.physical.slug), os.fsencode(folder)
             identity = archive, inner, name, version, label, locator.physical

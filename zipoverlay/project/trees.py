@@ -25,7 +25,7 @@ from zipoverlay.view import View, hide_seal, reveal_seal
 from zipoverlay.view.project import tree_view
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, state_folder, state_path
-from zipoverlay.yarn.tree import current_places, read_tree
+from zipoverlay.yarn.tree import InstalledTree, current_places, read_tree
 
 # The plugin reads it too, and so starts no Python for a copy.
 _BACKEND_RECORD = "backend.json"
@@ -117,6 +117,19 @@ def fill(project: Project, relaid: Collection[str] = ()) -> None:
     _write_copy(project, manifest, _present_places(project, manifest), relaid)
     if seal := read_tree(manifest).seal:
         reveal_seal(str(project.root / seal))
+
+
+def recover_killed(project: Project, old: InstalledTree) -> bool:
+    """Save the edits made since an install was killed. True if stock Yarn has finished it."""
+    from zipoverlay.copy import passes
+
+    store = projects.tree_store(project)
+    if is_finished := old.seal is not None and (project.root / old.seal).exists():
+        passes.keep_only(store, {})  # So its packages are compared with their zips.
+        (state_path(project.root) / "linking").unlink()
+    elif old.linker == "node-modules":  # With no state file, Yarn will empty every folder.
+        passes.take_in_surviving(store)
+    return is_finished
 
 
 def leave(project: Project) -> None:

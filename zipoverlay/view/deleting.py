@@ -1,12 +1,13 @@
 """What a recursive delete means. It arrives one entry at a time, and is never an edit.
 
-There are three cases:
+There are four cases:
 
 - It empties a package's folder. Its removals went to the overlay, and are now undone.
 - It announces itself, by removing the first entry that a mount lists: the seal of a `node_modules`,
   or a generated file at the top of a project's view. The rest of that process's removals then
   succeed without reaching the overlay.
 - It removes a generated entry inside a package in `node_modules`, which also announces it.
+- It is the work of the Yarn that is laying the tree out, which is announced in every mount.
 
 So a delete that stops halfway has deleted no package's files for anyone else, or only some edits.
 """
@@ -25,6 +26,7 @@ from zipoverlay.view.mounted import MountTop, PackageTop, package_around
 from zipoverlay.view.node import Node
 from zipoverlay.view.packages import PackageFolder
 from zipoverlay.view.view import View
+from zipoverlay.yarn.project import linking_process
 
 # A recursive delete has ended when it pauses for this long.
 _PAUSE_SECONDS = 5
@@ -44,10 +46,10 @@ class Outcome(NamedTuple):
 class _Deletion:
     """One process's removals."""
 
-    def __init__(self, tree: vfs.Tree) -> None:
+    def __init__(self, tree: vfs.Tree, *, is_announced: bool) -> None:
         self.last_time = 0.0
         self.log = vfs.UndoLog(tree)
-        self.is_announced = False
+        self.is_announced = is_announced
         #: What it has removed only to its own knowledge, by folder.
         self.skipped: defaultdict[int, set[bytes]] = defaultdict(set)
 
@@ -55,7 +57,8 @@ class _Deletion:
 class Deletions:
     """The recursive deletes in one mount of a project."""
 
-    def __init__(self, view: View, top: Node) -> None:
+    def __init__(self, view: View, top: Node, root: str) -> None:
+        self._root = root
         self._view = view
         self._top = top
         self._by_process: dict[int, _Deletion] = {}
@@ -141,7 +144,8 @@ class Deletions:
         if deletion is None or now - deletion.last_time > _PAUSE_SECONDS:
             recent = self._by_process.items()
             self._by_process = {p: d for p, d in recent if now - d.last_time <= _PAUSE_SECONDS}
-            deletion = self._by_process[process] = _Deletion(self._view.tree)
+            is_yarn = process == linking_process(self._root)
+            deletion = self._by_process[process] = _Deletion(self._view.tree, is_announced=is_yarn)
         deletion.last_time = now
         return deletion
 

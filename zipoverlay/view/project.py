@@ -48,8 +48,7 @@ def project_view(
 
 def tree_view(tree: InstalledTree, places: Iterable[str]) -> Folder:
     """The packages at some `places` of a tree that Yarn has laid out. See `Site.in_place`."""
-    # Yarn's `node-modules` linker leaves out what a zip has in its own `node_modules`.
-    masked = frozenset({b"node_modules"} if tree.linker == "node-modules" else ())
+    masked = frozenset({b"node_modules"} if tree.nests_packages else ())
     entries: dict[bytes, Item] = {}
     for path in places:
         _, archive, folder = tree.places[path]

@@ -164,6 +164,7 @@ class OpenSource:
         """Each folder before what it holds, `top` first. `skip` holds names in `top`."""
         with _reading():
             root = self._top(top)
+            self._view.run(root.names)  # Until then it has the attributes of a stand-in.
             members = {b"": self._member(Entry(root, self._view.run(root.attributes)))}
             folders = [(b"", root)]
             for prefix, folder in folders:

@@ -155,6 +155,13 @@ def real_view(root: Path) -> Path:
     return Path(os.path.realpath(root / ".yarn"), "view")
 
 
+def linking_process(root: str) -> int | None:
+    """The Yarn that is changing the tree, or was killed as it did."""
+    with suppress(OSError, ValueError):
+        return int((state_path(Path(root)) / "linking").read_bytes())
+    return None
+
+
 def state_path(root: Path) -> Path:
     """The folder of what zipoverlay records of one checkout. It holds no edit."""
     return root / ".yarn" / "zipoverlay"

@@ -31,6 +31,8 @@ class PlacedPackage(NamedTuple):
 
 class InstalledTree(NamedTuple):
     linker: str
+    nests_packages: bool
+    """Whether a package's own `node_modules` is Yarn's to fill, and not part of the package."""
     places: Mapping[str, PlacedPackage]
     """By the folder's path from the project's root, such as `node_modules/ms`."""
     executables: Mapping[bytes, tuple[str, ...]]
@@ -92,6 +94,7 @@ def _tree(state: dict[str, Any]) -> InstalledTree:
     about = state["tree"]
     return InstalledTree(
         about["linker"],
+        about["nestsPackages"],
         dict(sorted(places.items())),
         {archive: tuple(sorted(paths)) for archive, paths in executables.items()},
         about["umask"],

@@ -36,6 +36,7 @@ function placesInState({ yarn }, text, packages) {
  * @param {string | null} sealText
  */
 function describeTree({ project, yarn }, packages, executables, seal, sealText) {
+  const linker = project.configuration.get("nodeLinker");
   const nameOf = yarn.structUtils.stringifyIdent;
   const all = new Map(packages.map((each) => [each.pkg.locatorHash, each]));
   for (const { anchoredLocator, cwd } of project.workspaces) {
@@ -64,8 +65,10 @@ function describeTree({ project, yarn }, packages, executables, seal, sealText) 
   });
   return JSON.stringify({
     tree: {
-      linker: project.configuration.get("nodeLinker"),
-      umask: process.platform === "win32" ? 0o022 : process.umask(),
+      linker,
+      nestsPackages: linker !== "pnpm" || yarn.YarnVersion.startsWith("3."),
+      // The `pnpm` linker sets the zip's modes.
+      umask: process.platform === "win32" || linker === "pnpm" ? 0o022 : process.umask(),
       seal,
       sealDigest: digestOf(sealText ?? ""),
     },

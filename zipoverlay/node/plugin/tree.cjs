@@ -30,8 +30,9 @@ class TreeLinking {
     this.linker = project.configuration.get("nodeLinker");
     this.seal = path.join(project.cwd, SEALS[this.linker]);
     this.leavesEmpty = leavesEmpty;
-    if (this.linker === "pnpm" && !this.isInTree(project.configuration.values.get("pnpmStoreFolder"))) {
-      this.installAsStock("pnpmStoreFolder is not in node_modules");
+    const store = project.configuration.values.get("pnpmStoreFolder"); // Since Yarn 4.6.
+    if (this.linker === "pnpm" && store && store !== `${project.cwd}/node_modules/.store`) {
+      this.installAsStock("pnpmStoreFolder is set");
     }
     /** @type {Map<string, LinkedPackage>} By the hash of its locator. */
     this.packages = new Map();
@@ -45,11 +46,6 @@ class TreeLinking {
     /** @type {string | undefined} */
     this.stubs = undefined;
     this.xfs = yarn.xfs;
-  }
-
-  /** @param {string | undefined} folder Undefined before Yarn 4.6, which has no such setting. */
-  isInTree(folder) {
-    return folder === undefined || folder.startsWith(`${this.view.project.cwd}/node_modules/`);
   }
 
   /** @param {string} reason */
@@ -108,6 +104,7 @@ class TreeLinking {
       return result;
     }
     const result = await install();
+    if (result.packageLocation === null) return result; // It is for another platform, but required.
     const slot = installer.localStore?.get(pkg.locatorHash);
     if (!slot?.pnpNode || !installer.realLocatorChecksums) {
       this.installAsStock("this Yarn's linker is unknown to zipoverlay");
@@ -169,7 +166,7 @@ class TreeLinking {
         link(file, other).catch(() => xfs.copyFilePromise(file, other)),
       // The `pnpm` linker's way to unpack. Its hard links would share each write among projects.
       copyPromise: (copy, folder, inner, options) => {
-        const source = options?.linkStrategy && path.resolve(options.baseFs.getRealPath(), inner);
+        const source = options?.overwrite === false && path.resolve(options.baseFs.getRealPath(), inner);
         if (!source || !this.leavesEmpty) return copy(folder, inner, options);
         const isEmpty = this.emptySources.has(this.view.yarn.VirtualFS.resolveVirtual(source));
         return isEmpty ? undefined : copy(folder, inner, { ...options, linkStrategy: null });
@@ -181,7 +178,7 @@ class TreeLinking {
   unseal() {
     if (this.isChanging || !this.leavesEmpty) return;
     this.isChanging = true;
-    fs.writeFileSync(`${this.view.state}/linking`, "");
+    fs.writeFileSync(`${this.view.state}/linking`, String(process.pid));
     fs.rmSync(this.view.yarn.npath.fromPortablePath(this.seal), { force: true });
   }
 
