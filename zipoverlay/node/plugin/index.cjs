@@ -4,6 +4,7 @@
 const fs = require("fs");
 const path = require("path");
 const { Install } = require("./install.cjs");
+const { copyWhereLinksFail } = require("./tree.cjs");
 const { View } = require("./view.cjs");
 
 /**
@@ -40,6 +41,7 @@ function standsBack() {
 
 /** @param {(name: string) => any} fromYarn */
 function makePlugin(fromYarn) {
+  copyWhereLinksFail(fromYarn("@yarnpkg/fslib").xfs); // A mount may be there in any case.
   if (standsBack()) return {};
   /** @type {Yarn} */
   const yarn = {

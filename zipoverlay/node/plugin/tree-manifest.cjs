@@ -66,7 +66,7 @@ function describeTree({ project, yarn }, packages, executables, seal, sealText) 
   return JSON.stringify({
     tree: {
       linker,
-      nestsPackages: linker !== "pnpm" || yarn.YarnVersion.startsWith("3."),
+      nestsPackages: linker !== "pnpm" || /^3\./.test(`${yarn.YarnVersion}`),
       // The `pnpm` linker sets the zip's modes.
       umask: process.platform === "win32" || linker === "pnpm" ? 0o022 : process.umask(),
       seal,

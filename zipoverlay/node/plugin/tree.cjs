@@ -161,9 +161,6 @@ class TreeLinking {
         if (file === this.seal) this.sealText = content;
         return file === this.seal && this.leavesEmpty ? undefined : change(file, content, options);
       },
-      // `nmMode` links a second copy to the first, which may be in a mount.
-      linkPromise: (link, file, other) =>
-        link(file, other).catch(() => xfs.copyFilePromise(file, other)),
       // The `pnpm` linker's way to unpack. Its hard links would share each write among projects.
       copyPromise: (copy, folder, inner, options) => {
         const source = options?.overwrite === false && path.resolve(options.baseFs.getRealPath(), inner);
@@ -304,4 +301,17 @@ function describeFoundTree(view, cache) {
   return describeTree(view, [...packages.values()], executables, seal, text);
 }
 
-module.exports = { TreeLinking, describeFoundTree };
+/**
+ * `nmMode` and the `pnpm` linker make hard links, which cannot lead into a mount or out of one.
+ * @param {YarnFs} xfs
+ */
+const copyWhereLinksFail = (xfs) =>
+  wrapMethods(xfs, {
+    linkPromise: (link, file, other) =>
+      link(file, other).catch((/** @type {NodeJS.ErrnoException} */ error) => {
+        if (error.code !== "EXDEV" || !other.includes("/node_modules/")) throw error;
+        return xfs.copyFilePromise(file, other);
+      }),
+  });
+
+module.exports = { TreeLinking, copyWhereLinksFail, describeFoundTree };
