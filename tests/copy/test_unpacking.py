@@ -1,12 +1,15 @@
 """A zip's first unpack, and the store that it clones from on XFS and Btrfs."""
 
+import gc
 import os
 import shutil
 import subprocess
 import sys
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
@@ -107,6 +110,25 @@ def test_a_folder_of_many_packages_is_listed_once(tmp_path, monkeypatch):
     assert len(listed) == 1
 
 
+def test_deletions_in_many_packages_share_one_check_of_the_skeleton(site, monkeypatch):
+    for package in (site.a, site.b):
+        (package / "index.js").unlink()
+    time.sleep(system.until_settled(site.b.stat().st_ctime_ns))
+    check = mock.Mock(wraps=skeleton.missing_folders)
+    monkeypatch.setattr(skeleton, "missing_folders", check)
+    site.take_in()
+    assert check.call_count == 1
+    assert "index.js" not in {*site.stored(), *site.stored("b")}
+
+
+def test_a_closed_tree_frees_its_zips_without_a_collection(zips, tmp_path, request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    with closing(vfs.Tree(vfs.FolderCatalog(str(zips)), str(tmp_path / "overlay"))) as tree:
+        archive = weakref.ref(vfs.layer_zip(tree, b"a.zip"))
+    assert archive() is None
+
+
 def test_a_disk_that_cannot_clone_gets_no_store(tmp_path, zips, cache, monkeypatch):
     monkeypatch.setattr(system, "clone_file", lambda *_: os.stat(tmp_path / "missing"))
     assert (install(tmp_path / "project", zips) / "large.js").read_text() == LARGE
@@ -199,6 +221,16 @@ def test_an_edit_of_the_store_during_an_install_does_not_spread(disk, zips, monk
     monkeypatch.setattr(system, "clone_file", edit_first)
     assert (install(disk / "first", zips) / "large.js").read_text() == LARGE
     assert stored(disk)[-1].read_text() != LARGE
+
+
+def test_edits_reach_a_node_modules_that_is_a_volume(disk, zips, tmp_path):
+    (edit := tmp_path / "overlay/a.zip/node_modules/a/index.js").parent.mkdir(parents=True)
+    edit.write_text("edited")
+    disk.mkdir()
+    (tmp_path / "node_modules").symlink_to(disk)
+    package = install(tmp_path, zips)
+    assert (package / "index.js").read_text() == "edited"
+    assert content(package).keys() == content(install(tmp_path / "plain", zips)).keys()
 
 
 def test_installs_share_the_store_at_once(disk, zips, tmp_path):

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
 from zipoverlay import system
 from zipoverlay.copy import adopting, helper, passes, skeleton
@@ -75,7 +76,8 @@ class Copy:
                 touched = self._plan.places if changed is None else self._sources_at(changed)
                 with self._pass(_CATCH_UP_SECONDS) as context:
                     for source, places in self._plan.places.items():
-                        if source in touched or not self._is_current(context, source, places):
+                        stamp = current_stamp(context, source, places)
+                        if source in touched or not stamp or stamp != self._stamps.get(source):
                             depth = Depth.UNSHARED if source in touched else Depth.NONE
                             self._follow_source(context, self._record_of(source), places, depth)
         except ZipOverlayError as error:
@@ -192,13 +194,8 @@ class Copy:
             store.write_state(state)
 
     def _record_of(self, source: Source) -> Record:
-        record = self._store.read_record(self._store.key(source)) or Record(source)
-        record.source = source
-        return record
-
-    def _is_current(self, context: Context, source: Source, places: Places) -> bool:
-        stamp = current_stamp(context, source, places)
-        return bool(stamp) and self._stamps.get(source) == stamp
+        record = self._store.read_record(self._store.key(source))
+        return replace(record, source=source) if record else Record(source)
 
     def _follow_source(
         self, context: Context, record: Record, places: Places, depth: Depth

@@ -189,8 +189,11 @@ class Disk:
         with suppress(PermissionError):
             system.set_permissions(self.prefix + path, stat.S_IMODE(mode))
 
-    def give_mode(self, path: bytes, mode: int) -> os.stat_result:
-        """The status of something new, once it has `mode`, whatever the umask."""
+    def finish(self, path: bytes, mode: int, mtime_ns: int) -> os.stat_result:
+        """Give something new its `mode`, whatever the umask. A file has had its time all along."""
+        if not stat.S_ISREG(mode):
+            with suppress(PermissionError):
+                system.set_mtime(self.prefix + path, mtime_ns)
         found = system.status(self.prefix + path)
         if found.st_mode == mode or self.mode(path, found) == mode:
             return found

@@ -60,20 +60,16 @@ def _helper(store: Store, orders: bytes) -> Iterator[None]:
                 helper.communicate()
 
 
-def claim(store: Store, source: Source) -> bool:
-    try:
-        system.create_file(
-            system.encode_path(store.path("tmp", f"{store.key(source)}.claim")), (), 0o644, 0
-        )
-    except FileExistsError:
-        return False
-    return True
-
-
 def _unpack_unclaimed(context: Context, jobs: dict[Source, Places]) -> None:
     for source, places in jobs.items():
         if claim(context.store, source):
             unpack(context, source, places)
+
+
+def claim(store: Store, source: Source) -> bool:
+    with suppress(FileExistsError), open(store.path("tmp", f"{store.key(source)}.claim"), "xb"):
+        return True
+    return False
 
 
 def _new_zips(context: Context, places: dict[Source, Places]) -> dict[Source, int]:

@@ -58,7 +58,7 @@ def _spared(
     """The missing paths that must not be deleted from the source."""
     missing, reason = found.missing, ""
     # Only now, after the scan: a deletion of the copy may have begun during it.
-    if context.is_damaged(look_again=True):
+    if context.is_damaged(join(place, path) for path in missing):
         reason = "part of the copy itself was deleted"
     elif source.is_zip and _is_whole_package(rows, found):
         reason = "the whole package was deleted from the copy"

@@ -6,9 +6,9 @@ its row says is left for the next pass to take in. A new place is written direct
 
 import errno
 import os
+import shutil
 import stat
 from contextlib import suppress
-from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.copy.context import Context
@@ -17,24 +17,12 @@ from zipoverlay.copy.instances import StaleLinks
 from zipoverlay.copy.intents import Announce, Intent
 from zipoverlay.copy.notices import BAD_NAME, NO_LINKS, SAME_NAME, Notices
 from zipoverlay.copy.plan import Place, join, parent_of
-from zipoverlay.copy.record import PlaceRecord, Row, Rows
+from zipoverlay.copy.record import PlaceRecord, Row
 from zipoverlay.view.sources import Member, OpenSource, Unreadable
 
 Members = dict[bytes, Member]
-#: Of the entries that were made; None for a hard link to another place's file.
-Digests = dict[bytes, int | None]
-
-
-class _Written(NamedTuple):
-    """A file of the copy. Its whole path would take twice the memory."""
-
-    place: bytes
-    path: bytes
-    digest: int
-
-    @property
-    def whole(self) -> bytes:
-        return join(self.place, self.path)
+#: Of the entries that were made.
+Digests = dict[bytes, int]
 
 
 class Outgoing:
@@ -49,22 +37,18 @@ class Outgoing:
         self._stale = stale
         self._announce = announce
         self._listings: dict[Place, Members] = {}
-        #: By path in the source. Other places link to these.
-        self._written: dict[bytes, _Written] = {}
+        #: By path in the source, the files that other places link to: their paths and digests.
+        self._written: dict[bytes, tuple[bytes, int]] = {}
         #: The recorded inodes of those that were there before.
         self._inodes: dict[bytes, int] = {}
-        #: The rows of the new files among those, which their new hard links share.
-        self._new_rows: Rows = {}
         self._digest = Digest()
         self._in_use = False
-        self._shares = False
         self.omissions = Notices(context.store.copy)
         #: False if a program's own change was in the way.
         self.complete = True
 
     def write(self, places: dict[bytes, PlaceRecord]) -> None:
         self._in_use = not all(record.unfinished for record in places.values())
-        self._shares = len(places) > 1
         outdated = {path: self._compare(path, record) for path, record in places.items()}
         digests = {path: self._write(path, places[path], each) for path, each in outdated.items()}
         # Last, since each new link changes a file's ctime.
@@ -136,11 +120,11 @@ class Outgoing:
             if digest_of(member.chunks()) != row.digest:
                 return False
             row = row._replace(version=member.version)
-        if self._shares and stat.S_ISREG(row.mode):
+        if stat.S_ISREG(row.mode):
             original = join(record.place.top, path)
-            first = self._written.setdefault(original, _Written(place, path, row.digest))
+            first, _ = self._written.setdefault(original, (whole, row.digest))
             self._inodes.setdefault(original, row.inode)
-            if self._context.moved and not self._is_same_file(first.whole, whole):
+            if self._context.moved and not self._is_same_file(first, whole):
                 return False  # Whatever copied the project did not keep hard links.
         if row.wanted_mode != (mode := self._context.mode_for(member.mode)):
             if row.mode != mode and not stat.S_ISLNK(mode):
@@ -164,35 +148,32 @@ class Outgoing:
             if blocked and parent_of(path) in blocked:
                 blocked.add(path)
                 continue
+            original = join(top, path)
             try:
                 if rows:
-                    digests[path] = self._replace(
-                        place, path, join(top, path), member, rows.get(path)
-                    )
+                    digest = self._replace(place, path, original, member, rows.get(path))
                 else:
-                    digests[path] = (
-                        self._create(place, path, join(top, path), member) if path else 0
-                    )
+                    digest = self._create(join(place, path), original, member) if path else 0
             except (OSError, Unreadable) as error:
                 blocked.add(path)
                 if path in rows:
                     rows[path] = rows[path]._replace(racy=True)
                 self._leave_out(place, path, error)
+                continue
+            if digest is not None:
+                self._written[original] = join(place, path), digest
+                self._inodes.pop(original, None)
+            digests[path] = self._written[original][1]
         return digests
 
-    def _create(self, place: bytes, path: bytes, original: bytes, member: Member) -> int | None:
+    def _create(self, path: bytes, original: bytes, member: Member) -> int | None:
         """`original` is the member's path in the source."""
-        whole = join(place, path)
         try:
-            digest = self._make(self._disk.prefix + whole, original, member)
+            return self._make(self._disk.prefix + path, original, member)
         except Unreadable:
             with suppress(FileNotFoundError):
-                self._disk.remove(whole)
+                self._disk.remove(path)
             raise
-        if self._shares and digest is not None:
-            self._written[original] = _Written(place, path, digest)
-            self._inodes.pop(original, None)
-        return digest
 
     def _replace(
         self, place: bytes, path: bytes, original: bytes, member: Member, old: Row | None
@@ -213,24 +194,21 @@ class Outgoing:
                 mode = self._context.mode_for(member.mode)
                 with suppress(PermissionError):
                     system.set_permissions(staged, stat.S_IMODE(mode))
-            content = self._written[original].digest if digest is None else digest
+            content = self._written[original][1] if digest is None else digest
             row = disk.row(whole, system.status(staged), content, racy=True)
             self._announce([Intent(place, path, row, is_outgoing=True)])
             is_free = not disk.has(whole) if old is None else not old.is_folder
             if not is_free or (old and not self._may_discard(whole, old)):
                 raise FileExistsError(errno.EEXIST, "changed since the scan")
-            system.move(staged, disk.prefix + whole)
+            _move(staged, disk.prefix + whole)
         finally:
             with suppress(OSError):
                 system.remove_file(staged)
         disk.forget(whole)
-        if digest is not None:
-            self._written[original] = _Written(place, path, digest)
-            self._inodes.pop(original, None)
         return digest
 
     def _make(self, path: bytes, original: bytes, member: Member) -> int | None:
-        """`path` is absolute. Returns the digest."""
+        """`path` is absolute. Returns the digest, or None for a link to another place's file."""
         mode = member.mode
         if stat.S_ISREG(mode):
             if original in self._written and self._link(path, original):
@@ -239,7 +217,6 @@ class Outgoing:
             system.create_file(path, chunks, self._context.mode_for(member.mode), member.mtime_ns)
         elif stat.S_ISLNK(mode):
             system.create_link(path, b"".join(self._digest.of(member.chunks())))
-            system.set_mtime(path, member.mtime_ns)
         else:
             system.create_folder(path, mode & 0o777 | 0o700)
             return 0
@@ -247,7 +224,7 @@ class Outgoing:
 
     def _link(self, path: bytes, original: bytes) -> bool:
         """False if a program has changed or replaced the other place's file since its scan."""
-        existing, digest = self._written[original].whole, self._written[original].digest
+        existing, digest = self._written[original]
         if self._in_use and not self._disk.has_content(existing, digest):
             return False
         if not system.create_hard_link(path, self._disk.prefix + existing):
@@ -280,32 +257,24 @@ class Outgoing:
     def _record(self, place: bytes, record: PlaceRecord, digests: Digests) -> None:
         """Give what was made its final attributes, and a row."""
         disk, members, rows = self._disk, self._members(record.place), record.rows
-        racy, newest, top = self._in_use, 0, record.place.top
         for path, digest in digests.items():
             member, whole = members[path], join(place, path)
             mode = self._context.mode_for(member.mode)
-            if digest is None:
-                original = join(top, path)
-                if original in self._new_rows:
-                    rows[path] = self._new_rows[original]
-                    continue
-                digest = self._written[original].digest
             try:
-                if stat.S_ISDIR(mode):
-                    with suppress(PermissionError):
-                        system.set_mtime(disk.prefix + whole, member.mtime_ns)
-                found = disk.give_mode(whole, mode)
+                found = disk.finish(whole, mode, member.mtime_ns)
             except GONE:
                 self.complete = False
                 continue
-            rows[path] = disk.row(whole, found, digest, racy, mode, member.version)
-            if self._shares and self._written.get(original := join(top, path)) == (
-                place,
-                path,
-                digest,
-            ):
-                self._new_rows[original] = rows[path]
-            if found.st_ctime_ns > newest:
-                newest = found.st_ctime_ns
-        if not racy:
-            self._context.newest_ns = max(self._context.newest_ns, newest)
+            rows[path] = disk.row(whole, found, digest, self._in_use, mode, member.version)
+            if not self._in_use:
+                self._context.newest_ns = max(self._context.newest_ns, found.st_ctime_ns)
+
+
+def _move(staged: bytes, path: bytes) -> None:
+    try:
+        system.move(staged, path)
+    except OSError as error:  # In a container, `node_modules` is often a volume of its own.
+        if error.errno != errno.EXDEV:
+            raise
+        shutil.move(os.fsdecode(staged), os.fsdecode(beside := path + b".zipoverlay-tmp"))
+        system.move(beside, path)

@@ -256,7 +256,7 @@ def _delete(context: Context) -> None:
             store.write_record(Record(record.source, unfinished))
         except OSError:  # With no record, too, what a place lacks is no deletion.
             store.delete_record(store.key(record.source))
-        for path in places.keys() - context.missing_folders:
+        for path in set(places) - context.missing_folders:
             disk.empty(path, places[path].skip)
     if store.in_place:
         skeleton.update(store, disk, context.notices, context.state.skeleton, {})

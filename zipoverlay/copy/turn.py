@@ -96,7 +96,7 @@ class _Turn:
             if each.unfinished and path not in context.missing_folders:
                 record.stamp = ""
             elif (found := self._scan_place(path, each, read_all)) and b"" in found.missing:
-                context.is_damaged(look_again=True)
+                context.is_damaged([path])
                 del record.places[path]
                 self._dirty = True
             elif found:

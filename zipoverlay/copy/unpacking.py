@@ -11,8 +11,6 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from functools import cache, partial
 
-from xxhash import xxh3_64_intdigest
-
 from zipoverlay import system
 from zipoverlay.archive import IMPLIED, Archive, Entry, Pool, open_archive
 from zipoverlay.copy.clones import Originals
@@ -55,6 +53,7 @@ class _Unpacker:
         self._context = context
         self._archive = archive
         self._originals: Originals | None = None
+        self._digest = Digest()
         self._digests: dict[Entry, int] = {}
         #: The whole paths of the files in the places so far. Other places link to these.
         self._files: dict[Entry, bytes] = {}
@@ -108,16 +107,12 @@ class _Unpacker:
 
     def record(self, place: bytes, listing: _Listing, record: PlaceRecord) -> None:
         """Give what was made its final attributes, and a row."""
-        context, rows = self._context, record.rows
+        context, disk, rows = self._context, self._context.disk, record.rows
+        checksum = self._archive.checksum
         for path, entry, mode, size, mtime_ns in listing:
-            whole, version = join(place, path), 0
-            if stat.S_ISREG(mode):
-                version = zipped_version(self._archive.checksum(entry), size, mtime_ns)
-            else:
-                with suppress(PermissionError):
-                    system.set_mtime(context.disk.prefix + whole, mtime_ns)
-            found, digest = context.disk.give_mode(whole, mode), self._digests.get(entry, 0)
-            rows[path] = context.disk.row(whole, found, digest, False, mode, version)
+            found = disk.finish(whole := join(place, path), mode, mtime_ns)
+            version = zipped_version(checksum(entry), size, mtime_ns) if stat.S_ISREG(mode) else 0
+            rows[path] = disk.row(whole, found, self._digests.get(entry, 0), False, mode, version)
         context.newest_ns = max(context.newest_ns, *(row.ctime_ns for row in rows.values()))
 
     def _make_file(self, path: bytes, entry: Entry, mode: int, mtime_ns: int) -> None:
@@ -126,13 +121,8 @@ class _Unpacker:
         originals = self._originals
         if originals and originals.clone(self._digests.get(entry), path, mode, mtime_ns):
             return
-        if (data := self._archive.read_small_file(entry)) is not None:
-            system.create_file(path, (data,), mode, mtime_ns)
-            self._digests[entry] = xxh3_64_intdigest(data)
-        else:
-            digest = Digest()
-            system.create_file(path, digest.of(self._archive.chunks(entry)), mode, mtime_ns)
-            self._digests[entry] = digest.value
+        system.create_file(path, self._digest.of(self._chunks(entry)), mode, mtime_ns)
+        self._digests[entry] = self._digest.value
 
     def _chunks(self, entry: Entry) -> Iterable[bytes]:
         data = self._archive.read_small_file(entry)

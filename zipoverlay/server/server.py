@@ -114,7 +114,7 @@ class Server:
         return True
 
     def _prepare_process(self, *, foreground: bool) -> None:
-        system.become_server(lambda: self._events.put(Event.SIGNAL), foreground=foreground)
+        system.become_server(self._on_signal, foreground=foreground)
         if not foreground:
             with suppress(OSError):
                 os.ftruncate(2, 0)  # The log is this server's from now on.
@@ -123,6 +123,12 @@ class Server:
         # default rate, looking for those takes a fifth of the server's time.
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+
+    def _on_signal(self) -> None:
+        """Writing a large copy takes long. So a start ends at once, and the guardian clears up."""
+        if self._state is State.STARTING:
+            os._exit(1)
+        self._events.put(Event.SIGNAL)
 
     def _serve(self, event: Request | Event) -> tuple[Request | Event, Message | None]:
         """Returns the last event, and its error. A request is answered once the view has gone."""

@@ -13,7 +13,7 @@ from zipoverlay.archive import ArchiveError
 from zipoverlay.errors import os_error, warn
 from zipoverlay.overlay import trash
 from zipoverlay.overlay.doorbell import CHANGES, Doorbell
-from zipoverlay.overlay.index import Directory, Layer
+from zipoverlay.overlay.index import NO_ENTRIES, Directory, Layer
 from zipoverlay.overlay.journal import Change, Journal
 from zipoverlay.overlay.servers import Servers
 from zipoverlay.vfs import rescan
@@ -201,13 +201,22 @@ class Tree(State):
         with self.lock:
             if not self.closed:
                 self.closed = True
-                self.index.records.clear()
+                self._drop_cycles()
                 self.inodes.close_all()
                 self.store.forget()
                 self.zips.close()
                 self.servers.close()
                 self.journal.close(delete=not self.read_only)
                 self.doorbell.close()
+
+    def _drop_cycles(self) -> None:
+        """So that the zips' indexes are freed at once, and not at some later garbage collection."""
+        for directory in self.index.records.values():
+            directory.children.clear()
+            directory.archive, directory.lower = None, NO_ENTRIES
+        self.index.records.clear()
+        for layer in self.layers.values():
+            layer.use(None)
 
     def _lock(self, layer: Layer, create: bool) -> None:
         timeout = 0 if layer.name in self.store.stalled else self.store.lock_timeout
