@@ -71,7 +71,7 @@ def patch(
             yield Notice(f"left out ({reason}):", names)
         if made.sections and made.refused:
             carried_paths = [package.relative(each.path) for each in made.carried]
-            raise ZipOverlayError(_half_a_fix(package, made.refused, carried_paths))
+            raise ZipOverlayError(_partial_patch_error(package, made.refused, carried_paths))
         if not made.sections:
             problem = "no changes that a patch can carry" if chosen else "no changes"
             earlier = f"; {near(target)} stays as it was" if target.exists() else ""
@@ -109,7 +109,7 @@ def patch(
         )
 
 
-def _half_a_fix(package: PackageRef, refused: int, carried: list[str]) -> str:
+def _partial_patch_error(package: PackageRef, refused: int, carried: list[str]) -> str:
     problem = (
         f"a patch cannot carry {counted(refused, 'edit')} to {package.label}, so nothing was "
         "written: undo what is named above"
@@ -144,7 +144,7 @@ def _published_zip(workset: Workset, base: Locator) -> Archive:
 
 
 def _with_patch(notes: Notes, edits: Edits, made: Patch, rest: list[EntryChange]) -> Notes:
-    """`rest` is the work that the patch lacks."""
+    """`rest` is the edits that the patch lacks."""
     skipped = set() if edits.package.unplugged else set(edits.changes) - {*made.carried, *rest}
     return replace(
         notes,

@@ -40,7 +40,7 @@ def reapply(
                 job = jobs.choose(name, target, old, is_named=spec is not None)
                 if job is not None:
                     yield from Run(workset, job, dry_run).results()
-                elif spec is not None and (advice := failed_upgrade(project.root, workset, name)):
+                elif spec is not None and (advice := failed_upgrade(workset, name)):
                     yield Failure(advice)
                 elif spec is None and (advice := jobs.hint(name)):
                     yield Notice(advice)
@@ -52,7 +52,7 @@ def reapply(
                     yield Conflicts(package.label, [each.summary for each in found])
         if old is None:
             yield from _upgraded_unplugged(project.root, workset, spec, dry_run)
-        if spec is None and (advice := failed_upgrade(project.root, workset, None)):
+        if spec is None and (advice := failed_upgrade(workset, None)):
             yield Failure(advice)
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.paths import Locator
+from zipoverlay.packages.paths import PathMapper
 from zipoverlay.server.plan import is_within
 from zipoverlay.vfs import Tree, is_known_path
 from zipoverlay.yarn.project import Project, real_path
@@ -64,13 +64,13 @@ def _tree_path(project: Project, tree: Tree, package: PackageRef, path: str) -> 
     by_name = str(project.view / "node_modules" / package.label)
     if is_within(path, by_name):
         return package.archive + b"/" + package.folder + system.encode_path(path[len(by_name) :])
-    locator = Locator(tree.catalog, [tree.overlay], view=str(project.view))
+    mapper = PathMapper(tree.catalog, [tree.overlay], view=str(project.view))
     parent, name = os.path.split(path)
     # The parent first: a symlink in a package means itself, not its target.
     with suppress(FileNotFoundError):
-        return posixpath.join(locator.tree_path(parent), os.fsencode(name))
+        return posixpath.join(mapper.tree_path(parent), os.fsencode(name))
     with suppress(FileNotFoundError):
-        return locator.tree_path(path)
+        return mapper.tree_path(path)
     # A layout's link, which is there only while the project is mounted.
     home = f"/{os.fsdecode(package.folder)}/"
     _, found, rest = f"{system.with_slashes(path)}/".rpartition(home)

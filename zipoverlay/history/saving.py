@@ -19,7 +19,7 @@ from zipoverlay.history.store import Fate, FileEdit, History, State, on_disk, op
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.packages.edits import Edits, read_entry
 from zipoverlay.packages.generated import is_cache_name, user_edits
-from zipoverlay.packages.unapplied import Ledger
+from zipoverlay.packages.unapplied import CarryLog
 from zipoverlay.packages.workset import NoBase, Stored, Workset, read_workset
 from zipoverlay.patching.gitdiff import Blob
 from zipoverlay.patching.rebase import blobs_of
@@ -71,10 +71,14 @@ def update(history: History, workset: Workset | None, *, by_yarn: bool = False) 
     for state in before:
         # On the other linkers, a package that is not unplugged may have taken its folder.
         is_replaced = workset is not None and state.unplugged and state.place not in seen
-        birth = 0 if is_replaced else _birth(history.root / state.place, state.unplugged)
-        if state.fate == "current" and not birth:
+        incarnation = (
+            0 if is_replaced else _incarnation(history.root / state.place, state.unplugged)
+        )
+        if state.fate == "current" and not incarnation:
             history.end(state, "superseded")
-        if state.fate == "superseded" and (birth != state.birth or (by_yarn and state.unplugged)):
+        if state.fate == "superseded" and (
+            incarnation != state.incarnation or (by_yarn and state.unplugged)
+        ):
             state.fate = "lost" if _is_lost(history, state) else "superseded"
     return unread
 
@@ -104,7 +108,7 @@ def keep_dropped(
     """
     try:
         if not (stored.package.unplugged or workset.applies(stored)):
-            vfs.open_up(stored.folder)
+            vfs.make_accessible(stored.folder)
         edits = _compare(workset, stored)
         changes = user_edits(edits) if edits else []
         chosen = [each for each in changes if paths is None or each.path in paths]
@@ -131,13 +135,13 @@ def _update_place(history: History, workset: Workset, stored: Stored) -> None:
     now = stamp(stored.folder, package) if applies else ""
     if now and history.stamps.get(place) == now:
         return
-    birth = _birth(history.root / place, package.unplugged is not None)
-    if package.unplugged and not birth:
+    incarnation = _incarnation(history.root / place, package.unplugged is not None)
+    if package.unplugged and not incarnation:
         return
     edits = _compare(workset, stored)
     changes = user_edits(edits) if edits else []
     if edits and not (applies or package.unplugged):
-        pending = set(Ledger(workset, package.name).pending(edits))
+        pending = set(CarryLog(workset, package.name).pending(edits))
         changes = [each for each in changes if each in pending]
     has_deletions = any(each.kind == "deleted" for each in changes)
     if package.unplugged and has_deletions and not (now and stamp(stored.folder, package) == now):
@@ -146,15 +150,15 @@ def _update_place(history: History, workset: Workset, stored: Stored) -> None:
             return  # Yarn may be in the middle of deleting the folder.
     state, current = _new_state(history, stored, edits, changes), history.current(place)
     if current and state and (current.archive, current.listing) == (state.archive, state.listing):
-        current.applies, current.birth = applies, birth
+        current.applies, current.incarnation = applies, incarnation
     else:
         if current:
             history.end(current, "superseded")
             # On the other linkers, the next version comes into the same folder.
             if edits and os.fsencode(current.archive) != edits.package.archive:
-                current.birth = 0
+                current.incarnation = 0
         if state:
-            _add(history, replace(state, applies=applies, birth=birth))
+            _add(history, replace(state, applies=applies, incarnation=incarnation))
     history.stamps[place] = now
 
 
@@ -208,7 +212,7 @@ def _new_state(
 
 
 def _add(history: History, state: State) -> None:
-    """An equal state that was only superseded makes way."""
+    """It replaces an equal state that was only superseded."""
     same = state.place, state.archive, state.listing, "superseded"
     history.states = [s for s in history.states if (s.place, s.archive, s.listing, s.fate) != same]
     history.states.append(replace(state, number=history.next_number()))
@@ -229,7 +233,7 @@ def _uncompared(folder: str) -> Iterator[_Sides]:
         yield path, None, None
 
 
-def _birth(folder: Path, unplugged: bool) -> int:
+def _incarnation(folder: Path, unplugged: bool) -> int:
     """A number that differs once the folder has been emptied or made again; 0 if it is gone."""
     with suppress(OSError):
         if not unplugged:

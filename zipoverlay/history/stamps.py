@@ -24,7 +24,7 @@ def stamp(folder: str, package: PackageRef | None = None, most_files: int = sys.
     """
     top, hidden = folder, METADATA
     if package and package.unplugged:
-        top, hidden = package.unplugged, "" if package.has_holder else "node_modules"
+        top, hidden = package.unplugged, "" if package.has_own_parent else "node_modules"
     paths = [
         build_record_path(folder),
         *(f"{folder}/{METADATA}/{n}" for n in ("format", "tombstones")),

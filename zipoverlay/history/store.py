@@ -75,10 +75,10 @@ class State:
     """False if the zip was gone, so that only the edited side is known."""
     unplugged: bool = False
     applies: bool = True
-    birth: int = 0
+    incarnation: int = 0
     """Differs once the place has been deleted and made again."""
     announced: str = ""
-    """Whether the package was `installed` or `absent` when the user last heard of this state."""
+    """Whether the package was `installed` or `absent` when this state was last reported."""
 
     @property
     def label(self) -> str:
@@ -183,7 +183,7 @@ class History:
 
     def _expire(self) -> None:
         superseded: Counter[str] = Counter()
-        for state in sorted(self.states, key=_worth, reverse=True):
+        for state in sorted(self.states, key=_priority, reverse=True):
             is_spare = state.fate == "superseded"
             superseded[state.place] += is_spare
             is_old = state.fate != "current" and self.now - state.time > KEEP_SECONDS
@@ -194,7 +194,7 @@ class History:
         """Keep the most valuable states that fit the limit. Returns the contents that they need."""
         needed: set[str] = set()
         total = 0
-        for state in sorted(self.states, key=_worth, reverse=True):
+        for state in sorted(self.states, key=_priority, reverse=True):
             files = self.files(state)
             sides = (side for each in files for side in (each.base, each.edited) if side)
             sizes = {side.content: side.size for side in sides}
@@ -263,7 +263,7 @@ def on_disk(size: int) -> int:
     return size + -size % _BLOCK
 
 
-def _worth(state: State) -> tuple[bool, bool, float, int]:
+def _priority(state: State) -> tuple[bool, bool, float, int]:
     return state.fate == "current", state.fate in DROPPED, state.time, state.number
 
 

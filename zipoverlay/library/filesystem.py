@@ -15,7 +15,7 @@ from zipoverlay.copy import projects
 from zipoverlay.library.methods import FileMethods, StrPath
 from zipoverlay.migrations.layouts import take_in_unpacked
 from zipoverlay.packages.catalog import ProjectCatalog, find_remote
-from zipoverlay.packages.paths import Locator
+from zipoverlay.packages.paths import PathMapper
 from zipoverlay.vfs import Catalog, FolderCatalog, LiveTree, Tree, require_apart
 from zipoverlay.yarn.project import Project
 
@@ -43,7 +43,7 @@ class OverlayFS(FileMethods):
         beside = Path(folder).parent
         project = Project(beside.parent) if beside.name == ".yarn" else None
         catalog = FolderCatalog(folder)
-        self._start(project, catalog, overlay, Locator(catalog, {given, folder}), read_only)
+        self._start(project, catalog, overlay, PathMapper(catalog, {given, folder}), read_only)
         self._indirect += (given,)
 
     @classmethod
@@ -67,10 +67,10 @@ class OverlayFS(FileMethods):
         take_in_unpacked(project, os.fspath(folder), clear=False)
         source = find_remote(None if remote is None else os.fspath(remote), allow_unverified)
         catalog = ProjectCatalog(project.read_manifest(), project.read_manifest, remote=source)
-        locator = Locator(catalog, root=str(project.root), view=str(project.view))
+        mapper = PathMapper(catalog, root=str(project.root), view=str(project.view))
         self = cls.__new__(cls)
         is_unfetched = catalog.is_unfetched if source else None
-        self._start(project, catalog, folder, locator, read_only, is_unfetched)
+        self._start(project, catalog, folder, mapper, read_only, is_unfetched)
         return self
 
     def _start(
@@ -78,7 +78,7 @@ class OverlayFS(FileMethods):
         project: Project | None,
         catalog: Catalog,
         overlay: StrPath,
-        locator: Locator,
+        mapper: PathMapper,
         read_only: bool,
         is_unfetched: Callable[[bytes], bool] | None = None,
     ) -> None:
@@ -88,7 +88,7 @@ class OverlayFS(FileMethods):
         self._live = LiveTree(catalog, folder, read_only=read_only)
         if project is not None:
             self._live.tree.on_commit = partial(_write_out, project, self._live.tree)
-        self._attach(self._live.tree, folder, locator, is_unfetched)
+        self._attach(self._live.tree, folder, mapper, is_unfetched)
         self._finalizer = weakref.finalize(self, self._live.close, wait=False)
 
     def close(self) -> None:

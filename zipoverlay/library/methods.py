@@ -15,7 +15,7 @@ from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library import files
 from zipoverlay.library.scandir import DirEntries, DirEntry
-from zipoverlay.packages.paths import Locator
+from zipoverlay.packages.paths import PathMapper
 from zipoverlay.system import stat_result
 from zipoverlay.vfs import NOW, Calls, LockFreeReader, Tree
 
@@ -38,12 +38,12 @@ class FileMethods:
         self,
         tree: Tree,
         overlay: str,
-        locator: Locator,
+        mapper: PathMapper,
         is_unfetched: Callable[[bytes], bool] | None,
     ) -> None:
         self._tree = tree
-        self._locator = locator
-        self._calls = Calls(tree, locator.inward, is_unfetched)
+        self._mapper = mapper
+        self._calls = Calls(tree, mapper.map_target, is_unfetched)
         self._device = xxh32_intdigest(os.fsencode(overlay))
         self._lock_free = LockFreeReader(tree, self._device)
         #: How the paths start that do not start at an archive's name. Other text is a tree path
@@ -69,7 +69,7 @@ class FileMethods:
             if type(path) is str and not path.startswith(self._indirect):
                 data = self._lock_free.read(path.encode())
             else:
-                data = self._lock_free.read(self._locator.tree_path(path))
+                data = self._lock_free.read(self._mapper.tree_path(path))
         except (OSError, ValueError):
             data = None
         if data is not None:
@@ -115,7 +115,7 @@ class FileMethods:
             if type(path) is str and not path.startswith(self._indirect):
                 known = self._lock_free.stat(path.encode())
             else:
-                known = self._lock_free.stat(self._locator.tree_path(path))
+                known = self._lock_free.stat(self._mapper.tree_path(path))
         except (OSError, ValueError):
             known = None
         if known is not None:
@@ -247,7 +247,7 @@ class FileMethods:
 
     def _call(self, call: Callable[[bytes, *Ts], T], path: StrPath, *arguments: *Ts) -> T:
         try:
-            return self._tree.run(call, self._locator.tree_path(path), *arguments)
+            return self._tree.run(call, self._mapper.tree_path(path), *arguments)
         except OSError as error:
             raise _named(error, os.fspath(path)) from None
 
@@ -255,7 +255,7 @@ class FileMethods:
         self, call: Callable[[bytes, bytes, *Ts], None], src: StrPath, dst: StrPath, *arguments: *Ts
     ) -> None:
         try:
-            inner = self._locator.tree_path(src), self._locator.tree_path(dst)
+            inner = self._mapper.tree_path(src), self._mapper.tree_path(dst)
             self._tree.run(call, *inner, *arguments)
         except OSError as error:
             raise _named(error, os.fspath(src), os.fspath(dst)) from None

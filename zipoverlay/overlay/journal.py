@@ -55,7 +55,7 @@ class Journal:
         self._overlay = overlay
         self._doorbell = doorbell
         #: The doorbell's token when the journal was last read.
-        self.heard = doorbell.tokens[CHANGES]
+        self.read_token = doorbell.tokens[CHANGES]
         self._file: _File | None = None
         #: The tokens of our own records among those that we have yet to read.
         self._own: set[bytes] = set()
@@ -65,13 +65,13 @@ class Journal:
 
     def read(self, *, to_write: bool = False) -> list[Change]:
         """Other processes' changes since the last call. `to_write` gets ready for `publish`."""
-        heard, self.heard = self.heard, self._doorbell.tokens[CHANGES]
+        read_token, self.read_token = self.read_token, self._doorbell.tokens[CHANGES]
         old, size = self._file, self._size()
         if old is not None and size is not None and (old.writable or not to_write):
             return [] if size == old.position else self._decode(old)
         new = self._file = self._open(write=to_write)
         if old is None and new is None:
-            return [_GAP] if to_write or heard != self.heard else []
+            return [_GAP] if to_write or read_token != self.read_token else []
         changes = self._decode(old) if old else []
         if old and new and os.path.samestat(old.status, new.status):
             new.position = old.position
@@ -82,14 +82,14 @@ class Journal:
         return changes + (self._decode(new) if new else [])
 
     def publish(self, changes: Iterable[Change]) -> None:
-        """Append and ring. `heard` follows, unless others' records are waiting to be read."""
+        """Append and ring. `read_token` follows, unless others' records are waiting to be read."""
         token, file = self._doorbell.next_token(), self._file
         data = _encode(token, changes)
         appended = file is not None and file.append(data)
         self._doorbell.tokens[CHANGES] = token
         size = self._size() if appended else None
         if file is not None and size == file.position + len(data) <= _LARGEST:
-            file.position, self.heard = size, token
+            file.position, self.read_token = size, token
             return
         self._own.add(b"%016x" % token)
         if size is None:

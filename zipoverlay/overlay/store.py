@@ -32,8 +32,8 @@ class Store:
         #: The layers whose lock was not to be had in that time, when last tried.
         self.stalled: set[bytes] = set()
         self._cached: dict[bytes, OpenFolder] = {}
-        #: Those that were cached before the last `doubt`.
-        self._doubted: dict[bytes, OpenFolder] = {}
+        #: Those that were cached before the last `revalidate`.
+        self._unverified: dict[bytes, OpenFolder] = {}
         self._real_root: bytes | None = None
         self._listings: dict[bytes, Collection[bytes]] = {}
 
@@ -49,10 +49,10 @@ class Store:
             return set()
 
     def directory(self, path: bytes) -> OpenFolder:
-        """The folder at `path`, as it was when first asked for since `forget` or `doubt`."""
+        """The folder at `path`, as it was when first asked for since `forget` or `revalidate`."""
         folder = self._cached.get(path)
         if folder is None:
-            folder = self._recall(path) or self._walk(path)
+            folder = self._verified(path) or self._walk(path)
             if len(self._cached) >= _CACHED_FOLDERS:
                 del self._cached[next(iter(self._cached))]
             self._cached[path] = folder
@@ -60,12 +60,12 @@ class Store:
 
     def forget(self) -> None:
         """Drop the cached folders, because they may have moved."""
-        self._cached, self._doubted, self._real_root = {}, {}, None
+        self._cached, self._unverified, self._real_root = {}, {}, None
         self._listings.clear()
 
-    def doubt(self) -> None:
+    def revalidate(self) -> None:
         """Like `forget`, but a folder that proves to be in its place is not walked to again."""
-        self._cached, self._doubted = {}, self._cached
+        self._cached, self._unverified = {}, self._cached
         self._listings.clear()
 
     def lstat(self, directory: bytes, name: bytes) -> os.stat_result:
@@ -127,8 +127,8 @@ class Store:
             with suppress(PermissionError):
                 system.sync_folder(folder)
 
-    def _recall(self, path: bytes) -> OpenFolder | None:
-        folder = self._doubted.pop(path, None)
+    def _verified(self, path: bytes) -> OpenFolder | None:
+        folder = self._unverified.pop(path, None)
         if folder is None:
             return None
         self._real_root = self._real_root or os.fsencode(os.path.realpath(self.root))
@@ -136,7 +136,7 @@ class Store:
 
     def _walk(self, path: bytes) -> OpenFolder:
         parent, _, name = path.rpartition(b"/")
-        if parent in self._cached or parent in self._doubted:  # Or a deep tree costs its square.
+        if parent in self._cached or parent in self._unverified:  # Or a deep tree costs its square.
             return OpenFolder(name, self.directory(parent))
         layer, *names = path.split(b"/")
         folder = OpenFolder(self.folder(layer))

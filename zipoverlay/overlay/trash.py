@@ -96,8 +96,8 @@ def files(path: str) -> Iterator[tuple[str, int]]:
                     yield entry.path, entry.stat(follow_symlinks=False).st_size
 
 
-def open_up(path: str) -> None:
-    """Give the owner full access to every folder of a tree that is on its way out."""
+def make_accessible(path: str) -> None:
+    """Give the owner full access to every folder of a tree that is about to be deleted."""
     for folder, _ in _walk(path):
         with suppress(FileNotFoundError):
             _grant_access(folder)
@@ -112,7 +112,7 @@ def _erase(path: str) -> None:
         if not stat.S_ISDIR(system.status(path).st_mode):
             system.remove_file(path)
             return
-    open_up(path)
+    make_accessible(path)
     system.remove_tree(path)
 
 

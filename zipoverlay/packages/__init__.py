@@ -10,4 +10,12 @@ not applied
     Said of changes to a zip that the project no longer reads, as after an upgrade.
 notes, build record
     What `reapply` and `patch` remember of a package, and what its builds wrote.
+carried
+    Said of a change that `reapply` has merged into another version, or found there.
+base
+    The zip that some changes were made to.
+label
+    What to type for one package and no other.
+workset
+    One command's view of all this. A *survey* lists its changes by package.
 """

@@ -19,7 +19,7 @@ from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import FileConflict, unresolved
 from zipoverlay.packages.orphans import orphans, successor
 from zipoverlay.packages.records import read_build_record
-from zipoverlay.packages.unapplied import Ledger
+from zipoverlay.packages.unapplied import CarryLog
 from zipoverlay.packages.workset import NoBase, Stored, Workset
 
 Reason = Literal[
@@ -155,11 +155,11 @@ class Survey:
     def _of_unapplied(self, stored: Stored, reason: Reason, why: str) -> PackageChanges:
         """The base is read only to leave out what has been carried over."""
         with suppress(NoBase, OSError):
-            ledger = Ledger(self._workset, stored.package.name)
-            filters = not (self._carried or reason == "missing" or ledger.is_blank)
+            log = CarryLog(self._workset, stored.package.name)
+            filters = not (self._carried or reason == "missing" or log.is_blank)
             if filters or self._has_own_zip(stored) or read_build_record(stored.folder):
                 edits = self._workset.unapplied_edits(stored)
-                changes = ledger.pending(edits) if filters else edits.changes
+                changes = log.pending(edits) if filters else edits.changes
                 files = _compared(edits, _not_built(edits, changes))
                 return _described(*stored, files, reason, why)
         return _uncompared(*stored, reason, why)
@@ -231,7 +231,7 @@ def _upgraded(package: PackageRef, versions: list[str | None], lead: str) -> tup
 def describe(edits: Edits, changes: Iterable[vfs.EntryChange]) -> PackageChanges:
     """Some of the changes that are in effect."""
     package = edits.package
-    folder = package.path if package.unplugged and not package.has_holder else edits.folder
+    folder = package.path if package.unplugged and not package.has_own_parent else edits.folder
     return replace(
         _described(package, folder, _compared(edits, changes), None, None),
         conflicts=tuple(each.summary for each in unresolved(edits)),

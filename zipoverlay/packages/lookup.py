@@ -51,7 +51,7 @@ class PackageRef:
     """The folder for an unplugged package's notes and build record."""
 
     @property
-    def has_holder(self) -> bool:
+    def has_own_parent(self) -> bool:
         """Whether it lies in a folder of its own, as in `.yarn/unplugged/SLUG/node_modules/NAME`.
 
         The other linkers have none. There the package's `node_modules` holds other packages.

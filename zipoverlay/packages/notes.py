@@ -87,7 +87,7 @@ def write_notes(tree: vfs.Tree, edits: Edits, notes: Notes) -> None:
     if edits.package.unplugged is None:
         vfs.write_notes(tree, edits.package.archive, data)
     else:
-        if not edits.package.has_holder:
+        if not edits.package.has_own_parent:
             state_folder(Path(edits.folder).parents[3])
         os.makedirs(os.path.dirname(path := vfs.notes_path(edits.folder)), exist_ok=True)
         with system.atomic_replace(path) as file:

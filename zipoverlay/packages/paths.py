@@ -14,7 +14,7 @@ from zipoverlay.yarn.tree import read_tree
 _REMEMBERED_PREFIXES = 64
 
 
-class Locator:
+class PathMapper:
     def __init__(
         self,
         catalog: Catalog,
@@ -47,7 +47,7 @@ class Locator:
                 return found
         raise FileNotFoundError(errno.ENOENT, "No such file or directory in the archives")
 
-    def inward(self, target: bytes) -> bytes | None:
+    def map_target(self, target: bytes) -> bytes | None:
         """The tree path that an absolute symlink leads to. Looks at no other symlink."""
         return self._from_absolute(os.fsdecode(target), follow=False)
 

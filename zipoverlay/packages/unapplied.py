@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -11,10 +10,9 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.notes import Notes, read_notes, unresolved
 from zipoverlay.packages.workset import Stored, Workset
-from zipoverlay.yarn.patched import patch_files
 
 
-class Ledger:
+class CarryLog:
     """What the notes on all versions of one package say, taken together."""
 
     def __init__(self, workset: Workset, name: str) -> None:
@@ -33,7 +31,7 @@ class Ledger:
         if self.is_blank:
             return edits.changes
         own = self._notes.get(edits.folder, Notes())
-        done = {*self.carried(edits.folder), *self.patched(own)}
+        done = {*self.carried(edits.folder), *self._workset.patched(own, self._in_use)}
         if own.origins:  # Back on the branch that they came from, the originals apply.
             live = set(self._live_ids())
             done.update(copy for copy, origin in own.origins.items() if origin in live)
@@ -54,16 +52,6 @@ class Ledger:
                 yield from notes.carried
             elif notes.carried_at > since:
                 yield from set(notes.carried) - self._never_merged(stored, notes)
-
-    def patched(self, notes: Notes) -> list[str]:
-        """What `patch` dealt with, if the project has installed its file."""
-        manifest = self._workset.manifest
-        if manifest is not None and notes.patch_file:
-            path = os.path.realpath(manifest.root / notes.patch_file)
-            locators = (package.locator for package in self._in_use if package.locator)
-            if any(path in patch_files(manifest.root, locator) for locator in locators):
-                return notes.patched + notes.unwanted
-        return []
 
     def _never_merged(self, stored: Stored, notes: Notes) -> set[str]:
         conflicts = notes.conflicts

@@ -43,7 +43,7 @@ class _Folder:
 
     def __init__(self, package: PackageRef, archive: Archive) -> None:
         self._top, self._home = system.encode_path(package.path), package.folder
-        self._zip, self._has_holder = archive, package.has_holder
+        self._zip, self._has_own_parent = archive, package.has_own_parent
         ready = self.status(self._home + b"/" + _READY)
         self.unpacked_ns = ready.st_mtime_ns if ready else 0
 
@@ -67,7 +67,7 @@ class _Folder:
             path, entry, may_exist = stack.pop()
             if not system.can_hold(path):  # Yarn could not unpack it here, so nobody deleted it.
                 continue
-            if path == self._home + b"/node_modules" and not self._has_holder:
+            if path == self._home + b"/node_modules" and not self._has_own_parent:
                 continue
             found = self.status(path) if may_exist else None
             before: Mapping[bytes, Entry] = self._zip.directories.get(path, {})
@@ -111,7 +111,7 @@ class _Folder:
             return  # It is as Yarn unpacked it, which spares reading it.
         mode = system.portable_mode(found)
         same_type = stat.S_IFMT(mode) == stat.S_IFMT(old_mode)
-        is_command = not self._has_holder and mode & stat.S_IXUSR and path in self._commands
+        is_command = not self._has_own_parent and mode & stat.S_IXUSR and path in self._commands
         if same_type and (
             is_command or not (system.HAS_MODES and (mode ^ old_mode) & stat.S_IXUSR)
         ):

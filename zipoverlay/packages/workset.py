@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -23,10 +23,11 @@ from zipoverlay.packages.lookup import (
     answers_to,
     either,
 )
-from zipoverlay.packages.notes import Conflict, read_notes, unresolved
+from zipoverlay.packages.notes import Conflict, Notes, read_notes, unresolved
 from zipoverlay.packages.unplugged import unplugged_edits
 from zipoverlay.yarn.folders import unplugged_folder
 from zipoverlay.yarn.lockfile import zip_prefix
+from zipoverlay.yarn.patched import patch_files
 from zipoverlay.yarn.project import Project
 
 _ATTEMPTS = 3
@@ -102,6 +103,18 @@ class Workset:
                 f"the changes to {package.label} no longer apply: see `zipoverlay status`"
             )
         return edits
+
+    def patch_files(self, package: PackageRef) -> list[str]:
+        """The real paths of the project's patches that an installed package is made with."""
+        if self.manifest is None or package.locator is None:
+            return []
+        return patch_files(self.manifest.root, package.locator)
+
+    def patched(self, notes: Notes, packages: Iterable[PackageRef]) -> list[str]:
+        """The ids of the changes that `patch` dealt with, if one of `packages` has that patch."""
+        path = self.manifest and os.path.realpath(self.manifest.root / notes.patch_file)
+        is_installed = any(path in self.patch_files(package) for package in packages)
+        return notes.patched + notes.unwanted if is_installed else []
 
     def conflicts(self, package: PackageRef) -> list[Conflict]:
         """Those of a package in use that are not resolved, or cannot be shown to be."""

@@ -16,7 +16,7 @@ from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.packagejson import PackageJson
 
-_SECTIONS = ("dependencies", "devDependencies", "optionalDependencies")
+SECTIONS = ("dependencies", "devDependencies", "optionalDependencies")
 _NAME = r"(?:@[^/@]+/)?[^/@]+"
 _RESOLUTION = re.compile(
     rf"(?:(?P<parent>{_NAME})(?:@(?P<reference>[^/]+))?/)?(?P<name>{_NAME})(?:@(?P<range>[^/]+))?"
@@ -69,7 +69,7 @@ def _requests(graph: Graph, target: Locator) -> Iterator[tuple[Locator, str]]:
 
 def _declarations(file: PackageJson, name: str, wanted: str | None, patched: str) -> list[str]:
     """The sections that name a dependency. One that was edited since the install is not lost."""
-    ranges = {s: str(file.section(s)[name]) for s in _SECTIONS if name in file.section(s)}
+    ranges = {s: str(file.section(s)[name]) for s in SECTIONS if name in file.section(s)}
     if wanted and not any(_same(found, wanted) or found == patched for found in ranges.values()):
         raise ZipOverlayError(
             f"{name} has changed in {file.path} since the last install; "

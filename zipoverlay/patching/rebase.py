@@ -117,7 +117,7 @@ class Target:
     def merge(self, source: ChangeSet) -> MergePlan:
         self._plan, self._source = MergePlan(), source
         # Deletions make room for the rest. A folder's mode comes last, as it may shut us out.
-        for change in sorted(source.changes, key=_turn):
+        for change in sorted(source.changes, key=_merge_order):
             self._carry(change)
         self._plan.outcomes.sort(key=lambda outcome: outcome.path)
         return self._plan
@@ -289,7 +289,7 @@ def blobs_of(edits: Edits, change: vfs.EntryChange) -> tuple[Blob | None, Blob |
     )
 
 
-def _turn(change: Change) -> tuple[int, int, bytes]:
+def _merge_order(change: Change) -> tuple[int, int, bytes]:
     if change.edited is None:
         return 0, 0, change.path
     return (2, -len(change.path), b"") if _is_folder(change.edited) else (1, 0, change.path)

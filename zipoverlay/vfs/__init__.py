@@ -22,7 +22,7 @@ change one only through an operation.
 from zipoverlay.archive import InstalledModes
 from zipoverlay.overlay.base import path as base_path
 from zipoverlay.overlay.index import Directory
-from zipoverlay.overlay.trash import erase, open_up
+from zipoverlay.overlay.trash import erase, make_accessible
 from zipoverlay.overlay.watch import FolderWatch
 from zipoverlay.vfs.attributes import Attributes, attributes_of, describe_directory, path_number
 from zipoverlay.vfs.calls import Calls

@@ -22,11 +22,14 @@ class Calls:
     """Operations on tree paths."""
 
     def __init__(
-        self, tree: Tree, inward: paths.Inward, is_unfetched: Callable[[bytes], bool] | None = None
+        self,
+        tree: Tree,
+        map_target: paths.MapTarget,
+        is_unfetched: Callable[[bytes], bool] | None = None,
     ) -> None:
         """`is_unfetched` tells the directories that are known to exist in a zip yet to come."""
         self._tree = tree
-        self._inward = inward
+        self._map_target = map_target
         self._is_unfetched = is_unfetched
 
     def stat(self, path: bytes, follow: bool) -> Attributes:
@@ -132,7 +135,7 @@ class Calls:
         return plain if self._is_unfetched and not is_loaded and self._is_unfetched(plain) else None
 
     def _resolve(self, path: bytes, follow: bool) -> tuple[Directory, bytes]:
-        return paths.resolve(self._tree, path, follow=follow, inward=self._inward)
+        return paths.resolve(self._tree, path, follow=follow, map_target=self._map_target)
 
     def _resolve_to_open(self, path: bytes, flags: int) -> tuple[Directory, bytes]:
         if flags & os.O_CREAT and path.endswith(b"/"):
@@ -141,7 +144,7 @@ class Calls:
         return self._resolve(path, not flags & os.O_EXCL)
 
     def _listable(self, path: bytes) -> Directory:
-        directory = paths.directory_at(self._tree, path, self._inward)
+        directory = paths.directory_at(self._tree, path, self._map_target)
         access.require(self._tree, directory, b"", os.R_OK)
         return directory
 

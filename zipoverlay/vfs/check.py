@@ -61,4 +61,3 @@ def _locked(store: Store, name: bytes, timeout: float) -> Iterator[Layer | None]
         yield layer if layer.lock(timeout=timeout) else None
     finally:
         layer.unlock()
-        store.forget()

@@ -11,7 +11,7 @@ from typing import Literal
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay import trash
-from zipoverlay.vfs.reset import take_out
+from zipoverlay.vfs.reset import remove_layer
 from zipoverlay.vfs.tidy import Tidied, Tidy
 from zipoverlay.vfs.tree import Tree
 
@@ -71,7 +71,7 @@ def collect(
 
     def drop_orphan(name: bytes) -> Removal:
         tree.layer(name).metadata.require_known_format()
-        return drop(tree.store.folder(name), "orphan", lambda _: take_out(tree, name, remove))
+        return drop(tree.store.folder(name), "orphan", lambda _: remove_layer(tree, name, remove))
 
     def tidy(name: bytes) -> Tidying | None:
         tidied = Tidy(tree, name, dry_run=dry_run).run()

@@ -66,7 +66,7 @@ class Inodes:
         #: The files that were pinned open while they still had the name that they were to lose.
         #: No other may be written once it is an orphan: the kernel may since have opened it by a
         #: name that it had cached, for a program that takes it for a live file.
-        self._forewarned: set[Inode] = set()
+        self._pinned_early: set[Inode] = set()
 
     def find(self, directory: Directory, name: bytes) -> Inode | None:
         named = self.named.get(directory)
@@ -112,7 +112,7 @@ class Inodes:
         self._other_names.pop(inode, None)
         self.remains.pop(inode, None)
         self._kept.discard(inode)
-        self._forewarned.discard(inode)
+        self._pinned_early.discard(inode)
         self.unlist(inode)
 
     def describe(self, inode: Inode) -> Attributes:
@@ -166,7 +166,7 @@ class Inodes:
         """The inode lives on, but its upper file has gone or been replaced."""
         self.close(inode)
         self.unlist(inode)
-        self._forewarned.discard(inode)
+        self._pinned_early.discard(inode)
         inode.disk = inode.stamp = 0
 
     def attach(self, inode: Inode, directory: Directory, name: bytes) -> None:
@@ -201,7 +201,7 @@ class Inodes:
             return
         if inode in self._open:
             fd, writable = self._open.pop(inode)
-            self._pinned[inode] = fd, writable and inode in self._forewarned
+            self._pinned[inode] = fd, writable and inode in self._pinned_early
         if inode not in self._pinned:
             self.unlist(inode)
             if entry is not None and not inode.disk:
@@ -228,14 +228,14 @@ class Inodes:
             with suppress(OSError):
                 self.descriptor(inode, write=True)
             if system.file_status(self.descriptor(inode, write=False)).st_nlink:
-                self._forewarned.add(inode)
+                self._pinned_early.add(inode)
 
     def is_lost(self, inode: Inode) -> bool:
         """For a file that has no name on disk: whether a write to it must not count as done."""
         if inode.directory is None:
             return False
         is_copy = inode.directory.zipped(inode.name) is not None
-        return inode not in self._forewarned and (is_copy or not self.pin_all)
+        return inode not in self._pinned_early and (is_copy or not self.pin_all)
 
     def descriptor(self, inode: Inode, *, write: bool) -> int:
         """A descriptor of the inode's upper file, valid while the tree's lock is held."""

@@ -14,7 +14,7 @@ class LiveTree:
 
     def __init__(self, catalog: Catalog, overlay: str, *, read_only: bool) -> None:
         self.tree = Tree(catalog, overlay, read_only=read_only)
-        # Nobody warns a library before a file is deleted, so its files stay open.
+        # Only servers are told before a file is deleted, so a library's files stay open.
         self.tree.inodes.pin_all = True
         self._watcher = Watcher(self.tree)
         with _registry_lock:

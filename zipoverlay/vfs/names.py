@@ -135,7 +135,7 @@ def unlink(tree: Tree, directory: Directory, name: bytes) -> None:
     if not name or name in directory.children:
         raise os_error(errno.EISDIR)
     require(tree, directory, name)
-    _warn_servers(tree, directory, name)
+    _announce_unlink(tree, directory, name)
     _remove(tree, directory, name)
 
 
@@ -161,7 +161,7 @@ def rename(
 ) -> None:
     if not _check_rename(tree, source, name, target, new_name, replace):
         return
-    _warn_servers(tree, target, new_name)
+    _announce_unlink(tree, target, new_name)
     tree.begin(source.layer, target.layer)
     # A crashed process's mode log names paths, which are about to change.
     source.layer.mode_log.restore()
@@ -259,7 +259,7 @@ def _made(tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner
             folder.set_mode(name, mode)
 
 
-def _warn_servers(tree: Tree, directory: Directory, name: bytes) -> None:
+def _announce_unlink(tree: Tree, directory: Directory, name: bytes) -> None:
     """Let live servers open a file before it goes. They cannot know who has it open."""
     is_upper_file = name in directory.upper and name not in directory.children
     if is_upper_file and not tree.changing and not tree.read_only and tree.servers.any():

@@ -14,7 +14,7 @@ from zipoverlay.vfs.names import NAME_MAX
 from zipoverlay.vfs.tree import Tree
 
 #: Maps the target of an absolute symlink to a tree path; None if it lies outside the tree.
-Inward = Callable[[bytes], bytes | None]
+MapTarget = Callable[[bytes], bytes | None]
 
 PATH_MAX = 4096
 _MAX_SYMLINKS = 40
@@ -22,7 +22,7 @@ _NOT_NAMES = frozenset((b"", b".", b".."))
 
 
 def resolve(
-    tree: Tree, path: bytes, *, follow: bool, inward: Inward | None = None
+    tree: Tree, path: bytes, *, follow: bool, map_target: MapTarget | None = None
 ) -> tuple[Directory, bytes]:
     """The last step need not exist. Below a live directory this is one lookup and no walk."""
     parent, _, name = path.rpartition(b"/")
@@ -35,14 +35,14 @@ def resolve(
         and not (follow and file_type(directory, name) == stat.S_IFLNK)
     ):
         return directory, name
-    return _walk(tree, path, follow, inward)
+    return _walk(tree, path, follow, map_target)
 
 
-def directory_at(tree: Tree, path: bytes, inward: Inward | None = None) -> Directory:
+def directory_at(tree: Tree, path: bytes, map_target: MapTarget | None = None) -> Directory:
     directory = tree.index.find(path)
     if directory is not None and not tree.unsearchable:
         return directory
-    directory, name = resolve(tree, path, follow=True, inward=inward)
+    directory, name = resolve(tree, path, follow=True, map_target=map_target)
     if name and name not in directory.children:
         raise os_error(errno.ENOTDIR if directory.has(name) else errno.ENOENT)
     return directory.children[name] if name else directory
@@ -54,7 +54,9 @@ def ancestors(path: bytes) -> list[bytes]:
     return [b"/".join(names[:depth]) for depth in range(1, len(names))]
 
 
-def _walk(tree: Tree, path: bytes, follow: bool, inward: Inward | None) -> tuple[Directory, bytes]:
+def _walk(
+    tree: Tree, path: bytes, follow: bool, map_target: MapTarget | None
+) -> tuple[Directory, bytes]:
     if len(path) >= PATH_MAX:
         raise os_error(errno.ENAMETOOLONG)
     directory, links = tree.top, 0
@@ -83,7 +85,7 @@ def _walk(tree: Tree, path: bytes, follow: bool, inward: Inward | None) -> tuple
                 raise os_error(errno.ELOOP)
             target: bytes | None = content.read_link(directory, name)
             if target and target.startswith(b"/"):
-                directory, target = tree.top, inward(target) if inward else None
+                directory, target = tree.top, map_target(target) if map_target else None
             if target is None:
                 raise _outside()
             must_be_directory = must_be_directory or (not steps and target.endswith(b"/"))

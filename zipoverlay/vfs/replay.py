@@ -28,7 +28,7 @@ class Replay:
         #: The paths still to reread, each with whether everything below it is meant.
         self._dirty: dict[Layer, dict[bytes, bool]] = {}
         #: Those of them that may also have changes of which there is no record.
-        self._doubted: set[Layer] = set()
+        self._to_sweep: set[Layer] = set()
         #: Whether records are being applied, during which no newer ones may be read.
         self._applying = False
 
@@ -37,7 +37,7 @@ class Replay:
         self.absorb(to_write=to_write)
         behind = self._tree.generation == -1
         self.settle()
-        self._tree.generation = self._journal.heard
+        self._tree.generation = self._journal.read_token
         return behind
 
     def root(self, name: bytes) -> Directory:
@@ -76,14 +76,14 @@ class Replay:
 
     def sweep(self) -> None:
         """Look for changes that are in no journal, in every layer."""
-        self._doubt_all()
+        self._mark_all_for_sweep()
         self.settle()
 
     def sweep_layer(self, layer: Layer) -> None:
         root = layer.root
         folder = layer.store.folder(layer.name)
         if not root.live or root.stored or layer.stale or os.path.lexists(folder):
-            self._doubt(layer)
+            self._mark_for_sweep(layer)
             self.settle()
 
     def absorb(self, *, to_write: bool = False) -> None:
@@ -122,8 +122,8 @@ class Replay:
                 rescan.refresh_layer(tree, layer)
                 for inner, deep in paths.items():
                     rescan.refresh_path(tree, layer, inner, deep=deep, force=True)
-                if layer in self._doubted or (layer.unguarded and layer.locked):
-                    self._doubted.discard(layer)
+                if layer in self._to_sweep or (layer.unguarded and layer.locked):
+                    self._to_sweep.discard(layer)
                     layer.unguarded &= not layer.locked
                     rescan.sweep(tree, layer)
                 entered = True
@@ -137,7 +137,7 @@ class Replay:
 
     def _apply(self, kind: int, path: bytes, other: bytes) -> None:
         if kind == journal.LOST:
-            self._doubt_all()
+            self._mark_all_for_sweep()
             return
         tree = self._tree
         for changed in (path, other) if kind == journal.MOVED else (path,):
@@ -197,16 +197,16 @@ class Replay:
             rescan.refresh_path(self._tree, self.root(name).layer, inner)
         return self._tree.index.find(path)
 
-    def _doubt_all(self) -> None:
+    def _mark_all_for_sweep(self) -> None:
         present = self._tree.store.names()
         for layer in list(self._tree.layers.values()):
             if layer.name in present or layer.root.stored or layer.stale:
-                self._doubt(layer)
+                self._mark_for_sweep(layer)
 
-    def _doubt(self, layer: Layer) -> None:
+    def _mark_for_sweep(self, layer: Layer) -> None:
         if layer.root.live:
             self._dirty.setdefault(layer, {})
-            self._doubted.add(layer)
+            self._to_sweep.add(layer)
         else:
             self._tree.observer.directory_changed(layer.root)
 

@@ -32,10 +32,10 @@ def reset_layer(tree: Tree, archive: bytes) -> None:
         return
     layer = tree.layers.get(archive)
     if layer is not None:
-        tree.run(lambda: _warn_servers(tree, [(layer.root, name) for name in layer.root.upper]))
+        tree.run(lambda: _announce_unlink(tree, [(layer.root, name) for name in layer.root.upper]))
     move = partial(trash.move_aside, tree.store.root, trash.REMOVING)
     # Deleting takes long, so it waits until the lock is free and the servers have been told.
-    trash.erase(os.path.dirname(take_out(tree, archive, move)))
+    trash.erase(os.path.dirname(remove_layer(tree, archive, move)))
 
 
 def reset_paths(tree: Tree, archive: bytes, paths: Collection[bytes]) -> None:
@@ -56,7 +56,7 @@ def reset_paths(tree: Tree, archive: bytes, paths: Collection[bytes]) -> None:
             trash.erase(path)
 
 
-def take_out(tree: Tree, name: bytes, move: Callable[[str], T]) -> T:
+def remove_layer(tree: Tree, name: bytes, move: Callable[[str], T]) -> T:
     """Have `move` take a layer's folder out of the overlay, with every writer kept away."""
 
     def operation() -> T:
@@ -79,7 +79,7 @@ def _reset(tree: Tree, archive: bytes, paths: set[bytes], moved: list[str]) -> N
     if not layer.root.stored:
         return
     covers = _covers(layer, paths)
-    _warn_servers(tree, covers.values())
+    _announce_unlink(tree, covers.values())
     tree.begin(layer)
     # What a killed writer did is in no journal, and the log of deletions is about to be replaced.
     rescan.refresh_layer(tree, layer)
@@ -133,7 +133,7 @@ def _remove(tree: Tree, directory: Directory, name: bytes, moved: list[str]) -> 
     moved.append(store.folder(metadata.scratch + b"/" + staged))
 
 
-def _warn_servers(tree: Tree, places: Iterable[_Place]) -> None:
+def _announce_unlink(tree: Tree, places: Iterable[_Place]) -> None:
     """Let live servers open the added files, which programs may be using, before those go."""
     if tree.changing or tree.read_only or not tree.servers.any():
         return

@@ -46,7 +46,7 @@ class Tree(State):
         self.doorbell = Doorbell(overlay)
         self.journal = Journal(overlay, self.doorbell)
         self.servers = Servers(overlay, self.doorbell)
-        self.generation = self.journal.heard
+        self.generation = self.journal.read_token
         self._tokens = self.doorbell.tokens
         #: How often this tree has changed something, for the watcher.
         self.activity = 0
@@ -54,7 +54,7 @@ class Tree(State):
         self.on_commit: Callable[[set[bytes]], None] | None = None
         self.replay = Replay(self, self.journal)
         self._locked: list[Layer] = []
-        self._looked = False
+        self._has_read_journal = False
         self._changes: list[Change] = []
 
     @property
@@ -96,7 +96,7 @@ class Tree(State):
                             raise
                         retries -= 1
             finally:
-                self._looked = False
+                self._has_read_journal = False
                 if self._locked or self._changes:
                     self.commit()
 
@@ -140,8 +140,8 @@ class Tree(State):
 
         It looks only once in an operation: with no lock, others' changes need never stop coming.
         """
-        if not (self._locked or self._looked):
-            self._looked = True
+        if not (self._locked or self._has_read_journal):
+            self._has_read_journal = True
             if self.replay.run(to_write=True):
                 raise Restart
 
@@ -150,7 +150,7 @@ class Tree(State):
         if self.read_only:
             raise os_error(errno.EROFS)
         self.commit()
-        self.store.doubt()  # A cached folder may since have left the overlay.
+        self.store.revalidate()  # A cached folder may since have left the overlay.
         for layer in sorted(set(layers), key=lambda layer: layer.name):
             self._lock(layer, create)
             self._locked.append(layer)
@@ -166,7 +166,7 @@ class Tree(State):
         self._changes.append((kind, path, other))
 
     def announce(self, kind: int, path: bytes) -> None:
-        """Publish a removal both now and once it is made, lest a kill between the two hide it.
+        """Publish a removal both now and once it is made, in case of a kill between the two.
 
         Another process would otherwise go on writing to a file that is no longer in the overlay.
         """
@@ -227,10 +227,10 @@ class Tree(State):
 
     def _publish(self, changes: list[Change]) -> None:
         self.activity += 1
-        current = self.generation == self.journal.heard
+        current = self.generation == self.journal.read_token
         self.journal.publish(changes)
         if current:
-            self.generation = self.journal.heard
+            self.generation = self.journal.read_token
 
     def _follow_drift(self, error: OSError) -> bool:
         """If `error` may come of a change that the watcher has yet to see, catch up with it."""

@@ -159,7 +159,7 @@ class View:
         """What a tree path leads to. `inward` gives the tree path for an absolute link's target."""
 
         def find() -> Entry | None:
-            directory, name = vfs.resolve(self.tree, path, follow=True, inward=inward)
+            directory, name = vfs.resolve(self.tree, path, follow=True, map_target=inward)
             if not directory.path:
                 raise os_error(errno.EACCES)  # As for any other path that leaves the zips.
             folder = PackageFolder(self._table, self.root, self.root.place, directory)

@@ -46,10 +46,10 @@ def check() -> Iterator[Finding]:
     else:
         yield Finding("ok", "back end", f"{backend.name}, because {backend.reason}")
     if wanted != "copy":
-        # Without FUSE, `auto` copies, so only a user who insists has a problem.
+        # Without FUSE, `auto` copies, so it is a problem only if `fuse` is asked for.
         for finding in _fuse():
-            is_spared = finding.level == "problem" and wanted == "auto"
-            yield finding._replace(level="warning") if is_spared else finding
+            is_optional = finding.level == "problem" and wanted == "auto"
+            yield finding._replace(level="warning") if is_optional else finding
     yield _runtime_folder()
     yield _libarchive()
 

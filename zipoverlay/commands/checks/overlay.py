@@ -46,7 +46,7 @@ def _check(
         yield _no_folder(nearest)
         return
     if not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
-        yield _not_ours(nearest, f"cannot write to {near(nearest)}", "")
+        yield _no_access(nearest, f"cannot write to {near(nearest)}", "")
         return
     if nearest != overlay:
         return
@@ -72,13 +72,13 @@ def _layer(overlay: str, archive: bytes, option: str, timeout: float) -> list[Fi
     if os.path.islink(folder) or not os.path.isdir(folder):
         return [_no_folder(folder)] if os.path.lexists(folder) else []
     if (foreign := _foreign_entry(folder)) is not None:
-        return [_not_ours(folder, f"{near(foreign)} belongs to another user", "-R ")]
+        return [_no_access(folder, f"{near(foreign)} belongs to another user", "-R ")]
     try:
         health = vfs.check_layer(overlay, archive, timeout)
     except FileNotFoundError:  # Another command has just dropped it.
         return []
     except OSError as error:
-        return [_not_ours(folder, f"cannot read {near(folder)} ({error.strerror})", "-R ")]
+        return [_no_access(folder, f"cannot read {near(folder)} ({error.strerror})", "-R ")]
     if health.state == "busy":
         text = f"{name} is being changed: if that process is stopped, resume it or end it"
         return [Finding("skipped", _TOPIC, text)]
@@ -154,7 +154,7 @@ def _no_folder(path: str) -> Finding:
     return Finding("problem", _TOPIC, f"{near(path)} has to be a real folder", cure)
 
 
-def _not_ours(path: str, text: str, deep: str) -> Finding:
+def _no_access(path: str, text: str, deep: str) -> Finding:
     place = quoted(path)
     cure = f"sudo chown {deep}{system.current_user()[0]}:{system.current_user()[1]} {place}"
     if not deep and os.lstat(path).st_uid == system.current_user()[0]:

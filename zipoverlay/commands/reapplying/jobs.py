@@ -19,16 +19,14 @@ from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageError, PackageRef, UnknownPackage, answers_to
 from zipoverlay.packages.notes import read_notes
 from zipoverlay.packages.orphans import orphans
-from zipoverlay.packages.unapplied import Ledger
+from zipoverlay.packages.unapplied import CarryLog
 from zipoverlay.packages.workset import NoBase, Stored, Workset
 from zipoverlay.patching.recovering import section_id
-from zipoverlay.yarn.patched import patch_files
 
 #: Puts a question, and returns the index of the answer. Each choice is a command's arguments.
 Ask = Callable[[str, Sequence[Sequence[str]]], int]
 Origin = Stored | PatchFile
-
-T = TypeVar("T")
+AnyOrigin = TypeVar("AnyOrigin", PatchFile, Origin)
 
 
 @dataclass
@@ -50,7 +48,7 @@ class Jobs:
         noted = (
             each.name
             for each in workset.in_use
-            if self._patch_files(each)
+            if self._workset.patch_files(each)
             or (each.unplugged and os.path.exists(vfs.notes_path(each.records)))
         )
         return sorted({*(each.package.name for each in workset.stored()), *self._patches, *noted})
@@ -64,7 +62,7 @@ class Jobs:
         top = next((each for each in installed if each.label == name), None)
         if top is None or len(installed) == 1:
             return None
-        if not (origins := [each for each in self._in_use(name) if self._has_work(each, set())]):
+        if not (origins := [each for each in self._in_use(name) if self._has_edits(each, set())]):
             return None
         if any(self._is_own(each, top) for each in origins) or os.path.exists(
             vfs.notes_path(self._workset.folder(top))
@@ -96,7 +94,7 @@ class Jobs:
         self, name: str, target: PackageRef | None, old: str | None, *, is_named: bool
     ) -> Job | None:
         """None if there is nothing to carry. `is_named` is whether the user typed the package."""
-        workset, ledger = self._workset, Ledger(self._workset, name)
+        workset = self._workset
         installed, stored = self.installed(name), workset.stored(name)
         unapplied = [each for each in stored if not workset.applies(each)]
         patches = self._patches.get(name, [])
@@ -104,7 +102,7 @@ class Jobs:
         if old is not None:
             origins = self._named(name, old, stored, patches)
         else:
-            origins = self._pending(ledger, self._left_behind(unapplied), patches, installed, done)
+            origins = self._pending(name, self._orphaned(unapplied), patches, installed, done)
             if not origins and is_named and len(installed) > 1:
                 done.clear()
                 origins = self._in_use(name)
@@ -115,9 +113,9 @@ class Jobs:
                 f"the project no longer uses {name}, so its changes stay as they are"
             )
 
-        # A version that only tools wrote to is worth no question.
-        idle = [each for each in origins if not self._has_work(each, done)]
-        origins = [each for each in origins if each not in idle]
+        # Do not ask about a version that has only generated files.
+        unedited = [each for each in origins if not self._has_edits(each, done)]
+        origins = [each for each in origins if each not in unedited]
         if target is None:
             target = self._target(name, installed, origins, old) if origins else installed[0]
         groups = _by_version([each for each in origins if not self._is_own(each, target)])
@@ -125,19 +123,19 @@ class Jobs:
             question = f"several versions of {name} have changes: which are to be carried over?"
             labels = [["reapply", self._exact(target), "--from", each] for each in groups]
             origins = list(groups.values())[self._ask(question, labels)]
-        origins = [each for each in (*origins, *idle) if not self._is_own(each, target)]
+        origins = [each for each in (*origins, *unedited) if not self._is_own(each, target)]
         if not origins:
             return None
         for each in origins:
-            if isinstance(each, Stored) and self._has_patch_of(each, target):
-                done.update(ledger.patched(read_notes(each.folder)))
+            if isinstance(each, Stored):
+                done.update(workset.patched(read_notes(each.folder), [target]))
         return Job(target, _in_order(origins), done)
 
     @cached_property
     def _patches(self) -> dict[str, list[PatchFile]]:
         return unused_patches(self._root, self._workset)
 
-    def _has_work(self, origin: Origin, done: set[str]) -> bool:
+    def _has_edits(self, origin: Origin, done: set[str]) -> bool:
         if isinstance(origin, PatchFile):
             return True
         try:
@@ -153,17 +151,14 @@ class Jobs:
         origins: list[Origin] = [
             replace(named_patch(Path(path)), version=package.version)
             for package in self.installed(name)
-            for path in self._patch_files(package)
+            for path in self._workset.patch_files(package)
         ]
         stored = self._workset.stored(name)
         return origins + [
             each for each in stored if self._workset.applies(each) and _has_changes(each)
         ]
 
-    def _patch_files(self, package: PackageRef) -> list[str]:
-        return patch_files(self._root, package.locator) if package.locator else []
-
-    def _left_behind(self, unapplied: list[Stored]) -> list[Stored]:
+    def _orphaned(self, unapplied: list[Stored]) -> list[Stored]:
         """All but the versions that only a focused install has left out."""
         manifest = self._workset.manifest
         assert manifest is not None
@@ -175,13 +170,14 @@ class Jobs:
 
     def _pending(
         self,
-        ledger: Ledger,
+        name: str,
         unapplied: list[Stored],
         patches: list[PatchFile],
         installed: list[PackageRef],
         done: set[str],
     ) -> list[Origin]:
         """The origins with changes that live on nowhere else. Adds the others to `done`."""
+        log = CarryLog(self._workset, name)
         origins: list[Origin] = []
         for each in unapplied:
             try:
@@ -189,13 +185,13 @@ class Jobs:
             except NoBase:
                 origins += [each] * _has_changes(each)
                 continue
-            if pending := {edits.id_of(change) for change in ledger.pending(edits)}:
+            if pending := {edits.id_of(change) for change in log.pending(edits)}:
                 origins.append(each)
                 done.update(set(map(edits.id_of, edits.changes)) - pending)
         # A package that has a patch of its own has been dealt with, whatever files lie around.
-        if all(map(self._patch_files, installed)):
+        if all(map(self._workset.patch_files, installed)):
             return origins
-        carried = set(ledger.carried())
+        carried = set(log.carried())
         for series in _by_version([p for p in patches if p.was_committed] or patches).values():
             ids = {section_id(section) for patch in series for section in patch.sections}
             if ids - carried:
@@ -250,16 +246,12 @@ class Jobs:
 
     def _is_own(self, origin: Origin, target: PackageRef) -> bool:
         if isinstance(origin, PatchFile):
-            return os.path.realpath(origin.path) in self._patch_files(target)
+            return os.path.realpath(origin.path) in self._workset.patch_files(target)
         is_same = origin.package.archive == target.archive and target.unplugged is None
         return is_same and self._workset.applies(origin)
 
-    def _has_patch_of(self, stored: Stored, target: PackageRef) -> bool:
-        path = os.path.realpath(self._root / read_notes(stored.folder).patch_file)
-        return path in self._patch_files(target)
 
-
-def stands_for(edits: Edits, patch: PatchFile) -> bool:
+def is_source_of(edits: Edits, patch: PatchFile) -> bool:
     """Whether `patch` was made of these edits. They are the better origin: they have their base."""
     notes = read_notes(edits.folder)
     ids = map(edits.id_of, edits.changes)
@@ -276,11 +268,10 @@ def _version(origin: Origin) -> str | None:
     return origin.package.version if isinstance(origin, Stored) else origin.version
 
 
-def _by_version(origins: Sequence[T]) -> dict[str, list[T]]:
+def _by_version(origins: Sequence[AnyOrigin]) -> dict[str, list[AnyOrigin]]:
     """The keys are values for `--from`. A patch on a patch has no version in its name."""
-    groups: dict[str, list[T]] = {}
+    groups: dict[str, list[AnyOrigin]] = {}
     for each in origins:
-        assert isinstance(each, Stored | PatchFile)
         if isinstance(each, Stored):
             key = each.package.version or os.fsdecode(each.package.archive)
         else:

@@ -13,15 +13,14 @@ from urllib.parse import unquote
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import ask
 from zipoverlay.packages.edits import digest
-from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import Workset
+from zipoverlay.patching.dependents import SECTIONS
 from zipoverlay.patching.reading import BadPatch, Section, read_patch
 from zipoverlay.yarn.folders import patch_folder
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.packagejson import PackageJson
 from zipoverlay.yarn.patched import patch_files, sources
 
-_RANGES = ("dependencies", "devDependencies", "optionalDependencies")
 _RESOLUTION = re.compile(r'^  resolution: "(.+@patch:.+)"\r?$', re.MULTILINE)
 _YARNS_NAME = re.compile(
     r"(?P<slug>(?P<name>.+?)-(?:npm-(?P<version>\d+\.\d+\.\d+.*?)|(?P<protocol>[a-z+]+))"
@@ -71,11 +70,12 @@ def unused_patches(root: Path, workset: Workset) -> dict[str, list[PatchFile]]:
 
     They are in the order in which they applied, as far as that is known.
     """
-    used = {path for each in workset.in_use for path in patch_files(root, _locator(each))}
+    used = {path for each in workset.in_use for path in workset.patch_files(each)}
     with suppress(OSError):  # A focused install leaves packages out.
         locked = _patched_locators((root / "yarn.lock").read_bytes())
         used.update(path for locator in locked for path in patch_files(root, locator))
-    installed = {each.slug for p in workset.in_use for each in (_locator(p), *sources(_locator(p)))}
+    locators = [package.locator for package in workset.in_use if package.locator]
+    installed = {each.slug for locator in locators for each in (locator, *sources(locator))}
     names = {package.name.replace("/", "-"): package.name for package in workset.in_use}
 
     found: dict[str, dict[str, PatchFile]] = {}
@@ -102,16 +102,16 @@ def unused_patches(root: Path, workset: Workset) -> dict[str, list[PatchFile]]:
     return {name: patches for name, patches in unused.items() if patches}
 
 
-def failed_upgrade(root: Path, workset: Workset, name: str | None) -> str | None:
+def failed_upgrade(workset: Workset, name: str | None) -> str | None:
     """Advice for when a package.json asks for a patch on a version that Yarn has not installed."""
     graph = workset.packages.graph
     assert graph is not None
     installed = {(package.name, package.version) for package in workset.in_use}
-    used = {Path(path).name for p in workset.in_use for path in patch_files(root, _locator(p))}
+    used = {Path(path).name for p in workset.in_use for path in workset.patch_files(p)}
     for workspace in graph.workspaces:
         with suppress(ZipOverlayError):
             file = PackageJson(Path(graph.packages[workspace].location, "package.json"))
-            ranges = [str(each) for part in _RANGES for each in file.section(part).values()]
+            ranges = [str(each) for part in SECTIONS for each in file.section(part).values()]
             # An upgrade leaves a resolution behind that matches nothing, and so does no harm.
             forced = map(str, file.section("resolutions").values())
             ranges += (each for each in forced if any(patch in unquote(each) for patch in used))
@@ -132,8 +132,3 @@ def failed_upgrade(root: Path, workset: Workset, name: str | None) -> str | None
 
 def _patched_locators(lockfile: bytes) -> list[Locator]:
     return [Locator.parse(each) for each in _RESOLUTION.findall(os.fsdecode(lockfile))]
-
-
-def _locator(package: PackageRef) -> Locator:
-    assert package.locator is not None
-    return package.locator

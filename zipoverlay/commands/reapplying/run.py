@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from zipoverlay import vfs
 from zipoverlay.archive import Archive
-from zipoverlay.commands.reapplying.jobs import Job, stands_for
+from zipoverlay.commands.reapplying.jobs import Job, is_source_of
 from zipoverlay.commands.reapplying.patch_files import PatchFile
 from zipoverlay.commands.reapplying.writing import carry_out, package_files
 from zipoverlay.commands.wording import Notice, near
@@ -91,7 +91,7 @@ class Run:
         for patch in patches:
             changes = series.changes(patch.sections, self._target)
             ids = list(map(section_id, patch.sections))
-            if layer := next((each for each in layers if stands_for(each, patch)), None):
+            if layer := next((each for each in layers if is_source_of(each, patch)), None):
                 layers.remove(layer)
                 yield from self._carry_layer(layer, ids)
             else:
