@@ -59,8 +59,8 @@ for (const name of ["open", "openSync"]) {
 class Machine:
     """One user's caches, on which the project has been installed once."""
 
-    def __init__(self, checkouts, linker="node-modules", backend="copy"):
-        self.checkouts, self.linker, self.backend = checkouts, linker, backend
+    def __init__(self, checkouts, linker="node-modules", backend="copy", yarn="4"):
+        self.checkouts, self.linker, self.backend, self.yarn = checkouts, linker, backend, yarn
         folder = checkouts.folder
         self.entries = folder / "cache/zipoverlay/installs"
         self.zips = folder / "global/cache"
@@ -79,7 +79,7 @@ class Machine:
     def checkout(self, backend, files=None, yarnrc=None, cache="global"):
         files, yarnrc = self.files | (files or {}), YARNRC | (yarnrc or {})
         options = {"linker": self.linker, "backend": backend, "yarnrc": yarnrc, "cache": cache}
-        made = self.checkouts.make(TOP, files, **options)
+        made = self.checkouts.make(TOP, files, yarn=self.yarn, **options)
         made.env |= self.env
         return made
 
@@ -129,7 +129,13 @@ def machine(request, checkouts, registry):
 
 @pytest.mark.parametrize(
     "machine",
-    [("node-modules", "copy"), ("node-modules", "fuse"), ("pnpm", "copy"), ("pnp", "copy")],
+    [
+        ("node-modules", "copy"),
+        ("node-modules", "fuse"),
+        ("pnpm", "copy"),
+        ("pnp", "copy"),
+        ("node-modules", "copy", "4.0.0"),
+    ],
     indirect=True,
     ids="-".join,
 )

@@ -10,12 +10,6 @@ const path = require("path").posix;
 const { Entries } = require("./saved-entries.cjs");
 const { wrapMethods } = require("./wrapping.cjs");
 
-/** The fields of a project that `resolveEverything` sets, from Yarn 4.0 to 4.18. */
-const RESOLVED = [
-  ...["storedResolutions", "storedDescriptors", "storedPackages", "originalPackages"],
-  ...["accessibleLocators", "conditionalLocators", "disabledLocators", "optionalBuilds"],
-  ...["peerRequirements", "peerWarnings", "peerRequirementNodes"],
-];
 /** The linkers that keep facts about each package, and open no zip whose facts they have. */
 const LINKERS = /** @type {Record<string, string>} */ ({
   "node-modules": "NodeModulesLinker",
@@ -75,14 +69,15 @@ class SavedInstall {
       return void Object.assign(project, saved.fields);
     }
 
-    const locked = new Map(project.storedResolutions);
+    const [before, locked] = [{ ...project }, new Map(project.storedResolutions)];
     const hasReported = await reportsDuring(this.options.report, resolve);
     // A range that was not locked has been looked up in the registry, whose answer can change.
     const isAllLocked = [...project.storedResolutions].every(
       ([range, to]) => locked.get(range) === to || !project.originalPackages.has(to) || this.isWorkspace(to),
     );
     if (hasReported || !isAllLocked) return undefined;
-    const fields = RESOLVED.filter((name) => name in project).map((name) => [name, project[name]]);
+    // Yarn ends by replacing each field that holds a result. Which those are depends on its version.
+    const fields = Object.entries(project).filter(([name, value]) => value !== before[name]);
     const statuses = extensions.map((extension) => extension.status);
     return entries.write(key, { fields: Object.fromEntries(fields), statuses });
   }
