@@ -90,6 +90,16 @@ def test_a_project_starts_afresh_without_its_cache_and_overlay(mounted, registry
     assert (sample.overlay(mounted) / ".gitignore").exists()
 
 
+def test_a_signal_ends_a_server_that_is_still_writing_its_copy(project):
+    (store := view(project) / ".zipoverlay").mkdir(parents=True)
+    words = "mount", "--foreground", "--backend", "copy"
+    with system.lock(store), sample.started(project, *words) as server:
+        eventually(lambda: sample.children(server.pid))  # Its guardian.
+        server.terminate()
+        assert server.wait(timeout=60) != 0
+    assert cli(project, "run", "cat", package(project) / "lib/a.txt").stdout == "a\n"
+
+
 def test_a_copy_server_ends_with_its_project(project):
     cli(project, "mount", "--backend", "copy")
     server = server_pid(view(project))
