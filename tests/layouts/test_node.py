@@ -9,7 +9,10 @@ from tests.support.monorepo import OUTPUT, create_monorepo
 from tests.support.registry import Registry
 from tests.support.resolution import check_resolution
 from tests.support.trees import write_item, written
-from zipoverlay.layouts import build, hoisted, lockfile_bins, reachable
+from zipoverlay.layouts.building import build
+from zipoverlay.layouts.commands import lockfile_bins
+from zipoverlay.layouts.instances import reachable
+from zipoverlay.layouts.nested import hoisted
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.project import Project
 

@@ -10,7 +10,10 @@ import pytest
 
 from tests.support.graphs import ROOT, graph_of, random_table
 from tests.support.node_search import Model
-from zipoverlay.layouts import LayoutError, flat, hoisted, isolated, npm, reachable
+from zipoverlay.layouts.instances import flat, reachable
+from zipoverlay.layouts.model import LayoutError
+from zipoverlay.layouts.nested import hoisted, npm
+from zipoverlay.layouts.store import isolated
 
 
 def no_bins(package):

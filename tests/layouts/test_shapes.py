@@ -9,16 +9,12 @@ import pytest
 
 from tests.support.graphs import ROOT, graph_of, locator_of
 from tests.support.node_search import Model
-from zipoverlay.layouts import (
-    LayoutError,
-    flat,
-    hoisted,
-    isolated,
-    lockfile_bins,
-    npm,
-    reachable,
-)
+from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.entries import Link
+from zipoverlay.layouts.instances import flat, reachable
+from zipoverlay.layouts.model import LayoutError
+from zipoverlay.layouts.nested import hoisted, npm
+from zipoverlay.layouts.store import isolated
 
 APP = "app@workspace:."
 BOTH = pytest.mark.parametrize("layout", [isolated, hoisted])

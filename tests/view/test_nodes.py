@@ -29,7 +29,7 @@ def test_every_kind_of_folder_takes_the_same_changes(site, place):
     assert site.run(file.append, b"!") == (1, 4)
     site.run(folder.rename, b"draft", folder, b"final")
     site.run(folder.link, b"twin", file)
-    site.run(lambda: site.hold(f"{place}/new/twin").set_attributes(mode=0o700))
+    site.run(lambda: site.hold(f"{place}/new/twin").set_attributes(0o700, None, None))
     link, _ = site.run(folder.symlink, b"pointer", b"final")
     assert site.run(link.readlink) == b"final"
     assert site.run(site.hold(f"{place}/new/final").attributes).mode == stat.S_IFREG | 0o700

@@ -5,7 +5,6 @@ import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from zipoverlay import layouts
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.export.exclusions import Exclusions
 from zipoverlay.export.generated import gather_generated
@@ -13,7 +12,10 @@ from zipoverlay.export.links import Links
 from zipoverlay.export.marks import MARK
 from zipoverlay.export.packagemap import mapped_tree
 from zipoverlay.export.screening import SecretScreen
+from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.entries import Folder, Text
+from zipoverlay.layouts.model import Duplicate, Layout, LayoutError
+from zipoverlay.layouts.nested import hoisted
 from zipoverlay.vfs import Tree
 from zipoverlay.view import Entry, Member, Node, View, walk
 from zipoverlay.yarn.graph import Graph
@@ -26,7 +28,7 @@ class Contents:
     """Folders and files only, each with the permissions that it gets."""
     left_out: list[tuple[str, str]]
     """The path that each would have had, and what it is."""
-    duplicates: tuple[layouts.Duplicate, ...]
+    duplicates: tuple[Duplicate, ...]
 
 
 def list_contents(
@@ -45,16 +47,16 @@ def list_contents(
         [destination, *stores(project, tree, whole)],
         [whole.packages[workspace].location for workspace in whole.workspaces],
     )
-    view, bins = View(tree, private=exclusions), layouts.lockfile_bins(project.root)
+    view, bins = View(tree, private=exclusions), lockfile_bins(project.root)
     generated = gather_generated(project, view, whole, part)
     if package_map:
-        layout = layouts.Layout({".": mapped_tree(part, bins, generated)})
+        layout = Layout({".": mapped_tree(part, bins, generated)})
     else:
         try:
-            layout = layouts.hoisted(part, bins)
-        except layouts.LayoutError as error:
+            layout = hoisted(part, bins)
+        except LayoutError as error:
             cause = str(error).rpartition(";")[0] or error
-            raise layouts.LayoutError(f"{cause}; export with --package-map") from None
+            raise LayoutError(f"{cause}; export with --package-map") from None
     node_modules = _with_generated(view, layout.trees["."], generated)
     own = view.folder(Folder(disk=part.top_level.location, precious=True))
     mark = view.children(view.folder(Folder({MARK: Text(b"")})))[MARK]

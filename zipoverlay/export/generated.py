@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from zipoverlay import layouts, system
+from zipoverlay import system
+from zipoverlay.layouts.instances import flat
 from zipoverlay.layouts.places import workspace_paths
 from zipoverlay.layouts.tool_folders import in_stores, package_names, tool_names
 from zipoverlay.migrations.layouts import tools_layer
@@ -41,7 +42,7 @@ def gather_generated(project: Project, view: View, whole: Graph, part: Graph) ->
 
 def _instance_folders(project: Project, part: Graph) -> set[str]:
     """The names that the exported packages may have in a store."""
-    names = set(layouts.flat(part).values())
+    names = set(flat(part).values())
     if project.has_tree:
         wanted = {locator.physical for locator in part.packages}
         places = read_tree(project.read_manifest()).places

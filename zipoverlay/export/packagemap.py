@@ -9,11 +9,11 @@ import os
 from collections.abc import Collection, Mapping
 from urllib.parse import quote
 
-from zipoverlay import layouts
 from zipoverlay.layouts.commands import BIN, bin_folder
 from zipoverlay.layouts.entries import Folder, Item, Text
 from zipoverlay.layouts.folders import PackageFolders
-from zipoverlay.layouts.instances import gather
+from zipoverlay.layouts.instances import flat, gather
+from zipoverlay.layouts.model import Bins
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
 
@@ -26,10 +26,10 @@ _ANYWHERE = "/"
 _URLS = {_TOP: "..", _ANYWHERE: "/"}
 
 
-def mapped_tree(graph: Graph, bins: layouts.Bins, generated: Collection[str]) -> Folder:
+def mapped_tree(graph: Graph, bins: Bins, generated: Collection[str]) -> Folder:
     """`generated` names the other folders that will lie in it, which every package may load."""
     top = graph.top_level.locator
-    keys = {**layouts.flat(graph), top: _TOP}
+    keys = {**flat(graph), top: _TOP}
     folders = PackageFolders(graph)
     entries: dict[bytes, Item] = {
         key.encode(): folders.show(graph.packages[locator], {})

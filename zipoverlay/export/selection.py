@@ -4,8 +4,8 @@ import os
 from collections.abc import Set
 from pathlib import Path
 
-from zipoverlay import layouts
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.layouts.instances import reachable
 from zipoverlay.yarn.graph import Graph, Package
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.packagejson import PackageJson
@@ -33,7 +33,7 @@ def find_workspace(graph: Graph, name: str | None, here: Path) -> Locator:
 
 def select(graph: Graph, workspace: Locator, *, production: bool) -> Graph:
     """The part of the graph that `workspace` leads to, with it as the top level."""
-    return layouts.reachable(graph, workspace, _for_development if production else lambda _: set())
+    return reachable(graph, workspace, _for_development if production else lambda _: set())
 
 
 def _for_development(package: Package) -> Set[str]:

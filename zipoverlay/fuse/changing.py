@@ -49,7 +49,7 @@ class Changing:
             if wanted.times == (None, NOW):  # As the truncation has left it.
                 wanted.times = None
         if (wanted.mode, wanted.owner, wanted.times) != (None, None, None):
-            node.set_attributes(mode=wanted.mode, owner=wanted.owner, times=wanted.times)
+            node.set_attributes(wanted.mode, wanted.owner, wanted.times)
         self._caches.share_attributes(node)
         timeout = protocol.FOREVER if node.cacheable else 0
         return protocol.pack_attributes(node.attributes(), timeout)

@@ -13,7 +13,7 @@ from zipoverlay.fuse.notifier import Notifier, attributes_message
 from zipoverlay.fuse.protocol import Op
 from zipoverlay.fuse.reading import Reading
 from zipoverlay.fuse.session import Handler, Session
-from zipoverlay.view import ROOT, Deletions, Node, Outcome, Pending, View
+from zipoverlay.view import ROOT, Deletions, Node, Pending, Removal, View
 
 # Never ATOMIC_O_TRUNC, which travels in the OPEN that is not sent, nor the writeback cache, under
 # which the kernel ignores the sizes and times that other processes' changes bring.
@@ -56,7 +56,7 @@ class Filesystem:
     ) -> Session:
         """The session of a mount that shows the held folder `top`. Run its `serve` on a thread.
 
-        With `deletions` the mount gives way to a recursive delete: `detach` is called when that has
+        With `deletions` a recursive delete can remove the mount: `detach` is called when that has
         emptied it, and no sooner, since git deletes by path and `rm` climbs out through `..`.
         """
         self._connections.add(fd, top.id)
@@ -123,7 +123,7 @@ class Filesystem:
         return handlers
 
 
-def _finish_removal(outcome: Outcome, detach: Callable[[], None]) -> None:
+def _finish_removal(outcome: Removal, detach: Callable[[], None]) -> None:
     for step in filter(None, (outcome.wait, outcome.undo)):
         step()
     if outcome.is_emptied:

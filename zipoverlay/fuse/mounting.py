@@ -131,9 +131,8 @@ def try_mounting() -> None:
 def _mount_directly(path: str, source: str, options: list[str], read_only: bool) -> int:
     import ctypes
 
-    kind = stat.S_IFDIR
-    fd = os.open(DEVICE, os.O_RDWR)
-    data = [f"fd={fd}", f"rootmode={kind:o}", "user_id=0", f"group_id={os.getegid()}", *options]
+    fd, owner = os.open(DEVICE, os.O_RDWR), f"user_id=0,group_id={os.getegid()}"
+    data = [f"fd={fd}", f"rootmode={stat.S_IFDIR:o}", owner, *options]
     flags = ctypes.c_ulong(_MS_NOSUID | _MS_NODEV | (_MS_RDONLY if read_only else 0))
     libc = ctypes.CDLL(None, use_errno=True)
     names = source.encode(), os.fsencode(path), f"fuse.{SUBTYPE}".encode()

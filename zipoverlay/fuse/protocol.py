@@ -62,7 +62,6 @@ class Op(IntEnum):
 
 # What INIT negotiates. The kernel may lack any of them.
 ASYNC_READ = 1 << 0
-ATOMIC_O_TRUNC = 1 << 3
 BIG_WRITES = 1 << 5
 DO_READDIRPLUS = 1 << 13
 NO_OPEN_SUPPORT = 1 << 17
@@ -80,12 +79,9 @@ SET_GID = 1 << 2
 SET_SIZE = 1 << 3
 SET_ATIME = 1 << 4
 SET_MTIME = 1 << 5
-SET_HANDLE = 1 << 6
 SET_ATIME_NOW = 1 << 7
 SET_MTIME_NOW = 1 << 8
 
-GETATTR_HANDLE = 1
-OPEN_DIRECT_IO = 1 << 0
 OPEN_KEEP_CACHE = 1 << 1
 OPEN_CACHE_DIR = 1 << 3
 WRITE_FROM_CACHE = 1
@@ -112,17 +108,14 @@ INIT_EXT_IN = _request("16xI")  # the upper half of the flags
 FORGET_IN = _request("Q")  # lookups
 BATCH_FORGET_IN = _request("I4x")  # count; then that many FORGET_ONE
 FORGET_ONE = Struct("=QQ")  # node, lookups
-GETATTR_IN = _request("I4xQ")  # flags, handle
-SETATTR_IN = _request("I4xQQ8xqq8xII4xI4xII4x")  # see SetAttributes
+SETATTR_IN = _request("I12xQ8xqq8xII4xI4xII4x")  # see SetAttributes
 MKNOD_IN = _request("II8x")  # mode, device; then the name
 MKDIR_IN = _request("I4x")  # mode; then the name
 RENAME_IN = _request("Q")  # new parent; then both names
 RENAME2_IN = _request("QI4x")  # new parent, flags; then both names
 LINK_IN = _request("Q")  # the file's node; then the name
-OPEN_IN = _request("I4x")  # flags
 READ_IN = _request("QQI")  # handle, offset, size
 WRITE_IN = _request("QQII8xI4x")  # handle, offset, size, write flags, open flags; then the data
-HANDLE_IN = _request("Q")  # handle: how FLUSH, RELEASE and FSYNC start
 FALLOCATE_IN = _request("8xQQI")  # offset, length, mode
 INTERRUPT_IN = _request("Q")  # unique
 
@@ -147,8 +140,7 @@ class SetAttributes:
     def __init__(self, request: bytes, now: int) -> None:
         """`now` stands for a time that is to be the present one."""
         fields = SETATTR_IN.unpack_from(request)
-        valid, handle, size, atime, mtime, atime_ns, mtime_ns, mode, uid, gid = fields
-        self.handle: int | None = handle if valid & SET_HANDLE else None
+        valid, size, atime, mtime, atime_ns, mtime_ns, mode, uid, gid = fields
         self.size: int | None = size if valid & SET_SIZE else None
         self.mode: int | None = mode & 0o7777 if valid & SET_MODE else None
         self.owner: tuple[int, int] | None = None

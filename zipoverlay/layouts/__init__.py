@@ -1,5 +1,7 @@
 """`node_modules` trees in which Node's own search finds what Plug'n'Play would.
 
+They serve a lent tree and an export, which have no Yarn to lay them out.
+
 A layout follows from the dependency graph. It opens no zip and writes nothing.
 
 instance
@@ -18,38 +20,3 @@ pnpm
 need
     A name that an instance may require, with the instance that it must get.
 """
-
-from importlib import import_module
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from zipoverlay.layouts.building import build
-    from zipoverlay.layouts.commands import lockfile_bins
-    from zipoverlay.layouts.instances import flat, reachable
-    from zipoverlay.layouts.model import Bins, Duplicate, Layout, LayoutError
-    from zipoverlay.layouts.nested import hoisted, npm
-    from zipoverlay.layouts.store import isolated
-
-__all__ = [
-    "Bins",
-    "Duplicate",
-    "Layout",
-    "LayoutError",
-    "build",
-    "flat",
-    "hoisted",
-    "isolated",
-    "lockfile_bins",
-    "npm",
-    "reachable",
-]
-
-_MODULES = ("building", "commands", "instances", "model", "nested", "store")
-
-
-def __getattr__(name: str) -> object:
-    """Every mount imports `entries`, and only one with a layout should pay for the rest."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (import_module(f"{__name__}.{each}") for each in _MODULES)
-    return next(vars(module)[name] for module in modules if name in vars(module))

@@ -8,8 +8,9 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from zipoverlay import layouts, system
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.layouts.building import build
 from zipoverlay.layouts.duplicates import describe_duplicates, describe_peer_conflicts
 from zipoverlay.layouts.entries import Folder, Item, Link, Text
 from zipoverlay.layouts.places import source_entries
@@ -33,7 +34,7 @@ class LentTree(NamedTuple):
 
 def lend(manifest: Manifest, name: str) -> LentTree:
     """Works the tree out, and changes nothing."""
-    layout, root = layouts.build(manifest, name), str(manifest.root)
+    layout, root = build(manifest, name), str(manifest.root)
     skeleton: dict[str, Item] = {}
     packages: dict[bytes, Item] = {}
     seals = []

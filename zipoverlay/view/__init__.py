@@ -22,7 +22,7 @@ alias
 from zipoverlay.layouts.entries import Folder, Link, Text
 from zipoverlay.vfs import NAME_MAX, NOW, Attributes, FolderWatch, Pending, attributes_of
 from zipoverlay.view.backend import Backend, Site, hide_seal, reveal_seal
-from zipoverlay.view.deleting import Deletions, Outcome
+from zipoverlay.view.deleting import Deletions, Removal
 from zipoverlay.view.mounted import MountTop
 from zipoverlay.view.node import ROOT, Entry, Listener, Node
 from zipoverlay.view.view import View
@@ -43,8 +43,8 @@ __all__ = [
     "Member",
     "MountTop",
     "Node",
-    "Outcome",
     "Pending",
+    "Removal",
     "Site",
     "Text",
     "View",

@@ -32,7 +32,7 @@ from zipoverlay.yarn.project import linking_process
 _PAUSE_SECONDS = 5
 
 
-class Outcome(NamedTuple):
+class Removal(NamedTuple):
     """What is left to do before the remover gets its answer."""
 
     #: Waits until other mounts show the removal.
@@ -69,7 +69,7 @@ class Deletions:
 
     def remove(
         self, folder: Node, name: bytes, process: int, perform: Callable[[], object]
-    ) -> Outcome:
+    ) -> Removal:
         """An operation. `perform` really removes the entry."""
         waits: list[Callable[[], object]] = []
 
@@ -86,33 +86,33 @@ class Deletions:
 
     def _remove(
         self, deletion: _Deletion, folder: Node, name: bytes, perform: Callable[[], None]
-    ) -> Outcome:
+    ) -> Removal:
         if not isinstance(self._top, MountTop):
             return self._remove_from_view(deletion, folder, name, perform)
         if (package := package_around(folder, name)) is not None:
             return self._remove_from_package(deletion, package, folder, name, perform)
         perform()
         if folder is not self._top:
-            return Outcome()
+            return Removal()
         is_seal = name == self._top.seal
         deletion.is_announced |= is_seal
-        return Outcome(is_emptied=not is_seal and not folder.names())
+        return Removal(is_emptied=not is_seal and not folder.names())
 
     def _remove_from_view(
         self, deletion: _Deletion, folder: Node, name: bytes, perform: Callable[[], None]
-    ) -> Outcome:
+    ) -> Removal:
         if folder is self._top:
             deletion.is_announced = True
             deletion.skipped[folder.id].add(name)
-            return Outcome(is_emptied=deletion.skipped[folder.id].issuperset(folder.listed_names()))
+            return Removal(is_emptied=deletion.skipped[folder.id].issuperset(folder.listed_names()))
         if deletion.is_announced:
-            return Outcome()
+            return Removal()
         path = b"%b/%b" % (folder.tree_path or b"", name)
         _note(deletion, folder, name)
         perform()
         if not self._view.is_package_folder(path):
-            return Outcome()
-        return Outcome(undo=partial(deletion.log.undo, path.partition(b"/")[0]))
+            return Removal()
+        return Removal(undo=partial(deletion.log.undo, path.partition(b"/")[0]))
 
     def _remove_from_package(
         self,
@@ -121,7 +121,7 @@ class Deletions:
         folder: Node,
         name: bytes,
         perform: Callable[[], None],
-    ) -> Outcome:
+    ) -> Removal:
         layers: list[bytes] = []
         if isinstance(folder, GeneratedFolder) and name in folder.spec.entries:
             deletion.is_announced, layers = True, deletion.log.layers
@@ -137,7 +137,7 @@ class Deletions:
                 del deletion.skipped[package.id]
                 package.become_placeholder()
         layers = [each for each in deletion.log.layers if each in layers]
-        return Outcome(undo=partial(_undo, deletion.log, layers) if layers else None)
+        return Removal(undo=partial(_undo, deletion.log, layers) if layers else None)
 
     def _deletion_of(self, process: int) -> _Deletion:
         now, deletion = time.monotonic(), self._by_process.get(process)

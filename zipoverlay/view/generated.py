@@ -19,10 +19,6 @@ from zipoverlay.view.passthrough import Disk, RealFolder
 class GeneratedLink(PlacedNode):
     spec: Link
 
-    def __init__(self, table: Table, parent: PlacedNode | None, place: Place, spec: Link) -> None:
-        super().__init__(table, parent, place)
-        self.spec = spec
-
     def attributes(self) -> Attributes:
         mode, size = stat.S_IFLNK | 0o777, len(self.spec.target)
         return vfs.describe_generated(self.table.tree, self.place.number, mode, size)
@@ -33,10 +29,6 @@ class GeneratedLink(PlacedNode):
 
 class GeneratedFile(PlacedNode):
     spec: Text
-
-    def __init__(self, table: Table, parent: PlacedNode | None, place: Place, spec: Text) -> None:
-        super().__init__(table, parent, place)
-        self.spec = spec
 
     def attributes(self) -> Attributes:
         mode, size = stat.S_IFREG | self.spec.mode, len(self.spec.content)
@@ -228,10 +220,11 @@ def generate(
 ) -> PlacedNode:
     """The node for a spec, not yet held. A folder is of one of the `kinds`."""
     above = parent.place if parent else None
-    if isinstance(item, Link):
-        return GeneratedLink(table, parent, Place(above, name), item)
-    if isinstance(item, Text):
-        return GeneratedFile(table, parent, Place(above, name), item)
+    if not isinstance(item, Folder):
+        kind = GeneratedLink if isinstance(item, Link) else GeneratedFile
+        node: PlacedNode = kind(table, parent, Place(above, name))
+        node.spec = item
+        return node
     folder: GeneratedFolder
     if item.disk and (path := disk.resolve(system.encode_path(item.disk))):
         folder = kinds[1](table, parent, place or Place(above, name, alias=True), disk, path)

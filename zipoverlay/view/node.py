@@ -130,13 +130,8 @@ class Node:
         """Give holds back. Returns whether they were the last, after which the id is free."""
         raise NotImplementedError
 
-    def set_attributes(
-        self,
-        *,
-        mode: int | None = None,
-        owner: tuple[int, int] | None = None,
-        times: Times | None = None,
-    ) -> None:
+    def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
+        """None keeps one."""
         raise os_error(errno.EROFS)
 
     def sync(self) -> None:

@@ -51,13 +51,7 @@ class PackageFile(Node):
             del self.table.files[self.id]
         return last
 
-    def set_attributes(
-        self,
-        *,
-        mode: int | None = None,
-        owner: tuple[int, int] | None = None,
-        times: Times | None = None,
-    ) -> None:
+    def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
         vfs.set_attributes(self.table.tree, self.inode, mode=mode, owner=owner, times=times)
 
     def sync(self) -> None:
@@ -131,13 +125,7 @@ class PackageFolder(PlacedNode):
         shown = vfs.describe_directory(self.directory)
         return shown._replace(number=shown.number ^ self.place.salt) if self.place.salt else shown
 
-    def set_attributes(
-        self,
-        *,
-        mode: int | None = None,
-        owner: tuple[int, int] | None = None,
-        times: Times | None = None,
-    ) -> None:
+    def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
         directory = self.to_change(b"")
         vfs.set_attributes(self.table.tree, directory, mode=mode, owner=owner, times=times)
 

@@ -116,13 +116,7 @@ class RealNode(PlacedNode):
     def describe(self, found: os.stat_result) -> Attributes:
         return vfs.attributes_of(found, found.st_ino ^ self.place.salt)
 
-    def set_attributes(
-        self,
-        *,
-        mode: int | None = None,
-        owner: tuple[int, int] | None = None,
-        times: Times | None = None,
-    ) -> None:
+    def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
         old = self.status()
         path, fd = self.real_path, self.fd
         if owner is not None:

@@ -11,7 +11,6 @@ import stat
 import time
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64
@@ -292,7 +291,7 @@ class OpenSource:
     def _chmod(self, top: bytes, path: bytes, mode: int) -> None:
         with self._held(top, path) as node:
             if node is not None:
-                self._view.run(partial(node.set_attributes, mode=stat.S_IMODE(mode)))
+                self._view.run(node.set_attributes, stat.S_IMODE(mode), None, None)
 
     @contextmanager
     def _held(self, top: bytes, path: bytes) -> Iterator[Node | None]:
