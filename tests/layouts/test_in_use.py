@@ -184,7 +184,8 @@ def test_a_power_cut_leaves_nothing_that_breaks_yarn(project, layout, backend):
     script = f"""
         zipoverlay mount --node-modules={layout}
         echo edited > node_modules/one/index.js; : > node_modules/one/added.js
-        mkdir node_modules/.cache; printf cached > node_modules/.cache/kept; sleep 0.5
+        mkdir node_modules/.cache; printf cached > node_modules/.cache/kept
+        until [ "$(ls .yarn/overlay/one-*/node_modules/one | wc -l)" = 2 ]; do sleep 0.1; done
     """
     with tempfile.TemporaryDirectory() as runtime:
         environment = {"ZIPOVERLAY_BACKEND": backend, "ZIPOVERLAY_RUNTIME_DIR": runtime}

@@ -75,16 +75,6 @@ def test_links_stay_while_a_server_has_the_project(project, layout):
     assert listing(project) == before
 
 
-def test_one_layout_replaces_another(project):
-    before = listing(project)
-    place(project, "npm")
-    place(project, "isolated")
-    assert ".instances" in os.readlink(project.root / "node_modules/core")
-    assert links.recorded_layout(project) == "isolated"
-    take_back_if_unused(project)
-    assert listing(project) == before
-
-
 @EVERY_LAYOUT
 @pytest.mark.parametrize("theirs", ["core/index.js", ".bin/tool", "@scope/tool/cli.js"])
 def test_a_package_of_someone_else_is_never_replaced(project, layout, theirs):

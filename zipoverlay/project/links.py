@@ -44,9 +44,12 @@ def place(project: Project, wanted: Mapping[str, Item], layout: str | None = Non
                 f"{path} is in the way, and a mount never replaces one: move it away, or run "
                 "`yarn install`, which deletes a node_modules"
             )
-    _remove(project, earlier - wanted.keys())
-    if (earlier_layout, earlier) != (layout, set(wanted)):
-        _write(project, layout, wanted)
+    # Those in an unplugged package stay: Yarn may be deleting it, and fails if one goes meanwhile.
+    unplugged = os.path.join(project.view.parent, "unplugged", "")
+    recorded = wanted.keys() | {path for path in earlier if path.startswith(unplugged)}
+    _remove(project, earlier - recorded)
+    if (earlier_layout, earlier) != (layout, recorded):
+        _write(project, layout, recorded)
     for path, item in wanted.items():
         # A tool may have put a folder of its own in a link's place, or an install be deleting it.
         with suppress(FileExistsError, FileNotFoundError, NotADirectoryError):
@@ -123,7 +126,7 @@ def _read(project: Project) -> tuple[str | None, set[str]]:
     return None, set()
 
 
-def _write(project: Project, layout: str | None, wanted: Mapping[str, Item]) -> None:
-    paths = sorted(os.path.relpath(path, project.root) for path in wanted)
+def _write(project: Project, layout: str | None, recorded: set[str]) -> None:
+    paths = sorted(os.path.relpath(path, project.root) for path in recorded)
     with system.atomic_replace(str(state_folder(project.root) / _RECORD), 0o644) as file:
         file.write(json.dumps({"layout": layout, "paths": paths}).encode())
