@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from zipoverlay import vfs
 from zipoverlay.view.generated import GeneratedFolder
-from zipoverlay.view.mounted import MountTop, PackageTop, package_around
+from zipoverlay.view.mounted import CoveredFolder, MountTop, PackageTop, package_around
 from zipoverlay.view.node import Node
 from zipoverlay.view.packages import PackageFolder
 from zipoverlay.view.view import View
@@ -91,6 +91,10 @@ class Deletions:
             return self._remove_from_view(deletion, folder, name, perform)
         if (package := package_around(folder, name)) is not None:
             return self._remove_from_package(deletion, package, folder, name, perform)
+        shown = folder.shown.get(name) if isinstance(folder, CoveredFolder) else None
+        # `git clean` deletes the zips first, and then finds no files to remove.
+        if shown is not None and (deletion.is_announced or shown.is_empty()):
+            shown.become_placeholder()
         perform()
         if folder is not self._top:
             return Removal()
@@ -132,7 +136,7 @@ class Deletions:
             skipped = deletion.skipped[package.id]
             if deletion.is_announced:
                 skipped.add(name)
-            if skipped.issuperset(package.own_names()):
+            if package.is_empty() or skipped.issuperset(package.own_names()):
                 layers.append((package.tree_path or b"").partition(b"/")[0])
                 del deletion.skipped[package.id]
                 package.become_placeholder()

@@ -192,17 +192,29 @@ class PackageTop(GeneratedFolder):
         """What is the package's, and not the placeholder's."""
         return [name for name in super().names() if not is_nested(self, name)]
 
+    def is_empty(self) -> bool:
+        """Also if its zip has been deleted."""
+        try:
+            return not (self.entry(b"package.json") or self.own_names())
+        except FileNotFoundError:
+            return True
+
     def held_folder(self, name: bytes) -> int | None:
         return self._owner_of(name).held_folder(name)
 
     def has_children(self) -> bool:
         return super().has_children() or self.placeholder.has_children()
 
+    def mknod(
+        self, name: bytes, mode: int, device: int = 0, caller: Caller = None
+    ) -> tuple[Node, Attributes]:
+        return self._owner_of_new(name).mknod(name, mode, device, caller)
+
     def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
-        return self._owner_of(name).mkdir(name, mode, caller)
+        return self._owner_of_new(name).mkdir(name, mode, caller)
 
     def symlink(self, name: bytes, target: bytes, caller: Caller = None) -> tuple[Node, Attributes]:
-        return self._owner_of(name).symlink(name, target, caller)
+        return self._owner_of_new(name).symlink(name, target, caller)
 
     def unlink(self, name: bytes) -> None:
         self._owner_of(name).unlink(name)
@@ -217,6 +229,13 @@ class PackageTop(GeneratedFolder):
 
     def _owner_of(self, name: bytes) -> Node:
         return self.placeholder if is_nested(self, name) else cast(Node, super())
+
+    def _owner_of_new(self, name: bytes) -> Node:
+        """Stock Yarn deletes the old zip, finds the folder empty, and writes the new version."""
+        if not self.is_empty():
+            return self._owner_of(name)
+        self.become_placeholder()
+        return self.placeholder
 
     def become_placeholder(self) -> None:
         """Stop showing the package. The placeholder takes over this node's id and its holds."""

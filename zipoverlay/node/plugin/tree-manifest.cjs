@@ -43,6 +43,12 @@ function describeTree({ project, yarn }, packages, executables, seal, sealText) 
     const pkg = { ...anchoredLocator, linkType: "SOFT", dependencies: new Map() };
     if (!all.has(pkg.locatorHash)) all.set(pkg.locatorHash, { pkg, source: cwd, places: [], isReal: true });
   }
+  // Commands name a package with peers by its original, which Yarn installs only as instances.
+  for (const each of packages) {
+    if (each.isReal || !yarn.structUtils.isVirtualLocator(each.pkg)) continue;
+    const pkg = { ...each.pkg, ...yarn.structUtils.devirtualizeLocator(each.pkg) };
+    if (!all.has(pkg.locatorHash)) all.set(pkg.locatorHash, { ...each, pkg, places: [] });
+  }
   const commands = byPlace(executables, new Set(packages.flatMap((each) => each.places)));
 
   const registry = [...all.values()].map(({ pkg, source, places, isReal }) => {

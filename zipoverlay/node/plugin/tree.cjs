@@ -166,7 +166,10 @@ class TreeLinking {
         const source = options?.overwrite === false && path.resolve(options.baseFs.getRealPath(), inner);
         if (!source || !this.leavesEmpty) return copy(folder, inner, options);
         const isEmpty = this.emptySources.has(this.view.yarn.VirtualFS.resolveVirtual(source));
-        return isEmpty ? undefined : copy(folder, inner, { ...options, linkStrategy: null });
+        if (!isEmpty) return copy(folder, inner, { ...options, linkStrategy: null });
+        // Yarn 3 goes on to replace what the zip has in its own `node_modules` with links.
+        const isKept = !options.linkStrategy && options.baseFs.existsSync(`${inner}/node_modules`);
+        return isKept && xfs.mkdirPromise(`${folder}/node_modules`, { recursive: true, mode: 0o755 });
       },
     });
   }
