@@ -12,7 +12,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.locator import Locator
@@ -43,10 +43,9 @@ class InstalledTree(NamedTuple):
     seal_digest: str
 
 
-@functools.lru_cache(maxsize=2)
 def read_tree(manifest: Manifest) -> InstalledTree:
     try:
-        return _tree(json.loads(manifest.data))
+        return _tree(manifest.data)
     except (ValueError, LookupError, TypeError) as error:
         raise ZipOverlayError(
             f"the record of what is installed in {manifest.root} is damaged; run `yarn install`"
@@ -81,7 +80,9 @@ def read_seal(root: Path, tree: InstalledTree) -> bytes | None:
     return None
 
 
-def _tree(state: dict[str, Any]) -> InstalledTree:
+@functools.lru_cache(maxsize=2)
+def _tree(data: bytes) -> InstalledTree:
+    state = json.loads(data)
     places: dict[str, PlacedPackage] = {}
     executables: defaultdict[bytes, set[str]] = defaultdict(set)
     for name, instances in state["packageRegistryData"]:
