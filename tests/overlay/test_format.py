@@ -85,7 +85,7 @@ def test_a_newer_format_is_refused_by_name_and_left_untouched(site, front):
     assert refused.returncode == 1
     assert "a.zip is in overlay format version 2" in refused.stderr
     for unused in ([], ["a.zip"]):
-        assert [type(outcome) for outcome in site.gc(unused=unused, force=True)] == [Skipped]
+        assert [type(outcome) for outcome in site.gc(unused=unused)] == [Skipped]
     assert on_disk(site.overlay / "a.zip") == before
 
 
