@@ -47,6 +47,7 @@ def install(root, zips):
     for place in PLACES:
         (root / place).mkdir(parents=True, exist_ok=True)
     spec = Folder({p.encode(): Folder(backing=b"a.zip/node_modules/a", alias=True) for p in PLACES})
+    spec.entries[b"nested"] = Folder(backing=b"a.zip/node_modules/a/node_modules")
     with closing(vfs.Tree(vfs.FolderCatalog(str(zips)), str(root / "overlay"))) as tree:
         Copy(View(tree, lambda: spec), Store(str(root), in_place=True)).write_out()
     return root / PLACES[0]

@@ -34,7 +34,7 @@ def unpack(context: Context, source: Source, places: Places) -> None:
     record = Record(source, {path: PlaceRecord(places[path]) for path in sorted(places)})
     store.write_record(record)
     store.keep_zip(source)
-    with suppress(OSError, ZipOverlayError, KeyError), closing(Pool()) as pool:
+    with suppress(OSError, ZipOverlayError), closing(Pool()) as pool:
         unpacker = _Unpacker(context, open_archive(source.path or "", pool, source.modes))
         listings = {place: unpacker.listing(place) for place in {*places.values()}}
         unpacker.stock(source.layer, listings.values())
@@ -59,16 +59,16 @@ class _Unpacker:
         self._files: dict[Entry, bytes] = {}
 
     def listing(self, place: Place) -> _Listing:
-        """Each folder before what it holds. Raises `KeyError` if the zip lacks the place's own."""
+        """Each folder before what it holds. The zip need not have the place's own."""
         directories, describe = self._archive.directories, self._archive.describe
         above, _, name = place.top.rpartition(b"/")
-        top = directories[above][name] if name else IMPLIED
+        top = directories[above][name] if name and place.top in directories else IMPLIED
         listing, folders, mode_of = [], [b""], cache(self._context.mode_for)
         mode, size, mtime_ns = describe(top)
         listing.append((b"", top, mode_of(mode), size, mtime_ns))
         for folder in folders:
             prefix = folder and folder + b"/"
-            for name, entry in directories[join(place.top, folder)].items():
+            for name, entry in directories.get(join(place.top, folder), {}).items():
                 if folder or name not in place.skip:
                     mode, size, mtime_ns = describe(entry)
                     listing.append((prefix + name, entry, mode_of(mode), size, mtime_ns))
