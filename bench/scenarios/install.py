@@ -45,7 +45,8 @@ def run(settings):
     evidence = Evidence()
     first, loaded, again, space = (defaultdict(list) for _ in range(4))
     with checkouts() as made:
-        mounts.end_server(made.installed(FUSE).root)  # Now it has been done before.
+        for name in (FUSE, COPY):  # From now on it has been done before.
+            mounts.end_server(made.installed(name).root)
         for name in turns([FUSE, FUSE_FIRST, COPY, COPY_FIRST, *_PEERS], settings.rounds):
             checkout = made.new(name)
             root, before = checkout.root, checkout.disk_use()
