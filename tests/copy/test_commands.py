@@ -211,7 +211,7 @@ def test_a_full_disk_gives_one_line_and_costs_no_change(project):
         done = project.run(*OWN_NAMESPACE, "sh", "-ec", script, project.root, env=runtime)
     assert done.stdout == "1\nkept\n", done.stderr
     starting, ending, *_ = done.stderr.splitlines()
-    assert starting == ending and ": the disk is full; no change is lost" in ending
+    assert ": the disk is full; no change is lost" in starting and "free some space" in ending
     assert "Traceback" not in done.stderr and "has not answered" not in done.stderr
 
 

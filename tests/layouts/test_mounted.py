@@ -192,10 +192,13 @@ def test_a_workspace_that_shows_as_a_folder_holds_no_tree(project, tree):
 
 @pytest.mark.needs("fuse")
 def test_listing_the_tree_is_cached_by_the_kernel(project, tree):
-    project.run("ls", "-l", "node_modules/@scope/tool/")
-    before = requests(project.root / ".yarn/view")
-    project.run("ls", "-l", "node_modules/@scope/tool/")
-    assert requests(project.root / ".yarn/view")["READDIRPLUS"] == before["READDIRPLUS"]
+    def lists_without_a_request():
+        before = requests(project.root / ".yarn/view")["READDIRPLUS"]
+        os.listdir(tree / "@scope/tool")
+        return requests(project.root / ".yarn/view")["READDIRPLUS"] == before
+
+    os.listdir(tree / "@scope/tool")
+    eventually(lists_without_a_request)  # A new server's own listings count too.
 
 
 def test_npm_links_workspaces_and_names_a_peer_conflict(project):

@@ -43,7 +43,12 @@ def recover(root: Path, *, within: float | None = None, after_end: bool = False)
     had_dead = False
     for source in dict.fromkeys(mount.source for mount in mounts_in(root)):
         had_dead |= mounts.clear_if_dead(source, within=within)
-    take_back_if_unused(Project(root), _LOCK_TIMEOUT_SECONDS if had_dead or after_end else 0)
+    project = Project(root)
+    was_sealed = projects.view_store(str(project.view)) and (project.view / READY).exists()
+    take_back_if_unused(project, _LOCK_TIMEOUT_SECONDS if had_dead or after_end else 0)
+    if was_sealed and not (project.view / READY).exists():
+        with suppress(ZipOverlayError):  # Its server died. If this fails, the edits stay waiting.
+            projects.take_in(project, promptly=True)
     return had_dead
 
 

@@ -260,8 +260,10 @@ class _RealTop(PackageTop, PassthroughFolder):
 
 
 def is_nested(folder: Node, name: bytes) -> bool:
-    """Whether the entry is a package's `node_modules` that holds other packages."""
-    return name == _NESTED and isinstance(folder, PackageTop) and name in folder.spec.masked
+    """Whether the entry is a package's `node_modules` that an installer has laid out."""
+    if name != _NESTED or not isinstance(folder, PackageTop):
+        return False
+    return name in folder.spec.masked and name not in folder.spec.entries
 
 
 def package_around(folder: Node, name: bytes) -> PackageTop | None:
