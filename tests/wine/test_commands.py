@@ -122,20 +122,29 @@ def test_an_edit_lasts_and_linux_reads_it(windows):
         assert stat.S_IMODE((fs.package("left") / "tool.js").stat().st_mode) == 0o755
 
 
-def test_yarns_node_modules_linker_gets_a_copy(windows):
+@pytest.fixture
+def with_tree(windows):
+    """Installed by Windows's Yarn on the `node-modules` linker, and then edited."""
     windows.install_for_all_projects()
-    windows("enable", "--node-modules=npm")
+    windows.project.run("zipoverlay", "enable", "--node-modules=npm")
     windows.run("node", YARN, "install")
-    assert (windows.root / ".yarn/zipoverlay/copy/state.json").exists()
-    assert (windows.root / "node_modules/.bin/tool.cmd").exists()
     windows.run("node", "edit.js")
-    assert windows("diff", "left").count("diff --git") == 4
+    return windows
 
-    windows.run("node", YARN, "install")
-    assert "edits to left" in windows.errors
-    assert windows.run("node", "show.js") == "édité aux peer:édité\n"
-    windows("reset", "left", "--yes")
-    assert windows.run("node", "show.js") == "zipped aux peer:zipped\n"
+
+def test_yarns_node_modules_linker_gets_a_copy(with_tree):
+    assert (with_tree.root / ".yarn/zipoverlay/copy/state.json").exists()
+    assert (with_tree.root / "node_modules/.bin/tool.cmd").exists()
+    assert with_tree("diff", "left").count("diff --git") == 4
+
+
+@pytest.mark.long
+def test_a_copied_tree_outlives_an_install_and_follows_a_reset(with_tree):
+    with_tree.run("node", YARN, "install")
+    assert "edits to left" in with_tree.errors
+    assert with_tree.run("node", "show.js") == "édité aux peer:édité\n"
+    with_tree("reset", "left", "--yes")
+    assert with_tree.run("node", "show.js") == "zipped aux peer:zipped\n"
 
 
 @pytest.mark.long
