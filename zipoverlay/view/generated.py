@@ -220,11 +220,14 @@ def generate(
 ) -> PlacedNode:
     """The node for a spec, not yet held. A folder is of one of the `kinds`."""
     above = parent.place if parent else None
-    if not isinstance(item, Folder):
-        kind = GeneratedLink if isinstance(item, Link) else GeneratedFile
-        node: PlacedNode = kind(table, parent, Place(above, name))
-        node.spec = item
-        return node
+    if isinstance(item, Link):
+        link = GeneratedLink(table, parent, Place(above, name))
+        link.spec = item
+        return link
+    if isinstance(item, Text):
+        file = GeneratedFile(table, parent, Place(above, name))
+        file.spec = item
+        return file
     folder: GeneratedFolder
     if item.disk and (path := disk.resolve(system.encode_path(item.disk))):
         folder = kinds[1](table, parent, place or Place(above, name, alias=True), disk, path)

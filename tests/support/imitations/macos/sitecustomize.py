@@ -90,6 +90,12 @@ def _fcntl(fd, command, *rest, call=fcntl.fcntl):
     return os.fsync(fd) if command == _F_FULLFSYNC else call(fd, command, *rest)
 
 
+def _clonefile(*_):
+    """As on a disk that cannot clone, such as HFS+."""
+    ctypes.set_errno(errno.ENOTSUP)
+    return -1
+
+
 os.environ.setdefault("LIBARCHIVE", ctypes.util.find_library("archive") or "")
 sysconfig.get_config_vars()  # They are read from a file that is named after the platform.
 sys.platform = "darwin"
@@ -112,4 +118,5 @@ builtins.open = io.open
 
 socket.socket.getsockopt, socket.socket.send = _getsockopt, _send
 fcntl.F_FULLFSYNC, fcntl.fcntl = _F_FULLFSYNC, _fcntl
+ctypes.CDLL.clonefile = _clonefile
 ctypes.CDLL.sysctlbyname = lambda *_: 0
