@@ -113,6 +113,7 @@ interface YarnProject {
 }
 /** One of fslib's file systems, whose paths have slashes on every platform. */
 interface YarnFs {
+  chmodPromise(file: string, mode: number): Promise<void>;
   copyFilePromise(file: string, other: string): Promise<void>;
   existsSync(file: string): boolean;
   getRealPath(): string;

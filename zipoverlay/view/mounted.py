@@ -186,6 +186,9 @@ class PackageTop(GeneratedFolder):
 
     def names(self) -> list[bytes]:
         nested = [_NESTED] if is_nested(self, _NESTED) and self.placeholder.entry(_NESTED) else []
+        if nested and self.is_empty():  # A recursive delete must find the packages inside.
+            self.become_placeholder()
+            return nested
         return sorted([*self.own_names(), *nested])
 
     def own_names(self) -> list[bytes]:

@@ -167,9 +167,11 @@ class TreeLinking {
         if (!source || !this.leavesEmpty) return copy(folder, inner, options);
         const isEmpty = this.emptySources.has(this.view.yarn.VirtualFS.resolveVirtual(source));
         if (!isEmpty) return copy(folder, inner, { ...options, linkStrategy: null });
+        const native = this.view.yarn.npath.fromPortablePath(folder);
+        fs.chmodSync(native, 0o755); // As in the zip.
         // Yarn 3 goes on to replace what the zip has in its own `node_modules` with links.
         const isKept = !options.linkStrategy && options.baseFs.existsSync(`${inner}/node_modules`);
-        return isKept && xfs.mkdirPromise(`${folder}/node_modules`, { recursive: true, mode: 0o755 });
+        return isKept && fs.mkdirSync(`${native}/node_modules`, { recursive: true, mode: 0o755 });
       },
     });
   }
@@ -311,9 +313,12 @@ function describeFoundTree(view, cache) {
 const copyWhereLinksFail = (xfs) =>
   wrapMethods(xfs, {
     linkPromise: (link, file, other) =>
-      link(file, other).catch((/** @type {NodeJS.ErrnoException} */ error) => {
+      link(file, other).catch(async (/** @type {NodeJS.ErrnoException} */ error) => {
         if (error.code !== "EXDEV" || !other.includes("/node_modules/")) throw error;
-        return xfs.copyFilePromise(file, other);
+        await xfs.copyFilePromise(file, other);
+        // The `pnpm` linker sets the mode later, and only in its index, where it ends the name.
+        const mode = /\/[0-9a-f]{40}([0-7]{3})\.dat$/.exec(file)?.[1];
+        if (mode) await xfs.chmodPromise(other, parseInt(mode, 8));
       }),
   });
 
