@@ -3,18 +3,27 @@
 import itertools
 import os
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property
 
 import pytest
 
+from tests.behaviour.installed import InstalledProject
 from tests.support.copies import Site, content
 from tests.support.mounts import plain_mount
+from tests.support.needs import need
 from tests.support.sides import PACKAGE, Side, assert_index_is_current, unzip
 from tests.support.zips import make_zip
 from zipoverlay import OverlayFS
 from zipoverlay.view import Folder
 
+IN_NODE_MODULES = ("mounted-tree", "tool-in-tree", "copied-tree")
+
+_NOT_IN_A_TOOLS_FOLDER = {
+    "test_a_directory_counts_its_subdirectories": "a real folder in a mount has 1 link",
+    "test_a_hard_link_to_a_zipped_file_is_the_same_file": "each name caches its own link count",
+    "test_fifos_and_sockets": "a real pipe in a mount has no status once it is unlinked",
+}
 _numbers = itertools.count()
 
 
@@ -31,6 +40,15 @@ class World:
     @cached_property
     def mount(self):
         return self._cleanup.enter_context(plain_mount(self.cache, self.base / "mount"))
+
+    @cached_property
+    def mounted_tree(self):
+        need("fuse")
+        return self._cleanup.enter_context(closing(InstalledProject(self.base / "mounted", "fuse")))
+
+    @cached_property
+    def copied_tree(self):
+        return InstalledProject(self.base / "copied", "copy")
 
     def copy(self, name, places=(b"own", b"twin")):
         """The site, whose copy now shows that zip in each of the folders `places`."""
@@ -75,8 +93,31 @@ def in_a_copy(world, name):
         assert content(name, library) == content(site.folder / "twin") == expected
 
 
-@pytest.fixture(params=["disk", "library", "mount", "copy"])
+def in_node_modules(request, world, entries):
+    """Yields a package's folder, or a tool's real folder in the mount."""
+    kind = request.param
+    if len(entries) > 1000:
+        pytest.skip("too slow to repeat in node_modules")
+    if kind == "tool-in-tree" and (reason := _NOT_IN_A_TOOLS_FOLDER.get(request.function.__name__)):
+        pytest.skip(reason)
+    project = world.copied_tree if kind == "copied-tree" else world.mounted_tree
+    folder = project.install(entries)
+    if kind == "tool-in-tree":
+        yield unzip(entries, folder.with_name(f".{folder.name}"))
+        return
+    assert os.listdir(folder)  # Until its zip is opened, a mount shows the placeholder's times.
+    yield folder
+    subprocess.run(["chmod", "-R", "u+rwX", folder], check=True)
+    expected = content(folder)
+    with project.library() as library:
+        assert content(str(library.package(folder.name)), library) == expected
+
+
+@pytest.fixture(params=["disk", "library", "mount", "copy", *IN_NODE_MODULES])
 def fs(request, world, entries):
+    if request.param in IN_NODE_MODULES:
+        yield from map(Side, in_node_modules(request, world, entries))
+        return
     name = world.add(entries)
     if request.param == "disk":
         yield Side(world.unzipped(name, entries))
@@ -90,9 +131,12 @@ def fs(request, world, entries):
     assert world.litter(name) == []
 
 
-@pytest.fixture(params=["disk", "mount", "copy"])
+@pytest.fixture(params=["disk", "mount", "copy", *IN_NODE_MODULES])
 def folder(request, world, entries):
     """For what only a kernel can do."""
+    if request.param in IN_NODE_MODULES:
+        yield from in_node_modules(request, world, entries)
+        return
     name = world.add(entries)
     if request.param == "copy":
         yield from in_a_copy(world, name)

@@ -24,18 +24,20 @@ _NAMESPACES = [
 @click.command()
 @click.option("--minutes", default=30.0, show_default=True, help="For each back end.")
 @click.option("--backend", "backends", type=click.Choice(["fuse", "copy"]), multiple=True)
+@click.option("--linker", type=click.Choice(["pnp", "node-modules", "pnpm"]), default="pnp")
 @click.option("--seed", type=int, default=lambda: random.randrange(1 << 16), help="Else random.")
 @click.option("--pause", default=2.0, show_default=True, help="The longest rest of a job, in s.")
 @click.option("--inside", type=Path, hidden=True)
-def main(minutes, backends, seed, pause, inside):
+def main(minutes, backends, linker, seed, pause, inside):
     """Work on a project while processes are killed and stopped, and the disk fills."""
     if inside:
-        sys.exit(soak(inside, backends[0], minutes, seed, pause))
+        sys.exit(soak(inside, backends[0], linker, minutes, seed, pause))
     failed = False
     for backend in backends or ("fuse", "copy"):
         folder = tempfile.mkdtemp(prefix="soak-", dir="/tmp")  # Short enough for sockets.
         print(f"{backend}: seed {seed}, events in {folder}", flush=True)
         options = f"--minutes={minutes} --backend={backend} --seed={seed} --pause={pause}".split()
+        options.append(f"--linker={linker}")
         command = [*_NAMESPACES, sys.executable, "-m", "tests.soak", *options, "--inside", folder]
         if subprocess.run(command).returncode:
             failed = True
@@ -44,11 +46,11 @@ def main(minutes, backends, seed, pause, inside):
     sys.exit(failed)
 
 
-def soak(folder, backend, minutes, seed, pause):
+def soak(folder, backend, linker, minutes, seed, pause):
     if os.getppid() != 1 or os.getpid() != 2:
         raise click.UsageError("--inside is for the soak's own namespace: it kills what it sees")
     with Registry() as registry:
-        site = Site(folder, registry, backend)
+        site = Site(folder, registry, backend, linker)
         threading.excepthook = lambda failure: site.fail(
             "".join(traceback.format_exception(failure.exc_value))
         )

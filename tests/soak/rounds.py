@@ -20,7 +20,8 @@ _STORM_SECONDS = 45
 #: A shorter endurance would only show caches filling.
 _SHORTEST_ENDURANCE_SECONDS = 60
 _MOST_GROWTH = {"kB": 4096, "descriptors": 8}
-_IGNORED = ".yarn\nnode_modules\nbuilt.txt\n"
+_LOSSES = ("git clean -xfdq", "zipoverlay reset written --yes", "rm -rf node_modules")
+_IGNORED = ".yarn/*\n!.yarn/plugins\nnode_modules\nbuilt.txt\n"
 
 
 class Soak:
@@ -55,16 +56,16 @@ class Soak:
         ]
 
     def _rearrange(self):
-        """Another layout, another redirect for the manifest, and the plugin on or off."""
+        """A tracked manifest or an ignored one, and under Plug'n'Play the plugin on or off."""
         site, rng = self._site, self._rng
-        site.layout = rng.choice([None, None, None, None, "isolated", "hoisted", "npm", "pnpm"])
+        site.is_enabled = site.has_tree or rng.random() < 0.5
         site.ask_for(extra=False)
         (site.root / ".gitignore").write_text(_IGNORED + rng.choice(["", ".pnp.*\n"]))
         shutil.rmtree(site.root / ".git", ignore_errors=True)
-        site.note(f"STORM layout {site.layout}")
-        script = "yarn install && git init -q && git add -A && git commit -qm first"
+        site.note(f"STORM enabled {site.is_enabled}")
+        site.run("prepare", "zipoverlay", "enable" if site.is_enabled else "disable", must=True)
+        script = "git init -q && yarn install && git add -A && git commit -qm first"
         site.run("prepare", "sh", "-c", script, must=True)
-        site.run("prepare", "zipoverlay", rng.choice(["enable", "disable"]), must=True)
 
     def _storm(self, seconds, writers, between=lambda: None):
         site, end = self._site, time.monotonic() + seconds
@@ -74,7 +75,9 @@ class Soak:
                 job(site, rng)
                 time.sleep(max(0, min(rng.uniform(0, self._pause), end - time.monotonic())))
 
-        work = [jobs.install, jobs.build, jobs.tidy, jobs.commit]
+        work = [jobs.build, jobs.tidy, jobs.commit]
+        # In a tree an install waits for the writers, and the enduring one never pauses.
+        work += [] if site.has_tree and writers != WRITERS else [jobs.install]
         work += [partial(jobs.write, name=name) for name in writers]
         threads = [_start(repeat, job, random.Random(self._rng.random())) for job in work]
         while not site.problems:
@@ -93,10 +96,14 @@ class Soak:
         site.note("CALM")
         stock = "env", "ZIPOVERLAY_DISABLE=1", "sh", "-c", "yarn install && yarn build"
         steps = [
+            partial(site.run, "inspect", "zipoverlay", "status"),
             partial(site.run, "stock", *stock),
+            partial(site.run, "install", "yarn", "install"),
             *(partial(jobs.write, site, rng, name, front="view", seconds=0) for name in WRITERS),
             partial(jobs.tidy, site, rng),
             *(partial(jobs.write, site, rng, name, front="library", seconds=0) for name in WRITERS),
+            partial(jobs.lose_and_restore, site, rng.choice(_LOSSES[: 3 if site.has_tree else 2])),
+            *(partial(jobs.write, site, rng, name, front="view", seconds=0) for name in WRITERS),
             partial(site.run, "build", "zipoverlay", "run", "--", "yarn", "build"),
             partial(jobs.commit, site, rng),
         ]
@@ -116,7 +123,8 @@ class Soak:
     def _wait_for_all(self):
         deadline = time.monotonic() + HANG_SECONDS
         while processes() and not self._site.problems:
-            time.sleep(0.1)
+            self._site.run("unmount", "zipoverlay", "unmount")  # It refuses while others work.
+            time.sleep(0.5)
             if time.monotonic() > deadline:
                 self._site.fail(f"processes do not end\n{describe_processes()}")
 
@@ -126,8 +134,9 @@ class Soak:
         site.run("prepare", "zipoverlay", "mount", must=True)
         if not (status := site.run("prepare", "zipoverlay", "status", "--json", must=True)):
             return
-        watched["server"] = json.JSONDecoder().raw_decode(status)[0]["server"]["pid"]
-        self._faults.spared.add(watched["server"])
+        if server := json.JSONDecoder().raw_decode(status)[0]["server"]:  # A copied tree has none.
+            watched["server"] = server["pid"]
+            self._faults.spared.add(server["pid"])
 
         def on_start(pid):
             watched["library"] = pid

@@ -32,8 +32,8 @@ _FILES = 100
 
 
 class Site:
-    def __init__(self, folder, registry, backend):
-        self.folder, self.backend = folder, backend
+    def __init__(self, folder, registry, backend, linker):
+        self.folder, self.backend, self.has_tree = folder, backend, linker != "pnp"
         self.disk, self.ledgers, self.logs = folder / "disk", folder / "ledgers", folder / "logs"
         self.runtime = self.ledgers / "run"
         self.logs.mkdir()
@@ -42,7 +42,7 @@ class Site:
             subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m", "soak", place], check=True)
         self.problems = []
         self.outcomes = Counter()
-        self.layout = None
+        self.is_enabled = False
         self._numbers = itertools.count()
         self._started = time.monotonic()
 
@@ -51,7 +51,7 @@ class Site:
             self.disk / "project",
             self._package_json(extra=False),
             {"build.mjs": _BUILD},
-            yarnrc={"enableScripts": True},
+            yarnrc={"enableScripts": True, "nodeLinker": linker},
             registry=registry,
         )
         self.root = project.root
@@ -60,7 +60,8 @@ class Site:
             "PYTHONPATH": str(_CHECKOUT),
             "ZIPOVERLAY_BACKEND": backend,
             "ZIPOVERLAY_RUNTIME_DIR": str(self.runtime),
-            "ZIPOVERLAY_LINGER": "1",
+            "XDG_STATE_HOME": str(self.ledgers / "state"),
+            "XDG_CACHE_HOME": str(self.disk / "cache"),
             **{f"GIT_{who}_NAME": "Soak" for who in ("AUTHOR", "COMMITTER")},
             **{f"GIT_{who}_EMAIL": "soak@example.invalid" for who in ("AUTHOR", "COMMITTER")},
         }
@@ -121,7 +122,6 @@ class Site:
             "name": "soak",
             "scripts": {"build": "node build.mjs"},
             "dependencies": dict.fromkeys(names, "1.0.0"),
-            **({"zipoverlay": {"nodeModules": self.layout}} if self.layout else {}),
         }
 
 

@@ -10,10 +10,11 @@ from tests.soak.ledger import Ledger
 
 
 @pytest.mark.needs("namespaces")
+@pytest.mark.parametrize("linker", ["pnp", "node-modules"])
 @pytest.mark.parametrize("backend", ["fuse", "copy"])
-def test_a_short_storm(backend, pytestconfig):
-    options = "--minutes=0.12", "--seed=1", "--pause=1", f"--backend={backend}"
-    command = [sys.executable, "-m", "tests.soak", *options]
+def test_a_short_storm(backend, linker, pytestconfig):
+    options = "--minutes=0.08", "--seed=1", "--pause=1", f"--backend={backend}"
+    command = [sys.executable, "-m", "tests.soak", *options, f"--linker={linker}"]
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -1,0 +1,124 @@
+"""Every command and the library, in a tree that Yarn has laid out."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.linkers.checkouts import BACKENDS, assert_same_tree
+from tests.linkers.small import changed, edit, index_of, is_edited
+from tests.remote.clones import cached, move_cache
+from zipoverlay import OverlayFS
+
+
+@pytest.fixture
+def ours(small, linker, backend):
+    return small(linker, backend)
+
+
+@pytest.mark.parametrize("name", ["a", "native"])
+def test_an_edit_is_shown_dropped_restored_and_shipped(ours, name):
+    clean = ours.tree()
+    folder = ours.zipoverlay("path", name).stdout.strip()
+    assert os.path.samefile(folder, ours.root / "node_modules" / name)
+    edit(ours, name)
+    assert changed(ours) == [name]
+    assert "\n+// edited\n" in ours.zipoverlay("diff", name).stdout
+    ours.zipoverlay("gc")
+    ours.zipoverlay("doctor")
+    ours.zipoverlay("reset", name, "--yes")
+    assert_same_tree(clean, ours.tree())
+    ours.zipoverlay("restore", name)
+    assert is_edited(ours, name)
+
+    ours.zipoverlay("patch", name, "--save")
+    assert "zipoverlay" not in ours.yarn("install").stderr
+    assert ours.read(f"node_modules/{name}/index.js") == index_of(name) + "// edited\n"
+    assert changed(ours) == []
+
+
+@pytest.mark.parametrize("name", ["a", "native"])
+def test_an_edit_is_carried_over_an_upgrade(ours, name):
+    edit(ours, name)
+    assert name in ours.yarn("up", f"{name}@2.0.0").stderr
+    ours.zipoverlay("reapply")
+    assert ours.read(f"node_modules/{name}/index.js") == index_of(name, "2.0.0") + "// edited\n"
+
+
+def test_the_library_run_mount_and_export_see_the_same_files(ours):
+    edit(ours)
+    with OverlayFS.for_project(ours.root) as fs:
+        assert (fs.package("a") / "index.js").read_text().endswith("// edited\n")
+        (fs.package("c@1.0.0") / "index.js").write_text("module.exports = 'library';")
+    assert ours.zipoverlay("run", "--", "yarn", "b").stdout == "library\n"
+    ours.zipoverlay("mount")
+    ours.zipoverlay("export", out := ours.root.with_name("out"))
+    code = "console.log(require('a'), require('native')); require('b/cli')"
+    assert ours.run("node", "-e", code, cwd=out).stdout == "a@1.0.0 native@1.0.0\nlibrary\n"
+    assert (out / "node_modules/native/built.txt").exists()
+
+
+@pytest.mark.parametrize("target", ["node_modules/a/", "node_modules", "git"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_deleting_is_no_edit_and_loses_none(ours, linker, target):
+    clean = ours.tree()
+    if (linker, target) == ("pnpm", "node_modules"):  # Yarn remembers the build, and skips it.
+        clean = {path: each for path, each in clean.items() if not path.endswith("built.txt")}
+    ours.write({".gitignore": "node_modules\n.yarn/*\n!.yarn/plugins\n"})
+    ours.run("sh", "-c", "git init -q && git add -A")
+    edit(ours)
+    assert changed(ours) == ["a"]
+    ours.run(*(("git", "clean", "-xfd") if target == "git" else ("rm", "-rf", target)))
+    assert not (ours.root / "node_modules/a/index.js").exists()
+    said = ours.yarn("install").stderr
+    if not is_edited(ours):
+        assert "zipoverlay restore" in said
+        assert_same_tree(clean, ours.tree())
+        ours.zipoverlay("restore", "a")
+    else:
+        assert target == "node_modules/a/"
+    assert ours.read("node_modules/a/index.js") == index_of("a") + "// edited\n"
+    assert ours.tree().keys() == clean.keys()
+    assert changed(ours) == ["a"]
+
+
+def test_a_tool_moves_files_and_folders_in_and_out_of_a_package(ours):
+    ours.write({"node_modules/.tool/file": "one", "node_modules/.tool/folder/inner": "two"})
+    top = ours.root / "node_modules"
+    for source, target in (
+        (".tool/file", "a/file"),
+        (".tool/folder", "a/folder"),
+        ("a/lib", ".tool/lib"),
+        ("a/cli.js", ".tool/cli.js"),
+    ):
+        ours.run("mv", top / source, top / target)  # In a mount, `rename` fails with EXDEV.
+    ours.yarn("install")
+    assert sorted(os.listdir(top / ".tool")) == ["cli.js", "lib"]
+    assert ours.read("node_modules/a/file") + ours.read("node_modules/a/folder/inner") == "onetwo"
+    assert ours.read("node_modules/.tool/lib/x.js") == "x\n"
+    assert not (top / "a/lib").exists()
+
+
+@pytest.mark.needs("fuse")
+def test_a_missing_zip_comes_from_the_remote(small, linker):
+    ours = small(linker, "fuse")
+    ours.zipoverlay("unmount")
+    env = {"ZIPOVERLAY_REMOTE": str(move_cache(ours))}
+    assert ours.yarn("node", "-p", "require('a')", env=env).stdout == "a@1.0.0\n"
+    assert [name.partition("-")[0] for name in cached(ours)] == ["a"]
+
+
+@pytest.mark.needs("fuse")
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_program_and_an_addon_run_from_the_mount(checkouts, registry, linker, tmp_path):
+    code = b"void *napi_register_module_v1(void *env, void *exports) { return exports; }"
+    subprocess.run(["cc", "-shared", "-xc", "-o", tmp_path / "addon", "-"], input=code, check=True)
+    with open(shutil.which("echo"), "rb") as echo:
+        files = {"echo": echo.read(), "index.node": (tmp_path / "addon").read_bytes()}
+    registry.publish("binary", files=files, bin="echo")
+    ours = checkouts.make({"dependencies": {"binary": "1.0.0"}}, linker=linker, backend="fuse")
+    ours.yarn("install")
+    assert ours.run("node", "-p", "require('binary')").stdout == "{}\n"
+    (ours.root / "node_modules/binary/echo").chmod(0o755)
+    assert ours.run("node_modules/binary/echo", "ran").stdout == "ran\n"

@@ -1,0 +1,142 @@
+"""An install that is killed, meets another, or fills the disk.
+
+`LINKER_KILLS=20` adds that many kills at random times to each test of kills.
+"""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from random import Random
+
+import pytest
+
+from tests.linkers.checkouts import STOCK, assert_same_tree, differences
+from tests.linkers.small import changed, edit, is_edited
+from tests.support.mounts import eventually
+
+MARKER = ".yarn/zipoverlay/linking"
+LOCK = ".yarn/zipoverlay/link.lock"
+RANDOM_KILLS = int(os.environ.get("LINKER_KILLS", "0"))
+
+
+@contextmanager
+def started(checkout, *arguments):
+    """Yarn, with all that it has started but a server, is killed at the end of the block."""
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    options = {"cwd": checkout.root, "env": checkout.env, "start_new_session": True}
+    with subprocess.Popen(["yarn", *arguments], **options, **streams) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def test_either_yarn_completes_a_killed_install(small, registry, linker, backend):
+    registry.publish("a", "3.0.0", {"large": bytes(20 << 20), "last": "last"})
+    stock, ours = small(linker), small(linker, backend)
+    edit(stock, "b"), edit(ours, "b")
+    trees = {}
+    for version in ("3.0.0", "1.0.0"):
+        stock.yarn("up", f"a@{version}")
+        trees[version] = stock.tree()
+
+    marker, large = ours.root / MARKER, ours.root / "node_modules/a/large"
+    random = Random(1)
+    moments = [(marker, 0, {}), (large, 0, STOCK)]
+    moments += [
+        (marker, random.random() ** 2, random.choice([STOCK, {}])) for _ in range(RANDOM_KILLS)
+    ]
+    for sign, delay, env in moments:
+        ours.yarn("up", "a@3.0.0", "--mode=update-lockfile")
+        with started(ours, "install") as install:
+            while install.poll() is None and not sign.exists():
+                time.sleep(0.001)
+            time.sleep(delay)
+        ours.yarn("install", env=env)
+        about = f"{delay} s after {sign.name}, {env}"
+        found = differences(trees["3.0.0"], ours.tree())
+        # Stock Yarn may have unpacked the edited package again.
+        assert [path for path in found if not (env and path.endswith("index.js"))] == [], about
+        ours.yarn("up", "a@1.0.0")
+        assert_same_tree(trees["1.0.0"], ours.tree(), about)
+    assert changed(ours) == ["b"]
+
+
+def test_an_edit_after_a_killed_install_is_kept(small, linker):
+    ours = small(linker, "copy")
+    ours.yarn("up", "c@1.0.0", "--mode=update-lockfile")
+    with started(ours, "install") as install:
+        while install.poll() is None and not (ours.root / MARKER).exists():
+            time.sleep(0.001)
+    edit(ours)
+    ours.yarn("install")
+    assert is_edited(ours)
+    assert changed(ours) == ["a"]
+
+
+def test_a_second_install_is_refused(small, linker, backend):
+    stock, ours = small(linker), small(linker, backend)
+    edit(stock), edit(ours)
+    gate = ours.root.with_name("gate")
+    # A plugin that holds the first install up, just before it links.
+    hook = f"""async validateProject() {{
+        if (!fs.existsSync("{gate}")) fs.writeFileSync("{gate}", ""); else return;
+        while (fs.existsSync("{gate}")) await new Promise((go) => setTimeout(go, 20));
+    }}"""
+    plugin = ours.root.with_name("gate.cjs")
+    plugin.write_text(
+        'const fs = require("fs");'
+        f'module.exports = {{name: "gate", factory: () => ({{hooks: {{{hook}}}}})}};'
+    )
+    ours.env["YARN_PLUGINS"] = str(plugin)
+    with started(ours, "up", "c@1.0.0") as first:
+        eventually(gate.exists)
+        eventually(lambda: ours.run("flock", "-n", LOCK, "true", check=False).returncode)
+        second = ours.yarn("install", check=False)
+        gate.unlink()
+        assert first.wait(60) == 0
+    assert second.returncode == 1
+    assert "another install is at work" in second.stdout
+    stock.yarn("up", "c@1.0.0")
+    assert_same_tree(stock.tree(), ours.tree())
+
+
+_ON_A_VOLUME = """
+set -eu
+mkdir node_modules
+mount -n -t tmpfs -o size=1m volume node_modules
+trap 'zipoverlay unmount --force' EXIT
+yarn install
+echo '// edited' >> node_modules/b/index.js
+"""
+
+
+@pytest.mark.needs("namespaces")
+def test_a_full_disk_is_named_and_loses_nothing(small, registry, linker):
+    """`node_modules` is a disk of its own, as a container's volume is."""
+    registry.publish("a", "3.0.0", {"large": bytes(2 << 20)})
+    ours = small(linker, "copy", install=False)
+    script = """
+        yarn up a@3.0.0 > failure 2>&1 && exit 1
+        test ! -e node_modules/.yarn-state.yml -a ! -e node_modules/a/large
+        mount -n -o remount,size=8m volume node_modules
+        yarn install
+        test $(wc -c < node_modules/a/large) = 2097152
+        tail -1 node_modules/b/index.js > last
+        zipoverlay reset b --yes
+        tail -1 node_modules/b/index.js >> last
+    """
+    ours.run("unshare", "--map-root-user", "--mount", "sh", "-c", _ON_A_VOLUME + script)
+    assert "the disk is full" in ours.read("failure")
+    assert ours.read("last") == "// edited\n// line\n"
+
+
+@pytest.mark.needs("namespaces", "fuse")
+def test_a_mount_covers_a_volume(small):
+    ours = small("node-modules", "fuse", install=False)
+    script = "yarn up a@2.0.0; zipoverlay disable; tail -1 node_modules/b/index.js > last"
+    ours.run("unshare", "--map-root-user", "--mount", "sh", "-c", _ON_A_VOLUME + script)
+    assert ours.read("last") == "// edited\n"
