@@ -85,7 +85,7 @@ def in_a_copy(world, name):
     """Yields the folder. What the test leaves there must reach the overlay and a new instance."""
     site = world.copy(name, [b"own"])
     yield site.folder / "own"
-    site.take_in()
+    site.sync_to_overlay()
     subprocess.run(["chmod", "-R", "u+rwX", site.folder / "own"], check=True)
     expected = content(site.folder / "own")
     world.copy(name)

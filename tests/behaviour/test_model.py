@@ -160,7 +160,7 @@ class CopyMachine(Machine):
 
     def both(self, actor, action):
         if actor != self.actor:
-            self.take_in()
+            self.sync_to_overlay()
             self.close_files()
         self.actor = actor
         super().both(actor, action)
@@ -171,16 +171,16 @@ class CopyMachine(Machine):
                 file.close()
 
     @rule()
-    def take_in(self):
-        self.site.copy.take_in()
-        self.site.copy.write_out()
+    def sync_to_overlay(self):
+        self.site.copy.sync_to_overlay()
+        self.site.copy.sync_from_overlay()
         expected, folder = content(self.disk.root), self.site.folder
         assert content(folder / "own") == content(folder / "twin") == expected
         assert content(self.name, self.sides["library"].methods) == expected
 
     @rule()
     def use_the_other_instance(self):
-        self.take_in()
+        self.sync_to_overlay()
         other = "twin" if self.sides["mount"].root.endswith("own") else "own"
         self.sides["mount"] = Side(self.site.folder / other)
 
@@ -195,16 +195,16 @@ class CopyMachine(Machine):
 
     @rule(choice=st.integers(0, 9), content=data)
     def write_to_open_file(self, choice, content):
-        self.take_in()
+        self.sync_to_overlay()
         super().write_to_open_file(choice, content)
 
     @rule()
     def collect_garbage(self):
-        self.take_in()
+        self.sync_to_overlay()
         Tidy(self.sides["library"].methods._tree, self.name.encode(), dry_run=False).run()
 
     def teardown(self):
-        self.take_in()
+        self.sync_to_overlay()
         super().teardown()
 
     link = all_readers_agree = the_mount_keeps_its_inode_numbers = None

@@ -14,7 +14,7 @@ import pytest
 from tests.support.copies import FILES, HOME, content, package_spec
 from zipoverlay import system
 from zipoverlay.archive import DEFAULT_MTIME_NS
-from zipoverlay.copy import passes, turn
+from zipoverlay.copy import passes, syncing
 from zipoverlay.copy.copier import Copy
 from zipoverlay.copy.disk import Disk
 from zipoverlay.copy.store import Store
@@ -72,7 +72,7 @@ def test_the_copy_is_the_view(site):
 def test_the_umask_changes_no_mode(new_site):
     old = os.umask(0o077)
     try:
-        new_site.start().take_in()
+        new_site.start().sync_to_overlay()
     finally:
         os.umask(old)
     assert content(new_site.a) == new_site.stored()
@@ -84,9 +84,9 @@ def test_a_change_reaches_the_overlay_and_the_other_instance(site, told, script)
     subprocess.run(["sh", "-ec", script], cwd=site.twin, check=True)
     expected = content(site.twin)
     assert expected != site.stored()
-    site.take_in()
+    site.sync_to_overlay()
     assert site.stored() == content(site.a) == content(site.twin) == expected
-    site.start().take_in()
+    site.start().sync_to_overlay()
     assert site.stored() == content(site.a) == expected
     assert told == []
 
@@ -94,7 +94,7 @@ def test_a_change_reaches_the_overlay_and_the_other_instance(site, told, script)
 @pytest.mark.parametrize("script", CHANGES.values(), ids=CHANGES)
 def test_a_change_and_its_reset_reach_a_live_copy(site, tmp_path, told, script):
     original, other = content(site.a), Copy(site.view, Store(str(tmp_path / "other")))
-    other.write_out()
+    other.sync_from_overlay()
     changed = tmp_path / "other/.packages/a" / HOME
     subprocess.run(["sh", "-ec", script], cwd=changed, check=True)
     other.catch_up(None)
@@ -102,7 +102,7 @@ def test_a_change_and_its_reset_reach_a_live_copy(site, tmp_path, told, script):
     assert content(site.a) == content(site.twin) == content(changed)
     shutil.rmtree(site.overlay)
     site.copy.catch_up(())
-    site.take_in()
+    site.sync_to_overlay()
     assert content(site.a) == content(site.twin) == original
     assert not site.overlay.exists() and told == []
 
@@ -111,14 +111,14 @@ def test_a_file_keeps_its_mtime_and_a_touch_alone_is_no_change(site):
     (site.a / "index.js").write_text("new")
     os.utime(site.a / "index.js", (10**9, 10**9))
     (site.a / "run.sh").touch()
-    site.take_in()
+    site.sync_to_overlay()
     assert site.overlay_files() == ["index.js"]
     assert (site.overlay / A / "index.js").stat().st_mtime == 10**9
 
 
-def test_write_out_spreads_a_new_file_and_keeps_it_shared(site):
+def test_a_sync_spreads_a_new_file_and_keeps_it_shared(site):
     (site.twin / "note").write_text("first")
-    site.copy.write_out()
+    site.copy.sync_from_overlay()
     with open(site.a / "note", "a") as file:
         file.write(" second")
     assert (site.twin / "note").read_text() == "first second"
@@ -129,7 +129,7 @@ def test_a_program_keeps_writing_to_a_file_that_was_taken_in(site, told):
         for line in ("one\n", "two\n", "three\n"):
             log.write(line)
             site.copy.catch_up(None)
-            site.copy.write_out()
+            site.copy.sync_from_overlay()
     assert site.stored()["log"][1] == (site.a / "log").read_bytes() == b"one\ntwo\nthree\n"
     assert told == []
 
@@ -141,7 +141,7 @@ def test_a_change_within_one_tick_of_the_record_is_seen(site, monkeypatch):
     monkeypatch.setattr(system, "until_settled", lambda *times: 1e-9)
     for text in ("first", "other"):
         (site.b / "index.js").write_text(text)
-        site.take_in()
+        site.sync_to_overlay()
         assert site.stored("b")["index.js"][1] == text.encode()
 
 
@@ -157,9 +157,9 @@ def test_a_file_that_changes_while_it_is_taken_in_is_taken_again(site, monkeypat
     (site.a / "index.js").write_text("new")
     with monkeypatch.context() as patched:
         patched.setattr(Disk, "chunks", read_then_change)
-        site.take_in()
+        site.sync_to_overlay()
     final = content(site.a)
-    site.take_in()
+    site.sync_to_overlay()
     assert site.stored() == final == content(site.twin) and told == []
 
 
@@ -181,7 +181,7 @@ def test_both_sides_changed_a_file(site, told, later):
         writes[earlier]()
         subprocess.run(["sleep", "0.02"], check=True)
         writes[later]()
-    site.copy.write_out()
+    site.copy.sync_from_overlay()
     assert versions(site) == [later.encode(), earlier.encode()]
     assert len(told) == 1 and "index.js was changed both in the copy and outside it" in told[0]
 
@@ -190,7 +190,7 @@ def test_two_instances_were_given_different_files(site, told):
     for folder in (site.a, site.twin):
         (folder / "draft").write_text(folder.parts[-3])
         (folder / "draft").rename(folder / "index.js")
-    site.take_in()
+    site.sync_to_overlay()
     assert sorted(versions(site)) == [b"a", b"twin"] and len(told) == 1
 
 
@@ -198,7 +198,7 @@ def test_a_write_after_another_instance_replaced_the_file_is_set_aside(site, tol
     (site.a / "draft").write_text("a")
     (site.a / "draft").replace(site.a / "index.js")
     (site.twin / "index.js").write_text("twin")
-    site.take_in()
+    site.sync_to_overlay()
     assert versions(site) == [b"a"] and list(site.set_aside().values()) == ["twin"]
     assert len(told) == 1 and "replaced or deleted in another instance" in told[0]
 
@@ -210,7 +210,7 @@ def test_a_file_that_was_written_and_then_lost_does_not_come_back(new_site, told
     subprocess.run(["sh", "-ec", script], cwd=site.start().twin, check=True)
     expected = content(site.twin)
     for _ in range(2):
-        site.take_in()
+        site.sync_to_overlay()
         assert site.stored() == content(site.a) == content(site.twin) == expected
     assert list(site.set_aside().values()) == ["first"] and len(told) == 1
 
@@ -218,18 +218,18 @@ def test_a_file_that_was_written_and_then_lost_does_not_come_back(new_site, told
 def test_a_renamed_file_stops_being_the_other_instances_old_name(site, told):
     (site.a / "index.js").rename(site.a / "old.js")
     shutil.copy2(site.a / "old.js", site.a / "index.js")
-    site.take_in()
+    site.sync_to_overlay()
     (site.a / "old.js").write_text("later")
-    site.take_in()
+    site.sync_to_overlay()
     assert versions(site) == [b"index"] and versions(site, "old.js") == [b"later"] and told == []
 
 
-def test_a_write_through_a_mapping_is_seen_after_a_take_in(site):
+def test_a_write_through_a_mapping_is_seen_after_a_sync(site):
     with open(site.a / "index.js", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         for text in (b"index", b"first", b"final"):
             mapped[:] = text
             time.sleep(0.02)  # Past the tick within which every file is read again.
-            site.take_in()
+            site.sync_to_overlay()
             assert site.stored()["index.js"][1] == text
 
 
@@ -249,8 +249,8 @@ def test_a_write_that_no_signature_shows_is_found_before_its_file_goes(
     else:
         with site.library() as fs:
             fs.unlink("b.zip/node_modules/b/index.js")
-        site.copy.write_out()
-        site.take_in()
+        site.copy.sync_from_overlay()
+        site.sync_to_overlay()
     assert site.stored("b")["index.js"][1] == b"B"
 
 
@@ -261,7 +261,7 @@ def test_a_tree_deeper_than_pythons_stack_is_taken_in_and_deleted(site):
     deepest.mkdir(parents=True)
     sys.setrecursionlimit(depth)
     try:
-        site.take_in()
+        site.sync_to_overlay()
         (deepest / "file").write_text("deep")
         site.drop()
         assert (site.overlay / "b.zip/node_modules/b" / ("d/" * depth) / "file").exists()
@@ -282,7 +282,7 @@ def test_nested_folders_take_no_more_steps_than_folders_side_by_side(site, monke
         for path in paths:
             (site.b / path).mkdir(parents=True)
         opened.reset_mock()
-        site.take_in()
+        site.sync_to_overlay()
         counts.append(opened.call_count)
     assert counts[1] < 3 * counts[0] and content(site.b) == site.stored("b")
 
@@ -291,7 +291,7 @@ def test_both_sides_made_the_same_change(site, told):
     (site.a / "index.js").write_text("same")
     with site.library() as fs:
         fs.write_text(f"{A}/index.js", "same")
-    site.take_in()
+    site.sync_to_overlay()
     assert versions(site) == [b"same"] and told == []
 
 
@@ -301,7 +301,7 @@ def test_a_mode_from_one_side_joins_content_from_the_other(site, told):
     with site.library() as fs:
         fs.write_text(f"{A}/index.js", "library")
         fs.chmod(f"{A}/run.sh", 0o600)
-    site.take_in()
+    site.sync_to_overlay()
     stored = site.stored()
     assert (stored["index.js"], stored["run.sh"]) == ((0o100700, b"library"), (0o100600, b"copy"))
     assert content(site.twin) == stored and told == []
@@ -316,7 +316,7 @@ def test_a_change_wins_over_a_deletion(site, told):
             fs.unlink(f"{A}/{path}")
         fs.rmdir(f"{A}/lib/deep")
         fs.rmdir(f"{A}/lib")
-    site.take_in()
+    site.sync_to_overlay()
     assert versions(site) == [b"library"] and versions(site, "lib/") == [None, b"copy"]
     assert len(told) == 1 and "deleted on one side and changed on the other" in told[0]
 
@@ -328,7 +328,7 @@ def test_one_side_made_a_file_and_the_other_a_folder(site, told):
     with site.library() as fs:
         fs.write_text(f"{A}/x", "library's file")
         fs.mkdir(f"{A}/y")
-    site.take_in()
+    site.sync_to_overlay()
     assert versions(site, "x") == [b"library's file", None, b"copy's folder"]
     assert versions(site, "y") == [None, b"copy's file"]
     assert len(told) == 1
@@ -338,14 +338,14 @@ def test_a_name_that_the_overlay_refuses_is_set_aside(site, told):
     reserved = site.folder / ".packages/b/.zipoverlay"
     reserved.mkdir()
     (reserved / "mine").write_text("mine")
-    site.take_in()
+    site.sync_to_overlay()
     assert site.set_aside() == {".packages/b/.zipoverlay/mine": "mine"} and len(told) == 1
     assert not reserved.exists()
 
 
 def test_a_pipe_stays_in_the_copy(site, told):
     os.mkfifo(site.a / "pipe")
-    site.take_in()
+    site.sync_to_overlay()
     site.start()
     assert (site.a / "pipe").is_fifo() and not site.overlay.exists() and told == []
 
@@ -368,10 +368,10 @@ def test_a_read_only_copy_changes_no_overlay(site, told):
     assert (site.a / "run.sh").stat().st_mode == 0o100555
     (site.b / "index.js").unlink()
     (site.b / "new").write_text("new")
-    site.take_in()
+    site.sync_to_overlay()
     assert site.overlay_files() == ["index.js"] and (site.b / "index.js").read_text() == "b"
     assert list(site.set_aside().values()) == ["new"] and "read-only" in told[-1]
-    site.start().take_in()
+    site.start().sync_to_overlay()
     assert content(site.a) == site.stored() == before and site.overlay_files() == ["index.js"]
 
 
@@ -392,12 +392,12 @@ def test_changes_to_a_missing_zip_wait_for_it_or_are_set_aside(site, told):
     for gone in (site.cache / "b.zip", *site.folder.glob(".zipoverlay/zips/*")):
         gone.unlink()
     (site.b / "index.js").write_text("first")
-    site.start().take_in()
+    site.start().sync_to_overlay()
     assert "b.zip is missing" in told[-1] and (site.b / "index.js").read_text() == "first"
     with pytest.raises(Exception, match="has changes that are nowhere else"):
         site.drop()
     (site.cache / "b.zip").write_bytes(saved)
-    site.take_in()
+    site.sync_to_overlay()
     assert site.stored("b")["index.js"][1] == b"first"
 
     (site.b / "index.js").write_text("second")
@@ -410,7 +410,7 @@ def test_changes_to_a_missing_zip_wait_for_it_or_are_set_aside(site, told):
 def test_a_zip_with_new_content_changes_only_what_differs(site):
     number = (site.a / "run.sh").stat().st_ino
     site.pack("a", {**FILES, "index.js": "newer", "added.js": "added"})
-    site.copy.write_out()
+    site.copy.sync_from_overlay()
     assert content(site.a) == content(site.twin) == site.stored()
     assert (site.a / "run.sh").stat().st_ino == number and not site.overlay.exists()
 
@@ -421,7 +421,7 @@ def test_a_damaged_zip_or_entry_costs_only_itself(new_site, told):
     (site.cache / "b.zip").write_bytes(whole[:40])
     data = (site.cache / "a.zip").read_bytes()
     (site.cache / "a.zip").write_bytes(data.replace(b"#!/bin/sh", b"#!/bin/XX"))
-    site.start().take_in()
+    site.start().sync_to_overlay()
     assert len(told) == 2 and "run.sh" in "".join(told) and "cannot unpack" in "".join(told)
     assert (site.a / "index.js").exists() and not (site.a / "run.sh").exists()
     assert not site.overlay.exists()
@@ -429,7 +429,7 @@ def test_a_damaged_zip_or_entry_costs_only_itself(new_site, told):
     assert len(told) == 4
     site.pack("a", FILES)
     site.pack("b", {"index.js": "whole"})
-    site.copy.write_out()
+    site.copy.sync_from_overlay()
     assert (site.twin / "run.sh").exists() and (site.b / "index.js").read_text() == "whole"
 
 
@@ -456,40 +456,44 @@ def test_a_layout_keeps_tools_folders_and_follows_its_packages(site):
     assert site.stored()["node_modules/.vite"][1] == b"vite" and site.set_aside() == {}
 
 
-@pytest.mark.parametrize("precious", [False, True])
-def test_a_real_folder_is_kept_in_step_both_ways(site, told, precious):
+@pytest.mark.parametrize("is_user_source", [False, True])
+def test_a_real_folder_is_kept_in_step_both_ways(site, told, is_user_source):
     real, shown = site.root / "workspace", site.folder / "node_modules/w"
     for name in ("source.js", "gone.js", "kept.js", ".git/HEAD"):
         (real / name).parent.mkdir(parents=True, exist_ok=True)
         (real / name).write_text("first")
-    site.follow(layout(w=Folder(disk=str(real), precious=precious, masked=frozenset({b".git"}))))
+    site.follow(
+        layout(w=Folder(disk=str(real), is_user_source=is_user_source, masked=frozenset({b".git"})))
+    )
     (real / "source.js").write_text("second")
     (real / "gone.js").unlink()
     (shown / "built.js").write_text("built")
     (shown / "temporary").write_text("temporary")
-    site.copy.write_out()
+    site.copy.sync_from_overlay()
     (shown / "kept.js").unlink()
     (shown / "temporary").unlink()
-    site.copy.write_out()
+    site.copy.sync_from_overlay()
     expected = {"source.js": "second", "built.js": "built"} | (
-        {"kept.js": "first"} if precious else {}
+        {"kept.js": "first"} if is_user_source else {}
     )
     for folder in (real, shown):
         assert {each.name: each.read_text() for each in folder.glob("[!.]*")} == expected
-    assert not (shown / ".git").exists() and not site.overlay.exists() and len(told) == precious
+    assert (
+        not (shown / ".git").exists() and not site.overlay.exists() and len(told) == is_user_source
+    )
     site.follow(layout())
     assert (real / "source.js").exists() and not shown.exists()
 
 
 def test_nothing_is_read_or_written_when_nothing_changed(site, monkeypatch):
-    site.take_in()
+    site.sync_to_overlay()
 
     def fail(*arguments, **options):
         raise AssertionError("this pass has work to do")
 
-    monkeypatch.setattr(turn, "_Turn", fail)
+    monkeypatch.setattr(syncing, "_SourceSync", fail)
     monkeypatch.setattr(Store, "before_writing", fail)
-    site.start().copy.write_out()
+    site.start().copy.sync_from_overlay()
     site.copy.catch_up(None)
     assert content(site.a) == site.stored()
 

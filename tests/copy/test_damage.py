@@ -14,8 +14,8 @@ from zipoverlay.errors import ZipOverlayError
 
 def assert_whole(site, original, edits=()):
     """After a command and a new start, the overlay has `edits` and no deletion."""
-    site.take_in()
-    site.start().take_in()
+    site.sync_to_overlay()
+    site.start().sync_to_overlay()
     stored = site.stored()
     assert content(site.a) == content(site.twin) == stored and content(site.b) == site.stored("b")
     assert {path for path in original if original[path] != stored.get(path)} == set(edits)
@@ -50,11 +50,11 @@ def test_a_deletion_of_the_copy_stopped_at_any_point_deletes_nothing(site, order
 def test_deleted_parts_come_back(site, victim, live, told):
     original = content(site.a)
     (site.a / "index.js").write_text("edited")
-    site.take_in()
+    site.sync_to_overlay()
     subprocess.run(["rm", "-r", os.path.normpath(site.folder / victim)], check=True)
     if live:
         site.copy.catch_up(None)
-        site.copy.write_out()
+        site.copy.sync_from_overlay()
         assert content(site.b) == site.stored("b") != {}
     assert_whole(site, original, ["index.js"])
 
@@ -64,7 +64,7 @@ def test_a_server_lets_a_deletion_of_the_copy_finish(site):
     shutil.rmtree(site.b)
     site.copy.catch_up(None)
     assert not site.b.exists()
-    site.copy.write_out()
+    site.copy.sync_from_overlay()
     assert content(site.b) == site.stored("b") != {}
     shutil.rmtree(site.root)
     site.copy.catch_up(None)
@@ -83,7 +83,7 @@ def test_a_damaged_copy_still_gives_its_edits(site, told):
 def test_deleting_a_whole_package_is_no_edit_even_while_the_copy_is_in_use(site):
     (site.folder / ".ready").touch()
     shutil.rmtree(site.b)
-    site.take_in()
+    site.sync_to_overlay()
     assert site.stored("b").keys() == {"package.json", "index.js"}
 
 
@@ -184,7 +184,7 @@ def test_a_change_is_synced_before_the_record_forgets_it(site, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", note_fsync)
     monkeypatch.setattr(os, "replace", lambda a, b: (events.append(str(b)), replace(a, b)))
-    site.take_in()
+    site.sync_to_overlay()
     recorded = next(n for n, each in enumerate(events) if "/records/" in str(each))
     layer = site.overlay / "b.zip"
     durable = ["node_modules/b/new.js", "node_modules/b", ".zipoverlay/tombstones"]
@@ -193,7 +193,7 @@ def test_a_change_is_synced_before_the_record_forgets_it(site, monkeypatch):
 
 def test_a_copy_of_a_later_format_is_left_alone(site):
     (site.folder / ".zipoverlay/state.json").write_text('{"format": 2}')
-    for action in (site.take_in, site.start, site.drop):
+    for action in (site.sync_to_overlay, site.start, site.drop):
         with pytest.raises(ZipOverlayError, match="made by a newer zipoverlay"):
             action()
     assert content(site.a) == site.stored()
@@ -203,8 +203,8 @@ def test_a_copy_in_use_that_cannot_be_written_is_not_passed_over_in_silence(
     site, told, monkeypatch
 ):
     monkeypatch.setattr(os, "access", lambda path, mode: False)
-    site.take_in()
+    site.sync_to_overlay()
     assert told == []
     (site.folder / ".ready").touch()
-    site.take_in()
+    site.sync_to_overlay()
     assert told == [f"warning: cannot write to {site.folder}, so its latest changes may not show"]

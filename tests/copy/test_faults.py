@@ -25,7 +25,7 @@ from tests.support.copies import FILES, HOME, Site, content, package_spec
 from tests.support.users import as_ordinary_user
 from tests.support.zips import Dir, File
 from zipoverlay import errors, system
-from zipoverlay.copy import instances, passes, turn
+from zipoverlay.copy import instances, passes, syncing
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.server.clients import Clients
 
@@ -63,7 +63,7 @@ def taking_in(site):
     script = "echo new >index.js; rm -r lib/deep; mv run.sh moved; mkdir run.sh; ln -sf moved link"
     subprocess.run(["sh", "-ec", script], cwd=site.twin, check=True)
     site.expected = content(site.twin)
-    return site.take_in
+    return site.sync_to_overlay
 
 
 def writing_out(site):
@@ -105,10 +105,10 @@ def test_a_kill_before_any_step_loses_nothing_and_invents_nothing(tmp_path, prep
         site.close()
         site.view = None
         was_killed = killed_at(step, action)
-        site.take_in()
+        site.sync_to_overlay()
         assert (site.stored(), site.stored("b")) == (expected, expected_b), step
         site.spec = package_spec("a", "b", instances=["twin"])
-        site.start().take_in()
+        site.start().sync_to_overlay()
         assert content(site.a) == content(site.twin) == site.stored() == expected, step
         assert content(site.b) == expected_b and site.set_aside() == {}, step
         site.close()
@@ -126,16 +126,16 @@ AFTERWARDS = {
 
 
 @pytest.mark.parametrize("script", AFTERWARDS.values(), ids=AFTERWARDS)
-def test_work_goes_on_after_a_take_in_that_was_cut_short(site, tmp_path, told, monkeypatch, script):
+def test_work_goes_on_after_a_sync_that_was_cut_short(site, tmp_path, told, monkeypatch, script):
     first = "echo new >index.js; mkdir new; echo new >new/file; mv run.sh $0; chmod 600 lib/one.js"
     subprocess.run(["sh", "-ec", first, tmp_path], cwd=site.a, check=True)
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(instances, "share_rows", mock.Mock(side_effect=KeyboardInterrupt))
-        site.take_in()
+        site.sync_to_overlay()
     assert site.stored() == content(site.a)
     subprocess.run(["sh", "-ec", script, tmp_path], cwd=site.a, check=True)
     expected = content(site.a)
-    site.take_in()
+    site.sync_to_overlay()
     assert site.stored() == content(site.a) == content(site.twin) == expected and told == []
 
 
@@ -160,17 +160,17 @@ def run_out_of_room(root):
         fill(spare)
         fails(site.start)
     os.unlink(ballast)
-    site.start().take_in()
+    site.start().sync_to_overlay()
     assert content(site.b) == site.stored("b") and not site.overlay.exists()
 
     (site.a / "index.js").write_bytes(b"x" * 100_000)
     for spare in (0, 50_000):
         fill(spare)
-        fails(site.take_in)
+        fails(site.sync_to_overlay)
         fails(site.drop)
     os.unlink(ballast)
-    site.take_in()
-    site.take_in()
+    site.sync_to_overlay()
+    site.sync_to_overlay()
     fill(0)
     site.drop()
     assert site.stored()["index.js"][1] == b"x" * 100_000 and not site.folder.exists()
@@ -191,12 +191,12 @@ def meet_closed_modes(root):
     with site.library() as fs:
         fs.chmod(f"{A}/sealed/fixed", 0o644)
         fs.write_text(f"{A}/sealed/fixed", "from the library")
-    site.copy.write_out()
+    site.copy.sync_from_overlay()
     script = """chmod 755 sealed; echo new >sealed/new; chmod 555 sealed
         echo secret >lib/deep/secret; chmod 0 lib/deep/secret lib/deep"""
     subprocess.run(["sh", "-ec", script], cwd=site.a, check=True)
-    site.take_in()
-    site.start().take_in()
+    site.sync_to_overlay()
+    site.start().sync_to_overlay()
     modes = [
         (top / name).stat().st_mode
         for top in (site.a, site.twin)
@@ -204,7 +204,7 @@ def meet_closed_modes(root):
     ]
     for path in ("lib/deep", "lib/deep/secret"):
         (site.a / path).chmod(0o700)
-    site.take_in()
+    site.sync_to_overlay()
     stored = site.stored()
     assert content(site.a) == content(site.twin) == stored
     site.drop()
@@ -224,7 +224,7 @@ def meet_unreadable_files(root):
     site, told = Site(root, create=False), []
     errors.report_to(lambda line, details: told.append(line))
     for _ in range(2):
-        site.take_in()
+        site.sync_to_overlay()
     with pytest.raises(ZipOverlayError, match="has changes that are nowhere else"):
         site.drop()
     changed = site.overlay_files()
@@ -257,7 +257,7 @@ def test_another_users_private_file_is_neither_deleted_nor_in_the_way(site, tmp_
 def test_a_path_past_the_systems_limit_costs_only_itself(site, told):
     script = 'echo new >index.js; for n in $(seq 20); do mkdir "$0"; cd -P "$0"; done'
     subprocess.run(["sh", "-c", script, "x" * 250], cwd=site.b, check=False)
-    site.take_in()
+    site.sync_to_overlay()
     with site.library() as fs:
         assert fs.read_text("b.zip/node_modules/b/index.js") == "new\n"
     assert len(told) == 1 and "for now: File name too long" in told[0]
@@ -266,7 +266,7 @@ def test_a_path_past_the_systems_limit_costs_only_itself(site, told):
 def test_a_wait_for_another_process_ends(site):
     busy = pytest.raises(ZipOverlayError, match="another zipoverlay process has been updating")
     with system.lock(site.folder / ".zipoverlay"), busy:
-        passes.take_in(site.store, timeout=0.05)
+        passes.sync_to_overlay(site.store, timeout=0.05)
 
 
 def serve(tree, catch_up):
@@ -278,12 +278,12 @@ def serve(tree, catch_up):
     return listener.close
 
 
-def test_a_take_in_does_not_wait_for_the_server_that_it_tells(site, request):
+def test_a_sync_does_not_wait_for_the_server_that_it_tells(site, request):
     heard = []
     request.addfinalizer(serve(site.view.tree, lambda: heard.append(site.copy.catch_up(()))))
     for number in range(5):
         (site.a / f"new{number}").write_text("new")
-    site.take_in()
+    site.sync_to_overlay()
     assert len(heard) == 1
     with site.library() as fs:
         fs.write_text(f"{A}/index.js", "from the library")
@@ -298,8 +298,8 @@ def test_writers_and_passes_at_once_lose_no_write(site, told):
             action()
 
     other = Site(site.root, create=False)
-    children = [fork(keep_passing, each) for each in (site.take_in, other.start)]
-    thread = threading.Thread(target=keep_passing, args=[site.copy.write_out])
+    children = [fork(keep_passing, each) for each in (site.sync_to_overlay, other.start)]
+    thread = threading.Thread(target=keep_passing, args=[site.copy.sync_from_overlay])
     thread.start()
     try:
         with open(site.a / "log", "w", buffering=1) as log:
@@ -317,7 +317,7 @@ def test_writers_and_passes_at_once_lose_no_write(site, told):
         thread.join()
         statuses = list(map(wait, children))
     expected = content(site.a / "lib")
-    site.take_in()
+    site.sync_to_overlay()
     stored = site.stored()
     assert statuses == [0, 0] and content(site.a) == content(site.twin) == stored
     assert stored["log"][1].split() == [b"%d" % n for n in range(150)]
@@ -336,8 +336,8 @@ def with_helper(monkeypatch, new_site):
 def test_a_helper_unpacks_what_the_pass_does_not_claim(with_helper, monkeypatch):
     site = with_helper
     monkeypatch.setattr("zipoverlay.copy.helper.claim", lambda store, source: False)
-    monkeypatch.setattr(turn, "_Turn", None)
-    site.start().take_in()
+    monkeypatch.setattr(syncing, "_SourceSync", None)
+    site.start().sync_to_overlay()
     assert content(site.a) == content(site.twin) == site.stored()
     assert content(site.b) == site.stored("b")
 

@@ -27,7 +27,7 @@ def test_of_two_spellings_one_is_shown_and_neither_is_lost(folding_site, told):
     pairs = {"README": "readme", COMPOSED: DECOMPOSED, "Docs/x": "docs/y"}
     site.pack("a", {"package.json": "{}"} | {name: name for name in (*pairs, *pairs.values())})
     original = site.stored()
-    site.start().take_in()
+    site.start().sync_to_overlay()
     shown = content(site.a)
     assert len(shown) == 5 and shown.items() <= original.items() and shown == content(site.twin)
     assert len(told) == 1 and "(and 5 more): this disk takes it for the same name" in told[0]
@@ -35,7 +35,7 @@ def test_of_two_spellings_one_is_shown_and_neither_is_lost(folding_site, told):
 
     first, second = ("README", "readme") if "README" in shown else ("readme", "README")
     (site.a / first).unlink()
-    site.take_in()
+    site.sync_to_overlay()
     assert site.stored().keys() == original.keys() - {first}
     assert (site.twin / second).read_text() == second
 
@@ -51,7 +51,7 @@ def test_a_change_of_spelling_goes_both_ways(folding_site, tmp_path, told):
     with site.library() as fs:
         fs.rename(f"a.zip/{HOME}/run.sh", f"a.zip/{HOME}/RUN.sh")
     expected["RUN.sh"] = expected.pop("run.sh")
-    site.take_in()
+    site.sync_to_overlay()
     assert site.stored() == content(site.a) == content(site.twin) == expected and told == []
 
 
@@ -61,9 +61,9 @@ def test_an_overlay_from_a_disk_that_has_both_spellings_keeps_both(folding_site,
     site.start()
     with site.library() as fs:
         fs.write_text(f"a.zip/{HOME}/INDEX.js", "other")
-    site.copy.write_out()
+    site.copy.sync_from_overlay()
     (site.a / "index.js").write_text("edited")
-    site.take_in()
+    site.sync_to_overlay()
     stored = site.stored()
     assert (stored["index.js"][1], stored["INDEX.js"][1]) == (b"edited", b"other")
     assert len(told) == 1 and "INDEX.js (and 1 more): this disk takes it" in told[0]
@@ -82,7 +82,7 @@ def test_packages_that_differ_in_case_cost_a_link_but_never_share_a_folder(foldi
     site.spec = Folder({b"JSONStream": Folder(backing=b"a.zip"), b"jsonstream": top[b".packages"]})
     with pytest.raises(ZipOverlayError, match="jsonstream: this disk takes it for the same name"):
         site.start()
-    site.take_in()
+    site.sync_to_overlay()
     site.spec = package_spec("a")
     assert content(site.start().a) == site.stored() and not site.overlay.exists()
     assert site.set_aside() == {}
@@ -120,7 +120,7 @@ def test_a_name_that_the_disk_refuses_is_reported_and_is_no_deletion(
     expected = site.stored()
     (site.a / "run.sh").unlink()
     del expected["run.sh"]
-    site.start().take_in()
+    site.start().sync_to_overlay()
     assert site.stored() == expected and {"aux.js", "aux/inner", "lib/aux.txt"} < expected.keys()
     assert content(site.twin) == {
         path: each for path, each in expected.items() if "aux" not in path

@@ -10,9 +10,9 @@ import pytest
 
 from tests.support.copies import content, package_spec
 from zipoverlay import system
+from zipoverlay.copy.sources import OpenedSource
 from zipoverlay.copy.store import Store
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.view.sources import OpenSource
 
 SEEDS = range(int(os.environ.get("ZIPOVERLAY_RACE_SEEDS", 12)))
 NAMES = ["index.js", "run.sh", "lib/one.js"]
@@ -67,13 +67,13 @@ def test_it_never_conflicts_with_itself(new_site, tmp_path, told, monkeypatch, s
         return full
 
     monkeypatch.setattr(system, "status", status_between_steps)
-    for owner, name in ((Store, "write_record"), (OpenSource, "store"), (OpenSource, "finish")):
+    for owner, name in ((Store, "write_record"), (OpenedSource, "store"), (OpenedSource, "finish")):
         monkeypatch.setattr(owner, name, at_times_full(getattr(owner, name)))
     while steps:
         step()
         with suppress(ZipOverlayError):
-            rng.choice([site.copy.write_out, site.take_in])()
+            rng.choice([site.copy.sync_from_overlay, site.sync_to_overlay])()
         assert content(place) == content(model)
-    site.take_in()
+    site.sync_to_overlay()
     assert site.stored() == content(site.a) == content(site.twin) == content(model)
     assert all("replaced or deleted in another instance" in line for line in told)

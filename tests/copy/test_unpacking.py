@@ -49,7 +49,7 @@ def install(root, zips):
     spec = Folder({p.encode(): Folder(backing=b"a.zip/node_modules/a", alias=True) for p in PLACES})
     spec.entries[b"nested"] = Folder(backing=b"a.zip/node_modules/a/node_modules")
     with closing(vfs.Tree(vfs.FolderCatalog(str(zips)), str(root / "overlay"))) as tree:
-        Copy(View(tree, lambda: spec), Store(str(root), in_place=True)).write_out()
+        Copy(View(tree, lambda: spec), Store(str(root), in_place=True)).sync_from_overlay()
     return root / PLACES[0]
 
 
@@ -65,7 +65,7 @@ def rows_of(root):
 
 def test_it_gives_the_files_and_the_record_that_a_sync_would(tmp_path, zips, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("zipoverlay.copy.turn._Turn", None)
+        patch.setattr("zipoverlay.copy.syncing._SourceSync", None)
         direct = install(tmp_path / "direct", zips)
     monkeypatch.setattr(helper, "unpack_new", lambda context, places: None)
     synced = install(tmp_path / "synced", zips)
@@ -117,7 +117,7 @@ def test_deletions_in_many_packages_share_one_check_of_the_skeleton(site, monkey
     time.sleep(system.until_settled(site.b.stat().st_ctime_ns))
     check = mock.Mock(wraps=skeleton.missing_folders)
     monkeypatch.setattr(skeleton, "missing_folders", check)
-    site.take_in()
+    site.sync_to_overlay()
     assert check.call_count == 1
     assert "index.js" not in {*site.stored(), *site.stored("b")}
 
@@ -184,7 +184,7 @@ def test_a_second_checkout_takes_no_space_and_its_writes_are_private(disk, zips,
     assert used_bytes(disk) - before < len(LARGE) / 4
     with open(second / "large.js", "r+") as file:
         file.write("edit")
-    passes.take_in(Store(str(disk / "second"), in_place=True))
+    passes.sync_to_overlay(Store(str(disk / "second"), in_place=True))
     assert (disk / "second/overlay/a.zip/node_modules/a/large.js").read_text().startswith("edit")
     assert stored(disk)[-1].read_text() == LARGE
     assert content(first) == content(install(tmp_path / "on another disk", zips))

@@ -144,7 +144,7 @@ def test_nested_folders_keep_bundled_dependencies_visible():
     tree = hoisted(changed(graph, "b@1", archive=None, location="/b"), no_bins).trees["."]
     zipped, unplugged = at(tree, "a/node_modules/@s"), at(tree, "b/node_modules/@s")
     assert (zipped.backing, zipped.alias) == (at(tree, "a").backing + b"/node_modules/@s", True)
-    assert (unplugged.disk, unplugged.precious) == ("/b/node_modules/@s", False)
+    assert (unplugged.disk, unplugged.is_user_source) == ("/b/node_modules/@s", False)
 
 
 def test_the_users_folders_are_precious_and_show_no_tree():
@@ -153,7 +153,9 @@ def test_the_users_folders_are_precious_and_show_no_tree():
     )
     tree = hoisted(graph, no_bins).trees["."]
     shown = {name: at(tree, name) for name in ("door", "free", "same", "app", "app/p/w")}
-    assert all(f.precious and {b".yarn", b".git", b".pnp.cjs"} <= f.masked for f in shown.values())
+    assert all(
+        f.is_user_source and {b".yarn", b".git", b".pnp.cjs"} <= f.masked for f in shown.values()
+    )
     assert [name for name in shown if b"node_modules" not in shown[name].masked] == ["free"]
 
 

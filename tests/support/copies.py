@@ -79,21 +79,21 @@ class Site:
         )
         self.view = View(tree, lambda: self.spec)
         self.copy = Copy(self.view, self.store)
-        self.copy.write_out()
+        self.copy.sync_from_overlay()
         return self
 
     def follow(self, spec):
         self.spec = spec
         self.view.refresh()
-        self.copy.write_out()
+        self.copy.sync_from_overlay()
 
     def close(self):
         if self.view is not None:
             self.view.tree.close()
 
-    def take_in(self):
+    def sync_to_overlay(self):
         """As any command does."""
-        passes.take_in(self.store)
+        passes.sync_to_overlay(self.store)
 
     def library(self, overlay=None):
         """As one that was open all along, it takes nothing in, and writes nothing out."""

@@ -30,7 +30,9 @@ class Site:
             b"p": Folder(backing=b"p.zip"),
             b"alias": Folder(backing=b"p.zip", alias=True),
             b"later": Folder({b"fixed": Text(b"fixed")}, backing=b"p.zip/made/later"),
-            b"source": Folder(disk=str(self.source), precious=True, masked=frozenset({b"secret"})),
+            b"source": Folder(
+                disk=str(self.source), is_user_source=True, masked=frozenset({b"secret"})
+            ),
             b"unplugged": Folder(disk=str(self.unplugged)),
             b"link": Link(b"p/index.js"),
         }

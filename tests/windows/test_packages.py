@@ -71,7 +71,7 @@ def test_awkward_names_are_files_like_any_other(site):
     for name in AWKWARD:
         assert read(f"{site.a}/{name}") == b"library"
         write(f"{site.a}/{name}", b"copy")
-    site.take_in()
+    site.sync_to_overlay()
     with site.library() as fs:
         assert {fs.read_text(f"{A}/{name}") for name in AWKWARD} == {"copy"}
     system.remove_tree(str(site.overlay / "a.zip"))
@@ -101,7 +101,7 @@ def test_an_impossible_name_is_reported_and_never_deleted(site, told):
     assert "a:b.js" in line or "out.js" in line
     assert os.listdir(site.a / "lib") == ["one.js"]
     system.remove_tree(str(site.a / "lib"))
-    site.take_in()
+    site.sync_to_overlay()
     with site.library() as fs:
         assert sorted(fs.listdir(f"{A}/lib")) == ["..\\..\\out.js", "a:b.js", "what?"]
         assert fs.read_text(f"{A}/star*/inner.js") == "zipped"
@@ -110,10 +110,10 @@ def test_an_impossible_name_is_reported_and_never_deleted(site, told):
 
 def test_an_edited_program_stays_executable(site):
     site.start()
-    site.take_in()
+    site.sync_to_overlay()
     assert not (site.overlay / "a.zip").exists()
     write(site.a / "bin" / "tool", b"edited")
-    site.take_in()
+    site.sync_to_overlay()
     with site.library() as fs:
         assert fs.stat(f"{A}/bin/tool").st_mode == stat.S_IFREG | 0o755
         fs.chmod(f"{A}/bin/tool", 0o555)
@@ -128,7 +128,7 @@ def test_a_read_only_file_follows_the_overlay(site):
     with site.library() as fs:
         fs.write_text(f"{A}/new", "new")
         fs.rename(f"{A}/new", f"{A}/locked")
-    site.copy.write_out()
+    site.copy.sync_from_overlay()
     assert read(site.a / "locked") == read(site.twin / "locked") == b"new"
 
 
@@ -139,11 +139,11 @@ def test_a_file_that_is_held_open_is_updated_later(site, told):
         fs.write_text(f"{A}/package.json", "[]")
         fs.unlink(f"{A}/lib/one.js")
     with open(site.a / "index.js"), open(site.a / "lib" / "one.js"):
-        site.copy.write_out()
+        site.copy.sync_from_overlay()
     assert read(site.a / "package.json") == b"[]"
     assert any("until another program closes it" in line for line in told)
-    site.take_in()
-    site.copy.write_out()
+    site.sync_to_overlay()
+    site.copy.sync_from_overlay()
     assert read(site.a / "index.js") == read(site.twin / "index.js") == b"new"
     assert os.listdir(site.a / "lib") == []
 
@@ -186,6 +186,6 @@ def test_a_change_reaches_the_overlay_and_the_other_instance(tmp_path, told, cha
         change(site.twin)
         expected = content(site.twin)
         assert expected != site.stored()
-        site.take_in()
+        site.sync_to_overlay()
         assert site.stored() == content(site.a) == content(site.twin) == expected
         assert told == []

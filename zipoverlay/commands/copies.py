@@ -1,4 +1,4 @@
-"""Dropping a copy that nobody uses, for `gc` and `unmount`. Its changes are taken in first."""
+"""Dropping a copy that nobody uses, for `gc` and `unmount`. Its changes are saved first."""
 
 import os
 from collections.abc import Iterator

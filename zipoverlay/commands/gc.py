@@ -15,7 +15,7 @@ from zipoverlay.commands.project import (
     find_project,
     open_tree,
     settled_manifest,
-    take_in,
+    sync_to_overlay,
 )
 from zipoverlay.commands.user_cache import PrunedCache, prune
 from zipoverlay.commands.wording import Notice, counted
@@ -46,7 +46,7 @@ def gc(
             f"cannot use the overlay {overlay}: make it a folder that you can write to"
         )
     with suppress(ZipOverlayError):  # On a full disk, this may work once there is room.
-        take_in(project, overlay)
+        sync_to_overlay(project, overlay)
     with open_tree(manifest, overlay, read_only=dry_run) as tree, Workset(tree) as workset:
         if not dry_run:
             move_trash_to_history(project.root, workset)

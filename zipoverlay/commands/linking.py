@@ -56,14 +56,14 @@ class Install:
                 self._write_manifest(found)
             self._prepare_tree(is_found=found is not None)
         else:
-            projects.take_in(project)
+            projects.sync_to_overlay(project)
         self._synced_at = time.monotonic()
         installing.before_install(project)
         return {}
 
     def link(self) -> Answer:
         if self._project.has_tree and time.monotonic() - self._synced_at > _FRESH_SECONDS:
-            projects.take_in(self._project)
+            projects.sync_to_overlay(self._project)
         return {}
 
     def redirect(self, content: str) -> Answer:
@@ -87,7 +87,7 @@ class Install:
 
     def finish(self, built: bool) -> Answer:
         if built:
-            projects.take_in(self._project)
+            projects.sync_to_overlay(self._project)
         return {"lines": installing.after_builds(self._project, built)}
 
     def _prepare_tree(self, *, is_found: bool) -> None:
@@ -95,7 +95,7 @@ class Install:
         project, old = self._project, self._old_tree()
         if old is None or (project.is_linking() and not trees.recover_killed(project, old)):
             return
-        projects.take_in(project)
+        projects.sync_to_overlay(project)
         if old.linker != project.linker:
             (project.root / f"{old.seal}{MOUNTED_SUFFIX}").unlink(missing_ok=True)
             trees.forget(project)

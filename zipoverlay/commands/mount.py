@@ -166,7 +166,7 @@ def _holding(attached: client.Attached) -> Iterator[Lease | None]:
         if held and held.was_lost:  # Its guardian may have died with it.
             recovery.recover(project.root)
         if held is None or held.was_lost or held.stays:
-            projects.take_in(project)
+            projects.sync_to_overlay(project)
     except (ZipOverlayError, OSError) as error:
         warn(str(error))
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 from zipoverlay import system
 from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
-from zipoverlay.migrations.layouts import take_in_unpacked
+from zipoverlay.migrations.layouts import sync_unpacked_to_overlay
 from zipoverlay.patching.saving import clear_staged
 from zipoverlay.project import locks, recovery
 from zipoverlay.server import client
@@ -82,19 +82,19 @@ def open_project(
     """The project around the current folder, and its packages. `overlay` is the option's value."""
     project = find_project()
     manifest, overlay = settled_manifest(project), find_overlay(project, overlay)
-    take_in(project, overlay, promptly=promptly)
+    sync_to_overlay(project, overlay, promptly=promptly)
     with open_tree(manifest, overlay, read_only=read_only) as tree:
         try:
             yield project, tree
         finally:
             if not (read_only or tree.servers.any()):
-                projects.write_out(project)
+                projects.sync_from_overlay(project)
 
 
-def take_in(project: Project, overlay: str, *, promptly: bool = False) -> None:
+def sync_to_overlay(project: Project, overlay: str, *, promptly: bool = False) -> None:
     """A copy's changes go to the overlay that it shows. Those of version 0.1 go to `overlay`."""
-    take_in_unpacked(project, overlay, clear=False)
-    projects.take_in(project, promptly=promptly)
+    sync_unpacked_to_overlay(project, overlay, clear=False)
+    projects.sync_to_overlay(project, promptly=promptly)
 
 
 def describe_promptly(root: Path) -> Message | None:

@@ -13,8 +13,8 @@ stale link
     A place's hard link to a file that another place has replaced, renamed or deleted.
 signature, stamp
     What tells without a read that a file of the copy has changed, and that a source has.
-write out, take in
-    To carry changes from a source to the copy, and from the copy to a source.
-pass, turn
-    One visit to the copy, under its lock; and one source's part of it.
+sync to the overlay, sync from the overlay
+    To save the copy's changes in their sources, and to update the copy from those.
+pass
+    One visit to the copy, under its lock, which syncs its sources one after the other.
 """

@@ -1,6 +1,6 @@
 """Taking over packages that Yarn has unpacked by itself, with whatever was changed in them since.
 
-Such a place has no record. It gets that of its zip, so the next turn finds each difference as a
+Such a place has no record. It gets that of its zip, so the next sync finds each difference as a
 change, and merges it with the overlay's like any other.
 """
 
@@ -15,10 +15,10 @@ from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import GONE, digest_of
 from zipoverlay.copy.plan import Place, Places, join
 from zipoverlay.copy.record import PlaceRecord, Record, Row
-from zipoverlay.view.sources import OpenSource, Source, Unreadable
+from zipoverlay.copy.sources import CopySource, OpenedSource, Unreadable
 
 
-def adopt_unrecorded(context: Context, wanted: Mapping[Source, Places]) -> None:
+def adopt_unrecorded(context: Context, wanted: Mapping[CopySource, Places]) -> None:
     store = context.store
     for source, places in wanted.items():
         if not source.is_zip:
@@ -34,7 +34,7 @@ def adopt_unrecorded(context: Context, wanted: Mapping[Source, Places]) -> None:
         no_overlay = store.path("none")
         with (
             suppress(Unreadable),
-            closing(OpenSource(source, no_overlay, read_only=True)) as zipped,
+            closing(OpenedSource(source, no_overlay, read_only=True)) as zipped,
         ):
             for path in filled:
                 record.places[path] = _record_of_zip(context, zipped, path, places[path])
@@ -42,7 +42,9 @@ def adopt_unrecorded(context: Context, wanted: Mapping[Source, Places]) -> None:
             store.write_record(record)
 
 
-def _record_of_zip(context: Context, zipped: OpenSource, path: bytes, place: Place) -> PlaceRecord:
+def _record_of_zip(
+    context: Context, zipped: OpenedSource, path: bytes, place: Place
+) -> PlaceRecord:
     """Of a mode only the owner's `x` counts: a umask or a CI cache changes the rest."""
     record = PlaceRecord(place)
     for inner, member in zipped.members(place.top, place.skip).items():

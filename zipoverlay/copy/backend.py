@@ -37,18 +37,18 @@ class CopyBackend:
         self._written_at = 0.0
 
     def start(self) -> None:
-        self._write_out()
+        self._sync_from_overlay()
         self._view.watch(_WATCH_AFTER_SECONDS)
         self._thread.start()
 
     def refresh(self) -> None:
         self._view.refresh()
-        self._write_out()
+        self._sync_from_overlay()
         self._woken.set()
 
     def sync(self) -> None:
         if not self.is_in_place():
-            self._write_out()
+            self._sync_from_overlay()
         elif self._watches:
             self._follow_changes()
         elif time.monotonic() - self._written_at > _SETTLE_SECONDS:
@@ -69,7 +69,7 @@ class CopyBackend:
         self._woken.set()
         if self._site.is_project and not self._site.in_place:
             if self._copy.is_intact():
-                passes.take_in(self._store)
+                passes.sync_to_overlay(self._store)
         else:
             passes.drop(self._store, keep_folder=True)
 
@@ -78,9 +78,9 @@ class CopyBackend:
             self._thread.join(timeout)
         return not self._thread.is_alive()
 
-    def _write_out(self) -> None:
+    def _sync_from_overlay(self) -> None:
         self._counts["full passes"] += 1
-        self._copy.write_out()
+        self._copy.sync_from_overlay()
         self._written_at = time.monotonic()
 
     def _follow(self) -> None:

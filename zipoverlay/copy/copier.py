@@ -10,13 +10,13 @@ from dataclasses import replace
 from zipoverlay import system
 from zipoverlay.copy import adopting, helper, passes, skeleton
 from zipoverlay.copy.context import Context
-from zipoverlay.copy.plan import FOLDER, Places, Plan, make_plan, parent_of
+from zipoverlay.copy.plan import FOLDER, CopyPlan, Places, make_plan, parent_of
 from zipoverlay.copy.record import Depth, Record, to_text
+from zipoverlay.copy.sources import CopySource, settings_of, tell_servers
 from zipoverlay.copy.store import State, Store
-from zipoverlay.copy.turn import current_stamp, synchronize
+from zipoverlay.copy.syncing import current_stamp, synchronize
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.view import Folder, View
-from zipoverlay.view.sources import Source, settings_of, tell_servers
 
 _CATCH_UP_SECONDS = 8
 
@@ -27,18 +27,18 @@ class Copy:
     def __init__(self, view: View, store: Store) -> None:
         self._view = view
         self._store = store
-        self._turn = threading.Lock()
+        self._thread_lock = threading.Lock()
         self._spec: Folder | None = None
-        self._plan = Plan({}, {}, "", {})
+        self._plan = CopyPlan({}, {}, "", {})
         self._reported: set[str] = set()
         # What the last pass left, which holds as long as the store has the same generation.
         self._generation = b""
         self._state: State | None = None
-        self._stamps: dict[Source, str] = {}
+        self._stamps: dict[CopySource, str] = {}
         self._tripwires: list[str] = []
 
-    def write_out(self, depth: Depth = Depth.FOLDERS) -> None:
-        """Bring the copy up to date with the view. What that would overwrite is taken in first.
+    def sync_from_overlay(self, depth: Depth = Depth.FOLDERS) -> None:
+        """Bring the copy up to date with the view. What that would overwrite is saved first.
 
         `depth` says how far to look for other changes in the copy.
         """
@@ -46,7 +46,7 @@ class Copy:
             spec = self._view.root.spec
             plan = self._plan if spec is self._spec else make_plan(self._view, spec)
             self._follow_plan(context, plan)
-            new: dict[Source, Places] = {}
+            new: dict[CopySource, Places] = {}
             for source, places in plan.places.items():
                 record = self._record_of(source)
                 if self._store.in_place and places.keys() - record.places.keys():
@@ -66,7 +66,7 @@ class Copy:
             self._seal(context)
 
     def catch_up(self, changed: Collection[str] | None) -> None:
-        """Show what has changed in the overlay, and take in the `changed` paths. Raises nothing.
+        """Show what has changed in the overlay, and save the `changed` paths. Raises nothing.
 
         None stands for any path. It leaves a copy alone that is being deleted, or the deletion
         would fail.
@@ -106,9 +106,9 @@ class Copy:
                 folders.add(os.path.normpath(f"{top}{above}/node_modules"))
         return folders if self._store.in_place else {top, *folders}
 
-    def _sources_at(self, paths: Collection[str]) -> set[Source]:
+    def _sources_at(self, paths: Collection[str]) -> set[CopySource]:
         prefix = system.encode_path(self._store.copy) + b"/"
-        owners: dict[bytes, Source] = {}
+        owners: dict[bytes, CopySource] = {}
         for source, places in self._plan.places.items() if paths else ():
             owners |= {prefix + place: source for place in places}
             if source.path and not source.layer:
@@ -126,9 +126,9 @@ class Copy:
         store, deadline = self._store, time.monotonic() + timeout
         with passes.explained(store.copy), ExitStack() as locks:
             # Threads queue here, where they need not poll.
-            if not self._turn.acquire(timeout=timeout):
+            if not self._thread_lock.acquire(timeout=timeout):
                 raise passes.busy(store.copy, timeout)
-            locks.callback(self._turn.release)
+            locks.callback(self._thread_lock.release)
             held = store.lock(deadline - time.monotonic(), create=True)
             if held is None:
                 raise passes.busy(store.copy, timeout)
@@ -152,7 +152,7 @@ class Copy:
         store.write_state(state)
         return state
 
-    def _follow_plan(self, context: Context, plan: Plan) -> None:
+    def _follow_plan(self, context: Context, plan: CopyPlan) -> None:
         """Make the skeleton the plan's, with no place left that the plan lacks."""
         store, disk, state = self._store, context.disk, context.state
         settings = settings_of(self._view)
@@ -167,7 +167,9 @@ class Copy:
             skeleton.update(store, disk, context.notices, state.skeleton, plan.skeleton)
             return
         self._stamps.clear()
-        passes.take_in_all(context, {store.key(each): plan.places[each] for each in plan.places})
+        passes.sync_all_to_overlay(
+            context, {store.key(each): plan.places[each] for each in plan.places}
+        )
         if context.postponed and state.overlay != settings[0]:
             raise ZipOverlayError(
                 f"{store.copy} has changes for {state.overlay}: run `yarn install`, and try again"
@@ -193,7 +195,7 @@ class Copy:
             state.tripwires[1:] = seals
             store.write_state(state)
 
-    def _record_of(self, source: Source) -> Record:
+    def _record_of(self, source: CopySource) -> Record:
         record = self._store.read_record(self._store.key(source))
         return replace(record, source=source) if record else Record(source)
 
@@ -219,5 +221,5 @@ class Copy:
             warn(line)
 
 
-def _top_folders(holder: State | Plan) -> set[bytes]:
+def _top_folders(holder: State | CopyPlan) -> set[bytes]:
     return {path for path, item in holder.skeleton.items() if item == FOLDER and b"/" not in path}

@@ -17,16 +17,16 @@ from threading import Thread
 from zipoverlay import system
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.plan import Places
+from zipoverlay.copy.sources import CopySource
 from zipoverlay.copy.store import HELPER_LOCK, Store
 from zipoverlay.copy.unpacking import unpack
-from zipoverlay.view.sources import Source
 
 # Below this, the helper would start only when the work is nearly done.
 _WORTH_BYTES = 8 << 20
 _FINISH_SECONDS = 120
 
 
-def unpack_new(context: Context, places: dict[Source, Places]) -> None:
+def unpack_new(context: Context, places: dict[CopySource, Places]) -> None:
     """Of these zips, which have no record, fill those whose places are all empty."""
     store, names, sizes = context.store, context.disk.names, {}
     for source, its_places in places.items():
@@ -52,13 +52,13 @@ def unpack_new(context: Context, places: dict[Source, Places]) -> None:
             helper.kill()
 
 
-def _unpack_unclaimed(context: Context, jobs: dict[Source, Places]) -> None:
+def _unpack_unclaimed(context: Context, jobs: dict[CopySource, Places]) -> None:
     for source, places in jobs.items():
         if claim(context.store, source):
             unpack(context, source, places)
 
 
-def claim(store: Store, source: Source) -> bool:
+def claim(store: Store, source: CopySource) -> bool:
     with suppress(FileExistsError), open(store.path("tmp", f"{store.key(source)}.claim"), "xb"):
         return True
     return False

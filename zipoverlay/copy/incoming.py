@@ -1,4 +1,4 @@
-"""Taking in: applying what differs in a place to its source.
+"""The sync to the overlay: applying what differs in a place to its source.
 
 Each path has three versions: the record's, the copy's and the source's. What changed only in the
 copy is applied. What changed on both sides is kept twice. Afterwards the record has the copy's
@@ -17,30 +17,28 @@ from zipoverlay.copy.intents import Announce, Intent
 from zipoverlay.copy.plan import join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Row, Rows
 from zipoverlay.copy.scan import Differences
+from zipoverlay.copy.sources import CopySource, Member, OpenedSource, Unreadable
 from zipoverlay.view import NAME_MAX
-from zipoverlay.view.sources import Member, OpenSource, Source, Unreadable
 
 #: What a source answers to a name that it can never take.
 _REFUSALS = {errno.EPERM, errno.EEXIST, errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL}
 
 
-def drop_accidents(
-    context: Context, source: Source, place: bytes, rows: Rows, found: Differences
+def ignore_damage(
+    context: Context, source: CopySource, place: bytes, rows: Rows, found: Differences
 ) -> bool:
-    """Move what nobody meant as a change from `found` into `rows`. Returns whether there was any.
+    """Move what a crash, an archiver or `rm -r` did from `found` into `rows`. True if any.
 
-    The next write-out then repairs it.
+    The next update then repairs it.
     """
-    accidents = [
-        path for path, new in found.changed.items() if _is_damage(context, rows, path, new)
-    ]
+    damaged = [path for path, new in found.changed.items() if _is_damage(context, rows, path, new)]
     spared = _spared(context, source, place, rows, found) if found.missing else set()
-    for path in accidents:
+    for path in damaged:
         rows[path] = found.changed.pop(path)
     for path in spared:
         del rows[path]
     found.missing.difference_update(spared)
-    return bool(accidents or spared)
+    return bool(damaged or spared)
 
 
 def _is_damage(context: Context, rows: Rows, path: bytes, new: Row) -> bool:
@@ -53,7 +51,7 @@ def _is_damage(context: Context, rows: Rows, path: bytes, new: Row) -> bool:
 
 
 def _spared(
-    context: Context, source: Source, place: bytes, rows: Rows, found: Differences
+    context: Context, source: CopySource, place: bytes, rows: Rows, found: Differences
 ) -> set[bytes]:
     """The missing paths that must not be deleted from the source."""
     missing, reason = found.missing, ""
@@ -62,7 +60,7 @@ def _spared(
         reason = "part of the copy itself was deleted"
     elif source.is_zip and _is_whole_package(rows, found):
         reason = "the whole package was deleted from the copy"
-    elif source.precious:
+    elif source.is_user_source:
         missing = {path for path in missing if not rows[path].added}
         reason = f"it shows your own files in {source.path}"
     else:
@@ -107,7 +105,7 @@ def set_aside(context: Context, place: bytes, rows: Rows, found: Differences, re
             move_out(context, place, rows, path, reason)
 
 
-def mode_if_taken(source: OpenSource, top: bytes, intent: Intent) -> int | None:
+def mode_if_taken(source: OpenedSource, top: bytes, intent: Intent) -> int | None:
     """The mode in the source, or 0 for a deletion. None if the source is not as was intended."""
     member = source.member(top, intent.path)
     if _content(member, None) != (intent.row and intent.row.content):
@@ -116,7 +114,7 @@ def mode_if_taken(source: OpenSource, top: bytes, intent: Intent) -> int | None:
 
 
 def adopt(
-    context: Context, source: OpenSource, place: bytes, record: PlaceRecord, found: Rows
+    context: Context, source: OpenedSource, place: bytes, record: PlaceRecord, found: Rows
 ) -> None:
     """For a place whose record was lost, where nothing tells a change from a leftover."""
     members = source.members(record.place.top, record.place.skip)
@@ -128,14 +126,14 @@ def adopt(
 
 
 class Incoming:
-    """Takes in the changes of one source's places, one place after the other."""
+    """Saves the changes of one source's places, one place after the other."""
 
-    def __init__(self, context: Context, source: OpenSource, announce: Announce) -> None:
+    def __init__(self, context: Context, source: OpenedSource, announce: Announce) -> None:
         self._announce = announce
         self._context = context
         self._source = source
         self._suffix = b".conflict-" + os.urandom(4).hex().encode()
-        #: The files that have been taken in, by path in the source. Places share them.
+        #: The files that have been saved, by path in the source. Places share them.
         self.taken: dict[bytes, list[Row]] = {}
 
     def take(self, place: bytes, record: PlaceRecord, found: Differences) -> None:

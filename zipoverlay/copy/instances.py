@@ -2,7 +2,7 @@
 
 A write to a file shows in every place. Replacing, renaming or deleting it shows in one, which has
 then *lost* it, and leaves a *stale link* in each of the others. Nothing tells through which place a
-file was written, so the loss always wins: what a stale link holds is never taken in, and is set
+file was written, so the loss always wins: what a stale link holds is never saved, and is set
 aside if it exists nowhere else.
 """
 
@@ -56,13 +56,13 @@ class StaleLinks:
         """Make one that was written to safe to discard."""
         links = sum(each in self for each in self._by_inode[self._inodes[path]])
         with suppress(*GONE):
-            # A file that was renamed is taken in under its new name.
+            # A file that was renamed is saved under its new name.
             if self._disk.status(path).st_nlink <= links:
                 self._context.notices.superseded(path, self._context.store.link_aside(path))
 
 
 def share_rows(places: Places, taken: dict[bytes, list[Row]]) -> None:
-    """Record a write that was taken in from one place for the others too, which may have been
+    """Record a write that was saved from one place for the others too, which may have been
     scanned just before it. `taken` is by path in the source.
     """
     for original, rows in taken.items():

@@ -1,6 +1,6 @@
-"""A log of what a turn is about to change, which lasts until its record is written.
+"""A log of what a sync is about to change, which lasts until its record is written.
 
-A kill or a full disk can come between the two. What the turn did would then pass for another
+A kill or a full disk can come between the two. What the sync did would then pass for another
 writer's work, and a program that goes on to change such a file would conflict with itself.
 """
 
@@ -70,7 +70,7 @@ def _was_written(disk: Disk, intent: Intent) -> bool:
 
 
 def _set_row(places: Places, place: bytes, path: bytes, row: Row | None, mode: int) -> None:
-    """If the source's `mode` is not the row's, that part of the change is yet to be taken in."""
+    """If the source's `mode` is not the row's, that part of the change is yet to be saved."""
     rows = places[place].rows
     old = rows.pop(path, None) if path else rows[path]
     if row is not None:

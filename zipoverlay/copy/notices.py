@@ -34,7 +34,7 @@ class Notices:
         self._paths["", f" does not count as deleted: {reason}"].append(path)
 
     def set_aside(self, path: bytes, reason: str, folder: str) -> None:
-        self._paths["cannot take in ", f": {reason}; moved to {folder}"].append(path)
+        self._paths["cannot save ", f": {reason}; moved to {folder}"].append(path)
 
     def superseded(self, path: bytes, folder: str) -> None:
         self._paths[
@@ -44,7 +44,7 @@ class Notices:
         ].append(path)
 
     def postponed(self, path: bytes, reason: str) -> None:
-        self._paths["cannot take in ", f" for now: {reason}"].append(path)
+        self._paths["cannot save ", f" for now: {reason}"].append(path)
 
     def held_open(self, place: bytes, path: bytes) -> None:
         self._paths["cannot update ", " until another program closes it"].append(join(place, path))

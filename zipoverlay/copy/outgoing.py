@@ -1,7 +1,7 @@
-"""Writing out: making a source's places show what the source holds now.
+"""The sync from the overlay: making a source's places show what the source holds now.
 
 A place that programs may be using is changed one rename at a time, and a file that no longer is as
-its row says is left for the next pass to take in. A new place is written directly.
+its row says is left for the next pass to save. A new place is written directly.
 """
 
 import errno
@@ -18,7 +18,7 @@ from zipoverlay.copy.intents import Announce, Intent
 from zipoverlay.copy.notices import BAD_NAME, NO_LINKS, SAME_NAME, Notices
 from zipoverlay.copy.plan import Place, join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Row
-from zipoverlay.view.sources import Member, OpenSource, Unreadable
+from zipoverlay.copy.sources import Member, OpenedSource, Unreadable
 
 Members = dict[bytes, Member]
 #: Of the entries that were made.
@@ -26,10 +26,10 @@ Digests = dict[bytes, int]
 
 
 class Outgoing:
-    """Writes out one source."""
+    """Updates the places of one source."""
 
     def __init__(
-        self, context: Context, source: OpenSource, stale: StaleLinks, announce: Announce
+        self, context: Context, source: OpenedSource, stale: StaleLinks, announce: Announce
     ) -> None:
         self._context = context
         self._disk = context.disk

@@ -12,10 +12,10 @@ from zipoverlay.copy.context import Context
 from zipoverlay.copy.plan import Places
 from zipoverlay.copy.record import Depth, PlaceRecord, Record, to_text
 from zipoverlay.copy.scan import looks_unchanged, scan
+from zipoverlay.copy.sources import CopySource, tell_servers
 from zipoverlay.copy.store import READY, State, Store
-from zipoverlay.copy.turn import current_stamp, synchronize
+from zipoverlay.copy.syncing import current_stamp, synchronize
 from zipoverlay.errors import ZipOverlayError, warn
-from zipoverlay.view.sources import Source, tell_servers
 
 #: Long enough for another process's first unpack of a large project.
 LOCK_SECONDS = 120
@@ -28,35 +28,35 @@ class BusyError(ZipOverlayError):
     """Another process holds the copy's lock."""
 
 
-def take_in(store: Store, timeout: float = LOCK_SECONDS) -> None:
+def sync_to_overlay(store: Store, timeout: float = LOCK_SECONDS) -> None:
     """Apply every change in the copy, if there is one, to the overlay that it shows."""
     if not store.exists():
         return
-    # Another user's copy, or one on a read-only disk, is for its owner to take in.
+    # Another user's copy, or one on a read-only disk, is for its owner to sync.
     if os.access(store.folder, os.W_OK):
         with _visit(store, timeout) as context:
             if context is not None:
-                take_in_all(context)
+                sync_all_to_overlay(context)
     elif os.path.exists(os.path.join(store.copy, READY)):
         warn(f"warning: cannot write to {store.copy}, so its latest changes may not show")
 
 
-def take_in_promptly(store: Store) -> None:
+def sync_to_overlay_promptly(store: Store) -> None:
     """For a command that only reports, and must answer whatever another process does."""
     try:
-        take_in(store, _PROMPT_SECONDS)
+        sync_to_overlay(store, _PROMPT_SECONDS)
     except BusyError:
         warn(
             f"warning: another process is updating {store.copy}, so its latest changes may not show"
         )
 
 
-def write_out(store: Store, layers: Collection[bytes] | None) -> None:
+def sync_from_overlay(store: Store, layers: Collection[bytes] | None) -> None:
     """Have the places that are there show these layers, or all, as they are now."""
     with _visit(store, LOCK_SECONDS) as context:
         if context is None:
             return
-        named = (store.key(Source(os.fsdecode(layer), None)) for layer in layers or ())
+        named = (store.key(CopySource(os.fsdecode(layer), None)) for layer in layers or ())
         keys = store.record_keys() if layers is None else named
         for record in filter(None, map(store.read_record, keys)):
             places = {path: each.place for path, each in record.places.items()}
@@ -74,8 +74,8 @@ def keep_only(store: Store, layers: Mapping[str, bytes]) -> None:
                 store.write_record(replace(record, places=kept))
 
 
-def take_in_surviving(store: Store) -> None:
-    """After a killed install: take in the places that Yarn has not given to another package."""
+def sync_surviving_to_overlay(store: Store) -> None:
+    """After a killed install: sync the places that Yarn has not given to another package."""
     layers = {}
     with _visit(store, LOCK_SECONDS) as context:
         for record in _records(store) if context else ():
@@ -84,11 +84,11 @@ def take_in_surviving(store: Store) -> None:
                 if context and row and context.disk.still_holds(path + b"/package.json", row):
                     layers[to_text(path)] = os.fsencode(record.source.layer)
     keep_only(store, layers)
-    take_in(store)
+    sync_to_overlay(store)
 
 
 def drop(store: Store, *, keep_folder: bool = False) -> None:
-    """Take the changes in and delete the copy, which nobody may be using."""
+    """Save the changes and delete the copy, which nobody may be using."""
     with _visit(store, LOCK_SECONDS) as context:
         if context is not None:
             _delete(context)
@@ -108,10 +108,10 @@ def size(store: Store) -> int:
     return sum(sizes.values())
 
 
-def take_in_all(context: Context, wanted: Mapping[str, Places] | None = None) -> None:
+def sync_all_to_overlay(context: Context, wanted: Mapping[str, Places] | None = None) -> None:
     """Scan every source. With `wanted`, by key, also take away what the places no longer show.
 
-    A source that fails does not keep the others from being taken in.
+    A source that fails does not keep the others from being synced.
     """
     store, failure = context.store, None
     for key in store.record_keys():

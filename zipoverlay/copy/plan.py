@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
+from zipoverlay.copy.sources import CopySource, source_of
 from zipoverlay.view import Folder, Link, Text, View
-from zipoverlay.view.sources import Source, source_of
 
 
 class Generated(NamedTuple):
@@ -37,18 +37,18 @@ class Place(NamedTuple):
 Places = dict[bytes, Place]
 
 
-class Plan(NamedTuple):
+class CopyPlan(NamedTuple):
     skeleton: Skeleton
-    places: dict[Source, Places]
+    places: dict[CopySource, Places]
     digest: str
     """Of the places."""
     seals: dict[bytes, bytes]
     """The content of each, by its path."""
 
 
-def make_plan(view: View, top: Folder) -> Plan:
+def make_plan(view: View, top: Folder) -> CopyPlan:
     skeleton: Skeleton = {}
-    places: defaultdict[Source, Places] = defaultdict(dict)
+    places: defaultdict[CopySource, Places] = defaultdict(dict)
     seals = {
         name: seal.content for name in top.unlisted if isinstance(seal := top.entries[name], Text)
     }
@@ -78,7 +78,7 @@ def make_plan(view: View, top: Folder) -> Plan:
         for source, its_places in places.items()
         for path, place in its_places.items()
     )
-    return Plan(skeleton, dict(places), xxh3_128_hexdigest(ascii(listed).encode()), seals)
+    return CopyPlan(skeleton, dict(places), xxh3_128_hexdigest(ascii(listed).encode()), seals)
 
 
 def join(folder: bytes, name: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """A project's copy when no server has it: each command syncs it by itself.
 
-A command that reads the overlay first takes in the copy's changes, and one that has changed the
-overlay then writes them out. Importing the rest of this package is slow, so that waits until a copy
+A command that reads the overlay first syncs the copy to it, and one that has changed the overlay
+then syncs the copy from it. Importing the rest of this package is slow, so that waits until a copy
 is found.
 """
 
@@ -23,21 +23,21 @@ def tree_store(project: Project) -> Store:
     return Store(str(project.root), in_place=True)
 
 
-def take_in(project: Project, *, promptly: bool = False) -> None:
+def sync_to_overlay(project: Project, *, promptly: bool = False) -> None:
     """With `promptly`, a copy that another process keeps locked is left out, with a warning."""
     for store in _current_stores(project):
         from zipoverlay.copy import passes
 
-        (passes.take_in_promptly if promptly else passes.take_in)(store)
+        (passes.sync_to_overlay_promptly if promptly else passes.sync_to_overlay)(store)
 
 
-def write_out(project: Project, layers: Collection[bytes] | None = None) -> None:
+def sync_from_overlay(project: Project, layers: Collection[bytes] | None = None) -> None:
     """Have the copies show what this process has changed in these layers, or in any."""
     try:
         for store in _current_stores(project):
             from zipoverlay.copy import passes
 
-            passes.write_out(store, layers)
+            passes.sync_from_overlay(store, layers)
     except ZipOverlayError as error:
         warn(f"warning: {error}")
 

@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 from xxhash import xxh3_64, xxh3_64_digest
 
 from zipoverlay.copy.plan import Place
-from zipoverlay.view.sources import Source
+from zipoverlay.copy.sources import CopySource
 
 #: Kernels write dirty data back within about half a minute. This leaves room for a busy disk.
 WRITE_BACK_SECONDS = 300
@@ -134,12 +134,12 @@ class PlaceRecord:
 
 @dataclass(slots=True)
 class Record:
-    source: Source
+    source: CopySource
     places: dict[bytes, PlaceRecord] = field(default_factory=dict)
     stamp: str = ""
-    """The source's, when all of it was last written out; empty if that is yet to do."""
+    """The source's, when all of it was last written to the places; empty if that is yet to do."""
     omissions: list[str] = field(default_factory=list)
-    """A message for each thing that could not be written out then."""
+    """A message for each thing that could not be written then."""
     stale_links: dict[bytes, int] = field(default_factory=dict)
     """The inode of each, by path in the copy. See `instances`."""
 
@@ -167,7 +167,7 @@ class Record:
             return None
         offset = data.index(b"\n", _CHECKSUM_SIZE) + 1
         source, stamp, omissions, places, *stale = json.loads(data[_CHECKSUM_SIZE:offset])
-        record = cls(Source.from_json(source), {}, stamp, omissions)
+        record = cls(CopySource.from_json(source), {}, stamp, omissions)
         record.stale_links = {to_bytes(path): inode for path, inode in stale}
         for path, top, names, folders, shared, sizes in places:
             columns = []

@@ -209,7 +209,7 @@ def _is_misspelt(disk: Disk, path: bytes, listed: set[bytes]) -> bool:
 
 
 def _leave_out(disk: Disk, notices: Notices, path: bytes, item: Generated, reason: str) -> None:
-    """Not a folder: two packages in one would each be taken in as changes to the other."""
+    """Not a folder: two packages in one would each be saved as changes to the other."""
     if item == FOLDER:
         raise ZipOverlayError(
             f"cannot make {to_text(disk.prefix + path)}: {reason}; use another disk or layout"

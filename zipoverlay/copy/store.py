@@ -4,7 +4,7 @@
     .zipoverlay/         locked for every pass
       state.json         the overlay, the skeleton and the tripwires
       records/ID         a `Record` for each source
-      intents/ID         what a turn is changing, until the record has it
+      intents/ID         what a sync is changing, until the record has it
       zips/ID            a hard link to each zip of the project's own cache
       generation         differs after every pass that changed something
       unsynced           the boot in which something was written that may not be on the disk yet
@@ -27,8 +27,8 @@ from xxhash import xxh3_128_hexdigest
 from zipoverlay import system
 from zipoverlay.copy.plan import Generated, Skeleton
 from zipoverlay.copy.record import WRITE_BACK_SECONDS, Record, to_bytes, to_text
+from zipoverlay.copy.sources import CopySource
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.view.sources import Source
 
 FOLDER_NAME = ".zipoverlay"
 IN_PLACE_FOLDER = ".yarn/zipoverlay/copy"
@@ -144,7 +144,7 @@ class Store:
             file.write(json.dumps(stored).encode())
         system.sync_folder(self.folder)
 
-    def key(self, source: Source) -> str:
+    def key(self, source: CopySource) -> str:
         """Names a source's files here. A zip keeps its key when the cache moves."""
         identity = source.layer or "/" + self._relative(source.path or "")
         return xxh3_128_hexdigest(to_bytes(identity))
@@ -174,10 +174,10 @@ class Store:
         with suppress(FileNotFoundError):
             os.unlink(self.path("intents", key))
 
-    def read_intents(self, source: Source) -> bytes:
+    def read_intents(self, source: CopySource) -> bytes:
         return self._read("intents", self.key(source))
 
-    def add_intents(self, source: Source, lines: bytes) -> None:
+    def add_intents(self, source: CopySource, lines: bytes) -> None:
         self.before_writing()
         with open(self.path("intents", self.key(source)), "ab") as log:
             log.write(lines)
@@ -187,8 +187,8 @@ class Store:
             with suppress(FileNotFoundError):
                 system.remove_file(system.encode_path(self.path(folder, key)))
 
-    def keep_zip(self, source: Source) -> None:
-        """An upgrade deletes a local zip, which a change that is yet to be taken in needs.
+    def keep_zip(self, source: CopySource) -> None:
+        """An upgrade deletes a local zip, which a change that is yet to be saved needs.
 
         A cache outside the project is shared, and Yarn deletes nothing from it.
         """
@@ -202,7 +202,7 @@ class Store:
                 ):
                     system.move(staged, system.encode_path(kept))
 
-    def reachable(self, source: Source) -> Source:
+    def reachable(self, source: CopySource) -> CopySource:
         """`source`, with the zip that was kept if its own has gone."""
         if source.layer and source.path and not os.path.exists(source.path):
             kept = self.path("zips", self.key(source))

@@ -18,9 +18,9 @@ from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import Digest, digest_of
 from zipoverlay.copy.plan import Place, Places, join
 from zipoverlay.copy.record import PlaceRecord, Record
-from zipoverlay.copy.turn import current_stamp
+from zipoverlay.copy.sources import CopySource, zipped_version
+from zipoverlay.copy.syncing import current_stamp
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.view.sources import Source, zipped_version
 
 _STORE = b"node_modules/.store/"
 _STAGING = b".zipoverlay-unpacking"
@@ -29,7 +29,7 @@ _STAGING = b".zipoverlay-unpacking"
 _Listing = list[tuple[bytes, Entry, int, int, int]]
 
 
-def unpack(context: Context, source: Source, places: Places) -> None:
+def unpack(context: Context, source: CopySource, places: Places) -> None:
     store, stamp = context.store, current_stamp(context, source, places)
     record = Record(source, {path: PlaceRecord(places[path]) for path in sorted(places)})
     store.write_record(record)

@@ -58,7 +58,7 @@ def list_contents(
             cause = str(error).rpartition(";")[0] or error
             raise LayoutError(f"{cause}; export with --package-map") from None
     node_modules = _with_generated(view, layout.trees["."], generated)
-    own = view.folder(Folder(disk=part.top_level.location, precious=True))
+    own = view.folder(Folder(disk=part.top_level.location, is_user_source=True))
     mark = view.children(view.folder(Folder({MARK: Text(b"")})))[MARK]
 
     contents = Contents([(MARK, _normalized(mark))], [], layout.duplicates)

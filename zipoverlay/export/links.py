@@ -118,12 +118,12 @@ class Links:
         root = next((folder for folder in way if folder in self._roots), None)
         if root is None:
             raise _Unfollowed(_OUTSIDE)
-        precious = self._roots[root]
-        if precious and any(
+        is_user_source = self._roots[root]
+        if is_user_source and any(
             map(self._exclusions.is_excluded, map(system.encode_path, way[: way.index(root)]))
         ):
             raise _Unfollowed(_EXCLUDED)
-        return self._view.real(system.encode_path(real), precious=precious)
+        return self._view.real(system.encode_path(real), is_user_source=is_user_source)
 
 
 def _holds(outer: Node, inner: Node) -> bool:

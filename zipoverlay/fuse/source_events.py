@@ -76,11 +76,15 @@ def _shown_sources(root: str, spec: Folder) -> dict[str, list[str]]:
     stack = [(root, spec)]
     while stack:
         path, folder = stack.pop()
-        if folder.disk and folder.precious and not Path(path).is_relative_to(folder.disk):
+        if folder.disk and folder.is_user_source and not Path(path).is_relative_to(folder.disk):
             found[folder.disk].append(path)
         for name, item in folder.entries.items():
             is_shown = name != b".bin" and name not in folder.unlisted
-            if isinstance(item, Folder) and is_shown and not (folder.precious and item.precious):
+            if (
+                isinstance(item, Folder)
+                and is_shown
+                and not (folder.is_user_source and item.is_user_source)
+            ):
                 stack.append((os.path.join(path, os.fsdecode(name)), item))
     return {source: places for source, places in found.items() if os.path.isdir(source)}
 

@@ -39,7 +39,7 @@ class Folder(NamedTuple):
     """Whether the backing also shows somewhere else."""
     disk: str | None = None
     """The absolute path of a real folder: an unplugged package, or one of the user's own."""
-    precious: bool = False
+    is_user_source: bool = False
     """Whether `disk` is the user's own source, which deleting a dependency must not delete."""
     masked: frozenset[bytes] = frozenset()
     """Names in the backing or in `disk` that are no part of the package."""

@@ -48,7 +48,7 @@ class PackageFolders:
             for folder in sorted(self._towards_workspaces.get(location, ()))
             if (name := os.fsencode(posixpath.basename(folder))) not in masked
         }
-        return Folder(inner, disk=location, precious=True, masked=masked)
+        return Folder(inner, disk=location, is_user_source=True, masked=masked)
 
 
 def holding(
@@ -74,7 +74,10 @@ def holding(
 
 def _below(folder: Folder, name: bytes) -> Folder:
     if folder.disk is not None:
-        return Folder(disk=posixpath.join(folder.disk, os.fsdecode(name)), precious=folder.precious)
+        return Folder(
+            disk=posixpath.join(folder.disk, os.fsdecode(name)),
+            is_user_source=folder.is_user_source,
+        )
     if folder.backing is not None:
         return Folder(backing=b"%b/%b" % (folder.backing, name), alias=folder.alias)
     return Folder()

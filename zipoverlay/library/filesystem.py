@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 
 from zipoverlay.copy import projects
 from zipoverlay.library.methods import FileMethods, StrPath
-from zipoverlay.migrations.layouts import take_in_unpacked
+from zipoverlay.migrations.layouts import sync_unpacked_to_overlay
 from zipoverlay.packages.catalog import ProjectCatalog, find_remote
 from zipoverlay.packages.paths import PathMapper
 from zipoverlay.vfs import Catalog, FolderCatalog, LiveTree, Tree, require_apart
@@ -64,7 +64,7 @@ class OverlayFS(FileMethods):
         """
         project = Project.find(path)
         folder = project.overlay if overlay is None else overlay
-        take_in_unpacked(project, os.fspath(folder), clear=False)
+        sync_unpacked_to_overlay(project, os.fspath(folder), clear=False)
         source = find_remote(None if remote is None else os.fspath(remote), allow_unverified)
         catalog = ProjectCatalog(project.read_manifest(), project.read_manifest, remote=source)
         mapper = PathMapper(catalog, root=str(project.root), view=str(project.view))
@@ -84,10 +84,10 @@ class OverlayFS(FileMethods):
     ) -> None:
         folder = os.path.realpath(overlay)
         if project is not None:
-            projects.take_in(project)
+            projects.sync_to_overlay(project)
         self._live = LiveTree(catalog, folder, read_only=read_only)
         if project is not None:
-            self._live.tree.on_commit = partial(_write_out, project, self._live.tree)
+            self._live.tree.on_commit = partial(_sync_from_overlay, project, self._live.tree)
         self._attach(self._live.tree, folder, mapper, is_unfetched)
         self._finalizer = weakref.finalize(self, self._live.close, wait=False)
 
@@ -118,7 +118,7 @@ class OverlayFS(FileMethods):
         return list_changes(self._tree)
 
 
-def _write_out(project: Project, tree: Tree, layers: set[bytes]) -> None:
+def _sync_from_overlay(project: Project, tree: Tree, layers: set[bytes]) -> None:
     """A server has shown the change by now. A copy without one needs this."""
     if not tree.servers.any():
-        projects.write_out(project, layers)
+        projects.sync_from_overlay(project, layers)

@@ -76,7 +76,7 @@ def leave_plug_n_play(root: Path) -> None:
     project = Project(root, linker="pnp")
     if not project.manifest_path.exists():
         return
-    take_in_unpacked(project, str(project.overlay), clear=True)
+    sync_unpacked_to_overlay(project, str(project.overlay), clear=True)
     if store := projects.view_store(str(project.view)):
         from zipoverlay.copy import passes
 
@@ -84,7 +84,7 @@ def leave_plug_n_play(root: Path) -> None:
     _move_tools(root / "node_modules", tools_layer(str(project.overlay), "."), None)
 
 
-def take_in_unpacked(project: Project, overlay: str, *, clear: bool) -> None:
+def sync_unpacked_to_overlay(project: Project, overlay: str, *, clear: bool) -> None:
     """Take in what was written to the `node_modules` that 0.1.0 unpacked.
 
     With `clear`, its packages are then deleted.
@@ -92,21 +92,23 @@ def take_in_unpacked(project: Project, overlay: str, *, clear: bool) -> None:
     # A link there is a mount's.
     if os.path.islink(project.root / "node_modules") or not os.path.isdir(project.root / _UNPACKED):
         return
+    from zipoverlay.copy.sources import CopySource
     from zipoverlay.copy.store import SET_ASIDE_SUFFIX
     from zipoverlay.migrations import unpacked
-    from zipoverlay.view.sources import Source
 
     manifest, aside = project.read_manifest(), f"{project.view}{SET_ASIDE_SUFFIX}"
 
-    def candidates(name: str) -> Iterator[tuple[Source, bytes]]:
+    def candidates(name: str) -> Iterator[tuple[CopySource, bytes]]:
         for archive, steps in manifest.homes.items():
             if (home := b"/".join(steps)) == b"node_modules/" + os.fsencode(name):
-                yield Source(os.fsdecode(archive), manifest.archives[archive]), home
+                yield CopySource(os.fsdecode(archive), manifest.archives[archive]), home
 
     # The root's last, since it tells that there is still something to do.
     for workspace in reversed(_workspaces(project)):
         folder = os.path.normpath(project.root / workspace / "node_modules")
-        unpacked.take_in_unpacked(folder, aside, os.path.abspath(overlay), candidates, clear=clear)
+        unpacked.sync_unpacked_to_overlay(
+            folder, aside, os.path.abspath(overlay), candidates, clear=clear
+        )
 
 
 def _move_view_back(project: Project) -> None:

@@ -22,16 +22,16 @@ from zipoverlay.copy.incoming import Incoming
 from zipoverlay.copy.plan import Place, join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Row
 from zipoverlay.copy.scan import scan
+from zipoverlay.copy.sources import CopySource, OpenedSource, Unreadable
 from zipoverlay.copy.store import State, Store
 from zipoverlay.errors import warn
-from zipoverlay.view.sources import OpenSource, Source, Unreadable
 
 MARK = ".zipoverlay-unpacked"
 
 _STORE = b".instances"
 
 #: Gives the zips that have a package of this name, each with the package's path in it.
-Candidates = Callable[[str], Iterable[tuple[Source, bytes]]]
+Candidates = Callable[[str], Iterable[tuple[CopySource, bytes]]]
 #: A mode and a way to read, by path in a piece.
 Files = dict[bytes, tuple[int, Callable[[], Iterable[bytes]]]]
 
@@ -43,7 +43,7 @@ class _Piece(NamedTuple):
     """Empty while the piece was unfinished."""
 
 
-def take_in_unpacked(
+def sync_unpacked_to_overlay(
     node_modules: str, aside: str, overlay: str, candidates: Candidates, *, clear: bool
 ) -> None:
     """With `clear`, only tools' own folders stay, and what belongs to no zip moves to `aside`."""
@@ -59,7 +59,7 @@ def take_in_unpacked(
             raise passes.busy(node_modules, passes.LOCK_SECONDS)
         with held, passes.running(store, State(overlay, False), held.release) as context:
             tree = _Unpacked(context, candidates)
-            baseless = tree.take_in()
+            baseless = tree.sync_to_overlay()
             if clear:
                 tree.clear(baseless)
     if clear:
@@ -75,14 +75,14 @@ class _Unpacked:
         inner_first = sorted(self._pieces, reverse=True)
         self._present = [path for path in inner_first if _lies_at(self._disk, path)]
 
-    def take_in(self) -> set[bytes]:
+    def sync_to_overlay(self) -> set[bytes]:
         """Returns the pieces that were written to and have no base."""
         written = {path: digest for path in self._present if (digest := self._new_digest(path))}
         # All bases first: taking in one copy of a package changes what the next is compared with.
         bases = {path: self._base(path) for path in written}
         for path, base in bases.items():
             if base is not None:
-                self._take_in(path, *base)
+                self._sync_to_overlay(path, *base)
                 self._log(path, self._pieces[path]._replace(digest=written[path]))
         return {path for path, base in bases.items() if base is None}
 
@@ -109,7 +109,7 @@ class _Unpacked:
         return None if new == old else new
 
     def _log(self, path: bytes, piece: _Piece) -> None:
-        """So that the writes are not taken in again after a `reset`."""
+        """So that the writes are not saved again after a `reset`."""
         with open(self._context.store.path("pieces"), "ab") as log:
             log.write(b"\n%b\n" % json.dumps([os.fsdecode(path), *piece]).encode())
 
@@ -125,7 +125,7 @@ class _Unpacked:
                 files[path[len(piece) + 1 :]] = mode, _reader(self._disk, path, mode)
         return files
 
-    def _base(self, piece: bytes) -> tuple[Source, PlaceRecord] | None:
+    def _base(self, piece: bytes) -> tuple[CopySource, PlaceRecord] | None:
         if self._pieces[piece].kind != "package" or not self._disk.is_folder(piece):
             return None
         no_overlay = self._context.store.path("none")
@@ -133,7 +133,7 @@ class _Unpacked:
             for overlay in (self._context.state.overlay, no_overlay):
                 with (
                     suppress(Unreadable),
-                    closing(OpenSource(source, overlay, read_only=True)) as s,
+                    closing(OpenedSource(source, overlay, read_only=True)) as s,
                 ):
                     members = s.members(top, ())
                     files: Files = {
@@ -164,10 +164,10 @@ class _Unpacked:
                 record.rows[path] = Row(mode, 0, digest, 0, 0, 0, racy=True)
         return record
 
-    def _take_in(self, piece: bytes, source: Source, record: PlaceRecord) -> None:
+    def _sync_to_overlay(self, piece: bytes, source: CopySource, record: PlaceRecord) -> None:
         context, overlay = self._context, self._context.state.overlay
         found = scan(self._disk, piece, record)
-        with closing(OpenSource(source, overlay, read_only=False)) as opened:
+        with closing(OpenedSource(source, overlay, read_only=False)) as opened:
             context.changed_overlays.add(overlay)
             Incoming(context, opened, lambda intents: None).take(piece, record, found)
             opened.finish()

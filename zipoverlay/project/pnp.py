@@ -102,7 +102,7 @@ class LentTreeService(_Redirecting):
         layout = self.plan.options.node_modules
         if not is_alone and links.recorded_layout(self.project) != layout:
             raise self._in_use_elsewhere("--node-modules")
-        projects.take_in(self.project)  # Edits may wait in a copy of the view.
+        projects.sync_to_overlay(self.project)  # Edits may wait in a copy of the view.
         old_layouts.move_tools_folders(self.project, self.plan.overlay)
         self._lend(self._work_out())
         for notice in self._tree.notices:

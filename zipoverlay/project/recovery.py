@@ -48,7 +48,7 @@ def recover(root: Path, *, within: float | None = None, after_end: bool = False)
     take_back_if_unused(project, _LOCK_TIMEOUT_SECONDS if had_dead or after_end else 0)
     if was_sealed and not (project.view / READY).exists():
         with suppress(ZipOverlayError):  # Its server died. If this fails, the edits stay waiting.
-            projects.take_in(project, promptly=True)
+            projects.sync_to_overlay(project, promptly=True)
     return had_dead
 
 

@@ -64,7 +64,7 @@ class ProjectService(Service):
             if is_alone:
                 recovery.take_back(project)
         self._lock = locks.shared_project_lock(project)
-        old_layouts.take_in_unpacked(project, plan.overlay, clear=True)
+        old_layouts.sync_unpacked_to_overlay(project, plan.overlay, clear=True)
         self.apply(is_alone=is_alone)
         self._recorder = Recorder(project, plan.overlay)
         threading.Thread(target=self._watch_root, name="project", daemon=True).start()

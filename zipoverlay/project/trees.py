@@ -128,7 +128,7 @@ def recover_killed(project: Project, old: InstalledTree) -> bool:
         passes.keep_only(store, {})  # So its packages are compared with their zips.
         (state_path(project.root) / "linking").unlink()
     elif old.linker == "node-modules":  # With no state file, Yarn will empty every folder.
-        passes.take_in_surviving(store)
+        passes.sync_surviving_to_overlay(store)
     return is_finished
 
 
@@ -166,7 +166,7 @@ def _write_copy(
     state_folder(project.root)
     passes.keep_only(store, {path: tree.places[path].archive for path in {*places} - {*relaid}})
     with closing(vfs.Tree(ProjectCatalog(manifest), str(project.overlay))) as overlay:
-        Copy(View(overlay, lambda: tree_view(tree, places)), store).write_out()
+        Copy(View(overlay, lambda: tree_view(tree, places)), store).sync_from_overlay()
 
 
 def _empty_places(project: Project, manifest: Manifest) -> None:
@@ -179,7 +179,7 @@ def _empty_places(project: Project, manifest: Manifest) -> None:
 
     try:
         _write_copy(project, manifest, filled)
-        passes.take_in(store)
+        passes.sync_to_overlay(store)
     except ZipOverlayError as error:
         raise ZipOverlayError(f"cannot mount on the packages in {project.root}: {error}") from None
     if seal := read_tree(manifest).seal:

@@ -31,7 +31,7 @@ def create(
     if left is not None:
         from zipoverlay.copy import passes
 
-        passes.take_in(left)  # The mount is about to hide it.
+        passes.sync_to_overlay(left)  # The mount is about to hide it.
     allow_other = plan.options.allow_other
     return FuseBackend(
         view, site, source, allow_other=allow_other, guard=guardian.guard, on_change=on_change

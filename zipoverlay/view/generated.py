@@ -202,7 +202,7 @@ class PassthroughFolder(GeneratedFolder, RealFolder):
         return (
             private is not None
             and isinstance(item, Folder)
-            and item.precious
+            and item.is_user_source
             and name != b"node_modules"
             and item.disk == f"{self.spec.disk}/{os.fsdecode(name)}"
             and private(system.encode_path(item.disk))
@@ -231,7 +231,7 @@ def generate(
     folder: GeneratedFolder
     if item.disk and (path := disk.resolve(system.encode_path(item.disk))):
         folder = kinds[1](table, parent, place or Place(above, name, alias=True), disk, path)
-        folder.deletable = not item.precious
+        folder.deletable = not item.is_user_source
     else:
         is_layer = item.backing and b"/" not in item.backing
         root = table.tree.layer(item.backing).root if item.backing and is_layer else None

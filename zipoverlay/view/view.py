@@ -148,11 +148,11 @@ class View:
         """The node for a spec that need not be part of the view."""
         return self.run(generate, self._table, None, self._disk, b"", spec)
 
-    def real(self, path: bytes, *, precious: bool = False) -> Entry:
+    def real(self, path: bytes, *, is_user_source: bool = False) -> Entry:
         """Whatever is at a real path, a link not followed."""
         found = system.status(path)
         node = real_node(self._table, self.root, self._disk, path, found)
-        node.deletable = not precious
+        node.deletable = not is_user_source
         return Entry(node, node.describe(found))
 
     def resolve(self, path: bytes, inward: Callable[[bytes], bytes | None]) -> Entry | None:

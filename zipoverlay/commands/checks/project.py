@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from zipoverlay.commands.checks import Finding, mounts, overlay, plugin, tools
-from zipoverlay.commands.project import Progress, find_overlay, take_in
+from zipoverlay.commands.project import Progress, find_overlay, sync_to_overlay
 from zipoverlay.commands.wording import counted, near, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git import ignore as gitignore
@@ -53,7 +53,7 @@ def check(given_overlay: str | None, progress: Progress) -> Iterator[Finding]:
         yield _tracked_manifest(project)
     folder = find_overlay(project, given_overlay)
     try:
-        take_in(project, folder, promptly=True)
+        sync_to_overlay(project, folder, promptly=True)
     except ZipOverlayError as error:
         yield Finding("problem", "copy", str(error))
     yield from overlay.check(folder, given_overlay, manifest, progress)

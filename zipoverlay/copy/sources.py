@@ -1,4 +1,4 @@
-"""The view's sources one at a time, by paths, for the copy back end.
+"""The view's sources one at a time, by paths.
 
 A *source* is what a spec's folder shows: a layer, with its zip if it has one, or a real folder.
 Each is opened in a view of its own, so that no more than one zip's index is in memory, and so that
@@ -17,27 +17,28 @@ from xxhash import xxh3_64
 
 from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.layouts.entries import Folder
+from zipoverlay.view import Folder, View
 from zipoverlay.view.node import Entry, Node
 from zipoverlay.view.packages import PackageFolder
-from zipoverlay.view.view import View
 
 _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
-class Source(NamedTuple):
+class CopySource(NamedTuple):
     layer: str
     """Empty for a real folder."""
     path: str | None
     """Of the zip or the real folder. None for a layer that has no zip."""
-    precious: bool = False
+    is_user_source: bool = False
     """Whether it is the user's own folder, from which nothing may be deleted through the view."""
     modes: vfs.InstalledModes | None = None
 
     @classmethod
-    def from_json(cls, fields: list[Any]) -> "Source":
-        layer, path, precious, modes, *_ = *fields, None
-        return cls(layer, path, precious, modes and vfs.InstalledModes(modes[0], tuple(modes[1])))
+    def from_json(cls, fields: list[Any]) -> "CopySource":
+        layer, path, is_user_source, modes, *_ = *fields, None
+        return cls(
+            layer, path, is_user_source, modes and vfs.InstalledModes(modes[0], tuple(modes[1]))
+        )
 
     @property
     def is_zip(self) -> bool:
@@ -80,15 +81,15 @@ def zipped_version(checksum: int, size: int, mtime_ns: int) -> int:
     return hash((checksum, size, mtime_ns))
 
 
-def source_of(view: View, folder: Folder) -> tuple[Source, bytes] | None:
+def source_of(view: View, folder: Folder) -> tuple[CopySource, bytes] | None:
     """The source behind a spec's entries, if any, and the path of the folder in it."""
     if folder.disk is not None:
-        return Source("", os.path.normpath(folder.disk), folder.precious), b""
+        return CopySource("", os.path.normpath(folder.disk), folder.is_user_source), b""
     if folder.backing is None:
         return None
     layer, _, inner = folder.backing.partition(b"/")
     catalog = view.tree.catalog
-    source = Source(os.fsdecode(layer), catalog.locate(layer), modes=catalog.modes(layer))
+    source = CopySource(os.fsdecode(layer), catalog.locate(layer), modes=catalog.modes(layer))
     return source, inner.rstrip(b"/")
 
 
@@ -98,13 +99,13 @@ def settings_of(view: View) -> tuple[str, bool]:
 
 
 def tell_servers(overlay: str) -> None:
-    """Wait until the overlay's live servers show what was changed through an `OpenSource`."""
-    with closing(vfs.Tree(_OneLayer(Source("", None)), overlay)) as tree:
+    """Wait until the overlay's live servers show what was changed through an `OpenedSource`."""
+    with closing(vfs.Tree(_OneLayer(CopySource("", None)), overlay)) as tree:
         if tree.servers.any():
             tree.servers.tell()
 
 
-def stamp_of(source: Source, overlay: str, skip: Container[bytes]) -> str:
+def stamp_of(source: CopySource, overlay: str, skip: Container[bytes]) -> str:
     """Differs when the source has changed; empty just after a change. Opens no file.
 
     `skip` holds names at the top of a real folder that do not count.
@@ -133,14 +134,14 @@ def stamp_of(source: Source, overlay: str, skip: Container[bytes]) -> str:
     return total.hexdigest()
 
 
-class OpenSource:
+class OpenedSource:
     """Raises `Unreadable` for a zip that is missing or damaged.
 
     Each method takes `top`, a folder of the source that is made if need be, and a path below it.
     Changes are durable after `finish`. No folder's mode keeps them out.
     """
 
-    def __init__(self, source: Source, overlay: str, *, read_only: bool) -> None:
+    def __init__(self, source: CopySource, overlay: str, *, read_only: bool) -> None:
         if source.is_zip and not os.path.exists(source.path or ""):
             raise Unreadable(f"{source.path} is missing; run `yarn install`")
         self._source = source
@@ -316,7 +317,7 @@ class OpenSource:
 class _OneLayer:
     """The catalog of a source's own tree."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: CopySource) -> None:
         self._source = source
 
     def names(self) -> Collection[bytes]:

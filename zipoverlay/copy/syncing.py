@@ -1,11 +1,11 @@
-"""One source's turn in a pass: scan its places, take in what changed, then write out.
+"""The sync of one source: scan its places, save what changed there, then update them.
 
 The order of the steps is what makes a kill harmless:
 
 - A place is recorded as unfinished before it is filled or emptied, so what it lacks is no deletion.
-- Stale links are recorded before the loss that makes them so is taken in.
+- Stale links are recorded before the loss that makes them so is saved.
 - Changes are durable in the source before the record stops showing them as changes.
-- Until the record is written, a log of `intents` tells this turn's changes from another writer's.
+- Until the record is written, a log of `intents` tells this sync's changes from another writer's.
 """
 
 import os
@@ -19,11 +19,11 @@ from zipoverlay.copy.outgoing import Outgoing
 from zipoverlay.copy.plan import Place, Places, join, parent_of
 from zipoverlay.copy.record import Depth, PlaceRecord, Record
 from zipoverlay.copy.scan import Differences, looks_unchanged, scan
-from zipoverlay.view.sources import OpenSource, Source, Unreadable, stamp_of
+from zipoverlay.copy.sources import CopySource, OpenedSource, Unreadable, stamp_of
 
 
-def current_stamp(context: Context, source: Source, places: Places) -> str:
-    """Differs whenever writing out could give another result; empty if that is not yet certain."""
+def current_stamp(context: Context, source: CopySource, places: Places) -> str:
+    """Differs whenever an update could give another result; empty if that is not yet certain."""
     skip = frozenset.intersection(*(place.skip for place in places.values()))
     stamp = stamp_of(source, context.state.overlay, skip)
     return stamp and f"{stamp} {context.state.read_only:d}"
@@ -42,7 +42,7 @@ def synchronize(
     if context.restarted or outdated or not _look_unchanged(context, record, depth):
         with ExitStack() as stack:
             stack.callback(context.disk.restore_modes)
-            _Turn(context, record, stack).run(wanted, outdated, depth)
+            _SourceSync(context, record, stack).run(wanted, outdated, depth)
 
 
 def _look_unchanged(context: Context, record: Record, depth: Depth) -> bool:
@@ -51,7 +51,7 @@ def _look_unchanged(context: Context, record: Record, depth: Depth) -> bool:
     )
 
 
-class _Turn:
+class _SourceSync:
     def __init__(self, context: Context, record: Record, stack: ExitStack) -> None:
         self._context = context
         self._record = record
@@ -61,11 +61,11 @@ class _Turn:
         self._dirty = False
 
     @cached_property
-    def _source(self) -> OpenSource | None:
+    def _source(self) -> OpenedSource | None:
         """None if it cannot be read, as when its zip is missing."""
         state, source = self._context.state, self._context.store.reachable(self._record.source)
         try:
-            opened = OpenSource(source, state.overlay, read_only=state.read_only)
+            opened = OpenedSource(source, state.overlay, read_only=state.read_only)
         except Unreadable as error:
             self._problem = str(error)
             return None
@@ -75,20 +75,20 @@ class _Turn:
     def run(self, wanted: Places, outdated: bool, depth: Depth) -> None:
         context, record = self._context, self._record
         changes = self._scan(wanted, depth)
-        if changes and not self._take_in(changes, wanted):
+        if changes and not self._sync_to_overlay(changes, wanted):
             return
         self._drop_places(wanted)
         needs_links = context.moved and len(record.places) > 1
         if wanted and (outdated or needs_links or not record.stamp):
             self._add_places(wanted)
-            self._write_out(wanted)
+            self._sync_from_overlay(wanted)
         if self._dirty:
             self._stale.prune()
             context.disk.restore_modes()
             context.store.write_record(record)
 
     def _scan(self, wanted: Places, depth: Depth) -> dict[bytes, Differences]:
-        """Returns the changes to take in. The rows learn of every other difference."""
+        """Returns the changes to save. The rows learn of every other difference."""
         context, record, scans = self._context, self._record, {}
         self._replay_intents()
         for path, each in list(record.places.items()):
@@ -104,7 +104,7 @@ class _Turn:
         needs_repair = False
         for path, found in scans.items():
             rows = record.places[path].rows
-            needs_repair |= incoming.drop_accidents(context, record.source, path, rows, found)
+            needs_repair |= incoming.ignore_damage(context, record.source, path, rows, found)
         self._stale.find(scans)
         if record.stale_links or needs_repair:
             record.stamp, self._dirty = "", True
@@ -120,7 +120,7 @@ class _Turn:
         self._context.store.add_intents(self._record.source, intents.encode(coming))
 
     def _replay_intents(self) -> None:
-        """Makes up for an earlier turn that was cut short."""
+        """Makes up for an earlier sync that was cut short."""
         record = self._record
         log = self._context.store.read_intents(record.source)
         if not log or (source := self._source) is None:
@@ -131,7 +131,7 @@ class _Turn:
             return incoming.mode_if_taken(source, record.places[intent.place].place.top, intent)
 
         intents.replay(self._context.disk, record.places, log, mode_if_taken)
-        self._context.store.write_record(record)  # So that a log is never of more than one turn.
+        self._context.store.write_record(record)  # So that a log is never of more than one sync.
 
     def _pass_over(self, place: bytes, found: Differences, *, stays: bool) -> None:
         """What cannot be read waits for a later pass, or is moved out of a place that goes."""
@@ -154,7 +154,7 @@ class _Turn:
             return None
         return scan(context.disk, path, record, read_all=read_all)
 
-    def _take_in(self, changes: dict[bytes, Differences], wanted: Places) -> bool:
+    def _sync_to_overlay(self, changes: dict[bytes, Differences], wanted: Places) -> bool:
         """False if they have to stay in the copy for now."""
         context, record = self._context, self._record
         source = None if context.state.read_only else self._source
@@ -218,10 +218,10 @@ class _Turn:
             record.stamp = ""
             context.store.write_record(record)
 
-    def _write_out(self, wanted: Places) -> None:
+    def _sync_from_overlay(self, wanted: Places) -> None:
         context, record = self._context, self._record
         context.store.keep_zip(record.source)
-        # First, so that a change during the write-out is seen by the next.
+        # First, so that a change during the update is seen by the next.
         stamp, self._dirty = current_stamp(context, record.source, wanted), True
         try:
             if self._source is None:
