@@ -30,7 +30,7 @@ def test_a_git_that_read_the_config_first_undoes_nothing(root, monkeypatch):
         return changed
 
     monkeypatch.setattr(system, "rewrite", rewrite_and_be_overwritten)
-    CleanFilter.of(root).install([root / ".pnp.cjs"], "cat")
+    CleanFilter.of(root).install([root / ".pnp.cjs"], "cat", "cat")
 
     assert git(root, "config", "user.name") == "Someone\n"
     assert git(root, "config", "--local", "--get-regexp", "^filter").count("clean cat") == 1
@@ -41,7 +41,7 @@ def test_a_lock_that_a_crash_left_stops_nothing_and_stays(root, monkeypatch):
     before, clean = (root / ".git/config").read_text(), CleanFilter.of(root)
     (root / ".git/config.lock").touch()
 
-    clean.install([root / ".pnp.cjs"], "cat")
+    clean.install([root / ".pnp.cjs"], "cat", "cat")
     assert "clean cat" in git(root, "config", "--local", "--get-regexp", "^filter")
     clean.remove()
 
@@ -54,7 +54,7 @@ def test_the_rule_has_no_quotes_and_names_one_file(root, name):
     """JGit ends a pattern at the first space or tab, and unquotes nothing."""
     file = root / name / ".pnp.cjs"
     file.parent.mkdir(exist_ok=True)
-    CleanFilter.of(file.parent).install([file], "cat")
+    CleanFilter.of(file.parent).install([file], "cat", "cat")
 
     pattern, attribute = (root / ".git/info/attributes").read_text().split()
     filter_name = attribute.removeprefix("filter=")
