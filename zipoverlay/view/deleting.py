@@ -148,7 +148,8 @@ class Deletions:
         if deletion is None or now - deletion.last_time > _PAUSE_SECONDS:
             recent = self._by_process.items()
             self._by_process = {p: d for p, d in recent if now - d.last_time <= _PAUSE_SECONDS}
-            is_yarn = process == linking_process(self._root)
+            # Under Plug'n'Play `_root` is the mount itself, and a look into it would never return.
+            is_yarn = isinstance(self._top, MountTop) and process == linking_process(self._root)
             deletion = self._by_process[process] = _Deletion(self._view.tree, is_announced=is_yarn)
         deletion.last_time = now
         return deletion
