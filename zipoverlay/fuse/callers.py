@@ -1,7 +1,9 @@
 """What `/proc` tells of the thread behind a request."""
 
 import functools
+import os
 import signal
+from itertools import takewhile
 from pathlib import Path
 
 # Programs do not expect EINTR from a file, so a child's exit or a resized window must not cause it.
@@ -38,3 +40,14 @@ def process_of(thread: int) -> int:
     except OSError:
         return thread
     return next(int(line.split()[1]) for line in lines if line.startswith(b"Tgid:"))
+
+
+def is_recursive_rm(thread: int) -> bool:
+    """Whether it is `rm -r`, asking no questions, so that whatever it lists is about to go."""
+    try:
+        program, *words = Path(f"/proc/{thread}/cmdline").read_bytes().split(b"\0")
+    except OSError:
+        return False
+    options = [word for word in takewhile(b"--".__ne__, words) if word.startswith(b"-")]
+    letters = b"".join(each[2:3] if each.startswith(b"--") else each for each in options)
+    return os.path.basename(program) == b"rm" and b"r" in letters.lower() and b"i" not in letters

@@ -5,15 +5,15 @@ from functools import partial
 
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.caches import Caches
-from zipoverlay.fuse.callers import process_of
+from zipoverlay.fuse.callers import is_recursive_rm, process_of
 from zipoverlay.fuse.changing import Changing
 from zipoverlay.fuse.connections import Connections
 from zipoverlay.fuse.events import Events
-from zipoverlay.fuse.notifier import Notifier, attributes_message
+from zipoverlay.fuse.notifier import Notifier, attributes_message, content_message
 from zipoverlay.fuse.protocol import Op
 from zipoverlay.fuse.reading import Reading
 from zipoverlay.fuse.session import Handler, Session
-from zipoverlay.view import ROOT, Deletions, Node, Pending, Removal, View
+from zipoverlay.view import ROOT, Deletions, MountTop, Node, Pending, Removal, View
 
 # Never ATOMIC_O_TRUNC, which travels in the OPEN that is not sent, nor the writeback cache, under
 # which the kernel ignores the sizes and times that other processes' changes bring.
@@ -66,7 +66,9 @@ class Filesystem:
         if deletions is not None:
             for op in (Op.UNLINK, Op.RMDIR):
                 handlers[op] = partial(self._remove, deletions, detach, handlers[op])
-        if top.id != ROOT:
+        if isinstance(top, MountTop):
+            for op in (Op.READDIR, Op.READDIRPLUS):
+                handlers[op] = partial(self._list, top, detach, handlers[op])
             for op in (Op.WRITE, Op.SETATTR, Op.FALLOCATE):
                 handlers[op] = partial(self._change_file, handlers[op])
             for op in (Op.RENAME, Op.RENAME2):
@@ -105,6 +107,23 @@ class Filesystem:
             raise Pending(partial(_finish_removal, outcome, detach), final=True)
         return b""
 
+    def _list(
+        self, top: MountTop, detach: Callable[[], None], list_: Handler, number: int, request: bytes
+    ) -> bytes | None:
+        """`rm -r` finds a mounted `node_modules` empty, because we do its work as it asks.
+
+        GNU rm (coreutils 9) keeps four folders open, and leaves a deeper tree through `..`. That
+        fails once the mount is detached, and its `rmdir`, which comes next, fails unless it is.
+        """
+        if number != top.id:
+            return list_(number, request)
+        uid, _, thread = protocol.CALLER.unpack_from(request)
+        if uid == self._view.owner[0] and is_recursive_rm(thread):
+            raise Pending(partial(_remove_all, top, detach), final=True)
+        if not (body := list_(number, request)):
+            self._notifier.send(content_message(number))  # So that the next listing comes here too.
+        return body
+
     def _change_file(self, handler: Handler, number: int, request: bytes) -> bytes | None:
         """A package's file can show in several mounts, each of which has its own cache of it."""
         body = handler(number, request)
@@ -128,6 +147,11 @@ def _finish_removal(outcome: Removal, detach: Callable[[], None]) -> None:
         step()
     if outcome.is_emptied:
         detach()
+
+
+def _remove_all(top: MountTop, detach: Callable[[], None]) -> None:
+    top.remove_covered()
+    detach()
 
 
 def _with_top(top: int, handler: Handler, number: int, request: bytes) -> bytes | None:

@@ -17,6 +17,7 @@ import stat
 from collections.abc import Mapping
 from typing import cast
 
+from zipoverlay import system
 from zipoverlay.errors import os_error
 from zipoverlay.layouts.entries import Folder
 from zipoverlay.vfs import Attributes
@@ -148,6 +149,14 @@ class MountTop(CoveredFolder):
         for path in old.keys() | self.packages.keys():
             if old.get(path) != self.packages.get(path):
                 self._renew(path[len(self.name) + 1 :])
+
+    def remove_covered(self) -> None:
+        """Delete all that is under the mount, the seal first. The packages' edits stay."""
+        seal = self.stored_name(self.seal or b"")
+        for name in sorted(system.list_folder(self.name), key=seal.__ne__):
+            path = self.name + b"/" + name
+            is_folder = stat.S_ISDIR(os.lstat(path).st_mode)
+            system.remove_tree(os.fsdecode(path)) if is_folder else system.remove_file(path)
 
     def names(self) -> list[bytes]:
         """The seal comes first, so a recursive delete tells of itself before it meets a package."""

@@ -1,0 +1,48 @@
+"""Recursive deletes of a mounted tree that is as deep as real ones are."""
+
+import sys
+
+import pytest
+
+DEEP = "lib/a/b/c/d/e/f.js"
+DELETERS = {
+    "rm": "rm -r node_modules w/node_modules",
+    "python": f"{sys.executable} -c 'import shutil as s; s.rmtree(\"node_modules\")'",
+}
+
+
+@pytest.fixture
+def mounted(checkouts, registry, linker):
+    for version in ("1.0.0", "2.0.0"):
+        registry.publish("deep", version, {"index.js": "zipped", DEEP: ""})
+    top = {"name": "top", "workspaces": ["w"], "dependencies": {"deep": "1.0.0"}}
+    files = {"w/package.json": '{"name": "w", "dependencies": {"deep": "2.0.0"}}'}
+    checkout = checkouts.make(top, files, linker=linker, backend="fuse")
+    checkout.yarn("install")
+    checkout.write({f"node_modules/.cache/{DEEP}": "", "node_modules/deep/index.js": "edited"})
+    checkout.run("ls", "-R")  # The kernel may now keep every listing.
+    return checkout
+
+
+@pytest.mark.needs("fuse")
+@pytest.mark.parametrize("deleter", DELETERS)
+def test_the_tree_goes_and_its_edit_can_be_restored(mounted, deleter):
+    assert mounted.run("sh", "-c", DELETERS[deleter]).stderr == ""
+    assert not (mounted.root / "node_modules").exists()
+    mounted.yarn("install")
+    assert mounted.read("node_modules/deep/index.js") == "zipped"
+    mounted.zipoverlay("restore")
+    assert mounted.read("node_modules/deep/index.js") == "edited"
+
+
+@pytest.mark.needs("fuse")
+def test_rm_removes_the_project(mounted):
+    assert mounted.run("rm", "-rf", mounted.root, cwd="..").stderr == ""
+    assert not mounted.root.exists() and mounted.mounts() == []
+
+
+@pytest.mark.needs("fuse")
+def test_an_rm_that_may_leave_something_gets_the_true_listing(mounted):
+    before = mounted.tree()
+    mounted.run("sh", "-c", "yes n | rm -ri node_modules; rm -d node_modules", check=False)
+    assert mounted.tree() == before
