@@ -85,6 +85,11 @@ class CoveredFolder(_Covered, RealFolder):
     def hides(self, name: bytes) -> bool:
         return False
 
+    def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
+        """A new folder is empty, also where a package's placeholder has been deleted."""
+        self.packages.pop(self.path_of(name), None)
+        return super().mkdir(name, mode, caller)
+
     def rmdir(self, name: bytes) -> None:
         if name in self.shown:
             raise os_error(errno.ENOTEMPTY)
