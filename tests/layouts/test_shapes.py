@@ -147,7 +147,7 @@ def test_nested_folders_keep_bundled_dependencies_visible():
     assert (unplugged.disk, unplugged.is_user_source) == ("/b/node_modules/@s", False)
 
 
-def test_the_users_folders_are_precious_and_show_no_tree():
+def test_the_users_folders_are_protected_and_show_no_tree():
     graph = graph_of(
         {APP: "door@portal:door free@link:free same@link:p/w", "w@workspace:p/w": APP},
     )
