@@ -16,6 +16,8 @@ from zipoverlay.vfs.tree import Tree
 _TICK_SECONDS = 0.25
 # With more changes of our own in a tick than this, the overlay is polled instead of watched.
 _BUSY = 50
+# A poll holds the tree's lock and looks at every file in use, so a busy writer is spared most.
+_BUSY_POLL_SECONDS = 2
 
 
 class Watcher:
@@ -30,6 +32,7 @@ class Watcher:
         self._overlay = FolderWatch(tree.store.root, self.wake, recursive=True)
         self._caches: dict[str, FolderWatch] = {}
         self._activity = tree.activity
+        self._next_busy_poll = 0.0
         tree.on_archive_opened = self.wake
         self._thread = threading.Thread(target=self._follow, name="watcher", daemon=True)
         self._thread.start()
@@ -84,6 +87,9 @@ class Watcher:
         tree = self._tree
         busy, self._activity = tree.activity - self._activity > _BUSY, tree.activity
         paths = self._overlay.poll(busy=busy)
+        if busy and time.monotonic() < self._next_busy_poll:
+            return
+        self._next_busy_poll = time.monotonic() + _BUSY_POLL_SECONDS
         if paths is None or paths:
             self._locked(tree.catch_up)
         if paths is None:
