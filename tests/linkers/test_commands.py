@@ -106,7 +106,7 @@ def test_a_missing_zip_comes_from_the_remote(small, linker):
     ours.zipoverlay("unmount")
     env = {"ZIPOVERLAY_REMOTE": str(move_cache(ours))}
     assert ours.yarn("node", "-p", "require('a')", env=env).stdout == "a@1.0.0\n"
-    assert [name.partition("-")[0] for name in cached(ours)] == ["a"]
+    assert {name.partition("-")[0] for name in cached(ours)} - {"c"} == {"a"}  # A peer may follow.
 
 
 @pytest.mark.needs("fuse")
