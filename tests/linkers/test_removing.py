@@ -1,8 +1,10 @@
-"""Recursive deletes of a mounted tree that is as deep as real ones are."""
+"""A mounted tree makes way: for a recursive delete, however deep it is, and for stock Yarn."""
 
 import sys
 
 import pytest
+
+from tests.linkers.checkouts import assert_same_tree
 
 DEEP = "lib/a/b/c/d/e/f.js"
 DELETERS = {
@@ -46,3 +48,16 @@ def test_an_rm_that_may_leave_something_gets_the_true_listing(mounted):
     before = mounted.tree()
     mounted.run("sh", "-c", "yes n | rm -ri node_modules; rm -d node_modules", check=False)
     assert mounted.tree() == before
+
+
+@pytest.mark.needs("fuse")
+@pytest.mark.parametrize("linker", ["node-modules", "pnpm"])
+def test_a_branch_without_the_plugin_installs(small, linker):
+    stock, ours = small(linker), small(linker, "fuse")
+    ours.write({".yarnrc.yml": stock.read(".yarnrc.yml")})
+    for checkout in (stock, ours):
+        checkout.yarn("up", "b@2.0.0")
+    assert ours.yarn("b").stdout == stock.yarn("b").stdout
+    ours.enable("copy")
+    ours.yarn("install")
+    assert_same_tree(stock.tree(), ours.tree())

@@ -55,6 +55,10 @@ class TreeService(ProjectService):
     def update(self, *, has_new_packages: bool) -> None:
         self.backend.refresh()  # Also for the same ones, whose folders Yarn may have made again.
 
+    def is_obsolete(self) -> bool:
+        """On a branch without the plugin, the `pnpm` linker's hard links would fail in a mount."""
+        return self.project.linker == "pnpm" and not Project(self.project.root).is_enabled()
+
 
 def installed(project: Project) -> Installed | None:
     with suppress(OSError, ValueError, TypeError):

@@ -63,6 +63,7 @@ def hide_seal(path: str, content: bytes = b"") -> None:
 
 
 def reveal_seal(path: str) -> None:
-    """Undo `hide_seal`, once the packages are real files."""
+    """Undo `hide_seal` once the packages are real files, unless Yarn has written a newer seal."""
+    hidden = path + MOUNTED_SUFFIX
     with suppress(FileNotFoundError):
-        os.replace(path + MOUNTED_SUFFIX, path)
+        os.unlink(hidden) if os.path.exists(path) else os.replace(hidden, path)
