@@ -45,10 +45,11 @@ def test_an_edit_through_the_view_outlives_its_zip(project, backend):
 def test_a_patch_and_what_it_left_out_go_on_to_the_next_version(project):
     fixed = numbered(l3="fix", l5="version 1").encode()
     files = {"index.js": fixed, "dos.js": b"a\r\nB\r\nc\r\n", "logo.png": b"\0"}
-    with edit(project, "dep", files | {"index.js.orig": b"x", ".DS_Store": b"x"}):
+    generated = dict.fromkeys(("index.js.orig", ".DS_Store", "a.tsbuildinfo"), b"x")
+    with edit(project, "dep", files | generated):
         pass
     done = cli(project, "patch", "dep", "--save", check=False)
-    assert left_out(done.stderr).keys() == {"logo.png", "index.js.orig", ".DS_Store"}
+    assert left_out(done.stderr).keys() == {"logo.png", *generated}
     done = cli(project, "patch", "dep", "--save", "dos.js", "index.js")
     assert "end in LF, not CRLF:\n  dos.js" in done.stderr
     project.yarn("install")

@@ -13,6 +13,8 @@ from zipoverlay.vfs import EntryChange
 _CACHES = """
 .cache .vite .vite-temp .prisma .turbo .parcel-cache .nyc_output .tmp .temp __pycache__
 """
+# Vitest 4 has TypeScript write one into Vitest's own `dist`.
+_CACHE_FILE = b".tsbuildinfo"
 _EDITORS = """
 *~ .*.sw[a-p] *.swp *.swo 4913 .netrwhist .#* #*# *.save *.save.[0-9]* *.kate-swp *.crswap
 *___jb_tmp___ *___jb_old___ .goutputstream-* .~lock.* ~$* *.sublime-workspace *.bak
@@ -70,8 +72,8 @@ def generated_by_name(edits: Edits, change: EntryChange) -> Generated | None:
             if (edits.package.folder + b"/").startswith(top + b"/"):
                 continue
             is_folder = change.is_directory or top != change.path
-            if is_folder and _CACHE.match(name):
-                return Generated("cache", top, True)
+            if (is_folder and _CACHE.match(name)) or name.endswith(_CACHE_FILE):
+                return Generated("cache", top, is_folder)
             if _LEFTOVER.match(name) and top not in edits.zip.directories:
                 return Generated("leftover", top, is_folder)
     return None
