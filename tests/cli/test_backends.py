@@ -63,6 +63,15 @@ def test_fuse_is_an_error_where_it_is_asked_for_and_missing(project, lack):
     assert not view(project).exists()
 
 
+def test_fuse_in_package_json_does_not_stop_a_teammate_who_cannot_mount(project):
+    prefer(project, backend="fuse")
+    change(project, "plain", {"index.js": "module.exports = 'edited';"})
+    done = without_fuse(project, "no device", "run", *LOAD)
+    assert (done.returncode, done.stdout) == (0, "edited\n")
+    assert "the copy back end" in done.stderr
+    assert "Back end: copy" in without_fuse(project, "no device", "status").stdout
+
+
 @pytest.mark.needs("fuse")
 def test_the_flag_wins_over_the_environment_and_that_over_package_json(project):
     assert backend(project) == ("fuse", "mounting works here")

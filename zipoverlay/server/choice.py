@@ -41,6 +41,15 @@ def wanted_backend(flag: str | None, defaults: Preferences) -> Choice:
     return Choice("auto", "nothing says otherwise")
 
 
+def pnp_defaults(root: Path) -> Preferences:
+    """The settings of a Plug'n'Play project, where a committed `fuse` counts as `auto`.
+
+    Both mount wherever that works, and the setting must not stop a teammate who cannot.
+    """
+    settings = read_preferences(root)
+    return settings._replace(backend=None) if settings.backend == "fuse" else settings
+
+
 def fall_back(refusal: NoFuseError) -> Choice:
     return Choice("copy", refusal.cause)
 
@@ -51,7 +60,7 @@ def in_effect(root: Path | None, state: Mapping[str, Any] | None) -> Choice:
         return Choice(state["backend"], state["reason"])
     if root is not None and mounts.serving(str(real_view(root))) is not None:
         return Choice("fuse", "another user or container has mounted the project")
-    wanted = wanted_backend(None, read_preferences(root) if root else Preferences())
+    wanted = wanted_backend(None, pnp_defaults(root) if root else Preferences())
     if wanted.name != "auto":
         return wanted
     try:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.server.choice import Choice, wanted_backend
+from zipoverlay.server.choice import Choice, pnp_defaults, wanted_backend
 from zipoverlay.view.backend import Site
 from zipoverlay.yarn.preferences import Preferences, read_preferences
 from zipoverlay.yarn.project import Project
@@ -60,9 +60,11 @@ def project_plan(project: Project, options: Options, remote: Remote | None = Non
         remote=str(remote) if remote else None,
         allow_unverified=remote is not None and remote.allow_unverified,
     )
-    defaults = read_preferences(project.root)
     if project.has_tree:
-        options, defaults = _for_tree(project, options), defaults._replace(node_modules=None)
+        options = _for_tree(project, options)
+        defaults = read_preferences(project.root)._replace(node_modules=None)
+    else:
+        defaults = pnp_defaults(project.root)
     plan = _plan(str(project.view), str(project.overlay), options, defaults)
     if plan.options.node_modules and plan.backend.name == "auto" and project.is_yarn_3():
         # Each install ends with an rmdir of node_modules. Yarn 4 allows for EBUSY there.

@@ -63,9 +63,8 @@ def _backends() -> tuple[str, choice.Choice]:
     state = None
     with suppress(NoAnswerError):  # The check of the mounts reports that.
         state = client.describe(str(real_view(root)), within=_ANSWER_SECONDS)
-    return choice.wanted_backend(None, read_preferences(root)).name, backend_in_effect(
-        Project(root), state
-    )
+    wanted = choice.wanted_backend(None, read_preferences(root))
+    return wanted.name, backend_in_effect(Project(root), state)
 
 
 def _fuse() -> list[Finding]:
