@@ -71,6 +71,15 @@ def test_entries_are_those_of_patch_commit(make_project, registry, tmp_path, yar
             assert index(ours, route) == text
 
 
+def test_a_lockfile_that_an_editor_has_saved_with_other_line_ends(make_project, registry):
+    registry.publish("dep")
+    project = make_project({"dependencies": {"dep": "1.0.0"}})
+    lockfile = project.root / "yarn.lock"
+    lockfile.write_bytes(lockfile.read_bytes().replace(b"\n", b"\r"))
+    patch(project, "dep", b"edited\n")
+    assert "#~/.yarn/patches/" in manifests(project)["package.json"]["dependencies"]["dep"]
+
+
 @pytest.mark.parametrize("yarn", [4, 3])
 def test_requests_that_patch_commit_gets_wrong(make_project, registry, yarn):
     for name in ("dep", "@scope/real", "forced", "extra"):

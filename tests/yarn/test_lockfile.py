@@ -5,6 +5,7 @@ import pytest
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.lockfile import LockEntry, read_lockfile, zip_prefix, zip_prefixes
+from zipoverlay.yarn.project import Project
 
 LOCKFILE = """\
 # generated
@@ -53,6 +54,15 @@ def test_fields(read, bom, line_end, checksum):
             link_type="HARD",
         )
     ]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", " # a comment\n"])
+@pytest.mark.parametrize(
+    ("version", "is_yarn_3"), [("6", True), ('"6"', True), ("8", False), ('"10"', False)]
+)
+def test_yarns_version_is_told_from_any_spelling(read, tmp_path, line_end, version, is_yarn_3):
+    assert read(LOCKFILE.replace("version: 8", f"version: {version}").replace("\n", line_end))
+    assert Project(tmp_path).is_yarn_3() == is_yarn_3
 
 
 def test_an_empty_lockfile_has_no_entries(read):

@@ -15,14 +15,13 @@ from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.packagejson import PackageJson
+from zipoverlay.yarn.project import Project
 
 SECTIONS = ("dependencies", "devDependencies", "optionalDependencies")
 _NAME = r"(?:@[^/@]+/)?[^/@]+"
 _RESOLUTION = re.compile(
     rf"(?:(?P<parent>{_NAME})(?:@(?P<reference>[^/]+))?/)?(?P<name>{_NAME})(?:@(?P<range>[^/]+))?"
 )
-_LOCKFILE_VERSION = re.compile(rb"^__metadata:\s+version: (\d+)", re.MULTILINE)
-_FIRST_OF_YARN_4 = 7
 
 
 def record_patch(
@@ -30,12 +29,11 @@ def record_patch(
 ) -> list[PackageJson]:
     """The files in which `installed` becomes `base` with `patch`, edited but not yet written."""
     locked = {entry.resolution: entry.dependencies for entry in read_lockfile(root / "yarn.lock")}
-    version = _LOCKFILE_VERSION.search((root / "yarn.lock").read_bytes())
-    if version is None or installed not in locked:
+    if installed not in locked:
         raise ZipOverlayError(
             f"yarn.lock does not have {installed.name} as it is installed; run `yarn install` first"
         )
-    modern = int(version[1]) >= _FIRST_OF_YARN_4
+    modern = not Project(root).is_yarn_3()
     patched = patch_range(root, base, patch, modern=modern)
 
     top = PackageJson(root / "package.json")

@@ -19,7 +19,8 @@ _WEBPACK_MARK = b"\nvar __non_webpack_module__ ="
 _OLD_PLUGIN_MARK = b'const VERSION = "0.2.'
 _HEAD_SIZE = 4096
 _DATA_FILE = re.compile(rb"""path\.resolve\(__dirname, (?:"([^"]+)"|'([^']+)')\)""")
-_YARN_3_LOCKFILE = re.compile(rb"__metadata:\s+version: [56]\s")
+# Yarn 4 starts at version 7. Only the head is searched, as parsing the whole file is slow.
+_YARN_3_LOCKFILE = re.compile(rb"""__metadata:(?:\s|#[^\r\n]*+)+version: +["']?[1-6]\b""")
 _JSON_LOCKFILE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:__metadata|entries)"')
 
 # These hold packages, and a package may ship a yarn.lock of its own.
