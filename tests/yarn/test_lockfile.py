@@ -43,7 +43,6 @@ def read(tmp_path):
 def test_fields(read, bom, line_end, checksum):
     assert read(bom + LOCKFILE.replace("\n", line_end).replace("10c0/0123", checksum)) == [
         LockEntry(
-            descriptors=("@s/a@npm:^1.0.0", "other@npm:@s/a@1"),
             resolution=Locator("@s/a", "npm:1.10.0"),
             version="1.10.0",
             checksum="0123",

@@ -8,7 +8,7 @@ import pytest
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.folders import patch_folder
-from zipoverlay.yarn.settings import RESOLVED_VARIABLE, other_linker
+from zipoverlay.yarn.settings import RESOLVED_VARIABLE, read_linker
 
 RC, ENV = ".yarnrc.yml", ".env.yarn"
 DOTENV = """\
@@ -119,9 +119,9 @@ def test_a_path_is_utf8_in_any_locale(project):
 
 def test_the_linker_is_expanded_too(project):
     project.write({RC: "nodeLinker: ${LINKER:-pnp}"})
-    assert other_linker(project.root) is None
+    assert read_linker(project.root) == "pnp"
     project.write({ENV: "LINKER=pnpm"})
-    assert other_linker(project.root) == ("pnpm", str(project.root / RC))
+    assert read_linker(project.root) == "pnpm"
 
 
 def test_yarns_own_values_win_in_their_project_only(project, monkeypatch, tmp_path):

@@ -25,7 +25,7 @@ from zipoverlay.commands.wording import counted, format_size
     "--include",
     metavar="GLOB",
     multiple=True,
-    help="Take in files that would stay behind as secrets. May be repeated.",
+    help="Include files that would be left out as secrets. May be repeated.",
 )
 @click.option("--force", is_flag=True, help="Replace DEST if it exists.")
 @overlay_option
@@ -91,7 +91,7 @@ def _report_secrets(done: exporting.Exported) -> None:
     if done.secrets:
         output.notice(
             f"left out {counted(len(done.secrets), 'possible secret')} that git does not track; "
-            "to take one in, pass --include PATH"
+            "to export one, pass --include PATH"
         )
     for path, what in done.secrets:
         output.remark(f"  {path}: {what}")

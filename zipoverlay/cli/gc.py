@@ -82,6 +82,6 @@ def _report_tidying(outcome: Tidying, dry_run: bool) -> int:
 
 
 def _report_removal(outcome: Removal, dry_run: bool) -> int:
-    what = f"{outcome.name} ({format_size(outcome.size)})"
+    what = f"{outcome.name} from the overlay ({format_size(outcome.size)})"
     output.result(f"{'Would delete' if dry_run else 'Deleted'} {what}: {_WHY[outcome.reason]}")
     return outcome.size

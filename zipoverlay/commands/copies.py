@@ -1,4 +1,4 @@
-"""Dropping a copy that nobody uses, for `gc` and `unmount`. Its changes are saved first."""
+"""Dropping an unused copy, for `gc` and `unmount`. Its changes are saved first."""
 
 import os
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def drop_copy(project: Project, *, dry_run: bool) -> DroppedCopy | None:
     from zipoverlay.copy import passes
 
     with exclusive_project_lock(project) as unused:
-        if not unused or (project.is_enabled() and not project.has_tree) or _is_worked_in(view):
+        if not unused or (project.is_enabled() and not project.has_tree) or _is_in_use(view):
             return DroppedCopy(view, None)
         size = passes.size(store)
         if not dry_run:
@@ -34,7 +34,7 @@ def drop_copy(project: Project, *, dry_run: bool) -> DroppedCopy | None:
 
 
 def drop_plain_copy(folder: str) -> bool:
-    """Whether the killed server of a plain mount had left one there."""
+    """Drop the copy that a plain mount's killed server left. Returns whether there was one."""
     if (store := projects.view_store(folder)) is None:
         return False
     from zipoverlay.copy import passes
@@ -45,7 +45,7 @@ def drop_plain_copy(folder: str) -> bool:
 
 @contextmanager
 def keeping_copy(project: Project) -> Iterator[None]:
-    """Keep `gc` from a copy that a command works in, also if the command outlives its server."""
+    """Stop `gc` from deleting the copy during a command, also one that outlives its server."""
     with ExitStack() as held:
         with suppress(OSError):
             if projects.view_store(view := str(project.view)) and (
@@ -55,7 +55,7 @@ def keeping_copy(project: Project) -> Iterator[None]:
         yield
 
 
-def _is_worked_in(view: str) -> bool:
+def _is_in_use(view: str) -> bool:
     if not os.path.isdir(view):
         return False
     if (lock := system.lock(view)) is None:

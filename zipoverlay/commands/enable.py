@@ -43,7 +43,7 @@ def enable(node_modules: str | None = None, backend: str | None = None) -> Enabl
     if not rc.has(PATH):
         changes = changes._replace(made_file=not rc.path.exists(), made_list=not rc.has_list)
     rc.add(PATH)
-    changes = _set(package, {BACKEND_KEY: backend}, changes)
+    changes = _set_backend(package, backend, changes)
     old_layout = parse_preferences(package.get(FIELD), str(package.path)).node_modules
     if layout := node_modules or (None if project.has_tree else old_layout):
         rc.set("nodeLinker", _LINKERS[layout])
@@ -91,22 +91,23 @@ def disable() -> list[Path]:
 
 
 def _end_server(root: Path) -> None:
-    """One that `mount` keeps stays, and one that commands are using ends with them."""
+    """End the server once its running commands have. One that `mount` has started stays."""
     if (state := client.describe(view := str(real_view(root)))) and not state["kept"]:
         client.unmount(view, force=False)
     recovery.recover(root, after_end=state is not None)
 
 
 def _drop_layout(package: PackageJson, changes: Changes) -> Changes:
-    """Yarn's own `nodeLinker` takes the place of the setting."""
+    """Remove `nodeModules` from package.json, since Yarn's own `nodeLinker` replaces it."""
     is_alone = len(package.section(FIELD)) == 1
     package.remove(FIELD) if is_alone else package.remove(FIELD, LAYOUT_KEY)
     settings = {key: value for key, value in changes.settings.items() if key != LAYOUT_KEY}
     return changes._replace(settings=settings, made_field=changes.made_field and not is_alone)
 
 
-def _set(package: PackageJson, wanted: dict[str, str | None], changes: Changes) -> Changes:
-    given = {key: value for key, value in wanted.items() if value is not None}
+def _set_backend(package: PackageJson, backend: str | None, changes: Changes) -> Changes:
+    """Check the project's settings, and record the earlier value for `disable`."""
+    given = {BACKEND_KEY: backend} if backend else {}
     field, present = package.get(FIELD), package.section(FIELD)
     parse_preferences(field | given if isinstance(field, dict) else field, str(package.path))
     settings = dict(changes.settings)
@@ -150,7 +151,7 @@ def _with_rules(root: Path, changes: Changes) -> tuple[dict[Path, bytes], Change
 
 
 def _without_rules(root: Path, changes: Changes) -> dict[Path, bytes | None]:
-    """Rules that someone has edited since stay. Git may have given the file other line ends."""
+    """Remove the rules that `enable` added, unless edited since. Git may have changed line ends."""
     if not changes.ignore_rules or not (path := ignore.ignore_file(root)).is_file():
         return {}
     for newline in (b"\n", b"\r\n"):
@@ -158,7 +159,7 @@ def _without_rules(root: Path, changes: Changes) -> dict[Path, bytes | None]:
         before, found, after = path.read_bytes().partition(added)
         if found:
             if after and added.startswith(newline) and not before.endswith(b"\n"):
-                before += newline  # It now parts two rules.
+                before += newline  # Rules were added after ours, and need a line of their own.
             return {path: before + after or (None if changes.made_gitignore else b"")}
     return {}
 

@@ -23,7 +23,7 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped, save_history
 from zipoverlay.history.store import open_history
 from zipoverlay.migrations.trash import move_trash_to_history
-from zipoverlay.packages.orphans import is_in_step, orphans
+from zipoverlay.packages.orphans import lockfile_covers_install, orphans
 from zipoverlay.packages.workset import Workset
 from zipoverlay.server import client, mounts
 from zipoverlay.vfs import Removal, Skipped, Tidying
@@ -53,7 +53,7 @@ def gc(
             save_history(project.root, workset)
         stored, lockfile = vfs.stored_archives(tree), _lockfile(project)
         unused = set(orphans(manifest, stored))
-        if unused and not is_in_step(manifest):
+        if unused and not lockfile_covers_install(manifest):
             yield Notice(
                 f"kept the changes to {counted(len(unused), 'zip')} that may be in use, as "
                 "yarn.lock does not match what is installed: run `yarn install`"
@@ -77,7 +77,7 @@ def gc(
             unused - needed,
             set(present) - needed,
             dry_run=dry_run,
-            guard=partial(_keeping, project, workset, time.time(), force),
+            guard=partial(_saving_to_history, project, workset, time.time(), force),
             is_still_unused=is_unchanged,
         )
         if force and not dry_run:
@@ -90,7 +90,7 @@ def gc(
 
 
 @contextmanager
-def _keeping(
+def _saving_to_history(
     project: Project, workset: Workset, started: float, force: bool, folder: str
 ) -> Iterator[None]:
     """Put a layer's edits in the history, or else refuse its removal."""

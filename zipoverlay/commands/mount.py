@@ -42,7 +42,7 @@ NOT_FOUND = 127
 
 # With one of these options, the server of a `run` does not stay for an enabled project.
 _FOR_ONE_COMMAND = ("overlay", "read_only", "allow_other", "allow_unverified", "backend")
-# A server that looked for borrowers just before we came has ended by then.
+# A server that found no borrower just before we locked its mount has ended after this long.
 _SETTLE_SECONDS = 0.3
 
 
@@ -156,7 +156,7 @@ def _prepare(fetch: Fetch, plan: MountPlan) -> type[Service]:
 
 @contextmanager
 def _holding(attached: client.Attached) -> Iterator[Lease | None]:
-    """Keep the packages there. Afterwards the overlay has what was written to them."""
+    """Keep the packages available. Afterwards, sync what was written to them to the overlay."""
     plan, project = attached.plan, attached.plan.project
     assert project is not None
     held = Lease(attached.channel) if attached.channel else None

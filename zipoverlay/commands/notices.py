@@ -59,7 +59,7 @@ def edit_notices(history: History, workset: Workset) -> list[str]:
 
 
 def dropped_notices(history: History, workset: Workset) -> list[str]:
-    """Says once that edits have gone, and once more if their package comes back later."""
+    """Reports lost edits once, and once more if their package is installed again later."""
     from zipoverlay.history.restoring import awaits_reapply, candidates, is_own, would_change
 
     gone: list[State] = []

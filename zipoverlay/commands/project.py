@@ -92,7 +92,7 @@ def open_project(
 
 
 def sync_to_overlay(project: Project, overlay: str, *, promptly: bool = False) -> None:
-    """A copy's changes go to the overlay that it shows. Those of version 0.1 go to `overlay`."""
+    """Sync each copy to the overlay that it shows, and a tree that 0.1.0 unpacked to `overlay`."""
     sync_unpacked_to_overlay(project, overlay, clear=False)
     projects.sync_to_overlay(project, promptly=promptly)
 
@@ -138,13 +138,13 @@ def settled_manifest(project: Project) -> Manifest:
 
 @contextmanager
 def exclusively(project: Project) -> Iterator[None]:
-    """Keep other runs of `patch` and `reapply` away."""
+    """Lock out other runs of `patch`, `reapply` and `restore`."""
     held: AbstractContextManager[object] | None = nullcontext()
     with suppress(FileNotFoundError):
         held = system.lock(os.path.realpath(project.root / "yarn.lock"), timeout=_LOCK_SECONDS)
     if held is None:
         raise ZipOverlayError(
-            "another `zipoverlay patch` or `reapply` is at work in this project: "
+            "another `zipoverlay patch`, `reapply` or `restore` is at work in this project: "
             "wait for it, or end it if it is stopped"
         )
     with held:

@@ -1,4 +1,4 @@
-"""`redirect`, for git's smudge filter."""
+"""The hidden command `redirect`, which git's smudge filter runs on the manifest."""
 
 from zipoverlay.project.redirect import filtered
 

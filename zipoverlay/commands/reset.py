@@ -45,7 +45,7 @@ class Drop(NamedTuple):
     stored: Stored | None = None
     """Where they are, unless they are a tool's own folder."""
     paths: frozenset[bytes] | None = None
-    """Those in the archive that go, if not all."""
+    """The paths in the archive that are reset. None for all."""
 
 
 class ResetPlan(NamedTuple):
@@ -131,7 +131,7 @@ def _named(
     own = [each for each in found if each.archive == archive]
     others = (each for each in found if each not in own)
     namesakes = [c for c in others if answers_to(workset.stored_at(c.location).package, spec)]
-    # The changes in use come first, so that a name never takes older work along with them.
+    # The changes in use come first, so that a bare name never drops older changes too.
     chosen = [each for each in own if each.reason != "set-aside"] or own
     if not chosen and not (package and paths):
         chosen = [each for each in namesakes if not each.applies]

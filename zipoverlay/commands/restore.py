@@ -1,4 +1,8 @@
-"""`restore`: bringing edits back from the history."""
+"""`restore`: bringing edits back from the history.
+
+`_dropped_last` picks the states, `_target` the installed package that each goes to, and
+`merge_state` merges it as `reapply` would.
+"""
 
 from __future__ import annotations
 
@@ -16,14 +20,14 @@ from zipoverlay.history.store import DROPPED, History, State, open_history
 from zipoverlay.migrations.trash import move_trash_to_history
 from zipoverlay.packages.lookup import PackageError, PackageRef, either
 from zipoverlay.packages.workset import Workset
-from zipoverlay.yarn.project import state_folder
+from zipoverlay.yarn.project import state_folder, state_path
 
 # What one `git clean` deletes can come to light over several saves.
 _ONE_LOSS_SECONDS = 60
 
 
 def list_states(overlay: str | None, spec: str | None) -> list[State]:
-    """Those that have ended, newest first."""
+    """The states that are no longer current, newest first."""
     with open_workset(overlay, read_only=False) as (project, workset):
         move_trash_to_history(project.root, workset)
         with open_history(project.root) as history:
@@ -56,13 +60,14 @@ def merge_state(
     try:
         run = Run(workset, Job(_target(history, workset, state, spec), []), dry_run)
         source, package = source_of(history, state, run.edits), run.edits.package
-        kept_in = history.root / ".yarn/zipoverlay/conflicts" / str(state.number)
+        kept_in = state_path(history.root) / "conflicts" / str(state.number)
         results = list(run.carry(source, state.label, str(kept_in), [], []))
         # A conflict without markers leaves the file as it is, so the other side needs a place.
         unmerged = {c.path for each in results for c in each.conflicts if c.kind != "text"}
         for change in source.changes if not dry_run else ():
             if change.edited and (path := package.relative(change.path)) in unmerged:
-                write(state_folder(history.root) / kept_in / path, change.edited)
+                state_folder(history.root)  # So that git ignores it.
+                write(kept_in / path, change.edited)
     except (ZipOverlayError, OSError) as error:
         yield Failure(str(error))
         return
@@ -85,7 +90,11 @@ def _ended(history: History, workset: Workset, spec: str | None) -> list[State]:
 
 
 def _dropped_last(ended: list[State]) -> list[State]:
-    """The states that went in one event. Those that applied come first, as they are the newer."""
+    """The states that the latest `reset`, `gc` or loss dropped, one for each place.
+
+    `ended` is newest first. In the result, edits to an installed version come before those to
+    earlier ones.
+    """
     dropped = [state for state in ended if state.fate in DROPPED]
     found: dict[str, State] = {}
     for state in dropped:

@@ -25,7 +25,7 @@ class ToolFolder:
     """Where it is stored."""
     size: int
     in_overlay: bool
-    """Whether an earlier release stored it, and the project has had no `node_modules` since."""
+    """Whether it waits in the overlay for a `node_modules`. See `migrations.layouts`."""
 
 
 def list_tool_folders(project: Project, overlay: str) -> list[ToolFolder]:

@@ -18,7 +18,7 @@ class PrunedCache(NamedTuple):
 
 
 def prune(*, dry_run: bool) -> PrunedCache:
-    """Each use renews an entry's mtime. No checkout needs one, not even during its install."""
+    """Each use renews an entry's mtime. Deleting one is safe, even during an install."""
     cache, oldest = Path(system.cache_folder()), time.time() - _UNUSED_DAYS * 24 * 3600
     sizes = []
     for entry in (*cache.glob("packages/*"), *cache.glob("installs/*")):

@@ -1,4 +1,4 @@
-"""The view as real files, for machines that cannot mount it. The overlay stays the truth.
+"""The view as real files, where it is not mounted. The overlay stays authoritative.
 
 source
     What a part of the view shows: a zip with its changes, a layer with no zip, or a real folder.
@@ -12,9 +12,14 @@ record
 stale link
     A place's hard link to a file that another place has replaced, renamed or deleted.
 signature, stamp
-    What tells without a read that a file of the copy has changed, and that a source has.
+    A digest of `stat` results that shows a change without a read: of one file, and of a source.
+tripwire
+    A marker file that a recursive delete of the copy removes before it reaches any package.
+seal
+    The file that tells programs that the copy is complete. It is written last.
 sync to the overlay, sync from the overlay
-    To save the copy's changes in their sources, and to update the copy from those.
+    To save the copy's changes in their sources (`to_overlay`), and to update the copy from those
+    (`from_overlay`).
 pass
     One visit to the copy, under its lock, which syncs its sources one after the other.
 """

@@ -1,4 +1,4 @@
-"""The `copy` back end in a server, which keeps a copy and its overlay alike as either changes."""
+"""The `copy` back end in a server, which keeps a copy and its overlay in sync as either changes."""
 
 from __future__ import annotations
 
@@ -101,14 +101,13 @@ class CopyBackend:
             watch.stop()
 
     def _follow_changes(self) -> None:
-        """Carry over what the watches have heard of."""
+        """Sync the sources in which the watches have seen a change."""
         with self._following:
-            recursive = dict.fromkeys(self._copy.folders_to_watch(), True)
-            recursive[self._view.tree.overlay] = True
-            for folder in self._watches.keys() - recursive.keys():
+            folders = {*self._copy.folders_to_watch(), self._view.tree.overlay}
+            for folder in self._watches.keys() - folders:
                 self._watches.pop(folder).stop()
             changed: set[str] | None = set()
-            for folder in recursive:
+            for folder in folders:
                 if folder not in self._watches:
                     self._watches[folder] = FolderWatch(folder, self._woken.set, recursive=True)
                 paths = self._watches[folder].poll()

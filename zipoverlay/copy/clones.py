@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from zipoverlay import system
-from zipoverlay.copy.disk import digest_of, file_chunks
+from zipoverlay.copy.disk import digest_of
+from zipoverlay.vfs import read_chunks
 
 
 def find_store(probe: bytes) -> str | None:
@@ -44,7 +45,7 @@ class Originals:
             os.utime(folder)
 
     def add(self, read: Callable[[], Iterable[bytes]]) -> int:
-        """Have the store hold what `read` gives, if it can. Returns the digest."""
+        """Put the content that `read` gives in the store, if possible. Returns its digest."""
         digest = digest_of(read())
         if digest not in self._verified and not self._verify(digest):
             path = self._path(digest)
@@ -52,7 +53,7 @@ class Originals:
                 system.remove_file(path)
             with suppress(OSError):
                 system.create_file(path, read(), 0o600, 0)
-                system.start_write_back(path)  # Or each clone would wait for its own.
+                system.start_write_back(path)  # Otherwise each clone would wait for its flush.
             self._verify(digest)
         return digest
 
@@ -75,7 +76,7 @@ class Originals:
     def _verify(self, digest: int) -> bool:
         with suppress(OSError):
             found = system.status(path := self._path(digest))
-            if stat.S_ISREG(found.st_mode) and digest_of(file_chunks(path)) == digest:
+            if stat.S_ISREG(found.st_mode) and digest_of(read_chunks(path)) == digest:
                 self._verified[digest] = system.signature(found)
         return digest in self._verified
 

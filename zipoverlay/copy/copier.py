@@ -1,4 +1,4 @@
-"""The copy of a view: writing it, and keeping it alike with its sources."""
+"""The copy of a view: writing it, and keeping it in sync with its sources."""
 
 import os
 import threading
@@ -145,7 +145,7 @@ class Copy:
                 self._tripwires = state.tripwires
 
     def _begin(self) -> State:
-        """Records without a state are of an overlay that is no longer known."""
+        """Start a new copy. Old records go, since without a state their overlay is unknown."""
         store, state = self._store, State(*settings_of(self._view))
         for key in store.record_keys():
             store.delete_record(key)
@@ -209,7 +209,7 @@ class Copy:
             self._report_once(line)
 
     def _tell(self, overlay: str) -> None:
-        """This server has no need to hear of its own changes."""
+        """Wait for the overlay's other servers. This one knows of its own changes."""
         if overlay == settings_of(self._view)[0]:
             self._view.tree.servers.wait()
         else:

@@ -11,17 +11,17 @@ from xxhash import xxh3_64
 from zipoverlay import system
 from zipoverlay.copy.plan import join
 from zipoverlay.copy.record import Row
+from zipoverlay.vfs import read_chunks
 
-_CHUNK_SIZE = 1 << 20
 # ReFS has larger inode numbers.
 _64_BITS = (1 << 64) - 1
 
-#: What a look at a path raises when a program has just removed it or a folder above it.
+#: What a call on a path raises when a program has just removed it or a folder above it.
 GONE = (FileNotFoundError, NotADirectoryError)
 
 
 class Digest:
-    """Sums up the chunks that pass through it."""
+    """Hashes the chunks that pass through it."""
 
     def __init__(self) -> None:
         self._sum = xxh3_64()
@@ -45,15 +45,6 @@ def digest_of(chunks: Iterable[bytes]) -> int:
 
 
 EMPTY = digest_of(())
-
-
-def file_chunks(path: bytes) -> Iterator[bytes]:
-    fd = system.open_for_reading(os.fsdecode(path))
-    try:
-        while chunk := os.read(fd, _CHUNK_SIZE):
-            yield chunk
-    finally:
-        os.close(fd)
 
 
 def inode_of(found: os.stat_result) -> int:
@@ -103,7 +94,7 @@ class Disk:
         return name in self.names(folder)
 
     def is_folder(self, path: bytes) -> bool:
-        """A link to a folder is none."""
+        """False for a link to a folder."""
         try:
             return stat.S_ISDIR(self.status(path).st_mode)
         except GONE:
@@ -120,7 +111,7 @@ class Disk:
             return
         if not mode & stat.S_IRUSR:
             self.allow(path, os.R_OK)
-        yield from file_chunks(self.prefix + path)
+        yield from read_chunks(self.prefix + path)
 
     def open(self, path: bytes, row: Row) -> tuple[os.stat_result, Iterator[bytes]]:
         """The status and the `chunks` of the row's own file, whatever takes its name later."""

@@ -1,7 +1,7 @@
 """Unpacking all the new zips, with a second process if there are many: threads would not help.
 
 Both processes go down one list, and each unpacks the zips that it claims first. The helper reports
-nothing: the pass then visits every source as usual, and so does whatever the helper has not.
+nothing: the pass then visits every source as usual, and so unpacks whatever the helper has left.
 """
 
 from __future__ import annotations
@@ -69,7 +69,7 @@ def _help(orders: str) -> None:
         folder, in_place, state, jobs = pickle.load(file)
     store = Store(folder, in_place=in_place, helping=True)
     if held := system.lock(store.path(HELPER_LOCK), create=True, timeout=1):
-        # This fails if the parent has died, whose successor may have looked for the lock too early.
+        # Fails if the parent has died. The next pass may then have checked this lock already.
         os.write(sys.stdout.fileno(), b".")
         Thread(target=_end_with_parent, daemon=True).start()
         _unpack_unclaimed(context := Context(store, state), jobs)

@@ -61,11 +61,11 @@ class StaleLinks:
                 self._context.notices.superseded(path, self._context.store.link_aside(path))
 
 
-def share_rows(places: Places, taken: dict[bytes, list[Row]]) -> None:
+def share_rows(places: Places, saved: dict[bytes, list[Row]]) -> None:
     """Record a write that was saved from one place for the others too, which may have been
-    scanned just before it. `taken` is by path in the source.
+    scanned just before it. `saved` is by path in the source.
     """
-    for original, rows in taken.items():
+    for original, rows in saved.items():
         for row in rows:
             for place, path in sharing(places, original, row.inode):
                 old = places[place].rows[path]

@@ -20,7 +20,7 @@ class Intent(NamedTuple):
     path: bytes
     row: Row | None
     """None for a deletion."""
-    is_outgoing: bool = False
+    changes_copy: bool = False
     """Whether it changes the place, and not the source."""
 
 
@@ -37,24 +37,24 @@ def encode(intents: Iterable[Intent]) -> bytes:
 def decode(log: bytes) -> Iterator[Intent]:
     for line in log.split(b"\n"):
         with suppress(ValueError, TypeError):
-            place, path, row, is_outgoing = json.loads(line)
-            yield Intent(to_bytes(place), to_bytes(path), row and Row(*row), is_outgoing)
+            place, path, row, changes_copy = json.loads(line)
+            yield Intent(to_bytes(place), to_bytes(path), row and Row(*row), changes_copy)
 
 
 def replay(
-    disk: Disk, places: Places, log: bytes, mode_if_taken: Callable[[Intent], int | None]
+    disk: Disk, places: Places, log: bytes, mode_if_saved: Callable[[Intent], int | None]
 ) -> None:
     """Put what was carried out into the rows."""
     for intent in decode(log):
-        place, path, row, is_outgoing = intent
+        place, path, row, changes_copy = intent
         if place not in places or places[place].unfinished:
             continue
         record = places[place]
         record.rows[b""] = record.rows[b""]._replace(racy=True)
-        if is_outgoing:
+        if changes_copy:
             if _was_written(disk, intent):
                 _set_row(places, place, path, row, row.mode if row else 0)
-        elif (mode := mode_if_taken(intent)) is not None:
+        elif (mode := mode_if_saved(intent)) is not None:
             holders = {(place, path)}
             if row is not None and not row.is_folder:
                 holders.update(sharing(places, join(record.place.top, path), row.inode))

@@ -1,4 +1,4 @@
-"""A pass: one visit to the copy under its lock. These are the ones that need no view."""
+"""A pass: one visit to the copy under its lock. This module has those that need no view."""
 
 import errno
 import os
@@ -88,7 +88,7 @@ def sync_surviving_to_overlay(store: Store) -> None:
 
 
 def drop(store: Store, *, keep_folder: bool = False) -> None:
-    """Save the changes and delete the copy, which nobody may be using."""
+    """Save the changes and delete the copy, which must not be in use."""
     with _visit(store, LOCK_SECONDS) as context:
         if context is not None:
             _delete(context)
@@ -155,7 +155,7 @@ def running(
     report: Callable[[str], None] = warn,
     tell: Callable[[str], None] = tell_servers,
 ) -> Iterator[Context]:
-    """The frame of a pass. It ends by calling `release`, to give up the lock."""
+    """Set a pass up, and clean up after it. That includes calling `release` to unlock."""
     context = Context(store, state)
     try:
         yield context
@@ -172,7 +172,7 @@ def running(
 
 @contextmanager
 def explained(folder: str) -> Iterator[None]:
-    """Turn a failure of the disk into one line."""
+    """Raise a disk error as a one-line message for the user."""
     try:
         yield
     except OSError as error:
@@ -230,7 +230,7 @@ def _has_differences(context: Context, record: Record, depth: Depth) -> bool:
     return False
 
 
-def _require_all_taken(context: Context) -> None:
+def _require_all_saved(context: Context) -> None:
     if context.postponed:
         raise ZipOverlayError(
             f"{context.store.copy} stays, since it has changes that are nowhere else"
@@ -250,7 +250,7 @@ def _delete(context: Context) -> None:
         places = {path: each.place for path, each in record.places.items()}
         if _has_differences(context, record, Depth.CONTENT):
             synchronize(context, record, places, Depth.CONTENT)
-            _require_all_taken(context)
+            _require_all_saved(context)
         unfinished = {path: PlaceRecord(place) for path, place in places.items()}
         try:
             store.write_record(Record(record.source, unfinished))

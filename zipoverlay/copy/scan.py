@@ -66,7 +66,7 @@ def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = Fals
         except OSError as error:
             if not isinstance(error, PermissionError) and error.errno not in system.BAD_NAME:
                 raise
-            _pass_over(differences, path, str(error.strerror))
+            _skip_unreadable(differences, path, str(error.strerror))
             continue
         differences.missing.discard(path)
         if new is not None:
@@ -79,7 +79,7 @@ def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = Fals
     return differences
 
 
-def _pass_over(differences: Differences, path: bytes, reason: str) -> None:
+def _skip_unreadable(differences: Differences, path: bytes, reason: str) -> None:
     """Another user's private file, or a path past the system's limit."""
     differences.unreadable[path] = reason
     inside = path + b"/" if path else b""

@@ -93,7 +93,7 @@ def set_tripwires(store: Store, disk: Disk, state: State) -> None:
 
 
 def settle(disk: Disk, state: State) -> None:
-    """Accept the copy where it is now."""
+    """Record the copy's present identity, so that it no longer counts as moved."""
     with suppress(*GONE):
         disk.set_mode(disk.tripwire, stat.S_IFREG | _TRIPWIRE_MODE)
     state.identity = identity(disk)
@@ -139,7 +139,7 @@ def update(store: Store, disk: Disk, notices: Notices, old: Skeleton, new: Skele
 
 
 def set_aside_strays(store: Store, disk: Disk, notices: Notices, state: State) -> None:
-    """Move out whatever is not the skeleton's."""
+    """Set aside whatever is not part of the skeleton."""
     ours = {*map(to_bytes, (FOLDER_NAME, READY, *state.tripwires)), *state.skeleton}
     missing = missing_folders(disk, state.skeleton)
     for path, item in {b"": FOLDER, **state.skeleton}.items():

@@ -1,5 +1,6 @@
-"""The copy's own folder, `.zipoverlay` or `.yarn/zipoverlay/copy`, and
- the folder beside the copy for what is set aside.
+"""The copy's records on disk, and the folder beside the copy for what is set aside.
+
+The records lie in the copy's `.zipoverlay` or, for a `node_modules`, in `.yarn/zipoverlay/copy`:
 
     .zipoverlay/         locked for every pass
       state.json         the overlay, the skeleton and the tripwires

@@ -13,9 +13,9 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
-from zipoverlay.copy import incoming, instances, intents
+from zipoverlay.copy import instances, intents, to_overlay
 from zipoverlay.copy.context import Context
-from zipoverlay.copy.outgoing import Outgoing
+from zipoverlay.copy.from_overlay import PlaceUpdater
 from zipoverlay.copy.plan import Place, Places, join, parent_of
 from zipoverlay.copy.record import Depth, PlaceRecord, Record
 from zipoverlay.copy.scan import Differences, looks_unchanged, scan
@@ -104,14 +104,14 @@ class _SourceSync:
         needs_repair = False
         for path, found in scans.items():
             rows = record.places[path].rows
-            needs_repair |= incoming.ignore_damage(context, record.source, path, rows, found)
+            needs_repair |= to_overlay.ignore_damage(context, record.source, path, rows, found)
         self._stale.find(scans)
         if record.stale_links or needs_repair:
             record.stamp, self._dirty = "", True
         for path, found in scans.items():
             record.places[path].rows.update(found.touched)
             self._dirty |= bool(found.touched)
-            self._pass_over(path, found, stays=path in wanted)
+            self._skip_unreadable(path, found, stays=path in wanted)
         if record.stale_links:
             context.store.write_record(record)
         return {path: found for path, found in scans.items() if found.changed or found.missing}
@@ -120,25 +120,25 @@ class _SourceSync:
         self._context.store.add_intents(self._record.source, intents.encode(coming))
 
     def _replay_intents(self) -> None:
-        """Makes up for an earlier sync that was cut short."""
+        """Record what an earlier sync had done before it was cut short."""
         record = self._record
         log = self._context.store.read_intents(record.source)
         if not log or (source := self._source) is None:
             return
         record.stamp, self._dirty = "", True
 
-        def mode_if_taken(intent: intents.Intent) -> int | None:
-            return incoming.mode_if_taken(source, record.places[intent.place].place.top, intent)
+        def mode_if_saved(intent: intents.Intent) -> int | None:
+            return to_overlay.mode_if_saved(source, record.places[intent.place].place.top, intent)
 
-        intents.replay(self._context.disk, record.places, log, mode_if_taken)
+        intents.replay(self._context.disk, record.places, log, mode_if_saved)
         self._context.store.write_record(record)  # So that a log is never of more than one sync.
 
-    def _pass_over(self, place: bytes, found: Differences, *, stays: bool) -> None:
+    def _skip_unreadable(self, place: bytes, found: Differences, *, stays: bool) -> None:
         """What cannot be read waits for a later pass, or is moved out of a place that goes."""
         context, rows = self._context, self._record.places[place].rows
         for path, reason in found.unreadable.items():
             if not stays:
-                incoming.move_out(context, place, rows, path, reason)
+                to_overlay.move_out(context, place, rows, path, reason)
                 continue
             context.notices.postponed(join(place, path), reason)
             context.postponed, folder = True, parent_of(path)
@@ -160,15 +160,15 @@ class _SourceSync:
         source = None if context.state.read_only else self._source
         if source is not None:
             context.changed_overlays.add(context.state.overlay)
-            taking = incoming.Incoming(context, source, self._announce)
+            saver = to_overlay.ChangeSaver(context, source, self._announce)
             for path, found in changes.items():
-                taking.take(path, record.places[path], found)
+                saver.save(path, record.places[path], found)
             source.finish()
-            instances.share_rows(record.places, taking.taken)
+            instances.share_rows(record.places, saver.saved)
         elif context.state.read_only or not _keeps_all(record, wanted):
             reason = self._problem or "the view is read-only"
             for path, found in changes.items():
-                incoming.set_aside(context, path, record.places[path].rows, found, reason)
+                to_overlay.set_aside(context, path, record.places[path].rows, found, reason)
         else:
             for path, found in changes.items():
                 for each in (*found.changed, *found.missing):
@@ -212,7 +212,7 @@ class _SourceSync:
                 if self._source is None:
                     continue
                 found = scan(context.disk, path, each).changed
-                incoming.adopt(context, self._source, path, each, found)
+                to_overlay.adopt(context, self._source, path, each, found)
             record.places[path] = each
         if new:
             record.stamp = ""
@@ -226,8 +226,8 @@ class _SourceSync:
         try:
             if self._source is None:
                 raise Unreadable(self._problem)
-            outgoing = Outgoing(context, self._source, self._stale, self._announce)
-            outgoing.write(record.places)
+            updater = PlaceUpdater(context, self._source, self._stale, self._announce)
+            updater.write(record.places)
         except Unreadable as error:
             first = os.path.join(context.store.copy, os.fsdecode(min(wanted)))
             record.stamp, record.omissions = stamp, [f"cannot unpack {first}: {error}"]
@@ -235,8 +235,8 @@ class _SourceSync:
             self._free_space()
             raise
         else:
-            record.stamp = stamp if outgoing.complete else ""
-            record.omissions = outgoing.omissions.lines()
+            record.stamp = stamp if updater.complete else ""
+            record.omissions = updater.omissions.lines()
 
     def _free_space(self) -> None:
         """On a full disk, leave room for the user's next command."""

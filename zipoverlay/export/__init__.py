@@ -5,7 +5,8 @@ own files
 member
     A file or folder of the export, with its path there.
 secret
-    An own file that looks confidential and that git does not track. It stays behind and is named.
+    An own file that looks confidential and that git does not track, such as `.env`. It is left
+    out, and the user is told.
 
 `run` has the steps in order. `selection` picks the packages and `contents` lays them out beside
 the workspace's files. `exclusions` says what is never exported, `secrets` what a secret looks like,

@@ -17,7 +17,7 @@ def is_tooling(name: bytes) -> bool:
 
 
 class Exclusions:
-    """`stores` are the paths that no link opens either; `workspaces` only stay out of listings."""
+    """`stores` are excluded also as a link's target. `workspaces` only stay out of listings."""
 
     def __init__(self, stores: Iterable[str], workspaces: Iterable[str]) -> None:
         self._stores = {system.encode_path(path) for path in stores}
@@ -30,7 +30,7 @@ class Exclusions:
         return self.is_excluded(path) or path in self._workspaces or self._holds_nothing_else(path)
 
     def _holds_nothing_else(self, path: bytes) -> bool:
-        """Or the folder made for one export would show, empty, in the next."""
+        """Whether all in a folder is excluded. One that holds only earlier exports is left out."""
         if system.is_link(path) or not os.path.isdir(path):
             return False
         names = os.listdir(path)

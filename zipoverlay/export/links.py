@@ -1,4 +1,4 @@
-"""What stands in an export where its sources have a symlink."""
+"""Replacing each symlink in an export by its target."""
 
 import errno
 import os

@@ -1,6 +1,6 @@
-"""How an earlier export is known: by an empty file, which is an archive's first member.
+"""How an earlier export is recognised: by an empty file, which is an archive's first member.
 
-An image is known by how its UUID starts.
+An image is recognised by how its UUID starts.
 """
 
 import os

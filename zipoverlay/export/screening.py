@@ -29,7 +29,7 @@ class SecretScreen:
         """`include` holds patterns as in a `.gitignore` at the top of the export."""
         #: The path of each secret that stays behind, and what it looks like.
         self.withheld: list[tuple[str, str]] = []
-        #: The paths of the secrets that `include` took in.
+        #: The paths of the secrets that `include` lets through.
         self.included: set[bytes] = set()
         self._include = {glob: glob[1:] if glob.startswith("./") else glob for glob in include}
         self._patterns = parse_patterns(os.fsencode("\n".join(self._include.values())))
@@ -58,7 +58,7 @@ class SecretScreen:
         return False
 
     def unused_patterns(self) -> list[str]:
-        """Those of `include` that took nothing in, which may be mistyped."""
+        """Those of `include` that matched no secret, which may be mistyped."""
         paths = {each for path in self.included for each in _with_folders(path)}
 
         def is_used(glob: str) -> bool:

@@ -1,12 +1,11 @@
 """Making a result beside its destination, and moving it there once it is whole."""
 
 import os
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from zipoverlay import system
+from zipoverlay import system, vfs
 from zipoverlay.export.destination import require_free
 from zipoverlay.export.marks import STAGING_PREFIX
 
@@ -35,7 +34,7 @@ def staged(destination: Path, *, force: bool) -> Iterator[Path]:
         finally:
             if os.path.lexists(old) and os.path.lexists(new):
                 old.rename(destination)
-            _erase(folder)
+            vfs.erase(str(folder))
 
 
 def _remove_abandoned(parent: Path) -> None:
@@ -44,13 +43,4 @@ def _remove_abandoned(parent: Path) -> None:
         with suppress(OSError):
             if any(folder.iterdir()) and (held := system.lock(folder)):
                 with held:
-                    _erase(folder)
-
-
-def _erase(folder: Path) -> None:
-    """The folder that an export replaces may hold read-only ones."""
-    for parent, names, _ in system.walk(folder):
-        for path in (Path(parent, name) for name in names):
-            if not system.is_link(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
-                path.chmod(stat.S_IRWXU)
-    system.remove_tree(str(folder))
+                    vfs.erase(str(folder))

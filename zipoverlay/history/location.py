@@ -1,6 +1,6 @@
-"""Which folder holds a checkout's history, and the end of those whose checkouts are gone.
+"""Which folder holds a checkout's history, and how it follows a checkout that has moved.
 
-A history is named after its checkout's path, so no cleaning of the work tree can cut the tie, and
+A history is named after its checkout's path, so it survives any cleaning of the work tree, and
 each worktree has its own. Its file `checkout` lets a project that has moved find it again.
 """
 

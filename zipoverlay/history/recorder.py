@@ -22,7 +22,7 @@ _MOST_STAMPED = 500
 
 
 class Recorder:
-    """Saves a second after the first change that it hears of. It watches unplugged folders itself.
+    """Saves one second after the first change. It watches unplugged folders itself.
 
     Each save is a process of its own. On a thread, comparing and hashing would hold the
     interpreter's lock against the server's requests.
@@ -44,7 +44,7 @@ class Recorder:
             self._wake.set()
 
     def close(self) -> None:
-        """Save what waits. A save that takes long is left to finish by itself."""
+        """Save any pending change. A save that takes long is left to finish by itself."""
         self._closed.set()
         self._wake.set()
         self._thread.join(_CLOSE_SECONDS)
@@ -93,7 +93,7 @@ class Recorder:
             self._saved_layers = layers
 
     def _stamp_layers(self) -> list[str] | None:
-        """None if they cannot tell that nothing is to be saved."""
+        """Each layer's stamp. None if equal stamps would not prove that nothing has changed."""
         from zipoverlay.history.stamps import stamp
 
         # The other linkers' unplugged packages lie in `node_modules`, where nothing watches them.

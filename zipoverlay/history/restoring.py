@@ -28,7 +28,7 @@ def candidates(history: History, workset: Workset, state: State) -> list[Package
 
 
 def is_own(state: State, package: PackageRef) -> bool:
-    """Whether it was saved from this very zip. An unplugged package knows only how that starts."""
+    """Whether the state is of this package's zip. For an unplugged one, the name is a prefix."""
     return state.archive.startswith(os.fsdecode(package.archive))
 
 

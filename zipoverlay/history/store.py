@@ -34,7 +34,7 @@ _LOCK_SECONDS = 5
 _BLOCK = 4096
 _CHUNK = 1 << 20
 
-#: `lost` is dropped by anything but our own commands: `git clean`, `rm -rf`, an upgrade.
+#: `lost` means dropped by something other than our commands: `git clean`, `rm -rf`, an upgrade.
 Fate = Literal["current", "superseded", "reset", "gc", "lost", "restored"]
 DROPPED = ("reset", "gc", "lost")
 
@@ -153,7 +153,7 @@ class History:
         return side.content
 
     def files(self, state: State) -> list[FileEdit]:
-        """None at all if the listing is damaged."""
+        """Empty if the listing is damaged."""
         if state.listing not in self._listings:
             self._listings[state.listing] = []
             with suppress(OSError, ValueError, TypeError):
@@ -274,7 +274,7 @@ def _size(path: Path) -> int:
 
 
 def _expire_others(own: Path) -> None:
-    """Whoever starts a history deletes those of checkouts that have long been gone."""
+    """Delete the histories of checkouts that have long been gone. Runs when one is created."""
     for folder, checkout in location.all_histories():
         with suppress(OSError):
             if folder != own and not os.path.exists(checkout.root):

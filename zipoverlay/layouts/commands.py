@@ -20,7 +20,7 @@ _NAME_MAX = 255
 
 
 def lockfile_bins(root: str | os.PathLike[str]) -> Bins:
-    """The commands that yarn.lock records, read on first need. A damaged one records none."""
+    """The commands that yarn.lock records, read on first need. A damaged one gives none."""
 
     @functools.cache
     def recorded() -> dict[Locator, Mapping[str, str]]:

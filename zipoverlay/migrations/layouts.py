@@ -85,7 +85,7 @@ def leave_plug_n_play(root: Path) -> None:
 
 
 def sync_unpacked_to_overlay(project: Project, overlay: str, *, clear: bool) -> None:
-    """Take in what was written to the `node_modules` that 0.1.0 unpacked.
+    """Save in the overlay what was written to the `node_modules` that 0.1.0 unpacked.
 
     With `clear`, its packages are then deleted.
     """

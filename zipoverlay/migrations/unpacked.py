@@ -1,4 +1,4 @@
-"""Taking in, and clearing, a `node_modules` that version 0.1 unpacked.
+"""Saving the edits in a `node_modules` that version 0.1 unpacked, and clearing it.
 
 That is made of *pieces*: a package without those nested in it, a link, a launcher, or a folder that
 a tool had generated. A log has a digest of what was written to each. A package that no longer has
@@ -18,12 +18,12 @@ from zipoverlay import system
 from zipoverlay.copy import passes
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import Disk, digest_of
-from zipoverlay.copy.incoming import Incoming
 from zipoverlay.copy.plan import Place, join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Row
 from zipoverlay.copy.scan import scan
 from zipoverlay.copy.sources import CopySource, OpenedSource, Unreadable
 from zipoverlay.copy.store import State, Store
+from zipoverlay.copy.to_overlay import ChangeSaver
 from zipoverlay.errors import warn
 
 MARK = ".zipoverlay-unpacked"
@@ -63,7 +63,7 @@ def sync_unpacked_to_overlay(
             if clear:
                 tree.clear(baseless)
     if clear:
-        warn(f"took in and removed the packages that version 0.1 had unpacked in {node_modules}")
+        warn(f"removed what version 0.1 had unpacked in {node_modules}, and saved its edits")
 
 
 class _Unpacked:
@@ -78,7 +78,7 @@ class _Unpacked:
     def sync_to_overlay(self) -> set[bytes]:
         """Returns the pieces that were written to and have no base."""
         written = {path: digest for path in self._present if (digest := self._new_digest(path))}
-        # All bases first: taking in one copy of a package changes what the next is compared with.
+        # All bases first: saving one copy of a package changes what the next is compared with.
         bases = {path: self._base(path) for path in written}
         for path, base in bases.items():
             if base is not None:
@@ -169,7 +169,7 @@ class _Unpacked:
         found = scan(self._disk, piece, record)
         with closing(OpenedSource(source, overlay, read_only=False)) as opened:
             context.changed_overlays.add(overlay)
-            Incoming(context, opened, lambda intents: None).take(piece, record, found)
+            ChangeSaver(context, opened, lambda intents: None).save(piece, record, found)
             opened.finish()
 
     def _delete(self, piece: bytes) -> None:

@@ -119,7 +119,7 @@ class ProjectCatalog:
     def unfetched(self) -> set[bytes]:
         """The zips whose upper folders a view generates: those that had yet to be fetched.
 
-        They stay so once they are here. A folder that became another would strand whoever is in it.
+        They stay generated after the fetch, since a program may have such a folder open.
         """
         if self._fetcher is None:
             return set()

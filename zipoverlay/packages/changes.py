@@ -106,7 +106,7 @@ class Survey:
     """Lists a project's changes by package. It remembers the project as it first saw it."""
 
     def __init__(self, workset: Workset, *, carried: bool = False) -> None:
-        """With `carried`, it also lists the old changes that live on in another version."""
+        """With `carried`, it also lists the old changes that were carried to another version."""
         self._workset, self._carried = workset, carried
         self._tree, self._manifest = workset.tree, workset.manifest
         self.packages = workset.packages

@@ -26,8 +26,8 @@ def orphans(manifest: Manifest, names: list[bytes]) -> list[bytes]:
     return [name for name in unlisted if zip_prefix(name) not in dormant or successor(graph, name)]
 
 
-def is_in_step(manifest: Manifest) -> bool:
-    """Whether yarn.lock has all that is installed. If not, what it lacks proves nothing."""
+def lockfile_covers_install(manifest: Manifest) -> bool:
+    """Whether yarn.lock has all that is installed. If not, a zip that it lacks may be in use."""
     lockfile = manifest.root / "yarn.lock"
     locked = {entry.resolution for entry in read_lockfile(lockfile)} if lockfile.exists() else ()
     installed = label_packages(read_graph(manifest)).values()

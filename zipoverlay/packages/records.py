@@ -31,7 +31,7 @@ def build_record_path(folder: str) -> str:
 
 
 def read_build_record(folder: str) -> dict[bytes, str] | None:
-    """The `Edits.id_of` each change that a build made, by path. None if no install has told."""
+    """The `Edits.id_of` each change that a build made, by path. None if no install recorded any."""
     with suppress(OSError, ValueError, AttributeError):
         record = json.loads(Path(build_record_path(folder)).read_bytes())
         return {os.fsencode(path): change for path, change in record.items()}

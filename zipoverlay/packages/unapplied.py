@@ -27,7 +27,7 @@ class CarryLog:
         return all(notes == Notes() for notes in self._notes.values())
 
     def pending(self, edits: Edits) -> list[vfs.EntryChange]:
-        """The changes that live on nowhere else."""
+        """The changes that are in no other version and in no installed patch."""
         if self.is_blank:
             return edits.changes
         own = self._notes.get(edits.folder, Notes())

@@ -65,7 +65,7 @@ class _Folder:
         stack: list[tuple[bytes, Entry | None, bool]] = [(self._home, None, True)]
         while stack:
             path, entry, may_exist = stack.pop()
-            if not system.can_hold(path):  # Yarn could not unpack it here, so nobody deleted it.
+            if not system.can_hold(path):  # Yarn could not unpack it here, so it is no deletion.
                 continue
             if path == self._home + b"/node_modules" and not self._has_own_parent:
                 continue

@@ -1,4 +1,4 @@
-"""All that zipoverlay puts in a project while it shows the packages, and takes out again.
+"""All that zipoverlay puts in a project while it shows the packages, and removes again.
 
 redirect
     The Plug'n'Play manifest, rewritten on disk so that it names the view, with the git filter that
@@ -10,8 +10,8 @@ tree
 lent tree
     The `node_modules` folders that `--node-modules` gives a Plug'n'Play project for a while.
 project lock
-    Every server of a project shares a lock on `.yarn`. Whoever has it alone knows that no server is
-    left, in any container, and may take things out.
+    Every server of a project shares a lock on `.yarn`. A process that gets it exclusively knows
+    that no server is left, in any container, and may clean up.
 
 A service in `service` applies these as its server starts, and `recovery.take_back` undoes them.
 """

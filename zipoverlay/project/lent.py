@@ -33,7 +33,7 @@ class LentTree(NamedTuple):
 
 
 def lend(manifest: Manifest, name: str) -> LentTree:
-    """Works the tree out, and changes nothing."""
+    """Computes the tree, and writes nothing."""
     layout, root = build(manifest, name), str(manifest.root)
     skeleton: dict[str, Item] = {}
     packages: dict[bytes, Item] = {}

@@ -10,7 +10,7 @@ from zipoverlay.server.control import TIMEOUT_SECONDS
 from zipoverlay.yarn.project import Project
 
 #: A command that only looks whether the project is in use holds its lock for less than this.
-GLANCE_SECONDS = 0.05
+PROBE_SECONDS = 0.05
 
 
 def shared_project_lock(project: Project) -> system.Lock:

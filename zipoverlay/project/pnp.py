@@ -104,13 +104,13 @@ class LentTreeService(_Redirecting):
             raise self._in_use_elsewhere("--node-modules")
         projects.sync_to_overlay(self.project)  # Edits may wait in a copy of the view.
         old_layouts.move_tools_folders(self.project, self.plan.overlay)
-        self._lend(self._work_out())
+        self._lend(self._plan_tree())
         for notice in self._tree.notices:
             warn(notice)
 
     def update(self, *, has_new_packages: bool) -> None:
         if has_new_packages or not all(map(os.path.exists, self._tree.seals)):
-            tree = self._work_out()
+            tree = self._plan_tree()
             self.backend.stop()
             self._lend(tree)
         else:
@@ -126,7 +126,7 @@ class LentTreeService(_Redirecting):
         """Also while the tree is missing: the install that has deleted it is followed."""
         return os.path.exists(self.project.view.parent)
 
-    def _work_out(self) -> LentTree:
+    def _plan_tree(self) -> LentTree:
         from zipoverlay.project.lent import lend
 
         return lend(self.catalog.manifest, str(self.plan.options.node_modules))

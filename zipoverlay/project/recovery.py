@@ -1,4 +1,4 @@
-"""Taking back what servers have put in a project, also after their death.
+"""Removing what servers have put in a project, also after their death.
 
 Run as a program, it is the guardian of a project's server.
 """
@@ -21,12 +21,12 @@ from zipoverlay.server.plan import MountPlan, is_within
 from zipoverlay.yarn.project import Project, real_view, state_path
 from zipoverlay.yarn.redirection import READY
 
-# A dead server's guardian may be at the same work.
+# A dead server's guardian may be cleaning up too.
 _LOCK_TIMEOUT_SECONDS = 1
 #: The `shared_options` of an enabled project's own server.
 _USUAL_OPTIONS = b"[null, false]"
-#: In the state folder: saved edits, and the records that tell an edit from a build's output.
-_LASTING = ("history", "conflicts", "unplugged")
+#: Saved edits, and the records that tell an edit from build output. Any keeps the state folder.
+_KEPT_BY_DISABLE = ("history", "conflicts", "unplugged")
 
 
 def mounts_in(root: Path) -> list[mounts.Mount]:
@@ -103,7 +103,7 @@ def remove_state(project: Project) -> None:
 
             passes.drop(store)
         state = state_path(project.root)
-        if state.is_dir() and not any((state / name).exists() for name in _LASTING):
+        if state.is_dir() and not any((state / name).exists() for name in _KEPT_BY_DISABLE):
             system.remove_tree(str(state))
 
 

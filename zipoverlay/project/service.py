@@ -26,7 +26,7 @@ from zipoverlay.yarn.settings import RESOLVED_VARIABLE
 # Also the time for a writer of the manifest to finish.
 _WATCH_PAUSE_SECONDS = 0.05
 _UNWATCHED_POLL_SECONDS = 1
-# Taking back writes in the project's folder, which would fail a delete that is still under way.
+# The clean-up writes in the project's folder, which would make a delete that is under way fail.
 _DELETION_SECONDS = 1
 
 
@@ -60,7 +60,7 @@ class ProjectService(Service):
             for folder in self.catalog.folders():
                 vfs.require_apart(folder, plan.overlay)
         make_folder(project.view.parent)
-        with locks.exclusive_project_lock(project, locks.GLANCE_SECONDS) as is_alone:
+        with locks.exclusive_project_lock(project, locks.PROBE_SECONDS) as is_alone:
             if is_alone:
                 recovery.take_back(project)
         self._lock = locks.shared_project_lock(project)
@@ -142,7 +142,7 @@ class ProjectService(Service):
         return not self.is_gone() and (self._recorder is None or self.is_in_place())
 
     def _take_back(self) -> None:
-        recovery.take_back_if_unused(Project(self.project.root), locks.GLANCE_SECONDS)
+        recovery.take_back_if_unused(Project(self.project.root), locks.PROBE_SECONDS)
 
     def _note_change(self) -> None:
         if self._recorder is not None:
@@ -154,7 +154,7 @@ class ProjectService(Service):
         ]
 
     def _config_fingerprint(self) -> dict[str, object]:
-        """What a new server would go by, apart from the environment."""
+        """The settings that a new server would read, apart from the environment."""
         root = self.project.root
         try:
             settings: object = read_preferences(root)
@@ -167,7 +167,7 @@ class ProjectService(Service):
         }
 
     def _watch_root(self) -> None:
-        """Has the server look whenever git, Yarn or a delete may have been at the project."""
+        """Wake the server whenever git, Yarn or a delete may have changed the project."""
         watch = vfs.FolderWatch(str(self.project.root), self._woken.set, recursive=False)
         while not self._stopped.wait(_WATCH_PAUSE_SECONDS):
             self._woken.clear()

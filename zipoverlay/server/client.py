@@ -171,10 +171,10 @@ def _join(plan: MountPlan, request: str, channel: Channel, state: Message) -> At
             )
         channel.ask("unmount")
         return None
-    if request == "start":  # Whoever only needs the view takes it as it is.
+    if request == "start":  # That client only needs the view, with whatever options it has.
         shared = shared_plan(plan._replace(explicit=frozenset()), state)
         return Attached(channel, False, shared) if channel.ask(request) else None
-    if state["idle"] and not _is_just_ours(plan, state) and channel.ask("replace") is None:
+    if state["idle"] and not _matches_plan(plan, state) and channel.ask("replace") is None:
         return None
     shared = shared_plan(plan, state)
     environment = {name: os.environ.get(name) for name in SETTINGS} if state["idle"] else None
@@ -182,7 +182,7 @@ def _join(plan: MountPlan, request: str, channel: Channel, state: Message) -> At
     return Attached(channel, started=False, plan=shared) if answer else None
 
 
-def _is_just_ours(plan: MountPlan, state: Message) -> bool:
+def _matches_plan(plan: MountPlan, state: Message) -> bool:
     """Whether the server is what we would start."""
     backend = state["backend"] if plan.backend.name == "auto" else plan.backend.name
     options = plan.options._replace(overlay=plan.overlay, backend=backend)._asdict()
@@ -190,7 +190,7 @@ def _is_just_ours(plan: MountPlan, state: Message) -> bool:
 
 
 def _with_a_backend(plan: MountPlan, prepare: Prepare, start: _Start) -> Attached | None:
-    """Capabilities, seccomp and AppArmor each have a say, so only a mount tells if one works."""
+    """Try FUSE, then the copy. Seccomp or AppArmor may forbid a mount, so only trying tells."""
     if plan.project is not None:
         require_uncovered(plan.project, mounts.listed())
     wanted = plan.backend

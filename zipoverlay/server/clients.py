@@ -75,7 +75,7 @@ class Clients:
             channel.send(notice=message)
 
     def dismiss(self) -> None:
-        """The server has ended. Whoever came too late starts one of their own."""
+        """Hang up on every client. One whose request came too late starts a new server."""
         self._dismissed = True
         for channel in list(self._connected):
             if channel not in self.leases:

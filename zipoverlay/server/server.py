@@ -28,7 +28,7 @@ from zipoverlay.server.service import Service
 
 # How long a server that was told to end still serves programs that have files open.
 _GRACE_SECONDS = 0.5
-# A borrower tells nobody when it ends.
+# A borrower cannot tell the server when it ends.
 _BORROWED_POLL_SECONDS = 0.1
 _ALLOCATIONS_PER_COLLECTION = 200_000
 
@@ -81,7 +81,7 @@ class Server:
         self._lifetime = Lifetime.NONE
 
     def run(self, first: Request | None, on_ready: Callable[[], None] = lambda: None) -> bool:
-        """Mount, serve until nobody needs the view, and unmount. False if a rival was first.
+        """Mount, serve until nobody needs the view, and unmount. False if another was first.
 
         With no `first` request, it is a server in the foreground.
         """
@@ -110,7 +110,7 @@ class Server:
         if isinstance(last, Request) and failure:
             last.answer(**failure)
         self._clients.dismiss()
-        self._drain(patiently=first is not None and last is not Event.SIGNAL)
+        self._drain(until_signal=first is not None and last is not Event.SIGNAL)
         return True
 
     def _prepare_process(self, *, foreground: bool) -> None:
@@ -165,12 +165,12 @@ class Server:
 
     def _follow_change(self) -> None:
         service = self._service
-        if service.is_gone() or (not self._clients.leases and self._has_lost_its_purpose()):
+        if service.is_gone() or (not self._clients.leases and self._is_useless()):
             self._state = State.STOPPING
         else:
             service.follow()
 
-    def _has_lost_its_purpose(self) -> bool:
+    def _is_useless(self) -> bool:
         is_installed = self._lifetime is Lifetime.INSTALLED
         return not self._service.is_in_place() or (is_installed and self._service.is_obsolete())
 
@@ -182,7 +182,7 @@ class Server:
             self._service.sync()
         elif request in ("release", "leave") and channel in leases:
             leases.discard(channel)
-            if not leases and self._has_lost_its_purpose():
+            if not leases and self._is_useless():
                 self._state = State.STOPPING
         elif request == "replace" and self._is_replaceable():
             self._state = State.STOPPING
@@ -227,12 +227,12 @@ class Server:
             if self._state is not State.STOPPING:  # Otherwise the tree was closed under it.
                 warn(f"cannot follow another process's changes: {error}")
 
-    def _drain(self, *, patiently: bool) -> None:
-        """Serve the programs that still have files open, until a signal if `patiently`."""
-        while not self._service.finish(_GRACE_SECONDS) and patiently:
+    def _drain(self, *, until_signal: bool) -> None:
+        """Serve the programs that still have files open, briefly unless `until_signal`."""
+        while not self._service.finish(_GRACE_SECONDS) and until_signal:
             with suppress(Empty):
-                while patiently:
-                    patiently = self._events.get_nowait() is not Event.SIGNAL
+                while until_signal:
+                    until_signal = self._events.get_nowait() is not Event.SIGNAL
         self._service.close()
 
     def _describe(self) -> Message:

@@ -1,4 +1,4 @@
-"""A plan made real: the overlay's tree, the view over it, and the back end that shows the view."""
+"""What a server runs for a plan: the overlay's tree, the view over it, and a back end."""
 
 from __future__ import annotations
 

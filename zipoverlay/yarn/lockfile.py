@@ -36,8 +36,6 @@ _CPUS = {
 class LockEntry:
     """One package in the lockfile."""
 
-    descriptors: tuple[str, ...]
-    """The requests that resolve to it, such as `ms@npm:^2.1.0`. An alias has another name."""
     resolution: Locator
     version: str
     checksum: str | None
@@ -93,7 +91,7 @@ def read_lockfile(path: str | os.PathLike[str]) -> list[LockEntry]:
     entries = []
     for key, fields in document.items():
         try:
-            entries.append(_entry(key, fields, metadata.get("cacheKey")))
+            entries.append(_entry(fields, metadata.get("cacheKey")))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ZipOverlayError(f"the entry {key!r} in {path} is damaged; {_REPAIR}") from error
     return entries
@@ -139,13 +137,12 @@ def _machine() -> frozenset[str]:
     return frozenset(facts)
 
 
-def _entry(key: str, fields: dict[str, Any], default_cache_key: str | None) -> LockEntry:
+def _entry(fields: dict[str, Any], default_cache_key: str | None) -> LockEntry:
     cache_key, _, checksum = fields.get("checksum", "").rpartition("/")
     link_type = fields["linkType"].upper()
     if link_type not in ("HARD", "SOFT"):
         raise ValueError(f"unknown link type {link_type!r}")
     return LockEntry(
-        descriptors=tuple(re.split(" *, *", key)),
         resolution=Locator.parse(fields["resolution"]),
         version=fields["version"],
         checksum=checksum or None,

@@ -9,7 +9,7 @@ from typing import Self
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.manifest import VIRTUAL, Manifest
 from zipoverlay.yarn.redirection import BEGIN, restore
-from zipoverlay.yarn.settings import other_linker, settings_file
+from zipoverlay.yarn.settings import read_linker, settings_file
 
 PLUGIN_PATH = ".yarn/plugins/zipoverlay.cjs"
 
@@ -37,7 +37,7 @@ class Project:
         self.overlay = Path(os.path.realpath(root / ".yarn" / "overlay"))
         self.pnp_files = _pnp_files(root)
         """The files that a mount redirects: the loader, and its data file if it has one."""
-        self.linker = linker or (other_linker(root) or ("pnp",))[0]
+        self.linker = linker or read_linker(root)
         self.has_tree = self.linker != "pnp"
         """Whether Yarn lays out `node_modules` folders. See `yarn.tree`."""
         self.manifest_path = state_path(root) / "tree.json" if self.has_tree else self.pnp_files[-1]
@@ -61,7 +61,7 @@ class Project:
         return project
 
     def is_enabled(self) -> bool:
-        """Whether Yarn loads our plugin here, and that is one of this design."""
+        """Whether Yarn loads our plugin here, other than 0.2.0's, which works differently."""
         with suppress(OSError):
             is_listed = PLUGIN_PATH.encode() in settings_file(self.root).read_bytes()
             return is_listed and _OLD_PLUGIN_MARK not in (self.root / PLUGIN_PATH).read_bytes()
@@ -157,19 +157,19 @@ def real_view(root: Path) -> Path:
 
 
 def linking_process(root: str) -> int | None:
-    """The Yarn that is changing the tree, or was killed as it did."""
+    """The process id of the Yarn that is changing the tree, or was killed as it did."""
     with suppress(OSError, ValueError):
         return int((state_path(Path(root)) / "linking").read_bytes())
     return None
 
 
 def state_path(root: Path) -> Path:
-    """The folder of what zipoverlay records of one checkout. It holds no edit."""
+    """The state folder: what zipoverlay records of one checkout, apart from its overlay."""
     return root / ".yarn" / "zipoverlay"
 
 
 def state_folder(root: Path) -> Path:
-    """Made if it is missing. Git ignores it."""
+    """Like `state_path`, and makes the folder if it is missing. Git ignores it."""
     (folder := state_path(root)).mkdir(0o755, parents=True, exist_ok=True)
     if not (ignore := folder / ".gitignore").exists():
         ignore.touch(0o644)

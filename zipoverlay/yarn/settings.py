@@ -25,8 +25,6 @@ _RESETS = ("reset", "hardReset")
 
 class Setting(NamedTuple):
     value: str
-    source: str
-    """The variable or the file that sets it."""
     base: Path
     """The folder from which a relative path starts."""
 
@@ -40,25 +38,25 @@ class Setting(NamedTuple):
 def read_setting(root: Path, name: str) -> Setting | None:
     """A setting that is one text, such as `patchFolder`. None if Yarn's default applies."""
     if (resolved := _resolved_by_yarn(root, name)) is not None:
-        return Setting(resolved, "Yarn's configuration", root)
+        return Setting(resolved, root)
     for value, source, base in _definitions(root, name):
         where = f"{name} in {source}"
         if not isinstance(value, str):
             raise ZipOverlayError(f"{where} is not a name or a path; correct it")
         environment = _environment(root) if "$" in value else {}
-        return Setting(expand(value, environment, where), source, base)
+        return Setting(expand(value, environment, where), base)
     return None
 
 
-def other_linker(root: Path) -> tuple[str, str] | None:
-    """The `nodeLinker` in force at `root` and where it is set, unless it is Plug'n'Play."""
+def read_linker(root: Path) -> str:
+    """The `nodeLinker` in force at `root`. A value that we do not know counts as `pnp`."""
     if RESOLVED_VARIABLE not in os.environ and not _variable_for("nodeLinker"):
         # Importing the YAML parser would take longer than all the rest of finding a project.
         texts = b"".join(_read_files(root).values())
         if not any(word.encode() in texts for word in (*_OTHER_LINKERS, "${")):
-            return None
+            return "pnp"
     linker = read_setting(root, "nodeLinker")
-    return (linker.value, linker.source) if linker and linker.value in _OTHER_LINKERS else None
+    return linker.value if linker and linker.value in _OTHER_LINKERS else "pnp"
 
 
 def settings_file(folder: Path) -> Path:
@@ -139,7 +137,7 @@ def _environment_files(root: Path) -> list[str]:
     for value, source, base in _definitions(root, "injectEnvironmentFiles"):
         names = value if isinstance(value, list) else str(value).split(",")
         where = f"injectEnvironmentFiles in {source}"
-        # Yarn 4.18 expands these names before it has taken in any variable, so defaults apply.
+        # Yarn 4.18 expands these names before it has read any variable, so defaults apply.
         lists.append([str(base / expand(str(name), {}, where)) for name in names])
     if not lists:
         return [str(root / ".env.yarn?")]

@@ -18,7 +18,8 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import Manifest, split_archive
 
-#: A seal's name under a FUSE mount, which alone shows it by its own.
+#: Ends the seal's name on disk under a FUSE mount. The mount shows it without, so the tree looks
+#: installed only while it is mounted.
 MOUNTED_SUFFIX = ".mounted"
 
 

@@ -1,4 +1,4 @@
-"""What `doctor` looks at.
+"""The checks that `doctor` runs.
 
 A *check* is a generator of `Finding`s. It is resumed only after its last finding has been dealt
 with, so what it looks at next already shows any repair.

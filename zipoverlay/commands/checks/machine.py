@@ -55,7 +55,7 @@ def check() -> Iterator[Finding]:
 
 
 def _backends() -> tuple[str, choice.Choice]:
-    """What is asked for around the current folder, and what that comes to."""
+    """The back end that is asked for in the current folder, and the one in effect."""
     try:
         root = locate()
     except ZipOverlayError:

@@ -59,7 +59,7 @@ def _check(
         findings = _layer(overlay, name, option, timeout)
         yield from findings
         if any(each.level == "skipped" for each in findings):
-            timeout /= 2  # However many are locked, the waits stay short in all.
+            timeout /= 2  # However many are locked, the total wait stays short.
         elif all(each.level != "problem" for each in findings):
             readable.append(name)
     if manifest is not None:

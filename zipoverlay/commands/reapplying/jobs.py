@@ -57,7 +57,7 @@ class Jobs:
         return [package for package in self._workset.in_use if package.name == name]
 
     def hint(self, name: str) -> str | None:
-        """For when the top level has left a version with changes, and others still use that."""
+        """Advice for when the top level has upgraded, and an edited version is still installed."""
         installed = self.installed(name)
         top = next((each for each in installed if each.label == name), None)
         if top is None or len(installed) == 1:
@@ -176,7 +176,7 @@ class Jobs:
         installed: list[PackageRef],
         done: set[str],
     ) -> list[Origin]:
-        """The origins with changes that live on nowhere else. Adds the others to `done`."""
+        """The origins with changes that are not carried over yet. Adds the others to `done`."""
         log = CarryLog(self._workset, name)
         origins: list[Origin] = []
         for each in unapplied:

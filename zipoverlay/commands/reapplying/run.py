@@ -56,7 +56,7 @@ class Carried:
 
 
 class Conflicts(NamedTuple):
-    """All that a package has afterwards."""
+    """All the conflicts that a package has afterwards."""
 
     label: str
     conflicts: list[FileConflict]
@@ -69,7 +69,7 @@ class Failure(NamedTuple):
 
 
 class Run:
-    """One job. Each origin is written in three steps, so that a kill anywhere can be made good:
+    """One job. Each origin is written in three steps, so that a rerun recovers from any kill:
 
     1. Note the conflicts, and the state that each file is going to have.
     2. Replace the files, one by one. A later attempt skips those that have their noted state.
@@ -143,7 +143,7 @@ class Run:
         return edits
 
     def _original(self, patches: list[PatchFile], layers: list[Edits]) -> Archive | None:
-        """The zip that the first patch was made for, if it is to be had."""
+        """The zip that the first patch was made for, if a cache or the remote has it."""
         if not patches or (slug := patches[0].slug) is None:
             return None
         caches = self._workset.caches

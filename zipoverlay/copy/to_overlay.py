@@ -2,7 +2,7 @@
 
 Each path has three versions: the record's, the copy's and the source's. What changed only in the
 copy is applied. What changed on both sides is kept twice. Afterwards the record has the copy's
-version whatever became of it, which lets `outgoing` make the copy agree with the source.
+version whatever became of it, which lets `from_overlay` make the copy agree with the source.
 """
 
 import errno
@@ -20,7 +20,7 @@ from zipoverlay.copy.scan import Differences
 from zipoverlay.copy.sources import CopySource, Member, OpenedSource, Unreadable
 from zipoverlay.view import NAME_MAX
 
-#: What a source answers to a name that it can never take.
+#: The errors with which a source refuses a name for good.
 _REFUSALS = {errno.EPERM, errno.EEXIST, errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL}
 
 
@@ -32,13 +32,13 @@ def ignore_damage(
     The next update then repairs it.
     """
     damaged = [path for path, new in found.changed.items() if _is_damage(context, rows, path, new)]
-    spared = _spared(context, source, place, rows, found) if found.missing else set()
+    not_deleted = _not_deleted(context, source, place, rows, found) if found.missing else set()
     for path in damaged:
         rows[path] = found.changed.pop(path)
-    for path in spared:
+    for path in not_deleted:
         del rows[path]
-    found.missing.difference_update(spared)
-    return bool(damaged or spared)
+    found.missing.difference_update(not_deleted)
+    return bool(damaged or not_deleted)
 
 
 def _is_damage(context: Context, rows: Rows, path: bytes, new: Row) -> bool:
@@ -50,7 +50,7 @@ def _is_damage(context: Context, rows: Rows, path: bytes, new: Row) -> bool:
     return lost or (context.has_other_modes and new.content == old.content)
 
 
-def _spared(
+def _not_deleted(
     context: Context, source: CopySource, place: bytes, rows: Rows, found: Differences
 ) -> set[bytes]:
     """The missing paths that must not be deleted from the source."""
@@ -80,7 +80,7 @@ def _is_whole_package(rows: Rows, found: Differences) -> bool:
 
 
 def _was_left_out(context: Context, rows: Rows, found: Differences, path: bytes) -> bool:
-    """By a power cut or an archiver's filter. Unlike a deletion, those leave a folder's times."""
+    """Whether a power cut or an archiver dropped it. A deletion would move its folder's times."""
     if not system.can_hold(path):  # The copy was made on another system.
         return True
     while path and path in found.missing:
@@ -105,8 +105,8 @@ def set_aside(context: Context, place: bytes, rows: Rows, found: Differences, re
             move_out(context, place, rows, path, reason)
 
 
-def mode_if_taken(source: OpenedSource, top: bytes, intent: Intent) -> int | None:
-    """The mode in the source, or 0 for a deletion. None if the source is not as was intended."""
+def mode_if_saved(source: OpenedSource, top: bytes, intent: Intent) -> int | None:
+    """The mode in the source, or 0 for a deletion. None if the intent was not carried out."""
     member = source.member(top, intent.path)
     if _content(member, None) != (intent.row and intent.row.content):
         return None
@@ -116,7 +116,7 @@ def mode_if_taken(source: OpenedSource, top: bytes, intent: Intent) -> int | Non
 def adopt(
     context: Context, source: OpenedSource, place: bytes, record: PlaceRecord, found: Rows
 ) -> None:
-    """For a place whose record was lost, where nothing tells a change from a leftover."""
+    """Record a place whose record was lost. A file that differs from the source is set aside."""
     members = source.members(record.place.top, record.place.skip)
     for path, new in found.items():
         if new.is_folder or new.digest == EMPTY or _content(members.get(path), None) == new.content:
@@ -125,7 +125,7 @@ def adopt(
             move_out(context, place, record.rows, path, "the copy's record was deleted")
 
 
-class Incoming:
+class ChangeSaver:
     """Saves the changes of one source's places, one place after the other."""
 
     def __init__(self, context: Context, source: OpenedSource, announce: Announce) -> None:
@@ -134,9 +134,9 @@ class Incoming:
         self._source = source
         self._suffix = b".conflict-" + os.urandom(4).hex().encode()
         #: The files that have been saved, by path in the source. Places share them.
-        self.taken: dict[bytes, list[Row]] = {}
+        self.saved: dict[bytes, list[Row]] = {}
 
-    def take(self, place: bytes, record: PlaceRecord, found: Differences) -> None:
+    def save(self, place: bytes, record: PlaceRecord, found: Differences) -> None:
         self._place, self._top, self._rows = place, record.place.top, record.rows
         #: The copy's folders that go to another path in the source, or with None to none.
         self._diverted: dict[bytes, bytes | None] = {}
@@ -189,7 +189,7 @@ class Incoming:
         wanted_mode = old.wanted_mode if old and old.mode == new.mode else new.mode
         self._rows[path] = new._replace(wanted_mode=wanted_mode, added=old is None or old.added)
         if not new.is_folder:
-            self.taken.setdefault(join(self._top, path), []).append(self._rows[path])
+            self.saved.setdefault(join(self._top, path), []).append(self._rows[path])
 
     def _target(self, path: bytes) -> bytes | None:
         """Where `path` goes in the source. Makes sure that a folder is there to hold it."""
@@ -222,8 +222,8 @@ class Incoming:
     def _change_file(self, path: bytes, target: bytes, old: Row | None, new: Row) -> Row:
         """Returns the row of what was read, which may be later than `new`."""
         source, whole = self._source, join(self._place, path)
-        taken = self.taken.get(join(self._top, path), [])
-        for earlier in taken:
+        saved = self.saved.get(join(self._top, path), [])
+        for earlier in saved:
             if earlier.inode == new.inode:
                 return earlier
         member = source.member(self._top, target)
@@ -242,7 +242,7 @@ class Incoming:
             if self._context.restarted and new.digest == EMPTY:
                 return new  # We were writing the source's version there.
             self._context.notices.conflict(whole, self._suffix)
-            their_time = max((each.ctime_ns for each in taken), default=member.ctime_ns)
+            their_time = max((each.ctime_ns for each in saved), default=member.ctime_ns)
             if member.is_folder or their_time > new.ctime_ns:
                 target = self._beside(target)
             else:
@@ -274,7 +274,7 @@ class Incoming:
 
 
 class _Vanished(Exception):
-    """A program has removed the file since the scan. The next one sees what became of it."""
+    """A program has removed the file since the scan. The next scan sees what became of it."""
 
 
 def _content(member: Member | None, known: Row | None) -> tuple[int, int] | None:

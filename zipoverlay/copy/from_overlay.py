@@ -25,7 +25,7 @@ Members = dict[bytes, Member]
 Digests = dict[bytes, int]
 
 
-class Outgoing:
+class PlaceUpdater:
     """Updates the places of one source."""
 
     def __init__(
@@ -89,7 +89,7 @@ class Outgoing:
             self.complete = False
             rows[path] = rows[path]._replace(racy=True)  # Its signature may not show the change.
             return
-        self._announce([Intent(place, path, None, is_outgoing=True)])
+        self._announce([Intent(place, path, None, changes_copy=True)])
         try:
             self._disk.allow(parent_of(whole))
             self._disk.remove(whole)
@@ -182,7 +182,7 @@ class Outgoing:
         disk.allow(parent_of(whole))
         if member.is_folder:
             row = Row(member.mode, 0, 0, 0, 0, 0, racy=True)
-            self._announce([Intent(place, path, row, is_outgoing=True)])
+            self._announce([Intent(place, path, row, changes_copy=True)])
             return self._make(disk.prefix + whole, original, member)
         staged = self._context.store.temporary()
         if self._context.store.in_place:  # In a container, `node_modules` is often another disk.
@@ -196,7 +196,7 @@ class Outgoing:
                     system.set_permissions(staged, stat.S_IMODE(mode))
             content = self._written[original][1] if digest is None else digest
             row = disk.row(whole, system.status(staged), content, racy=True)
-            self._announce([Intent(place, path, row, is_outgoing=True)])
+            self._announce([Intent(place, path, row, changes_copy=True)])
             is_free = not disk.has(whole) if old is None else not old.is_folder
             if not is_free or (old and not self._may_discard(whole, old)):
                 raise FileExistsError(errno.EEXIST, "changed since the scan")
