@@ -11,6 +11,7 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.ignore import missing_rules
 from zipoverlay.node.installed import PATH
 from zipoverlay.yarn.packagejson import PackageJson
+from zipoverlay.yarn.project import Project
 
 SETTINGS_FILES = [
     None,
@@ -216,3 +217,11 @@ def test_a_plugin_that_git_ignores_is_pointed_out(root):
     assert findings(root)[-1][0] == "problem"
     subprocess.run(["git", "add", "-f", PATH], check=True)
     assert findings(root) == [("ok", "enabled, and up to date")]
+
+
+def test_a_plugin_that_is_commented_out_does_not_count(root):
+    enable(None, None)
+    assert Project(root).is_enabled()
+    settings = root / ".yarnrc.yml"
+    settings.write_text("".join(f"# {line}\n" for line in settings.read_text().splitlines()))
+    assert not Project(root).is_enabled()

@@ -95,7 +95,7 @@ def status(overlay: str | None, progress: Progress = no_progress) -> Status:
         with open_history(project.root) as history:
             for line in dropped_notices(history, workset):
                 warn(line)
-    server = _server(state) if state else None
+    server, backend = _server(state) if state else None, backend_in_effect(project, state)
     if os.environ.get(REMOTE) or (server and server.remote):
         packages = [_awaiting_fetch(package, manifest) for package in packages]
     return Status(
@@ -104,7 +104,7 @@ def status(overlay: str | None, progress: Progress = no_progress) -> Status:
         view=str(project.root / "node_modules" if project.has_tree else view),
         mounted=server is not None or is_shown(project),
         enabled=InstalledPlugin.read(project.root) is not None,
-        backend=Backend(*backend_in_effect(project, state)),
+        backend=Backend(backend.name, backend.reason),
         archives=Archives(count_present(manifest), len(manifest.archives)),
         server=server,
         packages=packages,

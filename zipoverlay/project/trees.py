@@ -94,21 +94,16 @@ def bring_up(
             attached = client.attach(plan, request, lambda _: TreeService, stay=True)
         except NoFuseError as refusal:
             # A committed setting must not stop a teammate who cannot mount.
-            if (
-                wanted.name == "fuse"
-                and not as_it_is
-                and not wanted.reason.startswith("package.json")
-            ):
+            if wanted.name == "fuse" and not (as_it_is or wanted.is_committed):
                 raise
             choice = Choice("copy", refusal.cause)
             warn(f"using the copy back end, because {choice.reason}")
     if attached is None:
         choice = COPY_IS_DEFAULT if choice.name == "auto" else choice
         fill(project, relaid)
-    if (now := Installed(*choice, asked)) != before:
-        with system.atomic_replace(
-            str(state_folder(project.root) / _BACKEND_RECORD), 0o644
-        ) as file:
+    if (now := Installed(choice.name, choice.reason, asked)) != before:
+        record = state_folder(project.root) / _BACKEND_RECORD
+        with system.atomic_replace(str(record), 0o644) as file:
             file.write(json.dumps(now._asdict()).encode())
     return attached
 

@@ -21,6 +21,8 @@ class Choice(NamedTuple):
     name: str
     #: Follows "because" in a message.
     reason: str
+    #: Whether it is a setting of the whole team's, and not this user's own.
+    is_committed: bool = False
 
 
 MOUNT_WORKS = Choice("fuse", "mounting works here")
@@ -35,7 +37,7 @@ def wanted_backend(flag: str | None, defaults: Preferences) -> Choice:
     }
     for source, name in sources.items():
         if name in BACKENDS:
-            return Choice(name, f"{source} says so")
+            return Choice(name, f"{source} says so", is_committed=source == "package.json")
         if name:
             raise ZipOverlayError(f"{source} is {name}: set it to auto, fuse or copy")
     return Choice("auto", "nothing says otherwise")

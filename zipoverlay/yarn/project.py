@@ -63,7 +63,8 @@ class Project:
     def is_enabled(self) -> bool:
         """Whether Yarn loads our plugin here, other than 0.2.0's, which works differently."""
         with suppress(OSError):
-            is_listed = PLUGIN_PATH.encode() in settings_file(self.root).read_bytes()
+            lines = settings_file(self.root).read_bytes().splitlines()
+            is_listed = any(PLUGIN_PATH.encode() in line.partition(b"#")[0] for line in lines)
             return is_listed and _OLD_PLUGIN_MARK not in (self.root / PLUGIN_PATH).read_bytes()
         return False
 

@@ -64,7 +64,7 @@ class View {
     const settings = path.join(this.root, this.project.configuration.get("rcFilename"));
     return (
       [settings, path.join(this.root, INSTALLED_AS)].every(fs.existsSync) &&
-      fs.readFileSync(settings, "utf8").includes(INSTALLED_AS)
+      fs.readFileSync(settings, "utf8").replace(/#.*/g, "").includes(INSTALLED_AS)
     );
   }
 
