@@ -8,6 +8,7 @@ from tests.support.mounts import zipoverlay
 from zipoverlay.commands.checks import plugin
 from zipoverlay.commands.enable import disable, enable
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.git import ignore
 from zipoverlay.git.ignore import missing_rules
 from zipoverlay.node.installed import PATH
 from zipoverlay.yarn.packagejson import PackageJson
@@ -143,6 +144,17 @@ def test_a_repository_gains_the_ignore_rules_and_loses_them_again(root, text, sa
     assert missing_rules(root) == enable().changed == []
     disable()
     assert snapshot(root) == before
+
+
+def test_disable_takes_back_the_rules_of_an_upgrade_too(root, monkeypatch):
+    (root / ".git").mkdir()
+    with monkeypatch.context() as as_before:
+        as_before.setattr(ignore, "missing_rules", lambda root, **_: missing_rules(root))
+        enable()
+    enable()
+    assert (root / ".gitignore").read_text().endswith("\n/.yarn/zipoverlay\n")
+    disable()
+    assert not (root / ".gitignore").exists()
 
 
 def test_disable_finds_its_rules_among_later_ones_and_other_line_ends(root):

@@ -202,3 +202,14 @@ def test_a_run_with_other_options_takes_the_servers_place_for_a_while(enabled):
     assert (done.stdout, done.stderr) == ("edited\n", "")
     assert not (enabled.root / "node_modules").exists()
     assert node(enabled, SAYS) == "edited"
+
+
+def test_an_edit_reaches_the_history_with_no_command(enabled, state_home):
+    def is_saved(text):
+        return any(path.is_file() and path.read_bytes() == text for path in state_home.rglob("*"))
+
+    eventually(lambda: is_saved(b"module.exports = 'edited';\n"))
+    # The first edit may have been found by the server's first look around.
+    (folder := sample.package(enabled) / "new/folder").mkdir(parents=True)
+    (folder / "file.js").write_bytes(b"later")
+    eventually(lambda: is_saved(b"later"))

@@ -69,6 +69,7 @@ def copy(tmp_path, name="project"):
     shutil.copytree(template.root, root, symlinks=True)
     # A mirror of its own, because a test may publish other content under the same name.
     env = {**template.env, "YARN_GLOBAL_FOLDER": str(tmp_path / "global")}
+    env["XDG_STATE_HOME"] = os.environ["XDG_STATE_HOME"]  # Not that of the template's test.
     return YarnProject(root, root / ".yarn" / "cache", env)
 
 

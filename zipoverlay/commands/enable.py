@@ -139,12 +139,14 @@ def _unset(package: PackageJson, changes: Changes) -> None:
 def _with_rules(root: Path, changes: Changes) -> tuple[dict[Path, bytes], Changes]:
     """The overlay and the view also ignore themselves, so a failure here is only a warning."""
     try:
-        if is_in_repository(root) and (rules := ignore.missing_rules(root)):
+        if is_in_repository(root) and (rules := ignore.missing_rules(root, with_state=True)):
             path = ignore.ignore_file(root)
             added, is_new = ignore.addition(path, rules), not path.exists()
-            text = added.decode().replace("\r\n", "\n")
-            files = {path: added if is_new else path.read_bytes() + added}
-            return files, changes._replace(ignore_rules=text, made_gitignore=is_new)
+            old, ours = b"" if is_new else path.read_bytes(), changes.ignore_rules
+            if not (ours and old.replace(b"\r\n", b"\n").endswith(ours.encode())):
+                changes, ours = changes._replace(made_gitignore=is_new), ""
+            ours += added.decode().replace("\r\n", "\n")
+            return {path: old + added}, changes._replace(ignore_rules=ours)
     except ZipOverlayError as error:
         warn(f"warning: {error}, then run `zipoverlay gitignore`")
     return {}, changes

@@ -209,8 +209,9 @@ class Copy:
             self._report_once(line)
 
     def _tell(self, overlay: str) -> None:
-        """Wait for the overlay's other servers. This one knows of its own changes."""
+        """Wait for the overlay's other servers. This one already shows the changes."""
         if overlay == settings_of(self._view)[0]:
+            self._view.tree.on_outside_change()  # They were made through another tree.
             self._view.tree.servers.wait()
         else:
             tell_servers(overlay)

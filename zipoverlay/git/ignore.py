@@ -38,18 +38,21 @@ def ignore_file(root: Path) -> Path:
     return root / ".gitignore"
 
 
-def missing_rules(root: Path) -> list[str]:
-    """The lines that `ignore_file` needs for git to ignore both folders."""
+def missing_rules(root: Path, *, with_state: bool = False) -> list[str]:
+    """The lines that `ignore_file` needs for git to ignore both folders, or the state folder too.
+
+    That one ignores itself, but Prettier reads no `.gitignore` below the project's own.
+    """
     patterns = {folder: _read_patterns(folder) for folder in (root / ".yarn", root)}
     inherited = {folder: _read_patterns(folder) for folder in _repository_folders_above(root)}
     # A repository that ignores the whole project, as one for a home folder may, is not its own.
     if not _is_ignored(root, inherited):
         patterns |= inherited
 
-    base = ignore_file(root).parent
+    base, names = ignore_file(root).parent, (*_FOLDERS, "zipoverlay") if with_state else _FOLDERS
     return [
         f"/{folder.relative_to(base).as_posix()}"
-        for folder in (root / ".yarn" / name for name in _FOLDERS)
+        for folder in (root / ".yarn" / name for name in names)
         if not all(_is_ignored(folder / name, patterns) for name in _SAMPLE_CONTENT)
     ]
 

@@ -19,9 +19,14 @@ PATH = PLUGIN_PATH
 
 _VERSION = re.compile(r'^const VERSION = "(.*)";$', re.MULTILINE)
 _HEAD = b"""// The Yarn plugin of zipoverlay. Commit this file; `zipoverlay enable` updates it.
+/* eslint-disable */
+// prettier-ignore
+{ (() => {
 "use strict";
 const VERSION = "0";
 """
+# As in Yarn's own plugins, the code is one statement, which a project's formatter leaves alone.
+_TAIL = b"})(); }\n"
 _RECORD = "\n// For `zipoverlay disable`: "
 
 
@@ -79,7 +84,7 @@ class InstalledPlugin(NamedTuple):
 
 def _code() -> str:
     modules, main = bundle(PLUGIN.parent, PLUGIN.name)
-    return (_HEAD + modules + main.replace(b'require("./', b'load("./')).decode()
+    return (_HEAD + modules + main.replace(b'require("./', b'load("./') + _TAIL).decode()
 
 
 def _with_version(code: str, version: str) -> str:

@@ -89,7 +89,8 @@ def _clonefile() -> Callable[[bytes, bytes], None]:
     """macOS's, whose clone has the original's mode and times."""
     import ctypes
 
-    clonefile = ctypes.CDLL(None, use_errno=True).clonefile
+    if (clonefile := getattr(ctypes.CDLL(None, use_errno=True), "clonefile", None)) is None:
+        raise OSError(errno.ENOTSUP, "cloning needs macOS 10.12")
 
     def call(original: bytes, path: bytes) -> None:
         if clonefile(original, path, _CLONE_NOFOLLOW | _CLONE_NOOWNERCOPY):
