@@ -172,7 +172,7 @@ class CopyMachine(Machine):
 
     @rule()
     def sync_to_overlay(self):
-        self.site.copy.sync_to_overlay()
+        self.site.sync_to_overlay()
         self.site.copy.sync_from_overlay()
         expected, folder = content(self.disk.root), self.site.folder
         assert content(folder / "own") == content(folder / "twin") == expected

@@ -169,6 +169,7 @@ def test_disable_keeps_the_edits_and_a_history_that_lies_in_the_project(project,
     cli(project, "enable")
     cli(project, "start")
     sample.edit(project)
+    cli(project, "status")
     cli(project, "disable")
     assert not sample.view(project).exists()
     assert (project.root / ".yarn/zipoverlay/history").is_dir()

@@ -92,7 +92,7 @@ def test_a_rebase_goes_on_after_a_yarn_command(committed, backend):
     cli(committed, "enable")
     commit(committed, "enable")
     write = "yarn node -e \"require('plain/write.js')\""
-    check = "git diff --quiet && ls .yarn/overlay/*/node_modules/plain/.cache/note"
+    check = "git diff --quiet && zipoverlay status | grep -F .cache/note"
     git(committed, "rebase", "-q", "--exec", f"{write} && {check}", "HEAD~")
 
 

@@ -63,6 +63,7 @@ def test_a_short_run_in_one_container_leaves_a_long_one_its_view(project, backen
         write = f"echo 'module.exports = 1' >'{package(project)}/index.js'"
         assert other.do(f'zipoverlay run sh -c "{write}"; echo $?') == "0"
         assert other.do("zipoverlay gc >/dev/null; echo $?") == "0"
+        eventually(lambda: (package(project) / "index.js").read_text() == "module.exports = 1\n")
         assert long.communicate(timeout=60) == ("1\n", "")
     assert (project.root / ".pnp.cjs").read_bytes() == stock
 

@@ -96,7 +96,7 @@ class Site:
         passes.sync_to_overlay(self.store)
 
     def library(self, overlay=None):
-        """As one that was open all along, it takes nothing in, and writes nothing out."""
+        """As one that was open all along, it syncs nothing."""
         with mock.patch("zipoverlay.library.filesystem.Project", return_value=None):
             return OverlayFS(self.cache, overlay or self.overlay)
 

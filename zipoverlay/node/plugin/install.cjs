@@ -150,6 +150,8 @@ class Install {
   }
 
   async finish() {
+    // A lent tree's copy of an unplugged package must show what its build wrote.
+    if (this.hasBuilt && !this.view.hasTree) await this.view.sync().catch(() => {});
     (await this.helper?.ask("finish", { built: this.hasBuilt }))?.lines?.forEach(say);
   }
 
