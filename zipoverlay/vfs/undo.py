@@ -45,11 +45,12 @@ class UndoLog:
         layer, path = directory.layer.name, directory.join(name)
         self._removed[layer].append(path[len(layer) + 1 :])
         saved = self._saved[layer]
-        if directory.upper.get(name) != stat.S_IFREG or len(saved) >= _MOST_FILES:
+        is_edit = directory.upper.get(name) == stat.S_IFREG and b"/.cache/" not in path
+        if not is_edit or len(saved) >= _MOST_FILES:
             return
         with suppress(OSError), open(self._tree.store.folder(path), "rb") as file:
             found = os.fstat(file.fileno())
-            if b"/.cache/" not in path and found.st_size <= self._bytes_left:
+            if found.st_size <= self._bytes_left:
                 self._bytes_left -= found.st_size
                 saved.append(_SavedFile(path, file.read(), found.st_mode, found.st_mtime_ns))
 
