@@ -16,7 +16,6 @@ def project(make_project, registry):
         files = {"index.js": numbered(l5=f"version {major}"), "dos.js": "a\r\nb\r\nc\r\n"}
         registry.publish("dep", f"{major}.0.0", files | {"old.js": "old\n"})
     project = make_project({"dependencies": {"dep": "1.0.0"}}, yarnrc={"enableMirror": False})
-    project.env["ZIPOVERLAY_LINGER"] = "0"
     yield project
     cli(project, "unmount", "--force", check=False)
 

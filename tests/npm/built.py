@@ -89,7 +89,6 @@ def environment(tmp_path_factory):
             "YARN_ENABLE_TELEMETRY": "0",
             "YARN_ENABLE_HARDENED_MODE": "0",
             "YARN_ENABLE_IMMUTABLE_INSTALLS": "0",
-            "ZIPOVERLAY_LINGER": "0",
         }
 
 
@@ -220,13 +219,16 @@ def test_the_guardian_tidies_up_after_a_killed_server(project, backend):
 
 
 @backends
-def test_as_a_development_dependency(bare, backend, tmp_path):
+@pytest.mark.parametrize("linker", ["pnp", "node-modules", "pnpm"])
+def test_as_a_development_dependency(bare, linker, backend, tmp_path):
     bare.env = bare.env | {"ZIPOVERLAY_BACKEND": backend}
+    (bare.root / ".yarnrc.yml").write_text(f"nodeLinker: {linker}\n")
     bare.run("yarn", "add", "--dev", "zipoverlay")
     bare.run("yarn", "zipoverlay", "enable")
 
     teammate = Site(tmp_path.resolve() / "clone", bare.env)
-    ignored = shutil.ignore_patterns(".pnp.*", "unplugged", "install-state.gz", "view")
+    untracked = ".pnp.*", "node_modules", "unplugged", "install-state.gz", "view", "zipoverlay"
+    ignored = shutil.ignore_patterns(*untracked)
     shutil.copytree(bare.root, teammate.root, ignore=ignored)
     teammate.run("yarn", "install")
     teammate.run("yarn", "node", "edit.js")
