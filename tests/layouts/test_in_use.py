@@ -136,6 +136,7 @@ def test_an_install_while_mounted_loses_nothing_and_is_followed(
     project = make_project(FIELDS, FILES, yarn=yarn)
     with mounted(project, layout, backend) as tree:
         edits = edit(tree)
+        eventually(lambda: any(project.root.glob(".yarn/overlay/*/node_modules/one/added.js")))
         project.yarn("install")  # This leaves the manifest as it was.
         eventually((tree / "one/added.js").exists)
         project.write({"w/new/package.json": {"name": "new", "dependencies": {"one": "1.0.0"}}})

@@ -84,7 +84,8 @@ class CopyBackend:
         self._written_at = time.monotonic()
 
     def _follow(self) -> None:
-        self._stopped.wait(_WATCH_AFTER_SECONDS)
+        # A Yarn without the plugin deletes a lent tree, with whatever edits still wait in it.
+        self._stopped.wait(0 if self._site.in_place else _WATCH_AFTER_SECONDS)
         while not self._stopped.is_set():
             self._woken.clear()
             started = time.thread_time()
