@@ -20,7 +20,9 @@ from zipoverlay.yarn.redirection import READY, is_redirected
 # Prints the value of each line.
 DAEMON = """
 const lines = require('readline').createInterface({input: process.stdin});
-const child = () => require('child_process').execSync(`node -p "require('plain')"`);
+// Not the `node` on the PATH, which is a script that Yarn deletes as it ends.
+const {execFileSync} = require('child_process');
+const child = () => execFileSync(process.execPath, ['-p', "require('plain')"]);
 lines.on('line', (line) => {
   try { console.log(String(eval(line)).trim()); } catch (error) { console.log(error.code); }
 });

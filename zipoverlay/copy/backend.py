@@ -47,12 +47,12 @@ class CopyBackend:
         self._woken.set()
 
     def sync(self) -> None:
-        if not self.is_in_place():
-            self._sync_from_overlay()
-        elif self._watches:
+        if self._watches:
             self._follow_changes()
         elif time.monotonic() - self._written_at > _SETTLE_SECONDS:
             self._copy.catch_up(None)
+        if not self.is_in_place():  # Last, because only a look may find that a package has gone.
+            self._sync_from_overlay()
 
     def catch_up(self) -> None:
         self._copy.catch_up(())
