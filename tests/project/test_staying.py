@@ -49,7 +49,7 @@ def daemon(project, *command):
 
 def test_a_daemon_and_its_children_keep_the_edits_after_their_yarn_has_ended(enabled):
     cli(enabled, "unmount")
-    script = "exec 3<&0; timeout 120 node daemon.js <&3 &"
+    script = 'exec 3<&0; real=$(node -p process.execPath); timeout 120 "$real" daemon.js <&3 &'
     with daemon(enabled, "yarn", "exec", "sh", "-c", script) as ask:
         assert ask(SAYS) == "edited"
         assert ask.starter.wait(60) == 0
