@@ -9,15 +9,8 @@ from collections import Counter
 import pytest
 
 from tests.linkers.checkouts import NOTE_BUILD, assert_same_tree
+from tests.linkers.workspaces import PATCH
 
-PATCH = """\
-diff --git a/index.js b/index.js
---- a/index.js
-+++ b/index.js
-@@ -1 +1 @@
--module.exports = 'patched@1.0.0';
-+module.exports = 'mended';
-"""
 TOP = {
     "name": "top",
     "workspaces": ["member"],

@@ -8,7 +8,7 @@ from tests.support.zips import Symlink
 MEMBERS = {"one": "one", "two": "one/two", "three": "packages/three"}
 VERSIONS = ("1.0.0", "1.1.0", "2.0.0")
 
-_PATCH = """\
+PATCH = """\
 diff --git a/index.js b/index.js
 --- a/index.js
 +++ b/index.js
@@ -61,7 +61,7 @@ class RandomWorkspace:
         }
         self.files = {f"{MEMBERS[name]}/package.json": each for name, each in members.items()}
         self.files |= {
-            "fix.patch": _PATCH,
+            "fix.patch": PATCH,
             "vendor/door/package.json": {"name": "door", "dependencies": {"on-irix": "1.0.0"}},
             "vendor/linked/index.js": "",
         }

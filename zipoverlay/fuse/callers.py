@@ -24,10 +24,9 @@ _URGENT = sum(1 << number - 1 for number in _URGENT_SIGNALS)
 def wants_out(thread: int) -> bool:
     """Whether a signal waits for the thread that is worth failing its system call for."""
     try:
-        lines = Path(f"/proc/{thread}/status").read_bytes().splitlines()
+        fields = _status(thread)
     except OSError:
         return True
-    fields = dict(line.partition(b":")[::2] for line in lines)
     own, shared, blocked = (int(fields[name], 16) for name in (b"SigPnd", b"ShdPnd", b"SigBlk"))
     return bool((own | shared) & ~blocked & _URGENT)
 
@@ -36,10 +35,9 @@ def wants_out(thread: int) -> bool:
 def process_of(thread: int) -> int:
     """A thread that `/proc` does not show stands for its own process."""
     try:
-        lines = Path(f"/proc/{thread}/status").read_bytes().splitlines()
+        return int(_status(thread)[b"Tgid"])
     except OSError:
         return thread
-    return next(int(line.split()[1]) for line in lines if line.startswith(b"Tgid:"))
 
 
 def is_recursive_rm(thread: int) -> bool:
@@ -51,3 +49,8 @@ def is_recursive_rm(thread: int) -> bool:
     options = [word for word in takewhile(b"--".__ne__, words) if word.startswith(b"-")]
     letters = b"".join(each[2:3] if each.startswith(b"--") else each for each in options)
     return os.path.basename(program) == b"rm" and b"r" in letters.lower() and b"i" not in letters
+
+
+def _status(thread: int) -> dict[bytes, bytes]:
+    lines = Path(f"/proc/{thread}/status").read_bytes().splitlines()
+    return dict(line.partition(b":")[::2] for line in lines)
