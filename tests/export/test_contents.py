@@ -158,7 +158,7 @@ def test_what_a_generator_writes_beside_its_package_goes_in(make_project, regist
         project.yarn("install")
         project.run(*generate)
     zipoverlay(project, "export", "--production", out)
-    assert sorted(os.listdir(out / "node_modules")) == [".bin", ".client", "@made", "orm"]
+    assert sorted(os.listdir(out / "node_modules")) == [".client", "@made", "orm"]
     printed = project.run("node", "-p", "require('orm') + require('@made/it')", cwd=out).stdout
     assert printed == "generatedgenerated\n"
 

@@ -9,10 +9,10 @@ from tests.support.monorepo import OUTPUT, create_monorepo
 from tests.support.registry import Registry
 from tests.support.resolution import check_resolution
 from tests.support.trees import write_item, written
-from zipoverlay.layouts.building import build
 from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.instances import reachable
 from zipoverlay.layouts.nested import hoisted
+from zipoverlay.project.lent import LAYOUTS
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.project import Project
 
@@ -25,6 +25,10 @@ def monorepo(tmp_path_factory):
 
 def manifest_of(project):
     return Project(project.root).read_manifest()
+
+
+def build(manifest, name):
+    return LAYOUTS[name](read_graph(manifest), lockfile_bins(manifest.root))
 
 
 def test_output_under_pnp(monorepo):
@@ -57,12 +61,13 @@ def test_exported_tree_runs_elsewhere(monorepo, tmp_path):
     whole = read_graph(manifest)
     graph = reachable(whole, whole.top_level.locator, lambda package: {"devtool"})
     (tree,) = hoisted(graph, lockfile_bins(monorepo.root)).trees.values()
-    write_item(tree, tmp_path / "node_modules", manifest.archives)
+    for inside, item in tree.items():
+        write_item(item, tmp_path / "node_modules" / inside, manifest.archives)
     shutil.copy(monorepo.root / "main.js", tmp_path)
 
     assert monorepo.run("node", "main.js", cwd=tmp_path).stdout == OUTPUT
     assert monorepo.run("node_modules/.bin/tool", cwd=tmp_path).stdout == "tool core@1.0.0\n"
-    assert not {b"devtool", b"foreign", b"top"} & tree.entries.keys()
+    assert not {"devtool", "foreign", "top"} & tree.keys()
     assert not any(path.is_symlink() for path in tmp_path.rglob("*"))
 
 

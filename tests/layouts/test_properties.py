@@ -11,19 +11,15 @@ import pytest
 from tests.support.graphs import ROOT, graph_of, random_table
 from tests.support.node_search import Model
 from zipoverlay.layouts.instances import flat, reachable
-from zipoverlay.layouts.model import LayoutError
+from zipoverlay.layouts.model import LayoutError, label
 from zipoverlay.layouts.nested import hoisted, npm
 from zipoverlay.layouts.store import isolated
-
-
-def no_bins(package):
-    raise AssertionError("nobody has looked into .bin")
 
 
 def test_isolated_gives_every_edge_and_one_path_for_each_instance():
     for seed in range(100):
         graph = graph_of(random_table(seed))
-        model = Model(graph, isolated(graph, no_bins))
+        model = Model(graph, isolated(graph, {}))
         instances = model.walk()
         assert len(set(instances.values())) == len(instances), seed
         assert {i.physical for i in instances.values()} == {i.physical for i in flat(graph)}, seed
@@ -46,7 +42,7 @@ def test_npm_gives_every_edge_with_each_workspace_at_its_source():
         # A workspace has one set of peers here, so its variants are its own.
         plain = {k: re.sub(r"(workspace:\S+)#\d+", r"\1", row) for k, row in table.items()}
         graph = graph_of({k: row for k, row in plain.items() if not re.search("workspace.*#", k)})
-        layout = npm(graph, no_bins)
+        layout = npm(graph, {})
         model = Model(graph, layout)
         for path, locator in model.walk(self_references=False).items():
             assert locator not in graph.workspaces or path == graph.packages[locator].location, seed
@@ -58,7 +54,7 @@ def test_hoisted_gives_every_edge_and_reports_each_second_copy():
     for seed in range(100):
         graph = graph_of(random_table(seed))
         try:
-            layout = hoisted(graph, no_bins)
+            layout = hoisted(graph, {})
         except LayoutError:
             refused += 1
             continue
@@ -66,8 +62,8 @@ def test_hoisted_gives_every_edge_and_reports_each_second_copy():
         instances = model.walk(self_references=False)
         assert not model.has_links
         copies = Counter(instances[path] for path in instances if path in model.folders)
-        reported = Counter(d.locator.physical for d in layout.duplicates for _ in d.places)
-        assert all(n == 1 or n <= reported[each.physical] for each, n in copies.items()), seed
+        reported = layout.duplicates
+        assert all(n == 1 or n <= len(reported[label(each)]) for each, n in copies.items()), seed
     assert refused < 10
 
 
@@ -87,7 +83,7 @@ def test_order_in_the_manifest_does_not_matter():
 
 def outcome(graph):
     try:
-        return hoisted(graph, lambda package: {})
+        return hoisted(graph, {})
     except LayoutError as error:
         return str(error)
 
@@ -171,6 +167,6 @@ def test_five_thousand_packages_in_one_long_chain(layout):
         others = [f"p{random.randrange(5000)}@1" for _ in range(3)]
         table[f"p{n}@1"] = " ".join([*others, f"p{n + 1}@1", f"leaf{n % 50}@{n % 3}"])
     graph = graph_of(table)
-    instances = Model(graph, layout(graph, no_bins)).walk(False)
+    instances = Model(graph, layout(graph, {})).walk(False)
     assert set(instances.values()) == set(graph.packages)
     assert all(path.startswith(ROOT) for path in instances)

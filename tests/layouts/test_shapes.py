@@ -10,9 +10,10 @@ import pytest
 from tests.support.graphs import ROOT, graph_of, locator_of
 from tests.support.node_search import Model
 from zipoverlay.layouts.commands import lockfile_bins
-from zipoverlay.layouts.entries import Link
+from zipoverlay.layouts.entries import Folder, Link
+from zipoverlay.layouts.folders import holding
 from zipoverlay.layouts.instances import flat, reachable
-from zipoverlay.layouts.model import LayoutError
+from zipoverlay.layouts.model import LayoutError, SelfLink
 from zipoverlay.layouts.nested import hoisted, npm
 from zipoverlay.layouts.store import isolated
 
@@ -20,14 +21,15 @@ APP = "app@workspace:."
 BOTH = pytest.mark.parametrize("layout", [isolated, hoisted])
 
 
-def no_bins(package):
-    return {}
-
-
-def at(item, path):
+def at(tree, path):
+    item = holding(tree, Folder())
     for name in path.encode().split(b"/"):
         item = item.entries[name]
     return item
+
+
+def bins_by_name(graph, offered):
+    return {locator: offered.get(locator.name, {}) for locator in graph.packages}
 
 
 def changed(graph, text, **fields):
@@ -37,20 +39,20 @@ def changed(graph, text, **fields):
 
 
 def unpacked(layout, graph):
-    return Model(graph, layout(graph, no_bins))
+    return Model(graph, layout(graph, {}))
 
 
 def test_the_popular_version_goes_on_top():
     graph = graph_of({APP: "a@1 b@1 c@1", "a@1": "x@1", "b@1": "x@2", "c@1": "x@2"})
-    layout = hoisted(graph, no_bins)
+    layout = hoisted(graph, {})
     assert at(layout.trees["."], "x").backing.startswith(b"x-npm-2.0.0")
     assert not layout.duplicates
 
 
 def test_duplicates_have_a_label_and_places():
     graph = graph_of({APP: "a@1 x@2", "a@1": "x@1", "w@workspace:p/w": "x@1"})
-    ((label, places, _),) = hoisted(graph, no_bins).duplicates
-    assert (label, places) == ("x@1.0.0", ("node_modules/a/node_modules/x", "p/w/node_modules/x"))
+    places = ["node_modules/a/node_modules/x", "p/w/node_modules/x"]
+    assert hoisted(graph, {}).duplicates == {"x@1.0.0": places}
 
 
 def test_a_plugin_shares_the_copy_of_its_peer():
@@ -100,24 +102,25 @@ def test_a_workspace_whose_peers_conflict():
     variant = "ui@workspace:ui#v"
     graph = graph_of({APP: f"x@1 y@1 {variant}", "ui@workspace:ui": "x@2", variant: "^x@1 ^y@1"})
     assert unpacked(isolated, graph).walk()
-    assert npm(graph, no_bins).peer_conflicts == (("ui", "x@2.0.0", "x@1.0.0"),)
+    (conflict,) = npm(graph, {}).peer_conflicts
+    assert conflict == "the workspace ui loads x@2.0.0, though a dependent has x@1.0.0"
     model = unpacked(npm, graph)
     assert model.require(ROOT, "ui") == f"{ROOT}/ui"
     assert model.folders[model.require(f"{ROOT}/ui", "x")].backing.startswith(b"x-npm-2")
 
 
 def test_npm_links_every_workspace_at_the_root_but_the_root():
-    tree = npm(graph_of({APP: "", "w@workspace:p/w": "x@1"}), no_bins).trees["."]
-    assert tree.entries.keys() - {b".bin"} == {b"w", b"x"} and at(tree, "w") == Link(b"../p/w")
+    tree = npm(graph_of({APP: "", "w@workspace:p/w": "x@1"}), {}).trees["."]
+    assert tree.keys() == {"w", "x"} and at(tree, "w") == Link(b"../p/w")
 
 
 def test_cycle_that_alternates_versions():
     graph = graph_of({APP: "a@1", "a@1": "b@1", "b@1": "a@2", "a@2": "b@2", "b@2": "a@1"})
     with pytest.raises(LayoutError) as refusal:
-        hoisted(graph, no_bins)
+        hoisted(graph, {})
     assert re.fullmatch(
         r"cannot hoist node_modules: the cycle "
-        r"a@1\.0\.0 -> b@1\.0\.0 -> a@2\.0\.0 -> b@2\.0\.0 -> a@1\.0\.0 .*`isolated`.*",
+        r"b@1\.0\.0 -> a@2\.0\.0 -> b@2\.0\.0 -> a@1\.0\.0 -> b@1\.0\.0 .*`isolated`.*",
         str(refusal.value),
     )
     assert len(unpacked(isolated, graph).walk()) == 5
@@ -130,18 +133,18 @@ def test_finite_tree_that_explodes():
         table[f"a@{n}"] = table[f"b@{n}"] = f"c@{n} d@{n}"
         table[f"c@{n}"] = table[f"d@{n}"] = f"a@{n + 1} b@{n + 1}"
     with pytest.raises(LayoutError, match=r"limit of 11,230 package folders.*`isolated`"):
-        hoisted(graph_of(table), no_bins)
+        hoisted(graph_of(table), {})
 
 
 def test_finite_tree_that_is_too_deep():
     table = {APP: "a@0"} | {f"a@{n}": f"a@{n + 1}" for n in range(100)}
     with pytest.raises(LayoutError, match=r"limit of 64 levels, along app@workspace:\. -> a@0"):
-        hoisted(graph_of(table), no_bins)
+        hoisted(graph_of(table), {})
 
 
 def test_nested_folders_keep_bundled_dependencies_visible():
     graph = graph_of({APP: "a@1 b@1 @s/x@2", "a@1": "@s/x@1", "b@1": "@s/x@1"})
-    tree = hoisted(changed(graph, "b@1", archive=None, location="/b"), no_bins).trees["."]
+    tree = hoisted(changed(graph, "b@1", archive=None, location="/b"), {}).trees["."]
     zipped, unplugged = at(tree, "a/node_modules/@s"), at(tree, "b/node_modules/@s")
     assert (zipped.backing, zipped.alias) == (at(tree, "a").backing + b"/node_modules/@s", True)
     assert (unplugged.disk, unplugged.is_user_source) == ("/b/node_modules/@s", False)
@@ -151,7 +154,7 @@ def test_the_users_folders_are_protected_and_show_no_tree():
     graph = graph_of(
         {APP: "door@portal:door free@link:free same@link:p/w", "w@workspace:p/w": APP},
     )
-    tree = hoisted(graph, no_bins).trees["."]
+    tree = hoisted(graph, {}).trees["."]
     shown = {name: at(tree, name) for name in ("door", "free", "same", "app", "app/p/w")}
     assert all(
         f.is_user_source and {b".yarn", b".git", b".pnp.cjs"} <= f.masked for f in shown.values()
@@ -175,14 +178,13 @@ def test_an_instance_in_the_store():
     graph = graph_of({APP: "a@1", "a@1": "@s/x@1"})
     names = flat(graph)
     path = f".instances/{names[locator_of('a@1')]}/node_modules"
-    beside = at(isolated(graph, no_bins).trees["."], path)
-    target = f"../../../{names[locator_of('@s/x@1')]}/node_modules/@s/x"
-    assert at(beside, "@s/x") == Link(target.encode())
+    target = f"{ROOT}/node_modules/.instances/{names[locator_of('@s/x@1')]}/node_modules/@s/x"
+    assert isolated(graph, {}).trees["."][f"{path}/@s/x"] == Link.to(target)
 
 
-def test_a_workspace_is_not_listed_inside_itself():
-    tree = isolated(graph_of({"@my/app@workspace:.": "a@1"}), no_bins).trees["."]
-    assert (tree.unlisted, at(tree, "@my").unlisted) == ({b"@my"}, {b"app"})
+def test_a_workspaces_link_to_itself_is_marked():
+    tree = isolated(graph_of({"@my/app@workspace:.": "a@1"}), {}).trees["."]
+    assert [name for name, item in tree.items() if isinstance(item, SelfLink)] == ["@my/app"]
 
 
 def test_fallback_serves_packages_and_not_workspaces():
@@ -201,8 +203,8 @@ def test_fallback_serves_packages_and_not_workspaces():
 @BOTH
 def test_names_that_are_no_folder_and_missing_packages_are_left_out(layout):
     graph = graph_of({APP: "a@1 foreign@1 ../up=a@1 .bin=a@1 @s=a@1 @s/..=a@1 x/y=a@1"})
-    tree = layout(changed(graph, "foreign@1", installed=False), no_bins).trees["."]
-    assert tree.entries.keys() - {b".instances", b"app"} == {b"a", b".bin"}
+    tree = layout(changed(graph, "foreign@1", installed=False), {}).trees["."]
+    assert {name for name in tree if not name.startswith((".instances/", "app"))} == {"a"}
 
 
 @BOTH
@@ -214,7 +216,7 @@ def test_only_sound_commands_of_direct_dependencies(layout):
         "indirect": {"indirect": "i.js"},
     }
     graph = graph_of({APP: "a@1 b@1 c@1", "a@1": "indirect@1"})
-    commands = at(layout(graph, lambda package: offered[package.name]).trees["."], ".bin").entries
+    commands = at(layout(graph, bins_by_name(graph, offered)).trees["."], ".bin").entries
     assert commands.keys() == {b"fine", b"shared"}
     assert b"/a/bin/cli.js" in commands[b"fine"].content
     assert b"/b/b.js" in commands[b"shared"].content
@@ -223,21 +225,19 @@ def test_only_sound_commands_of_direct_dependencies(layout):
 def test_with_npm_hoisted_commands_are_at_the_root_and_a_direct_one_wins():
     offered = {"a": {"x": "a.js"}, "z": {"x": "z.js", "only": "z.js"}}
     graph = graph_of({APP: "a@1", "w@workspace:w": "z@1"})
-    trees = npm(graph, lambda package: offered.get(package.name, {})).trees
+    trees = npm(graph, bins_by_name(graph, offered)).trees
     assert b"/a/a.js" in at(trees["."], ".bin/x").content
     assert b"/z/z.js" in at(trees["."], ".bin/only").content
     assert b"/z/z.js" in at(trees["w"], ".bin/x").content
 
 
-def test_the_lockfile_is_read_once_and_late(tmp_path):
-    package = graph_of({APP: "a@1#v"}).packages[locator_of("a@1#v")]
-    bins = lockfile_bins(tmp_path)
+def test_commands_come_from_the_lockfile_unless_it_is_damaged(tmp_path):
     (tmp_path / "yarn.lock").write_text(
         '{__metadata: {}, a: {resolution: "a@npm:1.0.0", version: 1, linkType: hard, bin: {a: x}}}'
     )
-    assert bins(package) == {"a": "x"}
+    assert lockfile_bins(tmp_path) == {locator_of("a@1"): {"a": "x"}}
     (tmp_path / "yarn.lock").write_text("<<<<<<< ours\n")
-    assert (bins(package), lockfile_bins(tmp_path)(package)) == ({"a": "x"}, {})
+    assert lockfile_bins(tmp_path) == {}
 
 
 def test_reachable_drops_names_but_not_provided_peers():

@@ -7,7 +7,7 @@ from zipoverlay.layouts.entries import Folder, Link
 
 
 class Model:
-    """The paths of a layout. It leaves `.bin` alone."""
+    """The paths of a layout."""
 
     def __init__(self, graph, layout):
         self.graph = graph
@@ -20,20 +20,20 @@ class Model:
         }
         root = graph.top_level.location
         pending = [
-            (posixpath.normpath(f"{root}/{workspace}/node_modules"), tree)
+            (posixpath.normpath(f"{root}/{workspace}/node_modules/{inside}"), item)
             for workspace, tree in layout.trees.items()
+            for inside, item in tree.items()
         ]
         for path, item in pending:
             if isinstance(item, Link):
                 self.links[path] = self._target(path, item)
-            elif isinstance(item, Folder) and not path.endswith("/.bin"):
+            elif isinstance(item, Folder):
                 self.folders[path] = item
                 pending += [(f"{path}/{os.fsdecode(n)}", i) for n, i in item.entries.items()]
 
     @staticmethod
     def _target(path, link):
-        assert not link.target.startswith(b"/"), f"{path} cannot be moved"
-        return posixpath.normpath(f"{posixpath.dirname(path)}/{os.fsdecode(link.target)}")
+        return posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(link.target)))
 
     @property
     def has_links(self):

@@ -15,7 +15,8 @@ def written(layout, manifest):
     trees = {manifest.root / path / "node_modules": tree for path, tree in layout.trees.items()}
     try:
         for place, tree in trees.items():
-            write_item(tree, place, manifest.archives)
+            for inside, item in tree.items():
+                write_item(item, place / inside, manifest.archives)
         yield
     finally:
         for place in trees:
@@ -24,6 +25,7 @@ def written(layout, manifest):
 
 def write_item(item, path, archives):
     """No file of a zip gets the executable bit, which is the worst case for `.bin`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(item, Link):
         path.symlink_to(os.fsdecode(item.target))
         return

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tests.support.node_search import Model
 from tests.tools.workshop import Workshop
 from zipoverlay.commands.tools import advice, tools_in
-from zipoverlay.layouts.building import build
+from zipoverlay.project.lent import LAYOUTS
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.project import Project
 
@@ -104,7 +104,7 @@ def hoisting_row(workshop, project):
     yarns = sum(not (state.parents[1] / place).is_symlink() for place in places)
     ours = []
     for name in ("npm", "hoisted"):
-        model = Model(graph, build(manifest, name))
+        model = Model(graph, LAYOUTS[name](graph, {}))
         ours.append(sum(path in model.folders for path in model.walk(self_references=False)))
     row = [HOISTED[project], *(f"{count:,}" for count in (yarns, *ours))]
     return row, max(ours) <= yarns * (1 + MOST_EXTRA_FOLDERS)

@@ -14,7 +14,8 @@ from zipoverlay.export.packagemap import mapped_tree
 from zipoverlay.export.screening import SecretScreen
 from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.entries import Folder, Text
-from zipoverlay.layouts.model import Duplicate, Layout, LayoutError
+from zipoverlay.layouts.folders import holding
+from zipoverlay.layouts.model import Layout, LayoutError
 from zipoverlay.layouts.nested import hoisted
 from zipoverlay.vfs import Tree
 from zipoverlay.view import Entry, Member, Node, View, walk
@@ -28,7 +29,7 @@ class Contents:
     """Folders and files only, each with the permissions that it gets."""
     left_out: list[tuple[str, str]]
     """The path that each would have had, and what it is."""
-    duplicates: tuple[Duplicate, ...]
+    duplicates: Mapping[str, list[str]]
 
 
 def list_contents(
@@ -50,14 +51,14 @@ def list_contents(
     view, bins = View(tree, private=exclusions), lockfile_bins(project.root)
     generated = gather_generated(project, view, whole, part)
     if package_map:
-        layout = Layout({".": mapped_tree(part, bins, generated)})
+        layout = Layout({".": mapped_tree(part, bins, generated)}, {})
     else:
         try:
             layout = hoisted(part, bins)
         except LayoutError as error:
             cause = str(error).rpartition(";")[0] or error
             raise LayoutError(f"{cause}; export with --package-map") from None
-    node_modules = _with_generated(view, layout.trees["."], generated)
+    node_modules = _with_generated(view, holding(layout.trees["."], Folder()), generated)
     own = view.folder(Folder(disk=part.top_level.location, is_user_source=True))
     mark = view.children(view.folder(Folder({MARK: Text(b"")})))[MARK]
 

@@ -9,11 +9,10 @@ import os
 from collections.abc import Collection, Mapping
 from urllib.parse import quote
 
-from zipoverlay.layouts.commands import BIN, bin_folder
-from zipoverlay.layouts.entries import Folder, Item, Text
+from zipoverlay.layouts.commands import Bins, launchers
+from zipoverlay.layouts.entries import Item, Text
 from zipoverlay.layouts.folders import PackageFolders
 from zipoverlay.layouts.instances import flat, gather
-from zipoverlay.layouts.model import Bins
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
 
@@ -26,25 +25,18 @@ _ANYWHERE = "/"
 _URLS = {_TOP: "..", _ANYWHERE: "/"}
 
 
-def mapped_tree(graph: Graph, bins: Bins, generated: Collection[str]) -> Folder:
+def mapped_tree(graph: Graph, bins: Bins, generated: Collection[str]) -> dict[str, Item]:
     """`generated` names the other folders that will lie in it, which every package may load."""
     top = graph.top_level.locator
     keys = {**flat(graph), top: _TOP}
     folders = PackageFolders(graph)
-    entries: dict[bytes, Item] = {
-        key.encode(): folders.show(graph.packages[locator], {})
+    entries: dict[str, Item] = {
+        key: folders.show(graph.packages[locator], {})
         for locator, key in keys.items()
         if locator != top
     }
-    direct = [
-        (graph.packages[target], b"/node_modules/" + keys[target].encode())
-        for target in graph.top_level.dependencies.values()
-        if target
-    ]
-    if direct:
-        entries[BIN.encode()] = bin_folder(direct, bins, b"/node_modules")
-    entries[MAP.encode()] = Text(_map(graph, keys, generated))
-    return Folder(entries)
+    direct = [(t, f"/node_modules/{keys[t]}") for t in graph.top_level.dependencies.values() if t]
+    return entries | launchers("", direct, bins) | {MAP: Text(_map(graph, keys, generated))}
 
 
 def _map(graph: Graph, keys: Mapping[Locator, str], generated: Collection[str]) -> bytes:

@@ -102,7 +102,7 @@ def run_export(
         left_out=contents.left_out,
         secrets=screen.withheld,
         unused_patterns=screen.unused_patterns(),
-        duplicates={each.label: each.places for each in contents.duplicates},
+        duplicates=dict(contents.duplicates),
         case_collisions=[] if kind == "erofs" else find_case_collisions(names),
         package_map=f"node_modules/{MAP}" if options.package_map else None,
         replaced_current_folder=here.is_relative_to(path),

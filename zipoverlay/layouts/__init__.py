@@ -7,7 +7,7 @@ A layout follows from the dependency graph. It opens no zip and writes nothing.
 instance
     A package with one choice of dependencies. Each set of peers makes another instance.
 tree
-    The content of one workspace's `node_modules`, as the values of `entries`.
+    The packages, links and launchers of one workspace's `node_modules`, by their paths in it.
 isolated
     Each instance is in the root tree's *store* once, beside links to its dependencies.
 hoisted

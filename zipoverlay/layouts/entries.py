@@ -1,9 +1,10 @@
 """Generated folders, links and files, described as values for the view to present."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 #: How the names of the layers start that have no zip. See `migrations.layouts`.
 TOOLS_LAYER = b".node_modules"
@@ -15,6 +16,10 @@ class Link(NamedTuple):
     """A symbolic link."""
 
     target: bytes
+
+    @classmethod
+    def to(cls, path: str) -> Self:
+        return cls(os.fsencode(path))
 
 
 class Text(NamedTuple):

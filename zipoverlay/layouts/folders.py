@@ -3,12 +3,12 @@
 import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 
 from zipoverlay.layouts.entries import Folder, Item
-from zipoverlay.layouts.places import NODE_MODULES
 from zipoverlay.yarn.graph import Graph, Package
 
+_NODE_MODULES = b"node_modules"
 _NOT_SOURCE = frozenset({b".yarn", b".git", b".pnp.cjs", b".pnp.data.json", b".pnp.loader.mjs"})
 
 
@@ -35,14 +35,14 @@ class PackageFolders:
             folder = self._source(package.location, package.discard_from_lookup)
         if not nested:
             return folder
-        behind = Folder() if NODE_MODULES in folder.masked else _below(folder, NODE_MODULES)
-        return folder._replace(entries={**folder.entries, NODE_MODULES: holding(nested, behind)})
+        behind = Folder() if _NODE_MODULES in folder.masked else _below(folder, _NODE_MODULES)
+        return folder._replace(entries={**folder.entries, _NODE_MODULES: holding(nested, behind)})
 
     def _source(self, location: str, keeps_modules: bool) -> Folder:
         """The user's own folder, less every tree inside it: those would lead back to the view."""
         masked = _NOT_SOURCE
         if not keeps_modules or location in self._workspaces:
-            masked |= {NODE_MODULES}
+            masked |= {_NODE_MODULES}
         inner: dict[bytes, Item] = {
             name: self._source(folder, keeps_modules=True)
             for folder in sorted(self._towards_workspaces.get(location, ()))
@@ -51,25 +51,16 @@ class PackageFolders:
         return Folder(inner, disk=location, is_user_source=True, masked=masked)
 
 
-def holding(
-    packages: Mapping[str, Item], behind: Folder, unlisted: Set[str] = frozenset()
-) -> Folder:
-    """`behind` with `packages` as its entries, the scoped ones inside their scopes."""
-    entries: dict[bytes, Item] = {}
-    scopes: defaultdict[bytes, dict[bytes, Item]] = defaultdict(dict)
-    hidden: defaultdict[bytes, set[bytes]] = defaultdict(set)
-    for full_name, item in packages.items():
-        scope, _, name = os.fsencode(full_name).rpartition(b"/")
-        (scopes[scope] if scope else entries)[name] = item
-        if full_name in unlisted:
-            hidden[scope].add(name)
-    for scope, members in scopes.items():
-        entries[scope] = _below(behind, scope)._replace(
-            entries=members, unlisted=frozenset(hidden[scope])
-        )
-        if len(hidden[scope]) == len(members):
-            hidden[b""].add(scope)
-    return behind._replace(entries=entries, unlisted=frozenset(hidden[b""]))
+def holding(tree: Mapping[str, Item], behind: Folder) -> Folder:
+    """`behind` with the entries of `tree`. Those such as `@scope/name` get a folder between."""
+    folders: defaultdict[bytes, dict[bytes, Item]] = defaultdict(dict)
+    for path, item in tree.items():
+        folder, _, name = os.fsencode(path).rpartition(b"/")
+        folders[folder][name] = item
+    entries = folders.pop(b"", {})
+    for folder, members in folders.items():
+        entries[folder] = _below(behind, folder)._replace(entries=members)
+    return behind._replace(entries=entries)
 
 
 def _below(folder: Folder, name: bytes) -> Folder:

@@ -6,7 +6,7 @@ with the most dependents, and a package goes no higher than its peers.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Set
 from typing import TypeAlias
 
 from zipoverlay.errors import printable
@@ -30,9 +30,8 @@ _LONGEST_CHAIN = 12
 class Copy:
     """A package's folder, or a workspace's real one, with its `node_modules`."""
 
-    def __init__(self, name: str, locator: Locator, edges: Edges, parent: "Copy | None") -> None:
-        #: For a workspace, its path.
-        self.name = name
+    def __init__(self, folder: str, locator: Locator, edges: Edges, parent: "Copy | None") -> None:
+        self.folder = folder
         self.locator = locator
         self.edges = edges
         #: Whose `node_modules` Node searches after this one's.
@@ -43,8 +42,12 @@ class Copy:
         self.reserved: dict[str, Locator] = {}
         #: The copy whose dependency put this one here.
         self.wanted_by: Copy | None = None
-        #: If this is only a link that closes a cycle: the copy around it that it leads to.
-        self.link_to: Copy | None = None
+        #: Where it leads, if it is only a link.
+        self.link_to: str | None = None
+
+    @property
+    def real_folder(self) -> str:
+        return self.link_to or self.folder
 
     def upwards(self) -> Iterator["Copy"]:
         """This copy, then each one that Node's search goes on to."""
@@ -69,30 +72,33 @@ def hoist(
     workspaces: Mapping[str, tuple[Locator, Edges]],
     edges: Mapping[Locator, Edges],
     peers: Mapping[Locator, Set[str]],
-    *,
-    link_cycles: bool = False,
+    links: Mapping[Locator, str] | None,
 ) -> list[Copy]:
-    """Each of `workspaces`, which come by path with the outer ones first, with its tree.
+    """A copy for each of `workspaces`, which come by folder and outer ones first, then the others.
 
     `peers` are the names for which an instance should load the very copy that its dependent loads.
-    Raises `LayoutError` if the tree passes its limits. One around a cycle that alternates between
-    versions does, unless `link_cycles` lets a link close it.
+    `links` has the folders of the instances that stay where they are, and is None if no link is
+    allowed. Then a cycle that alternates between versions raises `LayoutError`, as does any tree
+    that passes the limits.
     """
     try:
-        return _Hoister(edges, peers, link_cycles).run(workspaces)
+        return _Hoister(edges, peers, links).run(workspaces)
     except LayoutError:
         # Right versions come before shared peers.
-        return _Hoister(edges, {}, link_cycles).run(workspaces)
+        return _Hoister(edges, {}, links).run(workspaces)
 
 
 class _Hoister:
     def __init__(
-        self, edges: Mapping[Locator, Edges], peers: Mapping[Locator, Set[str]], link_cycles: bool
+        self,
+        edges: Mapping[Locator, Edges],
+        peers: Mapping[Locator, Set[str]],
+        links: Mapping[Locator, str] | None,
     ) -> None:
-        self._link_cycles = link_cycles
         self._edges = edges
         self._peers = peers
-        self._queue: list[Copy] = []
+        self._links = links
+        self._copies: list[Copy] = []
         self._dependents: defaultdict[str, Counter[Locator]] = defaultdict(Counter)
 
     def run(self, workspaces: Mapping[str, tuple[Locator, Edges]]) -> list[Copy]:
@@ -100,14 +106,14 @@ class _Hoister:
             for name, target in edges.items():
                 if target != locator or name != locator.name:
                     self._dependents[name][target] += 1
-        trees: dict[str, Copy] = {}
-        for path, (locator, edges) in workspaces.items():
-            around = next((trees[outer] for outer in _folders_above(path) if outer in trees), None)
-            trees[path] = Copy(path, locator, edges, around)
-        self._queue = list(trees.values())
-        for copy in self._queue:
-            self._place_dependencies(copy)
-        return list(trees.values())
+        for folder, (locator, edges) in workspaces.items():
+            around = [outer for outer in self._copies if folder.startswith(f"{outer.folder}/")]
+            nearest = max(around, key=lambda outer: len(outer.folder), default=None)
+            self._copies.append(Copy(folder, locator, edges, nearest))
+        for copy in self._copies:
+            if not copy.link_to:
+                self._place_dependencies(copy)
+        return self._copies
 
     def _place_dependencies(self, copy: Copy) -> None:
         levels = {name: self._level(copy, name, target) for name, target in copy.edges.items()}
@@ -157,50 +163,34 @@ class _Hoister:
                 levels[name] = max(levels[name], levels[peer], key=lambda level: level.depth)
 
     def _add(self, level: Copy, name: str, target: Locator, wanted_by: Copy) -> None:
-        copy = level.children[name] = Copy(name, target, self._edges[target], level)
-        copy.wanted_by = wanted_by
-        around = [up for up in level.upwards() if (up.name, up.locator) == (name, target)]
-        if around and self._link_cycles:
-            copy.link_to = around[0]
-            return
-        self._queue.append(copy)
-        if len(around) >= _MAX_REPEATS:
+        copy = Copy(f"{level.folder}/node_modules/{name}", target, self._edges[target], level)
+        level.children[name], copy.wanted_by = copy, wanted_by
+        self._copies.append(copy)
+        repeats = [
+            up
+            for up in level.upwards()
+            if up.locator == target and up.folder.endswith(f"/node_modules/{name}")
+        ]
+        most = BASE_COPIES + COPIES_PER_INSTANCE * len(self._edges)
+        if self._links is not None and (target in self._links or repeats):
+            copy.link_to = self._links.get(target) or repeats[0].folder
+        elif len(repeats) >= _MAX_REPEATS:
             raise _refusal(
-                f"cannot hoist node_modules: the cycle {_chain(_cycle(copy, around[0]))} "
+                f"cannot hoist node_modules: the cycle {_chain(repeats[0], copy)} "
                 "alternates between versions and keeps nesting"
             )
-        most = BASE_COPIES + COPIES_PER_INSTANCE * len(self._edges)
-        if copy.depth > MAX_DEPTH or len(self._queue) > most:
+        elif copy.depth > MAX_DEPTH or len(self._copies) > most:
             limit = f"{MAX_DEPTH} levels" if copy.depth > MAX_DEPTH else f"{most:,} package folders"
-            chain = _chain(_dependency_path(copy, None))
+            chain = _chain(None, copy)
             raise _refusal(f"a hoisted node_modules would pass the limit of {limit}, along {chain}")
 
 
-def _folders_above(path: str) -> Iterator[str]:
-    """The folders above `path`, as far as they can be named without another `..`."""
-    while path != "." and path.rpartition("/")[2] != "..":
-        path = path.rpartition("/")[0] or "."
-        yield path
-
-
-def _dependency_path(copy: Copy | None, start: Copy | None) -> list[Locator]:
-    """The dependencies that lead to `copy`, from after `start` or else from a workspace."""
-    steps = []
-    while copy is not None and copy is not start:
-        steps.append(copy.locator)
-        copy = copy.wanted_by
-    return steps[::-1]
-
-
-def _cycle(inner: Copy, outer: Copy) -> list[Locator]:
-    """The cycle between two copies of one instance, from its first name round to that again."""
-    steps = _dependency_path(inner, outer)
-    start = steps.index(min(steps))
-    return steps[start:] + steps[: start + 1]
-
-
-def _chain(instances: Sequence[Locator]) -> str:
-    labels = [label(instance) for instance in instances]
+def _chain(first: Copy | None, last: Copy) -> str:
+    """The dependencies that lead to `last`, from `first` or else from a workspace."""
+    labels = [label(last.locator)]
+    while last is not first and last.wanted_by is not None:
+        last = last.wanted_by
+        labels.insert(0, label(last.locator))
     if len(labels) > _LONGEST_CHAIN:
         labels[_LONGEST_CHAIN - 2 : -1] = ["..."]
     return printable(" -> ".join(labels))

@@ -1,10 +1,9 @@
 """Which instances a layout must hold, and what each of them must be able to find."""
 
-import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -27,32 +26,26 @@ def is_package_name(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
 
 
-def is_link_to_disk(package: Package) -> bool:
-    """Left where it is, such a package finds what the workspace around it finds, as in PnP."""
-    return package.discard_from_lookup and package.archive is None
+def stays_in_place(graph: Graph, locator: Locator) -> bool:
+    """Whether a layout that may have links should link to this package's own folder.
 
-
-def is_prebuilt(graph: Graph, locator: Locator) -> bool:
-    """Whether this is one platform's binaries, unplugged in the project, with no dependencies.
-
-    Those are often half of a project's bytes. A link to them saves copying or serving it all.
+    A `link:` package there finds what the workspace around it finds, as in PnP. One platform's
+    binaries, unplugged and with no dependencies, are often half of a project's bytes.
     """
     package = graph.packages[locator]
-    if package.archive is not None or package.link_type != "HARD":
-        return False
-    folder = Path(package.location)
-    if package.dependencies.keys() - {package.name}:
+    if package.archive is not None or package.discard_from_lookup:
+        return package.archive is None
+    if package.link_type != "HARD" or package.dependencies.keys() - {package.name}:
         return False
     try:
-        fields = parse_package_json((folder / "package.json").read_bytes())
-        return "cpu" in fields and folder.is_relative_to(graph.top_level.location)
+        fields = parse_package_json(Path(package.location, "package.json").read_bytes())
+        return "cpu" in fields and Path(package.location).is_relative_to(graph.top_level.location)
     except (OSError, ValueError, TypeError):
         return False
 
 
 def gather(graph: Graph, starts: Iterable[Locator]) -> dict[Locator, Needs]:
     """The needs of `starts` and of all that they lead to, in an order that the graph fixes."""
-    owners = _Owners(graph)
     needs: dict[Locator, Needs] = {}
     queue = list(starts)
     for locator in queue:
@@ -60,7 +53,7 @@ def gather(graph: Graph, starts: Iterable[Locator]) -> dict[Locator, Needs]:
             continue
         package = graph.packages[locator]
         declared = (
-            owners.dependencies_of(package) if package.discard_from_lookup else package.dependencies
+            _inherited(graph, package) if package.discard_from_lookup else package.dependencies
         )
         needs[locator] = usable(graph, declared)
         queue.extend(filter(None, needs[locator].values()))
@@ -77,27 +70,23 @@ def usable(graph: Graph, declared: Needs) -> Needs:
     }
 
 
-class _Owners:
-    """Finds what a `link:` package may require: PnP counts it as part of the package around it."""
+def _inherited(graph: Graph, link: Package) -> Needs:
+    """What a `link:` package may require: PnP counts it as part of the package around it."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-
-    @cached_property
-    def _by_location(self) -> dict[str, Package]:
-        packages = self._graph.packages
+    def rank(package: Package) -> tuple[object, ...]:
         # The physical package behind virtual ones has their location but no dependencies.
-        ranked = sorted(packages.values(), key=lambda p: (len(p.dependencies), p.locator))
-        ranked += [packages[workspace] for workspace in self._graph.workspaces]
-        return {p.location: p for p in ranked if not p.discard_from_lookup}
+        is_workspace = package.locator in graph.workspaces
+        return len(package.location), is_workspace, len(package.dependencies), package.locator
 
-    def dependencies_of(self, link: Package) -> Needs:
-        folder = link.location
-        while folder not in self._by_location:
-            if folder == (folder := posixpath.dirname(folder)):
-                return {}
-        owner = self._by_location[folder]
-        return {n: target for n, target in owner.dependencies.items() if target != owner.locator}
+    around = [
+        package
+        for package in graph.packages.values()
+        if f"{link.location}/".startswith(f"{package.location}/")
+        and not package.discard_from_lookup
+    ]
+    if (owner := max(around, key=rank, default=None)) is None:
+        return {}
+    return {name: target for name, target in owner.dependencies.items() if target != owner.locator}
 
 
 def reachable(graph: Graph, workspace: Locator, dropped: Callable[[Package], Set[str]]) -> Graph:

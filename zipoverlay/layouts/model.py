@@ -1,48 +1,28 @@
 """What a layout is, and how one can fail."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.layouts.entries import Folder
-from zipoverlay.yarn.graph import Package
+from zipoverlay.layouts.entries import Item, Link
 from zipoverlay.yarn.locator import Locator
 
-#: Gives a package's commands, each with the path of its file inside the package.
-Bins: TypeAlias = Callable[[Package], Mapping[str, str]]
+
+class SelfLink(Link):
+    """A link by which a workspace finds itself. A crawler that followed it would never finish."""
 
 
-class Duplicate(NamedTuple):
-    """An instance with several copies, each of which Node loads separately."""
-
-    label: str
-    """Such as `ms@2.1.3`. Peer variants of one version have the same label."""
-    places: tuple[str, ...]
-    """Relative to the project's root, such as `node_modules/send/node_modules/ms`."""
-    locator: Locator
-
-
-class PeerConflict(NamedTuple):
-    """A linked workspace that loads one version of a peer, while a dependent provides another."""
-
-    workspace: str
-    loaded: str
-    provided: str
-
-
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(NamedTuple):
     """A project's `node_modules` folders."""
 
-    trees: Mapping[str, Folder]
+    trees: Mapping[str, Mapping[str, Item]]
     """The tree of each workspace that needs one, by its path from the root. "." is always there."""
-    locations: Mapping[Locator, str] = field(default_factory=dict)
+    locations: Mapping[Locator, str]
     """The real path of each instance: of its highest copy, or of a workspace's source."""
-    duplicates: tuple[Duplicate, ...] = ()
-    peer_conflicts: tuple[PeerConflict, ...] = ()
-    beside_unplugged: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """The links that build scripts need while the trees are mounted. See `unplugged`."""
+    duplicates: Mapping[str, list[str]] = {}
+    """For each instance that Node loads several times, by `label`: its folders, from the root."""
+    peer_conflicts: tuple[str, ...] = ()
+    """Describes each linked workspace that loads another peer than a dependent provides."""
 
 
 class LayoutError(ZipOverlayError):

@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from zipoverlay.yarn.graph import Graph
     from zipoverlay.yarn.locator import Locator
 
-NODE_MODULES = b"node_modules"
-
 _UNSAFE = re.compile(r"[^A-Za-z0-9@+._-]|^[.-]")
 _READABLE_LENGTH = 80
 
@@ -23,13 +21,6 @@ def workspace_paths(graph: Graph) -> dict[str, Locator]:
     root = graph.top_level.location
     paths = {posixpath.relpath(graph.packages[w].location, root): w for w in graph.workspaces}
     return {path: paths[path] for path in sorted(paths, key=lambda p: (p != ".", p.split("/")))}
-
-
-def real_tree(root: str, workspace: str) -> bytes:
-    """The path of a workspace's tree: what relative paths start from."""
-    return posixpath.normpath(
-        posixpath.join(os.fsencode(root), os.fsencode(workspace), NODE_MODULES)
-    )
 
 
 def source_entries(workspace: str) -> list[str]:

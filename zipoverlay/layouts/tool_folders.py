@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from zipoverlay import system
-from zipoverlay.layouts.commands import BIN
 from zipoverlay.layouts.entries import STORE
 from zipoverlay.yarn.graph import Graph
 
@@ -12,7 +11,7 @@ _STORES = (STORE, ".store")
 # The records of npm, pnpm and Yarn 1.
 _OF_OTHER_INSTALLERS = (".package-lock.json", ".modules.yaml", ".yarn-integrity")
 _OF_INSTALLERS = (
-    *(".zipoverlay", ".gitignore", ".yarn-", ".package-map.", ".pnpm", BIN),
+    *(".zipoverlay", ".gitignore", ".yarn-", ".package-map.", ".pnpm", ".bin"),
     *_STORES,
     *_OF_OTHER_INSTALLERS,
 )

@@ -21,8 +21,8 @@ class Variants:
     def __init__(
         self, needs: Mapping[Locator, Needs], eligible: Callable[[Locator], bool] = lambda _: True
     ) -> None:
-        self._needs = ChainMap(dict(needs))
-        self._merged_into: ChainMap[Locator, Locator] = ChainMap()
+        self._needs = dict(needs)
+        self._merged_into: dict[Locator, Locator] = {}
         dependents = Counter(target for each in needs.values() for target in each.values())
         by_package: defaultdict[Locator, list[Locator]] = defaultdict(list)
         # A workspace comes before its variants, so that they become its own folder if they can.
@@ -35,41 +35,37 @@ class Variants:
                     distinct.append(variant)
 
         #: The instance that stands for each of the original ones.
-        self.merged = {locator: self._find(locator) for locator in needs}
+        self.merged = {locator: _find(self._merged_into, locator) for locator in needs}
         #: The needs of the instances that remain.
         self.needs: dict[Locator, Needs] = {
             kept: {n: t and self.merged[t] for n, t in sorted(self._needs[kept].items())}
             for kept in dict.fromkeys(self.merged.values())
         }
 
-    def _find(self, locator: Locator) -> Locator:
-        while locator in self._merged_into:
-            locator = self._merged_into[locator]
-        return locator
-
     def _try_merge(self, first: Locator, second: Locator) -> bool:
-        """Merge the two, and pair by pair their dependencies. A conflict undoes it all."""
-        self._needs, self._merged_into = self._needs.new_child(), self._merged_into.new_child()
-        merged = self._merge([(first, second)])
-        new_needs, new_merges = self._needs.maps[0], self._merged_into.maps[0]
-        self._needs, self._merged_into = self._needs.parents, self._merged_into.parents
-        if merged:
-            self._needs.update(new_needs)
-            self._merged_into.update(new_merges)
-        return merged
-
-    def _merge(self, pairs: list[tuple[Locator, Locator]]) -> bool:
+        """Merge the two, and pair by pair their dependencies. After a conflict nothing is kept."""
+        needs, merged_into = ChainMap({}, self._needs), ChainMap({}, self._merged_into)
+        pairs = [(first, second)]
         for pair in pairs:
-            kept, dropped = sorted(map(self._find, pair), key=lambda each: each.is_virtual)
+            found = (_find(merged_into, each) for each in pair)
+            kept, dropped = sorted(found, key=lambda each: each.is_virtual)
             if kept == dropped:
                 continue
             if kept.physical != dropped.physical:
                 return False
-            self._merged_into[dropped] = kept
-            both = self._needs[kept] = dict(self._needs[kept])
-            for name, target in self._needs[dropped].items():
+            merged_into[dropped] = kept
+            both = needs[kept] = dict(needs[kept])
+            for name, target in needs[dropped].items():
                 if (present := both.get(name)) and target:
                     pairs.append((present, target))
                 else:
                     both[name] = present or target
+        self._needs |= needs.maps[0]
+        self._merged_into |= merged_into.maps[0]
         return True
+
+
+def _find(merged_into: Mapping[Locator, Locator], locator: Locator) -> Locator:
+    while locator in merged_into:
+        locator = merged_into[locator]
+    return locator

@@ -5,20 +5,29 @@ empty folder, which a back end then fills or shows as it does in a tree that Yar
 """
 
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.layouts.building import build
-from zipoverlay.layouts.duplicates import describe_duplicates, describe_peer_conflicts
+from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.entries import Folder, Item, Link, Text
+from zipoverlay.layouts.instances import usable
+from zipoverlay.layouts.model import Layout, SelfLink
+from zipoverlay.layouts.nested import hoisted, npm
 from zipoverlay.layouts.places import source_entries
-from zipoverlay.project.links import GITIGNORE, link_to
+from zipoverlay.layouts.store import isolated
+from zipoverlay.project.links import GITIGNORE
 from zipoverlay.view.project import sealed
+from zipoverlay.yarn.graph import Graph, read_graph
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.redirection import LENT_READY
+
+LAYOUTS = {"isolated": isolated, "hoisted": hoisted, "npm": npm, "pnpm": isolated}
+
+_DUPLICATES_NAMED = 12
 
 
 class LentTree(NamedTuple):
@@ -34,50 +43,62 @@ class LentTree(NamedTuple):
 
 def lend(manifest: Manifest, name: str) -> LentTree:
     """Computes the tree, and writes nothing."""
-    layout, root = build(manifest, name), str(manifest.root)
-    skeleton: dict[str, Item] = {}
+    graph, root = read_graph(manifest), str(manifest.root)
+    layout = LAYOUTS[name](graph, lockfile_bins(manifest.root))
+    skeleton = _links_beside_unplugged(graph, layout.locations)
     packages: dict[bytes, Item] = {}
     seals = []
     for workspace, tree in layout.trees.items():
         source = os.path.normpath(os.path.join(root, workspace))
-        base = os.path.join(source, "node_modules")
-        _require_room(base)
+        _require_room(base := os.path.join(source, "node_modules"))
         seals.append(os.path.normpath(os.path.join(source, LENT_READY)))
         skeleton |= {seals[-1]: Text(b""), os.path.join(base, ".gitignore"): GITIGNORE}
-        folders = [(base, tree)]
-        for folder, spec in folders:
-            for step, item in spec.entries.items():
-                path = os.path.join(folder, os.fsdecode(step))
-                if isinstance(item, Folder) and not _is_package(item):
-                    folders.append((path, item))
-                elif step in spec.unlisted:
-                    skeleton |= _self_reference(path, source) if isinstance(item, Link) else {}
-                elif isinstance(item, Folder):
-                    skeleton[path], packages[_relative(path, root)] = Folder(), item
-                else:
-                    skeleton[path] = item
-    for base, links in layout.beside_unplugged.items():
-        if os.access(base, os.W_OK):
-            skeleton |= {path: link_to(target) for path, target in links.items()}
-    notices = [describe_duplicates(layout.duplicates)] if layout.duplicates else []
-    notices = notices if name == "hoisted" else []
-    notices += [describe_peer_conflicts(layout.peer_conflicts)] if layout.peer_conflicts else []
+        for inside, item in tree.items():
+            path = os.path.normpath(os.path.join(base, inside))
+            if isinstance(item, Folder):
+                skeleton[path], packages[_relative(path, root)] = Folder(), item
+            elif isinstance(item, SelfLink) and system.HAS_SYMLINKS:
+                for entry in source_entries(source):
+                    skeleton[os.path.join(path, entry)] = Link.to(os.path.join(source, entry))
+            else:
+                skeleton[path] = item
     spec = sealed(Folder(packages), {_relative(seal, root): name.encode() for seal in seals})
-    return LentTree(skeleton, spec, layout.locations, seals, notices)
+    return LentTree(skeleton, spec, layout.locations, seals, list(_notices(layout, name)))
 
 
-def _is_package(folder: Folder) -> bool:
-    return folder.disk is not None or folder.backing is not None
+def _links_beside_unplugged(graph: Graph, locations: Mapping[Locator, str]) -> dict[str, Item]:
+    """Yarn runs an unplugged package's build scripts in its own folder, and not in the tree.
+
+    Node's search from there would reach only the root's `node_modules`, which may have another
+    version of a dependency, or none.
+    """
+    links: dict[str, Item] = {}
+    for package in map(graph.packages.__getitem__, locations):
+        holder = package.location.removesuffix(f"/node_modules/{package.name}")
+        if package.archive is None and package.link_type == "HARD" and holder != package.location:
+            base = os.path.join(os.path.realpath(holder), "node_modules")
+            for name, target in usable(graph, package.dependencies).items():
+                folder = target and name != package.name and locations.get(target)
+                if folder and os.access(base, os.W_OK):
+                    links[os.path.normpath(os.path.join(base, name))] = Link.to(folder)
+    return links
 
 
-def _self_reference(path: str, source: str) -> dict[str, Item]:
-    """A workspace finds itself by name. A link to all of it would be a loop for crawlers."""
-    if not system.HAS_SYMLINKS:
-        return {path: link_to(source)}
-    return {
-        os.path.join(path, entry): link_to(os.path.join(source, entry))
-        for entry in source_entries(source)
-    }
+def _notices(layout: Layout, name: str) -> Iterator[str]:
+    if layout.duplicates and name == "hoisted":
+        copies = Counter({label: len(places) for label, places in layout.duplicates.items()})
+        named = [f"{label} ({n} copies)" for label, n in copies.most_common(_DUPLICATES_NAMED)]
+        rest = f" and {more} more" if (more := len(copies) - len(named)) else ""
+        yield (
+            "hoisting duplicates these packages, and Node loads each copy anew: "
+            f"{', '.join(named)}{rest}"
+        )
+    if conflicts := layout.peer_conflicts:
+        rest = f" (and {len(conflicts) - 1} more like that)" if conflicts[1:] else ""
+        yield (
+            f"{conflicts[0]}{rest}: "
+            "use one version, or --node-modules=isolated, which gives each dependent its own"
+        )
 
 
 def _relative(path: str, root: str) -> bytes:

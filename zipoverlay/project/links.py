@@ -21,11 +21,6 @@ _RECORD = "links.json"
 GITIGNORE = Text(b"# zipoverlay's links, which go with its mount\n*\n", 0o644)
 
 
-def link_to(path: str) -> Link:
-    """A link to an absolute path. On disk it is relative, where the system allows that."""
-    return Link(os.fsencode(path))
-
-
 def recorded_layout(project: Project) -> str | None:
     """The layout whose links are in the project, if any."""
     return _read(project)[0]

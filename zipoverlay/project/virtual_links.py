@@ -12,9 +12,9 @@ import re
 from pathlib import Path
 
 from zipoverlay import system
-from zipoverlay.layouts.entries import Item
+from zipoverlay.layouts.entries import Item, Link
 from zipoverlay.layouts.places import source_entries
-from zipoverlay.project.links import GITIGNORE, link_to
+from zipoverlay.project.links import GITIGNORE
 from zipoverlay.yarn.manifest import Manifest, split_archive
 
 _ON_DISK = re.compile(rb'"packageLocation": ?"[^"]*?/__virtual__/(?![^"]*\.zip/node_modules/)')
@@ -46,7 +46,7 @@ def virtual_links(manifest: Manifest) -> dict[str, Item]:
         for target in targets:
             if target.is_relative_to(above) and (system.HAS_SYMLINKS or target.is_dir()):
                 path = os.path.join(base, parts["id"], parts["depth"], target.relative_to(above))
-                found |= {path: link_to(str(target)), os.path.join(base, ".gitignore"): GITIGNORE}
+                found |= {path: Link.to(str(target)), os.path.join(base, ".gitignore"): GITIGNORE}
     return found
 
 
