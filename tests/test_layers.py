@@ -12,8 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from zipoverlay import system, vfs
-
 CHECKOUT = Path(__file__).parents[1]
 
 #: Top first. Those in one group may not import each other either.
@@ -174,17 +172,28 @@ def test_the_cli_calls_only_the_commands():
     require_none(each for each in imports if not each.rpartition(".")[2][0].isupper())
 
 
-@pytest.mark.parametrize("package", [vfs, system], ids=["vfs", "system"])
-def test_a_closed_package_is_used_by_its_listed_names(package):
-    prefix, layer = f"{package.__name__}.", package.__name__.rpartition(".")[2]
-    listed = {local for _, local, _ in MODULES[package.__name__].imports}
-    listed.update(getattr(package, "__all__", ()))
-    require_none(
+def uses_beyond(layer, listed):
+    prefix = f"zipoverlay.{layer}."
+    return [
         module.at(line, name)
         for module in outside(layer)
         for name, line in module.uses
         if name.startswith(prefix) and name.removeprefix(prefix) not in listed
-    )
+    ]
+
+
+def test_vfs_is_used_by_its_listed_names():
+    require_none(uses_beyond("vfs", {local for _, local, _ in MODULES["zipoverlay.vfs"].imports}))
+
+
+@pytest.mark.parametrize("platform", ["posix", "windows"])
+def test_system_is_used_by_names_that_every_platform_has(platform):
+    packages = "zipoverlay.system", f"zipoverlay.system.{platform}"
+    modules = [module for module in MODULES.values() if module.package in packages]
+    statements = [node for module in modules for node in module.nodes[0].body]
+    targets = [getattr(each, "targets", [getattr(each, "target", each)])[0] for each in statements]
+    defined = {getattr(each, "id", None) or getattr(each, "name", "_") for each in targets}
+    require_none(uses_beyond("system", {name for name in defined if name[0] != "_"}))
 
 
 def test_the_overlay_is_reached_through_vfs():

@@ -23,9 +23,10 @@ class StorageError(ZipOverlayError, OSError):
         return str(self.strerror)
 
 
-def os_error(code: int) -> OSError:
+def os_error(code: int, path: str | bytes | os.PathLike[str] | None = None) -> OSError:
     """The `OSError` subclass that a system call would raise for `code`."""
-    return OSError(code, _TEXTS.get(code) or os.strerror(code))
+    text = _TEXTS.get(code) or os.strerror(code)
+    return OSError(code, text) if path is None else OSError(code, text, os.fspath(path))
 
 
 def printable(text: str) -> str:

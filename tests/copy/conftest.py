@@ -26,4 +26,4 @@ def told(monkeypatch):
 @pytest.fixture(autouse=True)
 def short_ticks(monkeypatch):
     """Each new copy waits for a tick of the clock, and Linux's are at most 10 ms."""
-    monkeypatch.setattr("zipoverlay.system.portable._TICK_NS", 12_000_000)
+    monkeypatch.setattr("zipoverlay.system.attributes._TICK_NS", 12_000_000)

@@ -136,7 +136,7 @@ def test_a_program_keeps_writing_to_a_file_that_was_taken_in(site, told):
 
 def test_a_change_within_one_tick_of_the_record_is_seen(site, monkeypatch):
     """On a disk with a coarse clock, which here does not move at all."""
-    for module in ("portable",) if os.name == "nt" else ("portable", "posix.copying"):
+    for module in ("attributes", "copying"):
         monkeypatch.setattr(f"zipoverlay.system.{module}.signed_fields", lambda s: s.st_size + 1)
     monkeypatch.setattr(system, "until_settled", lambda *times: 1e-9)
     for text in ("first", "other"):
@@ -238,7 +238,7 @@ def test_a_write_that_no_signature_shows_is_found_before_its_file_goes(
     new_site, monkeypatch, discard
 ):
     """As one through a mapping on tmpfs."""
-    for module in ("portable",) if os.name == "nt" else ("portable", "posix.copying"):
+    for module in ("attributes", "copying"):
         monkeypatch.setattr(f"zipoverlay.system.{module}.signed_fields", lambda s: s.st_size + 1)
     site = new_site.start()
     (site.b / "index.js").write_text("B")

@@ -15,7 +15,7 @@ from tests.support.users import as_ordinary_user
 
 STEPS = (
     *("open", "write", "pwrite", "pwritev", "ftruncate", "mkdir", "rmdir", "unlink", "rename"),
-    *("link", "symlink", "chmod", "fchmod", "chown", "utime"),
+    *("link", "symlink", "chmod", "chown", "utime"),
 )
 
 

@@ -23,10 +23,6 @@ def folder(tmp_path):
     return system.OpenFolder(str(tmp_path))
 
 
-def test_this_platform_has_every_listed_name():
-    assert [name for name in system.__all__ if not hasattr(system, name)] == []
-
-
 def test_descriptors_are_binary_and_take_offsets(folder, tmp_path):
     fd = folder.open(b"new", CREATE)
     system.write_all(fd, b"a\r\nb\n\x1a")
@@ -98,7 +94,7 @@ def test_a_change_shows_even_with_its_size_and_time_put_back(tmp_path):
     before = system.status(path)
     time.sleep(system.until_settled(before.st_ctime_ns))
     (tmp_path / "file").write_bytes(b"two")
-    system.set_mtime(path, 10**18)
+    system.set_times(path, (10**18, 10**18))
     after = system.status(path)
     assert after.st_mtime_ns == before.st_mtime_ns == 10**18
     assert system.signature(after) != system.signature(before)
@@ -106,7 +102,7 @@ def test_a_change_shows_even_with_its_size_and_time_put_back(tmp_path):
 
 
 def test_a_tree_goes_with_its_read_only_files(folder, tmp_path):
-    system.set_permissions(tmp_path / "full" / "inner", 0o444)
+    system.set_mode(tmp_path / "full" / "inner", 0o444)
     (tmp_path / "full" / "folder").mkdir()
     system.remove_tree(str(tmp_path / "full"))
     assert b"full" not in folder.scan()

@@ -78,7 +78,7 @@ class ArchiveFile:
 
     def changed(self) -> bool:
         try:
-            status = system.target_status(self.path)
+            status = system.file_status(self.path)
             if _identify(status) != self._identity:
                 return True
             if status.st_ctime_ns == self._trusted_ctime:

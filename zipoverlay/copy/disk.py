@@ -178,13 +178,13 @@ class Disk:
         if stat.S_ISDIR(mode):
             mode |= self.status(path).st_mode & stat.S_ISGID
         with suppress(PermissionError):
-            system.set_permissions(self.prefix + path, stat.S_IMODE(mode))
+            system.set_mode(self.prefix + path, stat.S_IMODE(mode))
 
     def finish(self, path: bytes, mode: int, mtime_ns: int) -> os.stat_result:
         """Give something new its `mode`, whatever the umask. A file has had its time all along."""
         if not stat.S_ISREG(mode):
             with suppress(PermissionError):
-                system.set_mtime(self.prefix + path, mtime_ns)
+                system.set_times(self.prefix + path, (mtime_ns, mtime_ns))
         found = system.status(self.prefix + path)
         if found.st_mode == mode or self.mode(path, found) == mode:
             return found
@@ -196,7 +196,7 @@ class Disk:
         if not system.may_access(self.prefix + path, access):
             found = self.status(path)
             self._log(path, self.mode(path, found))
-            system.set_permissions(self.prefix + path, stat.S_IMODE(found.st_mode) | access << 6)
+            system.set_mode(self.prefix + path, stat.S_IMODE(found.st_mode) | access << 6)
 
     def restore_modes(self) -> None:
         if self._true_modes or self._names:
@@ -205,7 +205,7 @@ class Disk:
                 with suppress(*GONE, PermissionError):
                     found = self.status(path).st_mode
                     if stat.S_IFMT(found) == stat.S_IFMT(mode):
-                        system.set_permissions(
+                        system.set_mode(
                             self.prefix + path, stat.S_IMODE(mode) | found & stat.S_ISGID
                         )
             self._names.clear()

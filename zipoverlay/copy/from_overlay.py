@@ -193,7 +193,7 @@ class PlaceUpdater:
             if stat.S_ISREG(member.mode) and digest is not None:
                 mode = self._context.mode_for(member.mode)
                 with suppress(PermissionError):
-                    system.set_permissions(staged, stat.S_IMODE(mode))
+                    system.set_mode(staged, stat.S_IMODE(mode))
             content = self._written[original][1] if digest is None else digest
             row = disk.row(whole, system.status(staged), content, racy=True)
             self._announce([Intent(place, path, row, changes_copy=True)])

@@ -176,7 +176,7 @@ def _make(store: Store, disk: Disk, path: bytes, item: Generated) -> None:
         # On Windows a read-only file would resist those who delete the project.
         mode = item.mode if system.HAS_MODES else 0o644
         system.create_file(staged, (item.content,), mode, time.time_ns())
-        system.set_permissions(staged, stat.S_IMODE(mode))
+        system.set_mode(staged, stat.S_IMODE(mode))
         system.move(staged, disk.prefix + path)
 
 

@@ -53,10 +53,10 @@ def write_image(path: Path, members: Iterable[Member]) -> None:
     folder, digest = system.encode_path(path) + b".files", hashlib.sha256()
     members, written = itertools.tee(members)
     write_folder(folder, members)
-    system.set_permissions(folder, 0o755)
+    system.set_mode(folder, 0o755)
     for name, entry in written:
         mode = stat.S_IMODE(entry.attributes.mode)
-        system.set_permissions(file := folder + b"/" + name, mode)
+        system.set_mode(file := folder + b"/" + name, mode)
         digest.update(b"%b\0%o\0" % (name, mode))
         if entry.is_file:
             with open(file, "rb") as content:

@@ -98,4 +98,4 @@ def _repeat(source: str, places: list[str], event: "FileSystemEvent") -> None:
             inside = os.path.dirname(inside)
         for path in (os.path.join(place, inside) for place in places):
             with suppress(OSError):
-                system.set_path_owner(path, (os.lstat(path).st_uid, -1))
+                system.set_owner(path, (os.lstat(path).st_uid, -1))

@@ -188,8 +188,8 @@ class ProjectService(Service):
                 self._lock = locks.shared_project_lock(self.project)
 
 
-def file_version(file: Path) -> tuple[int, ...] | None:
+def file_version(file: Path) -> int | None:
     try:
-        return system.file_version(os.stat(file))
+        return system.signature(os.stat(file))
     except OSError:
         return None

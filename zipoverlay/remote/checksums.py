@@ -73,7 +73,7 @@ class Checksums:
     def __init__(self, root: Path) -> None:
         self._path = root / "yarn.lock"
         self._lock = threading.Lock()
-        self._stamp: tuple[int, ...] | None = None
+        self._stamp: int | None = None
         self._entries: dict[bytes, LockEntry] = {}
 
     def entries(self) -> dict[bytes, LockEntry]:
@@ -81,7 +81,7 @@ class Checksums:
         with self._lock:
             stamp = None
             with suppress(OSError):
-                stamp = system.file_version(system.target_status(self._path))
+                stamp = system.signature(system.file_status(self._path))
             if stamp is None or stamp != self._stamp:
                 self._entries = lockfile.zip_prefixes(lockfile.read_lockfile(self._path))
                 self._stamp = stamp

@@ -8,7 +8,7 @@ from typing import IO
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.system import native
-from zipoverlay.system.portable import file_version
+from zipoverlay.system.attributes import signature
 
 _REWRITE_SUFFIX = ".zipoverlay-tmp"
 _REWRITE_TIMEOUT_SECONDS = 10
@@ -95,7 +95,7 @@ def _try_rewrite(path: str, change: Callable[[bytes], bytes], always: bool) -> b
         native.set_mode(new.fileno(), before.st_mode)
         native.set_times(new.fileno(), (before.st_atime_ns, before.st_mtime_ns))
         os.fsync(new.fileno())
-    if file_version(native.status(path)) != file_version(before):
+    if signature(native.status(path)) != signature(before):
         return None
     native.move(path + _REWRITE_SUFFIX, path)
     return True

@@ -5,14 +5,15 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from operator import attrgetter
 
-signed_fields = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns", "st_mode")
-
-_SECOND = 10**9
-# Several ticks of the kernel's clock; on a disk that keeps whole seconds, one tick of FAT's.
-_TICK_NS = _SECOND // 20
-_COARSE_TICK_NS = 2 * _SECOND + _TICK_NS
+#: Whether a name that is not UTF-8 can be spelt at all.
+HAS_BYTE_NAMES = sys.platform != "win32"
+#: Whether every user can make a symlink. If not, a link leads only to a folder, by its full path.
+HAS_SYMLINKS = sys.platform != "win32"
+#: Whether a script needs a `.cmd` file to be a command.
+RUNS_BATCH_FILES = sys.platform == "win32"
+#: Whether there is `sync_disk`.
+CAN_SYNC_DISK = sys.platform == "linux"
 
 _FIRST_PAUSE_SECONDS = 0.0001
 _LONGEST_PAUSE_SECONDS = 0.005
@@ -40,43 +41,12 @@ class LineReader(ABC):
         """Empty once either end is closed. Raises `TimeoutError`."""
 
 
-def identity(status: os.stat_result) -> tuple[int, int]:
-    """What tells a file from every other that exists at the same time."""
-    return status.st_dev, status.st_ino
-
-
-def file_version(status: os.stat_result) -> tuple[int, ...]:
-    """Differs once a file has been written or replaced."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def signature(found: os.stat_result) -> int:
-    """64 bits that differ once the file has changed, unless that was within `until_settled`."""
-    return hash(signed_fields(found))
-
-
-def until_settled(changed_ns: int, now_ns: int | None = None) -> float:
-    """For how many more seconds a second change could be given the same time as this one."""
-    tick = _TICK_NS if changed_ns % _SECOND else _COARSE_TICK_NS
-    age = (now_ns or time.time_ns()) - changed_ns
-    # A time far ahead is from before the clock was set back, and will not be given again soon.
-    return (tick - age) / _SECOND if -tick < age < tick else 0
-
-
 def fold_name(name: bytes) -> str:
     """Equal for names that are one on a disk that ignores case and Unicode form."""
     from unicodedata import normalize
 
     # Unicode's canonical caseless match.
     return normalize("NFD", normalize("NFD", name.decode(errors="surrogateescape")).casefold())
-
-
-def cache_folder() -> str:
-    """The user's, which need not exist. The plugin finds the same one for its saved installs."""
-    if not os.path.isabs(cache := os.environ.get("XDG_CACHE_HOME", "")):
-        usual = {"win32": "~/AppData/Local", "darwin": "~/Library/Caches"}
-        cache = os.path.expanduser(usual.get(sys.platform, "~/.cache"))
-    return os.path.abspath(os.path.join(cache, "zipoverlay"))
 
 
 def write_all(fd: int, data: bytes | memoryview) -> None:

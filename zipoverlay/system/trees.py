@@ -1,11 +1,11 @@
-"""Visiting and deleting whole trees, however deep, without following links."""
+"""Visiting and deleting whole trees, however deep, and reading the links in them."""
 
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
-from zipoverlay.system.native import OpenFolder, is_link, remove_folder
+from zipoverlay.system.native import OpenFolder, is_link, link_target, remove_folder
 
 
 def walk(top: str | os.PathLike[str]) -> Iterator[tuple[str, list[str], list[str]]]:
@@ -40,3 +40,12 @@ def remove_tree(path: str) -> None:
                 else:
                     with suppress(FileNotFoundError):
                         folder.unlink(each)
+
+
+def link_destination(path: str) -> str | None:
+    """The absolute target of `path`, which is not looked at. None if `path` is no link."""
+    try:
+        target = os.fsdecode(link_target(path))
+    except OSError:
+        return None
+    return os.path.normpath(os.path.join(os.path.dirname(path), target))

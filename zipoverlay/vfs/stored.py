@@ -61,7 +61,7 @@ def looks_stale(folder: str, zip_path: str) -> bool:
     was copied in from elsewhere, which loading the layer finds.
     """
     with suppress(FileNotFoundError, NotADirectoryError):
-        changed_ns = system.target_status(zip_path).st_ctime_ns
+        changed_ns = system.file_status(zip_path).st_ctime_ns
         is_newer = changed_ns >= os.stat(f"{folder}/{_METADATA}/format").st_mtime_ns
         return is_newer and not _has_fingerprint(folder, zip_path)
     return False

@@ -118,14 +118,13 @@ class RealNode(PlacedNode):
 
     def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
         old = self.status()
-        path, fd = self.real_path, self.fd
+        file = self.real_path if self.fd is None else self.fd
         if owner is not None:
-            system.set_path_owner(path, owner) if fd is None else system.set_owner(fd, owner)
+            system.set_owner(file, owner)
         if mode is not None and not stat.S_ISLNK(old.st_mode):
-            system.set_permissions(path, mode) if fd is None else system.set_mode(fd, mode)
+            system.set_mode(file, mode)
         if times is not None:
-            ns = vfs.exact_times(times, old)
-            system.set_path_times(path, ns) if fd is None else system.set_times(fd, ns)
+            system.set_times(file, vfs.exact_times(times, old))
         self.version = self.version_of(self.status())
 
     def pin_open(self) -> None:
@@ -260,11 +259,11 @@ class RealFile(RealNode):
             raise os_error(errno.ESTALE) from None
         except PermissionError:
             # The kernel let the caller open it, so it did that under another mode, as git does.
-            system.set_permissions(path, (mode := stat.S_IMODE(self.status().st_mode)) | 0o600)
+            system.set_mode(path, (mode := stat.S_IMODE(self.status().st_mode)) | 0o600)
             try:
                 fd = system.open_file(path, flags)
             finally:
-                system.set_permissions(path, mode)
+                system.set_mode(path, mode)
         if not self.cacheable and system.file_status(fd).st_ino != self.version[0]:
             os.close(fd)
             raise os_error(errno.ESTALE)
@@ -390,7 +389,7 @@ class RealFolder(RealNode):
 
     def _made(self, name: bytes, caller: Caller) -> tuple[Node, Attributes]:
         if caller and caller[0] and self.table.tree.uid == 0:
-            system.set_path_owner(self.path_of(name), caller)
+            system.set_owner(self.path_of(name), caller)
         found = self.lookup(name)
         if found is None:
             raise os_error(errno.ENOENT)

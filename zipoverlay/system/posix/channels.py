@@ -12,7 +12,7 @@ import threading
 from contextlib import suppress
 
 from zipoverlay.system.portable import LineReader
-from zipoverlay.system.posix.runtime import runtime_folder
+from zipoverlay.system.runtime import runtime_folder
 
 _BACKLOG = 128
 _CREDENTIALS = struct.Struct("=iII")  # pid, uid, gid
@@ -99,7 +99,7 @@ class Listener:
         try:
             return [_listen(_abstract_name(self._key))]
         except OSError as error:
-            if error.errno == errno.EADDRINUSE and (rival := _connect_abstract(self._key)):
+            if error.errno == errno.EADDRINUSE and (rival := _connect(_abstract_name(self._key))):
                 rival.close()
                 raise FileExistsError from None
             return []  # Anyone can take such a name, and the path serves without it.
@@ -125,7 +125,7 @@ def connect(key: str) -> Connection | None:
     """None if no process of this user listens there."""
     connected = _connect(endpoint(key))
     if connected is None and sys.platform == "linux":
-        connected = _connect_abstract(key)
+        connected = _connect(_abstract_name(key))
     return None if connected is None else Connection(connected)
 
 
@@ -147,15 +147,8 @@ def _listen(address: str) -> socket.socket:
 def _connect(address: str) -> socket.socket | None:
     connected = socket.socket(socket.AF_UNIX)
     connected.setblocking(False)  # A stopped listener's queue fills up, and then this would wait.
-    if connected.connect_ex(address):
-        connected.close()
-        return None
-    return connected
-
-
-def _connect_abstract(key: str) -> socket.socket | None:
-    connected = _connect(_abstract_name(key))
-    if connected is not None and _credentials(connected)[1] != os.geteuid():
+    is_public = address.startswith("\0")
+    if connected.connect_ex(address) or (is_public and _credentials(connected)[1] != os.geteuid()):
         connected.close()
         return None
     return connected

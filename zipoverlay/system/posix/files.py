@@ -1,9 +1,8 @@
-"""Open files, by descriptor. Only `write_all` uses a descriptor's position."""
+"""Open files, and their attributes. No call here uses a descriptor's position."""
 
 import errno
 import fcntl
 import os
-import stat
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,8 +16,8 @@ if TYPE_CHECKING:
 
 #: `read_at(fd, size, offset)`. Threads may share the descriptor.
 read_at = os.pread
-#: Whether there is `sync_disk`.
-CAN_SYNC_DISK = sys.platform == "linux"
+#: Like `status`, of a descriptor or of what a path leads to.
+file_status = os.stat
 
 _RWF_APPEND = 0x10
 
@@ -59,7 +58,7 @@ def _append_at_once(fd: int, data: bytes | memoryview) -> int:
     # conda's Python is built for an older C library than the one that it runs on.
     import ctypes
 
-    if (pwritev2 := getattr(_c_library(), "pwritev2", None)) is None:
+    if (pwritev2 := getattr(c_library(), "pwritev2", None)) is None:
         raise os_error(errno.ENOSYS)
     pwritev2.restype, whole = ctypes.c_ssize_t, bytes(data)
     vector = (ctypes.c_void_p * 2)(ctypes.cast(ctypes.c_char_p(whole), ctypes.c_void_p), len(whole))
@@ -74,16 +73,19 @@ def allocate(fd: int, offset: int, length: int) -> None:
     os.posix_fallocate(fd, offset, length)
 
 
-def set_mode(fd: int, mode: int) -> None:
-    os.fchmod(fd, stat.S_IMODE(mode))
+def set_mode(file: int | str | bytes, mode: int) -> None:
+    """By descriptor or path. It keeps the permissions that the disk has."""
+    os.chmod(file, mode & 0o7777)
 
 
-def set_owner(fd: int, owner: tuple[int, int]) -> None:
-    os.fchown(fd, *owner)
+def set_owner(file: int | str | bytes, owner: tuple[int, int]) -> None:
+    """By descriptor or path, of a symlink itself. An id of -1 stays as it is."""
+    os.chown(file, *owner, follow_symlinks=isinstance(file, int))
 
 
-def set_times(fd: int, ns: tuple[int, int]) -> None:
-    os.utime(fd, ns=ns)
+def set_times(file: int | str | bytes, ns: tuple[int, int]) -> None:
+    """The access and modification times, by descriptor or path, of a symlink itself."""
+    os.utime(file, ns=ns, follow_symlinks=isinstance(file, int))
 
 
 def sync_files(fds: Sequence[int]) -> None:
@@ -99,9 +101,9 @@ def sync_files(fds: Sequence[int]) -> None:
             fcntl.fcntl(fds[-1], fcntl.F_FULLFSYNC)
 
 
-def sync_folder(path: str | bytes | os.PathLike[str]) -> None:
+def sync_folder(path: str | bytes | os.PathLike[str], *, dir_fd: int | None = None) -> None:
     """Make the names in a folder durable."""
-    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY, dir_fd=dir_fd)
     try:
         sync_files([fd])
     finally:
@@ -115,12 +117,12 @@ def sync_disk(fd: int) -> None:
     """
     import ctypes
 
-    if _c_library().syncfs(fd):
+    if c_library().syncfs(fd):
         raise os_error(ctypes.get_errno())
 
 
 @cache
-def _c_library() -> "CDLL":
+def c_library() -> "CDLL":
     import ctypes
 
     return ctypes.CDLL(None, use_errno=True)

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable
 
 from zipoverlay.errors import os_error
-from zipoverlay.system.posix.files import sync_files
+from zipoverlay.system.posix.files import sync_folder
 from zipoverlay.system.posix.locks import Lock, lock_at
 
 _READ = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -111,11 +111,7 @@ class OpenFolder:
 
     def sync(self) -> None:
         """Make the names in the folder durable."""
-        fd = os.open(".", _READ, dir_fd=self._fd)
-        try:
-            sync_files([fd])
-        finally:
-            os.close(fd)
+        sync_folder(".", dir_fd=self._fd)
 
 
 def _file_type(entry: os.DirEntry[str]) -> int:

@@ -13,8 +13,6 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-#: Whether a script needs a `.cmd` file to be a command.
-RUNS_BATCH_FILES = False
 #: `is_terminal(fd)`: whether a person is there, and escape sequences work.
 is_terminal = os.isatty
 
@@ -75,18 +73,51 @@ def _spawn(command: Sequence[str], environment: Mapping[str, str], mask: Iterabl
     return spawn("/bin/sh", ["sh", "-c", '"$@"', "zipoverlay", *command], environment)
 
 
+class _GroupProbe:
+    """Tells a signal to the whole process group from one to this process alone.
+
+    A signal does not say which it was. So an idle `cat` stands in the group with the signals
+    blocked, and what is pending there was sent to the group. The kernel signals a group's newest
+    member first. Without `cat`, the probe sees nothing.
+    """
+
+    def __init__(self) -> None:
+        listening, self._pipe = os.pipe()  # Its input, so that it ends when we are killed.
+        actions = [(os.POSIX_SPAWN_DUP2, listening, standard) for standard in (0, 1, 2)]
+        # All of them: a Ctrl-Z between the fork and the exec would leave us waiting for good.
+        mask, self._pid = signal.valid_signals(), 0
+        with suppress(OSError):
+            self._pid = os.posix_spawnp("cat", ["cat"], {}, file_actions=actions, setsigmask=mask)
+        os.close(listening)
+
+    def pending(self) -> set[int]:
+        mask = 0
+        with suppress(OSError), open(f"/proc/{self._pid}/status", "rb") as status:
+            mask = sum(int(line.split()[1], 16) for line in status if line.startswith(b"ShdPnd:"))
+        return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+
+    def close(self) -> None:
+        os.close(self._pipe)
+        if self._pid:
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+
+
 def _supervise(child: int) -> int:
     """Pass on each signal that the command has not had as a member of our process group."""
-    from zipoverlay.system.posix.group_signals import GroupSignalProbe
-
-    probe = GroupSignalProbe()
+    probe = _GroupProbe()
     to_group: set[int] = set()
     try:
         while (status := _reap(child)) is None:
             number, from_kernel = _await_signal()
             if number == signal.SIGCHLD:
                 continue
-            to_group |= probe.take_seen()
+            if probe.pending():
+                # Nothing outside a process can clear its pending signals. The successor starts
+                # first, so that no signal goes unseen.
+                old, probe = probe, _GroupProbe()
+                to_group |= old.pending()
+                old.close()
             # The terminal signals the group, but for a hangup, which goes to the session's leader.
             shared = number in to_group or (from_kernel and number in _FROM_TERMINAL)
             to_group.discard(number)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NoReturn, TypeVar
 
 from zipoverlay.system.posix.channels import Connection
+from zipoverlay.system.posix.files import c_library
 from zipoverlay.system.process_info import python_environment, user_umask
 
 T = TypeVar("T")
@@ -147,5 +148,5 @@ def _spawn_detached(call: object, connection: int, log: int) -> None:
 def _signal_on_parents_death() -> Callable[[], object]:
     import ctypes
 
-    prctl = ctypes.CDLL(None).prctl
+    prctl = c_library().prctl
     return lambda: prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGURG))

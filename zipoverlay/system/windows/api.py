@@ -2,11 +2,13 @@
 
 import ctypes
 import errno
+import msvcrt
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import c_void_p as POINTER
 from ctypes.wintypes import BOOL, DWORD, HANDLE, LPCWSTR
+from functools import cache
 from typing import Any
 
 from zipoverlay.system.windows.paths import AnyPath, verbatim
@@ -18,11 +20,14 @@ CREATE_NEW, OPEN_EXISTING, OPEN_ALWAYS = 1, 3, 4
 FOLDERS, NO_FOLLOW = 0x02000000, 0x00200000
 SHARE_ALL = 7
 INVALID_HANDLE = HANDLE(-1).value
+#: Stands for this process's access token.
+OWN_TOKEN = HANDLE(-4)
 
 ACCESS_DENIED, SHARING_VIOLATION, LOCK_VIOLATION = 5, 32, 33
 #: INVALID_FUNCTION, NOT_SUPPORTED, INVALID_PARAMETER and CALL_NOT_IMPLEMENTED.
 UNSUPPORTED = (1, 50, 87, 120)
 
+_LONGEST_PATH = 1024
 _ERRNO = {
     SHARING_VIOLATION: errno.EBUSY,
     LOCK_VIOLATION: errno.EBUSY,
@@ -44,8 +49,8 @@ class Overlapped(ctypes.Structure):
     _fields_ = (("status", POINTER * 2), ("offset", ctypes.c_int64), ("event", HANDLE))
 
 
-def bind(name: str, result: type, *arguments: type, library: ctypes.CDLL = kernel32) -> Any:
-    function = library[name]
+def bind(name: str, result: type, *arguments: type) -> Any:
+    function = kernel32[name]
     function.restype, function.argtypes = result, arguments
     return function
 
@@ -84,9 +89,29 @@ def open_handle(
 
 
 @contextmanager
-def opened(path: AnyPath, access: int, flags: int = FOLDERS | NO_FOLLOW) -> Iterator[int]:
-    handle = open_handle(path, access, OPEN_EXISTING, flags)
+def opened(file: int | AnyPath, access: int, flags: int = FOLDERS | NO_FOLLOW) -> Iterator[int]:
+    """The handle of a descriptor, or one for a path."""
+    if isinstance(file, int):
+        yield msvcrt.get_osfhandle(file)
+        return
+    handle = open_handle(file, access, OPEN_EXISTING, flags)
     try:
         yield handle
     finally:
         close(handle)
+
+
+@cache
+def windows_folder() -> str:
+    path = ctypes.create_unicode_buffer(_LONGEST_PATH)
+    kernel32.GetSystemWindowsDirectoryW(path, _LONGEST_PATH)
+    return path.value
+
+
+@cache
+def profile_folder() -> str:
+    ask = ctypes.WinDLL("userenv", use_last_error=True).GetUserProfileDirectoryW
+    path = ctypes.create_unicode_buffer(_LONGEST_PATH)
+    if not ask(OWN_TOKEN, path, ctypes.byref(DWORD(_LONGEST_PATH))):
+        raise last_error()
+    return path.value

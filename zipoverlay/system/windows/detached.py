@@ -6,7 +6,7 @@ import runpy
 import sys
 
 from zipoverlay.system.windows.channels import open_pipe
-from zipoverlay.system.windows.console import prepare_output
+from zipoverlay.system.windows.foreground import prepare_output
 from zipoverlay.system.windows.processes import DISMISSED
 
 if __name__ == "__main__":

@@ -15,11 +15,11 @@ from contextlib import suppress
 from functools import partial
 
 from zipoverlay.errors import ZipOverlayError, os_error
+from zipoverlay.system.runtime import runtime_folder
 from zipoverlay.system.windows import api
-from zipoverlay.system.windows.files import open_file, set_handle_times, set_owner, set_read_only
+from zipoverlay.system.windows.files import open_file
 from zipoverlay.system.windows.paths import AnyPath, can_hold, verbatim
-from zipoverlay.system.windows.runtime import runtime_folder
-from zipoverlay.system.windows.status import status
+from zipoverlay.system.windows.status import set_mode, status
 
 # Each has a newer form that NTFS knows since Windows 10, version 1809. FAT and shares do not.
 _RENAME_INFO, _RENAME_INFO_EX = 3, 22
@@ -44,7 +44,7 @@ def move(path: AnyPath, target: AnyPath) -> None:
             create_folder(target)
             raise
     elif stat.S_ISDIR(replaced.st_mode):
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(target))
+        raise os_error(errno.EISDIR, target)
     else:
         _with_retries(path, partial(_replace, target, may_delete=True), target)
 
@@ -52,20 +52,14 @@ def move(path: AnyPath, target: AnyPath) -> None:
 def remove_file(path: AnyPath) -> None:
     """A file or a link, which may be a junction."""
     if stat.S_ISDIR(status(path).st_mode):
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
+        raise os_error(errno.EISDIR, path)
     _with_retries(path, lambda handle: _delete(handle, path, is_folder=False), path)
 
 
 def remove_folder(path: AnyPath) -> None:
     if not stat.S_ISDIR(status(path).st_mode):
-        raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), os.fspath(path))
+        raise os_error(errno.ENOTDIR, path)
     _with_retries(path, lambda handle: _delete(handle, path, is_folder=True), path)
-
-
-def set_permissions(path: AnyPath, mode: int) -> None:
-    """All that stays of `mode` is whether the owner may write to a file."""
-    with api.opened(path, api.READ_ATTRIBUTES | api.WRITE_ATTRIBUTES) as handle:
-        set_read_only(handle, not mode & stat.S_IWUSR)
 
 
 def may_access(path: AnyPath, wanted: int) -> bool:
@@ -88,13 +82,10 @@ def create_node(path: AnyPath, mode: int, device: int) -> None:
     os.close(open_file(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
 
 
-def set_path_owner(path: AnyPath, owner: tuple[int, int]) -> None:
-    set_owner(-1, owner)
-
-
-def set_path_times(path: AnyPath, ns: tuple[int, int]) -> None:
-    with api.opened(path, api.WRITE_ATTRIBUTES) as handle:
-        set_handle_times(handle, ns)
+def link_unless_open(existing: bytes, path: bytes) -> None:
+    """A hard link. The new name of a file that another program holds open could not be moved."""
+    api.close(api.open_handle(existing, api.DELETE))
+    os.link(verbatim(existing), verbatim(path))
 
 
 def _with_retries(path: AnyPath, step: Callable[[int], int], shown: AnyPath) -> None:
@@ -130,7 +121,7 @@ def _delete(handle: int, path: AnyPath, *, is_folder: bool) -> int:
     code = api.set_information(handle, _DISPOSITION_INFO_EX, struct.pack("I", _POSIX_DELETE))
     if code not in api.UNSUPPORTED:
         return code
-    set_permissions(path, stat.S_IWUSR)
+    set_mode(path, stat.S_IWUSR)
     if not is_folder:
         # The name would last until the last user closes the file, so try to move it away first.
         with suppress(ZipOverlayError):

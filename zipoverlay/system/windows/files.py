@@ -14,9 +14,7 @@ from ctypes.wintypes import BOOL, DWORD, HANDLE
 from zipoverlay.errors import os_error
 from zipoverlay.system.windows import api
 from zipoverlay.system.windows.paths import AnyPath, verbatim
-from zipoverlay.system.windows.status import BASIC, BASIC_INFO, attributes_of, file_time, is_link
-
-CAN_SYNC_DISK = False
+from zipoverlay.system.windows.status import is_link
 
 _ACCESS = {os.O_RDONLY: api.READ, os.O_WRONLY: api.WRITE, os.O_RDWR: api.READ | api.WRITE}
 _END_OF_FILE = 38
@@ -32,7 +30,7 @@ _reopen = api.bind("ReOpenFile", HANDLE, HANDLE, DWORD, DWORD, DWORD)
 def open_file(path: AnyPath, flags: int, mode: int = 0o666) -> int:
     # Not NO_FOLLOW, with which a file that OneDrive has yet to fetch would read as empty.
     if not flags & os.O_EXCL and is_link(path):
-        raise OSError(errno.ELOOP, "It is a link", os.fspath(path))
+        raise os_error(errno.ELOOP, path)
     return _open(path, flags, mode)
 
 
@@ -46,14 +44,13 @@ def _open(path: AnyPath, flags: int, mode: int) -> int:
         creation = api.CREATE_NEW if flags & os.O_EXCL else api.OPEN_ALWAYS
     access = _ACCESS[flags & (os.O_WRONLY | os.O_RDWR)] | api.READ_ATTRIBUTES
     attributes = 0 if mode & stat.S_IWUSR else stat.FILE_ATTRIBUTE_READONLY
+    no_follow = api.NO_FOLLOW if creation == api.CREATE_NEW else 0
     try:
-        no_follow = api.NO_FOLLOW if creation == api.CREATE_NEW else 0
         handle = api.open_handle(path, access, creation, attributes | no_follow)
     except PermissionError:
         if not os.path.isdir(verbatim(path)):
             raise
-        code = errno.EEXIST if creation == api.CREATE_NEW else errno.EISDIR
-        raise OSError(code, os.strerror(code), os.fspath(path)) from None
+        raise os_error(errno.EEXIST if flags & os.O_EXCL else errno.EISDIR, path) from None
     try:
         fd = msvcrt.open_osfhandle(handle, flags & os.O_APPEND | os.O_NOINHERIT)
     except OSError:
@@ -95,34 +92,6 @@ def allocate(fd: int, offset: int, length: int) -> None:
     raise os_error(errno.EOPNOTSUPP)
 
 
-def set_mode(fd: int, mode: int) -> None:
-    set_read_only(msvcrt.get_osfhandle(fd), not mode & stat.S_IWUSR)
-
-
-def set_read_only(handle: int, read_only: bool) -> None:
-    """A folder is left as it is: there the attribute would only keep it from being deleted."""
-    old = attributes_of(handle)
-    read_only = read_only and not old & stat.FILE_ATTRIBUTE_DIRECTORY
-    if bool(old & stat.FILE_ATTRIBUTE_READONLY) != read_only:
-        # An attribute of 0 would mean "no change".
-        new = (old & ~stat.FILE_ATTRIBUTE_NORMAL) ^ stat.FILE_ATTRIBUTE_READONLY
-        _set_basic(handle, 0, 0, new or stat.FILE_ATTRIBUTE_NORMAL)
-
-
-def set_owner(fd: int, owner: tuple[int, int]) -> None:
-    """Every file shows as that of user 0, and cannot be given away."""
-    if max(owner) > 0:
-        raise os_error(errno.EPERM)
-
-
-def set_times(fd: int, ns: tuple[int, int]) -> None:
-    set_handle_times(msvcrt.get_osfhandle(fd), ns)
-
-
-def set_handle_times(handle: int, ns: tuple[int, int]) -> None:
-    _set_basic(handle, file_time(ns[0]), file_time(ns[1]), 0)
-
-
 def sync_files(fds: Sequence[int]) -> None:
     for handle in map(msvcrt.get_osfhandle, fds):
         if _flush(handle):
@@ -146,8 +115,3 @@ def sync_folder(path: AnyPath) -> None:
 
 def sync_disk(fd: int) -> None:
     raise os_error(errno.ENOSYS)
-
-
-def _set_basic(handle: int, read: int, written: int, attributes: int) -> None:
-    if code := api.set_information(handle, BASIC_INFO, BASIC.pack(0, read, written, 0, attributes)):
-        raise api.error(code)

@@ -11,10 +11,18 @@ import stat
 import time
 
 from zipoverlay.errors import os_error
+from zipoverlay.system.attributes import stat_result
 from zipoverlay.system.windows import entries, files, links
 from zipoverlay.system.windows.locks import Lock, lock
 from zipoverlay.system.windows.paths import can_hold, verbatim
-from zipoverlay.system.windows.status import is_link, mode_of, stat_result, status
+from zipoverlay.system.windows.status import (
+    is_link,
+    mode_of,
+    set_mode,
+    set_owner,
+    set_times,
+    status,
+)
 
 
 class OpenFolder:
@@ -31,7 +39,7 @@ class OpenFolder:
             self._path = verbatim(path)
         self._status = status(self._path)
         if not stat.S_ISDIR(self._status.st_mode):
-            raise _error(errno.ENOTDIR, path)
+            raise os_error(errno.ENOTDIR, path)
 
     def status(self) -> os.stat_result:
         """A folder that has been moved counts as deleted."""
@@ -93,13 +101,13 @@ class OpenFolder:
     def set_mode(self, name: bytes, mode: int) -> None:
         if is_link(path := self._existing(name)):
             raise os_error(errno.EOPNOTSUPP)
-        entries.set_permissions(path, mode)
+        set_mode(path, mode)
 
     def set_owner(self, name: bytes, owner: tuple[int, int]) -> None:
-        entries.set_path_owner(self._existing(name), owner)
+        set_owner(self._existing(name), owner)
 
     def set_times(self, name: bytes, ns: tuple[int, int] | None) -> None:
-        entries.set_path_times(self._existing(name), ns or (time.time_ns(), time.time_ns()))
+        set_times(self._existing(name), ns or (time.time_ns(), time.time_ns()))
 
     def sync(self) -> None:
         files.sync_folder(self._path)
@@ -111,14 +119,10 @@ class OpenFolder:
 
     def _existing(self, name: bytes) -> str:
         if not can_hold(name):
-            raise _error(errno.ENOENT, name)
+            raise os_error(errno.ENOENT, name)
         return self._join(name)
 
 
 def _file_type(entry: os.DirEntry[str]) -> int:
     found = entry.stat(follow_symlinks=False)  # The listing has told this already.
     return stat.S_IFMT(mode_of(found.st_file_attributes, found.st_reparse_tag))
-
-
-def _error(code: int, name: str | bytes) -> OSError:
-    return OSError(code, os_error(code).strerror, name)

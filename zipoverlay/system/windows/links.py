@@ -17,8 +17,6 @@ from zipoverlay.system.windows import api
 from zipoverlay.system.windows.entries import remove_folder
 from zipoverlay.system.windows.paths import AnyPath, can_hold, encode_path, plain, verbatim
 
-HAS_SYMLINKS = False
-
 _SET_REPARSE_POINT = 0x900A4
 # REPARSE_DATA_BUFFER: the tag, the length of what follows the third field, nothing; then the offset
 # and the length of the target, and of the target as it is shown.
@@ -74,13 +72,6 @@ def place_link(path: str, target: str) -> None:
         create_symlink(path, _relative(path, target))
     else:
         _create_junction(path, target)
-
-
-def link_destination(path: str) -> str | None:
-    try:
-        return plain(_destination(path, os.fsdecode(link_target(path))))
-    except OSError:
-        return None
 
 
 def junction_data(target: AnyPath) -> bytes:

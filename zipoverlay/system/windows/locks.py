@@ -21,11 +21,12 @@ from typing import Self
 
 from xxhash import xxh3_64_intdigest
 
+from zipoverlay.errors import os_error
 from zipoverlay.system.portable import wait_until
+from zipoverlay.system.runtime import runtime_folder
 from zipoverlay.system.windows import api
 from zipoverlay.system.windows.files import open_file
 from zipoverlay.system.windows.paths import AnyPath
-from zipoverlay.system.windows.runtime import runtime_folder, windows_folder
 from zipoverlay.system.windows.status import status
 
 _NAME = "zipoverlay.locks"
@@ -105,13 +106,13 @@ def _find(path: AnyPath, create: bool) -> os.stat_result:
                 os.close(open_file(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
         else:
             if stat.S_ISLNK(found.st_mode):
-                raise OSError(errno.ELOOP, "It is a link", os.fspath(path))
+                raise os_error(errno.ELOOP, path)
             return found
 
 
 def _open_table() -> int:
     """Every user can make a file in ProgramData and read another's, which is all a lock needs."""
-    shared = rf"{os.path.splitdrive(windows_folder())[0]}\ProgramData\{_NAME}"
+    shared = rf"{os.path.splitdrive(api.windows_folder())[0]}\ProgramData\{_NAME}"
     try:
         return api.open_handle(shared, api.READ, api.OPEN_ALWAYS, api.NO_FOLLOW)
     except (PermissionError, FileNotFoundError):  # This user's processes still exclude each other.

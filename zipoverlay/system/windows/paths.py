@@ -5,21 +5,16 @@ and no device, and a final dot or space stays. Node spells every path that way, 
 is made here. A *portable* path is Yarn's: `/C:/a` for `C:\a`, and `/unc/host/a` for `\\host\a`.
 """
 
-import ctypes
 import errno
 import os
 import re
 
 AnyPath = str | bytes | os.PathLike[str]
 
-HAS_BYTE_NAMES = False
-
 _VERBATIM, _VERBATIM_SHARE = "\\\\?\\", "\\\\?\\UNC\\"
 # A backslash would start another folder, and a colon a hidden stream of another file.
 _FORBIDDEN = re.compile(rb'[\x00-\x1f<>:"|?*\\]')
 _PORTABLE_DRIVE = re.compile(r"/([A-Za-z]:)(?:/|$)")
-# Where the process environment block says that long paths are welcome.
-_PEB_FLAGS, _LONG_PATHS = 3, 0x80
 
 
 def can_hold(path: bytes) -> bool:
@@ -72,14 +67,3 @@ def from_portable(path: str) -> str:
     if drive := _PORTABLE_DRIVE.match(path):
         return f"{drive[1]}/{path[drive.end() :]}"
     return "//" + path.removeprefix("/unc/") if path.startswith("/unc/") else path
-
-
-def allow_long_paths() -> None:
-    """Lift the limit of 260 characters for this process, from the calls that are not verbatim.
-
-    The documented way needs an administrator to edit the registry. Go's runtime sets this same flag
-    in every program, for that reason.
-    """
-    current_block = ctypes.WinDLL("ntdll").RtlGetCurrentPeb
-    current_block.restype = ctypes.c_void_p
-    ctypes.c_ubyte.from_address(current_block() + _PEB_FLAGS).value |= _LONG_PATHS

@@ -1,22 +1,18 @@
 """Starting the processes that outlive a command."""
 
-from __future__ import annotations
-
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from zipoverlay.system.process_info import python_environment
+from zipoverlay.system.windows.api import windows_folder
 from zipoverlay.system.windows.channels import Connection, Listener
-from zipoverlay.system.windows.console import CTRL_BREAK, on_console_event
 from zipoverlay.system.windows.files import open_file
-from zipoverlay.system.windows.runtime import windows_folder
-
-if TYPE_CHECKING:
-    import subprocess
+from zipoverlay.system.windows.foreground import CTRL_BREAK, on_console_event
 
 T = TypeVar("T")
 
@@ -69,7 +65,6 @@ def _start(
     arguments: list[str], environment: Mapping[str, str], errors: int | None
 ) -> subprocess.Popen[bytes]:
     """With a console of its own that nobody sees, so that Ctrl-C and a closing window spare it."""
-    import subprocess
 
     def start(flags: int) -> subprocess.Popen[bytes]:
         return subprocess.Popen(

@@ -1,6 +1,6 @@
-"""`os.stat_result` with the meaning that it has on Linux.
+"""Reading and setting a file's attributes, with the meaning that they have on Linux.
 
-Python's own gives the time of creation as `st_ctime`, takes a junction for a folder, and makes
+`os.stat` gives the time of creation as `st_ctime`, takes a junction for a folder, and makes
 `*.exe` and `*.cmd` executable. Here a folder's mode is 755, and a file's 644 or, if it is
 read-only, 444.
 """
@@ -14,33 +14,22 @@ import struct
 from typing import NoReturn
 
 from zipoverlay.errors import os_error
+from zipoverlay.system.attributes import stat_result
 from zipoverlay.system.windows import api
 from zipoverlay.system.windows.paths import AnyPath
 
-HAS_MODES = False
-
-#: FILE_BASIC_INFO: when it was created, read, written and changed, then its attributes.
-BASIC_INFO, BASIC = 0, struct.Struct("qqqqI4x")
+# FILE_BASIC_INFO: when it was created, read, written and changed, then its attributes.
+_BASIC_INFO, _BASIC = 0, struct.Struct("qqqqI4x")
 _TAG_INFO, _TAG = 9, struct.Struct("II")
 _WSL_SYMLINK = 0xA000001D
 # Other reparse points, such as OneDrive's, are files and folders like any other.
 _LINK_TAGS = (stat.IO_REPARSE_TAG_SYMLINK, stat.IO_REPARSE_TAG_MOUNT_POINT, _WSL_SYMLINK)
 
-_NS = 1_000_000_000
 # File times count steps of 100 ns from the year 1601.
 _STEP_NS, _STEPS_TO_1970 = 100, 11_644_473_600 * 10**7
-_BLOCK_SIZE = 512
 
 
-def status(path: AnyPath) -> os.stat_result:
-    return _status(path, api.FOLDERS | api.NO_FOLLOW)
-
-
-def target_status(path: AnyPath) -> os.stat_result:
-    return _status(path, api.FOLDERS)
-
-
-def _status(path: AnyPath, flags: int) -> os.stat_result:
+def status(path: AnyPath, flags: int = api.FOLDERS | api.NO_FOLLOW) -> os.stat_result:
     handle = api.open_handle(path, api.READ_ATTRIBUTES, api.OPEN_EXISTING, flags)
     fd = msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
     try:
@@ -56,9 +45,11 @@ def is_link(path: AnyPath) -> bool:
         return False
 
 
-def file_status(fd: int) -> os.stat_result:
-    found, handle = os.fstat(fd), msvcrt.get_osfhandle(fd)
-    _, _, written, changed, attributes = _read(handle, BASIC_INFO, BASIC)
+def file_status(file: int | AnyPath) -> os.stat_result:
+    if not isinstance(file, int):
+        return status(file, api.FOLDERS)
+    found, handle = os.fstat(file), msvcrt.get_osfhandle(file)
+    _, _, written, changed, attributes = _read(handle, _BASIC_INFO, _BASIC)
     tag = 0
     if attributes & stat.FILE_ATTRIBUTE_REPARSE_POINT:
         tag = _read(handle, _TAG_INFO, _TAG)[1]
@@ -69,10 +60,6 @@ def file_status(fd: int) -> os.stat_result:
     return stat_result(head, found.st_atime_ns, found.st_mtime_ns, changed_ns, 0, 0)
 
 
-def attributes_of(handle: int) -> int:
-    return _read(handle, BASIC_INFO, BASIC)[-1]
-
-
 def mode_of(attributes: int, reparse_tag: int) -> int:
     if reparse_tag in _LINK_TAGS:
         return stat.S_IFLNK | 0o777
@@ -81,31 +68,38 @@ def mode_of(attributes: int, reparse_tag: int) -> int:
     return stat.S_IFREG | (0o444 if attributes & stat.FILE_ATTRIBUTE_READONLY else 0o644)
 
 
-def file_time(ns: int) -> int:
-    # 0 and below have meanings of their own.
-    return max(1, ns // _STEP_NS + _STEPS_TO_1970)
-
-
 def disk_status(path: str) -> NoReturn:
     raise os_error(errno.ENOSYS)
 
 
-def blocks(found: os.stat_result) -> int:
-    return -(-found.st_size // _BLOCK_SIZE)
+def set_mode(file: int | AnyPath, mode: int) -> None:
+    """A folder is never made read-only, which would only keep it from being deleted."""
+    with api.opened(file, api.READ_ATTRIBUTES | api.WRITE_ATTRIBUTES) as handle:
+        old = _read(handle, _BASIC_INFO, _BASIC)[-1] & ~stat.FILE_ATTRIBUTE_NORMAL
+        is_writable = mode & stat.S_IWUSR or old & stat.FILE_ATTRIBUTE_DIRECTORY
+        flag = stat.FILE_ATTRIBUTE_READONLY
+        if (new := old & ~flag if is_writable else old | flag) != old:
+            _set_basic(handle, 0, 0, new or stat.FILE_ATTRIBUTE_NORMAL)
 
 
-def special_device(found: os.stat_result) -> int:
-    return 0
+def set_owner(file: int | AnyPath, owner: tuple[int, int]) -> None:
+    """Every file shows as that of user 0, and cannot be given away."""
+    if max(owner) > 0:
+        raise os_error(errno.EPERM)
 
 
-def stat_result(
-    head: tuple[int, ...], atime_ns: int, mtime_ns: int, ctime_ns: int, blocks: int, special: int
-) -> os.stat_result:
-    times = atime_ns, mtime_ns, ctime_ns
-    seconds = [divmod(each, _NS) for each in times]
-    exact = [whole + part * 1e-9 for whole, part in seconds]
-    extra = {"st_file_attributes": 0, "st_reparse_tag": 0}  # `shutil` looks at these.
-    return os.stat_result((*head, *(whole for whole, _ in seconds), *exact, *times), extra)
+def set_times(file: int | AnyPath, ns: tuple[int, int]) -> None:
+    # 0 and below have meanings of their own.
+    read, written = (max(1, each // _STEP_NS + _STEPS_TO_1970) for each in ns)
+    with api.opened(file, api.WRITE_ATTRIBUTES) as handle:
+        _set_basic(handle, read, written, 0)
+
+
+def _set_basic(handle: int, read: int, written: int, attributes: int) -> None:
+    """A value of 0 stays as it is."""
+    data = _BASIC.pack(0, read, written, 0, attributes)
+    if code := api.set_information(handle, _BASIC_INFO, data):
+        raise api.error(code)
 
 
 def _read(handle: int, kind: int, layout: struct.Struct) -> tuple[int, ...]:
