@@ -48,7 +48,7 @@ def test_one_connection_serves_many_zips(project, server):
 def test_a_name_is_quoted(server, served):
     name = "@a-b c+d#e?f%41é.zip"
     (served / name).write_bytes(b"found")
-    source = WebTransport(Remote(f"{server.url}/a%20b/"), 1)
+    source = WebTransport(Remote(f"{server.url}/a%20b/"))
     assert b"".join(source.read(name.encode())) == b"found"
     assert server.requests[0].target == "/a%20b/@a-b%20c%2Bd%23e%3Ff%2541%C3%A9.zip"
 
@@ -160,7 +160,8 @@ def test_folders_and_fsspec_urls(project, served, tmp_path):
     ],
 )
 def test_how_a_remote_is_shown(url, shown):
-    assert (str(Remote(url)), repr(Remote(url))) == (shown, f"Remote({shown!r})")
+    assert str(Remote(url)) == shown
+    assert "hunter2" not in repr(Remote(url))
 
 
 @pytest.mark.parametrize(

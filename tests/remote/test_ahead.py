@@ -43,7 +43,11 @@ def test_the_forecast(monkeypatch, wanted, expected):
 
 
 def idle(running):
-    return running._prefetches.workers == running._wanted.workers == 0
+    return running._prefetches.workers == running._readers.workers == 0
+
+
+def narrow(running):
+    running._prefetches._width = running._readers._width = 1
 
 
 @pytest.fixture
@@ -64,10 +68,9 @@ def for_hosts(reply):
 
 
 def test_no_reader_waits_behind_a_prefetch_and_none_is_fetched_twice(
-    project, server, served, fetch, monkeypatch
+    project, server, served, fetch
 ):
-    monkeypatch.setattr(fetcher, "PARALLEL", 1)
-    monkeypatch.setattr(fetcher, "PARALLEL_PREFETCHES", 1)
+    narrow(fetch.fetcher)
     server.reply = for_hosts(serving.held)
     fetch("plugin")
     eventually(lambda: len(server.requests) == 2)
@@ -90,9 +93,8 @@ def test_a_failed_prefetch_is_not_repeated_but_a_reader_retries(project, server,
     assert zip_name(served, "host") in cached(project)
 
 
-def test_prefetching_stops_when_the_remote_refuses_everything(server, fetch, monkeypatch):
-    monkeypatch.setattr(fetcher, "PARALLEL", 1)
-    monkeypatch.setattr(fetcher, "PARALLEL_PREFETCHES", 1)
+def test_prefetching_stops_when_the_remote_refuses_everything(server, fetch):
+    narrow(fetch.fetcher)
     server.reply = for_hosts(serving.status(401))
     fetch("plugin")
     eventually(lambda: idle(fetch.fetcher))
@@ -104,7 +106,7 @@ def test_a_dropped_prefetch_never_lands_unless_a_reader_joined_it(project, serve
     fetch("plugin")
     eventually(lambda: len(server.requests) == 3)
     joined = fetch.fetcher.start(str(project.cache / zip_name(served, "host")))
-    fetch.fetcher.cancel_prefetches()
+    fetch.fetcher.close()
     server.released.set()
     assert joined.result(30)
     eventually(lambda: idle(fetch.fetcher))

@@ -44,12 +44,11 @@ class ProjectCatalog:
         reread: Callable[[], Manifest] | None = None,
         *,
         remote: Remote | None = None,
-        umask: int = 0,
         fetch_ahead: bool = False,
     ) -> None:
         """`reread` fetches the manifest anew, for an owner that does not call `update`.
 
-        Missing zips come from `remote`. `umask` is the user's, if this process clears its own.
+        Missing zips come from `remote`.
         With `fetch_ahead` a zip's dependencies follow it, which suits a program that loads them.
         """
         self.manifest = manifest
@@ -57,12 +56,9 @@ class ProjectCatalog:
         self._reread = reread
         self._fetch_ahead = fetch_ahead
         self._folders: set[str] | None = None
-        self._fetcher: Fetcher | None = None
+        #: By process, since a forked child needs its own.
+        self._fetchers: dict[int, Fetcher] = {}
         self._was_missing: dict[bytes, bool] = {}
-        if remote is not None:
-            from zipoverlay.remote import fetcher
-
-            self._fetcher = fetcher.Fetcher(remote, manifest.root, umask=umask)
 
     def update(self, manifest: Manifest) -> None:
         if manifest.data != self.manifest.data:
@@ -109,11 +105,15 @@ class ProjectCatalog:
         return InstalledModes(tree.umask, tree.executables.get(name, ()))
 
     def missing(self, name: bytes) -> None:
-        if self._fetcher is not None:
+        if self.remote is not None:
+            from zipoverlay.remote.fetcher import Fetcher
+
             self.refresh()  # An install may have dropped the zip on purpose.
             if path := self.manifest.archives.get(name):
                 ahead_in = self.manifest if self._fetch_ahead else None
-                raise Pending(partial(self._fetcher.fetch, path, ahead_in), interruptible=True)
+                new = Fetcher(self.remote, self.manifest.root)
+                fetcher = self._fetchers.setdefault(os.getpid(), new)
+                raise Pending(partial(fetcher.fetch, path, ahead_in), interruptible=True)
         warn(f"{os.fsdecode(name)} is not in Yarn's cache: run `yarn install`")
 
     def unfetched(self) -> set[bytes]:
@@ -121,7 +121,7 @@ class ProjectCatalog:
 
         They stay generated after the fetch, since a program may have such a folder open.
         """
-        if self._fetcher is None:
+        if self.remote is None:
             return set()
         archives = self.manifest.archives
         for name in archives.keys() - self._was_missing.keys():
@@ -131,7 +131,7 @@ class ProjectCatalog:
     def is_unfetched(self, path: bytes) -> bool:
         """Whether a tree path is the package's folder, or one above it, in a zip yet to come."""
         name, *steps = path.split(b"/")
-        home = self.manifest.homes.get(name) if self._fetcher else None
+        home = self.manifest.homes.get(name) if self.remote else None
         return (
             home is not None
             and home[: len(steps)] == tuple(steps)
@@ -139,5 +139,5 @@ class ProjectCatalog:
         )
 
     def close(self) -> None:
-        if self._fetcher is not None:
-            self._fetcher.close()
+        if fetcher := self._fetchers.get(os.getpid()):
+            fetcher.close()

@@ -72,7 +72,7 @@ def _destination(path: str, link: Link) -> str:
 
 
 def _make(path: str, item: Item) -> None:
-    _make_folders(path if isinstance(item, Folder) else os.path.dirname(path))
+    system.create_folders(path if isinstance(item, Folder) else os.path.dirname(path))
     if isinstance(item, Link) and system.link_destination(path) != _destination(path, item):
         if system.is_link(path):
             system.remove_file(path)
@@ -81,14 +81,6 @@ def _make(path: str, item: Item) -> None:
         # On Windows a read-only file would resist those who delete the project.
         with system.atomic_replace(path, item.mode | 0o200) as file:
             file.write(item.content)
-
-
-def _make_folders(path: str) -> None:
-    """With a mode of their own, since a server runs with no umask."""
-    if not os.path.isdir(path):
-        _make_folders(os.path.dirname(path))
-        with suppress(FileExistsError):
-            os.mkdir(path, 0o777 & ~system.user_umask())
 
 
 def _remove(project: Project, paths: set[str]) -> None:

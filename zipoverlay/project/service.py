@@ -53,9 +53,7 @@ class ProjectService(Service):
         self._manifest_version = self._versions()
         if not (manifest := project.read_manifest()).is_complete:
             raise project.incomplete()
-        self.catalog = ProjectCatalog(
-            manifest, remote=plan.remote, umask=system.user_umask(), fetch_ahead=True
-        )
+        self.catalog = ProjectCatalog(manifest, remote=plan.remote, fetch_ahead=True)
         if plan.options.overlay:
             for folder in self.catalog.folders():
                 vfs.require_apart(folder, plan.overlay)

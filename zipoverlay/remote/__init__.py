@@ -4,7 +4,8 @@ remote
     A copy of a Yarn cache folder, behind HTTP(S), on a disk or wherever fsspec reaches. It is not
     trusted: yarn.lock says what each zip must be.
 transport
-    The code that reads one kind of remote. It makes one request, and never tries again.
+    The code that reads one kind of remote. It makes one request, yields the bytes as they arrive,
+    and raises nothing but `Failure`.
 download
     Everything done to get one zip into the cache. All who want that zip wait for the same one.
 attempt

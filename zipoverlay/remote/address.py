@@ -54,9 +54,6 @@ class Remote:
             return self.location
         return _QUERY.sub("", _CREDENTIALS.sub("", self.location)).removesuffix("/")
 
-    def __repr__(self) -> str:
-        return f"Remote({str(self)!r})"
-
 
 def _folder(path: str) -> str:
     if not os.path.isdir(path):

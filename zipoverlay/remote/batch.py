@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from zipoverlay.remote.address import Remote
+from zipoverlay.remote.checksums import lock_entries
 from zipoverlay.remote.download import FetchError
 from zipoverlay.remote.fetcher import PARALLEL, Fetcher
 from zipoverlay.remote.unzipped import install_only_zips
@@ -51,7 +52,7 @@ def fetch_missing(
     """
     fetched, general_failures = Fetched(), 0
     with closing(Fetcher(remote, manifest.root)) as fetcher:
-        entries = fetcher.downloader.checksums.entries()
+        entries = lock_entries(manifest.root)
         extra = install_only_zips(manifest, entries) if for_install else {}
         downloads = {}
         for path in (*(manifest.archives.values() if paths is None else paths), *extra):

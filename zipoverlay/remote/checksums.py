@@ -1,8 +1,8 @@
 """What yarn.lock and a zip's own name say that the zip must be."""
 
 import os
-import threading
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +14,15 @@ from zipoverlay.yarn.lockfile import LockEntry
 _ALLOW = "run `yarn install`, or pass --allow-unverified"
 
 
-class Expectation(NamedTuple):
-    name: bytes
+class WantedZip(NamedTuple):
+    path: str
+    """Its place in the cache."""
     entry: LockEntry | None
     allow_unverified: bool
+
+    @property
+    def name(self) -> bytes:
+        return os.fsencode(os.path.basename(self.path))
 
     @property
     def label(self) -> str:
@@ -67,22 +72,14 @@ class Expectation(NamedTuple):
         return ((self.entry and self.entry.checksum) or "").lower()
 
 
-class Checksums:
-    """The lockfile as it is at each download: it can change under a mount."""
+def lock_entries(root: Path) -> dict[bytes, LockEntry]:
+    """By the start of their zips' names, as the lockfile is now: it can change under a mount."""
+    version, path = None, root / "yarn.lock"
+    with suppress(OSError):
+        version = system.signature(system.file_status(path))
+    return _read_entries(path, version)
 
-    def __init__(self, root: Path) -> None:
-        self._path = root / "yarn.lock"
-        self._lock = threading.Lock()
-        self._stamp: int | None = None
-        self._entries: dict[bytes, LockEntry] = {}
 
-    def entries(self) -> dict[bytes, LockEntry]:
-        """By the start of their zips' names."""
-        with self._lock:
-            stamp = None
-            with suppress(OSError):
-                stamp = system.signature(system.file_status(self._path))
-            if stamp is None or stamp != self._stamp:
-                self._entries = lockfile.zip_prefixes(lockfile.read_lockfile(self._path))
-                self._stamp = stamp
-            return self._entries
+@lru_cache(maxsize=1)
+def _read_entries(path: Path, version: int | None) -> dict[bytes, LockEntry]:
+    return lockfile.zip_prefixes(lockfile.read_lockfile(path))

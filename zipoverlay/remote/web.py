@@ -14,20 +14,13 @@ from requests.adapters import HTTPAdapter
 from requests.utils import get_netrc_auth
 
 from zipoverlay import __version__
+from zipoverlay.remote import transport
 from zipoverlay.remote.address import TOKEN, Remote
-from zipoverlay.remote.transport import (
-    Absent,
-    Chunks,
-    Failure,
-    Forbidden,
-    Throttled,
-    cut_short,
-    timed_out,
-    too_large,
-)
+from zipoverlay.remote.transport import Absent, Chunks, Failure, Forbidden
 
 _CHUNK_BYTES = 1 << 18
 _MOST_REDIRECTS = 10
+_MOST_IDLE_CONNECTIONS = 32
 # An unknown 5xx counts as 500 (RFC 9110), and CDNs have several. The two left out never get better.
 _TRANSIENT_STATUSES = frozenset((408, 425, 429, *range(500, 600))) - {501, 505}
 
@@ -62,7 +55,7 @@ def _authorization(remote: Remote) -> str | None:
 
 
 class WebTransport:
-    def __init__(self, remote: Remote, connections: int) -> None:
+    def __init__(self, remote: Remote) -> None:
         self._remote = remote
         self._base = urlsplit(remote.location)
         self._session = session = _Session()
@@ -75,7 +68,7 @@ class WebTransport:
         session.headers["Accept-Encoding"] = "gzip"
         session.hooks["response"].append(_drop_body_of_redirect)
         for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(pool_maxsize=connections))
+            session.mount(scheme, HTTPAdapter(pool_maxsize=_MOST_IDLE_CONNECTIONS))
 
     def read(self, name: bytes) -> Chunks:
         remote = self._remote
@@ -86,8 +79,7 @@ class WebTransport:
                 url, stream=True, timeout=remote.timeout, verify=remote.certificates or True
             ) as response:
                 _require_success(response)
-                if (response.raw.length_remaining or 0) > remote.max_bytes:
-                    raise too_large(remote)
+                transport.require_allowed_size(remote, response.raw.length_remaining or 0)
                 # `read1` returns whatever has come, so a reader that gives up is noticed at once.
                 while chunk := response.raw.read1(_CHUNK_BYTES, decode_content=True):
                     yield chunk
@@ -119,7 +111,9 @@ def _require_success(response: requests.Response) -> None:
         raise Failure(f"the proxy answered {answer}; check HTTP_PROXY", general=True)
     if status in _TRANSIENT_STATUSES and (pause := response.headers.get("Retry-After")):
         with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
-            raise Throttled(answer, urllib3.Retry().parse_retry_after(pause))
+            text = f"the server answered {answer} and asked for a pause; try again later"
+            seconds = urllib3.Retry().parse_retry_after(pause)
+            raise Failure(text, transient=True, general=True, pause=seconds)
     raise Failure(
         f"the server answered {answer}; check the remote, and try again",
         transient=status in _TRANSIENT_STATUSES,
@@ -145,7 +139,7 @@ def _explain(error: Exception) -> Failure:
         text = f"the proxy failed ({reason}); check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
         return Failure(text, transient=True, general=True)
     if among(TimeoutError):
-        return timed_out(general=isinstance(error, requests.Timeout))
+        return transport.timed_out(general=isinstance(error, requests.Timeout))
     if among(urllib3.exceptions.NewConnectionError, socket.gaierror):
         text = f"the server cannot be reached ({reason}); check the URL and the network"
         return Failure(text, transient=True, general=True)
@@ -154,7 +148,7 @@ def _explain(error: Exception) -> Failure:
     if among(urllib3.exceptions.DecodeError):
         return Failure("the reply's Content-Encoding is wrong; check the server's settings")
     if among(urllib3.exceptions.ProtocolError, ConnectionError, ssl.SSLEOFError):
-        return cut_short()
+        return transport.cut_short()
     if isinstance(inner, ssl.SSLError):
         text = f"TLS failed ({inner.reason}); check the URL's scheme and SSL_CERT_FILE"
         return Failure(text, general=True)

@@ -51,6 +51,22 @@ def user_umask() -> int:
     return umask
 
 
+def user_mode(mode: int) -> int:
+    """The mode to create a user's own file with, so that their umask applies even if cleared."""
+    return mode & ~(_users_umask or 0)
+
+
+def create_folders(path: str) -> bool:
+    """Whether it was missing. `os.makedirs` would give the user's mode to the last folder only."""
+    if os.path.isdir(path):
+        return False
+    if (parent := os.path.dirname(path)) != path:  # A drive can be missing too.
+        create_folders(parent)
+    with suppress(FileExistsError):
+        os.mkdir(path, user_mode(0o777))
+    return True
+
+
 def hold_standard_descriptors() -> None:
     """Keep our sockets off 0, 1 and 2 when the caller closed those. A command finds them closed."""
     if None in (sys.stdin, sys.stdout, sys.stderr):
