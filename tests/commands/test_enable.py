@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from tests.support.mounts import zipoverlay
-from zipoverlay.commands.checks import plugin
+from zipoverlay.commands.checks.project import plugin
 from zipoverlay.commands.enable import disable, enable
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git import ignore
@@ -63,7 +63,7 @@ def snapshot(root):
 
 
 def findings(root):
-    return [(finding.level, finding.text) for finding in plugin.check(root)]
+    return [(finding.level, finding.text) for finding in plugin(root)]
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)

@@ -85,7 +85,7 @@ def test_gc_spares_a_package_that_comes_back_while_it_runs(site, edited):
     steps = gc(None, dry_run=False, force=True)
     next(steps)
     site.install("1.0.0")
-    assert list(steps) == [] and site.files()["a"] == "mine\n"
+    assert [each.text for each in steps] == ["Freed 0 B"] and site.files()["a"] == "mine\n"
 
 
 def test_a_path_through_a_node_modules_that_is_not_there(site, edited):

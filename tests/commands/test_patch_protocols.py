@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.patches import clone_and_install, edit, files_of, git
 from tests.support.registry import pack
+from zipoverlay.cli import output
 from zipoverlay.commands.patch import patch
 
 ORIGINAL = {"index.js": "original\n"}
@@ -20,7 +21,7 @@ def fix(project, routes, text):
     for route in routes:
         with edit(project, route, {"index.js": text}):
             pass
-        list(patch(None, route.rpartition(">")[2], [], save=True))
+        list(patch(None, route.rpartition(">")[2], [], output.progress, save=True))
 
 
 def add_git_dependency(project, folder):

@@ -311,9 +311,9 @@ def test_an_interruption_at_any_step_is_made_good(site, monkeypatch):
 def test_a_file_that_is_edited_meanwhile_is_not_written_over(site, monkeypatch):
     upgrade(site, {"a": numbered()}, {"a": numbered(l3="fix")}, {"a": numbered(l18="2")})
 
-    def late(root, steps):
+    def late(*arguments):
         site.edit({"a": numbered(l9="late", l18="2")})
-        writing.carry_out(root, steps)
+        writing.carry_out(*arguments)
 
     with monkeypatch.context() as patched:
         patched.setattr(run, "carry_out", late)

@@ -16,7 +16,7 @@ import pytest
 from tests.support.copies import FILES, content
 from tests.support.zips import File, make_zip
 from zipoverlay import system, vfs
-from zipoverlay.commands import user_cache
+from zipoverlay.commands.gc import prune_user_cache
 from zipoverlay.copy import helper, passes, skeleton
 from zipoverlay.copy.copier import Copy
 from zipoverlay.copy.disk import Disk
@@ -142,7 +142,9 @@ def test_gc_prunes_what_was_unused_for_a_month(cache):
         (cache / path).write_text("abc")
     for path in ("packages/old.zip", "installs/old", "packages/new.zip/1"):
         os.utime(cache / path, (0, time.time() - 31 * 24 * 3600))
-    assert user_cache.prune(dry_run=True) == user_cache.prune(dry_run=False) == (str(cache), 2, 6)
+    foretold = list(prune_user_cache(dry_run=True))
+    assert list(prune_user_cache(dry_run=False)) == foretold
+    assert (len(foretold), sum(foretold)) == (2, 6)
     assert sorted(each.name for each in cache.glob("*/*")) == ["new", "new.zip"]
 
 

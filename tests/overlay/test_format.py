@@ -11,7 +11,7 @@ import pytest
 from tests.robustness.changes import link_edited, mix
 from tests.robustness.site import Site, attempt, both_fronts, on_disk, snapshot
 from tests.support.mounts import server_log, zipoverlay
-from zipoverlay.commands.gc import Skipped
+from zipoverlay.vfs import Skipped
 
 ZIPPED = {"index.js": b"index", "gone.js": b"gone", "kept.js": b"kept", "lib/old.js": b"old"}
 # Users have overlays like this one. If a change makes it fail, raise the format version.

@@ -1,8 +1,7 @@
 import pytest
 
-from zipoverlay.patching.compat import before_builtin
-from zipoverlay.patching.gitdiff import Blob
-from zipoverlay.patching.patchfile import Unpatchable
+from zipoverlay.packages.edits import Blob
+from zipoverlay.patching.patchfile import Unpatchable, before_builtin
 
 PUBLISHED = b"".join(b"line %d\n" % n for n in range(100))
 INSTALLED = PUBLISHED.replace(b"line 50\n", b"line 50\npnp\npnp\n")

@@ -10,7 +10,7 @@ from tests.remote.serving import Server
 from tests.server.sample import cli, unmounting
 from tests.support.registry import pack
 from zipoverlay import OverlayFS
-from zipoverlay.cli.fetch import report_problems
+from zipoverlay.commands.fetch import problems
 from zipoverlay.remote import batch, fetcher
 from zipoverlay.remote.address import Remote
 from zipoverlay.yarn.lockfile import read_lockfile
@@ -72,15 +72,14 @@ def test_without_fuse_node_modules_is_fetched_and_unpacked(project, server, tmp_
     assert project.run("python", "-c", code, tmp_path / "absent", *words).stdout == "host@1.0.0\n"
 
 
-def test_fetch_gives_up_on_a_remote_that_refuses_everything(project, server, monkeypatch, capsys):
+def test_fetch_gives_up_on_a_remote_that_refuses_everything(project, server, monkeypatch):
     monkeypatch.setattr(fetcher, "PARALLEL", 2)
     monkeypatch.setattr(batch, "PARALLEL", 2)
     server.script, server.reply = [serving.status(401)] * 2, serving.held
     manifest = Project(project.root).read_manifest()
     fetched = batch.fetch_missing(Remote(server.url), manifest)
     assert (fetched.archives, fetched.size, len(fetched.problems)) == (0, 0, 2)
-    report_problems(fetched)
-    *_, refusal, rest = capsys.readouterr().err.splitlines()
+    *_, refusal, rest = (each.text for each in problems(fetched))
     assert "401 Unauthorized" in refusal and rest.endswith("not fetched either: 3 other archives")
 
 

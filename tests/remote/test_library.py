@@ -86,7 +86,7 @@ def test_a_child_forked_during_a_download_makes_its_own(project, server):
 
 def test_code_is_loaded_only_as_it_is_needed(project, server):
     script = """if True:
-        import sys, zipoverlay.cli.fetch, zipoverlay.cli.mounting, zipoverlay.cli.status
+        import sys, zipoverlay.cli.upkeep, zipoverlay.cli.mounting, zipoverlay.commands.status
         from zipoverlay import OverlayFS
         def show(): print(*sorted({"zipoverlay.remote", "requests", "ssl"} & sys.modules.keys()))
         OverlayFS.for_project().exists(sys.argv[2]); show()

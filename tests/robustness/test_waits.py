@@ -13,8 +13,8 @@ from tests.robustness.changes import edit
 from tests.robustness.site import snapshot
 from tests.support.mounts import eventually, of_threads, server_pid
 from zipoverlay import ZipOverlayError, system
+from zipoverlay.cli import output
 from zipoverlay.commands.checks import overlay as overlay_checks
-from zipoverlay.commands.project import no_progress
 from zipoverlay.overlay import layer, servers
 from zipoverlay.vfs import watcher
 
@@ -50,7 +50,7 @@ def test_reading_waits_under_a_second_however_many_layers_are_stuck(site, waits)
 
 
 def test_the_overlays_check_waits_under_half_a_second_and_names_them(site, waits):
-    findings = list(overlay_checks.check(str(site.overlay), None, None, no_progress))
+    findings = list(overlay_checks.check(str(site.overlay), "", None, output.progress))
     assert [(each.level, "resume it" in each.text) for each in findings] == [("skipped", True)] * 12
     assert 0 < sum(waits) < 0.5
 

@@ -1,12 +1,10 @@
 """The `zipoverlay` command: arguments and output.
 
-Each command lives in a module that is imported only when it is called, because start-up time is
-most of what `run` costs. Results go to stdout and messages to stderr, both through `output`.
+Each command's code is imported only when it is called, because start-up time is most of what
+`run` costs. Results go to stdout and messages to stderr, both through `output`.
 """
 
-from __future__ import annotations
-
-import gc as collector  # In this package, `gc` is the command.
+import gc
 import importlib
 import os
 import sys
@@ -18,24 +16,11 @@ from zipoverlay import __version__, errors, system
 from zipoverlay.cli import output
 
 _MODULES = {
-    "enable": "enable",
-    "disable": "enable",
-    "run": "mounting",
-    "mount": "mounting",
-    "unmount": "mounting",
-    "fetch": "fetch",
-    "status": "status",
+    **dict.fromkeys(("enable", "disable"), "enable"),
+    **dict.fromkeys(("run", "mount", "unmount"), "mounting"),
     "diff": "diff",
-    "patch": "patch",
-    "reapply": "reapply",
-    "reset": "reset",
-    "restore": "restore",
-    "path": "path",
-    "export": "export",
-    "gc": "gc",
-    "gitignore": "gitignore",
-    "doctor": "doctor",
-    "completion": "completion",
+    **dict.fromkeys(("status", "patch", "reapply", "reset", "restore", "path"), "edits"),
+    **dict.fromkeys(("fetch", "export", "gc", "gitignore", "doctor", "completion"), "upkeep"),
     **dict.fromkeys(("start", "install", "redirect", "serve"), "plugin"),
 }
 
@@ -47,12 +32,12 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        collector.disable()  # Importing makes no garbage, and looking for some takes 7% longer.
+        gc.disable()  # Importing makes no garbage, and looking for some takes 7% longer.
         try:
             module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
         finally:
-            collector.freeze()
-            collector.enable()
+            gc.freeze()
+            gc.enable()
         command: click.Command = getattr(module, cmd_name)
         return command
 

@@ -2,26 +2,19 @@
 
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import click
 
 from zipoverlay.cli import output
 from zipoverlay.cli.options import complete_package, overlay_option
 from zipoverlay.commands import diff as command
-from zipoverlay.commands.wording import Notice, counted
+from zipoverlay.commands.wording import counted
 from zipoverlay.errors import printable
-from zipoverlay.patching.diffs import FileDiff
-from zipoverlay.patching.gitdiff import Piece, Role
+from zipoverlay.patching.gitdiff import FileDiff
 
-_STYLES: dict[Role, str] = {
-    "header": click.style("", bold=True, reset=False),
-    "range": click.style("", fg="cyan", reset=False),
-    "removed": click.style("", fg="red", reset=False),
-    "added": click.style("", fg="green", reset=False),
-}
-_RESET = click.style("")
+_COLOURS = {"@": "cyan", "-": "red", "+": "green"}
 _NARROWEST_BAR = 10
 _PIPED_WIDTH = 80
 
@@ -54,72 +47,57 @@ def diff(
       zipoverlay diff --color=always | less -R
     """
     colour = color == "always" or (color == "auto" and output.wants_colour())
-    diffs = _without_notices(command.diff(overlay, pkg, paths))
+    diffs = command.diff(overlay, pkg, paths)
     if stat:
         _print_stat(diffs, colour)
+    elif colour or output.is_terminal(sys.stdout):
+        for each in diffs:
+            lines = [_paint(line, bold=True) for line in _shown(each.header())]
+            lines += (_paint(line, fg=_COLOURS.get(line[0])) for line in _shown(each.body()))
+            click.echo("\n".join(lines), color=colour)
     else:
-        _print_pieces((piece for each in diffs for piece in each.pieces()), colour)
+        for each in diffs:
+            click.echo(each.header() + each.body(), nl=False)
 
 
-def _without_notices(results: Iterable[FileDiff | Notice]) -> Iterator[FileDiff]:
-    for each in results:
-        if isinstance(each, Notice):
-            output.show(each)
-        else:
-            yield each
+def _shown(text: bytes) -> list[str]:
+    lines = text.decode(errors="surrogateescape").split("\n")[:-1]
+    return ["\t".join(map(printable, line.split("\t"))) for line in lines]
 
 
-def _print_pieces(pieces: Iterable[Piece], colour: bool) -> None:
-    exact = not colour and not output.is_terminal(sys.stdout)
-    for role, text in pieces:
-        if exact:
-            sys.stdout.buffer.write(text)
-        else:
-            lines = text.decode(errors="surrogateescape").split("\n")[:-1]
-            shown = ("\t".join(map(printable, line.split("\t"))) for line in lines)
-            click.echo("\n".join(_paint(line, role, colour) for line in shown), color=colour)
-    sys.stdout.flush()
-
-
-def _paint(text: str, role: Role, colour: bool) -> str:
-    return f"{_STYLES[role]}{text}{_RESET}" if colour and text and role in _STYLES else text
-
-
-class _Row(NamedTuple):
-    name: str
-    added: int
-    removed: int
-    binary_sizes: str | None
-
-
-def _row(diff: FileDiff) -> _Row:
-    before, after = (blob.size if blob else 0 for blob in (diff.old, diff.new))
-    sizes = f"{before} -> {after} bytes" if diff.hunks is None else None
-    return _Row(diff.quoted_name, diff.count("added"), diff.count("removed"), sizes)
+def _paint(text: str, **style: Any) -> str:
+    """`click.echo` takes the style off again where colour is not wanted."""
+    return click.style(text, **style) if text and any(style.values()) else text
 
 
 def _print_stat(diffs: Iterable[FileDiff], colour: bool) -> None:
-    rows = list(map(_row, diffs))
+    rows = [(each.name, each.count(b"+"), each.count(b"-"), _binary_sizes(each)) for each in diffs]
     if not rows:
         return
+    names, additions, removals, binaries = zip(*rows, strict=True)
     width = shutil.get_terminal_size().columns if output.is_terminal(sys.stdout) else _PIPED_WIDTH
-    most = max(row.added + row.removed for row in rows)
-    digits = max(len(str(most)), len("Bin") if any(row.binary_sizes for row in rows) else 0)
+    most = max(added + removed for _, added, removed, _ in rows)
+    digits = max(len(str(most)), len("Bin") if any(binaries) else 0)
     # One very long name must not push every other row off the screen.
-    names = min(max(len(row.name) for row in rows), width * 3 // 4)
-    room = max(width - names - digits - len("  |   "), _NARROWEST_BAR)
+    column = min(max(map(len, names)), width * 3 // 4)
+    room = max(width - column - digits - len("  |   "), _NARROWEST_BAR)
 
-    def bar(count: int, sign: str, role: Role) -> str:
+    def bar(count: int, sign: str) -> str:
         length = count if most <= room else max(count * room // most, min(count, 1))
-        return _paint(sign * length, role, colour)
+        return _paint(sign * length, fg=_COLOURS[sign])
 
     for name, added, removed, sizes in rows:
         amount = "Bin" if sizes else added + removed
-        picture = sizes or bar(added, "+", "added") + bar(removed, "-", "removed")
-        click.echo(f" {name:<{names}} | {amount:>{digits}} {picture}".rstrip(), color=colour)
+        picture = sizes or bar(added, "+") + bar(removed, "-")
+        click.echo(f" {name:<{column}} | {amount:>{digits}} {picture}".rstrip(), color=colour)
     totals = [f"{counted(len(rows), 'file')} changed"]
-    if added := sum(row.added for row in rows):
-        totals.append(f"{counted(added, 'insertion')}(+)")
-    if removed := sum(row.removed for row in rows):
-        totals.append(f"{counted(removed, 'deletion')}(-)")
+    if any(additions):
+        totals.append(f"{counted(sum(additions), 'insertion')}(+)")
+    if any(removals):
+        totals.append(f"{counted(sum(removals), 'deletion')}(-)")
     output.result(" " + ", ".join(totals))
+
+
+def _binary_sizes(diff: FileDiff) -> str:
+    before, after = (blob.size if blob else 0 for blob in (diff.old, diff.new))
+    return f"{before} -> {after} bytes" if diff.hunks is None else ""

@@ -147,14 +147,10 @@ def _options(no_node_modules: bool, **options: Any) -> Options:
 
 
 def fetch_first(plan: MountPlan) -> None:
-    if plan.project is not None and plan.remote is not None:
-        from zipoverlay.cli.fetch import log_progress, report_problems
+    if plan.remote is not None:
         from zipoverlay.commands.fetch import fetch_all
 
-        fetched = fetch_all(plan.project, plan.remote, output.progress, log_progress)
-        report_problems(fetched)
-        if fetched.failed:
-            raise SystemExit(output.FAILED)
+        output.report(fetch_all(plan, output.progress, output.log))
 
 
 def _announce(lines: list[str]) -> None:

@@ -3,14 +3,14 @@
 import os
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from typing import IO, Any, TypeVar
 
 import click
 
 from zipoverlay import system
-from zipoverlay.commands.wording import Notice
+from zipoverlay.commands.wording import Failure, Line, Notice
 from zipoverlay.errors import printable
 
 T = TypeVar("T")
@@ -21,8 +21,22 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 _PROGRESS_DELAY_SECONDS = 0.5
-_PATHS_SHOWN = 20
 _CLEAR_LINE = "\r\033[K"
+
+
+def report(messages: Iterable[Line | Notice]) -> None:
+    """Print results on stdout and notices on stderr. Exits at the end if there was a failure."""
+    has_failed = False
+    for message in messages:
+        has_failed |= isinstance(message, Failure)
+        if isinstance(message, Line):
+            result(*message)
+        elif message.text:
+            notice(message.text)
+            for detail in message.details:
+                remark(f"  {detail}")
+    if has_failed:
+        raise SystemExit(FAILED)
 
 
 def result(text: str, colour: str | None = None) -> None:
@@ -59,17 +73,15 @@ def progress(items: Collection[T], label: str) -> Iterator[T]:
             yield item
 
 
+def log(text: str) -> None:
+    """A line of progress, where stderr can show no bar."""
+    if not is_terminal(sys.stderr):
+        remark(text)
+
+
 def notice(text: str) -> None:
     """One line on stderr."""
     click.echo(f"zipoverlay: {printable(text)}", err=True)
-
-
-def show(message: Notice) -> None:
-    notice(message.text)
-    for path in message.paths[:_PATHS_SHOWN]:
-        remark(f"  {path}")
-    if len(message.paths) > _PATHS_SHOWN:
-        remark(f"  and {len(message.paths) - _PATHS_SHOWN:,} more")
 
 
 def remark(text: str) -> None:

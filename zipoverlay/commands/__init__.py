@@ -1,6 +1,6 @@
-"""What each command does, as functions that return typed data and print nothing.
+"""What each command does, as functions that print nothing. Most yield a `wording.Report`.
 
 Most modules are named after their command. `linking` and `installing` are the steps of a
 `yarn install`, which the plugin runs. `mount.start` is what the plugin and Node run to bring an
-enabled project's packages back. `project` finds the project, and `wording` helps with messages.
+enabled project's packages back. `project` finds the project, and `listing` words its changes.
 """

@@ -1,7 +1,5 @@
 """`diff`: how packages differ from their zips."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,69 +7,76 @@ from contextlib import suppress
 from zipoverlay import vfs
 from zipoverlay.commands.project import open_workset
 from zipoverlay.commands.selection import package_paths
-from zipoverlay.commands.wording import Notice, counted
+from zipoverlay.commands.wording import counted
+from zipoverlay.errors import warn
 from zipoverlay.packages.edits import Edits, is_selected
 from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import NoBase, Workset
-from zipoverlay.patching.diffs import FileDiff, file_diffs
+from zipoverlay.patching.gitdiff import FileDiff, compare
 
 
-def diff(
-    overlay: str | None, spec: str | None, paths: Sequence[str]
-) -> Iterator[FileDiff | Notice]:
+def diff(overlay: str | None, spec: str | None, paths: Sequence[str]) -> Iterator[FileDiff]:
     """Each changed file of one package or, without `spec`, of all. Read each before the next."""
     with open_workset(overlay) as (project, workset):
-        unshown, built, matched = 0, 0, False
-        selection: list[bytes] = []
-        for edits in _everything(workset) if spec is None else [_named(workset, spec)]:
-            if isinstance(edits, Notice):
-                yield edits
-                continue
+        unshown = built = 0
+        every = _everything(workset) if spec is None else _edits(workset, workset.find_any(spec))
+        for edits in every:
             package = edits.package
             selection = package_paths(project, workset.tree, package, paths)
             prefix = f"{package.label}/" if spec is None else ""
-            for change in edits.changes:
-                if not is_selected(change.path, selection):
-                    continue
-                matched = True
+            changes = [each for each in edits.changes if is_selected(each.path, selection)]
+            if selection and not changes:
+                names = ", ".join(map(package.relative, selection))
+                warn(f"{package.label} has no changes in {names}")
+            for change in changes:
                 if change.path in edits.build_output and generated(edits, change, selection):
                     built += spec is not None
                     continue
                 name = os.fsencode(prefix + package.relative(change.path))
                 with suppress(FileNotFoundError):  # It has vanished since it was listed.
-                    diffs = file_diffs(edits, change, name)
+                    diffs = [] if change.is_directory else _sections(edits, change, name)
                     unshown += not diffs
                     yield from diffs
     if built:
-        yield Notice(
+        warn(
             f"not shown: {counted(built, 'file')} that the package's build may have made; "
             "give one as a PATH to see it"
         )
     if unshown:
-        yield Notice(
+        warn(
             f"not shown: {counted(unshown, 'change')} to empty folders, permissions or "
             "special files; see `zipoverlay status`"
         )
-    if selection and not matched:
-        names = ", ".join(map(package.relative, selection))
-        yield Notice(f"{package.label} has no changes in {names}")
 
 
-def _named(workset: Workset, spec: str) -> Edits | Notice:
-    found = workset.find_any(spec)
-    return found if isinstance(found, Edits) else _in_effect(workset, found)
-
-
-def _everything(workset: Workset) -> Iterator[Edits | Notice]:
+def _everything(workset: Workset) -> Iterator[Edits]:
     stored = set(vfs.stored_archives(workset.tree))
     for package in sorted(workset.in_use, key=lambda each: each.label):
         if package.unplugged or package.archive in stored:
             with suppress(NoBase, FileNotFoundError):  # The cache lacks its zip.
-                yield _in_effect(workset, package)
+                yield from _edits(workset, package)
 
 
-def _in_effect(workset: Workset, package: PackageRef) -> Edits | Notice:
-    return workset.edits(package) or Notice(
-        f"the changes to {package.label} no longer apply: see `zipoverlay status`"
-    )
+def _edits(workset: Workset, package: PackageRef) -> Iterator[Edits]:
+    if not (package.unplugged or workset.uses(package)):
+        yield workset.unapplied_edits(package, fetch=True)
+    elif edits := workset.edits(package):
+        yield edits
+    else:
+        warn(f"the changes to {package.label} no longer apply: see `zipoverlay status`")
+
+
+def _sections(edits: Edits, change: vfs.EntryChange, name: bytes) -> list[FileDiff]:
+    """A file's change as git shows it.
+
+    There is nothing to show of a special file, or of permissions other than the executable bit. A
+    file that became a symlink, or the reverse, is deleted and added.
+    """
+    old, new = edits.sides(change)
+    _ = new and new.id  # All of it is read now, while the caller expects that it may be gone.
+    if old and new and not change.content_changed:
+        return [FileDiff(name, old, new, [])] if old.mode != new.mode else []
+    changes_type = old and new and old.is_link != new.is_link
+    pairs = [(old, None), (None, new)] if changes_type else [(old, new)]
+    return [FileDiff(name, *pair, compare(*pair)) for pair in pairs if any(pair)]

@@ -1,22 +1,37 @@
 """`doctor`: checking the machine, the project and the overlay."""
 
-from collections.abc import Iterator
+from collections import Counter
 from itertools import chain
 
-from zipoverlay.commands.checks import Finding, machine, project
-from zipoverlay.commands.project import Progress, no_progress
-from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.commands.checks import machine, project
+from zipoverlay.commands.project import Progress
+from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted
+from zipoverlay.errors import ZipOverlayError
+
+_COLOURS = {"fixed": "green", "warning": "yellow", "problem": "red"}
 
 
-def doctor(
-    overlay: str | None, *, fix: bool, progress: Progress = no_progress
-) -> Iterator[Finding]:
-    """With `fix`, a finding that could be repaired comes with the level `fixed`."""
-    for finding in chain(machine.check(), project.check(overlay, progress)):
-        if fix and finding.repair is not None:
+def doctor(overlay: str | None, progress: Progress, *, fix: bool) -> Report:
+    counts: Counter[str] = Counter()
+    findings = chain(machine.check(), project.check(overlay, progress))
+    for level, topic, text, cure, repair in findings:
+        if repair and fix:
             try:
-                finding.repair()
-                finding = finding._replace(level="fixed", cure=None)
+                repair()
+                level, cure = "fixed", None
             except (ZipOverlayError, OSError) as error:
-                warn(f"a repair failed: {error}")
-        yield finding
+                yield Notice(f"a repair failed: {error}")
+        counts[level] += 1
+        counts["repairable"] += bool(repair and not fix)
+        yield Line(f"{level:9}{topic}: {text}", _COLOURS.get(level))
+        if cure:
+            yield Line(f"{'':9}cure: {cure}")
+
+    totals = [counted(counts[each], each) for each in ("problem", "warning") if counts[each]]
+    summary = " and ".join(totals) or "No problems"
+    if counts["repairable"]:
+        summary += f"; `zipoverlay doctor --fix` repairs {counts['repairable']}"
+    yield Line("")
+    yield Line(summary)
+    if counts["problem"]:
+        yield Failure("")

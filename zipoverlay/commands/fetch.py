@@ -1,71 +1,64 @@
-"""Downloading a project's zips from a remote ahead of time."""
-
-from __future__ import annotations
+"""`fetch`: downloading a project's zips from a remote ahead of time."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
 
-from zipoverlay.commands.project import (
-    Progress,
-    count_present,
-    find_project,
-    no_progress,
-    open_tree,
-)
+from zipoverlay.commands.project import Progress, count_present, find_project, open_tree
+from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted, format_size, some_of
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import REMOTE, find_remote
 from zipoverlay.packages.lookup import Packages
+from zipoverlay.remote.batch import Fetched, fetch_missing
+from zipoverlay.server.plan import MountPlan
 
-if TYPE_CHECKING:
-    from zipoverlay.remote.address import Remote
-    from zipoverlay.remote.batch import Fetched
-    from zipoverlay.yarn.project import Project
+_PROBLEMS_SHOWN = 10
+_LOG_LINES = 10
 
-__all__ = ["FetchResult", "Fetched", "fetch", "fetch_all"]
-
-
-class FetchResult(NamedTuple):
-    fetched: Fetched
-    present: int
-    """How many of the manifest's zips are in the cache now."""
-    total: int
+#: Takes a line on how far the downloads are, for a CI log, which can show no bar.
+Log = Callable[[str], None]
 
 
 def fetch(
-    specs: Sequence[str],
-    location: str | None,
-    *,
-    allow_unverified: bool = False,
-    progress: Progress = no_progress,
-    on_download: Callable[[Fetched], None] = lambda fetched: None,
-) -> FetchResult:
+    specs: Sequence[str], location: str | None, allow_unverified: bool, progress: Progress, log: Log
+) -> Report:
     """With no `specs`, every missing zip. `location` defaults to the environment's remote."""
-    from zipoverlay.remote.batch import fetch_missing
-
     project, remote = find_project(), find_remote(location, allow_unverified or None)
     if remote is None:
         raise ZipOverlayError(f"there is no remote to fetch from: pass --remote or set {REMOTE}")
-    manifest = project.read_manifest()
+    manifest, paths, logged = project.read_manifest(), None, partial(_log_step, log)
     if not manifest.is_complete:
         raise project.incomplete()
-    paths = None
     if specs:
-        with open_tree(manifest, str(project.overlay), read_only=True, remote=remote) as tree:
-            packages = Packages(tree)
-            chosen = {packages.find(spec).archive for spec in specs}
+        with open_tree(manifest, str(project.overlay)) as tree:
+            chosen = {each.archive for each in map(Packages(tree).find_zipped, specs)}
         paths = [path for name, path in manifest.archives.items() if name in chosen]
     fetched = fetch_missing(
-        remote, manifest, paths, for_install=not specs, progress=progress, on_download=on_download
+        remote, manifest, paths, for_install=not specs, progress=progress, on_download=logged
     )
-    return FetchResult(fetched, count_present(manifest), len(manifest.archives))
-
-
-def fetch_all(
-    project: Project, remote: Remote, progress: Progress, on_download: Callable[[Fetched], None]
-) -> Fetched:
-    """Every zip that the manifest names."""
-    from zipoverlay.remote.batch import fetch_missing
-
-    return fetch_missing(
-        remote, project.read_manifest(), progress=progress, on_download=on_download
+    yield from problems(fetched)
+    yield Line(
+        f"Fetched {counted(fetched.archives, 'archive')} ({format_size(fetched.size)}); "
+        f"{count_present(manifest):,} of {len(manifest.archives):,} present"
     )
+
+
+def fetch_all(plan: MountPlan, progress: Progress, log: Log) -> Report:
+    """Every zip that the manifest names, if the plan has a remote."""
+    if plan.project is not None and plan.remote is not None:
+        manifest, logged = plan.project.read_manifest(), partial(_log_step, log)
+        fetched = fetch_missing(plan.remote, manifest, progress=progress, on_download=logged)
+        yield from problems(fetched)
+
+
+def problems(fetched: Fetched) -> Report:
+    yield from map(Failure, fetched.problems[:_PROBLEMS_SHOWN])
+    if others := fetched.total - fetched.done + len(fetched.problems[_PROBLEMS_SHOWN:]):
+        yield Notice(f"not fetched either: {counted(others, 'other archive')}")
+    if names := some_of(sorted(fetched.left_for_install)):
+        yield Notice(f"left for `yarn install`, with no checksum or no copy on the remote: {names}")
+
+
+def _log_step(log: Log, fetched: Fetched) -> None:
+    done, total = fetched.done, fetched.total
+    if done * _LOG_LINES // total > (done - 1) * _LOG_LINES // total:
+        log(f"Fetching: {done:,} of {total:,} ({format_size(fetched.size)})")

@@ -1,15 +1,14 @@
 """`gc`: freeing the space of changes that no longer matter."""
 
-from __future__ import annotations
-
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
-from zipoverlay import vfs
-from zipoverlay.commands.copies import DroppedCopy, drop_copy
+from zipoverlay import system, vfs
+from zipoverlay.commands.copies import drop_copy
 from zipoverlay.commands.project import (
     find_overlay,
     find_project,
@@ -17,25 +16,27 @@ from zipoverlay.commands.project import (
     settled_manifest,
     sync_to_overlay,
 )
-from zipoverlay.commands.user_cache import PrunedCache, prune
-from zipoverlay.commands.wording import Notice, counted
+from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted, format_size, near
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped, save_history
 from zipoverlay.history.store import open_history
 from zipoverlay.migrations.trash import move_trash_to_history
-from zipoverlay.packages.orphans import lockfile_covers_install, orphans
 from zipoverlay.packages.workset import Workset
 from zipoverlay.server import client, mounts
-from zipoverlay.vfs import Removal, Skipped, Tidying
+from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.project import Project
 
 _FULL_ACCESS = os.R_OK | os.W_OK | os.X_OK
+_UNUSED_SECONDS = 30 * 24 * 3600
+_WHY = {
+    "orphan": "the project no longer uses it",
+    "stale": "its zip has other content now",
+    "leftover": "left by an interrupted deletion",
+}
 
 
-def gc(
-    overlay: str | None, *, dry_run: bool, force: bool
-) -> Iterator[Removal | Tidying | Skipped | DroppedCopy | PrunedCache | Notice]:
-    """Yields each step once it is done."""
+def gc(overlay: str | None, *, dry_run: bool, force: bool) -> Report:
+    """Reports each step once it is done."""
     project = find_project()
     client.require_uncovered(project, mounts.listed())
     manifest, overlay = settled_manifest(project), find_overlay(project, overlay)
@@ -51,42 +52,98 @@ def gc(
         if not dry_run:
             move_trash_to_history(project.root, workset)
             save_history(project.root, workset)
-        stored, lockfile = vfs.stored_archives(tree), _lockfile(project)
-        unused = set(orphans(manifest, stored))
-        if unused and not lockfile_covers_install(manifest):
-            yield Notice(
-                f"kept the changes to {counted(len(unused), 'zip')} that may be in use, as "
-                "yarn.lock does not match what is installed: run `yarn install`"
-            )
-            unused.clear()
-        needed: set[bytes] = set()
-        for label, archives in _in_conflict(workset):
-            needed |= archives
-            if unused & archives:
-                yield Notice(f"kept the old changes to {label}, which has unresolved conflicts")
-
-        def is_unchanged() -> bool:
-            with suppress(ZipOverlayError):
-                now = project.read_manifest().data, _lockfile(project)
-                return now == (manifest.data, lockfile)
-            return False
-
-        present = [name for name in stored if os.path.exists(manifest.archives.get(name, ""))]
-        yield from vfs.collect(
-            tree,
-            unused - needed,
-            set(present) - needed,
-            dry_run=dry_run,
-            guard=partial(_saving_to_history, project, workset, time.time(), force),
-            is_still_unused=is_unchanged,
-        )
+        freed = yield from _collect(project, workset, dry_run, force)
         if force and not dry_run:
             with open_history(project.root) as history:
                 history.forget_ended()
-    if dropped := drop_copy(project, dry_run=dry_run):
-        yield dropped
-    if (pruned := prune(dry_run=dry_run)).entries:
-        yield pruned
+
+    deleted = "Would delete" if dry_run else "Deleted"
+    if copy := drop_copy(project, dry_run=dry_run):
+        what, freed = f"the copy in {near(copy.path)}", freed + (copy.size or 0)
+        if copy.size is None:
+            yield Line(f"Kept {what}: it is in use")
+        else:
+            yield Line(f"{deleted} {what} ({format_size(copy.size)}): the next run makes it again")
+    if sizes := list(prune_user_cache(dry_run)):
+        yield Line(f"{deleted} what was unused for a month in {near(system.cache_folder())}")
+    yield Line(f"{'Would free' if dry_run else 'Freed'} {format_size(freed + sum(sizes))}")
+
+
+def prune_user_cache(dry_run: bool) -> Iterator[int]:
+    """Delete old unpacked packages and saved installs of any project, and yield their sizes.
+
+    Each use renews an entry's mtime. Deleting one is safe, even during an install.
+    """
+    cache = Path(system.cache_folder())
+    for entry in (*cache.glob("packages/*"), *cache.glob("installs/*")):
+        with suppress(OSError):
+            if entry.lstat().st_mtime < time.time() - _UNUSED_SECONDS:
+                is_folder = entry.is_dir() and not system.is_link(entry)
+                size = sum(x.lstat().st_size for x in (entry.iterdir() if is_folder else [entry]))
+                if not dry_run:
+                    (system.remove_tree if is_folder else os.unlink)(str(entry))
+                yield size
+
+
+def _collect(
+    project: Project, workset: Workset, dry_run: bool, force: bool
+) -> Generator[Line | Notice, None, int]:
+    """The overlay's part. Returns the bytes that it freed."""
+    manifest, lockfile = workset.manifest, _lockfile(project)
+    assert manifest is not None
+    stored = set(vfs.stored_archives(workset.tree))
+    unused = stored & workset.orphans
+    if unused and not _lockfile_covers_install(project, workset):
+        yield Notice(
+            f"kept the changes to {counted(len(unused), 'zip')} that may be in use, as "
+            "yarn.lock does not match what is installed: run `yarn install`"
+        )
+        unused.clear()
+    for package in workset.in_use:
+        if conflicts := workset.conflicts(package):
+            sides = {package.archive, *(os.fsencode(each.source) for each in conflicts)}
+            stored -= sides
+            if unused & sides:
+                label = package.label
+                yield Notice(f"kept the old changes to {label}, which has unresolved conflicts")
+
+    def is_unchanged() -> bool:
+        with suppress(ZipOverlayError):
+            return (project.read_manifest().data, _lockfile(project)) == (manifest.data, lockfile)
+        return False
+
+    freed, has_dropped = 0, False
+    for step in vfs.collect(
+        workset.tree,
+        unused & stored,
+        [name for name in stored if os.path.exists(manifest.archives.get(name, ""))],
+        dry_run=dry_run,
+        guard=partial(_saving_to_history, project, workset, time.time(), force),
+        is_still_unused=is_unchanged,
+    ):
+        if isinstance(step, vfs.Skipped):
+            yield Failure(f"left {step.name} as it is: {step.problem}")
+        elif isinstance(step, vfs.Tidying):
+            freed += step.tidied.size
+            yield Line(f"{'Would remove' if dry_run else 'Removed'} {_tidied(step)}")
+        else:
+            freed += step.size
+            has_dropped |= step.reason != "leftover"
+            what = f"{step.name} from the overlay ({format_size(step.size)}): {_WHY[step.reason]}"
+            yield Line(f"{'Would delete' if dry_run else 'Deleted'} {what}")
+    if has_dropped and not force:
+        yield Line("Edits stay in the history for two weeks: see `zipoverlay restore --list`")
+    return freed
+
+
+def _tidied(step: vfs.Tidying) -> str:
+    parts = (
+        (step.tidied.copies, "unchanged copy", "unchanged copies"),
+        (step.tidied.tombstones, "needless tombstone", None),
+        (step.tidied.temporaries, "temporary file", None),
+    )
+    what = ", ".join(counted(*part) for part in parts if part[0])
+    return f"{what} from {step.name} ({format_size(step.tidied.size)})"
 
 
 @contextmanager
@@ -96,7 +153,7 @@ def _saving_to_history(
     """Put a layer's edits in the history, or else refuse its removal."""
     with open_history(project.root, started) as history:
         if os.path.exists(folder):
-            problem = keep_dropped(history, workset, workset.stored_at(folder), "gc")
+            problem = keep_dropped(history, workset, workset.at(folder), "gc")
             if problem and not force:
                 raise ZipOverlayError(f"{problem}; --force deletes it all the same")
         yield
@@ -108,8 +165,8 @@ def _lockfile(project: Project) -> bytes | None:
     return None
 
 
-def _in_conflict(workset: Workset) -> Iterator[tuple[str, set[bytes]]]:
-    """Each package with unresolved conflicts, and the layers that hold their two sides."""
-    for package in workset.in_use:
-        if conflicts := workset.conflicts(package):
-            yield package.label, {package.archive, *(os.fsencode(c.source) for c in conflicts)}
+def _lockfile_covers_install(project: Project, workset: Workset) -> bool:
+    """Whether yarn.lock has all that is installed. If not, a zip that it lacks may be in use."""
+    lockfile = project.root / "yarn.lock"
+    locked = {entry.resolution for entry in read_lockfile(lockfile)} if lockfile.exists() else ()
+    return bool(locked) and all(each.locator in locked for each in workset.installed.values())

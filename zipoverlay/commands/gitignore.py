@@ -1,22 +1,21 @@
 """`gitignore`: keeping the overlay and the view out of git."""
 
-from pathlib import Path
-from typing import NamedTuple
-
 from zipoverlay.commands.project import find_project
+from zipoverlay.commands.wording import Failure, Line, Notice, Report, near
 from zipoverlay.git import ignore
-from zipoverlay.git.ignore import RULES
-
-__all__ = ["RULES", "Missing", "gitignore"]
 
 
-class Missing(NamedTuple):
-    file: Path
-    rules: list[str]
-
-
-def gitignore(*, add: bool) -> Missing:
-    """The rules that the project lacked. With `add`, it has them now."""
+def gitignore(*, show: bool, check: bool) -> Report:
+    if show:
+        yield from map(Line, ignore.RULES)
+        if not check:
+            return
     root = find_project(installed=False).root
-    file = ignore.ignore_file(root)
-    return Missing(file, ignore.add_rules(root) if add else ignore.missing_rules(root))
+    file = near(ignore.ignore_file(root))
+    rules = " and ".join(ignore.missing_rules(root) if check else ignore.add_rules(root))
+    if not rules:
+        yield Notice("git already ignores the overlay and the view")
+    elif check:
+        yield Failure(f"{file} lacks {rules}: run `zipoverlay gitignore`")
+    else:
+        yield Line(f"Added {rules} to {file}")

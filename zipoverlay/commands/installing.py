@@ -12,7 +12,6 @@ import json
 import os
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from zipoverlay import system, vfs
 from zipoverlay.commands.notices import edit_notices
@@ -22,7 +21,8 @@ from zipoverlay.history.stamps import stamp
 from zipoverlay.history.store import History, open_history
 from zipoverlay.packages import records
 from zipoverlay.packages.generated import generated_by_name
-from zipoverlay.packages.workset import Stored, Workset
+from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.workset import Workset
 from zipoverlay.yarn.project import Project, state_folder, state_path
 
 _BEFORE_BUILDS = "before-builds"
@@ -85,11 +85,10 @@ def drop_edits(project: Project, archives: Collection[bytes]) -> None:
         open_history(project.root) as history,
         saving.read_project(project, project.overlay, read_only=False) as workset,
     ):
-        for stored in workset.stored() if workset else ():
+        for package in workset.stored() if workset else ():
             assert workset is not None
-            package = stored.package
-            if package.archive in archives and stored.folder == workset.folder(package):
-                if problem := saving.keep_dropped(history, workset, stored, "lost"):
+            if package.archive in archives and not workset.is_set_aside(package):
+                if problem := saving.keep_dropped(history, workset, package, "lost"):
                     warn(f"the edits to {package.label} stay in place, because {problem}")
                 else:
                     vfs.reset_layer(workset.tree, package.archive)
@@ -99,31 +98,31 @@ def _record_guesses(project: Project, workset: Workset | None) -> None:
     """Settle what is build output in the folders that have no record, as new ones have none."""
     if workset is None:
         return
-    unplugged = workset.packages.unplugged
+    unplugged = workset.unplugged
     with suppress(OSError):
-        in_use = {os.path.basename(each.records) for each in unplugged}
+        in_use = {os.path.basename(each.storage) for each in unplugged}
         for folder in (state_path(project.root) / "unplugged").glob("*"):
             if folder.name not in in_use:  # A package's notes go when its folder does.
                 system.remove_tree(str(folder))
     for package in unplugged:
-        if not os.path.exists(records.build_record_path(package.records)):
+        if not os.path.exists(records.build_record_path(package.storage)):
             with suppress(ZipOverlayError, OSError):
                 edits = workset.require_edits(package)
                 built = (each for each in edits.changes if each.path in edits.build_output)
                 state_folder(project.root)
-                records.write_build_record(edits.folder, {c.path: edits.id_of(c) for c in built})
+                records.write_build_record(package.storage, {c.path: edits.id_of(c) for c in built})
 
 
 def _edited(history: History, workset: Workset | None, killed: _Edited | None) -> _Edited:
     """`killed` is what an install that never ended had noted."""
     edited: _Edited = {}
-    for stored in saving.places(workset) if workset and history.states else ():
-        if state := history.current(place := saving.place_of(history, stored)):
+    for package in saving.places(workset) if workset and history.states else ():
+        if state := history.current(place := saving.place_of(history, package)):
             earlier = None if killed is None else killed.get(place, {})
             paths = {
                 file.path: _CERTAIN
                 if earlier is None or earlier.get(file.path) == _CERTAIN
-                else _written(stored, file.path)
+                else _written(package, file.path)
                 for file in history.files(state)
             }
             edited[place] = paths if len(paths) == state.files else None
@@ -137,33 +136,31 @@ def _read_edited(project: Project) -> _Edited | None:
 
 
 def _record_builds(history: History, workset: Workset, edited: _Edited) -> None:
-    for stored in saving.places(workset):
-        own = edited.get(place := saving.place_of(history, stored), {})
-        is_untouched = (history.stamps.get(place) or None) == stamp(stored.folder, stored.package)
+    for package in saving.places(workset):
+        own = edited.get(place := saving.place_of(history, package), {})
+        is_untouched = (history.stamps.get(place) or None) == stamp(package.storage, package)
         if own is not None and not is_untouched:
             with suppress(ZipOverlayError, OSError):
-                _record_build(workset, stored, own)
+                _record_build(workset, package, own)
 
 
-def _record_build(workset: Workset, stored: Stored, own: dict[str, int]) -> None:
-    package = stored.package
-    if not (package.unplugged or workset.applies(stored)):
+def _record_build(workset: Workset, package: PackageRef, own: dict[str, int]) -> None:
+    if not (package.unplugged or workset.applies(package)):
         return
-    edits, earlier = workset.require_edits(package), records.read_build_record(stored.folder) or {}
+    edits = workset.require_edits(package)
+    earlier = records.read_build_record(package.storage) or {}
     # An edit to a built file stays one, until a build writes what the file had before.
     record = {path: change for path, change in earlier.items() if os.fsdecode(path) in own}
     for change in edits.changes:
         path = os.fsdecode(change.path)
-        is_own = own.get(path) in (_CERTAIN, _written(stored, path))
+        is_own = own.get(path) in (_CERTAIN, _written(package, path))
         if not (is_own or generated_by_name(edits, change)):
             record[change.path] = edits.id_of(change)
     if record != earlier:
-        records.write_build_record(stored.folder, record)
+        records.write_build_record(package.storage, record)
 
 
-def _written(stored: Stored, path: str) -> int:
-    package = stored.package
-    on_disk = package.on_disk(os.fsencode(path)) if package.unplugged else Path(stored.folder, path)
+def _written(package: PackageRef, path: str) -> int:
     with suppress(OSError):
-        return os.lstat(on_disk).st_mtime_ns
+        return os.lstat(package.on_disk(os.fsencode(path))).st_mtime_ns
     return 0

@@ -51,7 +51,7 @@ def edit_notices(history: History, workset: Workset) -> list[str]:
     lines = []
     if edited := sorted({state.name for state in current if state.applies}):
         lines.append(f"this checkout has edits to {some_of(edited)}: see `zipoverlay status`")
-    if unapplied := _labels(s for s in current if not s.applies and _is_installed(workset, s)):
+    if unapplied := _labels(s for s in current if not s.applies and workset.versions(s.name)):
         lines.append(
             f"the edits to {unapplied} no longer apply: `zipoverlay reapply` carries them over"
         )
@@ -92,10 +92,6 @@ def _labels(states: Iterable[State]) -> str:
     return some_of(sorted({state.label for state in states}))
 
 
-def _is_installed(workset: Workset, state: State) -> bool:
-    return any(each.name == state.name for each in workset.in_use)
-
-
 def has_edits(overlay: str) -> bool:
     """Whether any package has changes, whether or not they apply."""
     with suppress(OSError):
@@ -121,11 +117,12 @@ def _unapplied(overlay: str, project: Project | None, cache: str | None) -> list
     ]
     if not (suspects or vfs.set_aside_folders(overlay)):
         return []
-    from zipoverlay.packages.changes import Survey
+    from zipoverlay.packages.changes import survey
     from zipoverlay.packages.workset import read_workset
 
     # In a project, a missing zip comes back with the next install.
     harmless = None, "unreadable", "missing" if project else None
     with read_workset(catalog, overlay) as workset:
-        found = Survey(workset).of(suspects)
+        stored = (p for p in workset.stored() if p.archive in suspects or workset.is_set_aside(p))
+        found = survey(workset, stored).values()
     return sorted({each.archive for each in found if each.reason not in harmless})

@@ -1,166 +1,158 @@
 """`patch`: a package's changes as a Yarn patch."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from zipoverlay import system
-from zipoverlay.archive import Archive
-from zipoverlay.commands.project import Progress, exclusively, no_progress, open_workset
+from zipoverlay.commands.project import Progress, exclusively, open_workset
 from zipoverlay.commands.selection import package_paths
-from zipoverlay.commands.wording import Notice, counted, near, overlay_flag, quoted, some_of
+from zipoverlay.commands.wording import (
+    Line,
+    Notice,
+    Report,
+    counted,
+    near,
+    overlay_flag,
+    quoted,
+    some_of,
+)
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import is_ignored
-from zipoverlay.packages.edits import Edits, digest, is_selected
+from zipoverlay.packages.edits import Edits, blob_at, digest, is_selected
 from zipoverlay.packages.generated import generated
-from zipoverlay.packages.lookup import PackageRef, UnknownPackage
-from zipoverlay.packages.notes import Notes, read_notes, unresolved, write_notes
+from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.notes import read_notes, unresolved, write_notes
 from zipoverlay.packages.workset import Workset
-from zipoverlay.patching import patchrefs
-from zipoverlay.patching.dependents import record_patch
-from zipoverlay.patching.patches import Patch, make_patch
+from zipoverlay.patching.dependents import patch_path, record_patch
+from zipoverlay.patching.patches import Files, Patch
 from zipoverlay.patching.patchfile import patched_paths
 from zipoverlay.patching.saving import replace_files
-from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.patched import without_builtin
 
-_PATHS_SHOWN = 10
+_PATHS_LISTED = 20
+_PATHS_IN_COMMAND = 10
 
 
 def patch(
-    overlay: str | None,
-    spec: str,
-    paths: Sequence[str],
-    *,
-    save: bool,
-    progress: Progress = no_progress,
-) -> Iterator[Path | Notice]:
-    """Yields the patch file once it is written, and what to tell the user."""
+    overlay: str | None, spec: str, paths: Sequence[str], progress: Progress, *, save: bool
+) -> Report:
     with open_workset(overlay, read_only=False) as (project, workset), exclusively(project):
-        package, graph, tree = _installed(workset, spec), workset.packages.graph, workset.tree
+        package, graph, tree = workset.find_any(spec), workset.graph, workset.tree
         if package.locator is None or graph is None:
             raise ZipOverlayError(
-                f"the project does not use {package.label}: name a package that is installed"
+                f"the project no longer uses {spec}: `zipoverlay reapply` carries its changes "
+                "over to the version that it does"
             )
-        base = without_builtin(package.locator)
-        target = patchrefs.patch_path(project.root, graph, base)
-        edits = workset.require_edits(package)
+        base, edits = without_builtin(package.locator), workset.require_edits(package)
+        target = patch_path(project.root, graph, base)
         selection = package_paths(project, tree, edits.package, paths)
-        notes = read_notes(edits.folder)
-        if conflicts := unresolved(edits):
-            raise ZipOverlayError(
-                f"{package.label} has unresolved conflicts in "
-                f"{some_of([each.path for each in conflicts])}: see `zipoverlay status`"
-            )
-        for given, path in zip(paths, selection, strict=True):
-            if not any(is_selected(change.path, [path]) for change in edits.changes):
-                raise ZipOverlayError(
-                    f"{package.label} has no changes in {given}: see `zipoverlay status`"
-                )
+        _require_ready(edits, dict(zip(paths, selection, strict=True)))
         chosen = [change for change in edits.changes if is_selected(change.path, selection)]
-        published = None if base == package.locator else _published_zip(workset, base)
-        made = make_patch(edits, base, published, progress(chosen, "Comparing"), named=selection)
+        published = None if base == package.locator else _published(workset, base)
+        made = Patch(edits, published, selection)
+        for change in progress(chosen, "Comparing"):
+            made.add(change)
+        text = made.finish()
 
         for reason, names in made.left_out.items():
-            yield Notice(f"left out ({reason}):", names)
-        if made.sections and made.refused:
-            carried_paths = [package.relative(each.path) for each in made.carried]
-            raise ZipOverlayError(_partial_patch_error(package, made.refused, carried_paths))
-        if not made.sections:
+            yield _listed(f"left out ({reason}):", names)
+        if not text:
             problem = "no changes that a patch can carry" if chosen else "no changes"
             earlier = f"; {near(target)} stays as it was" if target.exists() else ""
             raise ZipOverlayError(f"{package.label} has {problem}, so nothing was written{earlier}")
+        if made.refused:
+            raise ZipOverlayError(_why_not_partial(package, made))
 
         record = partial(record_patch, project.root, graph, package.locator, base, target)
-        files = record() if save else []
-        recorded = save
+        files, is_recorded = record() if save else [], save
         if not save and target.exists():
             with suppress(ZipOverlayError):
-                recorded = not record()
+                is_recorded = not record()
         before = target.read_bytes() if target.is_file() else None
         # The patch comes first, so that no package.json ever names a missing one.
-        contents = {} if before == made.text else {target: made.text}
+        contents = {} if before == text else {target: text}
         replace_files(project.root, contents | {file.path: file.encode() for file in files})
 
-        carried = set(made.carried)
-        others = (each for each in edits.changes if each not in carried)
-        rest = [each for each in others if not generated(edits, each, selection)]
+        others = set(edits.changes) - set(made.carried)
+        unwanted = [each for each in others if generated(edits, each, selection)]
+        notes = read_notes(package)
         notes.patch_file = system.with_slashes(os.path.relpath(target, project.root))
+        notes.patch_digest = digest([text])
         try:
-            write_notes(tree, edits, _with_patch(notes, edits, made, rest))
+            notes.patched = list(map(edits.id_of, made.carried))
+            notes.unwanted = [] if package.unplugged else sorted(map(edits.id_of, unwanted))
+            write_notes(tree, package, notes)
         except OSError as error:
             yield Notice(f"cannot note what the patch leaves out, for `reapply`: {error}")
 
-    yield target
-    yield from _describe(made, before)
+    yield Line(near(target))
+    yield from _describe(made, text, before)
     if files:
         yield Notice(f"recorded it in {', '.join(near(file.path) for file in files)}")
-    if recorded:
-        yield from _advise(package, target, len(rest), overlay_flag(tree.overlay, project.overlay))
-    else:
+    if not is_recorded:
         yield Notice(
             "to have Yarn apply it, run this again with --save, which records it in package.json"
         )
+        return
+    if is_ignored(target):
+        yield Notice(
+            f"git ignores {near(target)}, and a clone cannot install without it: "
+            f"run `git add -f {quoted(target)}`"
+        )
+    yield Notice("next, run `yarn install`, then commit the patch, package.json and yarn.lock")
+    if rest := len(others) - len(unwanted):
+        flag = overlay_flag(tree.overlay, project.overlay)
+        yield Notice(
+            f"{package.name} then comes from a new zip, which lacks {counted(rest, 'change')}: "
+            f"`zipoverlay reapply {system.quote(package.name)}{flag}` makes up for that"
+        )
 
 
-def _partial_patch_error(package: PackageRef, refused: int, carried: list[str]) -> str:
+def _require_ready(edits: Edits, paths: dict[str, bytes]) -> None:
+    """`paths` has each PATH as it was typed, and as the archive has it."""
+    label = edits.package.label
+    if conflicts := some_of([each.path for each in unresolved(edits)]):
+        raise ZipOverlayError(
+            f"{label} has unresolved conflicts in {conflicts}: see `zipoverlay status`"
+        )
+    for given, path in paths.items():
+        if not any(is_selected(change.path, [path]) for change in edits.changes):
+            raise ZipOverlayError(f"{label} has no changes in {given}: see `zipoverlay status`")
+
+
+def _published(workset: Workset, base: Locator) -> Files:
+    """Yarn keeps the zip that its built-in patch starts from, beside the result."""
+    if (path := next(workset.caches.zips(base.slug), None)) is None:
+        raise ZipOverlayError(
+            f"the unpatched zip of {base.name} is not in Yarn's cache: run `yarn install`"
+        )
+    archive, folder = workset.open_zip(path), os.fsencode(f"node_modules/{base.name}/")
+    return lambda inner: blob_at(archive, folder + inner)
+
+
+def _why_not_partial(package: PackageRef, made: Patch) -> str:
     problem = (
-        f"a patch cannot carry {counted(refused, 'edit')} to {package.label}, so nothing was "
+        f"a patch cannot carry {counted(made.refused, 'edit')} to {package.label}, so nothing was "
         "written: undo what is named above"
     )
-    if not carried:
+    if not (carried := [package.relative(each.path) for each in made.carried]):
         return problem
-    paths = ("./" * path.startswith("-") + path for path in carried[:_PATHS_SHOWN])
+    paths = ("./" * path.startswith("-") + path for path in carried[:_PATHS_IN_COMMAND])
     named = [*map(system.quote, [package.label, *paths])]
-    command = " ".join(named + ["..."] * (len(carried) > _PATHS_SHOWN))
+    command = " ".join(named + ["..."] * (len(carried) > _PATHS_IN_COMMAND))
     return f"{problem}, or name the paths that it can carry, as in `zipoverlay patch {command}`"
 
 
-def _installed(workset: Workset, spec: str) -> PackageRef:
-    try:
-        return workset.find(spec)
-    except UnknownPackage:
-        if workset.find_unapplied(spec) is None:
-            raise
-    raise ZipOverlayError(
-        f"the project no longer uses {spec}: `zipoverlay reapply` carries its changes over to the "
-        "version that it does"
-    )
-
-
-def _published_zip(workset: Workset, base: Locator) -> Archive:
-    """Yarn keeps the zip that its built-in patch starts from, beside the result."""
-    for path in workset.caches.zips(base.slug):
-        return workset.open_zip(path)
-    raise ZipOverlayError(
-        f"the unpatched zip of {base.name} is not in Yarn's cache: run `yarn install`"
-    )
-
-
-def _with_patch(notes: Notes, edits: Edits, made: Patch, rest: list[EntryChange]) -> Notes:
-    """`rest` is the edits that the patch lacks."""
-    skipped = set() if edits.package.unplugged else set(edits.changes) - {*made.carried, *rest}
-    return replace(
-        notes,
-        patch_digest=digest([made.text]),
-        patched=list(map(edits.id_of, made.carried)),
-        unwanted=sorted(map(edits.id_of, skipped)),
-    )
-
-
-def _describe(made: Patch, earlier: bytes | None) -> Iterator[Notice]:
-    verb = "wrote" if earlier is None else "kept" if earlier == made.text else "rewrote"
+def _describe(made: Patch, text: bytes, earlier: bytes | None) -> Report:
+    verb = "wrote" if earlier is None else "kept" if earlier == text else "rewrote"
     yield Notice(f"{verb} the patch, which changes {counted(len(made.sections), 'file')}")
     if dropped := patched_paths(earlier or b"") - made.sections.keys():
-        yield Notice("no longer in it:", sorted(map(os.fsdecode, dropped)))
+        yield _listed("no longer in it:", map(os.fsdecode, dropped))
     if made.with_lf:
-        yield Notice(
+        yield _listed(
             "Yarn drops a patch's carriage returns, so the changed lines will end in LF, not CRLF:",
             made.with_lf,
         )
@@ -171,15 +163,8 @@ def _describe(made: Patch, earlier: bytes | None) -> Iterator[Notice]:
         )
 
 
-def _advise(package: PackageRef, target: Path, rest: int, flag: str) -> Iterator[Notice]:
-    if is_ignored(target):
-        yield Notice(
-            f"git ignores {near(target)}, and a clone cannot install without it: "
-            f"run `git add -f {quoted(target)}`"
-        )
-    yield Notice("next, run `yarn install`, then commit the patch, package.json and yarn.lock")
-    if rest:
-        yield Notice(
-            f"{package.name} then comes from a new zip, which lacks {counted(rest, 'change')}: "
-            f"`zipoverlay reapply {system.quote(package.name)}{flag}` makes up for that"
-        )
+def _listed(text: str, paths: Iterable[str]) -> Notice:
+    names = sorted(paths)
+    if len(names) > _PATHS_LISTED:
+        names[_PATHS_LISTED:] = [f"and {len(names) - _PATHS_LISTED:,} more"]
+    return Notice(text, names)

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from zipoverlay.commands.project import is_shown, open_project
-from zipoverlay.layouts.entries import Folder as Spec
+from zipoverlay.commands.project import find_project, is_shown, open_tree, settled_manifest
+from zipoverlay.errors import warn
+from zipoverlay.layouts.entries import Folder
 from zipoverlay.packages.lookup import NotZipped, find_package
 from zipoverlay.project import links
 from zipoverlay.yarn.manifest import PACKAGES, package_folder
@@ -13,25 +13,19 @@ from zipoverlay.yarn.project import Project, real_path
 from zipoverlay.yarn.tree import read_tree
 
 
-class Folder(NamedTuple):
-    path: str
-    note: str | None = None
-    """Why the folder is not in the view, or is not there at the moment."""
-
-
-def path(spec: str) -> Folder:
-    with open_project(None) as (project, tree):
+def path(spec: str) -> str:
+    """Warns if the folder is not in the view, or is not there at the moment."""
+    project = find_project()
+    with open_tree(settled_manifest(project), str(project.overlay)) as tree:
         try:
             package = find_package(tree, spec)
         except NotZipped as error:
-            return Folder(error.location, str(error))
+            warn(str(error))
+            return error.location
+    if not is_shown(project):
+        warn("that folder exists only while the project is mounted: `zipoverlay mount`")
     inside = os.fsdecode(package_folder(package.archive)), os.fsdecode(package.folder)
-    folder = _in_tree(project, package.archive) or str(project.view.joinpath(PACKAGES, *inside))
-    if is_shown(project):
-        return Folder(folder)
-    return Folder(
-        folder, "that folder exists only while the project is mounted: `zipoverlay mount`"
-    )
+    return _in_tree(project, package.archive) or str(project.view.joinpath(PACKAGES, *inside))
 
 
 def _in_tree(project: Project, archive: bytes) -> str | None:
@@ -54,9 +48,9 @@ def _in_tree(project: Project, archive: bytes) -> str | None:
     return os.path.normpath(project.root / min(found, key=distance)) if found else None
 
 
-def _paths_of(folder: Spec, archive: bytes) -> Iterator[bytes]:
+def _paths_of(folder: Folder, archive: bytes) -> Iterator[bytes]:
     for name, item in folder.entries.items():
-        if isinstance(item, Spec) and (item.backing or b"").startswith(archive + b"/"):
+        if isinstance(item, Folder) and (item.backing or b"").startswith(archive + b"/"):
             yield name
-        elif isinstance(item, Spec):
+        elif isinstance(item, Folder):
             yield from (b"%b/%b" % (name, inner) for inner in _paths_of(item, archive))

@@ -23,7 +23,6 @@ from zipoverlay.yarn.redirection import READY
 
 if TYPE_CHECKING:
     from zipoverlay.packages.workset import Workset
-    from zipoverlay.remote.address import Remote
     from zipoverlay.vfs import Tree
 
 T = TypeVar("T")
@@ -36,10 +35,6 @@ class Progress(Protocol):
     """Wraps a slow loop, so that a command's caller can show how far it is."""
 
     def __call__(self, items: Collection[T], label: str) -> Iterable[T]: ...
-
-
-def no_progress(items: Collection[T], label: str) -> Iterable[T]:
-    return items
 
 
 def find_project(start: str = ".", *, installed: bool = True) -> Project:
@@ -56,16 +51,15 @@ def find_overlay(project: Project, given: str | None) -> str:
 
 
 @contextmanager
-def open_tree(
-    manifest: Manifest, overlay: str, *, read_only: bool, remote: Remote | None = None
-) -> Iterator[Tree]:
-    """Looking inside a missing zip fetches it from `remote`, or else from the environment's."""
+def open_tree(manifest: Manifest, overlay: str, *, read_only: bool = True) -> Iterator[Tree]:
+    """Looking inside a missing zip fetches it from the environment's remote."""
     # Late, because `run` finds its project here and opens no tree.
     from zipoverlay.packages.catalog import ProjectCatalog, find_remote
     from zipoverlay.vfs import Tree
 
+    remote = None
     try:
-        remote = remote or find_remote(None, None)
+        remote = find_remote(None, None)
     except ZipOverlayError as error:  # Most commands need no download, and must still work.
         warn(f"warning: {error}")
     with (
@@ -73,22 +67,6 @@ def open_tree(
         closing(Tree(catalog, overlay, read_only=read_only)) as tree,
     ):
         yield tree
-
-
-@contextmanager
-def open_project(
-    overlay: str | None, *, read_only: bool = True, promptly: bool = False
-) -> Iterator[tuple[Project, Tree]]:
-    """The project around the current folder, and its packages. `overlay` is the option's value."""
-    project = find_project()
-    manifest, overlay = settled_manifest(project), find_overlay(project, overlay)
-    sync_to_overlay(project, overlay, promptly=promptly)
-    with open_tree(manifest, overlay, read_only=read_only) as tree:
-        try:
-            yield project, tree
-        finally:
-            if not (read_only or tree.servers.any()):
-                projects.sync_from_overlay(project)
 
 
 def sync_to_overlay(project: Project, overlay: str, *, promptly: bool = False) -> None:
@@ -114,18 +92,22 @@ def is_shown(project: Project) -> bool:
 def open_workset(
     overlay: str | None, *, read_only: bool = True, promptly: bool = False
 ) -> Iterator[tuple[Project, Workset]]:
-    """Like `open_project`, for a command that looks at changes. The history gets them too."""
+    """The project around the current folder, and its changes. The history gets them too."""
     from zipoverlay.history.saving import save_history
     from zipoverlay.packages.workset import Workset
 
-    with (
-        open_project(overlay, read_only=read_only, promptly=promptly) as (project, tree),
-        Workset(tree) as workset,
-    ):
+    project = find_project()
+    manifest, overlay = settled_manifest(project), find_overlay(project, overlay)
+    sync_to_overlay(project, overlay, promptly=promptly)
+    with open_tree(manifest, overlay, read_only=read_only) as tree, Workset(tree) as workset:
         save_history(project.root, workset)
-        yield project, workset
-        if not read_only:
-            save_history(project.root, workset)
+        try:
+            yield project, workset
+            if not read_only:
+                save_history(project.root, workset)
+        finally:
+            if not (read_only or tree.servers.any()):
+                projects.sync_from_overlay(project)
 
 
 def settled_manifest(project: Project) -> Manifest:

@@ -4,16 +4,12 @@
 `merge_state` merges it as `reapply` would.
 """
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from dataclasses import replace
+import time
 
 from zipoverlay.commands.project import exclusively, open_workset
-from zipoverlay.commands.reapplying.jobs import Job
-from zipoverlay.commands.reapplying.run import Carried, Conflicts, Failure, Run
+from zipoverlay.commands.reapplying.run import Run
 from zipoverlay.commands.reapplying.writing import write
-from zipoverlay.commands.wording import counted
+from zipoverlay.commands.wording import Failure, Line, Report, counted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.restoring import candidates, source_of
 from zipoverlay.history.store import DROPPED, History, State, open_history
@@ -24,20 +20,29 @@ from zipoverlay.yarn.project import state_folder, state_path
 
 # What one `git clean` deletes can come to light over several saves.
 _ONE_LOSS_SECONDS = 60
+_FATES = {
+    "superseded": "edited since",
+    "reset": "dropped by reset",
+    "gc": "dropped by gc",
+    "lost": "deleted",
+    "restored": "restored",
+}
 
 
-def list_states(overlay: str | None, spec: str | None) -> list[State]:
+def list_states(overlay: str | None, spec: str | None) -> Report:
     """The states that are no longer current, newest first."""
     with open_workset(overlay, read_only=False) as (project, workset):
         move_trash_to_history(project.root, workset)
         with open_history(project.root) as history:
-            return _ended(history, workset, spec)
+            states = _ended(history, workset, spec)
+    for state in states:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(state.time))
+        what = f"{state.label}, {counted(state.files, 'file')}"
+        yield Line(f"{state.number:4}  {when}  {_FATES[state.fate]:16}  {what}")
 
 
-def restore(
-    overlay: str | None, spec: str | None, number: int | None
-) -> Iterator[Carried | Conflicts | Failure]:
-    """Without `number`, it takes what was dropped last. Yields each result once it is written."""
+def restore(overlay: str | None, spec: str | None, number: int | None) -> Report:
+    """Without `number`, it takes what was dropped last. Reports each result once it is written."""
     with open_workset(overlay, read_only=False) as (project, workset), exclusively(project):
         move_trash_to_history(project.root, workset)
         with open_history(project.root) as history:
@@ -55,25 +60,24 @@ def restore(
 
 def merge_state(
     history: History, workset: Workset, state: State, spec: str | None, *, dry_run: bool
-) -> Iterator[Carried | Conflicts | Failure]:
+) -> Report:
     """Merge a state into the installed version of its package. `spec` chooses among several."""
     try:
-        run = Run(workset, Job(_target(history, workset, state, spec), []), dry_run)
-        source, package = source_of(history, state, run.edits), run.edits.package
+        run = Run(workset, _target(history, workset, state, spec), dry_run)
+        source = source_of(history, state, run.edits)
         kept_in = state_path(history.root) / "conflicts" / str(state.number)
-        results = list(run.carry(source, state.label, str(kept_in), [], []))
+        yield from run.carry(source, run.heading(state.label, is_restored=True), str(kept_in))
         # A conflict without markers leaves the file as it is, so the other side needs a place.
-        unmerged = {c.path for each in results for c in each.conflicts if c.kind != "text"}
+        unmerged = {c.change: c.path for c in run.target.conflicts.values() if c.kind != "text"}
         for change in source.changes if not dry_run else ():
-            if change.edited and (path := package.relative(change.path)) in unmerged:
+            if change.edited and change.id in unmerged:
                 state_folder(history.root)  # So that git ignores it.
-                write(kept_in / path, change.edited)
+                write(kept_in / unmerged[change.id], change.edited)
     except (ZipOverlayError, OSError) as error:
         yield Failure(str(error))
         return
-    if not dry_run and not any(line.action == "waiting" for r in results for line in r.lines):
+    if not dry_run and not any(each.action == "waiting" for each in run.outcomes):
         state.fate = "restored"
-    yield from (replace(each, is_restored=True) for each in results)
     yield from run.conflicts()
     if state.too_large:
         lacking = counted(state.too_large, "file")

@@ -1,7 +1,5 @@
 """The PATH arguments of `diff`, `patch` and `reset`."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Tools' own folders in `node_modules`, such as `.vite`, for `status` and `reset`."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Which layout a project's tools need, for `doctor` and for `run` after its command has failed."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 from zipoverlay.errors import ZipOverlayError

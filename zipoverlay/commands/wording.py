@@ -1,7 +1,7 @@
-"""Paths, sizes and counts as messages write them."""
+"""What commands report, and how they write paths, sizes and counts."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from zipoverlay import system
@@ -9,11 +9,25 @@ from zipoverlay import system
 _NAMES_SHOWN = 3
 
 
-class Notice(NamedTuple):
-    """A remark on a command's result, with the paths that it is about."""
+class Line(NamedTuple):
+    """One line of a command's result."""
 
     text: str
-    paths: Sequence[str] = ()
+    colour: str | None = None
+
+
+class Notice(NamedTuple):
+    """A remark on the result, with a list of what it is about."""
+
+    text: str
+    details: Sequence[str] = ()
+
+
+class Failure(Notice):
+    """Makes the command fail, once it has done the rest. With no text, its result has said why."""
+
+
+Report = Iterator[Line | Notice]
 
 
 def near(path: str | os.PathLike[str]) -> str:

@@ -6,18 +6,16 @@ import os
 from collections.abc import Iterator
 
 from zipoverlay.history.store import History, State
-from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.edits import Blob, Edits, blob_at
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import Workset
-from zipoverlay.patching.diffs import blob_at
-from zipoverlay.patching.gitdiff import Blob
 from zipoverlay.patching.rebase import Change, ChangeSet, Target
 from zipoverlay.vfs import ancestors
 
 
 def candidates(history: History, workset: Workset, state: State) -> list[PackageRef]:
     """The packages in use that are most like the one that the state was saved from."""
-    namesakes = [each for each in workset.in_use if each.name == state.name]
+    namesakes = workset.versions(state.name)
     own = [each for each in namesakes if is_own(state, each)]
     return (
         [each for each in own if each.unplugged == str(history.root / state.place)]
@@ -58,8 +56,8 @@ def source_of(history: History, state: State, target: Edits) -> ChangeSet:
 
 def would_change(history: History, state: State, target: Edits) -> bool:
     """False if the package has all of the state's edits already."""
-    plan = Target(target, [], {}).merge(source_of(history, state, target))
-    return bool(plan.steps or plan.conflicts)
+    merged = Target(target, [], {})
+    return bool(merged.merge(source_of(history, state, target)).steps or merged.conflicts)
 
 
 def _is_published(target: Edits, path: bytes, edited: Blob | None) -> bool:

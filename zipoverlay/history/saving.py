@@ -17,12 +17,11 @@ from zipoverlay.history import store
 from zipoverlay.history.stamps import METADATA, stamp
 from zipoverlay.history.store import Fate, FileEdit, History, State, on_disk, open_history
 from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.packages.edits import Edits, read_entry
+from zipoverlay.packages.edits import Blob, Edits, read_entry
 from zipoverlay.packages.generated import is_cache_name, user_edits
+from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.unapplied import CarryLog
-from zipoverlay.packages.workset import NoBase, Stored, Workset, read_workset
-from zipoverlay.patching.gitdiff import Blob
-from zipoverlay.patching.rebase import blobs_of
+from zipoverlay.packages.workset import NoBase, Workset, read_workset
 from zipoverlay.yarn.project import Project
 
 _SETTLE_SECONDS = 0.1
@@ -59,11 +58,11 @@ def update(history: History, workset: Workset | None, *, by_yarn: bool = False) 
     """
     before = [state for state in history.states if state.fate == "current"]
     seen, unread = set(), set()
-    for stored in places(workset) if workset else ():
+    for package in places(workset) if workset else ():
         assert workset is not None
-        seen.add(place := place_of(history, stored))
+        seen.add(place := place_of(history, package))
         try:
-            _update_place(history, workset, stored)
+            _update_place(history, workset, package)
         except (ZipOverlayError, OSError):
             unread.add(place)
     for place in history.stamps.keys() - seen:
@@ -83,13 +82,12 @@ def update(history: History, workset: Workset | None, *, by_yarn: bool = False) 
     return unread
 
 
-def places(workset: Workset) -> list[Stored]:
-    unplugged = (*workset.packages.unplugged, *workset.unlisted_unplugged())
-    return [*workset.stored(), *(Stored(each, workset.folder(each)) for each in unplugged)]
+def places(workset: Workset) -> list[PackageRef]:
+    return [*workset.stored(), *workset.unplugged, *workset.unlisted_unplugged()]
 
 
-def place_of(history: History, stored: Stored) -> str:
-    folder = Path(stored.package.unplugged or stored.folder)
+def place_of(history: History, package: PackageRef) -> str:
+    folder = Path(package.unplugged or package.storage)
     is_inside = folder.is_relative_to(history.root)
     return (folder.relative_to(history.root) if is_inside else folder).as_posix()
 
@@ -97,7 +95,7 @@ def place_of(history: History, stored: Stored) -> str:
 def keep_dropped(
     history: History,
     workset: Workset,
-    stored: Stored,
+    package: PackageRef,
     fate: Fate,
     paths: Container[bytes] | None = None,
 ) -> str | None:
@@ -107,19 +105,19 @@ def keep_dropped(
     server could save them again, and then find them lost.
     """
     try:
-        if not (stored.package.unplugged or workset.applies(stored)):
-            vfs.make_accessible(stored.folder)
-        edits = _compare(workset, stored)
+        if not (package.unplugged or workset.applies(package)):
+            vfs.make_accessible(package.storage)
+        edits = _compare(workset, package)
         changes = user_edits(edits) if edits else []
         chosen = [each for each in changes if paths is None or each.path in paths]
-        state = _new_state(history, stored, edits, chosen)
+        state = _new_state(history, package, edits, chosen)
     except (ZipOverlayError, OSError) as error:
         return str(error)
-    if current := history.current(place_of(history, stored)):
+    if current := history.current(place_of(history, package)):
         history.end(current, "superseded")
     if state is None:
         return None
-    applies = stored.package.unplugged is not None or workset.applies(stored)
+    applies = package.unplugged is not None or workset.applies(package)
     announced = "" if fate == "lost" else "absent"
     _add(history, replace(state, fate=fate, applies=applies, announced=announced))
     history.commit()
@@ -128,27 +126,27 @@ def keep_dropped(
     return "they are too large for the history" if state.too_large else None
 
 
-def _update_place(history: History, workset: Workset, stored: Stored) -> None:
-    package, place = stored.package, place_of(history, stored)
-    applies = package.locator is not None if package.unplugged else workset.applies(stored)
+def _update_place(history: History, workset: Workset, package: PackageRef) -> None:
+    place = place_of(history, package)
+    applies = workset.applies(package)
     # Which edits wait for `reapply` also depends on the package's other versions.
-    now = stamp(stored.folder, package) if applies else ""
+    now = stamp(package.storage, package) if applies else ""
     if now and history.stamps.get(place) == now:
         return
     incarnation = _incarnation(history.root / place, package.unplugged is not None)
     if package.unplugged and not incarnation:
         return
-    edits = _compare(workset, stored)
+    edits = _compare(workset, package)
     changes = user_edits(edits) if edits else []
     if edits and not (applies or package.unplugged):
         pending = set(CarryLog(workset, package.name).pending(edits))
         changes = [each for each in changes if each in pending]
     has_deletions = any(each.kind == "deleted" for each in changes)
-    if package.unplugged and has_deletions and not (now and stamp(stored.folder, package) == now):
+    if package.unplugged and has_deletions and not (now and stamp(package.storage, package) == now):
         time.sleep(_SETTLE_SECONDS)
         if edits is None or workset.require_edits(package).changes != edits.changes:
             return  # Yarn may be in the middle of deleting the folder.
-    state, current = _new_state(history, stored, edits, changes), history.current(place)
+    state, current = _new_state(history, package, edits, changes), history.current(place)
     if current and state and (current.archive, current.listing) == (state.archive, state.listing):
         current.applies, current.incarnation = applies, incarnation
     else:
@@ -162,28 +160,27 @@ def _update_place(history: History, workset: Workset, stored: Stored) -> None:
     history.stamps[place] = now
 
 
-def _compare(workset: Workset, stored: Stored) -> Edits | None:
+def _compare(workset: Workset, package: PackageRef) -> Edits | None:
     """None for a layer whose zip is gone."""
-    package = stored.package
     if package.unplugged:
         return workset.edits(package)
-    if workset.applies(stored) and workset.has_zip(package.archive):
+    if workset.applies(package) and workset.has_zip(package.archive):
         return workset.require_edits(package)
     with suppress(NoBase):
-        return workset.unapplied_edits(stored)
+        return workset.unapplied_edits(package)
     return None
 
 
 def _new_state(
-    history: History, stored: Stored, edits: Edits | None, changes: Iterable[vfs.EntryChange]
+    history: History, package: PackageRef, edits: Edits | None, changes: Iterable[vfs.EntryChange]
 ) -> State | None:
     """None if there is no edit. The smallest files are the first to get what room there is."""
     if edits is None:
-        package, found = stored.package, list(_uncompared(stored.folder))
+        found = list(_uncompared(package.storage))
     else:
         package = edits.package
-        found = [(change.path, *blobs_of(edits, change)) for change in changes]
-    place, files, size, too_large = place_of(history, stored), [], 0, 0
+        found = [(change.path, *edits.sides(change)) for change in changes]
+    place, files, size, too_large = place_of(history, package), [], 0, 0
     others = (s.size for s in history.states if s.fate == "current" and s.place != place)
     room = store.SIZE_LIMIT - sum(others)
     for path, base, edited in sorted(found, key=_size):

@@ -19,7 +19,7 @@ METADATA = ".zipoverlay"
 def stamp(folder: str, package: PackageRef | None = None, most_files: int = sys.maxsize) -> str:
     """Differs once the place has changed, other than in a cache.
 
-    `folder` is a layer's, or the `records` of an unplugged `package`. The result is empty if the
+    `folder` is a layer's, or the `storage` of an unplugged `package`. The result is empty if the
     place has more than `most_files`, or a change too recent to tell from the next.
     """
     top, hidden = folder, METADATA

@@ -20,8 +20,7 @@ from typing import Literal, NamedTuple
 from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history import location
-from zipoverlay.packages.edits import digest
-from zipoverlay.patching.gitdiff import Blob
+from zipoverlay.packages.edits import Blob, digest
 
 KEEP_SECONDS = 14 * 24 * 3600
 SIZE_LIMIT = 256 * 10**6

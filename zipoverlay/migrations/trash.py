@@ -18,7 +18,7 @@ def move_trash_to_history(root: Path, workset: Workset) -> None:
         with suppress(FileNotFoundError):  # Another command was quicker.
             dropped = max(Path(folder).parent.stat().st_mtime, time.time() - KEEP_SECONDS / 2)
             with open_history(root, dropped) as history:
-                if problem := keep_dropped(history, workset, workset.stored_at(folder), "gc"):
+                if problem := keep_dropped(history, workset, workset.at(folder), "gc"):
                     warn(f"left {folder} as it is, because {problem}")
                 else:
                     vfs.drop_set_aside(overlay, folder)

@@ -1,7 +1,5 @@
 """Finding zips that the manifest does not name: of unplugged packages, and of older versions."""
 
-from __future__ import annotations
-
 import copy
 import os
 import re

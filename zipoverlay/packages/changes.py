@@ -1,26 +1,22 @@
 """An overlay's changes as typed values: what `status` prints and `OverlayFS.changes` returns."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import stat
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal
 
 from zipoverlay import vfs
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.notes import FileConflict, unresolved
-from zipoverlay.packages.orphans import orphans, successor
+from zipoverlay.packages.notes import Conflict, unresolved
+from zipoverlay.packages.orphans import successor
 from zipoverlay.packages.records import read_build_record
 from zipoverlay.packages.unapplied import CarryLog
-from zipoverlay.packages.workset import NoBase, Stored, Workset
+from zipoverlay.packages.workset import NoBase, Workset
 
 Reason = Literal[
     "upgraded", "patched", "unplugged", "removed", "replaced", "set-aside", "missing", "unreadable"
@@ -81,7 +77,7 @@ class PackageChanges:
     """Why the changes do not apply; None while they do."""
     explanation: str | None = None
     """The reason, in words."""
-    conflicts: tuple[FileConflict, ...] = ()
+    conflicts: tuple[Conflict, ...] = ()
     """Those of `reapply` that are not resolved."""
     unplugged: bool = False
     """Whether the changes are in Yarn's own folder of the package, which `path` then is."""
@@ -97,130 +93,87 @@ class PackageChanges:
 
 
 def list_changes(tree: vfs.Tree) -> list[PackageChanges]:
-    """Each package that has changes in the overlay: first those that apply, then by name."""
     with Workset(tree) as workset:
-        return Survey(workset).of(vfs.stored_archives(tree))
+        return list(survey(workset, workset.stored()).values())
 
 
-class Survey:
-    """Lists a project's changes by package. It remembers the project as it first saw it."""
+def survey(
+    workset: Workset, packages: Iterable[PackageRef], *, carried: bool = False
+) -> dict[PackageRef, PackageChanges]:
+    """Those of `packages` that have changes: first those that apply, then by name.
 
-    def __init__(self, workset: Workset, *, carried: bool = False) -> None:
-        """With `carried`, it also lists the old changes that were carried to another version."""
-        self._workset, self._carried = workset, carried
-        self._tree, self._manifest = workset.tree, workset.manifest
-        self.packages = workset.packages
+    With `carried`, it also lists the old changes that were carried to another version.
+    """
+    found = {}
+    for package in packages:
+        if not package.unplugged:
+            found[package] = _of_layer(workset, package, carried)
+            continue
+        with suppress(ZipOverlayError, OSError):  # Without its zip nothing tells an edit.
+            found[package] = describe(workset.require_edits(package))
+    listed = [p for p, c in found.items() if c.files or c.conflicts or c.reason == "unreadable"]
+    listed.sort(key=lambda each: (not found[each].applies, each.name, each.label, each.storage))
+    return {package: found[package] for package in listed}
 
-    def of(
-        self,
-        archives: Collection[bytes],
-        progress: Callable[[Collection[bytes]], Iterable[bytes]] = iter,
-        *,
-        unplugged: bool = False,
-    ) -> list[PackageChanges]:
-        """The changes in these archives' folders, and all that were set aside."""
-        found = [self.of_layer(archive) for archive in progress(archives)]
-        for folder in vfs.set_aside_folders(self._tree.overlay):
-            why = f"{_REPLACED}, and newer changes took their place"
-            found.append(self._of_unapplied(self._workset.stored_at(folder), "set-aside", why))
-        for package in self.packages.unplugged if unplugged else ():
-            # Without its zip nothing tells an edit from the rest.
-            with suppress(ZipOverlayError, OSError):
-                if edits := self._workset.edits(package):
-                    found.append(describe(edits, _not_built(edits, edits.changes)))
-        found = [
-            each for each in found if each.files or each.conflicts or each.reason == "unreadable"
-        ]
-        return sorted(
-            self._with_short_labels(found),
-            key=lambda each: (not each.applies, each.name, each.label, each.location),
-        )
 
-    def of_layer(self, archive: bytes) -> PackageChanges:
-        tree, package = self._tree, self.packages.of_archive(archive)
-        folder = vfs.layer_folder(tree, archive)
-        reason, why = self._why_unused(package) or (None, None)
-        try:
-            vfs.require_known_format(tree, archive)
-            if reason is None and not self._workset.has_zip(archive):
-                reason, why = self._why_missing(package)
-            if reason is None and (edits := self._workset.edits(package)):
-                return describe(edits, _not_built(edits, edits.changes))
-        except FileNotFoundError:  # An install has just taken the zip away.
-            reason, why = self._why_missing(package)
-        except OSError as error:
-            return _uncompared(package, folder, "unreadable", str(error))
-        return self._of_unapplied(Stored(package, folder), reason or "replaced", why or _REPLACED)
+def describe(edits: Edits, changes: Iterable[vfs.EntryChange] | None = None) -> PackageChanges:
+    """Some of the changes that are in effect, or else all but the build output."""
+    files = _compared(edits, _not_built(edits, edits.changes) if changes is None else changes)
+    return replace(_described(edits.package, files), conflicts=tuple(unresolved(edits)))
 
-    def _of_unapplied(self, stored: Stored, reason: Reason, why: str) -> PackageChanges:
-        """The base is read only to leave out what has been carried over."""
-        with suppress(NoBase, OSError):
-            log = CarryLog(self._workset, stored.package.name)
-            filters = not (self._carried or reason == "missing" or log.is_blank)
-            if filters or self._has_own_zip(stored) or read_build_record(stored.folder):
-                edits = self._workset.unapplied_edits(stored)
-                changes = log.pending(edits) if filters else edits.changes
-                files = _compared(edits, _not_built(edits, changes))
-                return _described(*stored, files, reason, why)
-        return _uncompared(*stored, reason, why)
 
-    def _has_own_zip(self, stored: Stored) -> bool:
-        return vfs.fits(stored.folder, self._tree.catalog.locate(stored.package.archive) or "")
+def _of_layer(workset: Workset, package: PackageRef, carried: bool) -> PackageChanges:
+    why = _why_unused(workset, package)
+    try:
+        if not workset.is_set_aside(package):
+            vfs.require_known_format(workset.tree, package.archive)
+        if why is None and not workset.has_zip(package.archive):
+            why = _why_missing(workset, package)
+        if why is None and (edits := workset.edits(package)):
+            return describe(edits)
+    except FileNotFoundError:  # An install has just taken the zip away.
+        why = _why_missing(workset, package)
+    except OSError as error:
+        return _uncompared(package, "unreadable", str(error))
+    reason, explanation = why or ("replaced", _REPLACED)
+    # A base that is not at hand is read only to leave out what was carried over, or built.
+    with suppress(NoBase, OSError):
+        log = CarryLog(workset, package.name)
+        filters = not (carried or reason == "missing" or log.is_blank)
+        own_zip = workset.zip_path(package.archive)
+        if filters or vfs.fits(package.storage, own_zip) or read_build_record(package.storage):
+            edits = workset.unapplied_edits(package)
+            changes = _not_built(edits, log.pending(edits) if filters else edits.changes)
+            return _described(package, _compared(edits, changes), reason, explanation)
+    return _uncompared(package, reason, explanation)
 
-    @cached_property
-    def _orphans(self) -> Collection[bytes]:
-        assert self._manifest is not None
-        names = vfs.stored_archives(self._tree)
-        try:
-            return orphans(self._manifest, names)
-        except ZipOverlayError:  # A lockfile in the middle of a merge must not stop `status`.
-            return names
 
-    def _why_unused(self, package: PackageRef) -> tuple[Reason, str] | None:
-        graph = self.packages.graph
-        if self._manifest is None or graph is None:
-            return None
-        if package.archive in self._manifest.archives:
-            instances = (each.locator for each in self.packages.unplugged)
-            return ("unplugged", _INSTEAD["unplugged"]) if package.locator in instances else None
-        if (instead := successor(graph, package.archive)) is not None:
-            return instead, _INSTEAD[instead]
-        if package.archive not in self._orphans:
+def _why_unused(workset: Workset, package: PackageRef) -> tuple[Reason, str] | None:
+    if workset.is_set_aside(package):
+        return "set-aside", f"{_REPLACED}, and newer changes took their place"
+    if (graph := workset.graph) is None:
+        return None
+    if package.locator is not None:
+        return None if workset.uses(package) else ("unplugged", _INSTEAD["unplugged"])
+    if (instead := successor(graph, package.archive)) is not None:
+        return instead, _INSTEAD[instead]
+    with suppress(ZipOverlayError):  # A lockfile in the middle of a merge must not stop `status`.
+        if package.archive not in workset.orphans:
             return "missing", "the package is in yarn.lock but not installed: run `yarn install`"
-        namesakes = [each for each in graph.packages.values() if each.name == package.name]
-        if any(each.version == package.version for each in namesakes):
-            return "replaced", "the project now uses another zip of it"
-        if namesakes:
-            return _upgraded(package, [each.version for each in namesakes], "the project now uses")
-        return "removed", "the project no longer uses the package"
-
-    def _why_missing(self, package: PackageRef) -> tuple[Reason, str]:
-        if self._manifest is not None:
-            return "missing", "its zip is not in Yarn's cache: run `yarn install`"
-        if others := self.packages.namesakes(package.name):
-            return _upgraded(package, [each.version for each in others], "the cache now has")
-        return "missing", "its zip is not in the cache"
-
-    def _with_short_labels(self, found: list[PackageChanges]) -> list[PackageChanges]:
-        """A package that is gone has its zip's name for a label, which is more than most need."""
-        owners: defaultdict[tuple[str, str | None], set[str]] = defaultdict(set)
-        for package in self.packages.installed.values():
-            owners[package.name, package.version].add(os.fsdecode(package.archive))
-        for each in found:
-            owners[each.name, each.version].add(each.archive)
-        return [
-            replace(each, label=f"{each.name}@{each.version}")
-            if self._manifest is not None
-            and each.label == each.archive
-            and each.version
-            and len(owners[each.name, each.version]) == 1
-            else each
-            for each in found
-        ]
+    versions = [each.version for each in graph.packages if each.name == package.name]
+    if package.version in versions:
+        return "replaced", "the project now uses another zip of it"
+    if versions:
+        return _upgraded(package, versions, "the project now uses")
+    return "removed", "the project no longer uses the package"
 
 
-def _not_built(edits: Edits, changes: Iterable[vfs.EntryChange]) -> list[vfs.EntryChange]:
-    return [change for change in changes if change.path not in edits.build_output]
+def _why_missing(workset: Workset, package: PackageRef) -> tuple[Reason, str]:
+    if workset.manifest is not None:
+        return "missing", "its zip is not in Yarn's cache: run `yarn install`"
+    if others := workset.namesakes(package.name):
+        return _upgraded(package, [each.version for each in others], "the cache now has")
+    return "missing", "its zip is not in the cache"
 
 
 def _upgraded(package: PackageRef, versions: list[str | None], lead: str) -> tuple[Reason, str]:
@@ -228,20 +181,12 @@ def _upgraded(package: PackageRef, versions: list[str | None], lead: str) -> tup
     return "upgraded", f"{lead} {' and '.join(known) or f'another {package.name}'}"
 
 
-def describe(edits: Edits, changes: Iterable[vfs.EntryChange]) -> PackageChanges:
-    """Some of the changes that are in effect."""
-    package = edits.package
-    folder = package.path if package.unplugged and not package.has_own_parent else edits.folder
-    return replace(
-        _described(package, folder, _compared(edits, changes), None, None),
-        conflicts=tuple(each.summary for each in unresolved(edits)),
-        unplugged=edits.package.unplugged is not None,
-    )
+def _not_built(edits: Edits, changes: Iterable[vfs.EntryChange]) -> list[vfs.EntryChange]:
+    return [change for change in changes if change.path not in edits.build_output]
 
 
 def _compared(edits: Edits, changes: Iterable[vfs.EntryChange]) -> list[FileChange]:
     package = edits.package
-
     return [
         FileChange(
             path=package.relative(change.path),
@@ -257,8 +202,8 @@ def _compared(edits: Edits, changes: Iterable[vfs.EntryChange]) -> list[FileChan
     ]
 
 
-def _uncompared(package: PackageRef, folder: str, reason: Reason, why: str) -> PackageChanges:
-    files = []
+def _uncompared(package: PackageRef, reason: Reason, why: str) -> PackageChanges:
+    folder, files = package.storage, []
     try:
         present, deleted = dict(vfs.stored_files(folder)), vfs.stored_deletions(folder)
     except FileNotFoundError:  # Another command has just dropped it.
@@ -273,26 +218,24 @@ def _uncompared(package: PackageRef, folder: str, reason: Reason, why: str) -> P
         if posixpath.dirname(path) not in deleted:
             files.append(FileChange(package.relative(path), "deleted", None, 0, 0, 0, True))
     files.sort(key=lambda file: os.fsencode(file.path))
-    return _described(package, folder, files, reason, why)
+    return _described(package, files, reason, why)
 
 
 def _described(
-    package: PackageRef,
-    folder: str,
-    files: list[FileChange],
-    reason: Reason | None,
-    why: str | None,
+    package: PackageRef, files: list[FileChange], reason: Reason | None = None, why: str = ""
 ) -> PackageChanges:
+    is_in_place = package.unplugged and not package.has_own_parent
     return PackageChanges(
         name=package.name,
         version=package.version,
         label=package.label,
         archive=os.fsdecode(package.archive),
         path=package.path,
-        location=folder,
+        location=package.path if is_in_place else package.storage,
         files=tuple(files),
         reason=reason,
-        explanation=why,
+        explanation=why or None,
+        unplugged=package.unplugged is not None,
     )
 
 

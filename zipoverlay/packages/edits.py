@@ -1,17 +1,78 @@
 """How one package differs from its zip, with the content of both sides."""
 
-from __future__ import annotations
-
+import hashlib
 import posixpath
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Self
 
 from zipoverlay import system, vfs
 from zipoverlay.archive import Archive
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.records import read_build_record
+
+#: A larger file counts as binary, so that no file of any size is loaded whole.
+TEXT_LIMIT = 64 * 1024 * 1024
+# Git's own rule: a file is binary if there is a NUL this near its start.
+_SNIFFED = 8000
+
+
+@dataclass(frozen=True)
+class Blob:
+    """One version of a file, a symlink or a directory. It is read only as far as needed."""
+
+    st_mode: int
+    size: int
+    chunks: Callable[[], Iterable[bytes]]
+
+    @classmethod
+    def of(cls, data: bytes, st_mode: int = stat.S_IFREG | 0o644) -> Self:
+        return cls(st_mode, len(data), lambda: (data,))
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.st_mode)
+
+    @property
+    def mode(self) -> int:
+        """One of the three modes that git tells apart."""
+        if self.is_link:
+            return stat.S_IFLNK
+        return stat.S_IFREG | (0o755 if self.st_mode & stat.S_IXUSR else 0o644)
+
+    @cached_property
+    def text(self) -> bytes | None:
+        """None for a binary file."""
+        if self.size > TEXT_LIMIT:
+            return None
+        data = bytearray()
+        for chunk in self.chunks():
+            data += chunk
+            if data.find(0, 0, _SNIFFED) >= 0:
+                return None
+        return bytes(data)
+
+    @cached_property
+    def id(self) -> bytes:
+        size = self.size if self.text is None else len(self.text)  # It may have grown since.
+        digest = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+        for chunk in self.chunks() if self.text is None else (self.text,):
+            digest.update(chunk)
+        return digest.hexdigest().encode()
+
+
+def blob_at(archive: Archive, path: bytes) -> Blob | None:
+    """None unless the zip has a file or a symlink there."""
+    if (entry := archive.find(path)) is None or path in archive.directories:
+        return None
+    mode, size, _ = archive.describe(entry)
+    return Blob(mode, size, partial(archive.chunks, entry))
+
+
+def is_folder(blob: Blob | None) -> bool:
+    return blob is not None and stat.S_ISDIR(blob.st_mode)
 
 
 @dataclass(frozen=True)
@@ -19,8 +80,6 @@ class Edits:
     """What `status`, `diff`, `patch` and `reapply` work from. Paths are those of the archive."""
 
     package: PackageRef
-    folder: str
-    """Where its notes are: the layer's folder, or an unplugged package's `records`."""
     zip: Archive
     zip_path: str
     changes: list[vfs.EntryChange]
@@ -31,6 +90,15 @@ class Edits:
     build_output: frozenset[bytes] = frozenset()
     """The paths of the changes that an install's builds made."""
     _ids: dict[bytes, str] = field(default_factory=dict)
+
+    def sides(self, change: vfs.EntryChange) -> tuple[Blob | None, Blob | None]:
+        """The zip's version and the edited one. A pipe, a socket or a device counts as absent."""
+        if change.is_directory:
+            old, new = (Blob.of(b"", m) if m else None for m in (change.old_mode, change.new_mode))
+            return old, new
+        old = blob_at(self.zip, change.path) if change.old_mode else None
+        new = Blob(change.new_mode, change.size, partial(self.read, change))
+        return old, new if change.has_content else None
 
     def id_of(self, change: vfs.EntryChange) -> str:
         """Names a change in notes. It differs once the file has another mode or content."""
@@ -43,7 +111,7 @@ class Edits:
             self._ids[key] = digest([self.package.archive, b"\0", key, b"\0", content.encode()])
         return self._ids[key]
 
-    def with_build_record(self, record: dict[bytes, str]) -> Edits:
+    def with_build_record(self, record: dict[bytes, str]) -> Self:
         """A built file that has changed since is an edit."""
         recorded = (change for change in self.changes if change.path in record)
         built = frozenset(each.path for each in recorded if record[each.path] == self.id_of(each))
@@ -75,14 +143,13 @@ def overlay_edits(tree: vfs.Tree, package: PackageRef) -> Edits | None:
         return None
     edits = Edits(
         package,
-        vfs.layer_folder(tree, archive),
         vfs.layer_zip(tree, archive),
         zip_path,
         changes,
         partial(vfs.changed_content, tree, archive),
         lambda path: vfs.shows_directory(tree, archive + b"/" + path),
     )
-    return edits.with_build_record(read_build_record(edits.folder) or {})
+    return edits.with_build_record(read_build_record(package.storage) or {})
 
 
 def is_selected(path: bytes, selection: Sequence[bytes]) -> bool:

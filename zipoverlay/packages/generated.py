@@ -1,7 +1,5 @@
 """Generated files, which are no edits: caches, build output, and what editors leave behind."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from collections.abc import Sequence

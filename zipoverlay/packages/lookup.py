@@ -1,13 +1,11 @@
 """From what people type for a package to its zip, and back."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,9 +16,10 @@ from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.vfs import Tree, base_path, layer_folder
-from zipoverlay.yarn.graph import Graph, Package, read_graph
+from zipoverlay.yarn.graph import Graph, read_graph
 from zipoverlay.yarn.labels import label_packages
 from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.packagejson import parse_package_json
 from zipoverlay.yarn.project import state_path
 
@@ -45,10 +44,10 @@ class PackageRef:
     """What to type for this package and no other."""
     locator: Locator | None
     """None outside a project, and for a zip that the project no longer uses."""
+    storage: str
+    """The folder with its notes and its build record and, unless it is unplugged, its changes."""
     unplugged: str | None = None
     """The package's own folder, if Yarn has unpacked the zip for the project to use."""
-    records: str = ""
-    """The folder for an unplugged package's notes and build record."""
 
     @property
     def has_own_parent(self) -> bool:
@@ -56,11 +55,13 @@ class PackageRef:
 
         The other linkers have none. There the package's `node_modules` holds other packages.
         """
-        return self.unplugged is not None and Path(self.unplugged).is_relative_to(self.records)
+        return self.unplugged is not None and Path(self.unplugged).is_relative_to(self.storage)
 
     def on_disk(self, inner: bytes) -> Path:
-        """Where a path in the archive lies in an unplugged package."""
-        return Path(os.path.normpath(os.path.join(self.path, self.relative(inner))))
+        """Where a change to a path in the archive lies."""
+        if self.unplugged is None:
+            return Path(self.storage, os.fsdecode(inner))
+        return Path(os.path.normpath(os.path.join(self.unplugged, self.relative(inner))))
 
     @property
     def path(self) -> str:
@@ -86,20 +87,22 @@ class PackageError(ZipOverlayError, LookupError):
 
 
 class UnknownPackage(PackageError):
-    """Nothing has that name."""
+    """No zip in use has that name."""
 
 
-class NotZipped(PackageError):
+class NotZipped(UnknownPackage):
     """The package is an ordinary folder, at `location`."""
 
-    def __init__(self, message: str, location: str = "") -> None:
-        super().__init__(message)
+    def __init__(self, name: str, what: str, location: str) -> None:
+        super().__init__(
+            f"{name} is {what}, so it is an ordinary folder that needs no overlay: "
+            f"its files are in {location}"
+        )
         self.location = location
 
 
 def find_package(tree: Tree, spec: str) -> PackageRef:
-    """`spec` is a name, `name@version`, a label, an alias, a locator or a zip's name."""
-    return Packages(tree).find(spec)
+    return Packages(tree).find_zipped(spec)
 
 
 def answers_to(package: PackageRef, spec: str) -> bool:
@@ -113,23 +116,42 @@ def answers_to(package: PackageRef, spec: str) -> bool:
     )
 
 
+def require_one(spec: str, matches: Collection[PackageRef]) -> None:
+    """Several folders of one zip count as one package."""
+    if len({each.archive for each in matches}) > 1:
+        raise PackageError(f"{spec} is ambiguous: name {either({each.label for each in matches})}")
+
+
+def either(choices: Iterable[str]) -> str:
+    *others, last = map(system.quote, sorted(choices))
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 class Packages:
     """The packages of a tree as they are now. Keep one for several questions."""
 
     def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+        self.tree = tree
+        self.manifest: Manifest | None = None
         self.graph: Graph | None = None
         if isinstance(tree.catalog, ProjectCatalog):
             tree.catalog.refresh()
-            self.graph = read_graph(tree.catalog.manifest)
-            self._root = tree.catalog.manifest.root
+            self.manifest, self.graph = tree.catalog.manifest, read_graph(tree.catalog.manifest)
 
     @cached_property
     def installed(self) -> dict[bytes, PackageRef]:
         """A project's zipped packages, by archive."""
-        labelled = label_packages(self.graph) if self.graph else {}
-        found = (self._of_project(label, package) for label, package in labelled.items())
-        return {package.archive: package for package in found}
+        found = {}
+        for label, package in label_packages(self.graph).items() if self.graph else ():
+            archive, folder, version = package.archive, package.folder, package.version
+            assert archive is not None and folder is not None
+            storage = layer_folder(self.tree, archive)
+            if version is None and (read := self._read(archive, storage)):
+                version = read.version
+            found[archive] = PackageRef(
+                archive, folder, package.name, version, label, package.locator, storage
+            )
+        return found
 
     @cached_property
     def unplugged(self) -> list[PackageRef]:
@@ -137,7 +159,9 @@ class Packages:
 
         The manifest does not name their zips, so `archive` is only how that name starts.
         """
-        packages = list(self.graph.packages.values()) if self.graph else []
+        if self.manifest is None or self.graph is None:
+            return []
+        packages = self.graph.packages.values()
         folders = {
             package.location: package
             for package in packages
@@ -155,86 +179,94 @@ class Packages:
             else:
                 label = name if names[name] == 1 else f"{name}@{version}"
             home = Path(location)
-            records = home.parents[folder.count("/")] if len(home.parents) > 2 else home
+            storage = home.parents[folder.count("/")] if len(home.parents) > 2 else home
             # Nothing of ours may lie in a `node_modules`, where Yarn 3's store has such folders.
-            if records.name != locator.slug or records.parent.name == ".store":
-                records = state_path(self._root) / "unplugged" / locator.slug
+            if storage.name != locator.slug or storage.parent.name == ".store":
+                storage = state_path(self.manifest.root) / "unplugged" / locator.slug
             archive, inner = os.fsencode(locator.physical.slug), os.fsencode(folder)
             identity = archive, inner, name, version, label, locator.physical
-            found.append(PackageRef(*identity, str(home), str(records)))
+            found.append(PackageRef(*identity, str(storage), str(home)))
         return found
 
-    def find_unplugged(self, spec: str) -> list[PackageRef]:
-        """The unplugged packages that `spec` means, rather than a zipped one."""
-        direct = self.graph.top_level.dependencies.get(spec) if self.graph else None
-        if direct is not None:
-            return [each for each in self.unplugged if each.locator == direct.physical]
-        found = [each for each in self.unplugged if answers_to(each, spec)]
-        if exact := [each for each in found if each.label == spec]:
-            return exact
-        locators = {each.locator for each in found}
-        zipped = (each for each in self.installed.values() if each.locator not in locators)
-        others = [each for each in zipped if answers_to(each, spec)] if found else []
-        return [] if any(each.label == spec for each in others) else found + others
+    @cached_property
+    def in_use(self) -> list[PackageRef]:
+        """The packages that Node reads, other than workspaces and links."""
+        return [*filter(self.uses, self.installed.values()), *self.unplugged]
 
-    def find(self, spec: str) -> PackageRef:
-        for archive in self._tree.catalog.names():
-            if _is_archive(archive, spec) and (self.graph is None or spec.endswith(".zip")):
-                return self.of_archive(archive)
-        if self.graph is not None:
-            return self._find_in_project(self.graph, spec)
-        # Yarn starts a zip's name with its package's, which spares opening all the others.
-        found = _choose(self._in_folder(_slug(_name_in(spec))), spec)
-        if found is None and (found := _choose(everything := self._in_folder(b""), spec)) is None:
-            raise _unknown(spec, everything, "no zip holds a package")
+    def uses(self, zipped: PackageRef) -> bool:
+        """A package with peers keeps its zip in the manifest, even once it is unplugged."""
+        return zipped.locator is not None and zipped.locator not in self._unplugged_locators
+
+    def instances(self, spec: str) -> list[PackageRef]:
+        """The package that `spec` means or, if it is unplugged, each of its folders.
+
+        `spec` is a name, `name@version`, a label, an alias, a locator or a zip's name.
+        """
+        graph = self.graph
+        for archive in self.tree.catalog.names():
+            if _is_archive(archive, spec) and (graph is None or spec.endswith(".zip")):
+                return [self.at(layer_folder(self.tree, archive))]
+        if graph is None:
+            # Yarn starts a zip's name with its package's, which spares opening all the others.
+            likely = self._in_folder(_slug(_name_in(spec)))
+            found = _matching(likely, spec) or _matching(self._in_folder(b""), spec)
+        elif direct := graph.top_level.dependencies.get(spec):
+            own = (graph.packages.get(direct) or graph.physical(direct)).location
+            found = [each for each in self.in_use if each.locator == direct.physical]
+            found.sort(key=lambda each: each.unplugged != own)
+        else:
+            found = _matching(self.in_use, spec)
+        if not found:
+            raise self._not_found(spec)
+        require_one(spec, found)
         return found
 
-    def of_archive(self, archive: bytes, stored: str | None = None) -> PackageRef:
-        """Any zip's package. If the zip is gone, its name and its `stored` changes tell."""
+    def find_zipped(self, spec: str) -> PackageRef:
+        package = self.instances(spec)[0]
+        if package.unplugged is not None:
+            raise NotZipped(package.name, "unplugged", package.unplugged)
+        return package
+
+    def at(self, storage: str) -> PackageRef:
+        """The package of a layer's folder. If the zip is gone, its name and its changes tell."""
+        archive = os.fsencode(os.path.basename(storage))
         if archive in self.installed:
-            return self.installed[archive]
-        stored = stored or layer_folder(self._tree, archive)
+            return replace(self.installed[archive], storage=storage)
         package = (
-            self._read(archive) or self.read(archive, base_path(stored)) or _guess(archive, stored)
+            self._read(archive, storage)
+            or read_package(archive, base_path(storage), storage)
+            or _guess(archive, storage)
         )
-        if self.graph is not None:
-            return package
-        return next((p for p in self.namesakes(package.name) if p.archive == archive), package)
+        others = self.namesakes(package.name) if self.graph is None else []
+        return next((replace(p, storage=storage) for p in others if p.archive == archive), package)
 
     def namesakes(self, name: str) -> list[PackageRef]:
         """The zips in the cache that hold a package of this name."""
         return [package for package in self._in_folder(_slug(name)) if package.name == name]
 
-    def _find_in_project(self, graph: Graph, spec: str) -> PackageRef:
-        # An alias, and a dependency that is not zipped although another version of it is.
-        if (direct := graph.top_level.dependencies.get(spec)) is not None:
-            package = graph.packages.get(direct) or graph.physical(direct)
-            if package.archive is None:
-                raise _not_zipped(graph, package)
-            if package.archive in self.installed:
-                return self.installed[package.archive]
-        if found := _choose(list(self.installed.values()), spec):
-            return found
-        folders = [each for each in graph.packages.values() if each.archive is None]
-        # An unplugged package with peers has a folder for each instance, and Node uses only those.
-        for package in sorted(folders, key=lambda each: not each.locator.is_virtual):
-            if spec in (package.name, f"{package.name}@{package.version}", str(package.locator)):
-                raise _not_zipped(graph, package)
-        others = [*(each.name for each in folders), *graph.top_level.dependencies]
-        raise _unknown(spec, self.installed.values(), "the project has no package", others)
+    @cached_property
+    def _unplugged_locators(self) -> set[Locator | None]:
+        return {package.locator for package in self.unplugged}
 
-    def _of_project(self, label: str, package: Package) -> PackageRef:
-        assert package.archive is not None and package.folder is not None
-        version = package.version
-        if version is None and (read := self._read(package.archive)):
-            version = read.version
-        return PackageRef(
-            package.archive, package.folder, package.name, version, label, package.locator
-        )
+    def _not_found(self, spec: str) -> UnknownPackage:
+        if (graph := self.graph) is None:
+            return _unknown(spec, self._in_folder(b""), "no zip holds a package")
+        direct = graph.top_level.dependencies.get(spec)
+        folders = [each for each in graph.packages.values() if each.archive is None]
+        for package in folders:
+            names = package.name, f"{package.name}@{package.version}", str(package.locator)
+            if package.locator.physical == direct.physical if direct else spec in names:
+                what = "unplugged" if package.link_type == "HARD" else "linked"
+                if package.locator.physical in graph.workspaces:
+                    what = "a workspace"
+                return NotZipped(package.name, what, package.location)
+        others = [*(each.name for each in folders), *graph.top_level.dependencies]
+        return _unknown(spec, self.installed.values(), "the project has no package", others)
 
     def _in_folder(self, prefix: bytes) -> list[PackageRef]:
-        archives = sorted(name for name in self._tree.catalog.names() if name.startswith(prefix))
-        packages = [self._read(archive) or _plain(archive) for archive in archives]
+        archives = sorted(name for name in self.tree.catalog.names() if name.startswith(prefix))
+        layers = ((archive, layer_folder(self.tree, archive)) for archive in archives)
+        packages = [self._read(*layer) or _not_in_project(*layer) for layer in layers]
         names = Counter(package.name for package in packages)
         versions = Counter((package.name, package.version) for package in packages)
 
@@ -247,40 +279,33 @@ class Packages:
 
         return [replace(package, label=label(package)) for package in packages]
 
-    def read(self, archive: bytes, path: str) -> PackageRef | None:
-        """What the zip at `path` says of itself. None if it cannot be read."""
-        with suppress(OSError), closing(Pool()) as descriptors:
-            return _of_zip(archive, Archive(path, descriptors))
-        return None
-
-    def _read(self, archive: bytes) -> PackageRef | None:
+    def _read(self, archive: bytes, storage: str) -> PackageRef | None:
         with suppress(OSError):
-            if (path := self._tree.catalog.locate(archive)) is not None:
-                return self.read(archive, path)
+            return read_package(archive, self.tree.catalog.locate(archive) or "", storage)
         return None
 
 
-def _of_zip(name: bytes, archive: Archive) -> PackageRef:
-    folder = b""
-    while folder in (b"", _MODULES) or (folder.count(b"/") == 1 and b"/@" in folder):
-        entries = archive.directories.get(folder, {})
-        if len(entries) != 1 or not (folder or _MODULES in entries):
-            return _plain(name)
-        folder = posixpath.join(folder, *entries)
-    if folder not in archive.directories:
-        return _plain(name)
-    version = None
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        data = archive.read_all(archive.directories[folder][b"package.json"])
-        version = parse_package_json(data)["version"]
-    package = os.fsdecode(folder.partition(b"/")[2])
-    version = version if isinstance(version, str) else _version_in(name)
-    return PackageRef(name, folder, package, version, os.fsdecode(name), None)
+def read_package(name: bytes, path: str, storage: str) -> PackageRef | None:
+    """What the zip at `path` says of itself. None if it cannot be read."""
+    with suppress(OSError), closing(Pool()) as descriptors:
+        archive, folder, version = Archive(path, descriptors), b"", None
+        while folder in (b"", _MODULES) or (folder.count(b"/") == 1 and b"/@" in folder):
+            entries = archive.directories.get(folder, {})
+            if len(entries) != 1 or not (folder or _MODULES in entries):
+                return _not_in_project(name, storage)
+            folder = posixpath.join(folder, *entries)
+        if folder not in archive.directories:
+            return _not_in_project(name, storage)
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            data = archive.read_all(archive.directories[folder][b"package.json"])
+            version = parse_package_json(data)["version"]
+        return _not_in_project(name, storage, os.fsdecode(folder.partition(b"/")[2]), version)
+    return None
 
 
-def _guess(archive: bytes, stored: str) -> PackageRef:
+def _guess(archive: bytes, storage: str) -> PackageRef:
     """A zip's name does not show where a scope ends, but the folders of its changes do."""
-    modules = Path(stored, os.fsdecode(_MODULES))
+    modules = Path(storage, os.fsdecode(_MODULES))
     names = []
     with suppress(OSError):
         folders = (*modules.glob("[!@]*/"), *modules.glob("@*/*/"))
@@ -289,20 +314,20 @@ def _guess(archive: bytes, stored: str) -> PackageRef:
     if not names and (parts := _ZIP_NAME.fullmatch(os.fsdecode(archive))):
         slug = parts["slug"]
         names = [slug.replace("-", "/", 1) if slug.startswith("@") else slug]
-    if not names:
-        return _plain(archive)
-    name = max(names, key=len)
-    inner = _MODULES + b"/" + os.fsencode(name)
-    return PackageRef(archive, inner, name, _version_in(archive), os.fsdecode(archive), None)
+    return _not_in_project(archive, storage, max(names, key=len, default=""))
 
 
-def _plain(archive: bytes) -> PackageRef:
-    return PackageRef(archive, b"", os.fsdecode(archive[:-4]), None, os.fsdecode(archive), None)
-
-
-def _version_in(archive: bytes) -> str | None:
-    parts = _ZIP_NAME.fullmatch(os.fsdecode(archive))
-    return parts["version"] if parts else None
+def _not_in_project(
+    archive: bytes, storage: str, name: str = "", version: object = None
+) -> PackageRef:
+    """With no `name`, the zip holds no package. Its own name stands in for a missing `version`."""
+    label = os.fsdecode(archive)
+    if not name:
+        return PackageRef(archive, b"", label[:-4], None, label, None, storage)
+    parts = _ZIP_NAME.fullmatch(label)
+    known = version if isinstance(version, str) else parts["version"] if parts else None
+    folder = _MODULES + b"/" + os.fsencode(name)
+    return PackageRef(archive, folder, name, known, label, None, storage)
 
 
 def _slug(name: str) -> bytes:
@@ -319,13 +344,9 @@ def _is_archive(archive: bytes, spec: str) -> bool:
     return typed == archive[:-4] or os.path.basename(typed.rstrip(b"/")) == archive
 
 
-def _choose(packages: Sequence[PackageRef], spec: str) -> PackageRef | None:
-    matches = [package for package in packages if package.label == spec] or [
-        package for package in packages if answers_to(package, spec)
-    ]
-    if len(matches) > 1:
-        raise PackageError(f"{spec} is ambiguous: name {either(each.label for each in matches)}")
-    return matches[0] if matches else None
+def _matching(packages: list[PackageRef], spec: str) -> list[PackageRef]:
+    exact = [package for package in packages if package.label == spec]
+    return exact or [package for package in packages if answers_to(package, spec)]
 
 
 def _unknown(
@@ -347,20 +368,3 @@ def _unknown(
         return UnknownPackage(f"{problem} {spec}: name one as in package.json, or by its zip")
     choices_made = list(dict.fromkeys(nearest))[:_SUGGESTIONS]
     return UnknownPackage(f"{problem} {spec}: did you mean {either(choices_made)}?")
-
-
-def _not_zipped(graph: Graph, package: Package) -> NotZipped:
-    if package.locator.physical in graph.workspaces:
-        what = "a workspace"
-    else:
-        what = "unplugged" if package.link_type == "HARD" else "linked"
-    return NotZipped(
-        f"{package.name} is {what}, so it is an ordinary folder that needs no overlay: "
-        f"its files are in {package.location}",
-        package.location,
-    )
-
-
-def either(choices: Iterable[str]) -> str:
-    *others, last = map(system.quote, sorted(choices))
-    return f"{', '.join(others)} or {last}" if others else last

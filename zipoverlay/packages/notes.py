@@ -4,25 +4,31 @@ Notes go when that folder does, so resetting a package also forgets what was car
 Changes are named by `Edits.id_of`. Damaged notes count as none, which loses no change.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from zipoverlay import system, vfs
-from zipoverlay.packages.edits import Edits, digest, is_selected
+from zipoverlay.packages.edits import Blob, Edits, blob_at, digest, is_folder, is_selected
+from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.yarn.project import state_folder
 
 ConflictKind = Literal["text", "binary", "deleted-upstream", "deleted-here", "obstructed"]
+CONFLICTS: dict[ConflictKind, str] = {
+    "text": "both changed the same lines",
+    "binary": "both changed it, and it is not text; this is the new version's",
+    "deleted-upstream": "you changed it, and the new version does not have it",
+    "deleted-here": "you deleted it, and the new version changed it",
+    "obstructed": "you added it, and the new version has something in its way",
+}
 
 
 @dataclass(frozen=True, slots=True)
-class FileConflict:
+class Conflict:
     """A change that `reapply` could not merge by itself."""
 
     path: str
@@ -30,21 +36,11 @@ class FileConflict:
     kind: ConflictKind
     source: str
     """The name of the zip, or of the patch file, that the change came from."""
-
-
-@dataclass(frozen=True, slots=True)
-class Conflict(FileConflict):
-    """The same, with what tells when it is resolved."""
-
     change: str
-    labels: list[str]
+    labels: list[str] = field(hash=False)
     """What follows the first and the last marker of a `text` conflict."""
     state: str
     """The `state_of` the file as `reapply` left it."""
-
-    @property
-    def summary(self) -> FileConflict:
-        return FileConflict(self.path, self.kind, self.source)
 
 
 @dataclass
@@ -67,9 +63,9 @@ class Notes:
     """Those that it left out as generated files."""
 
 
-def read_notes(folder: str) -> Notes:
+def read_notes(package: PackageRef) -> Notes:
     try:
-        with open(system.open_for_reading(vfs.notes_path(folder)), "rb") as file:
+        with open(system.open_for_reading(vfs.notes_path(package.storage)), "rb") as file:
             stored = json.load(file)
         fields = {
             name: stored[name]
@@ -82,42 +78,39 @@ def read_notes(folder: str) -> Notes:
         return Notes()
 
 
-def write_notes(tree: vfs.Tree, edits: Edits, notes: Notes) -> None:
+def write_notes(tree: vfs.Tree, package: PackageRef, notes: Notes) -> None:
     data = json.dumps(asdict(notes)).encode()
-    if edits.package.unplugged is None:
-        vfs.write_notes(tree, edits.package.archive, data)
+    if package.unplugged is None:
+        vfs.write_notes(tree, package.archive, data)
     else:
-        if not edits.package.has_own_parent:
-            state_folder(Path(edits.folder).parents[3])
-        os.makedirs(os.path.dirname(path := vfs.notes_path(edits.folder)), exist_ok=True)
+        if not package.has_own_parent:
+            state_folder(Path(package.storage).parents[3])
+        os.makedirs(os.path.dirname(path := vfs.notes_path(package.storage)), exist_ok=True)
         with system.atomic_replace(path) as file:
             file.write(data)
 
 
-def state_of(chunks: Iterable[bytes] | None) -> str:
+def state_of(blob: Blob | None) -> str:
     """Tells one content of a file from another, and from its absence."""
-    return "absent" if chunks is None else digest(chunks)
+    if blob is None or is_folder(blob):
+        return "absent"
+    return digest(blob.chunks() if blob.text is None else [blob.text])
 
 
 def unresolved(edits: Edits) -> list[Conflict]:
     """A conflict is resolved once its markers are gone or, if it has none, its file has changed."""
-    conflicts = read_notes(edits.folder).conflicts
+    conflicts = read_notes(edits.package).conflicts
     changes = {change.path: change for change in edits.changes} if conflicts else {}
 
-    def content(path: bytes) -> Iterable[bytes] | None:
-        if (change := changes.get(path)) is not None:
-            return edits.read(change) if change.has_content else None
-        entry = edits.zip.find(path)
-        return None if entry is None or path in edits.zip.directories else edits.zip.chunks(entry)
-
     def remains(conflict: Conflict) -> bool:
+        path = edits.package.inner(conflict.path)
+        blob = edits.sides(changes[path])[1] if path in changes else blob_at(edits.zip, path)
         try:
-            chunks = content(edits.package.inner(conflict.path))
             if conflict.kind != "text":
-                return state_of(chunks) == conflict.state
+                return state_of(blob) == conflict.state
             labels = b"|".join(re.escape(label.encode()) for label in conflict.labels)
             marker = re.compile(rb"^(?:<{7}|>{7}) (?:%b)\s*$" % labels, re.MULTILINE)
-            return marker.search(b"".join(chunks or ())) is not None
+            return bool(blob and marker.search(b"".join(blob.chunks())))
         except FileNotFoundError:
             return False
 
@@ -126,7 +119,7 @@ def unresolved(edits: Edits) -> list[Conflict]:
 
 def clear_conflicts(tree: vfs.Tree, edits: Edits, selection: Sequence[bytes]) -> list[str]:
     """Returns their paths. A conflict with markers stays for as long as those do."""
-    notes = read_notes(edits.folder)
+    notes = read_notes(edits.package)
     cleared = [
         each
         for each in unresolved(edits)
@@ -134,5 +127,5 @@ def clear_conflicts(tree: vfs.Tree, edits: Edits, selection: Sequence[bytes]) ->
     ]
     if cleared and not tree.read_only:
         notes.conflicts = [each for each in notes.conflicts if each not in cleared]
-        write_notes(tree, edits, notes)
+        write_notes(tree, edits.package, notes)
     return [each.path for each in cleared]

@@ -4,14 +4,13 @@ import os
 from typing import Literal
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.yarn.graph import Graph, read_graph
-from zipoverlay.yarn.labels import label_packages
+from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.lockfile import read_lockfile, zip_prefix, zip_prefixes
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.patched import sources
 
 
-def orphans(manifest: Manifest, names: list[bytes]) -> list[bytes]:
+def orphans(manifest: Manifest, graph: Graph, names: list[bytes]) -> list[bytes]:
     """Those of `names` that the project no longer uses. The cache is not asked: it may be empty."""
     if not manifest.is_complete:
         raise ZipOverlayError(f"the manifest of {manifest.root} is damaged: run `yarn install`")
@@ -22,16 +21,7 @@ def orphans(manifest: Manifest, names: list[bytes]) -> list[bytes]:
     # `yarn workspaces focus` leaves packages out of the manifest that the project still has.
     installed = {zip_prefix(name) for name in manifest.archives}
     dormant = zip_prefixes(read_lockfile(lockfile)).keys() - installed
-    graph = read_graph(manifest)
     return [name for name in unlisted if zip_prefix(name) not in dormant or successor(graph, name)]
-
-
-def lockfile_covers_install(manifest: Manifest) -> bool:
-    """Whether yarn.lock has all that is installed. If not, a zip that it lacks may be in use."""
-    lockfile = manifest.root / "yarn.lock"
-    locked = {entry.resolution for entry in read_lockfile(lockfile)} if lockfile.exists() else ()
-    installed = label_packages(read_graph(manifest)).values()
-    return bool(locked) and all(package.locator in locked for package in installed)
 
 
 def successor(graph: Graph, archive: bytes) -> Literal["unplugged", "patched"] | None:

@@ -1,7 +1,5 @@
 """What an install records in a project: that it is running, and what its builds wrote."""
 
-from __future__ import annotations
-
 import json
 import os
 from contextlib import suppress

@@ -1,19 +1,19 @@
-"""How an unplugged package's folder differs from its zip."""
-
-from __future__ import annotations
+"""How an unplugged package's folder differs from its zip, and which of that its build wrote."""
 
 import os
 import posixpath
+import re
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
-from zipoverlay.packages.builds import BuildGuess
-from zipoverlay.packages.edits import Edits, read_entry
+from zipoverlay.packages.edits import Edits, blob_at, read_entry
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.records import read_build_record
 from zipoverlay.vfs import EntryChange
@@ -23,18 +23,23 @@ from zipoverlay.yarn.project import Project
 # Yarn writes this into the package's folder once it has unpacked all of it.
 _READY = b".ready"
 
+_SCRIPTS = ("preinstall", "install", "postinstall")
+_FOLDERS = {b"build", b"prebuilds", b"node_modules", b"target", b"obj"}
+_SUFFIXES = (b".node", b".o", b".obj", b".a", b".so", b".dylib", b".dll", b".exe", b".log")
+_LONGEST_BUILD_NS = 300 * 10**9
+_WORD = re.compile(rb"[\w./@-]+")
+_IMPORT = re.compile(rb"""(?:require\(|from )\s*["'](\.[\w./-]+)["']""")
+
 
 def unplugged_edits(project: Project, package: PackageRef, archive: Archive, path: str) -> Edits:
     """`archive` is the package's zip, opened at `path`. Of the mode, only `u+x` counts."""
     assert package.unplugged is not None
     folder = _Folder(package, archive)
     changes = sorted(folder.compare(), key=lambda change: (change.path, change.kind != "deleted"))
-    edits = Edits(
-        package, package.records, archive, path, changes, folder.read, folder.has_directory
-    )
-    if (record := read_build_record(edits.folder)) is not None:
+    edits = Edits(package, archive, path, changes, folder.read, folder.has_directory)
+    if (record := read_build_record(package.storage)) is not None:
         return edits.with_build_record(record)
-    build = BuildGuess(project, edits, folder.unpacked_ns, folder.status)
+    build = _BuildGuess(project, edits, folder)
     return replace(edits, build_output=frozenset(each.path for each in changes if build.made(each)))
 
 
@@ -60,6 +65,13 @@ class _Folder:
 
     def read(self, change: EntryChange) -> Iterator[bytes]:
         return read_entry(self._on_disk(change.path), change.new_mode)
+
+    def published_field(self, name: str) -> Any:
+        """From the zip's package.json. None if that lacks it, or cannot be read."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            entry = self._zip.directories[self._home][b"package.json"]
+            return parse_package_json(self._zip.read_all(entry))[name]
+        return None
 
     def compare(self) -> Iterator[EntryChange]:
         stack: list[tuple[bytes, Entry | None, bool]] = [(self._home, None, True)]
@@ -91,9 +103,8 @@ class _Folder:
     @cached_property
     def _commands(self) -> set[bytes]:
         """The `bin` targets, which the `node-modules` linker makes executable."""
-        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            entry = self._zip.directories[self._home][b"package.json"]
-            field = parse_package_json(self._zip.read_all(entry))["bin"]
+        with suppress(TypeError, AttributeError):
+            field = self.published_field("bin")
             targets = map(os.fsencode, [field] if isinstance(field, str) else field.values())
             return {posixpath.normpath(self._home + b"/" + each) for each in targets}
         return set()
@@ -128,3 +139,72 @@ class _Folder:
             return b"".join(self.read(change)) == self._zip.read_all(entry)
         with open(system.open_for_reading(self._on_disk(change.path)), "rb") as file:
             return all(file.read(len(chunk)) == chunk for chunk in self._zip.chunks(entry))
+
+
+class _BuildGuess:
+    """What a build wrote, if Yarn ran it without our plugin. An install with it leaves a record."""
+
+    def __init__(self, project: Project, edits: Edits, folder: _Folder) -> None:
+        self._project, self._edits, self._folder = project, edits, folder
+
+    def made(self, change: EntryChange) -> bool:
+        """In doubt, a file added before the last install ended is the build's."""
+        path = change.path
+        if change.kind == "added":
+            new = posixpath.basename(self._edits.whole_tree(path) or b"")
+            found, end = self._folder.status(path), self._last_install.stop
+            is_later = found is not None and 1 < end <= found.st_mtime_ns
+            if self._commands and not is_later:
+                return True
+            return new in _FOLDERS or path.endswith(_SUFFIXES)
+        found = self._folder.status(posixpath.dirname(path) if change.kind == "deleted" else path)
+        if found is None or not self._commands:
+            return False
+        last, times = self._last_install, (found.st_mtime_ns, found.st_ctime_ns)
+        if any(time in last for time in times):
+            return True
+        # Nothing tells when an earlier install ended.
+        unpacked = self._folder.unpacked_ns
+        first = range(unpacked, min(unpacked + _LONGEST_BUILD_NS, last.start))
+        return any(time in first for time in times) and posixpath.basename(path) in self._names
+
+    @cached_property
+    def _commands(self) -> list[bytes]:
+        home, commands = self._edits.package.folder, []
+        with suppress(TypeError):
+            scripts = self._folder.published_field("scripts")
+            commands = [os.fsencode(scripts[name]) for name in _SCRIPTS if name in scripts]
+        has_gyp = b"binding.gyp" in self._edits.zip.directories.get(home, {})
+        return commands or [b"node-gyp rebuild"] * has_gyp
+
+    @cached_property
+    def _last_install(self) -> range:
+        """An install builds after it has written these files, and before it saves its state."""
+        root = self._project.root
+        saved = _written(root / ".yarn/install-state.gz")
+        linked = _written(self._project.manifest_path)
+        if linked > saved:  # A redirect has rewritten it since.
+            linked = 0
+        return range(max(self._folder.unpacked_ns, _written(root / "yarn.lock"), linked), saved + 1)
+
+    @cached_property
+    def _names(self) -> set[bytes]:
+        """The file names that occur in the build's commands, and in the scripts that those run."""
+        words = _WORD.findall(b" ".join(self._commands))
+        waiting = [self._edits.package.folder + b"/" + word for word in words]
+        seen: set[bytes] = set()
+        while waiting:
+            stem = posixpath.normpath(waiting.pop())
+            for path in {stem, stem + b".js"} - seen:
+                seen.add(path)
+                blob = blob_at(self._edits.zip, path)
+                text = (blob and blob.text) or b""
+                words += _WORD.findall(_IMPORT.sub(b"", text))
+                waiting += (posixpath.dirname(path) + b"/" + each for each in _IMPORT.findall(text))
+        return set(map(posixpath.basename, words))
+
+
+def _written(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_mtime_ns
+    return 0

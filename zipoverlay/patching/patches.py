@@ -1,24 +1,19 @@
 """A package's changes as a Yarn patch, and what that has to leave out."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 
-from zipoverlay.archive import Archive
-from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.edits import Blob, Edits, blob_at
 from zipoverlay.packages.generated import generated
-from zipoverlay.patching.compat import before_builtin
-from zipoverlay.patching.diffs import blob_at, versions
-from zipoverlay.patching.gitdiff import Blob
-from zipoverlay.patching.patchfile import Unpatchable, file_patch, without_crlf
+from zipoverlay.patching.patchfile import Unpatchable, before_builtin, file_patch, without_crlf
 from zipoverlay.vfs import EntryChange
-from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.packagejson import parse_package_json
+
+#: Gives a package's files by their paths.
+Files = Callable[[bytes], Blob | None]
 
 _GENERATED = {
     "cache": "a cache goes in only if it is given as a PATH",
@@ -30,57 +25,31 @@ _GENERATED = {
 _RESOLVED_FIELDS = ("dependencies", "optionalDependencies", "peerDependencies", "bin")
 
 
-@dataclass
 class Patch:
-    """Paths start at the package's folder."""
+    """The patch of one package, change by change. Paths start at the package's folder."""
 
-    sections: dict[bytes, bytes] = field(default_factory=dict)
-    left_out: dict[str, list[str]] = field(default_factory=dict)
-    """The paths for each reason."""
-    refused: int = 0
-    """How many edits it cannot carry. Generated files and emptied folders do not count."""
-    ignored_fields: list[str] = field(default_factory=list)
-    """Those that the patch changes in the package's package.json to no effect."""
-    with_lf: list[str] = field(default_factory=list)
-    """The files whose added lines end in CRLF, and in LF once Yarn has applied the patch."""
-    carried: list[EntryChange] = field(default_factory=list)
-    """The changes that are in the patch whole, but for those line ends."""
+    def __init__(self, edits: Edits, published: Files | None, named: Sequence[bytes]) -> None:
+        """`published` is the package without Yarn's built-in patch, if the edited one has that.
 
-    @property
-    def text(self) -> bytes:
-        return b"".join(self.sections.values())
-
-
-def make_patch(
-    edits: Edits,
-    base: Locator,
-    published: Archive | None,
-    changes: Iterable[EntryChange],
-    *,
-    named: Sequence[bytes],
-) -> Patch:
-    """The patch for `base`, which is the package without Yarn's built-in patch.
-
-    `published` is the zip of `base`, if that is not the edited one. `changes` are some of
-    `edits.changes`, in order. Generated files are left out unless they are `named`.
-    """
-    maker = _Maker(edits, base, published, named)
-    for change in changes:
-        maker.add(change)
-    return maker.finish()
-
-
-class _Maker:
-    def __init__(
-        self, edits: Edits, base: Locator, published: Archive | None, named: Sequence[bytes]
-    ) -> None:
-        self._edits, self._base, self._published, self._named = edits, base, published, named
+        Generated files are left out unless they are `named`.
+        """
+        self._edits, self._published, self._named = edits, published, named
         self._package, self._zip = edits.package, edits.zip
-        self._patch = Patch()
         self._deleted: set[bytes] = set()
-        self._left_out: dict[tuple[str, str], None] = {}
+        self.sections: dict[bytes, bytes] = {}
+        #: The changes that are in the patch whole, but for their line ends.
+        self.carried: list[EntryChange] = []
+        #: The paths for each reason.
+        self.left_out: dict[str, set[str]] = {}
+        #: How many edits it cannot carry. Generated files and emptied folders do not count.
+        self.refused = 0
+        #: The files whose added lines end in CRLF, and in LF once Yarn has applied the patch.
+        self.with_lf: list[str] = []
+        #: The fields that the patch changes in the package's package.json to no effect.
+        self.ignored_fields: list[str] = []
 
     def add(self, change: EntryChange) -> None:
+        """Call it in the order of `edits.changes`."""
         if found := generated(self._edits, change, self._named):
             self._leave(found.top, _GENERATED[found.kind], folder=found.is_folder)
             return
@@ -88,17 +57,17 @@ class _Maker:
             self._carry(change)
         except FileNotFoundError:
             self._leave(change.path, "it vanished while the patch was being made")
-            self._patch.refused += change.kind != "added"
+            self.refused += change.kind != "added"
         except Unpatchable as reason:
             self._leave(change.path, str(reason), folder=change.is_directory)
-            self._patch.refused += 1
+            self.refused += 1
 
-    def finish(self) -> Patch:
-        for folder in self._emptied_folders():
-            self._leave(folder, "a patch cannot remove a folder, so it stays, empty", folder=True)
-        for reason, path in self._left_out:
-            self._patch.left_out.setdefault(reason, []).append(path)
-        return self._patch
+    def finish(self) -> bytes:
+        """The patch's text."""
+        for folder in {posixpath.dirname(path) for path in self._deleted}:
+            if not self._edits.has_directory(folder) and self._is_emptied(folder):
+                self._leave(folder, "a patch cannot remove a folder, so it stays, empty", True)
+        return b"".join(self.sections.values())
 
     def _carry(self, change: EntryChange) -> None:
         if not change.path.startswith(self._package.folder + b"/"):
@@ -110,7 +79,7 @@ class _Maker:
             raise Unpatchable(_about_mode(change))
         if change.is_directory:
             raise Unpatchable("a patch cannot add or remove an empty folder")
-        old, new = versions(self._edits, change)
+        old, new = self._edits.sides(change)
         if change.new_mode and new is None:
             raise Unpatchable("a patch cannot carry a pipe, a socket or a device")
         if old is None:
@@ -119,22 +88,21 @@ class _Maker:
         new = new and without_crlf(old, new)
         has_lost_crs = new is not edited
         if self._published is not None:
-            inner = b"node_modules/%b/%b" % (os.fsencode(self._base.name), path)
-            published = blob_at(self._published, inner)
+            published = self._published(path)
             old, new = published, before_builtin(published, old, new)
 
         if section := file_patch(path, old, new):
-            self._patch.sections[path] = section
+            self.sections[path] = section
         if has_lost_crs:
-            self._patch.with_lf.append(os.fsdecode(path))
+            self.with_lf.append(os.fsdecode(path))
         if new is None:
             self._deleted.add(change.path)
         elif old is not None:
             if path == b"package.json":
-                self._patch.ignored_fields = _changed_fields(old, new)
+                self.ignored_fields = _changed_fields(old, new)
             if old.mode != new.mode:
                 raise Unpatchable(_about_mode(change))
-        self._patch.carried.append(change)
+        self.carried.append(change)
 
     def _require_room(self, path: bytes) -> None:
         """Yarn's whole install fails on a new file that has something in its way."""
@@ -145,20 +113,13 @@ class _Maker:
         if blob_at(self._zip, path) and path not in self._deleted:
             raise Unpatchable("its folder takes the place of a file that the patch does not delete")
 
-    def _emptied_folders(self) -> list[bytes]:
-        def is_emptied(folder: bytes) -> bool:
-            below = (folder + b"/" + name for name in self._zip.directories[folder])
-            return all(
-                is_emptied(path) if path in self._zip.directories else path in self._deleted
-                for path in below
-            )
+    def _is_emptied(self, path: bytes) -> bool:
+        if path not in self._zip.directories:
+            return path in self._deleted
+        return all(self._is_emptied(path + b"/" + name) for name in self._zip.directories[path])
 
-        folders = {posixpath.dirname(path) for path in self._deleted}
-        gone = (folder for folder in folders if not self._edits.has_directory(folder))
-        return sorted(filter(is_emptied, gone))
-
-    def _leave(self, path: bytes, reason: str, *, folder: bool = False) -> None:
-        self._left_out[reason, self._package.relative(path) + "/" * folder] = None
+    def _leave(self, path: bytes, reason: str, folder: bool = False) -> None:
+        self.left_out.setdefault(reason, set()).add(self._package.relative(path) + "/" * folder)
 
 
 def _about_mode(change: EntryChange) -> str:

@@ -14,16 +14,19 @@ right, and as a last resort the file is deleted and created anew.
 
 import re
 from collections.abc import Sequence
-from itertools import chain
 
-from zipoverlay.patching.gitdiff import TEXT_LIMIT, Blob, compare, format_file
-from zipoverlay.patching.line_ends import keep_line_ends
-from zipoverlay.patching.linediff import CONTEXT, Hunk, find_edits, find_hunks, split_lines
+from zipoverlay.packages.edits import TEXT_LIMIT, Blob
+from zipoverlay.patching.gitdiff import FileDiff, compare
+from zipoverlay.patching.lines import CONTEXT, Hunk, find_hunks, keep_line_ends, merge_text
 
 _CONTEXTS = (CONTEXT, 12, 48, 192, 768)
 
 # Yarn passes a run of added lines as the arguments of one call, and Node's stack has its limits.
 _LONGEST_INSERTION = 50_000
+
+# A built-in patch is inside Yarn, so its hunks are inferred from their result. The real ones may
+# start a few lines off, where lines repeat.
+_CLEARANCE = CONTEXT + 5
 
 # What `\s` and `trim` mean in JavaScript.
 _SPACE = (
@@ -34,6 +37,7 @@ _NEVER_IN_NAMES = re.compile("[\x00-\x1f\u2028\u2029\udc80-\udcff]")
 _INNER_CR = re.compile(rb"\r(?!\n|\Z)")
 _SECTION = re.compile(rb"^diff --git a/(.*) b/\1\r?$", re.MULTILINE)
 _CARRIAGE_RETURNS = "Yarn drops the carriage returns from a patch"
+_COLLISION = "Yarn's built-in patch for this package changes the same lines"
 
 
 class Unpatchable(Exception):
@@ -61,13 +65,11 @@ def file_patch(path: bytes, old: Blob | None, new: Blob | None) -> bytes:
 
 def without_crlf(old: Blob | None, new: Blob) -> Blob:
     """`new` with LF on its added lines, if any ends in CRLF, as `yarn patch-commit` leaves them."""
-    if new.is_link or new.text is None or new.lines is None or b"\r\n" not in new.text:
+    if new.is_link or new.text is None or b"\r\n" not in new.text:
         return new
     before = (old and old.text) or b""
-    edits = find_edits(split_lines(before), new.lines)
-    if not any(
-        line.endswith(b"\r\n") for e in edits for line in new.lines[e.new_start : e.new_end]
-    ):
+    hunks = find_hunks(before, new.text)
+    if not any(line.endswith(b"\r\n") for hunk in hunks for line in hunk.marked(b"+")):
         return new
     text = keep_line_ends(before, new.text, b"\n")
     if old is not None and text == old.text:
@@ -75,43 +77,73 @@ def without_crlf(old: Blob | None, new: Blob) -> Blob:
     return Blob.of(text, new.st_mode)
 
 
+def before_builtin(
+    published: Blob | None, installed: Blob | None, edited: Blob | None
+) -> Blob | None:
+    """What a patch must make of `published` for Yarn's built-in patch to turn that into `edited`.
+
+    People edit typescript, resolve and fsevents with the built-in patch in them, but Yarn applies
+    their patch first. If its own then fails, the install goes on without it. So their edits are
+    moved onto the published file, and must keep clear of what the built-in patch looks for.
+    """
+    if (published and published.id) == (installed and installed.id):
+        return edited
+    if not (published and published.text and installed and installed.text and edited):
+        raise Unpatchable(_COLLISION)
+    if edited.text is None:
+        raise Unpatchable(_COLLISION)
+
+    builtin = find_hunks(published.text, installed.text)
+    for hunk in find_hunks(installed.text, edited.text):
+        start, end = hunk.old.start - _CLEARANCE, hunk.old.stop + _CLEARANCE
+        if any(each.new.start <= end and start <= each.new.stop for each in builtin):
+            raise Unpatchable(_COLLISION)
+    moved, _ = merge_text(installed.text, published.text, edited.text, ("published", "edited"))
+
+    # The edits may have added lines that attract one of the built-in hunks.
+    if (
+        _is_utf8(moved)
+        and _apply_as_yarn(compare(published, installed) or [], moved) != edited.text
+    ):
+        raise Unpatchable(_COLLISION)
+    return Blob.of(moved, edited.st_mode)
+
+
 def patched_paths(patch: bytes) -> set[bytes]:
     return set(_SECTION.findall(patch))
 
 
-def apply_as_yarn(hunks: Sequence[Hunk], old: bytes) -> bytes | None:
+def _apply_as_yarn(hunks: Sequence[Hunk], old: bytes) -> bytes | None:
     """What Yarn makes of the UTF-8 text `old`, or None if it finds no place for a hunk."""
     lines = old.split(b"\n")
     trimmed = [line.rstrip(_SPACE) for line in old.decode().split("\n")]
     result: list[bytes] = []
     drift = done = newlines = 0
-    for _, span, parts in hunks:
-        wanted = [
-            line.decode(errors="replace").rstrip(_SPACE)
-            for line in chain.from_iterable(part for role, part in parts if role != "added")
-        ]
-        written_start = max(1, span.new_start + (span.new_end > span.new_start))
+    for _, _, span, runs in hunks:
+        quoted = (line for mark, run in runs if mark != b"+" for line in run)
+        wanted = [line.decode(errors="replace").rstrip(_SPACE) for line in quoted]
+        written_start = max(1, span.start + bool(span))
         guess = max(done, written_start + drift)
         place = _nearest(trimmed, wanted, guess, done)
         if place is None:
             return None
         drift += place - guess
         result += lines[done:place]
-        for role, part in parts:
-            if role == "added":
+        for mark, part in runs:
+            if mark == b"+":
                 result += (line.removesuffix(b"\n").removesuffix(b"\r") for line in part)
             else:
-                if role == "context":
+                if mark == b" ":
                     result += lines[place : place + len(part)]
                 place += len(part)
-            if role != "context" and not part[-1].endswith(b"\n"):
-                newlines += 1 if role == "removed" else -1
+            if mark != b" " and not part[-1].endswith(b"\n"):
+                newlines += 1 if mark == b"-" else -1
         done = place
     result += lines[done:]
     return b"\n".join(result[:newlines] if newlines < 0 else result + [b""] * newlines)
 
 
-def is_utf8(data: bytes) -> bool:
+def _is_utf8(data: bytes) -> bool:
     try:
         data.decode()
     except UnicodeDecodeError:
@@ -133,15 +165,15 @@ def _nearest(lines: list[str], wanted: list[str], guess: int, first: int) -> int
 
 
 def _exact_hunks(old: bytes, new: bytes) -> list[Hunk] | None:
-    for context in _CONTEXTS if is_utf8(old) else ():
+    for context in _CONTEXTS if _is_utf8(old) else ():
         hunks = find_hunks(old, new, context)
-        for role, lines in (part for hunk in hunks for part in hunk.parts):
+        for mark, lines in (run for hunk in hunks for run in hunk.runs):
             text = b"".join(lines)
-            if role == "added" and (len(lines) > _LONGEST_INSERTION or b"\r" in text):
+            if mark == b"+" and (len(lines) > _LONGEST_INSERTION or b"\r" in text):
                 return None
             if _INNER_CR.search(text):
                 return None
-        if apply_as_yarn(hunks, old) == new:
+        if _apply_as_yarn(hunks, old) == new:
             return hunks
     return None
 
@@ -149,12 +181,13 @@ def _exact_hunks(old: bytes, new: bytes) -> list[Hunk] | None:
 def _deletion(path: bytes, old: Blob | None) -> bytes:
     """Yarn does not check the lines, but it does parse them. Odd ones go in as a binary file."""
     text = old.text if old else None
-    readable = text is not None and is_utf8(text) and not _INNER_CR.search(text)
+    readable = text is not None and _is_utf8(text) and not _INNER_CR.search(text)
     return _section(path, old, None, compare(old, None) if readable else None)
 
 
 def _section(path: bytes, old: Blob | None, new: Blob | None, hunks: list[Hunk] | None) -> bytes:
-    return b"".join(piece.text for piece in format_file(path, old, new, hunks, plain=True))
+    diff = FileDiff(path, old, new, hunks, plain=True)
+    return diff.header() + diff.body()
 
 
 def _require_text(blob: Blob) -> bytes:
@@ -162,7 +195,7 @@ def _require_text(blob: Blob) -> bytes:
         raise Unpatchable(f"it is larger than {TEXT_LIMIT >> 20} MiB")
     if blob.text is None:
         raise Unpatchable("a patch cannot carry a binary file")
-    if not is_utf8(blob.text):
+    if not _is_utf8(blob.text):
         raise Unpatchable("Yarn would damage text that is not UTF-8; save the file as UTF-8")
     return blob.text
 

@@ -1,15 +1,13 @@
 """Reading a Yarn patch. Like Yarn, this ignores what it does not know, and unquotes no names."""
 
-from __future__ import annotations
-
 import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from zipoverlay.patching.line_ends import to_lf
-from zipoverlay.patching.linediff import split_lines
+from zipoverlay.packages.edits import digest
+from zipoverlay.patching.lines import split_lines, to_lf
 
 _DIFF = re.compile(rb"diff --git a/(.*?) b/(.*?)\s*")
 _NAME = re.compile(rb"(---|\+\+\+) (?:[ab]/([^\t]*?)|/dev/null)(?:\t.*)?\s*")
@@ -42,6 +40,11 @@ class Section:
     mode: int = stat.S_IFREG | 0o644
     """Of an added file."""
     hunks: list[QuotedHunk] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        """Names it in notes, so a change to this class would have its patch carried over again."""
+        return digest([repr(self).encode()])
 
     def quoted(self, mark: bytes) -> bytes:
         return b"".join(line for hunk in self.hunks for line in hunk.side(mark))

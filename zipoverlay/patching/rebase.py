@@ -6,22 +6,17 @@ published, current
     The same two for the version that the changes go to. It may have changes of its own.
 """
 
-from __future__ import annotations
-
 import posixpath
 import stat
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
-from zipoverlay import vfs
-from zipoverlay.packages.edits import Edits
-from zipoverlay.packages.notes import Conflict, ConflictKind, state_of
-from zipoverlay.patching.diffs import blob_at, versions
-from zipoverlay.patching.gitdiff import Blob
-from zipoverlay.patching.linediff import find_edits
-from zipoverlay.patching.merge import merge_text, shared_edits
+from zipoverlay.packages.edits import Blob, Edits, blob_at, is_folder
+from zipoverlay.packages.notes import CONFLICTS, Conflict, ConflictKind, state_of
+from zipoverlay.patching.lines import find_hunks, merge_text, shared_changes
 
 Action = Literal[
     "merged", "added", "deleted", "adopted", "present", "dropped", "conflict", "waiting", "left"
@@ -43,9 +38,8 @@ class Change(NamedTuple):
     """Whether the two hold only the lines that a patch quotes."""
 
 
-@dataclass(frozen=True)
-class ChangeSet:
-    """The changes of one layer, or of one patch file."""
+class ChangeSet(NamedTuple):
+    """The changes of one layer, patch file or saved state."""
 
     name: str
     label: str
@@ -74,7 +68,6 @@ class Step(NamedTuple):
 class MergePlan:
     outcomes: list[Outcome] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
-    conflicts: list[Conflict] = field(default_factory=list)
     results: dict[str, str] = field(default_factory=dict)
     """For each change that is dealt with, the state that it gives its file, if it writes one."""
     origins: dict[bytes, str] = field(default_factory=dict)
@@ -90,29 +83,27 @@ class Target:
         """`interrupted` has the `results` of a plan that was carried out only in part."""
         self.zip, self._package = edits.zip, edits.package
         self._label = f"{edits.package.name}@{edits.package.version or 'new'}"
-        self._conflicted = {self._package.inner(each.path): each for each in conflicts}
+        self.conflicts = {self._package.inner(each.path): each for each in conflicts}
         self._interrupted = interrupted
         self._changed: dict[bytes, Blob | None] = {}
         self._names = {path: set(names) for path, names in self.zip.directories.items()}
         for change in edits.changes:
-            self._put(change.path, blobs_of(edits, change)[1])
+            self._put(change.path, edits.sides(change)[1])
         for folder in sorted(self._names, reverse=True):
             if folder and not self._names[folder] and not edits.has_directory(folder):
                 self._put(folder, None)
         self._plan, self._source = MergePlan(), ChangeSet("", "", [])
-        self._by_size: dict[int, list[bytes]] | None = None
 
     def current(self, path: bytes) -> Blob | None:
         if path in self._changed:
             return self._changed[path]
         return _NEW_FOLDER if path in self._names else blob_at(self.zip, path)
 
-    def files(self) -> Iterator[tuple[bytes, Blob]]:
-        """Those that the version published."""
-        for folder, names in self.zip.directories.items():
-            for path in (folder + b"/" + name for name in names):
-                if blob := blob_at(self.zip, path):
-                    yield path, blob
+    @cached_property
+    def published(self) -> dict[bytes, Blob]:
+        """The files in the version's zip."""
+        paths = (top + b"/" + name for top, names in self.zip.directories.items() for name in names)
+        return {path: blob for path in paths if (blob := blob_at(self.zip, path))}
 
     def merge(self, source: ChangeSet) -> MergePlan:
         self._plan, self._source = MergePlan(), source
@@ -124,10 +115,12 @@ class Target:
 
     def _carry(self, change: Change) -> None:
         plan, path = self._plan, self._destination(change)
-        before, earlier = self.current(path), self._conflicted.get(path)
-        if self._interrupted.get(change.id) == _state(before):
-            outcome = Outcome("merged" if earlier is None else "conflict", path)
-            plan.results[change.id] = _state(before)
+        before, earlier = self.current(path), self.conflicts.get(path)
+        if self._interrupted.get(change.id) == state_of(before):
+            outcome = Outcome("merged", path)
+            if earlier is not None:
+                outcome = Outcome("conflict", path, CONFLICTS[earlier.kind])
+            plan.results[change.id] = state_of(before)
         elif earlier is not None and earlier.change != change.id:
             outcome = Outcome("waiting", path, "resolve its conflict, then run reapply again")
         else:
@@ -142,16 +135,16 @@ class Target:
 
     def _merge(self, change: Change, path: bytes, current: Blob | None) -> Outcome:
         base, edited = change.base, change.edited
-        if _is_folder(edited or base):
+        if is_folder(edited or base):
             return self._merge_folder(change, current)
         if edited is None:
-            if current is None or _is_folder(current):
+            if current is None or is_folder(current):
                 return self._unchanged(path)
             if not _same_content(base, current):
                 return self._conflict(change, path, "deleted-here")
             self._write(change, path, None)
             return Outcome("deleted", path)
-        if current is None or _is_folder(current):
+        if current is None or is_folder(current):
             if base is not None and _same_content(base, edited):
                 return Outcome("dropped", path, "only its mode changed, and the file is gone")
             has_room = current is None and self._has_room(path) and not change.is_excerpt
@@ -178,7 +171,7 @@ class Target:
                 return self._conflict(change, path, "binary")
             text, is_clean = merge_text(old, texts[0], texts[1], self._labels())
             result = current if text == texts[0] else Blob.of(text)
-            if path not in self._changed and (shared := shared_edits(old, texts[0], texts[1])):
+            if path not in self._changed and (shared := shared_changes(old, texts[0], texts[1])):
                 note = f"the new version has {shared} of its changes already"
         if stat.S_IFMT(mode) != stat.S_IFMT(result.st_mode):
             mode = result.st_mode
@@ -190,13 +183,13 @@ class Target:
     def _merge_folder(self, change: Change, current: Blob | None) -> Outcome:
         path, edited = change.path, change.edited
         if edited is None:
-            if not _is_folder(current) or self._names[path]:
+            if not is_folder(current) or self._names[path]:
                 return self._unchanged(path)
             self._write(change, path, None)
             return Outcome("deleted", path)
         if current is None and change.base is not None:
             return Outcome("dropped", path, "only its mode changed, and the folder is gone")
-        if not (_is_folder(current) or (current is None and self._has_room(path))):
+        if not (is_folder(current) or (current is None and self._has_room(path))):
             return self._conflict(change, path, "obstructed")
         if current is not None and (change.base is None or current.st_mode == edited.st_mode):
             return self._unchanged(path)
@@ -209,12 +202,11 @@ class Target:
         return Outcome("adopted", path, "the new version has this change already")
 
     def _conflict(self, change: Change, path: bytes, kind: ConflictKind) -> Outcome:
-        name, state = self._package.relative(path), _state(self.current(path))
-        conflict = Conflict(name, kind, self._source.name, change.id, list(self._labels()), state)
-        self._conflicted[path] = conflict
-        self._plan.conflicts.append(conflict)
+        name, labels = self._package.relative(path), list(self._labels())
+        state = state_of(self.current(path))
+        self.conflicts[path] = Conflict(name, kind, self._source.name, change.id, labels, state)
         self._plan.origins.pop(path, None)
-        return Outcome("conflict", path)
+        return Outcome("conflict", path, CONFLICTS[kind])
 
     def _labels(self) -> tuple[str, str]:
         return self._label, f"your changes ({self._source.label})"
@@ -223,21 +215,21 @@ class Target:
         plan = self._plan
         if path not in self._changed:
             plan.origins[path] = change.id
-        plan.results[change.id] = "" if blob is None or _is_folder(blob) else _state(blob)
-        plan.steps.append(Step(path, _state(self.current(path)), blob))
+        plan.results[change.id] = "" if blob is None or is_folder(blob) else state_of(blob)
+        plan.steps.append(Step(path, state_of(self.current(path)), blob))
         self._put(path, blob)
 
     def _remove_emptied(self, path: bytes) -> None:
         """The folders above a deleted entry go if they went in the old version, and are empty."""
         while (path := posixpath.dirname(path)) in self._source.removed_folders:
             if self._names.get(path) == set():
-                self._plan.steps.append(Step(path, _state(None), None))
+                self._plan.steps.append(Step(path, state_of(None), None))
                 self._put(path, None)
 
     def _put(self, path: bytes, blob: Blob | None) -> None:
         self._changed[path] = blob
         parent, _, name = path.rpartition(b"/")
-        if _is_folder(blob):
+        if is_folder(blob):
             self._names.setdefault(path, set())
         else:
             self._names.pop(path, None)
@@ -257,52 +249,34 @@ class Target:
     def _destination(self, change: Change) -> bytes:
         """Where the new version has the file. It follows a move to one best match only."""
         base, path = change.base, change.path
-        if base is None or _is_folder(base) or not base.size or blob_at(self.zip, path):
+        if base is None or is_folder(base) or not base.size or blob_at(self.zip, path):
             return path
-        if self._by_size is None:
-            self._by_size = defaultdict(list)
-            for each, blob in self.files():
-                self._by_size[blob.size].append(each)
-
-        def new(paths: Iterable[bytes]) -> list[bytes]:
-            return [each for each in paths if each not in self._source.old_paths]
-
-        same = new(self._by_size.get(base.size, ()))
-        found = [each for each in same if _same_content(base, blob_at(self.zip, each))]
-        scores: dict[bytes, float] = {each: _shared_names(path, each) for each in found}
-        if not found and not change.is_excerpt and change.edited is not None:
-            every = (each for paths in self._by_size.values() for each in paths)
-            named = new(each for each in every if _stem(each) == _stem(path))
+        old_paths = self._source.old_paths
+        scores: dict[bytes, float] = {
+            each: _shared_names(path, each)
+            for each in self._by_size[base.size]
+            if each not in old_paths and _same_content(base, self.published[each])
+        }
+        if not scores and not change.is_excerpt and change.edited is not None:
+            named = [p for p in self.published if _stem(p) == _stem(path) and p not in old_paths]
             for each in named if len(named) <= _MOST_MOVE_CANDIDATES else ():
-                if (score := _similarity(base, blob_at(self.zip, each))) >= _LEAST_SIMILARITY:
+                if (score := _similarity(base, self.published[each])) >= _LEAST_SIMILARITY:
                     scores[each] = score
         best = [each for each, score in scores.items() if score == max(scores.values())]
         return best[0] if len(best) == 1 else path
 
-
-def blobs_of(edits: Edits, change: vfs.EntryChange) -> tuple[Blob | None, Blob | None]:
-    """Like `versions`, with directories."""
-    old, new = versions(edits, change)
-    return (
-        Blob.of(b"", change.old_mode) if stat.S_ISDIR(change.old_mode) else old,
-        Blob.of(b"", change.new_mode) if stat.S_ISDIR(change.new_mode) else new,
-    )
+    @cached_property
+    def _by_size(self) -> dict[int, list[bytes]]:
+        paths = defaultdict(list)
+        for path, blob in self.published.items():
+            paths[blob.size].append(path)
+        return paths
 
 
 def _merge_order(change: Change) -> tuple[int, int, bytes]:
     if change.edited is None:
         return 0, 0, change.path
-    return (2, -len(change.path), b"") if _is_folder(change.edited) else (1, 0, change.path)
-
-
-def _state(blob: Blob | None) -> str:
-    if blob is None or _is_folder(blob):
-        return state_of(None)
-    return state_of(blob.chunks() if blob.text is None else [blob.text])
-
-
-def _is_folder(blob: Blob | None) -> bool:
-    return blob is not None and stat.S_ISDIR(blob.st_mode)
+    return (2, -len(change.path), b"") if is_folder(change.edited) else (1, 0, change.path)
 
 
 def _same_content(one: Blob | None, other: Blob | None) -> bool:
@@ -320,10 +294,9 @@ def _shared_names(one: bytes, other: bytes) -> int:
     return len(posixpath.commonprefix([one.split(b"/")[::-1], other.split(b"/")[::-1]]))
 
 
-def _similarity(one: Blob, other: Blob | None) -> float:
+def _similarity(one: Blob, other: Blob) -> float:
     """The share of the larger file's bytes that are in both."""
-    if other is None or one.lines is None or other.lines is None:
+    if one.text is None or other.text is None:
         return 0
-    edits = find_edits(one.lines, other.lines)
-    lost = sum(len(line) for edit in edits for line in one.lines[edit.old_start : edit.old_end])
+    lost = sum(len(line) for hunk in find_hunks(one.text, other.text) for line in hunk.marked(b"-"))
     return (one.size - lost) / max(one.size, other.size)

@@ -5,26 +5,19 @@ file with the patch's quoted lines put back where they fit best. That differs fr
 only away from the hunks, where a merge takes the new version's lines anyway.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from zipoverlay.archive import Archive
-from zipoverlay.packages.edits import digest
-from zipoverlay.patching.diffs import blob_at
-from zipoverlay.patching.gitdiff import Blob
+from zipoverlay.packages.edits import Blob, blob_at
+from zipoverlay.patching.lines import split_lines
 from zipoverlay.patching.reading import QuotedHunk, Section
 from zipoverlay.patching.rebase import Change, Target
 
 # How many lines the new version may have put among those of a hunk, and how many places are tried.
 _SLACK = 30
 _PLACES = 8
-
-
-def section_id(section: Section) -> str:
-    return digest([repr(section).encode()])
 
 
 class Series:
@@ -50,7 +43,7 @@ class Series:
         return list(changes.values())
 
     def _of_section(self, section: Section, target: Target) -> Iterator[Change]:
-        key = section_id(section)
+        key = section.id
         old, new = (p and self._folder + b"/" + p for p in (section.old_path, section.new_path))
         if old is None:
             assert new is not None
@@ -65,11 +58,11 @@ class Series:
             mode = template.st_mode if template else section.mode
             yield Change(key, old, base or Blob.of(section.quoted(b"-"), mode), None)
             return
-        is_excerpt = template is None or template.lines is None
-        if template is None or template.lines is None:
+        is_excerpt = template is None or template.text is None
+        if template is None or template.text is None:
             base, edited = (Blob.of(section.quoted(mark)) for mark in (b"-", b"+"))
         else:
-            texts = _rebuild(section.hunks, template.lines)
+            texts = _rebuild(section.hunks, split_lines(template.text))
             base, edited = (Blob.of(text, template.st_mode) for text in texts)
             if is_exact:
                 self._patched[new] = edited
@@ -87,7 +80,7 @@ class Series:
     def _by_id(self, section: Section, path: bytes, target: Target) -> Blob | None:
         """The old file, if the new version has it unchanged: here or, if it is gone, anywhere."""
         here = blob_at(target.zip, path)
-        blobs = [here] if here else (blob for _, blob in target.files())
+        blobs = [here] if here else target.published.values()
         matches = (blob for blob in blobs if blob.id.startswith(section.old_id))
         return next(matches, None) if section.old_id else None
 

@@ -1,7 +1,5 @@
 """Which back end this machine gives this user, and whether they can mount."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shlex
@@ -17,10 +15,8 @@ from zipoverlay.commands.status import backend_in_effect
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.export.archives import load_libarchive
 from zipoverlay.fuse import mounting
-from zipoverlay.fuse.mounting import try_mounting
 from zipoverlay.server import choice, client
 from zipoverlay.server.control import NoAnswerError
-from zipoverlay.system import runtime_folder
 from zipoverlay.yarn.preferences import Preferences, read_preferences
 from zipoverlay.yarn.project import Project, locate, real_view
 
@@ -101,7 +97,7 @@ def _trial_mount(*, possible: bool) -> Finding:
     if not possible:
         return Finding("skipped", "mounting", f"not tried {where}")
     try:
-        try_mounting()
+        mounting.try_mounting()
     except ZipOverlayError as error:
         # The error's own remedy is a guess, and here we know better.
         cause = str(error).partition(" (")[2].rpartition("): ")[0] or str(error)
@@ -133,7 +129,7 @@ def _container_cure() -> str | None:
 
 def _runtime_folder() -> Finding:
     try:
-        return Finding("ok", "runtime folder", runtime_folder())
+        return Finding("ok", "runtime folder", system.runtime_folder())
     except ZipOverlayError as error:
         cure = "export ZIPOVERLAY_RUNTIME_DIR=~/.zipoverlay-runtime"
         return Finding("problem", "runtime folder", str(error), cure)

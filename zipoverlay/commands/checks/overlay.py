@@ -1,7 +1,5 @@
 """Whether an overlay's folders are sound, and whether their changes apply."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,10 +8,10 @@ from functools import partial
 from zipoverlay import system, vfs
 from zipoverlay.commands.checks import Finding
 from zipoverlay.commands.project import Progress
-from zipoverlay.commands.wording import counted, format_size, near, overlay_flag, quoted
+from zipoverlay.commands.wording import counted, format_size, near, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.packages.changes import Survey
+from zipoverlay.packages.changes import survey
 from zipoverlay.packages.workset import read_workset
 from zipoverlay.yarn.manifest import Manifest
 
@@ -23,22 +21,9 @@ _REPAIR_SECONDS = 5
 
 
 def check(
-    overlay: str, given: str | None, manifest: Manifest | None, progress: Progress
-) -> Iterator[Finding]:
-    """`given` is the value of `--overlay`, which the cures have to repeat."""
-    option = overlay_flag(given)
-    sound = True
-    for finding in _check(overlay, option, manifest, progress):
-        sound = False
-        yield finding
-    if sound:
-        state = "is consistent" if os.path.isdir(overlay) else "is made by the first change"
-        yield Finding("ok", _TOPIC, f"{near(overlay)} {state}")
-
-
-def _check(
     overlay: str, option: str, manifest: Manifest | None, progress: Progress
 ) -> Iterator[Finding]:
+    """Yields only faults. `option` names the overlay in a cure, if that has to."""
     nearest = overlay
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)
@@ -118,21 +103,20 @@ def _unapplied(
 ) -> Iterator[Finding]:
     try:
         with read_workset(ProjectCatalog(manifest), overlay) as workset:
-            found = Survey(workset).of(archives, partial(progress, label="Comparing"))
+            every = [
+                p for p in workset.stored() if p.archive in archives or workset.is_set_aside(p)
+            ]
+            found = survey(workset, progress(every, "Comparing")).values()
     except ZipOverlayError as error:
         yield Finding("skipped", _TOPIC, f"its changes were not compared: {error}")
         return
     for each in found:
         text = f"the changes to {each.label} do not apply: {each.explanation}"
-        zip_path = manifest.archives.get(os.fsencode(each.archive))
-        if (
-            each.reason == "unreadable"
-            and zip_path
-            and str(each.explanation).startswith(each.archive)
-        ):
-            yield Finding("problem", _TOPIC, text, f"rm {quoted(zip_path)} && yarn install")
-        elif each.reason == "unreadable":
-            yield Finding("problem", _TOPIC, text)
+        if each.reason == "unreadable":
+            zip_path = manifest.archives.get(os.fsencode(each.archive), "")
+            is_of_zip = zip_path and str(each.explanation).startswith(each.archive)
+            cure = f"rm {quoted(zip_path)} && yarn install" if is_of_zip else None
+            yield Finding("problem", _TOPIC, text, cure)
         elif each.reason == "missing":
             yield Finding("warning", _TOPIC, text, "yarn install")
         elif each.reason == "removed":
@@ -155,9 +139,9 @@ def _no_folder(path: str) -> Finding:
 
 
 def _no_access(path: str, text: str, deep: str) -> Finding:
-    place = quoted(path)
-    cure = f"sudo chown {deep}{system.current_user()[0]}:{system.current_user()[1]} {place}"
-    if not deep and os.lstat(path).st_uid == system.current_user()[0]:
+    place, (user, group) = quoted(path), system.current_user()
+    cure = f"sudo chown {deep}{user}:{group} {place}"
+    if not deep and os.lstat(path).st_uid == user:
         cure = f"chmod u+rwx {place}"
     elif os.lstat(path).st_mode & 0o700 != 0o700:
         cure += f" && chmod u+rwx {place}"

@@ -1,7 +1,5 @@
 """The patch files that an upgrade has left unused."""
 
-from __future__ import annotations
-
 import os
 import re
 from contextlib import suppress
@@ -12,7 +10,6 @@ from urllib.parse import unquote
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import ask
-from zipoverlay.packages.edits import digest
 from zipoverlay.packages.workset import Workset
 from zipoverlay.patching.dependents import SECTIONS
 from zipoverlay.patching.reading import BadPatch, Section, read_patch
@@ -44,10 +41,6 @@ class PatchFile:
             return self.path.read_bytes()
         except OSError as error:
             raise ZipOverlayError(f"cannot read {self.path} ({error.strerror})") from error
-
-    @property
-    def digest(self) -> str:
-        return digest([self.data])
 
     @cached_property
     def sections(self) -> list[Section]:
@@ -104,7 +97,7 @@ def unused_patches(root: Path, workset: Workset) -> dict[str, list[PatchFile]]:
 
 def failed_upgrade(workset: Workset, name: str | None) -> str | None:
     """Advice for when a package.json asks for a patch on a version that Yarn has not installed."""
-    graph = workset.packages.graph
+    graph = workset.graph
     assert graph is not None
     installed = {(package.name, package.version) for package in workset.in_use}
     used = {Path(path).name for p in workset.in_use for path in workset.patch_files(p)}

@@ -1,145 +1,131 @@
-"""Carrying out one job."""
-
-from __future__ import annotations
+"""Merging changes into one installed package, and reporting what became of each."""
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from zipoverlay import vfs
 from zipoverlay.archive import Archive
-from zipoverlay.commands.reapplying.jobs import Job, is_source_of
+from zipoverlay.commands import listing
 from zipoverlay.commands.reapplying.patch_files import PatchFile
-from zipoverlay.commands.reapplying.writing import carry_out, package_files
-from zipoverlay.commands.wording import Notice, near
-from zipoverlay.packages.edits import Edits, overlay_edits
+from zipoverlay.commands.reapplying.writing import carry_out
+from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted, near
+from zipoverlay.packages.edits import Edits, digest
 from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.notes import FileConflict, Notes, read_notes, unresolved, write_notes
-from zipoverlay.packages.workset import Stored, Workset
-from zipoverlay.patching.rebase import (
-    Action,
-    Change,
-    ChangeSet,
-    MergePlan,
-    Outcome,
-    Target,
-    blobs_of,
-)
-from zipoverlay.patching.recovering import Series, section_id
+from zipoverlay.packages.notes import Conflict, Notes, read_notes, unresolved, write_notes
+from zipoverlay.packages.workset import Workset
+from zipoverlay.patching.rebase import Change, ChangeSet, MergePlan, Outcome, Target
+from zipoverlay.patching.recovering import Series
 
 _LEFT = {"cache": "generated", "build": "generated", "leftover": "an editor's or a tool's leftover"}
-
-
-class Line(NamedTuple):
-    action: Action
-    path: str
-    """From the package's folder."""
-    note: str
-
-
-@dataclass(frozen=True)
-class Carried:
-    """What became of the changes of one origin."""
-
-    origin: str
-    target: str
-    lines: list[Line]
-    conflicts: list[FileConflict]
-    kept_in: str
-    """Where the origin's own version of each file stays: a package's folder, or a patch file."""
-    is_restored: bool = False
-    """Whether the origin is a state of the history."""
-
-
-class Conflicts(NamedTuple):
-    """All the conflicts that a package has afterwards."""
-
-    label: str
-    conflicts: list[FileConflict]
-
-
-class Failure(NamedTuple):
-    """Why one package was left as it is."""
-
-    text: str
+_COLOURS = {"merged": "yellow", "added": "green", "deleted": "red", "conflict": "red"}
+_MOST_PLAIN_LINES = 40
 
 
 class Run:
-    """One job. Each origin is written in three steps, so that a rerun recovers from any kill:
+    """Each origin is written in three steps, so that a rerun recovers from any kill:
 
     1. Note the conflicts, and the state that each file is going to have.
     2. Replace the files, one by one. A later attempt skips those that have their noted state.
     3. Note the changes as carried.
     """
 
-    def __init__(self, workset: Workset, job: Job, dry_run: bool) -> None:
-        self._workset, self._job, self._dry_run = workset, job, dry_run
-        self.edits, self._notes = self._open_target()
-        self._notes.conflicts = unresolved(self.edits)
-        self._target = Target(self.edits, self._notes.conflicts, self._notes.writing)
-        self._done = job.done | set(self._notes.carried)
+    def __init__(self, workset: Workset, package: PackageRef, dry_run: bool) -> None:
+        self._workset, self._dry_run = workset, dry_run
+        if edits := workset.edits(package):
+            self.edits, self._notes = edits, read_notes(package)
+            self._notes.conflicts = unresolved(edits)
+        else:  # The zip has new content under its old name. The first write sets its layer aside.
+            archive = workset.open_zip(path := workset.zip_path(package.archive))
+            has_directory = archive.directories.__contains__
+            self.edits = Edits(package, archive, path, [], lambda _: (), has_directory)
+            self._notes = Notes()
+        self.target = Target(self.edits, self._notes.conflicts, self._notes.writing)
+        self._done = set(self._notes.carried)
+        #: All that has been reported so far.
+        self.outcomes: list[Outcome] = []
 
-    def results(self) -> Iterator[Carried | Conflicts | Notice]:
-        origins = self._job.origins
+    def reapply(self, origins: list[PackageRef | PatchFile], done: set[str]) -> Report:
+        """`done` has the ids of the changes that need no carrying."""
+        package = self.edits.package
         patches = [each for each in origins if isinstance(each, PatchFile)]
-        layers = [self._layer(each) for each in origins if isinstance(each, Stored)]
-        series = Series(self.edits.package.folder, self._original(patches, layers))
+        stored = sorted((each for each in origins if isinstance(each, PackageRef)), key=_age)
+        layers = list(map(self._open_layer, stored))
+        self._done.update(done, *(self._workset.patched(read_notes(p), [package]) for p in stored))
+        # Patches come first, since the overlay's changes were made on top of them.
+        series = Series(package.folder, self._original(patches, layers))
         for patch in patches:
-            changes = series.changes(patch.sections, self._target)
-            ids = list(map(section_id, patch.sections))
-            if layer := next((each for each in layers if is_source_of(each, patch)), None):
+            changes = series.changes(patch.sections, self.target)
+            if layer := next((each for each in layers if _is_source(each, patch)), None):
                 layers.remove(layer)
-                yield from self._carry_layer(layer, ids)
+                yield from self._carry_layer(layer, [section.id for section in patch.sections])
             else:
-                label = f"{self.edits.package.name}@{patch.version}" if patch.version else "patch"
+                label = f"{package.name}@{patch.version}" if patch.version else "patch"
                 source = ChangeSet(patch.path.name, label, changes, series)
-                yield from self.carry(source, near(patch.path), str(patch.path), [], [])
+                yield from self.carry(source, self.heading(near(patch.path)), str(patch.path))
         for layer in layers:
             yield from self._carry_layer(layer, [])
-        if self._notes.conflicts:
-            yield from self.conflicts()
-        elif not self._dry_run and (unused := [near(p.path) for p in patches if p.is_unused]):
+        yield from self.conflicts()
+        unused = " and ".join(near(patch.path) for patch in patches if patch.is_unused)
+        if unused and not (self._dry_run or self._notes.conflicts):
             yield Notice(
-                f"once you have saved a new patch, delete {' and '.join(unused)}, "
+                f"once you have saved a new patch, delete {unused}, "
                 "and any resolution in package.json that names an old patch"
             )
 
-    def conflicts(self) -> Iterator[Conflicts]:
-        if conflicts := [c.summary for c in self._notes.conflicts]:
-            yield Conflicts(self.edits.package.label, conflicts)
+    def carry(
+        self,
+        source: ChangeSet,
+        heading: str,
+        kept_in: str,
+        left: Iterable[Outcome] = (),
+        settled: Iterable[str] = (),
+    ) -> Report:
+        """`kept_in` has the origin's own version of each file. `left` is only reported.
 
-    def _open_target(self) -> tuple[Edits, Notes]:
-        workset, package = self._workset, self._job.target
-        if edits := workset.edits(package):
-            return edits, read_notes(edits.folder)
-        # The zip has new content under its old name, and its folder holds the changes to the old.
-        tree, path = workset.tree, workset.tree.catalog.locate(package.archive) or ""
-        folder = vfs.layer_folder(tree, package.archive)
+        `settled` has further ids to note as carried.
+        """
+        source = source._replace(changes=[c for c in source.changes if c.id not in self._done])
+        plan, conflicts = self.target.merge(source), self.target.conflicts
+        self._notes.conflicts = list(conflicts.values())
+        waiting = {change.id for change in source.changes} - plan.results.keys()
+        if not self._dry_run:
+            self._write(plan, {*plan.results, *settled} - waiting)
+
+        outcomes, plain = [*plan.outcomes, *left], 0
+        self.outcomes += outcomes
+        yield from [Line(heading)] if outcomes else ()
+        for action, path, note in outcomes:
+            plain += not note
+            if note or plain <= _MOST_PLAIN_LINES:
+                name = self.edits.package.relative(path)
+                yield listing.row(action, name, note, _COLOURS.get(action))
+        if plain > _MOST_PLAIN_LINES:
+            yield Line(f"  and {counted(plain - _MOST_PLAIN_LINES, 'more file')}")
+        if any(o.action == "conflict" and conflicts[o.path].kind != "text" for o in outcomes):
+            yield Line(f"  Your side is in {near(kept_in)}")
+
+    def heading(self, origin: str, *, is_restored: bool = False) -> str:
+        package = self.edits.package
+        is_bare = package.label == package.name and package.version
+        target = f"{package.name}@{package.version}" if is_bare else package.label
         if self._dry_run:
-            archive = workset.open_zip(path)
-            has_directory = archive.directories.__contains__
-            return Edits(package, folder, archive, path, [], lambda _: (), has_directory), Notes()
-        before = set(vfs.set_aside_folders(tree.overlay))
-        vfs.write_notes(tree, package.archive, b"{}")
-        for moved in set(vfs.set_aside_folders(tree.overlay)) - before:
-            self._job.origins = [
-                each._replace(folder=moved)
-                if isinstance(each, Stored) and each.folder == folder
-                else each
-                for each in self._job.origins
-            ]
-        edits = overlay_edits(tree, package)
-        assert edits is not None
-        return edits, Notes()
+            return f"Would carry the changes of {origin} over to {target}:"
+        if is_restored and origin == target:
+            return f"Restored the changes of {origin}:"
+        return f"Carried the changes of {origin} over to {target}:"
 
-    def _layer(self, stored: Stored) -> Edits:
-        edits = self._workset.unapplied_edits(stored, fetch=True)
-        if not self._dry_run and edits.zip_path != vfs.base_path(stored.folder):
-            vfs.keep_base(stored.folder, edits.zip_path)
+    def conflicts(self) -> Report:
+        package = self.edits.package
+        shown = {package.relative(o.path) for o in self.outcomes if o.action == "conflict"}
+        return report_conflicts(package.label, self._notes.conflicts, self._dry_run, shown)
+
+    def _open_layer(self, package: PackageRef) -> Edits:
+        edits = self._workset.unapplied_edits(package, fetch=True)
+        if not self._dry_run and edits.zip_path != vfs.base_path(package.storage):
+            vfs.keep_base(package.storage, edits.zip_path)
         return edits
 
     def _original(self, patches: list[PatchFile], layers: list[Edits]) -> Archive | None:
@@ -153,8 +139,8 @@ class Run:
                 return self._workset.open_zip(path)
         return None
 
-    def _carry_layer(self, edits: Edits, also: list[str]) -> Iterator[Carried]:
-        package, notes = edits.package, read_notes(edits.folder)
+    def _carry_layer(self, edits: Edits, also: list[str]) -> Report:
+        package, notes = edits.package, read_notes(edits.package)
         conflicts = unresolved(edits)
         marked = {package.inner(each.path) for each in conflicts}
         wanted, changes, left = set(notes.patched), [], {}
@@ -172,7 +158,7 @@ class Run:
             elif change.new_mode and not (change.has_content or change.is_directory):
                 left[change.path] = "a pipe, a socket or a device"
             else:
-                changes.append(Change(key, change.path, *blobs_of(edits, change)))
+                changes.append(Change(key, change.path, *edits.sides(change)))
         label = f"{package.name}@{package.version}" if package.version else package.name
         directories = edits.zip.directories
         files = {folder + b"/" + name for folder, names in directories.items() for name in names}
@@ -183,44 +169,44 @@ class Run:
         inherited = set(notes.carried) - {each.change for each in conflicts}
         settled = [*also, *inherited, *map(edits.id_of, edits.changes)]
         outcomes = [Outcome("left", path, why) for path, why in left.items()]
-        folder = os.path.join(edits.folder, os.fsdecode(package.folder))
-        yield from self.carry(source, label, folder, outcomes, settled)
-
-    def carry(
-        self, source: ChangeSet, title: str, kept_in: str, left: list[Outcome], settled: list[str]
-    ) -> Iterator[Carried]:
-        """`left` is only reported. `settled` has further ids to note as carried."""
-        source = replace(source, changes=[c for c in source.changes if c.id not in self._done])
-        plan, notes, package = self._target.merge(source), self._notes, self.edits.package
-        paths = {each.path for each in plan.conflicts}
-        notes.conflicts = [c for c in notes.conflicts if c.path not in paths] + plan.conflicts
-        waiting = {change.id for change in source.changes} - plan.results.keys()
-        if not self._dry_run:
-            self._write(plan, {*plan.results, *settled} - waiting)
-        lines = [
-            Line(action, package.relative(path), note)
-            for action, path, note in (*plan.outcomes, *left)
-        ]
-        if lines:
-            now = {line.path for line in lines if line.action == "conflict"}
-            found = [c.summary for c in notes.conflicts if c.path in now]
-            yield Carried(title, _title(package), lines, found, kept_in)
+        kept_in = str(package.on_disk(package.folder))
+        yield from self.carry(source, self.heading(label), kept_in, outcomes, settled)
 
     def _write(self, plan: MergePlan, carried: set[str]) -> None:
-        tree, edits, notes = self._workset.tree, self.edits, self._notes
+        tree, package, notes = self._workset.tree, self.edits.package, self._notes
         if plan.steps:
             notes.writing = plan.results
-            write_notes(tree, edits, notes)
-            with package_files(edits, tree.overlay) as locate:
-                carry_out(locate, plan.steps)
-            if now := self._workset.edits(edits.package):
+            write_notes(tree, package, notes)
+            carry_out(self.edits, tree.overlay, plan.steps)
+            if now := self._workset.edits(package):
                 made = (each for each in now.changes if each.path in plan.origins)
                 notes.origins |= {now.id_of(each): plan.origins[each.path] for each in made}
         notes.writing, notes.carried_at = {}, time.time_ns()
         notes.carried = sorted({*notes.carried, *carried})
-        write_notes(tree, edits, notes)
+        write_notes(tree, package, notes)
 
 
-def _title(package: PackageRef) -> str:
-    is_bare = package.label == package.name and package.version
-    return f"{package.name}@{package.version}" if is_bare else package.label
+def report_conflicts(
+    label: str, conflicts: list[Conflict], dry_run: bool, shown: Collection[str] = ()
+) -> Report:
+    """All that a package has. Those whose paths are `shown` have been listed already."""
+    if earlier := [each for each in conflicts if each.path not in shown]:
+        yield Line(f"Unresolved in {label}:")
+        yield from listing.conflict_lines(earlier)
+    if conflicts:
+        verb, count = "would have" if dry_run else "has", counted(len(conflicts), "conflict")
+        advice = [] if dry_run else list(listing.how_to_resolve(label, conflicts))
+        yield Failure(f"{label} {verb} {count}", advice)
+
+
+def _is_source(edits: Edits, patch: PatchFile) -> bool:
+    """Whether `patch` was made of these edits. They are the better origin: they have their base."""
+    notes = read_notes(edits.package)
+    ids = map(edits.id_of, edits.changes)
+    return notes.patch_digest == digest([patch.data]) and set(notes.patched).issubset(ids)
+
+
+def _age(package: PackageRef) -> int:
+    with suppress(OSError):
+        return os.stat(f"{os.path.dirname(vfs.base_path(package.storage))}/format").st_mtime_ns
+    return 0

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.patching.patchrefs import patch_path, patch_range
+from zipoverlay.patching.dependents import patch_path, patch_range
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.patched import without_builtin
 

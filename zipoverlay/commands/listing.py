@@ -1,16 +1,14 @@
 """A package's changes as lines for people, with large trees folded."""
 
-from __future__ import annotations
-
 import posixpath
 import stat
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from zipoverlay import system
-from zipoverlay.commands.wording import counted, format_size
+from zipoverlay.commands.wording import Line, counted, format_size
 from zipoverlay.packages.changes import FileChange, PackageChanges
-from zipoverlay.packages.notes import FileConflict
+from zipoverlay.packages.notes import CONFLICTS, Conflict
 
 # A tree that came or went as a whole says little file by file. Among the zip's own files each name
 # counts, until there are so many that only a tool can have made them.
@@ -18,16 +16,6 @@ _MOST_IN_NEW_TREE = 3
 _MOST_IN_ONE_FOLDER = 20
 
 _COLOURS = {"added": "green", "modified": "yellow", "deleted": "red"}
-
-CONFLICTS = {
-    "text": "both changed the same lines",
-    "binary": "both changed it, and it is not text; this is the new version's",
-    "deleted-upstream": "you changed it, and the new version does not have it",
-    "deleted-here": "you deleted it, and the new version changed it",
-    "obstructed": "you added it, and the new version has something in its way",
-}
-
-Line = tuple[str, str | None]
 
 
 def heading(package: PackageChanges) -> str:
@@ -43,8 +31,10 @@ def heading(package: PackageChanges) -> str:
     return f"{name}: {', '.join(totals)}" if totals else name
 
 
-def lines(files: Sequence[FileChange], *, fold: bool = True) -> Iterator[Line]:
-    """Each with its colour."""
+def lines(changes: PackageChanges, *, fold: bool = True) -> Iterator[Line]:
+    yield from conflict_lines(changes.conflicts)
+    conflicted = {each.path for each in changes.conflicts}
+    files = [file for file in changes.files if file.path not in conflicted]
     folds = _folds(files) if fold else {}
     groups: defaultdict[tuple[str, str, bool], list[FileChange]] = defaultdict(list)
     for file in files:
@@ -57,15 +47,18 @@ def lines(files: Sequence[FileChange], *, fold: bool = True) -> Iterator[Line]:
             shown, note = f"{folder or path}/", f"{counted(len(group), 'file')}, {total}"
         else:
             shown, note = path + "/" * (group[0].type == "directory"), _note(group[0])
-        yield f"  {kind:9} {shown}{f'  ({note})' if note else ''}", _COLOURS.get(kind)
+        yield row(kind, shown, note, _COLOURS.get(kind))
 
 
-def conflict_lines(conflicts: Sequence[FileConflict]) -> Iterator[Line]:
-    for each in conflicts:
-        yield f"  conflict  {each.path}  ({CONFLICTS[each.kind]})", "red"
+def row(word: str, path: str, note: str, colour: str | None) -> Line:
+    return Line(f"  {word:9} {path}{f'  ({note})' if note else ''}", colour)
 
 
-def how_to_resolve(label: str, conflicts: Sequence[FileConflict]) -> Iterator[str]:
+def conflict_lines(conflicts: Sequence[Conflict]) -> Iterator[Line]:
+    return (row("conflict", each.path, CONFLICTS[each.kind], "red") for each in conflicts)
+
+
+def how_to_resolve(label: str, conflicts: Sequence[Conflict]) -> Iterator[str]:
     label = system.quote(label)
     if any(each.kind == "text" for each in conflicts):
         yield "To resolve a conflict, edit the file until its markers are gone."

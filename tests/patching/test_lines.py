@@ -2,19 +2,23 @@ import random
 
 import pytest
 
-from zipoverlay.patching.linediff import Edit, find_edits, split_lines
+from zipoverlay.patching.lines import find_hunks, split_lines
+
+
+def spans(old, new):
+    return [(hunk.old, hunk.new) for hunk in find_hunks(b"".join(old), b"".join(new))]
 
 
 def checked_cost(old, new):
     """How many lines the edits remove and add, once they are shown to lead from old to new."""
     rebuilt, done, cost = [], 0, 0
-    for edit in find_edits(old, new):
-        assert edit.old_start > done or not cost
-        rebuilt += old[done : edit.old_start]
-        assert len(rebuilt) == edit.new_start
-        rebuilt += new[edit.new_start : edit.new_end]
-        cost += edit.old_end - edit.old_start + edit.new_end - edit.new_start
-        done = edit.old_end
+    for removed, added in spans(old, new):
+        assert removed.start > done or not cost
+        rebuilt += old[done : removed.start]
+        assert len(rebuilt) == added.start
+        rebuilt += new[added.start : added.stop]
+        cost += len(removed) + len(added)
+        done = removed.stop
     assert rebuilt + old[done:] == new
     return cost
 
@@ -47,7 +51,7 @@ def bundle():
 
 def test_one_line_of_a_bundle(bundle):
     new = [*bundle[:99_999], b"x\n", *bundle[100_000:]]
-    assert find_edits(bundle, new) == [Edit(99_999, 100_000, 99_999, 100_000)]
+    assert spans(bundle, new) == [(range(99_999, 100_000), range(99_999, 100_000))]
 
 
 def test_edits_all_over_a_bundle_stay_small(bundle):

@@ -1,0 +1,216 @@
+"""The commands that show, keep, drop and bring back edits. `diff` has a module of its own."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+
+from zipoverlay import system
+from zipoverlay.cli import output
+from zipoverlay.cli.options import complete_package, overlay_option
+from zipoverlay.commands.wording import Line, Notice
+from zipoverlay.errors import ZipOverlayError
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every file.")
+@click.option("--exit-code", is_flag=True, help="Exit with 1 if there are changes.")
+@click.option("--verbose", "-v", is_flag=True, help="List every file, and fold no tree.")
+@overlay_option
+def status(as_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -> None:
+    """Show the mount, the archives present and the changed packages.
+
+    Also shows changes that no longer apply, because a package was upgraded or its zip replaced.
+
+    \b
+    Examples:
+      zipoverlay status
+      zipoverlay status --exit-code
+      zipoverlay status --json | jq -r '.packages[].label'
+    """
+    from zipoverlay.commands.status import Status
+
+    state = Status(overlay, output.progress)
+    if as_json:
+        click.echo(json.dumps(state.as_json(), indent=2))
+    else:
+        output.report(state.report(fold=not verbose))
+    if exit_code and state.packages:
+        raise SystemExit(output.FAILED)
+
+
+@click.command()
+@click.argument("spec", metavar="PKG", shell_complete=complete_package)
+def path(spec: str) -> None:
+    """Print a package's folder in the view.
+
+    The folder exists while the project is mounted. A workspace or an unplugged package is an
+    ordinary folder, and this prints that.
+
+    \b
+    Examples:
+      cd "$(zipoverlay path lodash)"
+      code "$(zipoverlay path @babel/core)/lib/index.js"
+    """
+    from zipoverlay.commands.path import path
+
+    if output.is_terminal(sys.stdout):
+        output.result(path(spec))
+    else:
+        click.echo(os.fsencode(path(spec)))  # `cd` needs the exact bytes.
+
+
+@click.command()
+@click.argument("pkg", shell_complete=complete_package)
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
+@click.option("--save", "-s", is_flag=True, help="Also record the patch in package.json.")
+@overlay_option
+def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> None:
+    """Write a package's changes as a Yarn patch, which needs no zipoverlay.
+
+    The patch goes to .yarn/patches, and its path to stdout. If Yarn could not reproduce one of
+    the edits, it fails and writes nothing: name the PATHs to patch. Caches, build output and
+    editors' leftovers are left out, unless given as a PATH.
+
+    \b
+    Examples:
+      zipoverlay patch lodash --save && yarn install
+      zipoverlay patch @babel/core lib/config
+      zipoverlay patch prisma . .cache
+    """
+    from zipoverlay.commands.patch import patch
+
+    output.report(patch(overlay, pkg, paths, output.progress, save=save))
+
+
+@click.command()
+@click.argument("pkg", required=False, shell_complete=complete_package)
+@click.option(
+    "--from",
+    "old",
+    metavar="OLD",
+    type=click.Path(readable=False),
+    help="The version, zip or patch file that has the changes.",
+)
+@click.option(
+    "--resolved",
+    metavar="PATH",
+    multiple=True,
+    type=click.Path(readable=False),
+    help="Keep a file as it is, to resolve a conflict that has no markers.",
+)
+@click.option("--dry-run", "-n", is_flag=True, help="Show the outcome, and change nothing.")
+@overlay_option
+def reapply(
+    pkg: str | None, old: str | None, resolved: tuple[str, ...], dry_run: bool, overlay: str | None
+) -> None:
+    """Carry changes over to the version that is installed now.
+
+    It merges as git does, from the overlay or from a patch file that the upgrade left unused. A
+    conflict gives exit status 1. The old version's changes stay whole until `gc`.
+
+    \b
+    Examples:
+      yarn up lodash && zipoverlay reapply
+      zipoverlay reapply lodash --dry-run
+      zipoverlay reapply lodash@4.17.21 --from 4.17.20
+      zipoverlay reapply lodash --from patches/lodash.patch
+    """
+    from zipoverlay.commands.reapply import reapply, resolve
+
+    if pkg is None and (old or resolved):
+        raise click.UsageError(f"Name the package that {'--from' if old else '--resolved'} is for.")
+    if old and resolved:
+        raise click.UsageError("Pass --from or --resolved, not both.")
+    if pkg is not None and resolved:
+        output.report(resolve(overlay, pkg, resolved, dry_run=dry_run))
+    else:
+        _report_merges(reapply(overlay, pkg, old, dry_run=dry_run, ask=_ask))
+
+
+@click.command()
+@click.option("--all", "everything", is_flag=True, help="Drop the changes to every package.")
+@click.option("--dry-run", "-n", is_flag=True, help="Say what would go, and change nothing.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask, even on a terminal.")
+@overlay_option
+@click.argument("spec", metavar="[PKG]", required=False, shell_complete=complete_package)
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
+def reset(
+    spec: str | None,
+    paths: tuple[str, ...],
+    everything: bool,
+    dry_run: bool,
+    yes: bool,
+    overlay: str | None,
+) -> None:
+    """Drop changes, and go back to the zip's content.
+
+    A PATH is relative to the package, or leads into it through the view or the cache. A live mount
+    shows the result at once. On a terminal it asks first. `restore` brings the edits back.
+
+    \b
+    Examples:
+      zipoverlay reset lodash
+      zipoverlay reset lodash@4.17.21 fp/map.js .cache
+      zipoverlay reset --all --yes
+    """
+    from zipoverlay.commands.reset import reset
+
+    if everything == (spec is not None):
+        raise click.UsageError(f"Name a package, or pass --all{', not both' if spec else ''}.")
+    confirm = _confirm if not yes and output.is_terminal(sys.stdin) else None
+    output.report(reset(overlay, spec, paths, output.progress, dry_run=dry_run, confirm=confirm))
+
+
+@click.command()
+@click.argument("pkg", required=False, shell_complete=complete_package)
+@click.option("--list", "-l", "listed", is_flag=True, help="List the earlier states.")
+@click.option(
+    "--from", "number", metavar="N", type=click.IntRange(1), help="Take state N of that list."
+)
+@overlay_option
+def restore(pkg: str | None, listed: bool, number: int | None, overlay: str | None) -> None:
+    """Bring back the edits that were dropped last.
+
+    It undoes `reset`, `gc`, `git clean` and the like, for two weeks. The edits are merged with
+    the installed version and with newer edits, as by `reapply`. A conflict gives exit status 1.
+
+    \b
+    Examples:
+      zipoverlay restore
+      zipoverlay restore lodash --list
+      zipoverlay restore --from 12
+    """
+    from zipoverlay.commands.restore import list_states, restore
+
+    if listed and number:
+        raise click.UsageError("Pass --list or --from, not both.")
+    if listed:
+        states = list(list_states(overlay, pkg))
+        output.report(states or [Notice("the history has no earlier states")])
+    else:
+        _report_merges(restore(overlay, pkg, number))
+
+
+def _report_merges(messages: Iterable[Line | Notice]) -> None:
+    """Only once it is all done: a reader that closes the pipe must not leave the work half done."""
+    output.report(list(messages) or [Notice("there is nothing to carry over")])
+
+
+def _confirm(lines: Iterable[Line]) -> bool:
+    for line in lines:
+        output.remark(line.text)
+    return click.confirm("Drop these changes?", err=True)
+
+
+def _ask(question: str, choices: Sequence[Sequence[str]]) -> int:
+    commands = [f"zipoverlay {' '.join(map(system.quote, arguments))}" for arguments in choices]
+    if not output.is_terminal(sys.stdin):
+        raise ZipOverlayError(f"{question} Run {' or '.join(f'`{each}`' for each in commands)}")
+    output.notice(question)
+    for number, each in enumerate(commands, 1):
+        output.remark(f"  {number}. {each}")
+    chosen: int = click.prompt("Number", type=click.IntRange(1, len(commands)), err=True)
+    return chosen - 1
