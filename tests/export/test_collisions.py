@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from tests.support.patches import edit, zipoverlay
-from zipoverlay.export.collisions import find_case_collisions
+from zipoverlay.export.run import find_case_collisions
 
 
 @pytest.mark.parametrize(

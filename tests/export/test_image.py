@@ -10,7 +10,7 @@ import pytest
 from tests.support.patches import edit, zipoverlay
 from tests.support.sample_monorepo import NODE_26, snapshot
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.export import images
+from zipoverlay.export import writers
 
 pytestmark = pytest.mark.needs("erofs")
 
@@ -92,7 +92,7 @@ def test_a_name_that_mkfs_would_drop_is_refused(project):
 def test_the_missing_package_is_named(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
     with pytest.raises(ZipOverlayError, match="install the package erofs-utils"):
-        images.find_mkfs()
+        writers.find_mkfs()
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_the_missing_package_is_named(monkeypatch):
 )
 def test_a_failure_of_mkfs_leaves_the_earlier_file(installed, tmp_path, script, message):
     wrapper, image = tmp_path / "mkfs.erofs", tmp_path / "out/app.erofs"
-    wrapper.write_text("#!/bin/sh\n" + script.format(real=images.find_mkfs()))
+    wrapper.write_text("#!/bin/sh\n" + script.format(real=writers.find_mkfs()))
     wrapper.chmod(0o755)
     image.parent.mkdir()
     image.write_text("earlier")

@@ -11,6 +11,5 @@ secret
 `run` has the steps in order. `selection` picks the packages and `contents` lays them out beside
 the workspace's files. `exclusions` says what is never exported, `secrets` what a secret looks like,
 and `screening` which of those stay behind. `links` replaces symlinks by what they lead to.
-`destination` decides whether the result may go where it was asked to, and `staging` puts it there
-in one step. `folders`, `archives` and `images` are the three ways to write it.
+`writers` makes the folder, archive or image, and `destination` puts it in place in one step.
 """

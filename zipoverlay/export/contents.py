@@ -3,28 +3,34 @@
 import os
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.export.exclusions import Exclusions
-from zipoverlay.export.generated import gather_generated
+from zipoverlay.export.exclusions import MARK, Exclusions
 from zipoverlay.export.links import Links
-from zipoverlay.export.marks import MARK
 from zipoverlay.export.packagemap import mapped_tree
 from zipoverlay.export.screening import SecretScreen
+from zipoverlay.export.selection import Scope
 from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.entries import Folder, Text
 from zipoverlay.layouts.folders import holding
+from zipoverlay.layouts.instances import flat
 from zipoverlay.layouts.model import Layout, LayoutError
 from zipoverlay.layouts.nested import hoisted
-from zipoverlay.vfs import Tree
+from zipoverlay.layouts.places import workspace_paths
+from zipoverlay.layouts.tool_folders import in_stores, package_names, tool_names
+from zipoverlay.migrations.layouts import tools_layer
 from zipoverlay.view import Entry, Member, Node, View, walk
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.tree import read_tree
+
+_CACHES = frozenset({".cache", ".vite", ".vite-temp", ".vitest", ".tmp", ".temp", ".turbo"})
 
 
-@dataclass(frozen=True, slots=True)
-class Contents:
+class Contents(NamedTuple):
     members: list[Member]
     """Folders and files only, each with the permissions that it gets."""
     left_out: list[tuple[str, str]]
@@ -32,24 +38,12 @@ class Contents:
     duplicates: Mapping[str, list[str]]
 
 
-def list_contents(
-    project: Project,
-    tree: Tree,
-    whole: Graph,
-    part: Graph,
-    destination: str,
-    screen: SecretScreen,
-    *,
-    package_map: bool,
-) -> Contents:
-    """`part` is the selected part of the project's graph, `whole`."""
-    _require_present(part)
-    exclusions = Exclusions(
-        [destination, *stores(project, tree, whole)],
-        [whole.packages[workspace].location for workspace in whole.workspaces],
-    )
-    view, bins = View(tree, private=exclusions), lockfile_bins(project.root)
-    generated = gather_generated(project, view, whole, part)
+def list_contents(scope: Scope, dest: str, screen: SecretScreen, *, package_map: bool) -> Contents:
+    _require_present(part := scope.part)
+    workspaces = [scope.whole.packages[each].location for each in scope.whole.workspaces]
+    exclusions = Exclusions([dest, *scope.stores], workspaces)
+    view, bins = View(scope.tree, private=exclusions), lockfile_bins(scope.project.root)
+    generated = _gather_generated(scope, view)
     if package_map:
         layout = Layout({".": mapped_tree(part, bins, generated)}, {})
     else:
@@ -63,7 +57,7 @@ def list_contents(
     mark = view.children(view.folder(Folder({MARK: Text(b"")})))[MARK]
 
     contents = Contents([(MARK, _normalized(mark))], [], layout.duplicates)
-    links = Links(project, view, exclusions, part, node_modules, contents.left_out)
+    links = Links(scope, view, exclusions, node_modules, contents.left_out)
     top = _joined(view, own, {b"node_modules": node_modules})
     for path, entry in walk(view, top, follow=links.follow, keep=screen.admits):
         if not (entry.is_file or entry.is_folder):
@@ -71,17 +65,6 @@ def list_contents(
         elif path:
             contents.members.append((path, _normalized(entry, is_secret=path in screen.included)))
     return contents
-
-
-def stores(project: Project, tree: Tree, graph: Graph) -> set[str]:
-    """Where Yarn and zipoverlay keep packages, which settings can move out of `.yarn`."""
-    found = {tree.overlay, str(project.overlay), str(project.view), str(project.manifest_path)}
-    for package in graph.packages.values():
-        if package.archive is not None:
-            found.add(package.location.rpartition(f"/{os.fsdecode(package.archive)}/")[0])
-        elif package.link_type == "HARD" and "/node_modules/" in package.location:
-            found.add(package.location.rpartition("/node_modules/")[0])
-    return found
 
 
 def _normalized(entry: Entry, *, is_secret: bool = False) -> Entry:
@@ -99,6 +82,43 @@ def _require_present(graph: Graph) -> None:
         on_disk = package.archive is None and not package.discard_from_lookup
         if on_disk and not os.path.isdir(package.location):
             raise ZipOverlayError(f"{package.location} is missing; run `yarn install`")
+
+
+def _gather_generated(scope: Scope, view: View) -> dict[str, Entry]:
+    """What tools have put in `node_modules`, by the name that loads each, such as `.prisma`.
+
+    A generator writes beside its own package, which may lie in a store or in the tree of a
+    workspace around the exported one. If two have one name, the nearer to that workspace wins.
+    """
+    project, whole, part, overlay = scope.project, scope.whole, scope.part, view.tree.overlay
+    trees = [
+        folder
+        for path in workspace_paths(whole)
+        if path == "." or Path(part.top_level.location).is_relative_to(project.root / path)
+        for folder in (tools_layer(overlay, path), project.root / path / "node_modules")
+    ]
+    instances, packages = _instance_folders(project, part), package_names(whole)
+    stored = [each for tree in trees for each in in_stores(tree) if each.parent.name in instances]
+    return {
+        name: view.real(system.encode_path(folder / name))
+        for folder in (*stored, *trees)
+        for name in tool_names(folder, packages)
+        if name not in _CACHES
+        # Under Plug'n'Play, a plain name in a real folder is what some installer has left.
+        if name[0] in ".@" or project.has_tree or folder.is_relative_to(overlay)
+    }
+
+
+def _instance_folders(project: Project, part: Graph) -> set[str]:
+    """The names that the exported packages may have in a store."""
+    names = set(flat(part).values())
+    if project.has_tree:
+        wanted = {locator.physical for locator in part.packages}
+        places = read_tree(project.read_manifest()).places
+        paths = [path for path, placed in places.items() if placed.locator in wanted]
+        paths += [each.location for each in part.packages.values() if each.archive is None]
+        names |= {path.rpartition("/.store/")[2].partition("/")[0] for path in paths}
+    return names
 
 
 def _with_generated(view: View, tree: Folder, generated: Mapping[str, Entry]) -> Entry:

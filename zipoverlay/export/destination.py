@@ -1,16 +1,18 @@
-"""Whether an export may go where it was asked to."""
+"""Whether an export may go where it was asked to, and putting it there in one step."""
 
 import os
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.export.marks import format_of, is_export
-from zipoverlay.yarn.graph import Graph
-from zipoverlay.yarn.project import Project, real_path
+from zipoverlay.export.exclusions import STAGING_PREFIX, format_of, is_export
+from zipoverlay.export.selection import Scope
+from zipoverlay.yarn.project import real_path
 
 _OTHER_ARCHIVES = (".tar", ".tar.bz2", ".tar.xz", ".tar.zst", ".tbz2", ".txz", ".7z", ".gz")
+_LOCK_SECONDS = 5
 
 
 def locate_destination(given: str) -> Path:
@@ -26,25 +28,23 @@ def locate_destination(given: str) -> Path:
     return found
 
 
-def is_free(path: Path) -> bool:
+def _is_free(path: Path) -> bool:
     """Whether nothing is there, or an empty folder."""
     if path.is_symlink():
         return False
     return not path.exists() or (path.is_dir() and not any(path.iterdir()))
 
 
-def require_free(path: Path) -> None:
-    if not is_free(path):
+def _require_free(path: Path) -> None:
+    if not _is_free(path):
         raise ZipOverlayError(f"{path} exists; choose another DEST, or pass --force to replace it")
 
 
-def require_usable(
-    path: Path, project: Project, graph: Graph, stores: Collection[str], *, force: bool
-) -> None:
-    """`stores` are the folders in which packages are kept."""
+def require_usable(path: Path, scope: Scope, *, force: bool) -> None:
+    project, graph = scope.project, scope.whole
     workspaces = [Path(graph.packages[workspace].location) for workspace in graph.workspaces]
     sources = [Path(p.location) for p in graph.packages.values() if p.archive is None]
-    managed = [project.root / ".yarn", project.root / ".git", *map(Path, stores)]
+    managed = [project.root / ".yarn", project.root / ".git", *map(Path, scope.stores)]
     managed += [workspace / "node_modules" for workspace in workspaces]
 
     for folder in managed:
@@ -64,13 +64,46 @@ def require_usable(
         )
     if obstacle := next((p for p in path.parents if p.exists() and not p.is_dir()), None):
         raise ZipOverlayError(f"{obstacle} is not a folder; choose another DEST")
-    if not is_free(path) and _is_within(path.parent, sources) and not _is_replaceable(path):
+    if not _is_free(path) and _is_within(path.parent, sources) and not _is_replaceable(path):
         raise ZipOverlayError(
             f"{path} is part of the project and no earlier export, so --force does not replace it; "
             "choose another DEST, or delete it yourself"
         )
     if not force:
-        require_free(path)
+        _require_free(path)
+
+
+@contextmanager
+def staged(destination: Path, *, force: bool) -> Iterator[Path]:
+    """Yields a path to create. It becomes `destination` if the block ends well."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(destination.parent)
+    # Not mkdtemp, whose access list on Windows the result would keep.
+    folder = destination.parent / f"{STAGING_PREFIX.decode()}{os.urandom(6).hex()}"
+    system.create_folder(folder, 0o700)
+    new, old = folder / "new", folder / "old"
+    with system.lock(folder, timeout=_LOCK_SECONDS) or nullcontext():
+        try:
+            yield new
+            if not force:
+                _require_free(destination)
+            # One rename replaces a file by a file, but no folder that has content.
+            if os.path.lexists(destination) and (new.is_dir() or destination.is_dir()):
+                destination.rename(old)
+            system.move(new, destination)
+        finally:
+            if os.path.lexists(old) and os.path.lexists(new):
+                old.rename(destination)
+            vfs.erase(str(folder))
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """What a killed export left. A live one holds its lock from before it writes anything."""
+    for folder in parent.glob(f"{STAGING_PREFIX.decode()}*"):
+        with suppress(OSError):
+            if any(folder.iterdir()) and (held := system.lock(folder)):
+                with held:
+                    vfs.erase(str(folder))
 
 
 def _is_replaceable(path: Path) -> bool:
@@ -85,6 +118,5 @@ def _is_within(path: Path, folders: Iterable[Path]) -> bool:
 
 def _identity(path: Path) -> tuple[int, int] | None:
     with suppress(OSError):
-        found = path.lstat()
-        return found.st_dev, found.st_ino
+        return system.identity(path.lstat())
     return None

@@ -7,10 +7,9 @@ from pathlib import Path
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.export.exclusions import Exclusions
+from zipoverlay.export.selection import Scope
 from zipoverlay.view import Entry, Node, View
-from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.manifest import tree_path
-from zipoverlay.yarn.project import Project
 
 _DANGLING = "leads nowhere"
 _OUTSIDE = "leads out of the project and its packages"
@@ -28,10 +27,9 @@ class Links:
 
     def __init__(
         self,
-        project: Project,
+        scope: Scope,
         view: View,
         exclusions: Exclusions,
-        graph: Graph,
         node_modules: Entry,
         left_out: list[tuple[str, str]],
     ) -> None:
@@ -39,13 +37,13 @@ class Links:
         self._left_out = left_out
         self._view = view
         self._exclusions = exclusions
-        self._view_folder = system.with_slashes(project.view)
+        self._view_folder = system.with_slashes(scope.project.view)
         self._node_modules = node_modules
-        self._own = Path(graph.top_level.location)
+        self._own = Path(scope.part.top_level.location)
         #: The folders that a link may lead into, and whether each is the user's own.
-        self._roots = {project.root: True} | {
+        self._roots = {scope.project.root: True} | {
             Path(os.path.realpath(package.location)): package.link_type != "HARD"
-            for package in graph.packages.values()
+            for package in scope.part.packages.values()
             if package.archive is None
         }
         self._depth = 0

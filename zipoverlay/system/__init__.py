@@ -19,7 +19,6 @@ runtime folder
 from zipoverlay.system.atomic import *
 from zipoverlay.system.attributes import *
 from zipoverlay.system.copying import *
-from zipoverlay.system.locales import *
 from zipoverlay.system.native import *
 from zipoverlay.system.portable import *
 from zipoverlay.system.process_info import *

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
@@ -65,6 +66,21 @@ def create_folders(path: str) -> bool:
     with suppress(FileExistsError):
         os.mkdir(path, user_mode(0o777))
     return True
+
+
+def use_utc_and_utf8() -> None:
+    """From now on, C libraries write dates in UTC and take names for UTF-8."""
+    import locale
+
+    name = {"darwin": "UTF-8", "win32": ".UTF8"}.get(sys.platform, "C.UTF-8")
+    locale.setlocale(locale.LC_CTYPE, name)
+    os.environ["TZ"] = "UTC0"
+    if sys.platform == "win32":
+        import ctypes
+
+        ctypes.cdll.ucrtbase._tzset()
+    else:
+        time.tzset()
 
 
 def hold_standard_descriptors() -> None:

@@ -13,7 +13,7 @@ from zipoverlay import system
 from zipoverlay.commands.checks import Finding
 from zipoverlay.commands.status import backend_in_effect
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.export.archives import load_libarchive
+from zipoverlay.export.writers import load_libarchive
 from zipoverlay.fuse import mounting
 from zipoverlay.server import choice, client
 from zipoverlay.server.control import NoAnswerError
