@@ -14,7 +14,7 @@ from zipoverlay.export.packagemap import mapped_tree
 from zipoverlay.export.screening import SecretScreen
 from zipoverlay.export.selection import Scope
 from zipoverlay.layouts.commands import lockfile_bins
-from zipoverlay.layouts.entries import Folder, Text
+from zipoverlay.layouts.entries import Folder, Item, Text
 from zipoverlay.layouts.folders import holding
 from zipoverlay.layouts.instances import flat
 from zipoverlay.layouts.model import Layout, LayoutError
@@ -22,7 +22,7 @@ from zipoverlay.layouts.nested import hoisted
 from zipoverlay.layouts.places import workspace_paths
 from zipoverlay.layouts.tool_folders import in_stores, package_names, tool_names
 from zipoverlay.migrations.layouts import tools_layer
-from zipoverlay.view import Entry, Member, Node, View, walk
+from zipoverlay.view import Entry, Member, View, walk
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.project import Project
 from zipoverlay.yarn.tree import read_tree
@@ -43,7 +43,7 @@ def list_contents(scope: Scope, dest: str, screen: SecretScreen, *, package_map:
     workspaces = [scope.whole.packages[each].location for each in scope.whole.workspaces]
     exclusions = Exclusions([dest, *scope.stores], workspaces)
     view, bins = View(scope.tree, private=exclusions), lockfile_bins(scope.project.root)
-    generated = _gather_generated(scope, view)
+    generated = _gather_generated(scope)
     if package_map:
         layout = Layout({".": mapped_tree(part, bins, generated)}, {})
     else:
@@ -52,14 +52,13 @@ def list_contents(scope: Scope, dest: str, screen: SecretScreen, *, package_map:
         except LayoutError as error:
             cause = str(error).rpartition(";")[0] or error
             raise LayoutError(f"{cause}; export with --package-map") from None
-    node_modules = _with_generated(view, holding(layout.trees["."], Folder()), generated)
-    own = view.folder(Folder(disk=part.top_level.location, is_user_source=True))
+    node_modules = holding({**generated, **layout.trees["."]}, Folder())
+    own = Folder({b"node_modules": node_modules}, disk=part.top_level.location, is_user_source=True)
     mark = view.children(view.folder(Folder({MARK: Text(b"")})))[MARK]
 
     contents = Contents([(MARK, _normalized(mark))], [], layout.duplicates)
-    links = Links(scope, view, exclusions, node_modules, contents.left_out)
-    top = _joined(view, own, {b"node_modules": node_modules})
-    for path, entry in walk(view, top, follow=links.follow, keep=screen.admits):
+    links = Links(scope, view, exclusions, view.folder(node_modules), contents.left_out)
+    for path, entry in walk(view, view.folder(own), follow=links.follow, keep=screen.admits):
         if not (entry.is_file or entry.is_folder):
             contents.left_out.append((os.fsdecode(path), entry.kind))
         elif path:
@@ -84,13 +83,13 @@ def _require_present(graph: Graph) -> None:
             raise ZipOverlayError(f"{package.location} is missing; run `yarn install`")
 
 
-def _gather_generated(scope: Scope, view: View) -> dict[str, Entry]:
+def _gather_generated(scope: Scope) -> dict[str, Item]:
     """What tools have put in `node_modules`, by the name that loads each, such as `.prisma`.
 
     A generator writes beside its own package, which may lie in a store or in the tree of a
     workspace around the exported one. If two have one name, the nearer to that workspace wins.
     """
-    project, whole, part, overlay = scope.project, scope.whole, scope.part, view.tree.overlay
+    project, whole, part, overlay = scope.project, scope.whole, scope.part, scope.tree.overlay
     trees = [
         folder
         for path in workspace_paths(whole)
@@ -100,13 +99,20 @@ def _gather_generated(scope: Scope, view: View) -> dict[str, Entry]:
     instances, packages = _instance_folders(project, part), package_names(whole)
     stored = [each for tree in trees for each in in_stores(tree) if each.parent.name in instances]
     return {
-        name: view.real(system.encode_path(folder / name))
+        name: item
         for folder in (*stored, *trees)
         for name in tool_names(folder, packages)
         if name not in _CACHES
         # Under Plug'n'Play, a plain name in a real folder is what some installer has left.
         if name[0] in ".@" or project.has_tree or folder.is_relative_to(overlay)
+        if (item := _item_at(folder / name))
     }
+
+
+def _item_at(path: Path) -> Item | None:
+    if path.is_file():
+        return Text(path.read_bytes(), stat.S_IMODE(path.stat().st_mode))
+    return Folder(disk=system.with_slashes(path)) if path.is_dir() else None
 
 
 def _instance_folders(project: Project, part: Graph) -> set[str]:
@@ -119,33 +125,3 @@ def _instance_folders(project: Project, part: Graph) -> set[str]:
         paths += [each.location for each in part.packages.values() if each.archive is None]
         names |= {path.rpartition("/.store/")[2].partition("/")[0] for path in paths}
     return names
-
-
-def _with_generated(view: View, tree: Folder, generated: Mapping[str, Entry]) -> Entry:
-    entries, empty = view.children(view.folder(Folder(tree.entries))), view.folder(Folder())
-    for full_name, entry in generated.items():
-        scope, _, name = os.fsencode(full_name).rpartition(b"/")
-        if not scope:
-            entries.setdefault(name, entry)
-        elif (members := entries.get(scope)) is None or members.is_folder:
-            entries[scope] = _joined(view, members.node if members else empty, {name: entry})
-    return _joined(view, empty, entries)
-
-
-def _joined(view: View, folder: Node, added: Mapping[bytes, Entry]) -> Entry:
-    return Entry(_Joined(folder, added), view.run(folder.attributes))
-
-
-class _Joined(Node):
-    """A folder with entries from elsewhere in front of its own. It can only be walked."""
-
-    def __init__(self, folder: Node, added: Mapping[bytes, Entry]) -> None:
-        self._folder = folder
-        self._added = added
-
-    @property
-    def real_path(self) -> bytes | None:
-        return self._folder.real_path
-
-    def entries(self) -> dict[bytes, Entry]:
-        return dict(sorted({**self._folder.entries(), **self._added}.items()))

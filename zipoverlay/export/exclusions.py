@@ -60,9 +60,8 @@ class Exclusions:
 
     def is_excluded(self, path: bytes) -> bool:
         name = os.path.basename(path)
-        return (
-            name in _NAMES or name.startswith(_PREFIXES) or path in self._stores or is_export(path)
-        )
+        is_tooling = name in _NAMES or name.startswith(_PREFIXES)
+        return is_tooling or path in self._stores or is_export(path)
 
     def __call__(self, path: bytes) -> bool:
         return self.is_excluded(path) or path in self._workspaces or self._holds_nothing_else(path)

@@ -30,7 +30,7 @@ class Links:
         scope: Scope,
         view: View,
         exclusions: Exclusions,
-        node_modules: Entry,
+        node_modules: Node,
         left_out: list[tuple[str, str]],
     ) -> None:
         """Each link that cannot be followed is added to `left_out`, with the reason."""
@@ -38,7 +38,7 @@ class Links:
         self._view = view
         self._exclusions = exclusions
         self._view_folder = system.with_slashes(scope.project.view)
-        self._node_modules = node_modules
+        self._node_modules = Entry(node_modules, view.run(node_modules.attributes))
         self._own = Path(scope.part.top_level.location)
         #: The folders that a link may lead into, and whether each is the user's own.
         self._roots = {scope.project.root: True} | {
