@@ -36,7 +36,7 @@ class InstalledProject:
         manifest = _manifest(name, f"./{archive}/{place}/", place)
         (state_folder(self.root) / "tree.json").write_text(json.dumps(manifest))
         plan = project_plan(Project(self.root), Options(backend=self._backend), None)
-        attached = trees.bring_up(plan, anew=True)
+        attached = trees.bring_up(plan, keep=trees.Keep.NEVER)
         with attached.channel if attached else nullcontext():
             return self.root / place
 

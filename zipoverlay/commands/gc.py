@@ -22,7 +22,7 @@ from zipoverlay.history.saving import keep_dropped, save_history
 from zipoverlay.history.store import open_history
 from zipoverlay.migrations.trash import move_trash_to_history
 from zipoverlay.packages.workset import Workset
-from zipoverlay.server import client, mounts
+from zipoverlay.server import client
 from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.project import Project
 
@@ -38,7 +38,7 @@ _WHY = {
 def gc(overlay: str | None, *, dry_run: bool, force: bool) -> Report:
     """Reports each step once it is done."""
     project = find_project()
-    client.require_uncovered(project, mounts.listed())
+    client.require_uncovered(project)
     manifest, overlay = settled_manifest(project), find_overlay(project, overlay)
     if os.path.lexists(overlay) and not (
         os.path.isdir(overlay) and os.access(overlay, _FULL_ACCESS)

@@ -22,7 +22,7 @@ from zipoverlay.commands import installing
 from zipoverlay.commands.project import find_project
 from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
-from zipoverlay.migrations import layouts as old_layouts
+from zipoverlay.layouts import tool_folders
 from zipoverlay.packages.catalog import find_remote
 from zipoverlay.project import recovery, redirect, trees
 from zipoverlay.server import client
@@ -50,7 +50,7 @@ class Install:
         self._end_other_linker()
         if project.has_tree:
             self._lock()
-            old_layouts.leave_plug_n_play(project.root)
+            trees.leave_plug_n_play(project.root)
             if found is not None:
                 client.unmount(str(project.view), force=True)
                 self._write_manifest(found)
@@ -76,9 +76,9 @@ class Install:
             self._write_manifest(tree["manifest"])
             if self._starts_afresh:
                 installing.drop_edits(project, project.read_manifest().archives)
-            trees.bring_up(self._plan(), anew=True, relaid=tree["relaid"])
+            trees.bring_up(self._plan(), keep=trees.Keep.NEVER, relaid=tree["relaid"])
             self._seal(tree["seal"])
-            old_layouts.move_tools_folders(project, str(project.overlay))
+            tool_folders.move_from_overlay(project, str(project.overlay))
         elif not project.has_tree:
             trees.forget(project)
         self._held.close()
@@ -107,7 +107,7 @@ class Install:
             installing.drop_edits(project, deleted)
         if left and (is_found or not projects.tree_store(project).exists()):
             try:
-                trees.bring_up(self._plan(), as_it_is=True)
+                trees.bring_up(self._plan(), keep=trees.Keep.ALWAYS)
             except ZipOverlayError as error:  # The install may be the cure.
                 warn(f"warning: {error}")
 
@@ -144,4 +144,4 @@ class Install:
             path = project.root / seal
             if not path.exists() or path.read_text(encoding="utf-8") != text:
                 path.write_text(text, encoding="utf-8")
-        (state_folder(project.root) / "linking").unlink(missing_ok=True)
+        project.linking_mark.unlink(missing_ok=True)

@@ -21,7 +21,6 @@ from zipoverlay.project import locks, recovery, redirect
 from zipoverlay.server import client, mounts
 from zipoverlay.server.choice import BACKENDS, Choice
 from zipoverlay.server.control import SERVER
-from zipoverlay.server.lease import Lease
 from zipoverlay.server.plan import MountPlan, Options, plain_plan, project_plan
 from zipoverlay.yarn.preferences import CHOICES, LAYOUT_KEY
 from zipoverlay.yarn.project import Project, locate
@@ -144,22 +143,27 @@ def _prepare(fetch: Fetch, plan: MountPlan) -> type[Service]:
         from zipoverlay.server.service import Service
 
         return Service
-    from zipoverlay.project.pnp import LentTreeService, ViewService
-    from zipoverlay.project.trees import TreeService
-
     if plan.backend.name == "copy" and plan.remote is not None:
         fetch(plan)
     if plan.project.has_tree:
+        from zipoverlay.project.trees import TreeService
+
         return TreeService
-    return LentTreeService if plan.options.node_modules else ViewService
+    if plan.options.node_modules:
+        from zipoverlay.project.lent import LentTreeService
+
+        return LentTreeService
+    from zipoverlay.project.pnp import ViewService
+
+    return ViewService
 
 
 @contextmanager
-def _holding(attached: client.Attached) -> Iterator[Lease | None]:
+def _holding(attached: client.Attached) -> Iterator[client.Lease | None]:
     """Keep the packages available. Afterwards, sync what was written to them to the overlay."""
     plan, project = attached.plan, attached.plan.project
     assert project is not None
-    held = Lease(attached.channel) if attached.channel else None
+    held = client.Lease(attached.channel) if attached.channel else None
     with held or _borrowing(plan), keeping_copy(project):
         yield held
     try:
@@ -275,7 +279,7 @@ def _warn_of_unapplied(plan: MountPlan) -> None:
 
 
 def _warn_of_backend(plan: MountPlan, place: str) -> None:
-    if plan.backend.name == "copy" and plan.options.backend == "auto":
+    if plan.backend.name == "copy" and plan.options.backend != "copy":
         warn(f"using the copy back end, with real files in {place}, because {plan.backend.reason}")
     if plan.cache == plan.mountpoint:
         warn(

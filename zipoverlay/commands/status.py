@@ -108,8 +108,7 @@ class Status:
 def backend_in_effect(project: Project, state: Message | None) -> choice.Choice:
     """That of the server with this `state`, or else of the installed tree, or of a new server."""
     if state is None and project.has_tree:
-        found = trees.installed(project)
-        return choice.Choice(found.backend, found.reason) if found else trees.COPY_IS_DEFAULT
+        return trees.installed_backend(project)
     return choice.in_effect(project.root, state)
 
 

@@ -7,11 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zipoverlay import system
-from zipoverlay.errors import ZipOverlayError
-from zipoverlay.layouts.places import workspace_paths
-from zipoverlay.layouts.tool_folders import in_stores, package_names, tool_names
-from zipoverlay.migrations.layouts import tools_layer
-from zipoverlay.yarn.graph import read_graph
+from zipoverlay.layouts.tool_folders import in_stores, survey, tool_names, tools_layer
 from zipoverlay.yarn.project import Project, real_path
 
 
@@ -23,14 +19,11 @@ class ToolFolder:
     """Where it is stored."""
     size: int
     in_overlay: bool
-    """Whether it waits in the overlay for a `node_modules`. See `migrations.layouts`."""
+    """Whether it waits in the overlay for a `node_modules`."""
 
 
 def list_tool_folders(project: Project, overlay: str) -> list[ToolFolder]:
-    found, workspaces, packages = [], ["."], set[str]()
-    with suppress(ZipOverlayError):
-        graph = read_graph(project.read_manifest())
-        workspaces, packages = list(workspace_paths(graph)), package_names(graph)
+    found, (workspaces, packages) = [], survey(project)
     for workspace in workspaces:
         layer = tools_layer(overlay, workspace)
         for top in (layer, Path(os.path.normpath(project.root / workspace / "node_modules"))):

@@ -38,7 +38,7 @@ def unmount(mountpoint: str | None, *, force: bool) -> Unmounted:
         return Unmounted(path, was_live=True, was_dead=False)
     if mount is not None:
         try:
-            was_dead = mounts.clear_if_dead(mount.source, within=_PROBE_SECONDS if force else None)
+            was_dead = mounts.clear_if_dead(mount, within=_PROBE_SECONDS if force else None)
         except NoAnswerError:
             if not force:
                 raise

@@ -20,8 +20,7 @@ from zipoverlay.layouts.instances import flat
 from zipoverlay.layouts.model import Layout, LayoutError
 from zipoverlay.layouts.nested import hoisted
 from zipoverlay.layouts.places import workspace_paths
-from zipoverlay.layouts.tool_folders import in_stores, package_names, tool_names
-from zipoverlay.migrations.layouts import tools_layer
+from zipoverlay.layouts.tool_folders import in_stores, package_names, tool_names, tools_layer
 from zipoverlay.view import Entry, Member, View, walk
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.project import Project

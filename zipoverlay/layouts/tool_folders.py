@@ -1,11 +1,22 @@
-"""Finds what tools have put beside the packages of a `node_modules`, such as `.prisma`."""
+"""What tools have put beside the packages of a `node_modules`, such as `.prisma`.
 
+Such folders are real. But the overlay has a layer for each workspace in which they can wait for a
+`node_modules`: 0.1.0 and 0.2.0 kept them there, and a change of linker carries them through it.
+"""
+
+import itertools
 import os
+import shutil
+from collections.abc import Set
+from contextlib import suppress
 from pathlib import Path
 
 from zipoverlay import system
-from zipoverlay.layouts.entries import STORE
-from zipoverlay.yarn.graph import Graph
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.layouts.entries import STORE, TOOLS_LAYER
+from zipoverlay.layouts.places import folder_name, workspace_paths
+from zipoverlay.yarn.graph import Graph, read_graph
+from zipoverlay.yarn.project import Project
 
 _STORES = (STORE, ".store")
 # The records of npm, pnpm and Yarn 1.
@@ -17,12 +28,20 @@ _OF_INSTALLERS = (
 )
 
 
+def survey(project: Project) -> tuple[list[str], set[str]]:
+    """The project's workspaces and `package_names`. With no sound manifest, only its root."""
+    with suppress(ZipOverlayError):
+        graph = read_graph(project.read_manifest())
+        return list(workspace_paths(graph)), package_names(graph)
+    return ["."], set()
+
+
 def package_names(graph: Graph) -> set[str]:
     """Every name that a package of the project can have in a `node_modules`."""
     return {name for each in graph.packages.values() for name in (each.name, *each.dependencies)}
 
 
-def tool_names(node_modules: Path, packages: set[str]) -> list[str]:
+def tool_names(node_modules: Path, packages: Set[str]) -> list[str]:
     """The names that are no package's and no link's, the scoped ones with their scope."""
     names = _list(node_modules)
     if any(name in _OF_OTHER_INSTALLERS for name in names):  # The rest may be its packages.
@@ -40,6 +59,45 @@ def tool_names(node_modules: Path, packages: set[str]) -> list[str]:
 def in_stores(node_modules: Path) -> list[Path]:
     """The `node_modules` beside each instance of the `isolated` layout or the `pnpm` linker."""
     return sorted(path for s in _STORES for path in (node_modules / s).glob("*/node_modules"))
+
+
+def tools_layer(overlay: str, workspace: str) -> Path:
+    suffix = "" if workspace == "." else f"-{folder_name(workspace, workspace)}"
+    return Path(overlay, TOOLS_LAYER.decode() + suffix)
+
+
+def move_from_overlay(project: Project, overlay: str) -> None:
+    if not any(Path(overlay).glob(f"{TOOLS_LAYER.decode()}*")):
+        return
+    workspaces, packages = survey(project)
+    for workspace in workspaces:
+        layer = tools_layer(overlay, workspace)
+        move(layer, project.root / workspace / "node_modules", packages)
+        if not any(p.is_file() for p in layer.rglob("*") if layer / ".zipoverlay" not in p.parents):
+            shutil.rmtree(layer, ignore_errors=True)
+
+
+def move(source: Path, target: Path, packages: Set[str] = frozenset()) -> None:
+    """From one `node_modules` to another. Where the `packages` are not known, only dot names.
+
+    What lay beside an instance in a store goes to the top, where every layout's search finds it.
+    """
+    for folder in (*in_stores(source), source):
+        for name in tool_names(folder, packages):
+            if packages or name.startswith("."):
+                merge(folder / name, target / name)
+
+
+def merge(source: Path, target: Path) -> None:
+    """Move a file or folder into another. If a file's name is taken there, both are kept."""
+    if source.is_dir() and target.is_dir() and not any(map(system.is_link, (source, target))):
+        for path in list(source.iterdir()):
+            merge(path, target / path.name)
+        source.rmdir()
+    else:
+        target.parent.mkdir(0o777 & ~system.user_umask(), parents=True, exist_ok=True)
+        names = itertools.chain([str(target)], (f"{target}~{n}" for n in itertools.count(1)))
+        shutil.move(source, next(name for name in names if not os.path.lexists(name)))
 
 
 def _list(folder: Path) -> list[str]:

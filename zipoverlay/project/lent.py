@@ -10,7 +10,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from zipoverlay import system
-from zipoverlay.errors import ZipOverlayError
+from zipoverlay.copy import projects
+from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.layouts import tool_folders
 from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.entries import Folder, Item, Link, Text
 from zipoverlay.layouts.instances import usable
@@ -18,7 +20,8 @@ from zipoverlay.layouts.model import Layout, SelfLink
 from zipoverlay.layouts.nested import hoisted, npm
 from zipoverlay.layouts.places import source_entries
 from zipoverlay.layouts.store import isolated
-from zipoverlay.project.links import GITIGNORE
+from zipoverlay.project import links, redirect
+from zipoverlay.project.pnp import RedirectingService
 from zipoverlay.view.project import sealed
 from zipoverlay.yarn.graph import Graph, read_graph
 from zipoverlay.yarn.locator import Locator
@@ -41,6 +44,46 @@ class LentTree(NamedTuple):
     notices: list[str]
 
 
+class LentTreeService(RedirectingService):
+    """Yarn's install deletes every `node_modules`, so each install gets a new tree."""
+
+    _tree: LentTree
+
+    def apply(self, *, is_alone: bool) -> None:
+        layout = self.plan.options.node_modules
+        if not is_alone and links.recorded_layout(self.project) != layout:
+            raise self.in_use_elsewhere("--node-modules")
+        projects.sync_to_overlay(self.project)  # Edits may wait in a copy of the view.
+        tool_folders.move_from_overlay(self.project, self.plan.overlay)
+        self._lend(lend(self.catalog.manifest, str(layout)))
+        for notice in self._tree.notices:
+            warn(notice)
+
+    def update(self, *, has_new_packages: bool) -> None:
+        if has_new_packages or not all(map(os.path.exists, self._tree.seals)):
+            tree = lend(self.catalog.manifest, str(self.plan.options.node_modules))
+            self.backend.stop()
+            self._lend(tree)
+        else:
+            redirect.apply(self.project, self.catalog.manifest, self._tree.locations, replace=False)
+
+    def sync(self) -> None:
+        self.follow()
+        if not all(map(os.path.exists, self._tree.seals)):
+            self.update(has_new_packages=False)
+        super().sync()
+
+    def is_in_place(self) -> bool:
+        """Also while the tree is missing: the install that has deleted it is followed."""
+        return os.path.exists(self.project.view.parent)
+
+    def _lend(self, tree: LentTree) -> None:
+        links.place(self.project, tree.skeleton, self.plan.options.node_modules)
+        self._tree = tree
+        self.show_packages(lambda: tree.packages)
+        redirect.apply(self.project, self.catalog.manifest, tree.locations, replace=True)
+
+
 def lend(manifest: Manifest, name: str) -> LentTree:
     """Computes the tree, and writes nothing."""
     graph, root = read_graph(manifest), str(manifest.root)
@@ -52,7 +95,7 @@ def lend(manifest: Manifest, name: str) -> LentTree:
         source = os.path.normpath(os.path.join(root, workspace))
         _require_room(base := os.path.join(source, "node_modules"))
         seals.append(os.path.normpath(os.path.join(source, LENT_READY)))
-        skeleton |= {seals[-1]: Text(b""), os.path.join(base, ".gitignore"): GITIGNORE}
+        skeleton |= {seals[-1]: Text(b""), os.path.join(base, ".gitignore"): links.GITIGNORE}
         for inside, item in tree.items():
             path = os.path.normpath(os.path.join(base, inside))
             if isinstance(item, Folder):
@@ -72,7 +115,7 @@ def _links_beside_unplugged(graph: Graph, locations: Mapping[Locator, str]) -> d
     Node's search from there would reach only the root's `node_modules`, which may have another
     version of a dependency, or none.
     """
-    links: dict[str, Item] = {}
+    found: dict[str, Item] = {}
     for package in map(graph.packages.__getitem__, locations):
         holder = package.location.removesuffix(f"/node_modules/{package.name}")
         if package.archive is None and package.link_type == "HARD" and holder != package.location:
@@ -80,8 +123,8 @@ def _links_beside_unplugged(graph: Graph, locations: Mapping[Locator, str]) -> d
             for name, target in usable(graph, package.dependencies).items():
                 folder = target and name != package.name and locations.get(target)
                 if folder and os.access(base, os.W_OK):
-                    links[os.path.normpath(os.path.join(base, name))] = Link.to(folder)
-    return links
+                    found[os.path.normpath(os.path.join(base, name))] = Link.to(folder)
+    return found
 
 
 def _notices(layout: Layout, name: str) -> Iterator[str]:

@@ -5,7 +5,6 @@ project, so any process can take them away. Stock Yarn ignores them, or deletes 
 following a link.
 """
 
-import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +13,7 @@ from pathlib import Path
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.entries import Folder, Item, Link, Text
-from zipoverlay.yarn.project import Project, state_folder, state_path
+from zipoverlay.yarn.project import Project
 from zipoverlay.yarn.tree import MOUNTED_SUFFIX
 
 _RECORD = "links.json"
@@ -44,7 +43,8 @@ def place(project: Project, wanted: Mapping[str, Item], layout: str | None = Non
     recorded = wanted.keys() | {path for path in earlier if path.startswith(unplugged)}
     _remove(project, earlier - recorded)
     if (earlier_layout, earlier) != (layout, recorded):
-        _write(project, layout, recorded)
+        paths = sorted(os.path.relpath(path, project.root) for path in recorded)
+        project.write_record(_RECORD, {"layout": layout, "paths": paths})
     for path, item in wanted.items():
         # A tool may have put a folder of its own in a link's place, or an install be deleting it.
         with suppress(FileExistsError, FileNotFoundError, NotADirectoryError):
@@ -54,7 +54,7 @@ def place(project: Project, wanted: Mapping[str, Item], layout: str | None = Non
 def take_back(project: Project) -> None:
     """Call this only if no other server uses the project."""
     _remove(project, _read(project)[1])
-    (state_path(project.root) / _RECORD).unlink(missing_ok=True)
+    project.write_record(_RECORD, None)
 
 
 def _is_in_the_way(path: str, item: Item) -> bool:
@@ -107,13 +107,7 @@ def _remove(project: Project, paths: set[str]) -> None:
 
 
 def _read(project: Project) -> tuple[str | None, set[str]]:
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        record = json.loads((state_path(project.root) / _RECORD).read_bytes())
+    with suppress(LookupError, TypeError):
+        record = project.read_record(_RECORD)
         return record["layout"], {os.path.normpath(project.root / p) for p in record["paths"]}
     return None, set()
-
-
-def _write(project: Project, layout: str | None, recorded: set[str]) -> None:
-    paths = sorted(os.path.relpath(path, project.root) for path in recorded)
-    with system.atomic_replace(str(state_folder(project.root) / _RECORD), 0o644) as file:
-        file.write(json.dumps({"layout": layout, "paths": paths}).encode())

@@ -1,7 +1,7 @@
 """The project lock. It works across users and containers, and ends with its process."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
@@ -31,11 +31,8 @@ def exclusive_project_lock(project: Project, timeout: float = 0) -> Iterator[boo
     except FileNotFoundError:  # A server whose `.yarn` was deleted has no view to lead to.
         yield True
         return
-    try:
+    with held or nullcontext():
         yield held is not None
-    finally:
-        if held is not None:
-            held.release()
 
 
 def is_served(project: Project) -> bool:

@@ -30,8 +30,10 @@ _KEPT_BY_DISABLE = ("history", "conflicts", "unplugged")
 
 
 def mounts_in(root: Path) -> list[mounts.Mount]:
+    """The first mount of each server, which stands for all of its mounts."""
     view = str(real_view(root))
-    return [m for m in mounts.listed() if m.path == view or is_within(m.path, str(root))]
+    found = [m for m in mounts.listed() if m.path == view or is_within(m.path, str(root))]
+    return list({mount.source: mount for mount in reversed(found)}.values())
 
 
 def recover(root: Path, *, within: float | None = None, after_end: bool = False) -> bool:
@@ -41,8 +43,8 @@ def recover(root: Path, *, within: float | None = None, after_end: bool = False)
     only just ended, and may still hold its lock.
     """
     had_dead = False
-    for source in dict.fromkeys(mount.source for mount in mounts_in(root)):
-        had_dead |= mounts.clear_if_dead(source, within=within)
+    for mount in mounts_in(root):
+        had_dead |= mounts.clear_if_dead(mount, within=within)
     project = Project(root)
     was_sealed = projects.view_store(str(project.view)) and (project.view / READY).exists()
     take_back_if_unused(project, _LOCK_TIMEOUT_SECONDS if had_dead or after_end else 0)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import json
 import os
 import shlex
 import sys
@@ -18,7 +17,7 @@ from zipoverlay.git.filter import CleanFilter
 from zipoverlay.git.repository import is_ignored
 from zipoverlay.node.manifest import Tree
 from zipoverlay.yarn.manifest import Manifest
-from zipoverlay.yarn.project import Project, state_folder, state_path
+from zipoverlay.yarn.project import Project, state_path
 from zipoverlay.yarn.redirection import CLEAN_FILTER, is_redirected, restore
 
 # In the state folder, for as long as the manifest is to name the view. It tells the manifest's
@@ -30,31 +29,24 @@ _INDEX_RETRY_SECONDS = 0.05
 
 def apply(
     project: Project, known: Manifest | None = None, tree: Tree | None = None, *, replace: bool
-) -> bool:
+) -> None:
     """Redirect the manifest: to the view, or to a lent `tree`.
 
     Another redirect stays unless `replace` is set, or two servers would rewrite it for ever.
-    Returns whether the redirect is now ours.
     """
-    is_ours = True
 
     def change(data: bytes) -> bytes:
-        nonlocal is_ours
-        ours = node.redirect(restore(data), project.root, tree, known)
-        if is_redirected(data) and not replace:
-            is_ours &= data == ours
-            return data
-        return ours
+        stays = is_redirected(data) and not replace
+        return data if stays else node.redirect(restore(data), project.root, tree, known)
 
     git = protect(project)
-    _record_program(project, wanted=tree is None)
+    project.write_record(_PROGRAM, _program() if tree is None else None)
     _rewrite_all(git, reversed(project.pnp_files), change)
-    return is_ours
 
 
 def take_back(project: Project) -> None:
     """Undo a redirect, whoever made it. Call this only if no server uses the project."""
-    _record_program(project, wanted=False)
+    project.write_record(_PROGRAM, None)
     for file in project.pnp_files:
         system.remove_unfinished_rewrite(file)
     git = CleanFilter.of(project.root)
@@ -66,7 +58,13 @@ def take_back(project: Project) -> None:
 
 
 def is_applied(project: Project) -> bool:
-    return any(is_redirected(_read(file)) for file in project.pnp_files)
+    return any(map(is_in, project.pnp_files))
+
+
+def is_in(file: Path) -> bool:
+    with suppress(OSError):
+        return is_redirected(file.read_bytes())
+    return False
 
 
 def filtered(root: Path, data: bytes) -> bytes:
@@ -130,15 +128,6 @@ def _smudge_command(inside: str) -> str:
     return command.replace("%", "%%")
 
 
-def _record_program(project: Project, *, wanted: bool) -> None:
-    path, text = state_path(project.root) / _PROGRAM, json.dumps(_program()).encode()
-    if not wanted:
-        path.unlink(missing_ok=True)
-    elif _read(path) != text:
-        with system.atomic_replace(str(state_folder(project.root) / _PROGRAM), 0o644) as file:
-            file.write(text)
-
-
 def _rewrite_all(
     git: CleanFilter | None,
     files: Iterable[Path],
@@ -184,10 +173,3 @@ def _rewrite(
 
     changed = system.rewrite(file, compare_and_change)
     return changed, git is None or not as_staged or git.note_size(file)
-
-
-def _read(file: Path) -> bytes:
-    try:
-        return file.read_bytes()
-    except OSError:
-        return b""

@@ -16,9 +16,10 @@ from zipoverlay.history.recorder import Recorder
 from zipoverlay.migrations import layouts as old_layouts
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.project import locks, recovery
+from zipoverlay.server.choice import BACKEND
 from zipoverlay.server.plan import MountPlan
-from zipoverlay.server.service import ChangedSetting, Service, make_folder
-from zipoverlay.view import Folder, View
+from zipoverlay.server.service import Service, make_folder
+from zipoverlay.view import Folder
 from zipoverlay.yarn.preferences import read_preferences
 from zipoverlay.yarn.project import Project
 from zipoverlay.yarn.settings import RESOLVED_VARIABLE
@@ -75,11 +76,10 @@ class ProjectService(Service):
         """The manifest has been written, and the catalog has it."""
         raise NotImplementedError
 
-    def show_packages(self, describe: Callable[[], Folder]) -> View:
+    def show_packages(self, describe: Callable[[], Folder]) -> None:
         view = self.show(self.catalog, describe)
         view.tree.on_commit = lambda layers: self._note_change()
         view.tree.on_outside_change = self._note_change
-        return view
 
     def sync(self) -> None:
         self._keep_lock()
@@ -108,11 +108,11 @@ class ProjectService(Service):
             return system.identity(os.stat(self.project.root)) != self._identity
         return True
 
-    def changed_setting(self, environment: Mapping[str, str | None]) -> ChangedSetting | None:
-        for name, value in self._config_fingerprint().items():
-            if value != self._fingerprint[name]:
-                return ChangedSetting(name, is_deliberate=True)
-        return super().changed_setting(environment)
+    def changed_settings(self, environment: Mapping[str, str]) -> dict[str, object]:
+        now, changed = self._config_fingerprint(), super().changed_settings(environment)
+        if self.project.has_tree:  # It keeps its back end for a hook that lacks the variable.
+            changed.pop(BACKEND, None)
+        return {name: True for name in now if now[name] != self._fingerprint[name]} | changed
 
     def stop(self) -> None:
         self._stopped.set()
@@ -153,11 +153,9 @@ class ProjectService(Service):
 
     def _config_fingerprint(self) -> dict[str, object]:
         """The settings that a new server would read, apart from the environment."""
-        root = self.project.root
-        try:
-            settings: object = read_preferences(root)
-        except (OSError, ZipOverlayError):
-            settings = None
+        root, settings = self.project.root, None
+        with suppress(OSError, ZipOverlayError):
+            settings = read_preferences(root)
         return {
             '"zipoverlay" in package.json': settings,
             "nodeLinker": Project(root).linker,

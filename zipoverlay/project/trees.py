@@ -4,18 +4,18 @@ Yarn leaves an empty folder for each. With `copy` the packages are written into 
 process stays. With `fuse` a server mounts on each `node_modules`.
 """
 
-from __future__ import annotations
-
-import json
+import enum
 import os
 from collections.abc import Collection
 from contextlib import closing, suppress
-from typing import NamedTuple
+from pathlib import Path
 
 from zipoverlay import system, vfs
 from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse.mounting import NoFuseError
+from zipoverlay.layouts import tool_folders
+from zipoverlay.migrations import layouts as old_layouts
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.project.service import ProjectService
 from zipoverlay.server import client, mounts
@@ -24,21 +24,23 @@ from zipoverlay.server.plan import MountPlan
 from zipoverlay.view import View, hide_seal, reveal_seal
 from zipoverlay.view.project import tree_view
 from zipoverlay.yarn.manifest import Manifest
-from zipoverlay.yarn.project import Project, state_folder, state_path
+from zipoverlay.yarn.project import Project, state_folder
 from zipoverlay.yarn.tree import InstalledTree, current_places, read_tree
 
 # The plugin reads it too, and so starts no Python for a copy.
 _BACKEND_RECORD = "backend.json"
-COPY_IS_DEFAULT = Choice("copy", "it is the default on this linker")
+_COPY_IS_DEFAULT = Choice("copy", "it is the default on this linker")
 
 
-class Installed(NamedTuple):
-    """How the packages are in the tree."""
+class Keep(enum.Enum):
+    """When a tree keeps the back end that it has."""
 
-    backend: str
-    reason: str
-    #: The back end that was asked for then.
-    asked: str
+    #: For an install, before Yarn links.
+    ALWAYS = enum.auto()
+    #: Unless the plan asks for another than was asked for before.
+    UNLESS_ASKED = enum.auto()
+    #: For an install, once Yarn has linked.
+    NEVER = enum.auto()
 
 
 class TreeService(ProjectService):
@@ -60,51 +62,45 @@ class TreeService(ProjectService):
         return self.project.linker == "pnpm" and not Project(self.project.root).is_enabled()
 
 
-def installed(project: Project) -> Installed | None:
-    with suppress(OSError, ValueError, TypeError):
-        return Installed(**json.loads((state_path(project.root) / _BACKEND_RECORD).read_bytes()))
-    return None
+def installed_backend(project: Project) -> Choice:
+    """How the packages are in the tree."""
+    with suppress(LookupError, TypeError):
+        record = project.read_record(_BACKEND_RECORD)
+        return Choice(record["backend"], record["reason"])
+    return _COPY_IS_DEFAULT
 
 
 def bring_up(
     plan: MountPlan,
     request: str = "start",
-    *,
-    anew: bool = False,
-    as_it_is: bool = False,
+    keep: Keep = Keep.UNLESS_ASKED,
     relaid: Collection[str] = (),
 ) -> client.Attached | None:
     """Have every package in its place. Returns None if that needs no server.
 
-    The tree keeps its back end, unless the plan asks for another than was asked for before. An
-    install takes it `as_it_is` before Yarn links, and chooses `anew` afterwards. `relaid` are the
-    places that Yarn has then emptied.
+    `relaid` are the places that Yarn has just emptied.
     """
-    project, wanted = plan.project, plan.backend
+    project, choice, asked = plan.project, plan.backend, plan.backend.name
     assert project is not None
-    choice, asked, before = wanted, wanted.name, installed(project)
-    if before is not None and not anew and (as_it_is or asked in ("auto", before.asked)):
-        choice, asked = Choice(before.backend, before.reason), before.asked
-    elif as_it_is:
-        choice, asked = COPY_IS_DEFAULT, "auto"
+    asked_before = (project.read_record(_BACKEND_RECORD) or {}).get("asked", "auto")
+    if keep is Keep.ALWAYS or (keep is Keep.UNLESS_ASKED and asked in ("auto", asked_before)):
+        is_optional = keep is Keep.ALWAYS or choice.may_fall_back
+        choice, asked = installed_backend(project)._replace(may_fall_back=is_optional), asked_before
+    elif asked == "auto":
+        choice = _COPY_IS_DEFAULT
     attached = None
     if choice.name == "fuse":
+        mount = choice._replace(may_fall_back=False)  # A copy here has no server to fall back to.
+        plan = plan._replace(backend=mount, explicit=plan.explicit - {"backend"})
         try:
-            plan = plan._replace(backend=choice, explicit=plan.explicit - {"backend"})
             attached = client.attach(plan, request, lambda _: TreeService, stay=True)
         except NoFuseError as refusal:
-            # A committed setting must not stop a teammate who cannot mount.
-            if wanted.name == "fuse" and not (as_it_is or wanted.is_committed):
-                raise
-            choice = Choice("copy", refusal.cause)
+            choice = choice.after(refusal)
             warn(f"using the copy back end, because {choice.reason}")
     if attached is None:
-        choice = COPY_IS_DEFAULT if choice.name == "auto" else choice
         fill(project, relaid)
-    if (now := Installed(choice.name, choice.reason, asked)) != before:
-        record = state_folder(project.root) / _BACKEND_RECORD
-        with system.atomic_replace(str(record), 0o644) as file:
-            file.write(json.dumps(now._asdict()).encode())
+    record = {"backend": choice.name, "reason": choice.reason, "asked": asked}
+    project.write_record(_BACKEND_RECORD, record)
     return attached
 
 
@@ -118,6 +114,22 @@ def fill(project: Project, relaid: Collection[str] = ()) -> None:
         reveal_seal(str(project.root / seal))
 
 
+def leave_plug_n_play(root: Path) -> None:
+    """Before the first install on another linker, which empties the root's `node_modules`.
+
+    Tools' folders wait in the overlay for `tool_folders.move_from_overlay`.
+    """
+    project = Project(root, linker="pnp")
+    if project.manifest_path.exists():
+        old_layouts.sync_unpacked_to_overlay(project, str(project.overlay), clear=True)
+        if store := projects.view_store(str(project.view)):
+            from zipoverlay.copy import passes
+
+            passes.drop(store)
+        layer = tool_folders.tools_layer(str(project.overlay), ".")
+        tool_folders.move(root / "node_modules", layer)
+
+
 def recover_killed(project: Project, old: InstalledTree) -> bool:
     """Save the edits made since an install was killed. True if stock Yarn has finished it."""
     from zipoverlay.copy import passes
@@ -125,7 +137,7 @@ def recover_killed(project: Project, old: InstalledTree) -> bool:
     store = projects.tree_store(project)
     if is_finished := old.seal is not None and (project.root / old.seal).exists():
         passes.keep_only(store, {})  # So its packages are compared with their zips.
-        (state_path(project.root) / "linking").unlink()
+        project.linking_mark.unlink()
     elif old.linker == "node-modules":  # With no state file, Yarn will empty every folder.
         passes.sync_surviving_to_overlay(store)
     return is_finished
@@ -140,10 +152,10 @@ def leave(project: Project) -> None:
 
 def forget(project: Project) -> None:
     """Delete the records of a tree. What is in `node_modules` stays."""
-    state = state_path(project.root)
-    if (state / _BACKEND_RECORD).exists() or (state / "tree.json").exists():
-        for name in ("tree.json", _BACKEND_RECORD, "linking"):
-            (state / name).unlink(missing_ok=True)
+    if project.tree_manifest.exists() or project.read_record(_BACKEND_RECORD):
+        project.tree_manifest.unlink(missing_ok=True)
+        project.write_record(_BACKEND_RECORD, None)
+        project.linking_mark.unlink(missing_ok=True)
         if os.path.isdir(folder := projects.tree_store(project).folder):
             system.remove_tree(folder)
 

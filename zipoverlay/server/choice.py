@@ -21,8 +21,14 @@ class Choice(NamedTuple):
     name: str
     #: Follows "because" in a message.
     reason: str
-    #: Whether it is a setting of the whole team's, and not this user's own.
-    is_committed: bool = False
+    #: Whether `copy` will do where nothing can be mounted.
+    may_fall_back: bool = False
+
+    def after(self, refusal: NoFuseError) -> Choice:
+        """The choice to go on with, where a mount has been refused. Raises if there is none."""
+        if not self.may_fall_back:
+            raise refusal
+        return Choice("copy", refusal.cause)
 
 
 MOUNT_WORKS = Choice("fuse", "mounting works here")
@@ -37,23 +43,12 @@ def wanted_backend(flag: str | None, defaults: Preferences) -> Choice:
     }
     for source, name in sources.items():
         if name in BACKENDS:
-            return Choice(name, f"{source} says so", is_committed=source == "package.json")
+            # A committed `fuse` must not stop a teammate who cannot mount.
+            is_optional = name == "auto" or (name, source) == ("fuse", "package.json")
+            return Choice(name, f"{source} says so", is_optional)
         if name:
             raise ZipOverlayError(f"{source} is {name}: set it to auto, fuse or copy")
-    return Choice("auto", "nothing says otherwise")
-
-
-def pnp_defaults(root: Path) -> Preferences:
-    """The settings of a Plug'n'Play project, where a committed `fuse` counts as `auto`.
-
-    Both mount wherever that works, and the setting must not stop a teammate who cannot.
-    """
-    settings = read_preferences(root)
-    return settings._replace(backend=None) if settings.backend == "fuse" else settings
-
-
-def fall_back(refusal: NoFuseError) -> Choice:
-    return Choice("copy", refusal.cause)
+    return Choice("auto", "nothing says otherwise", may_fall_back=True)
 
 
 def in_effect(root: Path | None, state: Mapping[str, Any] | None) -> Choice:
@@ -62,12 +57,12 @@ def in_effect(root: Path | None, state: Mapping[str, Any] | None) -> Choice:
         return Choice(state["backend"], state["reason"])
     if root is not None and mounts.serving(str(real_view(root))) is not None:
         return Choice("fuse", "another user or container has mounted the project")
-    wanted = wanted_backend(None, pnp_defaults(root) if root else Preferences())
-    if wanted.name != "auto":
+    wanted = wanted_backend(None, read_preferences(root) if root else Preferences())
+    if not wanted.may_fall_back:
         return wanted
     try:
         require_fuse()
         try_mounting()
     except NoFuseError as refusal:
-        return fall_back(refusal)
+        return wanted.after(refusal)
     return MOUNT_WORKS

@@ -5,29 +5,23 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from zipoverlay import __version__, system
-from zipoverlay.errors import ZipOverlayError
+from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse.mounting import NoFuseError, require_fuse
-from zipoverlay.server import mounts
-from zipoverlay.server.choice import MOUNT_WORKS, fall_back
-from zipoverlay.server.control import (
-    SETTINGS,
-    TIMEOUT_SECONDS,
-    Channel,
-    Message,
-    NoAnswerError,
-    key_for,
-    key_in,
-    key_of,
-    log_path,
-)
+from zipoverlay.server import control, mounts
+from zipoverlay.server.choice import MOUNT_WORKS
+from zipoverlay.server.control import TIMEOUT_SECONDS, Channel, Message, NoAnswerError
 from zipoverlay.server.plan import MountPlan, shared_plan
 from zipoverlay.yarn.project import Project
 
 if TYPE_CHECKING:
     from zipoverlay.server.service import Service
+
+T = TypeVar("T")
 
 _POLL_SECONDS = 0.01
 _FORCE_SECONDS = 2
@@ -35,7 +29,6 @@ PROMPT_SECONDS = 3
 
 #: Called before a server is started, with the plan that it gets. Gives the service for that.
 Prepare = Callable[[MountPlan], "type[Service]"]
-_Start = Callable[[MountPlan, "type[Service]"], "Attached | None"]
 
 
 class Attached(NamedTuple):
@@ -49,8 +42,40 @@ class Attached(NamedTuple):
     @property
     def endpoint(self) -> str | None:
         """Where other programs reach the server."""
-        place = self.plan.mountpoint
-        return system.endpoint(key_for(place, mounts.serving(place))) if self.channel else None
+        key = control.key_for(self.plan.mountpoint, mounts.serving(self.plan.mountpoint))
+        return system.endpoint(key) if self.channel else None
+
+
+class Lease:
+    """A `run` command's hold on its server, for the length of a `with` block."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._is_released = False
+        #: Whether the server goes on for others.
+        self.stays = False
+        #: Whether it went away without having been released.
+        self.was_lost = False
+        #: Whether it did not answer at the end, so that the project's files may not either.
+        self.is_stuck = False
+
+    def __enter__(self) -> None:
+        self._listener = system.start_listener(self._listen)
+
+    def __exit__(self, *exception: object) -> None:
+        self._is_released = True
+        self._channel.request("release")
+        self._listener.join()
+
+    def _listen(self) -> None:
+        try:
+            self.stays = self._channel.answer() is not None
+            self.was_lost = not (self.stays or self._channel.exited_cleanly)
+        except ZipOverlayError as error:
+            self.is_stuck = isinstance(error, NoAnswerError)
+            warn(str(error))
+        if self.was_lost and not self._is_released:
+            warn("the mount has ended, and the command goes on without it")
 
 
 def attach(plan: MountPlan, request: str, prepare: Prepare, *, stay: bool = False) -> Attached:
@@ -59,24 +84,23 @@ def attach(plan: MountPlan, request: str, prepare: Prepare, *, stay: bool = Fals
     With `stay`, that server is the one of an enabled project.
     """
     system.hold_standard_descriptors()
+    start = partial(_start_server, prepare, request, stay)
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         mount = mounts.serving(plan.mountpoint)
         if channel := Channel.connect(plan.mountpoint, mount):
-            try:
+            with ExitStack() as closing:
+                closing.enter_context(channel)
                 state = channel.ask("describe")
                 if state is not None and (mount is None or state["source"] == mount.source):
                     if attached := _join(plan, request, channel, state):
+                        closing.pop_all()
                         return attached
                     mount = None
-            except BaseException:
-                channel.connection.close()
-                raise
-            channel.connection.close()
         if mount is not None:
-            if not mounts.clear_if_dead(mount.source) and mounts.serving(plan.mountpoint) == mount:
+            if not mounts.clear_if_dead(mount) and mounts.serving(plan.mountpoint) == mount:
                 return Attached(None, started=False, plan=plan)
-        elif not channel and (attached := _with_a_backend(plan, prepare, _starter(request, stay))):
+        elif not channel and (attached := _with_a_backend(plan, start)):
             return attached
         time.sleep(_POLL_SECONDS)
     raise NoAnswerError(plan.mountpoint)
@@ -86,23 +110,17 @@ def serve_here(plan: MountPlan, prepare: Prepare, on_ready: Callable[[MountPlan]
     """Be the server, until a signal or `unmount`."""
     from zipoverlay.server.server import Server
 
-    def serve(plan: MountPlan, service: type[Service]) -> Attached | None:
-        served = Server(plan, service).run(None, lambda: on_ready(plan))
-        return Attached(None, started=True, plan=plan) if served else None
+    def serve(plan: MountPlan) -> bool:
+        return Server(plan, prepare(plan)).run(None, lambda: on_ready(plan))
 
     system.hold_standard_descriptors()
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while time.monotonic() < deadline:
-        if mount := mounts.serving(plan.mountpoint):
-            mounts.clear_if_dead(mount.source)
-        if _ask_once(plan.mountpoint, "replace") or mounts.serving(plan.mountpoint):
-            raise ZipOverlayError(
-                f"{plan.mountpoint} is mounted already: run `zipoverlay unmount` first"
-            )
-        if _with_a_backend(plan, prepare, serve):
-            return
-        time.sleep(_POLL_SECONDS)
-    raise NoAnswerError(plan.mountpoint)
+    if mount := mounts.serving(plan.mountpoint):
+        mounts.clear_if_dead(mount)
+    is_taken = _ask_once(plan.mountpoint, "replace") or mounts.serving(plan.mountpoint)
+    if is_taken or not _with_a_backend(plan, serve):
+        raise ZipOverlayError(
+            f"{plan.mountpoint} is mounted already: run `zipoverlay unmount` first"
+        )
 
 
 def describe(mountpoint: str, *, within: float | None = None) -> Message | None:
@@ -138,15 +156,14 @@ def unmount(mountpoint: str, *, force: bool) -> int | None:
                 system.kill_process(error.pid)
     if mount is not None:
         # Its server is out of reach, or gone. One in another container must keep its own mount.
-        is_ours = channel is not None or key_in(mount.source) == key_of(mountpoint)
+        is_ours = channel is not None or control.key_in(mount.source) == control.key_of(mountpoint)
         mounts.remove(mount.source, abort=is_ours and (force or channel is not None))
     return None if channel is None and mount is None else 0
 
 
-def require_uncovered(project: Project, listed: list[mounts.Mount]) -> None:
+def require_uncovered(project: Project) -> None:
     """Raise if a plain mount lies on the project's cache, where no zip can then be opened."""
-    cache = str(project.view.with_name("cache"))
-    if any(mount.path == cache for mount in listed):
+    if mounts.at(cache := str(project.view.with_name("cache"))):
         raise ZipOverlayError(
             f"a plain mount covers the zips in {cache}: run `zipoverlay unmount` first"
         )
@@ -177,55 +194,49 @@ def _join(plan: MountPlan, request: str, channel: Channel, state: Message) -> At
     if state["idle"] and not _matches_plan(plan, state) and channel.ask("replace") is None:
         return None
     shared = shared_plan(plan, state)
-    environment = {name: os.environ.get(name) for name in SETTINGS} if state["idle"] else None
-    answer = channel.ask(request, environment=environment)
+    variables = {name: value for name, value in os.environ.items() if name.startswith("ZIPOVERLAY")}
+    answer = channel.ask(request, environment=variables if state["idle"] else None)
     return Attached(channel, started=False, plan=shared) if answer else None
 
 
 def _matches_plan(plan: MountPlan, state: Message) -> bool:
     """Whether the server is what we would start."""
-    backend = state["backend"] if plan.backend.name == "auto" else plan.backend.name
-    options = plan.options._replace(overlay=plan.overlay, backend=backend)._asdict()
+    options = plan.served_options._asdict()
+    if plan.backend.may_fall_back:
+        options["backend"] = state["backend"]
     return bool(state["mountpoint"] == plan.mountpoint and state["options"] == options)
 
 
-def _with_a_backend(plan: MountPlan, prepare: Prepare, start: _Start) -> Attached | None:
+def _with_a_backend(plan: MountPlan, start: Callable[[MountPlan], T]) -> T:
     """Try FUSE, then the copy. Seccomp or AppArmor may forbid a mount, so only trying tells."""
     if plan.project is not None:
-        require_uncovered(plan.project, mounts.listed())
-    wanted = plan.backend
-    if wanted.name != "copy":
+        require_uncovered(plan.project)
+    if (wanted := plan.backend).name != "copy":
         try:
             require_fuse()
-            mounted = plan._replace(backend=MOUNT_WORKS) if wanted.name == "auto" else plan
-            return start(mounted, prepare(mounted))
+            return start(plan._replace(backend=MOUNT_WORKS) if wanted.name == "auto" else plan)
         except NoFuseError as refusal:
-            if wanted.name == "fuse" or plan.cache == plan.mountpoint:
+            if plan.cache == plan.mountpoint:
                 raise
-            plan = plan._replace(backend=fall_back(refusal))
-    return start(plan, prepare(plan))
+            plan = plan._replace(backend=wanted.after(refusal))
+    return start(plan)
 
 
-def _starter(request: str, stay: bool) -> _Start:
-    def start(plan: MountPlan, service: type[Service]) -> Attached | None:
-        """None if another server is starting or ending there."""
-        from zipoverlay.server.server import serve_starter
+def _start_server(prepare: Prepare, request: str, stay: bool, plan: MountPlan) -> Attached | None:
+    """None if another server is starting or ending there."""
+    from zipoverlay.server.server import serve_starter
 
-        with mounts.claim(key_of(plan.mountpoint)) as is_free:
-            if not is_free:
-                return None
-        log = log_path(plan.mountpoint)
+    service = prepare(plan)
+    with mounts.claim(control.key_of(plan.mountpoint)) as is_free:
+        if not is_free:
+            return None
+    log = control.log_path(plan.mountpoint)
+    with ExitStack() as closing:
         connection = system.start_detached(serve_starter, (plan, service), log)
-        channel = Channel(connection, plan.mountpoint)
-        try:
-            if channel.ask(request, stay=stay) is not None:
-                return Attached(channel, started=True, plan=plan)
-            if not channel.exited_cleanly:
-                raise ZipOverlayError(f"the server did not start: see {log}")
-        except BaseException:
-            channel.connection.close()
-            raise
-        channel.connection.close()
-        return None
-
-    return start
+        channel = closing.enter_context(Channel(connection, plan.mountpoint))
+        if channel.ask(request, stay=stay) is not None:
+            closing.pop_all()
+            return Attached(channel, started=True, plan=plan)
+    if not channel.exited_cleanly:
+        raise ZipOverlayError(f"the server did not start: see {log}")
+    return None

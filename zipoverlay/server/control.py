@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
 import time
 from contextlib import suppress
@@ -25,14 +26,6 @@ Message = dict[str, Any]
 
 #: Where a command of `run` finds its server.
 SERVER = "ZIPOVERLAY_SERVER"
-#: The variables that a server reads as it starts. The plugin has the same list.
-SETTINGS = tuple(
-    f"ZIPOVERLAY_{name}"
-    for name in (
-        *("ALLOW_UNVERIFIED", "BACKEND", "REMOTE"),
-        *("REMOTE_AHEAD", "REMOTE_MAX_BYTES", "REMOTE_TIMEOUT", "REMOTE_TOKEN"),
-    )
-)
 #: How long a process that should be running may stay silent.
 TIMEOUT_SECONDS = 30
 _LOOK_SECONDS = 0.5
@@ -79,18 +72,14 @@ class Channel:
         self._mountpoint = mountpoint
         #: Whether the server has said that it ends, as one that crashes does not.
         self.exited_cleanly = False
+        #: When the answer to the open request is overdue. None if there is no such request.
+        self._deadline: float | None = None
         self._told_pid: int | None = None
 
     @classmethod
     def connect(cls, mountpoint: str, mount: table.Mount | None) -> Self | None:
         connection = system.connect(key_for(mountpoint, mount))
         return None if connection is None else cls(connection, mountpoint)
-
-    @property
-    def server_pid(self) -> int | None:
-        """None for a server in another container, and for one that we start, until it answers."""
-        peer = self.connection.peer()
-        return self._told_pid if peer == os.getpid() else peer
 
     def __enter__(self) -> Self:
         return self
@@ -116,24 +105,33 @@ class Channel:
 
         A server that is at work is waited for, unless the answer is needed `within` some seconds.
         """
+        self.request(request, within=within, **details)
+        return self.answer(is_patient=within is None)
+
+    def request(self, request: str, *, within: float | None = None, **details: object) -> None:
+        self._deadline = time.monotonic() + (within or TIMEOUT_SECONDS)
         self.send(do=request, **details)
-        deadline = time.monotonic() + (within or TIMEOUT_SECONDS)
-        while (answer := self._receive_before(deadline)) is not None and "mounted" not in answer:
+
+    def answer(self, *, is_patient: bool = True) -> Message | None:
+        """Passes notices on until the answer comes. Another thread may make the request later."""
+        while (answer := self._receive_in_time()) is not None and "mounted" not in answer:
             if "error" in answer:
                 raise (NoFuseError if answer.get("no_fuse") else ZipOverlayError)(answer["error"])
             if "notice" in answer:
                 warn(answer["notice"])
-            if within is None:
-                deadline = time.monotonic() + TIMEOUT_SECONDS
-        self._told_pid = answer.get("pid") if answer else None
+            if is_patient and self._deadline is not None:
+                self._deadline = time.monotonic() + TIMEOUT_SECONDS
+        self._deadline, self._told_pid = None, answer.get("pid") if answer else None
         self.exited_cleanly = answer is not None and not answer["mounted"]
         return answer if answer is not None and answer["mounted"] else None
 
-    def _receive_before(self, deadline: float) -> Message | None:
-        pid, state = self.server_pid, "running"
-        while state == "running" and time.monotonic() < deadline:
-            # Before the wait: a server that answers and then ends is not stuck.
-            state = system.process_state(pid) if pid else state
+    def _receive_in_time(self) -> Message | None:
+        # The peer is None in another container, and this process for a server that it has started.
+        peer, state = self.connection.peer(), "running"
+        pid = self._told_pid if peer == os.getpid() else peer
+        while state == "running" and time.monotonic() < (self._deadline or math.inf):
+            if pid and self._deadline:  # Before the wait: one that answers and ends is not stuck.
+                state = system.process_state(pid)
             with suppress(TimeoutError):
                 return self.receive(_LOOK_SECONDS)
         raise NoAnswerError(self._mountpoint, pid, state)

@@ -68,26 +68,21 @@ def serving(mountpoint: str) -> Mount | None:
 
 def is_borrowed(source: str) -> bool:
     """Whether a `run` that cannot reach the server is using its mounts."""
-    mount = next((each for each in listed() if each.source == source), None)
-    if mount is None:
+    if (mount := next((each for each in listed() if each.source == source), None)) is None:
         return False
-    from zipoverlay.fuse import borrowing
+    from zipoverlay.fuse import borrowing  # Only Linux has its module of locks.
 
     return borrowing.is_borrowed(mount)
 
 
-def clear_if_dead(source: str, *, within: float | None = None) -> bool:
-    dead = has_died(source, within=within)
-    if dead:
-        remove(source, abort=True)
+def clear_if_dead(mount: Mount, *, within: float | None = None) -> bool:
+    if dead := has_died(mount, within=within):
+        remove(mount.source, abort=True)
     return dead
 
 
-def has_died(source: str, *, within: float | None = None) -> bool:
-    """Whether the server that made some mounts has died. Raises `NoAnswerError` if it hangs."""
-    mount = next((each for each in listed() if each.source == source), None)
-    if mount is None:
-        return False
+def has_died(mount: Mount, *, within: float | None = None) -> bool:
+    """Whether a mount's server has died. Raises `NoAnswerError` if it hangs."""
     channel = Channel.connect(mount.path, mount)
     if channel is not None:
         try:
@@ -97,7 +92,7 @@ def has_died(source: str, *, within: float | None = None) -> bool:
             if error.has_ended:
                 return True
             raise
-        if state is not None and state["source"] == source:
+        if state is not None and state["source"] == mount.source:
             return False
     return _is_dead(mount)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.server.choice import Choice, pnp_defaults, wanted_backend
+from zipoverlay.server.choice import Choice, wanted_backend
 from zipoverlay.view.backend import Site
 from zipoverlay.yarn.preferences import Preferences, read_preferences
 from zipoverlay.yarn.project import Project
@@ -49,6 +49,11 @@ class MountPlan(NamedTuple):
     remote: Remote | None = None
 
     @property
+    def served_options(self) -> Options:
+        """The options as a server tells them: with the overlay and the back end that it uses."""
+        return self.options._replace(overlay=self.overlay, backend=self.backend.name)
+
+    @property
     def site(self) -> Site:
         if self.project is not None and (self.project.has_tree or self.options.node_modules):
             return Site(str(self.project.root), is_project=True, in_place=True)
@@ -60,33 +65,26 @@ def project_plan(project: Project, options: Options, remote: Remote | None = Non
         remote=str(remote) if remote else None,
         allow_unverified=remote is not None and remote.allow_unverified,
     )
+    defaults = read_preferences(project.root)
     if project.has_tree:
-        options = _for_tree(project, options)
-        defaults = read_preferences(project.root)._replace(node_modules=None)
-    else:
-        defaults = pnp_defaults(project.root)
+        # Yarn's own `node_modules` is there for every program, so one command cannot change it.
+        if options.read_only or options.overlay not in (None, str(project.overlay)):
+            flag = "--read-only" if options.read_only else "--overlay"
+            raise ZipOverlayError(f"{flag} needs Plug'n'Play, and nodeLinker is {project.linker}")
+        options = options._replace(node_modules=None, overlay=None)
+        defaults = defaults._replace(node_modules=None)
     plan = _plan(str(project.view), str(project.overlay), options, defaults)
-    if plan.options.node_modules and plan.backend.name == "auto" and project.is_yarn_3():
+    if plan.options.node_modules and plan.backend.may_fall_back and project.is_yarn_3():
         # Each install ends with an rmdir of node_modules. Yarn 4 allows for EBUSY there.
         copy = Choice("copy", "Yarn 3 cannot install while node_modules is a mount point")
         plan = plan._replace(backend=copy, options=plan.options._replace(backend=copy.name))
     return plan._replace(project=project, remote=remote)
 
 
-def _for_tree(project: Project, options: Options) -> Options:
-    """Yarn's own `node_modules` is there for every program, so one command cannot change it."""
-    if options.read_only or options.overlay not in (None, str(project.overlay)):
-        flag = "--read-only" if options.read_only else "--overlay"
-        raise ZipOverlayError(f"{flag} needs Plug'n'Play, and nodeLinker is {project.linker}")
-    return options._replace(node_modules=None, overlay=None)
-
-
 def plain_plan(cache: str, mountpoint: str, options: Options) -> MountPlan:
-    if options.node_modules:
-        raise ZipOverlayError("--node-modules needs a Yarn project: leave out the MOUNTPOINT")
-    if options.remote or options.allow_unverified:
-        flag = "--remote" if options.remote else "--allow-unverified"
-        raise ZipOverlayError(f"{flag} needs a Yarn project: leave out the MOUNTPOINT")
+    for name in ("node_modules", "remote", "allow_unverified"):
+        if getattr(options, name):
+            raise ZipOverlayError(f"{_flag(name)} needs a Yarn project: leave out the MOUNTPOINT")
     sibling = os.path.realpath(os.path.join(os.path.dirname(os.path.abspath(cache)), "overlay"))
     plan = _plan(os.path.realpath(mountpoint), sibling, options, Preferences())
     return plan._replace(cache=os.path.realpath(cache))
@@ -106,7 +104,7 @@ def shared_plan(plan: MountPlan, state: Mapping[str, Any]) -> MountPlan:
     """The plan of the server that describes itself as `state`. Raises if ours cannot share it."""
     theirs = Options(*map(state["options"].get, Options._fields))
     differing = [
-        f"--{name.replace('_', '-')}"
+        _flag(name)
         for name in Options._fields
         if name in plan.explicit and getattr(plan.options, name) != getattr(theirs, name)
     ]
@@ -121,6 +119,10 @@ def shared_plan(plan: MountPlan, state: Mapping[str, Any]) -> MountPlan:
     return plan._replace(overlay=str(theirs.overlay), options=theirs, backend=backend)
 
 
+def _flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
 def check(plan: MountPlan) -> None:
     """Raise for whatever would make the mount useless, or make its server wait for itself."""
     mountpoint, cache = plan.mountpoint, plan.cache
@@ -132,21 +134,17 @@ def check(plan: MountPlan) -> None:
     runtime = system.runtime_folder()
     if is_within(runtime, mountpoint):
         raise ZipOverlayError(f"a mount on {mountpoint} would hide {runtime}: mount elsewhere")
-    if cache is not None:
-        if not os.path.isdir(cache):
-            raise ZipOverlayError(f"{cache} is not a folder: name the folder that holds the zips")
-        if not os.access(cache, os.R_OK | os.X_OK):
-            raise ZipOverlayError(f"cannot read {cache}: give yourself access to it")
-        if cache != mountpoint and is_within(cache, mountpoint):
-            raise ZipOverlayError(f"{mountpoint} holds the zips' folder: mount somewhere else")
-    if os.path.lexists(mountpoint) and (
-        os.path.islink(mountpoint) or not os.path.isdir(mountpoint)
-    ):
+    if cache is not None and not os.path.isdir(cache):
+        raise ZipOverlayError(f"{cache} is not a folder: name the folder that holds the zips")
+    if cache is not None and cache != mountpoint and is_within(cache, mountpoint):
+        raise ZipOverlayError(f"{mountpoint} holds the zips' folder: mount somewhere else")
+    if os.path.islink(mountpoint) or (os.path.exists(mountpoint) and not os.path.isdir(mountpoint)):
         raise ZipOverlayError(f"cannot mount on {mountpoint}, which is no folder: move it away")
     if not plan.options.read_only:
         _require_writable(plan.overlay)
-    if os.path.isdir(plan.overlay) and not os.access(plan.overlay, os.R_OK | os.X_OK):
-        raise ZipOverlayError(f"cannot read {plan.overlay}: give yourself access to it")
+    for folder in filter(None, (cache, plan.overlay)):
+        if os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK):
+            raise ZipOverlayError(f"cannot read {folder}: give yourself access to it")
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -30,6 +30,8 @@ from zipoverlay.server.service import Service
 _GRACE_SECONDS = 0.5
 # A borrower cannot tell the server when it ends.
 _BORROWED_POLL_SECONDS = 0.1
+# The server before, or its guardian, may still be clearing up.
+_CLAIM_SECONDS = 5
 _ALLOCATIONS_PER_COLLECTION = 200_000
 
 
@@ -86,7 +88,7 @@ class Server:
         With no `first` request, it is a server in the foreground.
         """
         with ExitStack() as stack:
-            claimed = stack.enter_context(mounts.claim(self._key))
+            claimed = stack.enter_context(mounts.claim(self._key, 0 if first else _CLAIM_SECONDS))
             if not claimed or mounts.serving(self._plan.mountpoint):
                 return False
             try:
@@ -192,14 +194,15 @@ class Server:
                 self._state = State.STOPPING
 
     def _admit(self, channel: Channel, message: Message) -> None:
-        """`environment` has the client's values of the variables that a server reads."""
+        """`environment` has the client's variables, if it wants a server that reads the same."""
         environment = message.get("environment")
-        if environment and (change := self._service.changed_setting(environment)):
+        if environment is not None and (changed := self._service.changed_settings(environment)):
             if self._is_replaceable():
                 self._state = State.STOPPING
                 return
-            if change.is_deliberate:
-                channel.send(notice=self._why_unchanged(change.name))
+            # A client that merely lacks a variable has not asked for anything.
+            if name := next((name for name, value in changed.items() if value), None):
+                channel.send(notice=self._why_unchanged(name))
         self._service.sync()
         if message["do"] == "lease":
             self._clients.leases.add(channel)
@@ -237,7 +240,6 @@ class Server:
 
     def _describe(self) -> Message:
         plan = self._plan
-        options = plan.options._replace(overlay=plan.overlay, backend=plan.backend.name)
         return {
             "mounted": True,
             "pid": os.getpid(),
@@ -245,7 +247,7 @@ class Server:
             "source": self._source,
             "mountpoint": plan.mountpoint,
             "linker": plan.project and plan.project.linker,
-            "options": options._asdict(),
+            "options": plan.served_options._asdict(),
             "cache": plan.cache,
             "backend": plan.backend.name,
             "reason": plan.backend.reason,

@@ -1,24 +1,24 @@
 """What a server runs for a plan: the overlay's tree, the view over it, and a back end."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
-from zipoverlay import vfs
+from zipoverlay import system, vfs
+from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.server import backends, control
-from zipoverlay.server.guardian import Guardian
+from zipoverlay.server import control, guardian
 from zipoverlay.server.plan import MountPlan
 from zipoverlay.view import Backend, Folder, View
 from zipoverlay.view.project import plain_view
 
-
-class ChangedSetting(NamedTuple):
-    name: str
-    #: False if the client merely lacks a variable that the server was started with.
-    is_deliberate: bool
+#: The variables that a server reads as it starts.
+_VARIABLES = [
+    f"ZIPOVERLAY_{name}"
+    for name in (
+        *("ALLOW_UNVERIFIED", "BACKEND", "REMOTE"),
+        *("REMOTE_AHEAD", "REMOTE_MAX_BYTES", "REMOTE_TIMEOUT", "REMOTE_TOKEN"),
+    )
+]
 
 
 class Service:
@@ -35,7 +35,7 @@ class Service:
         self.plan = plan
         self.on_change = on_change
         self._source = source
-        self._guardian = Guardian(self.CLEAN_UP, source, plan)
+        self._guardian: system.Standby | None = None
         #: The last is in use. An earlier one has been stopped, and may still have open files.
         self._shown: list[tuple[View, Backend]] = []
 
@@ -65,7 +65,7 @@ class Service:
         for archive in vfs.stored_archives(tree):
             vfs.require_known_format(tree, archive)
         view = View(tree, describe, own_mounts=[plan.mountpoint])
-        backend = backends.create(plan, view, self._source, self._guardian, self.on_change)
+        backend = self._make_backend(view)
         for old_view, old_backend in self._shown[:]:
             if old_backend.finish(0):
                 old_view.close()
@@ -98,12 +98,13 @@ class Service:
         """Whether programs have stopped looking for the view."""
         return False
 
-    def changed_setting(self, environment: Mapping[str, str | None]) -> ChangedSetting | None:
-        """What a server that a client with this environment started would do differently."""
-        for name, value in environment.items():
-            if os.environ.get(name, "") != (value or ""):
-                return ChangedSetting(name, is_deliberate=bool(value))
-        return None
+    def changed_settings(self, environment: Mapping[str, str]) -> dict[str, object]:
+        """The settings that would differ if a client with this environment started a server."""
+        return {
+            name: environment.get(name)
+            for name in _VARIABLES
+            if environment.get(name, "") != os.environ.get(name, "")
+        }
 
     def counts(self) -> dict[str, int]:
         return self.backend.counts() if self._shown else {}
@@ -113,7 +114,7 @@ class Service:
             if self._shown:
                 self.backend.stop()
         finally:
-            self._guardian.dismiss()
+            self._replace_guardian(None)
 
     def finish(self, timeout: float) -> bool:
         return all(backend.finish(timeout) for _, backend in self._shown)
@@ -121,6 +122,40 @@ class Service:
     def close(self) -> None:
         for view, _ in self._shown:
             view.close()
+
+    def _make_backend(self, view: View) -> Backend:
+        site = self.plan.site
+        left = None if site.in_place else projects.view_store(site.folder)
+        if self.plan.backend.name == "copy":
+            from zipoverlay.copy.backend import CopyBackend
+
+            # A mount would hide the files of a folder, where a copy would mix with them.
+            if not (site.is_project or left) and os.listdir(site.folder):
+                raise ZipOverlayError(
+                    f"{site.folder} is not empty, as a copy needs it: name another MOUNTPOINT"
+                )
+            self._guard({})
+            return CopyBackend(view, site, self.on_change)
+
+        from zipoverlay.fuse.backend import FuseBackend
+
+        if left is not None:
+            from zipoverlay.copy import passes
+
+            passes.sync_to_overlay(left)  # The mount is about to hide it.
+        others, on_change = self.plan.options.allow_other, self.on_change
+        return FuseBackend(
+            view, site, self._source, allow_other=others, guard=self._guard, on_change=on_change
+        )
+
+    def _guard(self, devices: Mapping[int, str]) -> None:
+        root = str(self.plan.project.root) if self.plan.project else None
+        self._replace_guardian(guardian.start(self.CLEAN_UP, self._source, root, devices))
+
+    def _replace_guardian(self, successor: system.Standby | None) -> None:
+        if self._guardian is not None:
+            self._guardian.dismiss()
+        self._guardian = successor
 
 
 def make_folder(path: str | os.PathLike[str]) -> None:

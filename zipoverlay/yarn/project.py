@@ -1,11 +1,13 @@
 """Finding a Yarn project, and the places in it that zipoverlay uses."""
 
+import json
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.manifest import VIRTUAL, Manifest
 from zipoverlay.yarn.redirection import BEGIN, restore
@@ -13,6 +15,7 @@ from zipoverlay.yarn.settings import read_linker, settings_file
 
 PLUGIN_PATH = ".yarn/plugins/zipoverlay.cjs"
 
+_LINKING_MARK = "linking"
 _LOADER = ".pnp.cjs"
 # Up to Yarn 3.1 the loader is a webpack bundle, whose functions a redirect cannot reach.
 _WEBPACK_MARK = b"\nvar __non_webpack_module__ ="
@@ -40,10 +43,9 @@ class Project:
         self.linker = linker or read_linker(root)
         self.has_tree = self.linker != "pnp"
         """Whether Yarn lays out `node_modules` folders. See `yarn.tree`."""
-        self.manifest_path = state_path(root) / "tree.json" if self.has_tree else self.pnp_files[-1]
-
-    def __repr__(self) -> str:
-        return f"Project({str(self.root)!r})"
+        self.tree_manifest = state_path(root) / "tree.json"
+        self.manifest_path = self.tree_manifest if self.has_tree else self.pnp_files[-1]
+        self.linking_mark = state_path(root) / _LINKING_MARK
 
     @classmethod
     def find(cls, start: str | os.PathLike[str] = ".", *, installed: bool = True) -> Self:
@@ -70,7 +72,21 @@ class Project:
 
     def is_linking(self) -> bool:
         """Whether an install is changing the tree, or was killed as it did."""
-        return os.path.exists(state_path(self.root) / "linking")
+        return os.path.exists(self.linking_mark)
+
+    def read_record(self, name: str) -> Any:
+        """The JSON in a file of the state folder. None if it is missing or damaged."""
+        with suppress(OSError, ValueError):
+            return json.loads((state_path(self.root) / name).read_bytes())
+        return None
+
+    def write_record(self, name: str, value: object) -> None:
+        """None deletes the file."""
+        if value is None:
+            (state_path(self.root) / name).unlink(missing_ok=True)
+        elif value != self.read_record(name):
+            with system.atomic_replace(state_folder(self.root) / name, 0o644) as file:
+                file.write(json.dumps(value).encode())
 
     def check_yarn_version(self) -> None:
         """Refuse a project that was installed by a Yarn older than 3.2."""
@@ -119,11 +135,8 @@ class Project:
                 f"{self.root} uses the {self.linker} linker, which needs zipoverlay's plugin: "
                 "run `zipoverlay enable && yarn install`"
             )
-        if self.has_tree:
-            return ZipOverlayError(f"{self.root} is not installed: run `yarn install`")
-        return ZipOverlayError(
-            f"{self.root} is not installed: it has no {self.manifest_path.name}; run `yarn install`"
-        )
+        lacks = ":" if self.has_tree else f": it has no {self.manifest_path.name};"
+        return ZipOverlayError(f"{self.root} is not installed{lacks} run `yarn install`")
 
 
 def locate(start: str | os.PathLike[str] = ".") -> Path:
@@ -160,7 +173,7 @@ def real_view(root: Path) -> Path:
 def linking_process(root: str) -> int | None:
     """The process id of the Yarn that is changing the tree, or was killed as it did."""
     with suppress(OSError, ValueError):
-        return int((state_path(Path(root)) / "linking").read_bytes())
+        return int((state_path(Path(root)) / _LINKING_MARK).read_bytes())
     return None
 
 

@@ -124,9 +124,8 @@ def _mounts(folder: Path) -> Generator[Finding, None, bool]:
 
 
 def _dead_mounts(folder: Path) -> list[str]:
-    """A server's first mount stands for all of its mounts."""
-    first = {mount.source: mount.path for mount in reversed(recovery.mounts_in(folder))}
-    return [first[each] for each in first if mounts.has_died(each, within=client.PROMPT_SECONDS)]
+    found = recovery.mounts_in(folder)
+    return [each.path for each in found if mounts.has_died(each, within=client.PROMPT_SECONDS)]
 
 
 def _installation(project: Project, manifest: Manifest) -> Finding:

@@ -12,9 +12,6 @@ const { restoreFile } = require("./redirection.cjs");
 
 const INSTALLED_AS = ".yarn/plugins/zipoverlay.cjs";
 const ATTEMPTS = 5;
-// A server that was started under other values makes way for a new one. As in server/control.py.
-const REMOTE_SETTINGS = ["AHEAD", "MAX_BYTES", "TIMEOUT", "TOKEN"].map((name) => `REMOTE_${name}`);
-const SERVER_SETTINGS = ["ALLOW_UNVERIFIED", "REMOTE", ...REMOTE_SETTINGS];
 const YARNS_LOADER = / --experimental-loader \S*\.pnp\.loader\.mjs/;
 // The hook that replaces Yarn's ESM loader has not been tested on Windows.
 const HAS_SYNC_HOOKS = "registerHooks" in Module && process.platform !== "win32";
@@ -71,9 +68,12 @@ class View {
   async lease() {
     if (!(this.hasTree ? this.treeNeedsUs() : fs.existsSync(this.pnpFiles[0]))) return null;
     let channel = this.hasTree && this.wantsOtherBackend() ? null : await this.connect();
+    // A server that was started under other values makes way for a new one.
+    const variables = Object.entries(process.env).filter(([name]) => name.startsWith("ZIPOVERLAY"));
+    const environment = Object.fromEntries(variables);
     // A server can end between its start and our lease, if another command has told it to.
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-      const state = await channel?.ask({ do: "lease", environment: this.serverSettings() });
+      const state = await channel?.ask({ do: "lease", environment });
       this.channel = state ? channel : null;
       if (state) return state;
       const address = this.isEnabled() && !this.isUnavailable && (await this.start());
@@ -93,13 +93,6 @@ class View {
       channel?.socket.destroy();
     }
     return null;
-  }
-
-  /** A tree keeps its back end when a hook or an editor lacks the variable that chose it. */
-  serverSettings() {
-    const names = [...SERVER_SETTINGS, ...(this.hasTree ? [] : ["BACKEND"])];
-    const variables = names.map((name) => `ZIPOVERLAY_${name}`);
-    return Object.fromEntries(variables.map((name) => [name, process.env[name] ?? null]));
   }
 
   /** @returns {{ backend: string, asked: string } | undefined} As project/trees.py records it. */
