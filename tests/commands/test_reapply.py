@@ -10,8 +10,8 @@ from tests.server.sample import snapshot
 from tests.support.upgrades import numbered, outcomes, site_fixture  # noqa: F401
 from tests.support.zips import File, Symlink
 from zipoverlay import vfs
+from zipoverlay.commands import merging
 from zipoverlay.commands.notices import unapplied_warning
-from zipoverlay.commands.reapplying import run, writing
 from zipoverlay.yarn.project import Project
 
 
@@ -296,8 +296,8 @@ def test_an_interruption_at_any_step_is_made_good(site, monkeypatch):
         shutil.copytree(saved, site.overlay)
         steps = itertools.count(survived, -1)
         with monkeypatch.context() as patched:
-            patched.setattr(run, "write_notes", dying(run.write_notes, steps))
-            patched.setattr(writing, "_state", dying(writing._state, steps))
+            patched.setattr(merging, "write_notes", dying(merging.write_notes, steps))
+            patched.setattr(merging, "_state", dying(merging._state, steps))
             try:
                 site.run("reapply", status=1)
                 break
@@ -311,12 +311,12 @@ def test_an_interruption_at_any_step_is_made_good(site, monkeypatch):
 def test_a_file_that_is_edited_meanwhile_is_not_written_over(site, monkeypatch):
     upgrade(site, {"a": numbered()}, {"a": numbered(l3="fix")}, {"a": numbered(l18="2")})
 
-    def late(*arguments):
+    def late(*arguments, real=merging.carry_out):
         site.edit({"a": numbered(l9="late", l18="2")})
-        writing.carry_out(*arguments)
+        real(*arguments)
 
     with monkeypatch.context() as patched:
-        patched.setattr(run, "carry_out", late)
+        patched.setattr(merging, "carry_out", late)
         assert "has just been changed" in site.run("reapply", status=1)
     site.run("reapply")
     assert site.files() == {"a": numbered(l3="fix", l9="late", l18="2")}

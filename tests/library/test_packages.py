@@ -8,7 +8,7 @@ from tests.support.registry import Registry, pack
 from tests.support.yarn import create_project
 from tests.support.zips import make_zip
 from zipoverlay import OverlayFS
-from zipoverlay.packages.lookup import NotZipped, PackageError, find_package
+from zipoverlay.packages.lookup import NotZipped, PackageError, Packages
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def in_folder(project):
 
 def refusal(fs, spec, kind=PackageError):
     with pytest.raises(kind) as caught:
-        find_package(fs._tree, spec)
+        Packages(fs._tree).find_zipped(spec)
     return caught.value
 
 
@@ -68,7 +68,7 @@ def refusal(fs, spec, kind=PackageError):
     ],
 )
 def test_names_in_a_project(in_project, spec, label, version):
-    package = find_package(in_project._tree, spec)
+    package = Packages(in_project._tree).find_zipped(spec)
     assert (package.label, package.version) == (label, version)
     assert json.loads(in_project.read_text(f"{package.path}/package.json"))["version"] == version
     assert package.locator.name == package.name
@@ -78,14 +78,14 @@ def test_names_in_a_project(in_project, spec, label, version):
 def test_a_zip_by_its_name_its_path_or_its_folder_in_the_view(project, request, opened):
     fs, path = request.getfixturevalue(opened), project.zip_of("@babel/core")
     for spec in (path.name, str(path), path.stem, "@babel/core@1.0.0"):
-        assert find_package(fs._tree, spec).path == f"{path.name}/node_modules/@babel/core"
+        assert Packages(fs._tree).find_zipped(spec).path == f"{path.name}/node_modules/@babel/core"
 
 
 @pytest.mark.parametrize("opened", ["in_project", "in_folder"])
 def test_an_ambiguous_name_lists_choices_that_work(request, opened):
     fs = request.getfixturevalue(opened)
     choices = str(refusal(fs, "inner")).removeprefix("inner is ambiguous: name ").split(" or ")
-    assert [find_package(fs._tree, each).version for each in choices] == ["1.0.0", "2.0.0"]
+    assert [Packages(fs._tree).find_zipped(each).version for each in choices] == ["1.0.0", "2.0.0"]
 
 
 @pytest.mark.parametrize("opened", ["in_project", "in_folder"])
@@ -114,7 +114,7 @@ def test_zips_that_yarn_did_not_name(tmp_path):
         make_zip(tmp_path / "cache" / name, {"node_modules/twin/package.json": manifest})
     (tmp_path / "cache/broken.zip").write_text("no zip")
     with OverlayFS(tmp_path / "cache") as fs:
-        photos = find_package(fs._tree, "photos")
+        photos = Packages(fs._tree).find_zipped("photos")
         assert (photos.path, photos.folder, photos.version) == ("photos.zip", b"", None)
-        assert find_package(fs._tree, "left").path == "renamed.zip/node_modules/left"
+        assert Packages(fs._tree).find_zipped("left").path == "renamed.zip/node_modules/left"
         assert str(refusal(fs, "twin@1.0.0")).endswith("name twin-a.zip or twin-b.zip")

@@ -11,7 +11,7 @@ import pytest
 from tests.server import sample
 from tests.support.mounts import ZIPOVERLAY
 from zipoverlay import OverlayFS
-from zipoverlay.packages.lookup import find_package
+from zipoverlay.packages.lookup import Packages
 
 GONE = "gone-npm-1.0.0-0123456789-abcdef0123.zip"
 
@@ -25,7 +25,7 @@ def copied_project(tmp_path):
 def change(project, spec, files):
     """Write each file of a package, or delete it if its text is None."""
     with OverlayFS.for_project(project.root) as fs:
-        folder = find_package(fs._tree, spec).path
+        folder = Packages(fs._tree).find_zipped(spec).path
         for name, text in files.items():
             if text is None:
                 fs.unlink(f"{folder}/{name}")

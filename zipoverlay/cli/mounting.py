@@ -150,7 +150,7 @@ def fetch_first(plan: MountPlan) -> None:
     if plan.remote is not None:
         from zipoverlay.commands.fetch import fetch_all
 
-        output.report(fetch_all(plan, output.progress, output.log))
+        output.report(fetch_all(plan, output.logged_progress))
 
 
 def _announce(lines: list[str]) -> None:

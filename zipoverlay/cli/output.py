@@ -73,10 +73,13 @@ def progress(items: Collection[T], label: str) -> Iterator[T]:
             yield item
 
 
-def log(text: str) -> None:
-    """A line of progress, where stderr can show no bar."""
-    if not is_terminal(sys.stderr):
-        remark(text)
+def logged_progress(items: Collection[T], label: str) -> Iterator[T]:
+    """Like `progress`. A CI log can show no bar, and gets a line for each tenth."""
+    for done, item in enumerate(progress(items, label)):
+        yield item
+        is_step = (done + 1) * 10 // len(items) > done * 10 // len(items)
+        if is_step and not is_terminal(sys.stderr):
+            remark(f"{label}: {done + 1:,} of {len(items):,}")
 
 
 def notice(text: str) -> None:

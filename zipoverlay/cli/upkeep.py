@@ -24,7 +24,7 @@ def fetch(specs: tuple[str, ...], remote: str | None, allow_unverified: bool) ->
     """
     from zipoverlay.commands.fetch import fetch
 
-    output.report(fetch(specs, remote, allow_unverified, output.progress, output.log))
+    output.report(fetch(specs, remote, allow_unverified, output.logged_progress))
 
 
 @click.command()

@@ -10,7 +10,6 @@ from zipoverlay.commands.selection import package_paths
 from zipoverlay.commands.wording import counted
 from zipoverlay.errors import warn
 from zipoverlay.packages.edits import Edits, is_selected
-from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import NoBase, Workset
 from zipoverlay.patching.gitdiff import FileDiff, compare
@@ -30,7 +29,7 @@ def diff(overlay: str | None, spec: str | None, paths: Sequence[str]) -> Iterato
                 names = ", ".join(map(package.relative, selection))
                 warn(f"{package.label} has no changes in {names}")
             for change in changes:
-                if change.path in edits.build_output and generated(edits, change, selection):
+                if change.path in edits.build_output and edits.generated(change, selection):
                     built += spec is not None
                     continue
                 name = os.fsencode(prefix + package.relative(change.path))

@@ -1,7 +1,6 @@
 """`fetch`: downloading a project's zips from a remote ahead of time."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 from zipoverlay.commands.project import Progress, count_present, find_project, open_tree
 from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted, format_size, some_of
@@ -12,29 +11,23 @@ from zipoverlay.remote.batch import Fetched, fetch_missing
 from zipoverlay.server.plan import MountPlan
 
 _PROBLEMS_SHOWN = 10
-_LOG_LINES = 10
-
-#: Takes a line on how far the downloads are, for a CI log, which can show no bar.
-Log = Callable[[str], None]
 
 
 def fetch(
-    specs: Sequence[str], location: str | None, allow_unverified: bool, progress: Progress, log: Log
+    specs: Sequence[str], location: str | None, allow_unverified: bool, progress: Progress
 ) -> Report:
     """With no `specs`, every missing zip. `location` defaults to the environment's remote."""
     project, remote = find_project(), find_remote(location, allow_unverified or None)
     if remote is None:
         raise ZipOverlayError(f"there is no remote to fetch from: pass --remote or set {REMOTE}")
-    manifest, paths, logged = project.read_manifest(), None, partial(_log_step, log)
+    manifest, paths = project.read_manifest(), None
     if not manifest.is_complete:
         raise project.incomplete()
     if specs:
         with open_tree(manifest, str(project.overlay)) as tree:
             chosen = {each.archive for each in map(Packages(tree).find_zipped, specs)}
         paths = [path for name, path in manifest.archives.items() if name in chosen]
-    fetched = fetch_missing(
-        remote, manifest, paths, for_install=not specs, progress=progress, on_download=logged
-    )
+    fetched = fetch_missing(remote, manifest, paths, for_install=not specs, progress=progress)
     yield from problems(fetched)
     yield Line(
         f"Fetched {counted(fetched.archives, 'archive')} ({format_size(fetched.size)}); "
@@ -42,12 +35,11 @@ def fetch(
     )
 
 
-def fetch_all(plan: MountPlan, progress: Progress, log: Log) -> Report:
+def fetch_all(plan: MountPlan, progress: Progress) -> Report:
     """Every zip that the manifest names, if the plan has a remote."""
     if plan.project is not None and plan.remote is not None:
-        manifest, logged = plan.project.read_manifest(), partial(_log_step, log)
-        fetched = fetch_missing(plan.remote, manifest, progress=progress, on_download=logged)
-        yield from problems(fetched)
+        manifest = plan.project.read_manifest()
+        yield from problems(fetch_missing(plan.remote, manifest, progress=progress))
 
 
 def problems(fetched: Fetched) -> Report:
@@ -56,9 +48,3 @@ def problems(fetched: Fetched) -> Report:
         yield Notice(f"not fetched either: {counted(others, 'other archive')}")
     if names := some_of(sorted(fetched.left_for_install)):
         yield Notice(f"left for `yarn install`, with no checksum or no copy on the remote: {names}")
-
-
-def _log_step(log: Log, fetched: Fetched) -> None:
-    done, total = fetched.done, fetched.total
-    if done * _LOG_LINES // total > (done - 1) * _LOG_LINES // total:
-        log(f"Fetching: {done:,} of {total:,} ({format_size(fetched.size)})")

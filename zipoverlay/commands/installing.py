@@ -19,8 +19,7 @@ from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.history import saving
 from zipoverlay.history.stamps import stamp
 from zipoverlay.history.store import History, open_history
-from zipoverlay.packages import records
-from zipoverlay.packages.generated import generated_by_name
+from zipoverlay.packages.edits import build_record_path, read_build_record, write_build_record
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import Workset
 from zipoverlay.yarn.project import Project, state_folder, state_path
@@ -45,7 +44,7 @@ def before_install(project: Project) -> None:
         saving.update(history, workset)
     _install_lock.close()
     with suppress(OSError):
-        if lock := records.lock_install(project.root):
+        if lock := saving.lock_install(project.root):
             _install_lock.enter_context(lock)
 
 
@@ -105,12 +104,12 @@ def _record_guesses(project: Project, workset: Workset | None) -> None:
             if folder.name not in in_use:  # A package's notes go when its folder does.
                 system.remove_tree(str(folder))
     for package in unplugged:
-        if not os.path.exists(records.build_record_path(package.storage)):
+        if not os.path.exists(build_record_path(package.storage)):
             with suppress(ZipOverlayError, OSError):
                 edits = workset.require_edits(package)
                 built = (each for each in edits.changes if each.path in edits.build_output)
                 state_folder(project.root)
-                records.write_build_record(package.storage, {c.path: edits.id_of(c) for c in built})
+                write_build_record(package.storage, {c.path: edits.id_of(c) for c in built})
 
 
 def _edited(history: History, workset: Workset | None, killed: _Edited | None) -> _Edited:
@@ -148,16 +147,16 @@ def _record_build(workset: Workset, package: PackageRef, own: dict[str, int]) ->
     if not (package.unplugged or workset.applies(package)):
         return
     edits = workset.require_edits(package)
-    earlier = records.read_build_record(package.storage) or {}
+    earlier = read_build_record(package.storage) or {}
     # An edit to a built file stays one, until a build writes what the file had before.
     record = {path: change for path, change in earlier.items() if os.fsdecode(path) in own}
     for change in edits.changes:
         path = os.fsdecode(change.path)
         is_own = own.get(path) in (_CERTAIN, _written(package, path))
-        if not (is_own or generated_by_name(edits, change)):
+        if not (is_own or edits.generated_by_name(change)):
             record[change.path] = edits.id_of(change)
     if record != earlier:
-        records.write_build_record(package.storage, record)
+        write_build_record(package.storage, record)
 
 
 def _written(package: PackageRef, path: str) -> int:

@@ -21,7 +21,6 @@ from zipoverlay.commands.wording import (
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import is_ignored
 from zipoverlay.packages.edits import Edits, blob_at, digest, is_selected
-from zipoverlay.packages.generated import generated
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import read_notes, unresolved, write_notes
 from zipoverlay.packages.workset import Workset
@@ -77,7 +76,7 @@ def patch(
         replace_files(project.root, contents | {file.path: file.encode() for file in files})
 
         others = set(edits.changes) - set(made.carried)
-        unwanted = [each for each in others if generated(edits, each, selection)]
+        unwanted = [each for each in others if edits.generated(each, selection)]
         notes = read_notes(package)
         notes.patch_file = system.with_slashes(os.path.relpath(target, project.root))
         notes.patch_digest = digest([text])
@@ -125,7 +124,7 @@ def _require_ready(edits: Edits, paths: dict[str, bytes]) -> None:
 
 def _published(workset: Workset, base: Locator) -> Files:
     """Yarn keeps the zip that its built-in patch starts from, beside the result."""
-    if (path := next(workset.caches.zips(base.slug), None)) is None:
+    if (path := next(workset.cached_zips(base.slug), None)) is None:
         raise ZipOverlayError(
             f"the unpatched zip of {base.name} is not in Yarn's cache: run `yarn install`"
         )

@@ -1,12 +1,11 @@
 """`path`: where a package's files are."""
 
 import os
-from collections.abc import Iterator
 
 from zipoverlay.commands.project import find_project, is_shown, open_tree, settled_manifest
 from zipoverlay.errors import warn
 from zipoverlay.layouts.entries import Folder
-from zipoverlay.packages.lookup import NotZipped, find_package
+from zipoverlay.packages.lookup import NotZipped, Packages
 from zipoverlay.project import links
 from zipoverlay.yarn.manifest import PACKAGES, package_folder
 from zipoverlay.yarn.project import Project, real_path
@@ -18,7 +17,7 @@ def path(spec: str) -> str:
     project = find_project()
     with open_tree(settled_manifest(project), str(project.overlay)) as tree:
         try:
-            package = find_package(tree, spec)
+            package = Packages(tree).find_zipped(spec)
         except NotZipped as error:
             warn(str(error))
             return error.location
@@ -36,8 +35,9 @@ def _in_tree(project: Project, archive: bytes) -> str | None:
     elif layout := links.recorded_layout(project):
         from zipoverlay.project.lent import lend
 
-        shown = lend(project.read_manifest(), layout).packages
-        found = [os.fsdecode(path) for path in _paths_of(shown, archive)]
+        shown = lend(project.read_manifest(), layout).packages.entries
+        backings = ((path, x.backing or b"") for path, x in shown.items() if isinstance(x, Folder))
+        found = [os.fsdecode(path) for path, each in backings if each.startswith(archive + b"/")]
     else:
         return None
 
@@ -46,11 +46,3 @@ def _in_tree(project: Project, archive: bytes) -> str | None:
         return not real_path(".").is_relative_to(workspace), path.count("node_modules/")
 
     return os.path.normpath(project.root / min(found, key=distance)) if found else None
-
-
-def _paths_of(folder: Folder, archive: bytes) -> Iterator[bytes]:
-    for name, item in folder.entries.items():
-        if isinstance(item, Folder) and (item.backing or b"").startswith(archive + b"/"):
-            yield name
-        elif isinstance(item, Folder):
-            yield from (b"%b/%b" % (name, inner) for inner in _paths_of(item, archive))

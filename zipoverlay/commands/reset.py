@@ -11,19 +11,17 @@ from typing import NamedTuple
 
 from zipoverlay import vfs
 from zipoverlay.commands import listing, tool_folders
+from zipoverlay.commands.merging import revert
 from zipoverlay.commands.project import Progress, open_workset
-from zipoverlay.commands.reapplying.writing import revert
 from zipoverlay.commands.selection import package_paths
 from zipoverlay.commands.wording import Failure, Line, Notice, Report
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped
 from zipoverlay.history.store import open_history
 from zipoverlay.packages.changes import PackageChanges, describe, survey
-from zipoverlay.packages.edits import Edits, is_selected
-from zipoverlay.packages.generated import generated
-from zipoverlay.packages.lookup import PackageRef, answers_to, require_one
+from zipoverlay.packages.edits import Edits, is_selected, read_build_record
+from zipoverlay.packages.lookup import PackageRef, require_one
 from zipoverlay.packages.notes import clear_conflicts, read_notes
-from zipoverlay.packages.records import read_build_record
 from zipoverlay.packages.workset import Workset
 from zipoverlay.yarn.project import Project
 
@@ -118,7 +116,7 @@ def _drop_unchanged(workset: Workset, packages: list[PackageRef]) -> None:
 
 
 def _named(workset: Workset, package: PackageRef, spec: str) -> tuple[list[_Drop], list[Notice]]:
-    related = [p for p in workset.stored() if p.archive == package.archive or answers_to(p, spec)]
+    related = [p for p in workset.stored() if p.archive == package.archive or p.answers_to(spec)]
     found = survey(workset, [package, *related] if package.unplugged else related, carried=True)
     # The changes in use come first, so that a bare name never drops older changes too.
     chosen = (
@@ -126,7 +124,7 @@ def _named(workset: Workset, package: PackageRef, spec: str) -> tuple[list[_Drop
         or [each for each in found if each.archive == package.archive]
         or [each for each in found if not found[each].applies]
     )
-    require_one(spec, chosen)
+    require_one(spec, {each.label for each in chosen})
     notices = []
     for other in (found[each] for each in found if each not in chosen):
         what = "has changes of its own" if other.applies else "has changes that no longer apply"
@@ -205,7 +203,7 @@ def _selected(edits: Edits, paths: list[bytes]) -> list[vfs.EntryChange]:
         for change in edits.changes
         if is_selected(change.path, paths)
         or (change.path in above and change.kind == "added" and not change.is_directory)
-        if change.path not in edits.build_output or not generated(edits, change, paths)
+        if change.path not in edits.build_output or not edits.generated(change, paths)
     ]
 
 

@@ -6,9 +6,8 @@
 
 import time
 
+from zipoverlay.commands.merging import Merge, write
 from zipoverlay.commands.project import exclusively, open_workset
-from zipoverlay.commands.reapplying.run import Run
-from zipoverlay.commands.reapplying.writing import write
 from zipoverlay.commands.wording import Failure, Line, Report, counted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.restoring import candidates, source_of
@@ -63,12 +62,12 @@ def merge_state(
 ) -> Report:
     """Merge a state into the installed version of its package. `spec` chooses among several."""
     try:
-        run = Run(workset, _target(history, workset, state, spec), dry_run)
-        source = source_of(history, state, run.edits)
+        merge = Merge(workset, _target(history, workset, state, spec), dry_run)
+        source = source_of(history, state, merge.edits)
         kept_in = state_path(history.root) / "conflicts" / str(state.number)
-        yield from run.carry(source, run.heading(state.label, is_restored=True), str(kept_in))
+        yield from merge.carry(source, merge.heading(state.label, is_restored=True), str(kept_in))
         # A conflict without markers leaves the file as it is, so the other side needs a place.
-        unmerged = {c.change: c.path for c in run.target.conflicts.values() if c.kind != "text"}
+        unmerged = {c.change: c.path for c in merge.target.conflicts.values() if c.kind != "text"}
         for change in source.changes if not dry_run else ():
             if change.edited and change.id in unmerged:
                 state_folder(history.root)  # So that git ignores it.
@@ -76,9 +75,9 @@ def merge_state(
     except (ZipOverlayError, OSError) as error:
         yield Failure(str(error))
         return
-    if not dry_run and not any(each.action == "waiting" for each in run.outcomes):
+    if not dry_run and not any(each.action == "waiting" for each in merge.outcomes):
         state.fate = "restored"
-    yield from run.conflicts()
+    yield from merge.conflicts()
     if state.too_large:
         lacking = counted(state.too_large, "file")
         yield Failure(f"{lacking} of {state.label} did not fit in the history")

@@ -4,8 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from zipoverlay.history.saving import read_project, save_history
-from zipoverlay.packages.records import is_installing
+from zipoverlay.history.saving import is_installing, read_project, save_history
 from zipoverlay.yarn.project import Project
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from zipoverlay.packages.edits import Blob, Edits, blob_at
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import Workset
 from zipoverlay.patching.rebase import Change, ChangeSet, Target
-from zipoverlay.vfs import ancestors
 
 
 def candidates(history: History, workset: Workset, state: State) -> list[PackageRef]:
@@ -49,9 +48,8 @@ def source_of(history: History, state: State, target: Edits) -> ChangeSet:
             if not _is_published(target, each, edited):
                 key = f"{history.now} {state.number} {each!r}"
                 changes.append(Change(key, each, base, edited))
-    above = {folder for c in changes if c.edited is None for folder in ancestors(c.path)}
-    emptied = {folder for folder in above if folder.startswith(package.folder + b"/")}
-    return ChangeSet(state.archive, state.label, changes, removed_folders=emptied)
+    # A state does not say which folders went, so all go that become empty, but the package's own.
+    return ChangeSet(state.archive, state.label, changes, keeps_folder=package.folder.__eq__)
 
 
 def would_change(history: History, state: State, target: Edits) -> bool:

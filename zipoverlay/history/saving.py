@@ -17,14 +17,14 @@ from zipoverlay.history import store
 from zipoverlay.history.stamps import METADATA, stamp
 from zipoverlay.history.store import Fate, FileEdit, History, State, on_disk, open_history
 from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.packages.edits import Blob, Edits, read_entry
-from zipoverlay.packages.generated import is_cache_name, user_edits
+from zipoverlay.packages.edits import Blob, Edits, is_cache_name, read_entry
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.unapplied import CarryLog
 from zipoverlay.packages.workset import NoBase, Workset, read_workset
-from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.project import Project, state_folder, state_path
 
 _SETTLE_SECONDS = 0.1
+_INSTALL_LOCK = "install.lock"
 
 #: A path in the archive, with the zip's version and the edited one.
 _Sides = tuple[bytes, Blob | None, Blob | None]
@@ -44,6 +44,18 @@ def read_project(
         return
     with read_workset(ProjectCatalog(manifest), os.fspath(overlay), read_only=read_only) as workset:
         yield workset
+
+
+def lock_install(root: Path) -> system.Lock | None:
+    return system.lock(state_folder(root) / _INSTALL_LOCK, timeout=0.1, create=True)
+
+
+def is_installing(root: Path) -> bool:
+    with suppress(OSError):
+        if (lock := system.lock(state_path(root) / _INSTALL_LOCK, shared=True)) is None:
+            return True
+        lock.release()
+    return False
 
 
 def save_history(root: Path, workset: Workset | None) -> None:
@@ -108,7 +120,7 @@ def keep_dropped(
         if not (package.unplugged or workset.applies(package)):
             vfs.make_accessible(package.storage)
         edits = _compare(workset, package)
-        changes = user_edits(edits) if edits else []
+        changes = [each for each in edits.changes if not edits.generated(each)] if edits else []
         chosen = [each for each in changes if paths is None or each.path in paths]
         state = _new_state(history, package, edits, chosen)
     except (ZipOverlayError, OSError) as error:
@@ -137,7 +149,7 @@ def _update_place(history: History, workset: Workset, package: PackageRef) -> No
     if package.unplugged and not incarnation:
         return
     edits = _compare(workset, package)
-    changes = user_edits(edits) if edits else []
+    changes = [each for each in edits.changes if not edits.generated(each)] if edits else []
     if edits and not (applies or package.unplugged):
         pending = set(CarryLog(workset, package.name).pending(edits))
         changes = [each for each in changes if each in pending]

@@ -8,10 +8,8 @@ import sys
 from contextlib import suppress
 
 from zipoverlay import system
-from zipoverlay.packages.edits import digest
-from zipoverlay.packages.generated import is_cache_name
+from zipoverlay.packages.edits import build_record_path, digest, is_cache_name
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.records import build_record_path
 
 METADATA = ".zipoverlay"
 

@@ -107,9 +107,9 @@ class OverlayFS(FileMethods):
     def package(self, name: str) -> PackagePath:
         """The folder of `lodash`, `@babel/core`, `lodash@4.17.21` or an archive, as a path."""
         from zipoverlay.library.path import PackagePath
-        from zipoverlay.packages.lookup import find_package
+        from zipoverlay.packages.lookup import Packages
 
-        return PackagePath(find_package(self._tree, name).path, fs=self)
+        return PackagePath(Packages(self._tree).find_zipped(name).path, fs=self)
 
     def changes(self) -> list[PackageChanges]:
         """What `zipoverlay status` prints: each changed package, with its changed files."""

@@ -10,11 +10,9 @@ from typing import Literal
 
 from zipoverlay import vfs
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.packages.edits import Edits
+from zipoverlay.packages.edits import Edits, read_build_record
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import Conflict, unresolved
-from zipoverlay.packages.orphans import successor
-from zipoverlay.packages.records import read_build_record
 from zipoverlay.packages.unapplied import CarryLog
 from zipoverlay.packages.workset import NoBase, Workset
 
@@ -155,7 +153,7 @@ def _why_unused(workset: Workset, package: PackageRef) -> tuple[Reason, str] | N
         return None
     if package.locator is not None:
         return None if workset.uses(package) else ("unplugged", _INSTEAD["unplugged"])
-    if (instead := successor(graph, package.archive)) is not None:
+    if (instead := workset.successor(package.archive)) is not None:
         return instead, _INSTEAD[instead]
     with suppress(ZipOverlayError):  # A lockfile in the middle of a merge must not stop `status`.
         if package.archive not in workset.orphans:

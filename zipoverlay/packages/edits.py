@@ -1,22 +1,61 @@
-"""How one package differs from its zip, with the content of both sides."""
+"""How one package differs from its zip, and which of those changes are the user's edits."""
 
+import fnmatch
 import hashlib
+import json
+import os
 import posixpath
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Self
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
 
 from zipoverlay import system, vfs
 from zipoverlay.archive import Archive
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.records import read_build_record
 
 #: A larger file counts as binary, so that no file of any size is loaded whole.
 TEXT_LIMIT = 64 * 1024 * 1024
 # Git's own rule: a file is binary if there is a NUL this near its start.
 _SNIFFED = 8000
+
+_CACHES = """
+.cache .vite .vite-temp .prisma .turbo .parcel-cache .nyc_output .tmp .temp __pycache__
+"""
+# Vitest 4 has TypeScript write one into Vitest's own `dist`.
+_CACHE_FILE = b".tsbuildinfo"
+_EDITORS = """
+*~ .*.sw[a-p] *.swp *.swo 4913 .netrwhist .#* #*# *.save *.save.[0-9]* *.kate-swp *.crswap
+*___jb_tmp___ *___jb_old___ .goutputstream-* .~lock.* ~$* *.sublime-workspace *.bak
+.idea .vscode .vs .history
+"""
+_FILE_MANAGERS = """
+.DS_Store ._* __MACOSX .AppleDouble Thumbs.db ehthumbs.db desktop.ini *:Zone.Identifier
+.directory .Trash-* .fuse_hidden* .nfs[0-9a-f]*
+"""
+_MERGE_TOOLS = """
+*.orig *.rej *_BACKUP_[0-9]* *_BASE_[0-9]* *_LOCAL_[0-9]* *_REMOTE_[0-9]* .git
+.zipoverlay-*.tmp
+"""
+
+
+def _any_of(patterns: str) -> re.Pattern[bytes]:
+    return re.compile("|".join(map(fnmatch.translate, patterns.split())).encode(), re.IGNORECASE)
+
+
+_CACHE = _any_of(_CACHES)
+_LEFTOVER = _any_of(_EDITORS + _FILE_MANAGERS + _MERGE_TOOLS)
+
+
+class Generated(NamedTuple):
+    kind: Literal["cache", "leftover", "build"]
+    top: bytes
+    """The path to name in order to have it after all: its own, or that of a folder above it."""
+    is_folder: bool
 
 
 @dataclass(frozen=True)
@@ -124,6 +163,28 @@ class Edits:
             outermost, folder = folder, posixpath.dirname(folder)
         return outermost
 
+    def generated(self, change: vfs.EntryChange, named: Sequence[bytes] = ()) -> Generated | None:
+        """None for an edit, and if one of the `named` paths is its `top` or lies below that."""
+        found = self.generated_by_name(change)
+        if found is None and change.path in self.build_output:
+            tree = self.whole_tree(change.path)
+            found = Generated("build", tree or change.path, change.is_directory or tree is not None)
+        return None if found and any(is_selected(path, [found.top]) for path in named) else found
+
+    def generated_by_name(self, change: vfs.EntryChange) -> Generated | None:
+        """What the zip itself ships is part of the package."""
+        names = change.path.split(b"/") if change.kind == "added" else []
+        for depth, name in enumerate(names, 1):
+            top = b"/".join(names[:depth])
+            if is_selected(self.package.folder, [top]):
+                continue
+            is_folder = change.is_directory or top != change.path
+            if (is_folder and is_cache_name(name)) or name.endswith(_CACHE_FILE):
+                return Generated("cache", top, is_folder)
+            if _LEFTOVER.match(name) and top not in self.zip.directories:
+                return Generated("leftover", top, is_folder)
+        return None
+
 
 def digest(chunks: Iterable[bytes]) -> str:
     from xxhash import xxh3_128
@@ -150,6 +211,29 @@ def overlay_edits(tree: vfs.Tree, package: PackageRef) -> Edits | None:
         lambda path: vfs.shows_directory(tree, archive + b"/" + path),
     )
     return edits.with_build_record(read_build_record(package.storage) or {})
+
+
+def build_record_path(folder: str) -> str:
+    """Beside the notes of the changes in `folder`, so that it goes when they do."""
+    return f"{os.path.dirname(vfs.notes_path(folder))}/built"
+
+
+def read_build_record(folder: str) -> dict[bytes, str] | None:
+    """The `Edits.id_of` each change that a build made, by path. None if no install recorded any."""
+    with suppress(OSError, ValueError, AttributeError):
+        record = json.loads(Path(build_record_path(folder)).read_bytes())
+        return {os.fsencode(path): change for path, change in record.items()}
+    return None
+
+
+def write_build_record(folder: str, record: dict[bytes, str]) -> None:
+    os.makedirs(os.path.dirname(path := build_record_path(folder)), exist_ok=True)
+    with system.atomic_replace(path) as file:
+        file.write(json.dumps({os.fsdecode(each): record[each] for each in record}).encode())
+
+
+def is_cache_name(name: bytes) -> bool:
+    return _CACHE.match(name) is not None
 
 
 def is_selected(path: bytes, selection: Sequence[bytes]) -> bool:

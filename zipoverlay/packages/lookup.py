@@ -27,6 +27,7 @@ _MODULES = b"node_modules"
 _ZIP_NAME = re.compile(
     r"(?P<slug>.+?)-(?:npm-(?P<version>\d+\.\d+\.\d+.*)|[a-z+]+)-[0-9a-f]{10}-[0-9a-z]+\.zip"
 )
+_PACKAGE_FOLDER = re.compile(rb"node_modules/(?:@[^/]+/)?[^@/][^/]*")
 _SUGGESTIONS = 3
 
 
@@ -81,6 +82,12 @@ class PackageRef:
         """The reverse of `relative`."""
         return posixpath.normpath(posixpath.join(b"/", self.folder, os.fsencode(relative)))[1:]
 
+    def answers_to(self, spec: str) -> bool:
+        """Whether `spec` could mean this package, among others."""
+        versions = f"{self.name}@{self.version}", f"{self.name}@npm:{self.version}"
+        names = self.label, self.name, *versions, str(self.locator or self.name)
+        return spec in names or _is_archive(self.archive, spec)
+
 
 class PackageError(ZipOverlayError, LookupError):
     """What was typed names no zipped package, or several."""
@@ -101,25 +108,9 @@ class NotZipped(UnknownPackage):
         self.location = location
 
 
-def find_package(tree: Tree, spec: str) -> PackageRef:
-    return Packages(tree).find_zipped(spec)
-
-
-def answers_to(package: PackageRef, spec: str) -> bool:
-    """Whether `spec` could mean this package, among others."""
-    return _is_archive(package.archive, spec) or spec in (
-        package.label,
-        package.name,
-        f"{package.name}@{package.version}",
-        f"{package.name}@npm:{package.version}",
-        str(package.locator or package.name),
-    )
-
-
-def require_one(spec: str, matches: Collection[PackageRef]) -> None:
-    """Several folders of one zip count as one package."""
-    if len({each.archive for each in matches}) > 1:
-        raise PackageError(f"{spec} is ambiguous: name {either({each.label for each in matches})}")
+def require_one(spec: str, labels: Collection[str]) -> None:
+    if len(labels) > 1:
+        raise PackageError(f"{spec} is ambiguous: name {either(labels)}")
 
 
 def either(choices: Iterable[str]) -> str:
@@ -168,16 +159,11 @@ class Packages:
             if package.archive is None and package.link_type == "HARD"
             if os.path.isdir(package.location)
         }
-        names = Counter(locator.name for locator in {each.locator.physical for each in packages})
-        versions = Counter((each.name, each.version) for each in folders.values())
         found = []
         for location, package in folders.items():
             name, version, locator = package.name, package.version, package.locator
             folder = f"node_modules/{name}"
-            if versions[name, version] > 1 or not (version or names[name] == 1):
-                label = f"{name}@{'-'.join(filter(None, (version, locator.slug[-10:])))}"
-            else:
-                label = name if names[name] == 1 else f"{name}@{version}"
+            label = f"{name}@{'-'.join(filter(None, (version, locator.slug[-10:])))}"
             home = Path(location)
             storage = home.parents[folder.count("/")] if len(home.parents) > 2 else home
             # Nothing of ours may lie in a `node_modules`, where Yarn 3's store has such folders.
@@ -186,7 +172,8 @@ class Packages:
             archive, inner = os.fsencode(locator.physical.slug), os.fsencode(folder)
             identity = archive, inner, name, version, label, locator.physical
             found.append(PackageRef(*identity, str(storage), str(home)))
-        return found
+        locators = {each.locator.physical for each in packages} if found else ()
+        return with_short_labels(found, found, (each.name for each in locators))
 
     @cached_property
     def in_use(self) -> list[PackageRef]:
@@ -218,7 +205,7 @@ class Packages:
             found = _matching(self.in_use, spec)
         if not found:
             raise self._not_found(spec)
-        require_one(spec, found)
+        require_one(spec, {each.archive: each.label for each in found}.values())
         return found
 
     def find_zipped(self, spec: str) -> PackageRef:
@@ -267,17 +254,7 @@ class Packages:
         archives = sorted(name for name in self.tree.catalog.names() if name.startswith(prefix))
         layers = ((archive, layer_folder(self.tree, archive)) for archive in archives)
         packages = [self._read(*layer) or _not_in_project(*layer) for layer in layers]
-        names = Counter(package.name for package in packages)
-        versions = Counter((package.name, package.version) for package in packages)
-
-        def label(package: PackageRef) -> str:
-            if package.folder and names[package.name] == 1:
-                return package.name
-            if package.version and versions[package.name, package.version] == 1:
-                return f"{package.name}@{package.version}"
-            return package.label
-
-        return [replace(package, label=label(package)) for package in packages]
+        return with_short_labels(packages, packages, (each.name for each in packages))
 
     def _read(self, archive: bytes, storage: str) -> PackageRef | None:
         with suppress(OSError):
@@ -285,17 +262,32 @@ class Packages:
         return None
 
 
+def with_short_labels(
+    packages: list[PackageRef], rivals: Iterable[PackageRef], names: Iterable[str] = ()
+) -> list[PackageRef]:
+    """A label becomes `name@version` if only one of `rivals` has that version.
+
+    It becomes the bare name if that also occurs just once in `names`.
+    """
+    namesakes, twins = Counter(names), Counter((each.name, each.version) for each in rivals)
+
+    def label(package: PackageRef) -> str:
+        name, version = package.name, package.version
+        if not package.folder or twins[name, version] > 1:
+            return package.label
+        return name if namesakes[name] == 1 else f"{name}@{version}" if version else package.label
+
+    return [replace(package, label=label(package)) for package in packages]
+
+
 def read_package(name: bytes, path: str, storage: str) -> PackageRef | None:
     """What the zip at `path` says of itself. None if it cannot be read."""
     with suppress(OSError), closing(Pool()) as descriptors:
-        archive, folder, version = Archive(path, descriptors), b"", None
-        while folder in (b"", _MODULES) or (folder.count(b"/") == 1 and b"/@" in folder):
-            entries = archive.directories.get(folder, {})
-            if len(entries) != 1 or not (folder or _MODULES in entries):
-                return _not_in_project(name, storage)
-            folder = posixpath.join(folder, *entries)
-        if folder not in archive.directories:
+        archive, version = Archive(path, descriptors), None
+        homes = list(filter(_PACKAGE_FOLDER.fullmatch, archive.directories))
+        if len(homes) != 1 or len(archive.directories[b""]) != 1:
             return _not_in_project(name, storage)
+        (folder,) = homes
         with suppress(OSError, ValueError, LookupError, TypeError):
             data = archive.read_all(archive.directories[folder][b"package.json"])
             version = parse_package_json(data)["version"]
@@ -346,7 +338,7 @@ def _is_archive(archive: bytes, spec: str) -> bool:
 
 def _matching(packages: list[PackageRef], spec: str) -> list[PackageRef]:
     exact = [package for package in packages if package.label == spec]
-    return exact or [package for package in packages if answers_to(package, spec)]
+    return exact or [package for package in packages if package.answers_to(spec)]
 
 
 def _unknown(

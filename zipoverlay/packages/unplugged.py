@@ -13,9 +13,8 @@ from typing import Any
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
-from zipoverlay.packages.edits import Edits, blob_at, read_entry
+from zipoverlay.packages.edits import Edits, blob_at, read_build_record, read_entry
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.records import read_build_record
 from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.packagejson import parse_package_json
 from zipoverlay.yarn.project import Project

@@ -1,37 +1,37 @@
 """Opening the edits to any package: zipped or unplugged, installed or long gone."""
 
+import copy
 import os
-from collections import Counter
+import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 from zipoverlay import system, vfs
 from zipoverlay.archive import Archive, Pool
-from zipoverlay.errors import ZipOverlayError
-from zipoverlay.packages.caches import Caches
+from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.packages.edits import Edits, overlay_edits
 from zipoverlay.packages.lookup import (
-    PackageError,
     PackageRef,
     Packages,
     UnknownPackage,
-    answers_to,
-    either,
     read_package,
     require_one,
+    with_short_labels,
 )
 from zipoverlay.packages.notes import Conflict, Notes, read_notes, unresolved
-from zipoverlay.packages.orphans import orphans
 from zipoverlay.packages.unplugged import unplugged_edits
-from zipoverlay.yarn.folders import unplugged_folder
-from zipoverlay.yarn.lockfile import zip_prefix
-from zipoverlay.yarn.patched import patch_files
+from zipoverlay.yarn.folders import global_cache, local_cache, unplugged_folder
+from zipoverlay.yarn.lockfile import read_lockfile, zip_prefix, zip_prefixes
+from zipoverlay.yarn.patched import patch_files, sources
 from zipoverlay.yarn.project import Project
 
 _ATTEMPTS = 3
+_CACHE_KEY = re.compile(rb"^  cacheKey: (\w+)", re.MULTILINE)
 
 
 class NoBase(ZipOverlayError):
@@ -44,9 +44,9 @@ class Workset(Packages):
     def __init__(self, tree: vfs.Tree) -> None:
         super().__init__(tree)
         self._open = ExitStack()
-        self.caches = self._open.enter_context(closing(Caches(tree.catalog)))
         self._pool = self._open.enter_context(closing(Pool()))
         self._unapplied: dict[str, Edits] = {}
+        self._listings: dict[str, list[str]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -65,8 +65,7 @@ class Workset(Packages):
         """Of an unplugged package's folders, people mean the one that they edited."""
         found = self.instances(spec)
         edited = [each for each in found if len(found) > 1 and self._is_edited(each)]
-        if len(edited) > 1:
-            raise PackageError(f"{spec} is ambiguous: name {either(each.label for each in edited)}")
+        require_one(spec, [each.label for each in edited])
         return (edited or found)[0]
 
     def find_any(self, spec: str) -> PackageRef:
@@ -77,10 +76,10 @@ class Workset(Packages):
             alias, _, version = spec.rpartition("@")
             real = self.graph.top_level.dependencies.get(alias) if self.graph else None
             specs = [spec, f"{real.name}@{version}"] if real else [spec]
-            found = [each for each in self.stored() if any(answers_to(each, s) for s in specs)]
+            found = [each for each in self.stored() if any(map(each.answers_to, specs))]
             if not found:
                 raise
-        require_one(spec, found)
+        require_one(spec, {each.label for each in found})
         return found[0]
 
     def edits(self, package: PackageRef) -> Edits | None:
@@ -133,7 +132,7 @@ class Workset(Packages):
         listed = {os.path.basename(each.storage) for each in self.unplugged}
         with suppress(ZipOverlayError, OSError):
             for holder in unplugged_folder(self.manifest.root).iterdir():
-                path = None if holder.name in listed else next(self.caches.zips(holder.name), None)
+                path = None if holder.name in listed else next(self.cached_zips(holder.name), None)
                 if path and (found := read_package(os.fsencode(holder.name), path, str(holder))):
                     yield replace(found, unplugged=str(holder / os.fsdecode(found.folder)))
 
@@ -144,23 +143,40 @@ class Workset(Packages):
         folders += vfs.set_aside_folders(tree.overlay)
         found = [self.at(each) for each in folders if os.path.basename(each).startswith(start)]
         found = [each for each in found if name in ("", each.name)]
-        if self.manifest is None or all(each.locator for each in found):
+        if self.manifest is None or not (gone := [each for each in found if not each.locator]):
             return found
         # A package that is gone has its zip's name for a label, which is more than most need.
-        zips = {each.archive: each for each in (*found, *self.installed.values())}
-        versions = Counter((each.name, each.version) for each in zips.values())
-        return [
-            replace(each, label=f"{each.name}@{each.version}")
-            if each.version and not each.locator and versions[each.name, each.version] == 1
-            else each
-            for each in found
-        ]
+        zips = {each.archive: each for each in (*gone, *self.installed.values())}
+        return [each for each in found if each.locator] + with_short_labels(gone, zips.values())
 
     @cached_property
     def orphans(self) -> set[bytes]:
-        """The zips that have changes, and that the project no longer uses."""
-        assert self.manifest is not None and self.graph is not None
-        return set(orphans(self.manifest, self.graph, [each.archive for each in self.stored()]))
+        """The changed zips that the project no longer uses. The cache is not asked."""
+        manifest = self.manifest
+        assert manifest is not None
+        if not manifest.is_complete:
+            raise Project(manifest.root).incomplete()
+        unlisted = {each.archive for each in self.stored()} - manifest.archives.keys()
+        lockfile = manifest.root / "yarn.lock"
+        if not unlisted or not lockfile.exists():
+            return unlisted
+        # `yarn workspaces focus` leaves packages out of the manifest that the project still has.
+        installed = set(map(zip_prefix, manifest.archives))
+        dormant = zip_prefixes(read_lockfile(lockfile)).keys() - installed
+        return {x for x in unlisted if zip_prefix(x) not in dormant or self.successor(x)}
+
+    def successor(self, archive: bytes) -> Literal["unplugged", "patched"] | None:
+        """What the project made of a zip that is not in its manifest, and uses in its place."""
+        slug = os.fsdecode(zip_prefix(archive))
+        for package in self.graph.packages.values() if self.graph else ():
+            if not slug.startswith(package.name.replace("/", "-")):
+                continue
+            locator = package.locator.physical
+            if package.archive is None and locator.slug == slug:
+                return "unplugged"
+            if any(source.slug == slug for source in sources(locator)):
+                return "patched"
+        return None
 
     def is_set_aside(self, package: PackageRef) -> bool:
         """Whether these changes made way for newer ones, after their zip was replaced."""
@@ -195,19 +211,68 @@ class Workset(Packages):
             self._unapplied[folder] = edits
         return self._unapplied[folder]
 
+    def cached_zips(self, slug: str) -> Iterator[str]:
+        """The zips of the locator with this slug. They differ at most in their compression."""
+        for folder in self._caches:
+            if folder not in self._listings:
+                self._listings[folder] = []
+                with suppress(OSError):
+                    self._listings[folder] = os.listdir(folder)
+            for name in self._listings[folder]:
+                if name.endswith(".zip") and name.rpartition("-")[0] == slug:
+                    yield os.path.join(folder, name)
+
+    def download(self, slug: str, *known_names: str) -> str | None:
+        """A zip from the remote, if there is one, for as long as the workset is open.
+
+        yarn.lock no longer has its checksum, so it must never enter the cache or be run.
+        """
+        catalog = self.tree.catalog
+        if not isinstance(catalog, ProjectCatalog) or catalog.remote is None:
+            return None
+        from zipoverlay.remote.download import FetchError
+        from zipoverlay.remote.fetcher import Fetcher
+
+        root, names = catalog.manifest.root, list(known_names)
+        with suppress(OSError):
+            keys = _CACHE_KEY.findall((root / "yarn.lock").read_bytes())
+            names += [f"{slug}-{key.decode()}.zip" for key in keys]
+        folder = self._open.enter_context(tempfile.TemporaryDirectory(prefix="zipoverlay."))
+        remote = copy.copy(catalog.remote)
+        remote.allow_unverified = True
+        with closing(Fetcher(remote, root)) as fetcher:
+            for name in dict.fromkeys(names):
+                try:
+                    fetcher.fetch(path := os.path.join(folder, name))
+                    return path
+                except FetchError as error:
+                    if not error.absent:
+                        warn(str(error))
+                        break
+        return None
+
+    @cached_property
+    def _caches(self) -> list[str]:
+        """The project's cache, and Yarn's mirror behind it."""
+        folders = sorted(self.tree.catalog.folders())
+        for find in (local_cache, global_cache):
+            with suppress(ZipOverlayError):
+                folders += [str(find(self.manifest.root))] if self.manifest else []
+        return list(dict.fromkeys(folders))
+
     def _bases(self, package: PackageRef, fetch: bool) -> Iterator[str]:
         archive = package.archive
         slug = os.fsdecode(zip_prefix(archive))
         yield vfs.base_path(package.storage)
-        yield from self.caches.zips(slug)
+        yield from self.cached_zips(slug)
         yield self.zip_path(archive)
-        if fetch and (path := self.caches.fetch(slug, os.fsdecode(archive))):
+        if fetch and (path := self.download(slug, os.fsdecode(archive))):
             yield path
 
     def _unplugged(self, package: PackageRef) -> Edits:
         assert self.manifest is not None
         slug = package.locator.slug if package.locator else os.path.basename(package.storage)
-        path = next(self.caches.zips(slug), None)
+        path = next(self.cached_zips(slug), None)
         if path is None:
             raise NoBase(f"the zip of {package.label} is not in Yarn's cache: run `yarn install`")
         package = replace(package, archive=os.fsencode(os.path.basename(path)))

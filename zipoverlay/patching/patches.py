@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from zipoverlay.packages.edits import Blob, Edits, blob_at
-from zipoverlay.packages.generated import generated
 from zipoverlay.patching.patchfile import Unpatchable, before_builtin, file_patch, without_crlf
 from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.packagejson import parse_package_json
@@ -50,7 +49,7 @@ class Patch:
 
     def add(self, change: EntryChange) -> None:
         """Call it in the order of `edits.changes`."""
-        if found := generated(self._edits, change, self._named):
+        if found := self._edits.generated(change, self._named):
             self._leave(found.top, _GENERATED[found.kind], folder=found.is_folder)
             return
         try:

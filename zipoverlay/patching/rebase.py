@@ -9,7 +9,7 @@ published, current
 import posixpath
 import stat
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -44,9 +44,10 @@ class ChangeSet(NamedTuple):
     name: str
     label: str
     changes: list[Change]
-    old_paths: Container[bytes] = ()
-    """The old version's files, as far as they are known."""
-    removed_folders: Container[bytes] = ()
+    old_file: Callable[[bytes], Blob | None] = lambda path: None
+    """The old version's file at a path, as far as it is known."""
+    keeps_folder: Callable[[bytes], bool] = lambda path: True
+    """Whether a folder is still there, in the old version, once the changes are made."""
 
 
 class Outcome(NamedTuple):
@@ -221,7 +222,7 @@ class Target:
 
     def _remove_emptied(self, path: bytes) -> None:
         """The folders above a deleted entry go if they went in the old version, and are empty."""
-        while (path := posixpath.dirname(path)) in self._source.removed_folders:
+        while (path := posixpath.dirname(path)) and not self._source.keeps_folder(path):
             if self._names.get(path) == set():
                 self._plan.steps.append(Step(path, state_of(None), None))
                 self._put(path, None)
@@ -251,14 +252,14 @@ class Target:
         base, path = change.base, change.path
         if base is None or is_folder(base) or not base.size or blob_at(self.zip, path):
             return path
-        old_paths = self._source.old_paths
+        old_file = self._source.old_file
         scores: dict[bytes, float] = {
             each: _shared_names(path, each)
             for each in self._by_size[base.size]
-            if each not in old_paths and _same_content(base, self.published[each])
+            if not old_file(each) and _same_content(base, self.published[each])
         }
         if not scores and not change.is_excerpt and change.edited is not None:
-            named = [p for p in self.published if _stem(p) == _stem(path) and p not in old_paths]
+            named = [p for p in self.published if _stem(p) == _stem(path) and not old_file(p)]
             for each in named if len(named) <= _MOST_MOVE_CANDIDATES else ():
                 if (score := _similarity(base, self.published[each])) >= _LEAST_SIMILARITY:
                     scores[each] = score

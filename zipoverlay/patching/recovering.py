@@ -11,8 +11,8 @@ from difflib import SequenceMatcher
 
 from zipoverlay.archive import Archive
 from zipoverlay.packages.edits import Blob, blob_at
+from zipoverlay.patching.existing import QuotedHunk, Section
 from zipoverlay.patching.lines import split_lines
-from zipoverlay.patching.reading import QuotedHunk, Section
 from zipoverlay.patching.rebase import Change, Target
 
 # How many lines the new version may have put among those of a hunk, and how many places are tried.
@@ -27,10 +27,6 @@ class Series:
         """`folder` is the package's, in its zip."""
         self._folder, self._original = folder, original
         self._patched: dict[bytes, Blob | None] = {}
-
-    def __contains__(self, path: object) -> bool:
-        """Whether the old version is known to have had this file."""
-        return isinstance(path, bytes) and self._known(path) is not None
 
     def changes(self, sections: list[Section], target: Target) -> list[Change]:
         """Those of the next patch."""
@@ -50,7 +46,7 @@ class Series:
             self._patched[new] = Blob.of(section.quoted(b"+"), section.mode)
             yield Change(key, new, None, self._patched[new])
             return
-        base = self._known(old) or self._by_id(section, old, target)
+        base = self.known(old) or self._by_id(section, old, target)
         is_exact = base is not None
         template = base or target.current(old)
         if new is None:
@@ -72,7 +68,8 @@ class Series:
             yield Change(key + "-", old, base, None)
             yield Change(key, new, base if is_excerpt else None, edited, is_excerpt)
 
-    def _known(self, path: bytes) -> Blob | None:
+    def known(self, path: bytes) -> Blob | None:
+        """The old version's file, with the patches so far."""
         if path in self._patched:
             return self._patched[path]
         return blob_at(self._original, path) if self._original else None

@@ -16,7 +16,7 @@ from zipoverlay.yarn.manifest import Manifest
 
 @dataclass(slots=True)
 class Fetched:
-    """The outcome of `fetch_missing`, or how far it has come."""
+    """The outcome of `fetch_missing`."""
 
     total: int = 0
     """How many downloads were started."""
@@ -30,10 +30,6 @@ class Fetched:
     left_for_install: set[str] = field(default_factory=set)
     """The packages that `yarn install` must get from the registry."""
 
-    @property
-    def failed(self) -> bool:
-        return bool(self.problems)
-
 
 def fetch_missing(
     remote: Remote,
@@ -42,7 +38,6 @@ def fetch_missing(
     *,
     for_install: bool = False,
     progress: Callable[[range, str], Iterable[int]] = lambda steps, label: steps,
-    on_download: Callable[[Fetched], None] = lambda fetched: None,
 ) -> Fetched:
     """Download those of `paths` that the cache lacks. The default is all that the manifest names.
 
@@ -77,7 +72,6 @@ def fetch_missing(
                 else:
                     fetched.problems.append(str(error))
                     general_failures += error.general
-            on_download(fetched)
             if general_failures >= PARALLEL:
                 break
     fetched.problems.sort()

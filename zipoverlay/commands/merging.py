@@ -1,30 +1,42 @@
 """Merging changes into one installed package, and reporting what became of each."""
 
 import os
+import posixpath
+import stat
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
 
-from zipoverlay import vfs
+from zipoverlay import system, vfs
 from zipoverlay.archive import Archive
 from zipoverlay.commands import listing
-from zipoverlay.commands.reapplying.patch_files import PatchFile
-from zipoverlay.commands.reapplying.writing import carry_out
 from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted, near
-from zipoverlay.packages.edits import Edits, digest
-from zipoverlay.packages.generated import generated
+from zipoverlay.errors import ZipOverlayError
+from zipoverlay.library.filesystem import OverlayFS
+from zipoverlay.library.path import PackagePath
+from zipoverlay.packages.edits import Blob, Edits, blob_at, digest
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.notes import Conflict, Notes, read_notes, unresolved, write_notes
+from zipoverlay.packages.notes import Conflict, Notes, read_notes, state_of, unresolved, write_notes
 from zipoverlay.packages.workset import Workset
-from zipoverlay.patching.rebase import Change, ChangeSet, MergePlan, Outcome, Target
+from zipoverlay.patching.existing import PatchFile
+from zipoverlay.patching.rebase import Change, ChangeSet, MergePlan, Outcome, Step, Target
 from zipoverlay.patching.recovering import Series
 
 _LEFT = {"cache": "generated", "build": "generated", "leftover": "an editor's or a tool's leftover"}
 _COLOURS = {"merged": "yellow", "added": "green", "deleted": "red", "conflict": "red"}
 _MOST_PLAIN_LINES = 40
+# Always the same name, so that the next attempt replaces what a kill has left.
+_TEMPORARY = ".zipoverlay-new.tmp"
+_CHUNK = 1 << 20
+
+Origin = PackageRef | PatchFile
+_Path = Path | PackagePath
 
 
-class Run:
+class Merge:
     """Each origin is written in three steps, so that a rerun recovers from any kill:
 
     1. Note the conflicts, and the state that each file is going to have.
@@ -47,7 +59,7 @@ class Run:
         #: All that has been reported so far.
         self.outcomes: list[Outcome] = []
 
-    def reapply(self, origins: list[PackageRef | PatchFile], done: set[str]) -> Report:
+    def reapply(self, origins: list[Origin], done: set[str]) -> Report:
         """`done` has the ids of the changes that need no carrying."""
         package = self.edits.package
         patches = [each for each in origins if isinstance(each, PatchFile)]
@@ -63,7 +75,7 @@ class Run:
                 yield from self._carry_layer(layer, [section.id for section in patch.sections])
             else:
                 label = f"{package.name}@{patch.version}" if patch.version else "patch"
-                source = ChangeSet(patch.path.name, label, changes, series)
+                source = ChangeSet(patch.path.name, label, changes, series.known)
                 yield from self.carry(source, self.heading(near(patch.path)), str(patch.path))
         for layer in layers:
             yield from self._carry_layer(layer, [])
@@ -132,11 +144,11 @@ class Run:
         """The zip that the first patch was made for, if a cache or the remote has it."""
         if not patches or (slug := patches[0].slug) is None:
             return None
-        caches = self._workset.caches
+        workset = self._workset
         kept = (e.zip_path for e in layers if e.package.archive.startswith(os.fsencode(slug)))
         with suppress(OSError):
-            if path := next(kept, None) or next(caches.zips(slug), None) or caches.fetch(slug):
-                return self._workset.open_zip(path)
+            if path := next(chain(kept, workset.cached_zips(slug)), None) or workset.download(slug):
+                return workset.open_zip(path)
         return None
 
     def _carry_layer(self, edits: Edits, also: list[str]) -> Report:
@@ -146,7 +158,7 @@ class Run:
         wanted, changes, left = set(notes.patched), [], {}
         for change in edits.changes:
             key = edits.id_of(change)
-            found = None if key in wanted else generated(edits, change)
+            found = None if key in wanted else edits.generated(change)
             if key in self._done:
                 continue
             if found is not None:
@@ -160,11 +172,8 @@ class Run:
             else:
                 changes.append(Change(key, change.path, *edits.sides(change)))
         label = f"{package.name}@{package.version}" if package.version else package.name
-        directories = edits.zip.directories
-        files = {folder + b"/" + name for folder, names in directories.items() for name in names}
-        gone = {f for c in changes if c.edited is None for f in vfs.ancestors(c.path)}
-        gone = {each for each in gone if not edits.has_directory(each)}
-        source = ChangeSet(os.fsdecode(package.archive), label, changes, files, gone)
+        name = os.fsdecode(package.archive)
+        source = ChangeSet(name, label, changes, partial(blob_at, edits.zip), edits.has_directory)
         # What that version took from patches and earlier versions is dealt with here too.
         inherited = set(notes.carried) - {each.change for each in conflicts}
         settled = [*also, *inherited, *map(edits.id_of, edits.changes)]
@@ -201,12 +210,88 @@ def report_conflicts(
 
 def _is_source(edits: Edits, patch: PatchFile) -> bool:
     """Whether `patch` was made of these edits. They are the better origin: they have their base."""
-    notes = read_notes(edits.package)
-    ids = map(edits.id_of, edits.changes)
-    return notes.patch_digest == digest([patch.data]) and set(notes.patched).issubset(ids)
+    notes, ids = read_notes(edits.package), map(edits.id_of, edits.changes)
+    is_unchanged = notes.patch_digest == digest([patch.path.read_bytes()])
+    return is_unchanged and set(notes.patched).issubset(ids)
 
 
 def _age(package: PackageRef) -> int:
     with suppress(OSError):
         return os.stat(f"{os.path.dirname(vfs.base_path(package.storage))}/format").st_mtime_ns
     return 0
+
+
+def carry_out(edits: Edits, overlay: str, steps: Iterable[Step]) -> None:
+    """Stops at a file that has changed since the step was planned, rather than write over it."""
+    package = edits.package
+    if package.unplugged is not None:
+        for step in steps:
+            _take(step, package.on_disk(step.path))
+        return
+    with OverlayFS(os.path.dirname(edits.zip_path), overlay) as fs:
+        for step in steps:
+            _take(step, PackagePath(os.fsdecode(package.archive + b"/" + step.path), fs=fs))
+
+
+def _take(step: Step, path: _Path) -> None:
+    only_a_tombstone = step.blob is None and isinstance(path, PackagePath)
+    if not (only_a_tombstone or system.can_hold(step.path)):
+        raise ZipOverlayError(f"this system cannot have the name {path}: use another for this")
+    if _state(path) != step.expected:
+        raise ZipOverlayError(f"{path} has just been changed: run the command again")
+    if step.blob is not None:
+        write(path, step.blob)
+    elif path.is_dir() and not path.is_symlink():
+        with suppress(OSError):  # Something has been put there since.
+            path.rmdir()
+    else:
+        path.unlink(missing_ok=True)
+
+
+def revert(edits: Edits, changes: Sequence[vfs.EntryChange]) -> None:
+    """Undo changes to an unplugged package."""
+    locate = edits.package.on_disk
+    for change in (each for each in changes if each.kind == "added"):
+        path = locate(change.path)
+        path.rmdir() if stat.S_ISDIR(change.new_mode) else path.unlink(missing_ok=True)
+        folder = change.path
+        while (folder := posixpath.dirname(folder)) not in edits.zip.directories:
+            with suppress(OSError):  # It holds more.
+                locate(folder).rmdir()
+    for change in changes:
+        if blob := edits.sides(change)[0]:
+            write(locate(change.path), blob)
+
+
+def write(path: _Path, blob: Blob) -> None:
+    if stat.S_ISDIR(blob.st_mode):
+        path.mkdir(parents=True, exist_ok=True)
+        path.chmod(stat.S_IMODE(blob.st_mode))
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(_TEMPORARY)
+    temporary.unlink(missing_ok=True)
+    try:
+        if blob.is_link:
+            temporary.symlink_to(os.fsdecode(b"".join(blob.chunks())))
+        else:
+            with temporary.open("xb") as file:
+                file.writelines(blob.chunks())
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.chmod(stat.S_IMODE(blob.st_mode))
+        temporary.replace(str(path))
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
+
+
+def _state(path: _Path) -> str:
+    if path.is_symlink():
+        target = os.readlink(path) if isinstance(path, Path) else path.fs.readlink(str(path))
+        return digest([os.fsencode(target)])
+    if not path.is_file():
+        return state_of(None)
+    with path.open("rb") as file:
+        return digest(iter(partial(file.read, _CHUNK), b""))
