@@ -7,7 +7,7 @@ import pytest
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.ignore import RULES, add_rules, ignore_file, missing_rules
-from zipoverlay.git.patterns import parse_patterns, verdict
+from zipoverlay.git.patterns import Patterns
 
 ADDED = b"# zipoverlay\n/.yarn/overlay\n/.yarn/view\n"
 FILES = [".yarn/overlay/a.zip/index.js", ".yarn/view/.packages/a/index.js", ".yarn/cache/a.zip"]
@@ -142,11 +142,11 @@ def test_random_patterns_match_as_in_git(tmp_path):
         base = tmp_path / str(number)
         base.mkdir()
         (base / ".gitignore").write_text(glob)
-        patterns = parse_patterns(glob.encode())
+        patterns = Patterns(glob.encode())
         for folder in folders:
             (base / folder).mkdir(parents=True, exist_ok=True)
             parts = folder.encode().split(b"/")
-            if any(verdict(patterns, b"/".join(parts[: n + 1])) for n in range(len(parts))):
+            if any(patterns.verdict(b"/".join(parts[: n + 1])) for n in range(len(parts))):
                 expected.add((glob, folder))
 
     paths = [f"{number}/{folder}" for number in range(len(globs)) for folder in folders]

@@ -54,15 +54,8 @@ def _map(graph: Graph, keys: Mapping[Locator, str], generated: Collection[str]) 
         spare = fallback if forgiven else {}
         dependencies[keys[locator]] = shared | spare | own_name | keyed(needs)
     dependencies[_ANYWHERE] = dependencies[_TOP]
-    lines = [
-        json.dumps(key)
-        + ":"
-        + json.dumps(
-            {"url": _url(key), "dependencies": dict(sorted(names.items()))}, separators=(",", ":")
-        )
-        for key, names in sorted(dependencies.items())
-    ]
-    return ('{"packages":{\n' + ",\n".join(lines) + "\n}}\n").encode()
+    packages = {key: {"url": _url(key), "dependencies": each} for key, each in dependencies.items()}
+    return json.dumps({"packages": packages}, sort_keys=True, separators=(",", ":")).encode()
 
 
 def _url(key: str) -> str:

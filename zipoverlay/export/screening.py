@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from zipoverlay import system
 from zipoverlay.export.secrets import secret_file, secret_folder
-from zipoverlay.git.patterns import parse_patterns, verdict
+from zipoverlay.git.patterns import Patterns
 from zipoverlay.git.repository import find_top, tracked_paths
 from zipoverlay.view import Entry
 from zipoverlay.yarn.graph import Graph
@@ -32,7 +32,7 @@ class SecretScreen:
         #: The paths of the secrets that `include` lets through.
         self.included: set[bytes] = set()
         self._include = {glob: glob[1:] if glob.startswith("./") else glob for glob in include}
-        self._patterns = parse_patterns(os.fsencode("\n".join(self._include.values())))
+        self._patterns = Patterns(os.fsencode("\n".join(self._include.values())))
         root = Path(graph.top_level.location)
         self._around_root = [folder.parts for folder in (root, *root.parents)]
         self._usual_mode = os.stat(root / "package.json").st_mode
@@ -62,8 +62,7 @@ class SecretScreen:
         paths = {each for path in self.included for each in _with_folders(path)}
 
         def is_used(glob: str) -> bool:
-            patterns = parse_patterns(os.fsencode(glob))
-            return glob.startswith("!") or any(verdict(patterns, path) for path in paths)
+            return glob.startswith("!") or any(map(Patterns(os.fsencode(glob)).verdict, paths))
 
         return [given for given, glob in self._include.items() if not is_used(glob)]
 
@@ -101,7 +100,7 @@ class SecretScreen:
         return top is not None and source in self._tracked_paths(top)
 
     def _is_included(self, path: bytes) -> bool:
-        verdicts = (verdict(self._patterns, each) for each in _with_folders(path))
+        verdicts = (self._patterns.verdict(each) for each in _with_folders(path))
         return next((each for each in verdicts if each is not None), False)
 
     def _leads_to_included(self, folder: bytes) -> bool:

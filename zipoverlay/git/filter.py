@@ -6,8 +6,6 @@ edited as text, so that it also protects a repository that a container without g
 host. Linked worktrees share both files, so each project's filter has a name of its own.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re
@@ -32,9 +30,8 @@ class CleanFilter:
         self.inside = inside = folder.relative_to(top).as_posix()
         self._own = git_folder
         common = git_folder
-        with suppress(FileNotFoundError):
-            common = git_folder / os.fsdecode((git_folder / "commondir").read_bytes().strip())
-            common = common.resolve()  # It must outlive `git_folder`.
+        if pointer := _read(git_folder / "commondir").strip():
+            common = (git_folder / os.fsdecode(pointer)).resolve()  # It must outlive `git_folder`.
         self.config, self._attributes = common / "config", common / "info" / "attributes"
         # The same in a copy of the repository, which can then take the filter away.
         place = f"{'' if common == git_folder else git_folder.name}/{inside}"
@@ -52,35 +49,23 @@ class CleanFilter:
                 return cls(folder, top, git_folder)
         return None
 
-    def is_installed(self, files: Sequence[Path]) -> bool:
-        with suppress(OSError):
-            return (
-                self._is_named_in(self.config)
-                and self._rules(files) in self._attributes.read_bytes()
-            )
-        return False
-
-    def has_command(self, command: str) -> bool:
-        with suppress(OSError):
-            return _quoted(command)[1:-1] in self.config.read_bytes()
-        return False
+    def is_installed(self, files: Sequence[Path], smudge: str) -> bool:
+        config = _read(self.config)
+        has_commands = self._name in config and _quoted(smudge)[1:-1] in config
+        return has_commands and self._rules(files) in _read(self._attributes)
 
     def has_traces(self) -> bool:
         """Also of an `install` or a `remove` that a kill or a full disk cut short."""
-        return any(map(self._is_named_in, (self.config, self._attributes)))
+        return any(self._name in _read(path) for path in (self.config, self._attributes))
 
     def install(self, files: Sequence[Path], clean: str, smudge: str) -> None:
         """A filter that the files have already, such as LFS, stays between these and git."""
         self.remove()
-        settings = {"clean": clean, "smudge": smudge}
-        if earlier := self._earlier_filter(files[0]):
-            settings = {
-                "clean": f"{clean} | {earlier.get('clean', 'cat')}",
-                "smudge": f"{earlier.get('smudge', 'cat')} | {smudge}",
-            }
-        section = b'[filter "%b"]\n' % self._name
-        section += b"".join(b"\t%b = %b\n" % (k.encode(), _quoted(v)) for k, v in settings.items())
-        _append(self.config, section)
+        if earlier := _commands_of(files[0]):
+            clean = f"{clean} | {earlier.get('clean', 'cat')}"
+            smudge = f"{earlier.get('smudge', 'cat')} | {smudge}"
+        section = b'[filter "%b"]\n\tclean = %b\n\tsmudge = %b\n'
+        _append(self.config, section % (self._name, _quoted(clean), _quoted(smudge)))
         _append(self._attributes, self._rules(files))
 
     def remove(self) -> None:
@@ -124,22 +109,21 @@ class CleanFilter:
             if file.is_relative_to(self._top)
         )
 
-    def _is_named_in(self, path: Path) -> bool:
-        try:
-            return self._name in path.read_bytes()
-        except OSError:
-            return False
 
-    def _earlier_filter(self, file: Path) -> dict[str, str]:
-        answer = ask(file.parent, "check-attr", "-z", "filter", "--", file.name) or b"\0\0"
-        name = os.fsdecode(answer.split(b"\0")[2])
-        if name in ("", "unspecified", "unset", "set"):
-            return {}
-        found = {
-            key: os.fsdecode(ask(file.parent, "config", f"filter.{name}.{key}") or b"").strip()
-            for key in ("clean", "smudge")
-        }
-        return {key: value for key, value in found.items() if value}
+def _commands_of(file: Path) -> dict[str, str]:
+    """Those of the filter that a file has now."""
+    answer = ask(file.parent, "check-attr", "-z", "filter", "--", file.name) or b"\0\0"
+    name = os.fsdecode(answer.split(b"\0")[2])
+    if name in ("", "unspecified", "unset", "set"):
+        return {}
+    found = {key: ask(file.parent, "config", f"filter.{name}.{key}") for key in ("clean", "smudge")}
+    return {key: os.fsdecode(text).strip() for key, text in found.items() if text and text.strip()}
+
+
+def _read(path: Path) -> bytes:
+    with suppress(OSError):
+        return path.read_bytes()
+    return b""
 
 
 def _pattern(path: Path) -> bytes:
@@ -155,8 +139,8 @@ def _quoted(text: str) -> bytes:
 
 def _append(path: Path, lines: bytes) -> None:
     if not path.exists():
-        path.parent.mkdir(0o777 & ~system.user_umask(), exist_ok=True)
-        path.touch(0o666 & ~system.user_umask())
+        path.parent.mkdir(system.user_mode(0o777), exist_ok=True)
+        path.touch(system.user_mode(0o666))
     _edit(path, lambda old: old if lines in old else _ending_line(old) + lines)
 
 

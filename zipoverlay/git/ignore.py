@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.git.patterns import Pattern, parse_patterns, verdict
+from zipoverlay.git.patterns import Patterns
 from zipoverlay.git.repository import find_top
 
 _FOLDERS = ("overlay", "view")
@@ -22,8 +22,6 @@ _HEADING = "# zipoverlay"
 # A rule such as `.yarn/overlay/*` spares the folder itself and still covers all that it holds.
 _SAMPLE_CONTENT = ("package-npm-1.0.0-0123456789-10c0.zip", ".hidden", "node_modules")
 
-_Patterns = dict[Path, list[Pattern]]
-
 
 def ignore_file(root: Path) -> Path:
     """The file that the rules go into: `.gitignore`, unless git would not obey them there.
@@ -32,7 +30,7 @@ def ignore_file(root: Path) -> Path:
     it. In both cases the rules go into the latter.
     """
     nearer = _read_patterns(root / ".yarn")
-    overruled = any(verdict(nearer, name.encode()) is not None for name in _FOLDERS)
+    overruled = any(nearer.verdict(name.encode()) is not None for name in _FOLDERS)
     if overruled or os.path.islink(root / ".gitignore"):
         return root / ".yarn" / ".gitignore"
     return root / ".gitignore"
@@ -44,7 +42,8 @@ def missing_rules(root: Path, *, with_state: bool = False) -> list[str]:
     That one ignores itself, but Prettier reads no `.gitignore` below the project's own.
     """
     patterns = {folder: _read_patterns(folder) for folder in (root / ".yarn", root)}
-    inherited = {folder: _read_patterns(folder) for folder in _repository_folders_above(root)}
+    top = find_top(root) or root
+    inherited = {each: _read_patterns(each) for each in root.parents if each.is_relative_to(top)}
     # A repository that ignores the whole project, as one for a home folder may, is not its own.
     if not _is_ignored(root, inherited):
         patterns |= inherited
@@ -95,29 +94,23 @@ def addition(path: Path, rules: list[str]) -> bytes:
     return b"".join(line + newline for line in lines)
 
 
-def _repository_folders_above(root: Path) -> list[Path]:
-    """The ancestors of `root` that lie in its repository, nearest first."""
-    top = find_top(root) or root
-    return [folder for folder in root.parents if folder.is_relative_to(top)]
-
-
-def _is_ignored(folder: Path, patterns: _Patterns) -> bool:
+def _is_ignored(folder: Path, patterns: dict[Path, Patterns]) -> bool:
     """Git never enters an ignored folder, so no negation brings back what lies below one."""
     return any(_is_excluded(path, patterns) for path in (folder, *folder.parents))
 
 
-def _is_excluded(folder: Path, patterns: _Patterns) -> bool:
+def _is_excluded(folder: Path, patterns: dict[Path, Patterns]) -> bool:
     """What the nearest file with an opinion on `folder` itself says."""
-    for base in folder.parents:
+    for base in (each for each in folder.parents if each in patterns):
         relative = os.fsencode(folder.relative_to(base).as_posix())
-        if (ignored := verdict(patterns.get(base, []), relative)) is not None:
+        if (ignored := patterns[base].verdict(relative)) is not None:
             return ignored
     return False
 
 
-def _read_patterns(folder: Path) -> list[Pattern]:
+def _read_patterns(folder: Path) -> Patterns:
     path = folder / ".gitignore"
-    return [] if os.path.islink(path) else parse_patterns(_read(path))
+    return Patterns(b"" if os.path.islink(path) else _read(path))
 
 
 def _read(path: Path) -> bytes:

@@ -7,7 +7,6 @@ negations, libgit2 disagreed with git on 83 and pathspec on 63, as on `*` follow
 
 import codecs
 import re
-from typing import NamedTuple
 
 _TOKEN = re.compile(
     rb"(?P<folders>(?<![^/])\*\*+/)|(?P<anything>(?<![^/])\*\*+\Z)|(?P<name>\*+)|(?P<one>\?)"
@@ -18,29 +17,23 @@ _WILDCARDS = {"folders": rb"(?:[^/]+/)*", "anything": rb".+", "name": rb"[^/]*",
 _NEVER = rb"(?!)"
 
 
-class Pattern(NamedTuple):
-    regex: re.Pattern[bytes]
-    ignores: bool
+class Patterns:
+    """Those in the text of one `.gitignore`."""
 
+    def __init__(self, text: bytes) -> None:
+        self._last_first: list[tuple[re.Pattern[bytes], bool]] = []
+        for line in reversed(text.removeprefix(codecs.BOM_UTF8).split(b"\n")):
+            line = re.sub(rb"(?<!\\) +\Z", b"", line.removesuffix(b"\r"))
+            if line and not line.startswith(b"#"):
+                glob = line.removeprefix(b"!").removesuffix(b"/")
+                # A pattern with no slash, but for a final one, applies at any depth.
+                prefix = b"" if b"/" in glob else _WILDCARDS["folders"]
+                regex = prefix + _TOKEN.sub(_translate, glob.removeprefix(b"/"))
+                self._last_first.append((re.compile(regex, re.DOTALL), not line.startswith(b"!")))
 
-def parse_patterns(text: bytes) -> list[Pattern]:
-    """The patterns in the text of a `.gitignore`."""
-    patterns = []
-    for line in text.removeprefix(codecs.BOM_UTF8).split(b"\n"):
-        line = re.sub(rb"(?<!\\) +\Z", b"", line.removesuffix(b"\r"))
-        if not line or line.startswith(b"#"):
-            continue
-        glob = line.removeprefix(b"!").removesuffix(b"/")
-        # A pattern with no slash, but for a final one, applies at any depth.
-        prefix = b"" if b"/" in glob else _WILDCARDS["folders"]
-        regex = prefix + _TOKEN.sub(_translate, glob.removeprefix(b"/"))
-        patterns.append(Pattern(re.compile(regex, re.DOTALL), not line.startswith(b"!")))
-    return patterns
-
-
-def verdict(patterns: list[Pattern], path: bytes) -> bool | None:
-    """Whether the last pattern that matches `path` ignores it, or None if none matches."""
-    return next((p.ignores for p in reversed(patterns) if p.regex.fullmatch(path)), None)
+    def verdict(self, path: bytes) -> bool | None:
+        """Whether the last pattern that matches `path` ignores it, or None if none matches."""
+        return next((ignores for regex, ignores in self._last_first if regex.fullmatch(path)), None)
 
 
 def _translate(token: re.Match[bytes]) -> bytes:

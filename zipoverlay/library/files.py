@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import io
 import os
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from zipoverlay.errors import os_error
 from zipoverlay.vfs import Handle
@@ -48,18 +48,15 @@ def wrap(
     raw: RawFile, buffering: int, encoding: str | None, errors: str | None, newline: str | None
 ) -> IO[Any]:
     """Stack buffering and decoding on a raw file, as `open` does."""
-    result: Any = raw
+    file: Any = raw
     if buffering != 0:
-        size = buffering if buffering > 1 else _BUFFER_SIZE
-        if raw.readable() and raw.writable():
-            result = io.BufferedRandom(raw, size)
-        else:
-            result = (io.BufferedWriter if raw.writable() else io.BufferedReader)(raw, size)
+        one_way = io.BufferedWriter if raw.writable() else io.BufferedReader
+        buffered = io.BufferedRandom if "+" in raw.mode else one_way
+        file = buffered(raw, buffering if buffering > 1 else _BUFFER_SIZE)
     if "b" not in raw.mode:
-        result = io.TextIOWrapper(result, encoding, errors, newline, line_buffering=buffering == 1)
-        result.mode = raw.mode
-    file: IO[Any] = result
-    return file
+        file = io.TextIOWrapper(file, encoding, errors, newline, line_buffering=buffering == 1)
+        file.mode = raw.mode
+    return cast(IO[Any], file)
 
 
 class RawFile(io.RawIOBase):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from zipoverlay.copy import projects
+from zipoverlay.errors import os_error
 from zipoverlay.library.methods import FileMethods, StrPath
 from zipoverlay.migrations.layouts import sync_unpacked_to_overlay
 from zipoverlay.packages.catalog import ProjectCatalog, find_remote
@@ -36,7 +37,7 @@ class OverlayFS(FileMethods):
     ) -> None:
         given, folder = os.fspath(cache), os.path.abspath(cache)
         if not stat.S_ISDIR(os.stat(given).st_mode):
-            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), given)
+            raise os_error(errno.ENOTDIR, given)
         if overlay is None:
             overlay = os.path.join(os.path.dirname(folder), "overlay")
         require_apart(folder, overlay)
@@ -82,13 +83,12 @@ class OverlayFS(FileMethods):
         read_only: bool,
         is_unfetched: Callable[[bytes], bool] | None = None,
     ) -> None:
-        folder = os.path.realpath(overlay)
         if project is not None:
             projects.sync_to_overlay(project)
-        self._live = LiveTree(catalog, folder, read_only=read_only)
+        self._live = LiveTree(catalog, os.path.realpath(overlay), read_only=read_only)
         if project is not None:
             self._live.tree.on_commit = partial(_sync_from_overlay, project, self._live.tree)
-        self._attach(self._live.tree, folder, mapper, is_unfetched)
+        FileMethods.__init__(self, self._live.tree, mapper, is_unfetched)
         self._finalizer = weakref.finalize(self, self._live.close, wait=False)
 
     def close(self) -> None:

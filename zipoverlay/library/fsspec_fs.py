@@ -1,7 +1,5 @@
 """The fsspec filesystem `zipoverlay://`. Only fsspec imports this module, by its entry point."""
 
-from __future__ import annotations
-
 import errno
 import os
 import posixpath
@@ -11,12 +9,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from glob import has_magic
-from typing import IO, Any
+from typing import Any, cast
 
 from fsspec import AbstractFileSystem
 from fsspec.config import apply_config
 
 from zipoverlay import system
+from zipoverlay.errors import os_error
 from zipoverlay.library.filesystem import OverlayFS
 from zipoverlay.library.methods import StrPath
 from zipoverlay.yarn.project import locate
@@ -129,8 +128,7 @@ class ZipOverlayFileSystem(AbstractFileSystem, metaclass=_Anchored):  # type: ig
         with self.open(path, "rb", **options) as file:
             first, last, _ = slice(start, end).indices(file.seek(0, os.SEEK_END))
             file.seek(first)
-            part: bytes = file.read(max(0, last - first))
-            return part
+            return cast(bytes, file.read(max(0, last - first)))
 
     def pipe_file(self, path: str, value: bytes, mode: str = "overwrite", **options: Any) -> None:
         with self.open(path, "xb" if mode == "create" else "wb", **options) as file:
@@ -196,7 +194,7 @@ class ZipOverlayFileSystem(AbstractFileSystem, metaclass=_Anchored):  # type: ig
         self._make_parent(target)
         self.fs.rename(source, target)
 
-    def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **_: Any) -> IO[bytes]:
+    def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **_: Any) -> Any:
         inner = self._inner(path)
         if "r" not in mode:
             self._make_parent(inner)
@@ -206,21 +204,19 @@ class ZipOverlayFileSystem(AbstractFileSystem, metaclass=_Anchored):  # type: ig
         if "r" in mode:
             file.size = file.seek(0, os.SEEK_END)
             file.seek(0)
-        opened: IO[bytes] = file
-        return opened
+        return file
 
-    def _open_draft(self, path: str, mode: str) -> IO[bytes]:
+    def _open_draft(self, path: str, mode: str) -> Any:
         """A file for a transaction. It lies beside `path`, under another name until `commit`."""
         if mode not in ("wb", "xb"):
             raise NotImplementedError(f"a transaction writes whole files, and not in mode {mode!r}")
         if mode == "xb" and self.lexists(path):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)
+            raise os_error(errno.EEXIST, path)
         draft = posixpath.join(posixpath.dirname(path), f".{os.urandom(8).hex()}.draft")
         file: Any = self.fs.open(draft, "xb")
         file.commit = partial(self.fs.rename, draft, path)
         file.discard = partial(self.fs.unlink, draft, missing_ok=True)
-        opened: IO[bytes] = file
-        return opened
+        return file
 
     def _remove_tree(self, path: str, depth: int | None) -> None:
         if not stat.S_ISDIR(self.fs.lstat(path).st_mode):
@@ -243,5 +239,4 @@ class ZipOverlayFileSystem(AbstractFileSystem, metaclass=_Anchored):  # type: ig
             self.makedirs(parent, exist_ok=True)
 
     def _inner(self, path: str) -> str:
-        stripped: str = self._strip_protocol(path)
-        return stripped or "."
+        return self._strip_protocol(path) or "."

@@ -16,7 +16,6 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library import files
 from zipoverlay.library.scandir import DirEntries, DirEntry
 from zipoverlay.packages.paths import PathMapper
-from zipoverlay.system import stat_result
 from zipoverlay.vfs import NOW, Calls, LockFreeReader, Tree
 
 if TYPE_CHECKING:
@@ -34,17 +33,13 @@ _WHOLE_FILE_LIMIT = 1 << 24
 class FileMethods:
     """The part of `OverlayFS` that works on paths, and that a `PackagePath` rests on."""
 
-    def _attach(
-        self,
-        tree: Tree,
-        overlay: str,
-        mapper: PathMapper,
-        is_unfetched: Callable[[bytes], bool] | None,
+    def __init__(
+        self, tree: Tree, mapper: PathMapper, is_unfetched: Callable[[bytes], bool] | None
     ) -> None:
         self._tree = tree
         self._mapper = mapper
         self._calls = Calls(tree, mapper.map_target, is_unfetched)
-        self._device = xxh32_intdigest(os.fsencode(overlay))
+        self._device = xxh32_intdigest(os.fsencode(tree.overlay))
         self._lock_free = LockFreeReader(tree, self._device)
         #: How the paths start that do not start at an archive's name. Other text is a tree path
         #: already, or else is in no index, so the fast paths need only encode it.
@@ -123,7 +118,7 @@ class FileMethods:
         shown = self._call(self._calls.stat, path, follow_symlinks)
         number, size, blocks, atime, mtime, ctime, mode, links, uid, gid, special = shown
         head = mode, number, self._device, links, uid, gid, size
-        return stat_result(head, atime, mtime, ctime, blocks, special)
+        return system.stat_result(head, atime, mtime, ctime, blocks, special)
 
     def lstat(self, path: StrPath) -> os.stat_result:
         return self.stat(path, follow_symlinks=False)
@@ -132,12 +127,8 @@ class FileMethods:
         """False for any path that leads nowhere. A zip that cannot be read is still an error."""
         try:
             return self._call(self._calls.exists, path, follow_symlinks)
-        except OSError as error:
-            if isinstance(error, ZipOverlayError):
-                raise
-            return False
-        except ValueError:
-            if self._tree.closed:
+        except (OSError, ValueError) as error:
+            if isinstance(error, ZipOverlayError) or self._tree.closed:
                 raise
             return False
 
@@ -146,8 +137,8 @@ class FileMethods:
         return [os.fsdecode(name) for name in self._call(self._calls.names, path)]
 
     def scandir(self, path: StrPath = ".") -> DirEntries:
-        folder, found = os.fspath(path), self._call(self._calls.types, path)
-        return DirEntries([DirEntry(self.stat, folder, os.fsdecode(n), kind) for n, kind in found])
+        prefix, found = posixpath.join(path, ""), self._call(self._calls.types, path)
+        return DirEntries([DirEntry(self.stat, prefix + os.fsdecode(n), kind) for n, kind in found])
 
     def walk(
         self,

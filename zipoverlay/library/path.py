@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias
 from pathlib_abc import ReadablePath, WritablePath
 
 from zipoverlay import system
-from zipoverlay.errors import ZipOverlayError
+from zipoverlay.errors import ZipOverlayError, os_error
 from zipoverlay.library.methods import FileMethods
 from zipoverlay.library.scandir import DirEntry
 
@@ -36,24 +36,21 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
     would build it in the current folder.
     """
 
-    __slots__ = ("_entry", "_fs", "_text")
+    __slots__ = ("_kind", "_text", "fs")
 
     parser = posixpath
 
     def __init__(self, *segments: Segment, fs: FileMethods) -> None:
-        self._fs = fs
+        self.fs = fs
         self._text = self._spell(posixpath.join("", *map(_text_of, segments)))
-        self._entry: DirEntry | None = None
+        #: The file's type, if a listing has told it.
+        self._kind = 0
 
     @staticmethod
     def _spell(path: str) -> str:
         """As in `pathlib`, `..` stays: what it means depends on the symlinks before it."""
         names = [name for name in path.split("/") if name not in ("", ".")]
         return ("/" if path.startswith("/") else "") + "/".join(names)
-
-    @property
-    def fs(self) -> FileMethods:
-        return self._fs
 
     def __vfspath__(self) -> str:
         return self._text
@@ -70,40 +67,40 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, PackagePath):
             return NotImplemented
-        return self._fs is other._fs and self._text == other._text
+        return self.fs is other.fs and self._text == other._text
 
     def __lt__(self, other: PackagePath) -> bool:
-        if not isinstance(other, PackagePath) or self._fs is not other._fs:
+        if not isinstance(other, PackagePath) or self.fs is not other.fs:
             return NotImplemented
         return self._text.split("/") < other._text.split("/")
 
     def with_segments(self, *segments: Segment) -> Self:
-        return type(self)(*segments, fs=self._fs)
+        return type(self)(*segments, fs=self.fs)
 
     def with_name(self, name: str) -> Self:
-        return self.with_segments(self._pure.with_name(name))
+        return self.with_segments(PurePosixPath(self._text).with_name(name))
 
     def as_posix(self) -> str:
         return str(self)
 
     def match(self, pattern: str) -> bool:
-        return self._pure.match(pattern)
+        return PurePosixPath(self._text).match(pattern)
 
     def is_relative_to(self, other: Segment) -> bool:
-        return self._pure.is_relative_to(_text_of(other))
+        return PurePosixPath(self._text).is_relative_to(_text_of(other))
 
     def relative_to(self, other: Segment, *, walk_up: bool = False) -> PurePosixPath:
         """A pure path, since it starts at no archive. It joins to real paths as well."""
         return PurePosixPath(str(super().relative_to(self.with_segments(other), walk_up=walk_up)))
 
     def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
-        return self._fs.stat(str(self), follow_symlinks=follow_symlinks)
+        return self.fs.stat(str(self), follow_symlinks=follow_symlinks)
 
     def lstat(self) -> os.stat_result:
         return self.stat(follow_symlinks=False)
 
     def exists(self, *, follow_symlinks: bool = True) -> bool:
-        return self._fs.exists(str(self), follow_symlinks=follow_symlinks)
+        return self.fs.exists(str(self), follow_symlinks=follow_symlinks)
 
     def is_dir(self, *, follow_symlinks: bool = True) -> bool:
         return self._type(follow_symlinks) == stat.S_IFDIR
@@ -133,16 +130,16 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         return os.path.samestat(self.stat(), self._path(other).stat())
 
     @property
-    def info(self) -> _Info:
+    def info(self) -> DirEntry:
         """The file's type. For a path that a listing gave, as it was at the time."""
-        return _Info(self, self._entry or self)
+        return DirEntry(self.fs.stat, str(self), self._kind)
 
     def readlink(self) -> Self:
-        return self.with_segments(self._fs.readlink(str(self)))
+        return self.with_segments(self.fs.readlink(str(self)))
 
     def iterdir(self) -> Iterator[Self]:
         """The children, in order."""
-        return map(self._listed, self._fs.scandir(str(self)))
+        return map(self._listed, self.fs.scandir(str(self)))
 
     def glob(self, pattern: Segment, *, recurse_symlinks: bool = False) -> Iterator[Self]:
         """As in Python 3.13: a final `**` matches files too, and a final `/` only directories."""
@@ -152,8 +149,9 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         if not (plain := self._spell(text)):
             raise ValueError(f"Unacceptable pattern: {text!r}")
         steps = (f"{plain}/" if text.endswith("/") else plain).split("/")
-        found = _Cursor(self, fs=self._fs).select(steps, recurse_symlinks)
-        return map(self.with_segments, _unique(found))
+        found = _Cursor(self, fs=self.fs).select(steps, recurse_symlinks)
+        # A pattern with two `**` can reach a file in several ways.
+        return map(self.with_segments, dict.fromkeys(found) if text.count("**") > 1 else found)
 
     def rglob(self, pattern: Segment, *, recurse_symlinks: bool = False) -> Iterator[Self]:
         anywhere = posixpath.join(_ANY_DEPTH, _text_of(pattern))
@@ -167,7 +165,7 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         errors: str | None = None,
         newline: str | None = None,
     ) -> IO[Any]:
-        return self._fs.open(str(self), mode, buffering, encoding, errors, newline)
+        return self.fs.open(str(self), mode, buffering, encoding, errors, newline)
 
     def __open_reader__(self) -> IO[bytes]:
         return self.open("rb")
@@ -176,15 +174,15 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         return self.open(f"{mode}b")
 
     def read_bytes(self) -> bytes:
-        return self._fs.read_bytes(str(self))
+        return self.fs.read_bytes(str(self))
 
     def read_text(
         self, encoding: str | None = None, errors: str | None = None, newline: str | None = None
     ) -> str:
-        return self._fs.read_text(str(self), io.text_encoding(encoding), errors, newline)
+        return self.fs.read_text(str(self), io.text_encoding(encoding), errors, newline)
 
     def write_bytes(self, data: ReadableBuffer) -> int:
-        return self._fs.write_bytes(str(self), data)
+        return self.fs.write_bytes(str(self), data)
 
     def write_text(
         self,
@@ -193,11 +191,11 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         errors: str | None = None,
         newline: str | None = None,
     ) -> int:
-        return self._fs.write_text(str(self), data, io.text_encoding(encoding), errors, newline)
+        return self.fs.write_text(str(self), data, io.text_encoding(encoding), errors, newline)
 
     def mkdir(self, mode: int = 0o777, parents: bool = False, exist_ok: bool = False) -> None:
         try:
-            (self._fs.makedirs if parents else self._fs.mkdir)(str(self), mode)
+            (self.fs.makedirs if parents else self.fs.mkdir)(str(self), mode)
         except FileExistsError:
             if not (exist_ok and self.is_dir()):
                 raise
@@ -205,7 +203,7 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
     def touch(self, mode: int = 0o666, exist_ok: bool = True) -> None:
         if exist_ok:
             with suppress(FileNotFoundError):
-                return self._fs.utime(str(self))
+                return self.fs.utime(str(self))
         self.open("ab" if exist_ok else "xb").close()
         if mode != 0o666:
             # The new file shows the umask, except for execute bits, which follow the read bits.
@@ -214,17 +212,17 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         return None
 
     def chmod(self, mode: int, *, follow_symlinks: bool = True) -> None:
-        self._fs.chmod(str(self), mode, follow_symlinks=follow_symlinks)
+        self.fs.chmod(str(self), mode, follow_symlinks=follow_symlinks)
 
     def unlink(self, missing_ok: bool = False) -> None:
-        self._fs.unlink(str(self), missing_ok)
+        self.fs.unlink(str(self), missing_ok)
 
     def rmdir(self) -> None:
-        self._fs.rmdir(str(self))
+        self.fs.rmdir(str(self))
 
     def rename(self, target: Segment) -> Self:
         moved = self._local(target)
-        self._fs.rename(str(self), str(moved))
+        self.fs.rename(str(self), str(moved))
         return moved
 
     replace = rename
@@ -238,10 +236,10 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         return self.copy(self._path(target_dir) / self.name, follow_symlinks=follow_symlinks)
 
     def symlink_to(self, target: Segment, target_is_directory: bool = False) -> None:
-        self._fs.symlink(_text_of(target), str(self))
+        self.fs.symlink(_text_of(target), str(self))
 
     def hardlink_to(self, target: Segment) -> None:
-        self._fs.link(str(self._local(target)), str(self))
+        self.fs.link(str(self._local(target)), str(self))
 
     if TYPE_CHECKING:
         # The base classes bring these, but no annotations.
@@ -271,33 +269,26 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
             follow_symlinks: bool = False,
         ) -> Iterator[tuple[Self, list[str], list[str]]]: ...
 
-    @property
-    def _pure(self) -> PurePosixPath:
-        return PurePosixPath(self._text)
-
     def _type(self, follow: bool) -> int:
         """0 for a path that leads nowhere. A zip that cannot be read is still an error."""
         try:
             return stat.S_IFMT(self.stat(follow_symlinks=follow).st_mode)
-        except OSError as error:
-            if isinstance(error, ZipOverlayError):
+        except (OSError, ValueError) as error:
+            if isinstance(error, ZipOverlayError) or self.fs._tree.closed:
                 raise
-        except ValueError:
-            if self.exists():  # False for a name that no file can have; raises if `fs` is closed.
-                raise
-        return 0
+            return 0
 
     def _listed(self, entry: DirEntry) -> Self:
         child = self.joinpath(entry.name)
-        child._entry = entry
+        child._kind = entry._kind
         return child
 
     def _path(self, other: Segment) -> PackagePath:
         return other if isinstance(other, PackagePath) else self.with_segments(other)
 
     def _local(self, other: Segment) -> Self:
-        if isinstance(other, PackagePath) and other._fs is not self._fs:
-            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV), str(self), None, str(other))
+        if isinstance(other, PackagePath) and other.fs is not self.fs:
+            raise os_error(errno.EXDEV, str(self))
         return self.with_segments(other)
 
 
@@ -324,32 +315,7 @@ class _Cursor(PackagePath):
                     yield from map(folder.joinpath, files)
 
 
-class _Info:
-    """A `pathlib.types.PathInfo`."""
-
-    def __init__(self, path: PackagePath, source: PackagePath | DirEntry) -> None:
-        self.exists = path.exists
-        self.is_dir = source.is_dir
-        self.is_file = source.is_file
-        self.is_symlink = source.is_symlink
-        self._stat = path.stat
-
-    def _file_id(self) -> tuple[int, int]:
-        """By this, `copy` refuses to overwrite a file with itself through a link."""
-        found = self._stat()
-        return found.st_dev, found.st_ino
-
-
 def _text_of(segment: Segment) -> str:
     if isinstance(segment, PackagePath):
         return str(segment)
     return system.with_slashes(os.fsdecode(segment))
-
-
-def _unique(paths: Iterator[_Cursor]) -> Iterator[_Cursor]:
-    """A pattern with two `**` can reach a file in several ways."""
-    seen = set()
-    for path in paths:
-        if path not in seen:
-            seen.add(path)
-            yield path

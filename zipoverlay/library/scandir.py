@@ -1,24 +1,23 @@
 """What `scandir` returns."""
 
 import os
-import posixpath
 import stat
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+
+from zipoverlay import system
 
 
 class DirEntry:
-    """Like `os.DirEntry`. Only a symlink's type takes more than the listing to know."""
+    """Like `os.DirEntry`, and a `pathlib.types.PathInfo`. `kind` is 0 if no listing has told it."""
 
     __slots__ = ("_kind", "_stat", "name", "path")
 
-    def __init__(
-        self, stat: Callable[..., os.stat_result], folder: str, name: str, kind: int
-    ) -> None:
+    def __init__(self, stat: Callable[..., os.stat_result], path: str, kind: int) -> None:
         self._stat = stat
         self._kind = kind
-        self.name = name
-        self.path = posixpath.join(folder, name)
+        self.name = path.rpartition("/")[2]
+        self.path = path
 
     def __fspath__(self) -> str:
         return self.path
@@ -39,34 +38,35 @@ class DirEntry:
         return self._type(follow_symlinks) == stat.S_IFREG
 
     def is_symlink(self) -> bool:
-        return self._kind == stat.S_IFLNK
+        return self._type(False) == stat.S_IFLNK
 
     def is_junction(self) -> bool:
         return False
 
+    def exists(self, *, follow_symlinks: bool = True) -> bool:
+        return bool(self._type(follow_symlinks))
+
+    def _file_id(self) -> tuple[int, int]:
+        """By this, a path's `copy` refuses to overwrite a file with itself through a link."""
+        return system.identity(self.stat())
+
     def _type(self, follow: bool) -> int:
-        if not (follow and self.is_symlink()):
+        if self._kind and not (follow and self._kind == stat.S_IFLNK):
             return self._kind
         try:
-            return stat.S_IFMT(self.stat().st_mode)
+            return stat.S_IFMT(self.stat(follow_symlinks=follow).st_mode)
         except OSError:
             return 0
 
 
-class DirEntries:
+class DirEntries(Iterator[DirEntry], AbstractContextManager["DirEntries"]):
     """Like the result of `os.scandir`: an iterator that is also a context manager."""
 
     def __init__(self, entries: list[DirEntry]) -> None:
         self._entries = iter(entries)
 
-    def __iter__(self) -> Self:
-        return self
-
     def __next__(self) -> DirEntry:
         return next(self._entries)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -81,7 +81,7 @@ def protect(project: Project) -> CleanFilter | None:
     if git is None:
         return None
     smudge = _smudge_command(git.inside)
-    if git.is_installed(project.pnp_files) and git.has_command(smudge):
+    if git.is_installed(project.pnp_files, smudge):
         return git
     if all(map(is_ignored, project.pnp_files)):
         return None
