@@ -205,11 +205,12 @@ def test_nobody_else_takes_the_core_s_locks_or_touches_its_records():
     records = {"upper", "lower"}
     found = []
     for module in outside(*CORE):
+        allowed = {"inodes", "store"} if module.layer == "view" else set()  # Holds, and `statfs`.
         called = {call.func for call in module.calls}  # Such as a string's `lower()`.
         for node in module.nodes:
             if isinstance(node, ast.Attribute) and (
                 (node.attr in records and node not in called)
-                or (node.attr in private and ast.unparse(node.value).endswith("tree"))
+                or (node.attr in private - allowed and ast.unparse(node.value).endswith("tree"))
             ):
                 found.append(module.at(node.lineno, ast.unparse(node)))
     require_none(found)

@@ -97,4 +97,4 @@ def test_only_a_writer_makes_it_and_the_last_process_removes_it(tmp_path):
         one.close(delete=True)
         assert os.listdir(tmp_path) == [".journal"]
         other.close(delete=True)
-    assert (os.listdir(tmp_path), os.path.exists(doorbell.folder)) == ([], False)
+    assert os.listdir(tmp_path) == []

@@ -36,6 +36,7 @@ def leave(request, monkeypatch):
                 for name in os.listdir(first):
                     if os.path.isdir(f"{first}/{name}"):
                         shutil.rmtree(f"{first}/{name}")
+                os.unlink(f"{first}/doorbells")
             else:
                 stack.callback(monkeypatch.setenv, RUNTIME, first)
                 monkeypatch.setenv(RUNTIME, second)
@@ -165,7 +166,7 @@ def collect_without_room(root):
     with site.library() as fs:
         fs.write_bytes("a.zip/new", b"")
         fs.write_bytes("a.zip/index.js", b"index")
-    os.rmdir(os.environ[RUNTIME])
+    shutil.rmtree(os.environ[RUNTIME])
     os.chdir(disk)
     os.environ[RUNTIME] = "/proc/self/cwd/runtime"  # Short enough for a socket.
     fill(disk)

@@ -60,7 +60,7 @@ def test_a_file_taken_in_whole_does_not_replace_its_twin(site):
         fs.write_bytes("c.zip/README", b"edited")
         tree = fs._tree
         with pytest.raises(ZipOverlayError, match="beside README"):
-            tree.run(vfs.store_file, tree, tree.root(b"c.zip"), b"readme", b"other", 0o644, 0)
+            tree.run(vfs.names.store_file, tree, tree.root(b"c.zip"), b"readme", b"other", 0o644, 0)
         assert fs.read_bytes("c.zip/README") == b"edited"
 
 

@@ -27,6 +27,7 @@ class Listing:
     def __init__(self, records: bytes, payload_room: int) -> None:
         self.directories: dict[bytes, dict[bytes, Entry]] = {b"": {}}
         self.folders: dict[bytes, Entry] = {}
+        self.subdirectories: dict[bytes, list[bytes]] = {}
         self._folder_path_bytes = 0
 
         # The count in the end record can lie, and wraps at 65,536 in zips without zip64.
@@ -47,6 +48,7 @@ class Listing:
         for path, entry in self.folders.items():
             parent, _, name = path.rpartition(b"/")
             self.directories[parent][name] = entry
+            self.subdirectories.setdefault(parent, []).append(name)
 
     def _add_all(self, records: bytes) -> tuple[int, int]:
         """Adds every record, and returns the sums of their packed and inflated sizes."""

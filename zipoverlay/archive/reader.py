@@ -67,6 +67,8 @@ class Archive:
             pool.release(file.slot)
             raise fault.located(path) from None
         self.directories: dict[bytes, dict[bytes, Entry]] = listing.directories
+        #: The names among those that are directories themselves.
+        self.subdirectories = listing.subdirectories
         self._folders = {IMPLIED, *listing.folders.values()}
         self._records = file.records
         self._prefix = file.prefix
@@ -175,7 +177,9 @@ class Archive:
 
     def chunks(self, entry: Entry) -> Iterator[bytes]:
         """The content in pieces, in bounded memory. It raises before the last if the CRC fails."""
-        if entry in self._folders:
+        if small := self.read_small_file(entry):
+            yield small
+        if small or entry in self._folders:
             return
         record = Record(self._records, entry)
         try:

@@ -124,7 +124,7 @@ def _collect(
         if isinstance(step, vfs.Skipped):
             yield Failure(f"left {step.name} as it is: {step.problem}")
         elif isinstance(step, vfs.Tidying):
-            freed += step.tidied.size
+            freed += step.size
             yield Line(f"{'Would remove' if dry_run else 'Removed'} {_tidied(step)}")
         else:
             freed += step.size
@@ -138,12 +138,12 @@ def _collect(
 
 def _tidied(step: vfs.Tidying) -> str:
     parts = (
-        (step.tidied.copies, "unchanged copy", "unchanged copies"),
-        (step.tidied.tombstones, "needless tombstone", None),
-        (step.tidied.temporaries, "temporary file", None),
+        (step.copies, "unchanged copy", "unchanged copies"),
+        (step.tombstones, "needless tombstone", None),
+        (step.temporaries, "temporary file", None),
     )
     what = ", ".join(counted(*part) for part in parts if part[0])
-    return f"{what} from {step.name} ({format_size(step.tidied.size)})"
+    return f"{what} from {step.name} ({format_size(step.size)})"
 
 
 @contextmanager

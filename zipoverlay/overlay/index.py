@@ -101,11 +101,16 @@ class Directory:
 
     def open_file(self, name: bytes, flags: int = os.O_RDONLY) -> int:
         """A descriptor of an upper entry, whatever its mode."""
-        return self.retry_with_access(name, lambda: self.open().open(name, flags))
+        return self.in_folder(lambda folder: folder.open(name, flags), name)
 
-    def retry_with_access(self, name: bytes, action: Callable[[], T]) -> T:
-        """Run a step on disk that the modes of this directory and that entry must not prevent."""
-        return self.layer.retry_with_access(self.join(name) if name else self.path, action)
+    def in_folder(self, step: Callable[[OpenFolder], T], name: bytes = b"") -> T:
+        """Run a step on its folder, whatever the modes of that and of the entry `name`."""
+        try:
+            return step(self.open())
+        except PermissionError:
+            with self.layer.holding(), self.layer.mode_log.widening():
+                self.layer.mode_log.widen(self.join(name) if name else self.path)
+                return step(self.open())
 
     def adopt(self, name: bytes, child: Directory) -> None:
         if self.children is _NO_CHILDREN:
@@ -165,18 +170,8 @@ class Layer(LayerFolder):
         self.root = Directory(self, None, name)
         #: Where the archive was opened.
         self.path: str | None = None
-        #: The names of each zip directory's subdirectories.
-        self.subdirectories: dict[bytes, list[bytes]] = {}
         #: Whether `keep_base` has yet to be called for the present folder.
         self.wants_base = True
-
-    def use(self, archive: Archive | None) -> None:
-        self.archive = archive
-        self.subdirectories = {}
-        for path in archive.directories if archive else ():
-            if path:
-                parent, _, name = path.rpartition(b"/")
-                self.subdirectories.setdefault(parent, []).append(name)
 
     def originals(self, inner: bytes) -> Mapping[bytes, Entry]:
         """What the zip has in the directory `inner`, whether or not tombstones hide it."""
@@ -194,14 +189,14 @@ class Layer(LayerFolder):
         super().adopt()
         self.wants_base = True
         with suppress(OSError):  # One that is there already may be of another zip.
-            system.remove_file(base.path(self.store.folder(self.name)))
+            system.remove_file(base.path(self.folder))
 
     def keep_base(self) -> Callable[[], None] | None:
         """Link the zip into the folder's metadata, or else return the call that copies it there."""
-        self.wants_base, folder = False, self.store.folder(self.name)
-        if self.path is None or base.link(folder, self.path):
+        self.wants_base = False
+        if self.path is None or base.link(self.folder, self.path):
             return None
-        return partial(base.copy, folder, self.path)
+        return partial(base.copy, self.folder, self.path)
 
     def sync(self, directory: Directory, *, deep: bool = False) -> None:
         """Make the names durable that lead to a directory's entries; if `deep`, those below too."""
@@ -210,7 +205,7 @@ class Layer(LayerFolder):
             wanted.append(directory := directory.parent)
         for each in wanted:
             if each.stored and not each.synced:
-                each.retry_with_access(b"", partial(self.store.sync, each.path))
+                each.in_folder(lambda folder: folder.sync())
                 each.synced = True
         self.sync_name()
 

@@ -9,8 +9,6 @@ whoever finds another file at its path than the one it was reading looks at the 
 a writer that cannot append deletes the journal, which needs no room.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import stat
@@ -20,7 +18,7 @@ from contextlib import suppress
 from zipoverlay import system
 from zipoverlay.errors import StorageError
 from zipoverlay.overlay import records
-from zipoverlay.overlay.doorbell import CHANGES, Doorbell
+from zipoverlay.overlay.doorbell import CHANGES, Doorbell, new_token
 from zipoverlay.system import OpenFolder
 
 #: The entry at a path appeared, or has new attributes.
@@ -41,6 +39,7 @@ LOST = 7
 Change = tuple[int, bytes, bytes]
 
 _NAME = b".journal"
+_APPEND = os.O_RDWR | os.O_APPEND
 _LARGEST = 4 << 20
 _LOCK_SECONDS = 0.1
 _TOKEN_DIGITS = 16
@@ -53,168 +52,145 @@ class Journal:
     def __init__(self, overlay: str, doorbell: Doorbell) -> None:
         self.path = f"{overlay}/{os.fsdecode(_NAME)}"
         self._overlay = overlay
-        self._doorbell = doorbell
+        self._tokens = doorbell.tokens
         #: The doorbell's token when the journal was last read.
-        self.read_token = doorbell.tokens[CHANGES]
-        self._file: _File | None = None
+        self.read_token = self._tokens[CHANGES]
         #: The tokens of our own records among those that we have yet to read.
         self._own: set[bytes] = set()
-        with suppress(OSError):
-            self._file = _File(overlay, write=False)
-            self._file.position = self._file.status.st_size
+        #: The open file, its inode and device numbers, and how far it has been read.
+        self._fd: int | None = None
+        self._identity = 0, 0
+        self._position = 0
+        self._is_writable = False
+        #: A shared lock on it, which says that it is in use.
+        self._in_use: system.Lock | None = None
+        self._open(to_write=False)
+        self._position = self._size() or 0
 
     def read(self, *, to_write: bool = False) -> list[Change]:
         """Other processes' changes since the last call. `to_write` gets ready for `publish`."""
-        read_token, self.read_token = self.read_token, self._doorbell.tokens[CHANGES]
-        old, size = self._file, self._size()
-        if old is not None and size is not None and (old.writable or not to_write):
-            return [] if size == old.position else self._decode(old)
-        new = self._file = self._open(write=to_write)
-        if old is None and new is None:
-            return [_GAP] if to_write or read_token != self.read_token else []
-        changes = self._decode(old) if old else []
-        if old and new and os.path.samestat(old.status, new.status):
-            new.position = old.position
-        else:
-            changes.append(_GAP)
-        if old:
-            old.close(delete=False)
-        return changes + (self._decode(new) if new else [])
+        read_token, self.read_token = self.read_token, self._tokens[CHANGES]
+        size = self._size()
+        if size is not None and (self._is_writable or not to_write):
+            return [] if size == self._position else self._decode()
+        may_have_lost = self._fd is not None or to_write or read_token != self.read_token
+        changes = self._decode()
+        self.close(delete=False)
+        self._open(to_write=to_write)
+        return [*changes, _GAP, *self._decode()] if may_have_lost or self._fd is not None else []
 
     def publish(self, changes: Iterable[Change]) -> None:
         """Append and ring. `read_token` follows, unless others' records are waiting to be read."""
-        token, file = self._doorbell.next_token(), self._file
+        token = new_token()
         data = _encode(token, changes)
-        appended = file is not None and file.append(data)
-        self._doorbell.tokens[CHANGES] = token
-        size = self._size() if appended else None
-        if file is not None and size == file.position + len(data) <= _LARGEST:
-            file.position, self.read_token = size, token
+        try:
+            is_appended = self._fd is not None and system.append(self._fd, data) == len(data)
+        except OSError:
+            is_appended = False
+        self._tokens[CHANGES] = token
+        size = self._size() if is_appended else None
+        if size == self._position + len(data) <= _LARGEST:
+            self._position, self.read_token = size, token
             return
         self._own.add(b"%016x" % token)
         if size is None:
             self._report_gap()
         elif size > _LARGEST:
             self._delete()
-        self._doorbell.tokens[CHANGES] = self._doorbell.next_token()
+        self._tokens[CHANGES] = new_token()
 
-    def after_fork(self) -> None:
-        if self._file is not None:
-            self._file.lock()
+    def lock(self) -> None:
+        """Call this after a fork too, since an inherited lock is the parent's as well."""
+        inherited, self._in_use = self._in_use, None
+        if self._fd is not None:
+            with suppress(OSError):
+                self._in_use = system.lock(self.path, shared=True, timeout=_LOCK_SECONDS)
+        if inherited is not None:
+            inherited.leave()
 
     def close(self, *, delete: bool) -> None:
         """With `delete`, the journal goes if no other process has it open."""
-        if self._file is not None:
-            self._file.close(delete=delete)
+        if self._fd is not None:
+            os.close(self._fd)
+        in_use, self._in_use, self._fd = self._in_use, None, None
+        if in_use is not None:
+            with in_use, suppress(OSError):
+                if delete and in_use.is_last() and in_use.is_at(self.path):
+                    self._delete()
 
     def _size(self) -> int | None:
         """None unless the file that we have open is still the journal."""
-        if self._file is None:
+        if self._fd is None:
             return None
         try:
             found = os.lstat(self.path)
         except OSError:
             return None
-        is_same = os.path.samestat(found, self._file.status)
-        return found.st_size if is_same and found.st_size >= self._file.position else None
+        is_same = (found.st_ino, found.st_dev) == self._identity
+        return found.st_size if is_same and found.st_size >= self._position else None
 
-    def _open(self, *, write: bool) -> _File | None:
-        with suppress(OSError):
-            return _File(self._overlay, write=write)
-        if not write:
-            return None
-        self._delete()  # It may be another user's.
-        try:
-            return _File(self._overlay, write=True)
-        except OSError as error:
-            if error.errno in _HARMLESS:
-                return None
-            raise StorageError(
-                error.errno,
-                f"cannot use {self.path} ({error.strerror}): "
-                "make the overlay a folder that you can write to, or choose another overlay",
-            ) from None
+    def _open(self, *, to_write: bool) -> None:
+        for flags in [_APPEND | os.O_CREAT] if to_write else [_APPEND, os.O_RDONLY]:
+            with suppress(OSError):
+                self._open_with(flags)
+                return
+        if to_write:
+            self._delete()  # It may be another user's.
+            try:
+                self._open_with(_APPEND | os.O_CREAT)
+            except OSError as error:
+                if error.errno not in _HARMLESS:
+                    raise StorageError(
+                        error.errno,
+                        f"cannot use {self.path} ({error.strerror}): make the overlay a folder "
+                        "that you can write to, or choose another overlay",
+                    ) from None
 
-    def _decode(self, file: _File) -> list[Change]:
-        size = os.fstat(file.fd).st_size
-        if not 0 <= size - file.position <= 2 * _LARGEST:
-            file.position = size
+    def _open_with(self, flags: int) -> None:
+        folder = OpenFolder(f"{self._overlay}/.")
+        found = os.fstat(fd := folder.open(_NAME, flags))
+        if not stat.S_ISREG(found.st_mode):
+            os.close(fd)
+            raise OSError(errno.EIO, "Not a regular file")
+        self._fd, self._identity, self._position = fd, (found.st_ino, found.st_dev), 0
+        self._is_writable = flags != os.O_RDONLY
+        if flags & os.O_CREAT and not found.st_size:
+            # Let those use it who may use the overlay, whatever our umask and whoever we are.
+            with suppress(OSError):
+                shared = folder.status()
+                system.set_mode(fd, shared.st_mode & 0o666)
+                system.set_owner(fd, (-1 if found.st_uid else shared.st_uid, shared.st_gid))
+        self.lock()
+
+    def _decode(self) -> list[Change]:
+        if self._fd is None:
+            return []
+        unread = os.fstat(self._fd).st_size - self._position
+        if not 0 <= unread <= 2 * _LARGEST:
+            self._position += unread
             return [_GAP]
-        data = system.read_at(file.fd, size - file.position, file.position)
-        payloads, length, damaged = records.decode(data)
-        file.position += length
+        payloads, length, damaged = records.decode(system.read_at(self._fd, unread, self._position))
+        self._position += length
         own, self._own = self._own, set()
         changes = [_parse(each) for each in payloads if each[:_TOKEN_DIGITS] not in own]
         return [*changes, _GAP] if damaged else changes
 
     def _report_gap(self) -> None:
         """Our records are in no file, or in one that others have stopped reading."""
-        with suppress(OSError):
-            fd = _folder(self._overlay).open(_NAME, os.O_WRONLY | os.O_APPEND)
-            with open(fd, "wb") as file:
+        try:
+            with open(OpenFolder(f"{self._overlay}/.").open(_NAME, _APPEND), "wb") as file:
                 file.write(_encode(0, [_GAP]))
-            return
-        self._delete()
+        except OSError:
+            self._delete()
 
     def _delete(self) -> None:
         with suppress(OSError):
             system.remove_file(self.path)
 
 
-class _File:
-    """An open journal. A shared lock on it says that it is in use."""
-
-    def __init__(self, overlay: str, *, write: bool) -> None:
-        self.writable = write
-        self.position = 0
-        self._path = f"{overlay}/{os.fsdecode(_NAME)}"
-        self._in_use: system.Lock | None = None
-        folder = _folder(overlay)
-        self.fd = folder.open(_NAME, os.O_RDWR | os.O_APPEND | os.O_CREAT if write else os.O_RDONLY)
-        self.status = os.fstat(self.fd)
-        if not stat.S_ISREG(self.status.st_mode):
-            os.close(self.fd)
-            raise OSError(errno.EIO, "Not a regular file")
-        if write and not self.status.st_size:
-            self._share(folder.status())
-        self.lock()
-
-    def lock(self) -> None:
-        """Also after a fork, since an inherited lock is the parent's too."""
-        inherited, self._in_use = self._in_use, None
-        with suppress(OSError):
-            self._in_use = system.lock(self._path, shared=True, timeout=_LOCK_SECONDS)
-        if inherited is not None:
-            inherited.leave()
-
-    def append(self, data: bytes) -> bool:
-        try:
-            return self.writable and system.append(self.fd, data) == len(data)
-        except OSError:
-            return False
-
-    def close(self, *, delete: bool) -> None:
-        os.close(self.fd)
-        if self._in_use is not None:
-            with self._in_use, suppress(OSError):
-                if delete and self._in_use.is_last() and self._in_use.is_at(self._path):
-                    system.remove_file(self._path)
-
-    def _share(self, folder: os.stat_result) -> None:
-        """Let those use it who may use the overlay, whatever our umask and whoever we are."""
-        with suppress(OSError):
-            system.set_mode(self.fd, folder.st_mode & 0o666)
-            is_root = self.status.st_uid == 0
-            system.set_owner(self.fd, (folder.st_uid if is_root else -1, folder.st_gid))
-
-
-def _folder(overlay: str) -> OpenFolder:
-    return OpenFolder(f"{overlay}/.")
-
-
 def _encode(token: int, changes: Iterable[Change]) -> bytes:
     # The first NUL ends whatever a killed writer left unfinished. No path holds two slashes.
-    return b"\0" + b"".join(records.encode(b"%016x%d%b//%b" % (token, *each)) for each in changes)
+    return b"\0" + b"".join([records.encode(b"%016x%d%b//%b" % (token, *each)) for each in changes])
 
 
 def _parse(payload: bytes) -> Change:

@@ -1,13 +1,10 @@
 """A layer's folder in the overlay: whether it applies to its zip, and the lock on changes to it."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 
 from zipoverlay import system
 from zipoverlay.archive import DEFAULT_MTIME_NS, Archive
@@ -15,14 +12,12 @@ from zipoverlay.errors import StorageError
 from zipoverlay.overlay import spelling, trash
 from zipoverlay.overlay.metadata import Metadata
 from zipoverlay.overlay.modelog import ModeLog
-from zipoverlay.overlay.store import Store, is_absent, restore_times
+from zipoverlay.overlay.store import RESERVED, Store, is_absent, restore_times
 from zipoverlay.overlay.tombstones import Tombstones
 from zipoverlay.system import OpenFolder
 
 _NO_ARCHIVE = "none"
 _CHANGE_TIMEOUT_SECONDS = 10
-
-T = TypeVar("T")
 
 
 class LayerFolder:
@@ -31,10 +26,12 @@ class LayerFolder:
     def __init__(self, store: Store, name: bytes) -> None:
         self.store = store
         self.name = name
+        #: Where the folder is, whether or not it exists.
+        self.folder = store.folder(name)
         self.archive: Archive | None = None
         self.metadata = Metadata(store, name)
         self.tombstones = Tombstones(self.metadata)
-        self.mode_log = ModeLog(store, self.metadata)
+        self.mode_log = ModeLog(self.metadata)
         #: Whether the folder holds changes to other content than the zip's, and so is not shown.
         self.stale = False
         #: Whether the folder has metadata that matches the zip.
@@ -61,10 +58,9 @@ class LayerFolder:
 
     def lock(self, timeout: float, *, create: bool = False) -> bool:
         """Take the folder's lock. False if there is no folder, or `timeout` seconds pass."""
-        folder = self.store.folder(self.name)
         while True:
             try:
-                held = system.lock(folder, timeout=timeout)
+                held = system.lock(self.folder, timeout=timeout)
             except OSError as error:
                 if not is_absent(error):
                     raise self._unusable(error) from None
@@ -84,7 +80,7 @@ class LayerFolder:
                     raise spelling.clash(self.name, twin)
             if not create:
                 return False
-            self._create_folder(folder)
+            self._create_folder()
 
     def unlock(self) -> None:
         if held := self.store.locks.pop(self.name, None):
@@ -92,16 +88,15 @@ class LayerFolder:
 
     def wait_until_unlocked(self) -> None:
         """Raises `StorageError` if that takes too long. Any thread may call this."""
-        folder = self.store.folder(self.name)
         try:
-            held = system.lock(folder, timeout=_CHANGE_TIMEOUT_SECONDS)
+            held = system.lock(self.folder, timeout=_CHANGE_TIMEOUT_SECONDS)
         except OSError:
             return
         if held is None:
             raise StorageError(
                 errno.EBUSY,
-                f"another process has kept {folder} locked for {_CHANGE_TIMEOUT_SECONDS} seconds: "
-                "if it is stopped, resume it or end it, and try again",
+                f"another process has kept {self.folder} locked for {_CHANGE_TIMEOUT_SECONDS} "
+                "seconds: if it is stopped, resume it or end it, and try again",
             )
         held.release()
 
@@ -119,15 +114,6 @@ class LayerFolder:
         finally:
             if taken:
                 self.unlock()
-
-    def retry_with_access(self, path: bytes, action: Callable[[], T]) -> T:
-        """Run a step on disk that the modes of `path` and its ancestors must not prevent."""
-        try:
-            return action()
-        except PermissionError:
-            with self.holding(), self.mode_log.widening():
-                self.mode_log.widen(path)
-                return action()
 
     def inspect(self) -> bool:
         """Reread the format file. Returns whether there is a folder whose changes apply."""
@@ -150,7 +136,8 @@ class LayerFolder:
             folder = self.store.directory(self.name)
             before = folder.status()
             folder.set_mode(b".", before.st_mode | 0o700)
-            self.metadata.create_folder()
+            with suppress(FileExistsError):
+                folder.mkdir(RESERVED, 0o755)
             folder.set_mode(b".", before.st_mode)
             restore_times(folder, before)
             self.metadata.write_format(self._fingerprint())
@@ -166,14 +153,16 @@ class LayerFolder:
 
     def set_aside(self) -> str:
         """Move the locked folder out of the way of new changes. Returns where it went."""
-        target = trash.move_aside(self.store.root, trash.SET_ASIDE, self.store.folder(self.name))
+        target = trash.move_aside(self.store.root, trash.SET_ASIDE, self.folder)
         self.unlock()
         return target
 
     def sync_name(self) -> None:
-        """Make the folder's own name durable."""
+        """Make the folder's own name durable, and that of the overlay."""
         if self._synced_folder != self._known_folder:
-            self.store.sync_root()
+            for folder in (self.store.root, os.path.dirname(self.store.root)):
+                with suppress(PermissionError):
+                    system.sync_folder(folder)
             self._synced_folder = self._known_folder
 
     def _twin(self, found: os.stat_result) -> bytes | None:
@@ -188,7 +177,8 @@ class LayerFolder:
     def _fingerprint(self) -> str:
         return self.archive.fingerprint() if self.archive else _NO_ARCHIVE
 
-    def _create_folder(self, folder: str) -> None:
+    def _create_folder(self) -> None:
+        folder = self.folder
         self._known_folder = self._synced_folder = 0
         try:
             os.makedirs(self.store.root, 0o755, exist_ok=True)
@@ -212,6 +202,6 @@ class LayerFolder:
             return error
         return StorageError(
             errno.EIO if error.errno == errno.EEXIST else error.errno,
-            f"cannot use {self.store.folder(self.name)} ({error.strerror}): "
+            f"cannot use {self.folder} ({error.strerror}): "
             "make it a folder that you can write to, or choose another overlay",
         )

@@ -1,7 +1,5 @@
 """The reserved folder of a layer: its format, its fingerprint and its scratch space."""
 
-from __future__ import annotations
-
 import errno
 import os
 from contextlib import suppress
@@ -18,13 +16,13 @@ _SCRATCH = b"tmp"
 
 class Metadata:
     def __init__(self, store: Store, layer: bytes) -> None:
-        self._store = store
-        self._layer = layer
+        self.store = store
+        self.layer = layer
         self.path = layer + b"/" + RESERVED
         self.scratch = self.path + b"/" + _SCRATCH
 
     def open(self, name: bytes, flags: int) -> int:
-        return self._store.open(self.path, name, flags, 0o644)
+        return self.store.directory(self.path).open(name, flags, 0o644)
 
     def read(self, name: bytes) -> bytes | None:
         try:
@@ -39,7 +37,7 @@ class Metadata:
     def sync(self, name: bytes) -> None:
         with suppress(FileNotFoundError), open(self.open(name, os.O_RDONLY), "rb", 0) as file:
             sync_files([file.fileno()])
-            self._store.sync(self.path)
+            self.store.directory(self.path).sync()
 
     def replace(self, name: bytes, data: bytes) -> None:
         """Give a metadata file new content, in one durable step."""
@@ -48,17 +46,17 @@ class Metadata:
         try:
             write_all(fd, data)
             sync_files([fd])
-            scratch.rename(temporary, self._store.directory(self.path), name)
+            scratch.rename(temporary, self.store.directory(self.path), name)
         except OSError:
             scratch.unlink(temporary)
             raise
         finally:
             os.close(fd)
-        self._store.sync(self.path)
+        self.store.directory(self.path).sync()
 
     def open_scratch(self) -> OpenFolder:
         """The scratch folder, made if need be: copies of an overlay often drop empty folders."""
-        folder = self._store.directory(self.path)
+        folder = self.store.directory(self.path)
         try:
             return OpenFolder(_SCRATCH, folder)
         except FileNotFoundError:
@@ -71,7 +69,7 @@ class Metadata:
         if data is None:
             return None
         fields = data.split()
-        folder = self._store.folder(self._layer)
+        folder = self.store.folder(self.layer)
         self._refuse_newer(fields)
         if len(fields) != 4 or fields[:3] != [b"version", b"%d" % FORMAT_VERSION, b"fingerprint"]:
             raise StorageError(
@@ -85,10 +83,6 @@ class Metadata:
         with suppress(PermissionError):
             self._refuse_newer((self.read(_FORMAT) or b"").split())
 
-    def create_folder(self) -> None:
-        with suppress(FileExistsError):
-            self._store.directory(self._layer).mkdir(RESERVED, 0o755)
-
     def write_format(self, fingerprint: str) -> None:
         self.replace(_FORMAT, f"version {FORMAT_VERSION}\nfingerprint {fingerprint}\n".encode())
 
@@ -97,7 +91,7 @@ class Metadata:
         if version.isdigit() and int(version) > FORMAT_VERSION:
             raise StorageError(
                 errno.EIO,
-                f"{self._store.folder(self._layer)} is in overlay format version {int(version)}, "
+                f"{self.store.folder(self.layer)} is in overlay format version {int(version)}, "
                 f"and this zipoverlay reads version {FORMAT_VERSION}: upgrade zipoverlay",
             )
 

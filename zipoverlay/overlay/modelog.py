@@ -8,8 +8,6 @@ Windows keeps no modes. It logs the zip's and leaves the log, so that an edited 
 executable again when the overlay comes to another system.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterator
@@ -19,7 +17,6 @@ from zipoverlay import system
 from zipoverlay.archive import Archive
 from zipoverlay.overlay import records
 from zipoverlay.overlay.metadata import Metadata
-from zipoverlay.overlay.store import Store
 
 _LOG = b"modes"
 _NEVER_LOST = (stat.S_IFREG | 0o644, stat.S_IFDIR | 0o755, stat.S_IFLNK | 0o777)
@@ -28,8 +25,8 @@ _NEVER_LOST = (stat.S_IFREG | 0o644, stat.S_IFDIR | 0o755, stat.S_IFLNK | 0o777)
 class ModeLog:
     """Call every method under the layer's lock."""
 
-    def __init__(self, store: Store, metadata: Metadata) -> None:
-        self._store = store
+    def __init__(self, metadata: Metadata) -> None:
+        self._store = metadata.store
         self._metadata = metadata
         self._depth = 0
 
@@ -44,11 +41,8 @@ class ModeLog:
 
     def record(self, path: bytes, mode: int) -> None:
         """Log that `path` is to have `mode` once the outermost `widening` ends."""
-        fd = self._metadata.open(_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        try:
-            system.write_all(fd, _encode(path.partition(b"/")[2], mode))
-        finally:
-            os.close(fd)
+        with open(self._metadata.open(_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND), "wb") as log:
+            log.write(_encode(path.partition(b"/")[2], mode))
 
     def record_originals(self, archive: Archive) -> None:
         """Where the disk keeps no modes: log those that copies of the zip's entries would lose."""
@@ -67,12 +61,11 @@ class ModeLog:
         data = self._metadata.read(_LOG) if system.HAS_MODES and not self._depth else None
         if data is None:
             return
-        layer = self._metadata.path.partition(b"/")[0]
         for record in reversed(records.decode(data)[0]):
             mode, _, inner = record.partition(b" ")
             if b".." not in inner.split(b"/"):
                 with suppress(OSError, ValueError):
-                    self._set_mode(layer + b"/" + inner, int(mode, 8))
+                    self._set_mode(self._metadata.layer + b"/" + inner, int(mode, 8))
         self._store.directory(self._metadata.path).unlink(_LOG)
 
     def widen(self, path: bytes) -> None:

@@ -3,8 +3,6 @@
 Anything in a layer's scratch folder is a leftover, unless the layer or the entry itself is locked.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import stat
@@ -14,8 +12,8 @@ from typing import Self
 
 from zipoverlay import system
 from zipoverlay.errors import os_error
+from zipoverlay.overlay import trash
 from zipoverlay.overlay.metadata import Metadata, scratch_name
-from zipoverlay.overlay.store import Store
 from zipoverlay.system import OpenFolder
 
 #: An entry to be made: a folder, and a name in it.
@@ -36,29 +34,27 @@ class Scratch:
     """
 
     def __init__(self, metadata: Metadata, *, private: bool = False, entries: int = 1) -> None:
-        self._shared = self._folder = metadata.open_scratch()
-        self._private = scratch_name() if private else None
+        self._folder, self._path = metadata.open_scratch(), metadata.store.folder(metadata.scratch)
+        #: The paths to erase at the end.
+        self._staged: set[str] = set()
         self._lock = None
-        self._staged: dict[bytes, bool] = {}
         self._unsynced: list[int] = []
         #: Whether `sync` makes the whole disk durable, and so the staged directories too.
         self.is_bulk = system.CAN_SYNC_DISK and entries >= _BULK_ENTRIES
-        if self._private:
-            self._shared.mkdir(self._private, 0o700)
-            self._folder = OpenFolder(self._private, self._shared)
-            self._lock = self._shared.lock(self._private, shared=True)
+        if private:
+            shared, name = self._place()
+            shared.mkdir(name, 0o700)
+            self._lock = shared.lock(name, shared=True)
+            self._folder, self._path = OpenFolder(name, shared), self._path_of(name)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._close_files()
-        for name, is_directory in self._staged.items():
+        for path in self._staged:
             with suppress(OSError):
-                _erase(self._folder, name, is_directory)
-        if self._private:
-            with suppress(OSError):
-                self._shared.rmdir(self._private)
+                trash.erase(path)
         if self._lock is not None:
             self._lock.release()
 
@@ -75,7 +71,7 @@ class Scratch:
         elif len(self._unsynced) >= _OPEN_FILES:
             self.sync()
             self._close_files()
-        folder, name = at or self._place(is_directory=False)
+        folder, name = at or self._place()
         fd = folder.open(name, _CREATE, 0o666 if mode is None else 0o600)
         self._unsynced.append(fd)
         for chunk in chunks:
@@ -89,7 +85,7 @@ class Scratch:
     def symlink(self, target: bytes, time: int, at: Place | None = None) -> bytes:
         if not target or b"\0" in target:
             raise os_error(errno.EIO)
-        folder, name = at or self._place(is_directory=False)
+        folder, name = at or self._place()
         folder.symlink(name, target)
         folder.set_times(name, (time, time))
         return name
@@ -101,7 +97,7 @@ class Scratch:
         at: Place | None = None,
         fill: Callable[[OpenFolder], None] | None = None,
     ) -> bytes:
-        folder, name = at or self._place(is_directory=True)
+        folder, name = at or self._place()
         folder.mkdir(name, 0o700)
         if fill is not None:
             folder.set_mode(name, 0o700)  # Whatever the umask.
@@ -129,27 +125,18 @@ class Scratch:
 
     def move(self, staged: bytes, folder: OpenFolder, name: bytes) -> None:
         self._folder.rename(staged, folder, name)
-        del self._staged[staged]
+        self._staged.remove(self._path_of(staged))
 
-    def _place(self, *, is_directory: bool) -> Place:
-        name = scratch_name()
-        self._staged[name] = is_directory
+    def _place(self) -> Place:
+        self._staged.add(self._path_of(name := scratch_name()))
         return self._folder, name
+
+    def _path_of(self, name: bytes) -> str:
+        return os.path.join(self._path, name.decode())
 
     def _close_files(self) -> None:
         while self._unsynced:
             os.close(self._unsynced.pop())
-
-
-def _erase(folder: OpenFolder, name: bytes, is_directory: bool) -> None:
-    if not is_directory:
-        folder.unlink(name)
-        return
-    folder.set_mode(name, 0o700)
-    inside = OpenFolder(name, folder)
-    for each, kind in inside.scan().items():
-        _erase(inside, each, kind == stat.S_IFDIR)
-    folder.rmdir(name)
 
 
 class WriterMark:
@@ -172,8 +159,9 @@ def writer_mark_name(disk_number: int) -> bytes:
     return b"writer-%d" % disk_number
 
 
-def in_use(store: Store, metadata: Metadata, name: bytes) -> bool:
+def in_use(metadata: Metadata, name: bytes) -> bool:
     """False only if it is certain that no live process has locked this scratch entry."""
+    store = metadata.store
     found = store.probe(metadata.scratch, name)
     if found is None or not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
         return False
@@ -188,9 +176,13 @@ def in_use(store: Store, metadata: Metadata, name: bytes) -> bool:
     return held is None
 
 
-def leftovers(store: Store, metadata: Metadata) -> list[str]:
-    """The paths of a layer's scratch entries that no process is using."""
+def entries(metadata: Metadata) -> list[bytes]:
     with suppress(FileNotFoundError, NotADirectoryError):
-        names = [name for name in store.scan(metadata.scratch) if not in_use(store, metadata, name)]
-        return [store.folder(metadata.scratch + b"/" + name) for name in names]
+        return list(metadata.store.scan(metadata.scratch))
     return []
+
+
+def leftovers(metadata: Metadata) -> list[str]:
+    """The paths of a layer's scratch entries that no process is using."""
+    unused = (name for name in entries(metadata) if not in_use(metadata, name))
+    return [metadata.store.folder(metadata.scratch + b"/" + name) for name in unused]

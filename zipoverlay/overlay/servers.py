@@ -1,7 +1,7 @@
 """How a writer has live servers read the journal, and waits until their back ends show it.
 
-A server registers its control key as an empty file in the doorbell's folder, and a writer asks it
-to "catch up" over the control channel. A server with another runtime folder is not asked: it hears
+A server registers its control key as an empty file in the runtime folder, and a writer asks it to
+"catch up" over the control channel. A server with another runtime folder is not asked: it hears
 of the change from its watcher a moment later, and reads the journal before it changes anything.
 """
 
@@ -13,10 +13,9 @@ from contextlib import suppress
 
 from zipoverlay import system
 from zipoverlay.errors import warn
-from zipoverlay.overlay.doorbell import SERVERS, Doorbell
+from zipoverlay.overlay.doorbell import SERVERS, Doorbell, new_token
 
 _REQUEST = b'{"do": "catch up"}'
-_SUFFIX = ".server"
 _TIMEOUT_SECONDS = 3
 # Two servers may each hold, for a pending request, the kernel lock that the other's invalidation
 # needs. Giving up is what ends that.
@@ -28,7 +27,7 @@ class Servers:
 
     def __init__(self, overlay: str, doorbell: Doorbell) -> None:
         self._overlay = overlay
-        self._doorbell = doorbell
+        self._tokens = doorbell.tokens
         #: The doorbell's token when `_peers` were connected.
         self._token = 0
         self._peers: list[_Peer] = []
@@ -37,9 +36,9 @@ class Servers:
         self._registration: str | None = None
 
     def any(self) -> bool:
-        if self._token != self._doorbell.tokens[SERVERS]:
-            self._disconnect()
-            self._token = self._doorbell.tokens[SERVERS]
+        if self._token != self._tokens[SERVERS]:
+            self.disconnect()
+            self._token = self._tokens[SERVERS]
             self._peers = self._connect()
         return bool(self._peers)
 
@@ -60,27 +59,29 @@ class Servers:
         peers = self._connect()
         self._ask(peers, _SERVER_TIMEOUT_SECONDS)
         for peer in peers:
-            peer.close()
+            peer.connection.close()
 
     def register(self, key: str) -> None:
         """Become a server, which answers "catch up" at the control key `key`, until `close`."""
         self._own_key = key
-        if self._doorbell.folder is not None:
+        with suppress(OSError):  # If this fails, its watcher remains.
+            os.makedirs(folder := self._registry(), 0o700, exist_ok=True)
             # A server that is ending must not remove the file of its successor at the same key.
-            path = f"{self._doorbell.folder}/{key}.{os.urandom(4).hex()}{_SUFFIX}"
-            with suppress(OSError), open(path, "xb"):  # If that fails, its watcher remains.
-                self._registration = path
-        self._doorbell.tokens[SERVERS] = self._doorbell.next_token()
+            with open(f"{folder}/{key}.{os.urandom(4).hex()}", "xb") as file:
+                self._registration = file.name
+        self._tokens[SERVERS] = new_token()
 
-    def after_fork(self) -> None:
-        self._disconnect()
+    def disconnect(self) -> None:
+        self._token = -1
+        while self._peers:
+            self._peers.pop().connection.close()
 
     def close(self) -> None:
-        self._disconnect()
+        self.disconnect()
         if self._registration is not None:
             with suppress(OSError):
                 os.unlink(self._registration)
-            self._doorbell.tokens[SERVERS] = self._doorbell.next_token()
+            self._tokens[SERVERS] = new_token()
 
     def _ask(self, peers: list[_Peer], timeout: float) -> bool:
         """False if time ran out."""
@@ -96,25 +97,21 @@ class Servers:
 
     def _connect(self) -> list[_Peer]:
         """A killed server's file stays behind, but nothing listens at its key."""
-        names: list[str] = []
-        if self._doorbell.folder is not None:
-            with suppress(FileNotFoundError):
-                names = os.listdir(self._doorbell.folder)
-        keys = {name.partition(".")[0] for name in names if name.endswith(_SUFFIX)}
+        keys = set()
+        with suppress(OSError):
+            keys = {name.partition(".")[0] for name in os.listdir(self._registry())}
         connections = [system.connect(key) for key in keys if key != self._own_key]
         return [_Peer(each) for each in connections if each is not None]
 
-    def _disconnect(self) -> None:
-        self._token = -1
-        while self._peers:
-            self._peers.pop().close()
+    def _registry(self) -> str:
+        return system.runtime_path(f"servers of {self._overlay}")
 
 
 class _Peer:
     """A connection to one server, which answers each request with one line, in order."""
 
     def __init__(self, connection: system.Connection) -> None:
-        self._connection = connection
+        self.connection = connection
         self._unanswered = 0
 
     def catch_up(self, timeout: float) -> None:
@@ -127,15 +124,12 @@ class _Peer:
                 self._receive(0)
         # Of two requests the second has not been started, so it stands for this one too.
         if self._unanswered < 2:
-            self._connection.send(_REQUEST)
+            self.connection.send(_REQUEST)
             self._unanswered += 1
         if self._unanswered == 1:
             self._receive(timeout)
 
-    def close(self) -> None:
-        self._connection.close()
-
     def _receive(self, timeout: float) -> None:
-        if self._connection.receive(timeout) is None:
+        if self.connection.receive(timeout) is None:
             raise ConnectionResetError
         self._unanswered -= 1

@@ -3,8 +3,6 @@
 Every step of that walk refuses symlinks, so nothing in an overlay can lead outside it.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 from collections.abc import Collection
@@ -31,10 +29,12 @@ class Store:
         self.lock_timeout = 0.5
         #: The layers whose lock was not to be had in that time, when last tried.
         self.stalled: set[bytes] = set()
+        #: The last lock that `pause` gave up, with its layer.
+        self._paused: dict[bytes, Lock] = {}
         self._cached: dict[bytes, OpenFolder] = {}
         #: Those that were cached before the last `revalidate`.
         self._unverified: dict[bytes, OpenFolder] = {}
-        self._real_root: bytes | None = None
+        self._real_root = b""
         self._listings: dict[bytes, Collection[bytes]] = {}
 
     def folder(self, layer: bytes) -> str:
@@ -48,31 +48,56 @@ class Store:
         except OSError:
             return set()
 
+    def disk_status(self) -> os.statvfs_result:
+        """Of the disk that takes the changes, also before the overlay's folder exists."""
+        folder = self.root
+        while True:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                return system.disk_status(folder)
+            folder = os.path.dirname(folder)
+
+    def pause(self, layer: bytes) -> None:
+        """Unlock a layer. Changes come in bursts, so the lock stays open for `resume`."""
+        if held := self.locks.pop(layer, None):
+            held.pause()
+            if self._paused:
+                self._paused.popitem()[1].leave()
+            self._paused[layer] = held
+
+    def resume(self, layer: bytes, folder: str) -> bool:
+        """Lock a layer again, if it was the last to be paused and that needs no wait."""
+        if (held := self._paused.pop(layer, None)) and held.resume(folder):
+            self.locks[layer] = held
+        return layer in self.locks
+
     def directory(self, path: bytes) -> OpenFolder:
         """The folder at `path`, as it was when first asked for since `forget` or `revalidate`."""
         folder = self._cached.get(path)
         if folder is None:
-            folder = self._verified(path) or self._walk(path)
+            folder = self._unverified.pop(path, None)
+            if folder is None or not folder.is_at(self._real_root + path):
+                folder = self._walk(path)
             if len(self._cached) >= _CACHED_FOLDERS:
                 del self._cached[next(iter(self._cached))]
             self._cached[path] = folder
         return folder
 
     def forget(self) -> None:
-        """Drop the cached folders, because they may have moved."""
-        self._cached, self._unverified, self._real_root = {}, {}, None
+        """Close the cached folders and the paused lock, because they may have moved."""
+        if self._paused:
+            self._paused.popitem()[1].leave()
+        self._cached, self._unverified, self._real_root = {}, {}, b""
         self._listings.clear()
 
     def revalidate(self) -> None:
         """Like `forget`, but a folder that proves to be in its place is not walked to again."""
         self._cached, self._unverified = {}, self._cached
+        if self._unverified and not self._real_root:
+            self._real_root = os.fsencode(os.path.realpath(self.root)) + b"/"
         self._listings.clear()
 
-    def lstat(self, directory: bytes, name: bytes) -> os.stat_result:
-        return self.directory(directory).lstat(name)
-
     def probe(self, directory: bytes, name: bytes) -> os.stat_result | None:
-        """Like `lstat`, but None if there is no such entry."""
+        """The `lstat` of an entry; None if there is none."""
         try:
             return self.directory(directory).lstat(name)
         except OSError as error:
@@ -108,31 +133,12 @@ class Store:
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
         raise spelling.clash(directory + b"/" + name, spelling.twin_of(name, names))
 
-    def open(self, directory: bytes, name: bytes, flags: int, mode: int = 0o666) -> int:
-        return self.directory(directory).open(name, flags, mode)
-
     def scan(self, path: bytes) -> dict[bytes, int]:
         """The file type of each entry of the folder at `path`, the metadata left out."""
         found = self.directory(path).scan()
         if b"/" not in path:
             found.pop(RESERVED, None)
         return found
-
-    def sync(self, path: bytes) -> None:
-        self.directory(path).sync()
-
-    def sync_root(self) -> None:
-        """Make the names of the layers' folders durable, and that of the overlay itself."""
-        for folder in (self.root, os.path.dirname(self.root)):
-            with suppress(PermissionError):
-                system.sync_folder(folder)
-
-    def _verified(self, path: bytes) -> OpenFolder | None:
-        folder = self._unverified.pop(path, None)
-        if folder is None:
-            return None
-        self._real_root = self._real_root or os.fsencode(os.path.realpath(self.root))
-        return folder if folder.is_at(self._real_root + b"/" + path) else None
 
     def _walk(self, path: bytes) -> OpenFolder:
         parent, _, name = path.rpartition(b"/")

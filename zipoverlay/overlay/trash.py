@@ -1,7 +1,5 @@
 """Taking whole folders out of an overlay: aside, or for good."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat
@@ -23,7 +21,7 @@ def move_aside(overlay: str, place: str, folder: str) -> str:
     if system.is_link(f"{overlay}/{place}"):  # It could lead out of the overlay.
         system.remove_file(f"{overlay}/{place}")
     while True:
-        _grant_access(folder)
+        _grant_access(folder, system.status(folder))
         batch = os.path.join(overlay, place, f"{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}")
         target = os.path.join(batch, os.path.basename(folder))
         try:
@@ -53,8 +51,7 @@ def batches(overlay: str, place: str) -> list[str]:
 
 def subfolders(folder: str) -> list[str]:
     """The real folders in a real folder: a symlink could lead out of the overlay."""
-    entries = _entries(folder) if is_real_folder(folder) else ()
-    return sorted(entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+    return sorted(filter(is_real_folder, _children(folder))) if is_real_folder(folder) else []
 
 
 def is_real_folder(path: str) -> bool:
@@ -73,65 +70,46 @@ def erase(path: str) -> None:
     """
     for retries in reversed(range(_ERASE_RETRIES)):
         try:
-            _erase(path)
-        except OSError as error:
-            if error.errno != errno.ENOTEMPTY or not retries:
-                raise
-        else:
+            make_accessible(path)
+            system.remove_tree(path) if is_real_folder(path) else system.remove_file(path)
             break
+        except OSError as error:
+            if not retries or error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
+                raise
+            if not os.path.lexists(path):
+                break
     if os.path.basename(os.path.dirname(path)) in (REMOVING, SET_ASIDE):
         remove_if_empty(path)
 
 
-def files(path: str) -> Iterator[tuple[str, int]]:
-    """The path and the size of everything in a tree that is not a folder, and does not vanish."""
-    with suppress(FileNotFoundError):
-        if not stat.S_ISDIR((found := system.status(path)).st_mode):
-            yield path, found.st_size
-            return
-    for _, entries in _walk(path):
-        for entry in entries:
-            with suppress(FileNotFoundError, NotADirectoryError):
-                if not entry.is_dir(follow_symlinks=False):
-                    yield entry.path, entry.stat(follow_symlinks=False).st_size
-
-
-def make_accessible(path: str) -> None:
-    """Give the owner full access to every folder of a tree that is about to be deleted."""
-    for folder, _ in _walk(path):
-        with suppress(FileNotFoundError):
-            _grant_access(folder)
-
-
-def size(path: str) -> int:
-    return sum(length for _, length in files(path))
-
-
-def _erase(path: str) -> None:
-    with suppress(FileNotFoundError):
-        if not stat.S_ISDIR(system.status(path).st_mode):
-            system.remove_file(path)
-            return
-    make_accessible(path)
-    system.remove_tree(path)
-
-
-def _walk(top: str) -> Iterator[tuple[str, Iterator[os.DirEntry[str]]]]:
-    """Yields each folder before it reads it, so that the caller can change its mode first."""
+def entries(top: str) -> Iterator[tuple[str, os.stat_result]]:
+    """All of a tree that does not vanish meanwhile. Each folder is yielded before it is read."""
     stack = [top]
     while stack:
-        folder = stack.pop()
-        yield folder, _entries(folder)
-        stack += [e.path for e in _entries(folder) if e.is_dir(follow_symlinks=False)]
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found = system.status(path := stack.pop())
+            yield path, found
+            stack += _children(path) if stat.S_ISDIR(found.st_mode) else ()
 
 
-def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
+def make_accessible(top: str) -> None:
+    """Give the owner full access to every folder of a tree that is about to be deleted."""
+    for path, found in entries(top):
+        with suppress(FileNotFoundError):
+            _grant_access(path, found)
+
+
+def size(top: str) -> int:
+    return sum(found.st_size for _, found in entries(top) if not stat.S_ISDIR(found.st_mode))
+
+
+def _children(folder: str) -> list[str]:
     if os.access(folder, os.R_OK | os.X_OK):
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
-            yield from entries
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return [os.path.join(folder, name) for name in os.listdir(folder)]
+    return []
 
 
-def _grant_access(folder: str) -> None:
-    mode = system.status(folder).st_mode
-    if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
-        os.chmod(folder, stat.S_IMODE(mode) | 0o700)
+def _grant_access(path: str, found: os.stat_result) -> None:
+    if stat.S_ISDIR(found.st_mode) and found.st_mode & 0o700 != 0o700:
+        os.chmod(path, stat.S_IMODE(found.st_mode) | 0o700)

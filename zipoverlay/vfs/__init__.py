@@ -16,7 +16,7 @@ Every change has the same shape:
 4. Make one atomic step on disk, then update the index and log the change for the journal.
 
 Other packages use only the names imported here. They may read a `Directory` or an `Inode`, and
-change one only through an operation.
+change one only through an operation. The view also takes and gives back holds, in `Tree.inodes`.
 """
 
 from zipoverlay.archive import InstalledModes
@@ -24,88 +24,55 @@ from zipoverlay.overlay.base import path as base_path
 from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.trash import erase, make_accessible
 from zipoverlay.overlay.watch import FolderWatch
-from zipoverlay.vfs.attributes import Attributes, attributes_of, describe_directory, path_number
+from zipoverlay.vfs import content, names
+from zipoverlay.vfs.attributes import (
+    Attributes,
+    attributes_of,
+    describe_directory,
+    describe_generated,
+    path_number,
+)
 from zipoverlay.vfs.calls import Calls
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
-from zipoverlay.vfs.changes import EntryChange
-from zipoverlay.vfs.check import (
-    check_layer,
-    interrupted_deletions,
-    remove_leftovers,
-)
-from zipoverlay.vfs.content import (
-    NOW,
-    allocate,
-    append,
-    exact_times,
-    read,
-    set_attributes,
-    sync,
-    truncate,
-    write,
-)
-from zipoverlay.vfs.control import Pending
-from zipoverlay.vfs.gc import Removal, Skipped, Tidying, collect
-from zipoverlay.vfs.handles import Handle
-from zipoverlay.vfs.inodes import Inode
-from zipoverlay.vfs.layers import (
+from zipoverlay.vfs.changes import (
+    EntryChange,
     applied_changes,
     changed_content,
     is_known_path,
-    layer_folder,
     layer_zip,
-    require_known_format,
     shows_directory,
 )
+from zipoverlay.vfs.content import NOW, read_chunks
+from zipoverlay.vfs.control import Pending
+from zipoverlay.vfs.gc import Removal, Skipped, collect
+from zipoverlay.vfs.handles import Handle
+from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.lifetime import LiveTree
-from zipoverlay.vfs.listing import ZippedFile, list_zipped
+from zipoverlay.vfs.listing import HoldZipped, ZippedFile, list_zipped, zipped_files
 from zipoverlay.vfs.lockfree import LockFreeReader
-from zipoverlay.vfs.names import (
-    NAME_MAX,
-    create,
-    link,
-    mkdir,
-    mknod,
-    rename,
-    rmdir,
-    symlink,
-    unlink,
-)
-from zipoverlay.vfs.nodes import (
-    Content,
-    HoldZipped,
-    check_archives,
-    content_stamp,
-    describe_file,
-    describe_generated,
-    file_names,
-    find_directory,
-    hold_file,
-    link_target,
-    make_next_directory,
-    open_content,
-    overlay_disk,
-    read_chunks,
-    release_file,
-    store_file,
-    zipped_files,
-)
-from zipoverlay.vfs.paths import ancestors, resolve
+from zipoverlay.vfs.names import NAME_MAX, Content
+from zipoverlay.vfs.paths import ancestors, find_directory, make_next_directory, resolve
 from zipoverlay.vfs.reset import reset_layer, reset_paths
 from zipoverlay.vfs.state import Observer
 from zipoverlay.vfs.stored import (
+    check_layer,
     drop_set_aside,
     fits,
     holds_changes,
+    interrupted_deletions,
     keep_base,
+    layer_folder,
     looks_stale,
     notes_path,
+    remove_leftovers,
+    require_known_format,
     set_aside_folders,
     stored_archives,
     stored_deletions,
     stored_files,
     write_notes,
 )
+from zipoverlay.vfs.tidy import Tidying
 from zipoverlay.vfs.tree import Tree
 from zipoverlay.vfs.undo import UndoLog
 from zipoverlay.vfs.watcher import Watcher

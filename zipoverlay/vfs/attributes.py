@@ -5,8 +5,6 @@ outlives a copy-up and a remount. Everything else has its number on disk. Where 
 would change a number, the `Inode` or the `Directory` keeps the old one while the process lives.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 from typing import NamedTuple
@@ -64,10 +62,10 @@ def attributes_of(found: os.stat_result, number: int = 0) -> Attributes:
     return tuple.__new__(Attributes, fields)
 
 
-def generated(store: Store, number: int, mode: int, size: int = _DIRECTORY_SIZE) -> Attributes:
+def describe_generated(number: int, mode: int, size: int = _DIRECTORY_SIZE) -> Attributes:
     """Attributes for something that neither a zip nor the disk describes."""
     time = DEFAULT_MTIME_NS
-    return Attributes(number, size, 0, time, time, time, mode, 1, store.uid, store.gid, 0)
+    return Attributes(number, size, 0, time, time, time, mode, 1, *system.current_user(), 0)
 
 
 def describe_directory(directory: Directory) -> Attributes:
@@ -76,49 +74,34 @@ def describe_directory(directory: Directory) -> Attributes:
     zipped = directory.entry is not None or directory.parent is None
     number = directory.number or (path_number(directory.path) if zipped else 0)
     if not directory.live and directory.parent is not None:
-        return generated(store, number or 1, stat.S_IFDIR | 0o755)._replace(links=0)
+        return describe_generated(number or 1, stat.S_IFDIR | 0o755)._replace(links=0)
 
     mode, time = stat.S_IFDIR | 0o755, DEFAULT_MTIME_NS
     if directory.entry is not None and directory.entry != IMPLIED:
         mode, _, time = directory.layer.zip.describe(directory.entry)
     links = 2 + len(directory.children) if directory.live else 1
+    found = None
     if directory.stored:
-        found = directory.retry_with_access(b"", lambda: directory.open().status())
+        found = directory.in_folder(lambda folder: folder.status())
         if not system.HAS_MODES and directory.parent is not None:
             found = with_zip_mode(directory.parent, directory.name, found)
-    elif directory.live or not directory.path:
-        found = None
-    else:
+    elif directory.path and not directory.live:
         found = store.probe(directory.path, b".")
     if found is None:
         size = _DIRECTORY_SIZE
         return Attributes(number, size, 8, time, time, time, mode, links, store.uid, store.gid, 0)
 
-    atime, ctime = found.st_atime_ns, found.st_ctime_ns
+    shown = attributes_of(found, number)._replace(links=links)
     as_zipped = (mode, time, store.uid, store.gid)
-    if zipped and as_zipped == (found.st_mode, found.st_mtime_ns, found.st_uid, found.st_gid):
-        atime = ctime = time  # The folder only carries copies, and making those must not show.
-    return Attributes(
-        number or found.st_ino,
-        found.st_size,
-        system.blocks(found),
-        atime,
-        found.st_mtime_ns,
-        ctime,
-        found.st_mode,
-        links,
-        found.st_uid,
-        found.st_gid,
-        0,
-    )
+    if zipped and as_zipped == (shown.mode, shown.mtime_ns, shown.uid, shown.gid):
+        # The folder only carries copies, and making those must not show.
+        return shown._replace(atime_ns=time, ctime_ns=time)
+    return shown
 
 
 def lstat(directory: Directory, name: bytes) -> os.stat_result:
     """The disk's view of an upper entry."""
-    try:
-        found = directory.open().lstat(name)
-    except PermissionError:
-        found = directory.retry_with_access(b"", lambda: directory.open().lstat(name))
+    found = directory.in_folder(lambda folder: folder.lstat(name))
     return found if system.HAS_MODES else with_zip_mode(directory, name, found)
 
 

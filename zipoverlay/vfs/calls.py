@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from zipoverlay.errors import os_error
 from zipoverlay.overlay.index import Directory
 from zipoverlay.vfs import access, content, copyup, names, paths
-from zipoverlay.vfs.attributes import Attributes, file_type, generated, path_number
-from zipoverlay.vfs.handles import Handle, require_openable
+from zipoverlay.vfs.attributes import Attributes, describe_generated, file_type, path_number
+from zipoverlay.vfs.handles import Handle
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
 
@@ -34,7 +34,7 @@ class Calls:
 
     def stat(self, path: bytes, follow: bool) -> Attributes:
         if self._is_unfetched and (plain := self._unfetched(path)):
-            return generated(self._tree.store, path_number(plain), stat.S_IFDIR | 0o755)
+            return describe_generated(path_number(plain), stat.S_IFDIR | 0o755)
         return names.describe(self._tree, *self._resolve(path, follow))
 
     def exists(self, path: bytes, follow: bool) -> bool:
@@ -65,10 +65,10 @@ class Calls:
         """Write a file in one step, unless it is in the overlay and so must change in place."""
         flags = os.O_WRONLY | os.O_CREAT
         directory, name = self._resolve_to_open(path, flags)
-        if not require_openable(self._tree, directory, name, flags):
+        if not access.require_openable(self._tree, directory, name, flags):
             if names.describe(self._tree, directory, b"").mode & stat.S_ISGID:
                 return False  # Only a file made in that folder inherits its group.
-            names.create_whole(self._tree, directory, name, data)
+            names.store_file(self._tree, directory, name, data, None, None)
         elif name not in directory.upper:
             copyup.replace_file(self._tree, directory, name, data)
         else:
@@ -123,7 +123,7 @@ class Calls:
     def truncate(self, path: bytes, size: int) -> None:
         if size < 0:
             raise os_error(errno.EINVAL)
-        require_openable(self._tree, *self._resolve(path, True), os.O_WRONLY)
+        access.require_openable(self._tree, *self._resolve(path, True), os.O_WRONLY)
         with self._held(path, True) as target:
             assert isinstance(target, Inode)
             content.truncate(self._tree, target, size)

@@ -1,16 +1,16 @@
 """How what a layer shows differs from its zip."""
 
-from __future__ import annotations
-
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.overlay.index import Directory, Layer
-from zipoverlay.vfs import attributes, rescan
+from zipoverlay.vfs import attributes, content, paths, rescan
+from zipoverlay.vfs.stored import looks_stale
 from zipoverlay.vfs.tree import Tree
 
 
@@ -52,12 +52,52 @@ def layer_changes(tree: Tree, archive: bytes) -> list[EntryChange]:
     return sorted(changes, key=lambda change: (change.path, change.kind != "deleted"))
 
 
+def applied_changes(tree: Tree, archive: bytes, zip_path: str) -> list[EntryChange] | None:
+    """Like `layer_changes`, but None if the changes were made to other content than the zip's."""
+    # Loading a stale layer would warn of what the caller is about to report.
+    if not tree.layer(archive).root.live and looks_stale(tree.store.folder(archive), zip_path):
+        return None
+    changes = layer_changes(tree, archive)
+    return None if tree.layers[archive].stale else changes
+
+
+def shows_directory(tree: Tree, path: bytes) -> bool:
+    """Whether a tree path in a loaded layer is a directory. Follows no symlink."""
+    return tree.run(tree.index.find, path) is not None
+
+
+def is_known_path(tree: Tree, archive: bytes, inner: bytes) -> bool:
+    """Whether the overlay or the zip has this path."""
+    if os.path.lexists(tree.store.folder(archive + b"/" + inner)):
+        return True
+    with suppress(OSError):
+        return tree.run(tree.root, archive).layer.has_original(inner)
+    return False
+
+
+def layer_zip(tree: Tree, archive: bytes) -> Archive:
+    return tree.run(tree.root, archive).layer.zip
+
+
+def changed_content(tree: Tree, archive: bytes, change: EntryChange) -> Iterator[bytes]:
+    """The bytes of an added or modified file, whatever its mode, or a symlink's target."""
+
+    def start() -> Iterable[bytes]:
+        parent, _, name = (archive + b"/" + change.path).rpartition(b"/")
+        directory = tree.index.find(parent) or paths.directory_at(tree, parent)
+        if stat.S_ISLNK(change.new_mode):
+            return [content.read_link(directory, name)]
+        return content.read_chunks(directory.open_file(name))
+
+    yield from tree.run(start)
+
+
 def current_layer(tree: Tree, archive: bytes) -> Layer:
     """An operation: the loaded layer, with whatever other programs did to its zip and folder."""
     layer = tree.layers.get(archive)
     if layer is not None and layer.root.live:
         rescan.check_archive(tree, layer)
-        tree.replay.sweep_layer(layer)
+        tree.sweep(layer)
     return tree.root(archive).layer
 
 

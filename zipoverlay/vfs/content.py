@@ -1,11 +1,10 @@
 """Operations on a file's bytes and on an entry's attributes."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat
 import time
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from zipoverlay import system
@@ -22,6 +21,10 @@ from zipoverlay.vfs.tree import Tree
 
 #: In place of a time: the present one.
 NOW = -(1 << 127)
+#: An access and a modification time in nanoseconds. None keeps one.
+Times = tuple[int | None, int | None]
+
+_CHUNK_SIZE = 1 << 20
 
 
 def source(tree: Tree, inode: Inode) -> tuple[Archive, Entry] | None:
@@ -54,6 +57,28 @@ def read_link(directory: Directory, name: bytes) -> bytes:
     if name in directory.upper:
         return directory.open().read_link(name)
     return directory.layer.zip.read_all(directory.lower[name])
+
+
+def chunks(directory: Directory, name: bytes) -> Iterable[bytes]:
+    """A file's bytes, to be read after the operation, without the lock."""
+    if name in directory.upper:
+        return read_chunks(directory.open_file(name))
+    return directory.layer.zip.chunks(directory.lower[name])
+
+
+def read_chunks(file: int | bytes) -> Iterator[bytes]:
+    """The content of a file on disk. A descriptor is closed afterwards."""
+    fd = file if isinstance(file, int) else system.open_for_reading(file)
+    with open(fd, "rb", buffering=0) as opened:
+        while chunk := opened.read(_CHUNK_SIZE):
+            yield chunk
+
+
+def stamp(directory: Directory, name: bytes) -> int:
+    """The zip's checksum of a file, or its ctime in the overlay."""
+    if name in directory.upper:
+        return attributes.lstat(directory, name).st_ctime_ns
+    return directory.layer.zip.checksum(directory.lower[name])
 
 
 def write(tree: Tree, inode: Inode, data: bytes | memoryview, offset: int) -> int:
@@ -131,30 +156,30 @@ def set_attributes(
     *,
     mode: int | None = None,
     owner: tuple[int, int] | None = None,
-    times: tuple[int | None, int | None] | None = None,
+    times: Times | None = None,
 ) -> None:
-    """Change any of the mode, the owner (-1 keeps an id) and the times (None keeps one)."""
+    """Change any of the mode, the owner (-1 keeps an id) and the times."""
     if isinstance(target, Directory):
         tree.enter(target)
         if target.parent is None and mode is not None and mode & 0o500 != 0o500:
             raise os_error(errno.EPERM)  # Its owner could no longer reach the metadata.
         copyup.copy_directory(tree, target)
-        parent, name = (target.parent.path, target.name) if target.parent else (target.path, b".")
+        directory, name = (target.parent, target.name) if target.parent else (target, b".")
         tree.log(journal.CHANGED, target.path)
     elif target.directory is None:
         _set_on_descriptor(writable(tree, target), mode, owner, times)
         return
     else:
-        copyup.copy_file(tree, target.directory, target.name)
-        parent, name = target.directory.path, target.name
-        tree.log(journal.CHANGED, target.directory.join(name))
+        directory, name = target.directory, target.name
+        copyup.copy_file(tree, directory, name)
+        tree.log(journal.CHANGED, directory.join(name))
 
-    folder = tree.store.directory(parent)
+    folder = directory.open()
     if owner is not None:
         folder.set_owner(name, owner)
     if mode is not None:
         # Restore any modes that a crashed process left widened, or that would later undo this.
-        tree.layers[parent.partition(b"/")[0]].mode_log.restore()
+        directory.layer.mode_log.restore()
         folder.set_mode(name, mode)
         if isinstance(target, Directory):
             tree.note_mode(target, mode)
@@ -167,10 +192,7 @@ def set_attributes(
 
 
 def _set_on_descriptor(
-    fd: int,
-    mode: int | None,
-    owner: tuple[int, int] | None,
-    times: tuple[int | None, int | None] | None,
+    fd: int, mode: int | None, owner: tuple[int, int] | None, times: Times | None
 ) -> None:
     if owner is not None:
         system.set_owner(fd, owner)
@@ -180,7 +202,7 @@ def _set_on_descriptor(
         system.set_times(fd, exact_times(times, system.file_status(fd)))
 
 
-def exact_times(times: tuple[int | None, int | None], found: os.stat_result) -> tuple[int, int]:
+def exact_times(times: Times, found: os.stat_result) -> tuple[int, int]:
     def pick(wanted: int | None, old: int) -> int:
         return old if wanted is None else time.time_ns() if wanted == NOW else wanted
 

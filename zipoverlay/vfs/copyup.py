@@ -1,9 +1,7 @@
 """Copying a zip's entries into the overlay. It changes nothing that the view shows."""
 
-from __future__ import annotations
-
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -53,15 +51,12 @@ def copy_directory(tree: Tree, directory: Directory) -> None:
     """Give a directory, and its ancestors, a folder in the overlay. Locks its layer."""
     layer = directory.layer
     tree.begin(layer)
-    missing = []
-    while not directory.stored and directory.parent is not None:
-        missing.append((directory.parent, directory))
-        directory = directory.parent
-    for parent, child in reversed(missing):
-        assert child.entry is not None
-        mode, _, time = layer.zip.describe(child.entry)
+    if not directory.stored and directory.parent is not None:
+        copy_directory(tree, directory.parent)
+        mode, _, time = layer.zip.describe(directory.parent.lower[directory.name])
         with Scratch(layer.metadata) as scratch:
-            _install_directory(tree, scratch, scratch.directory(mode | 0o700, time), parent, child)
+            staged = scratch.directory(mode | 0o700, time)
+            _install_directory(tree, scratch, staged, directory.parent, directory)
 
 
 def replace_file(tree: Tree, directory: Directory, name: bytes, data: bytes) -> None:
@@ -80,8 +75,7 @@ def stage(scratch: Scratch, archive: Archive, entry: Entry, at: Place | None = N
     mode, _, time = archive.describe(entry)
     if stat.S_ISLNK(mode):
         return scratch.symlink(archive.read_all(entry), time, at)
-    small = archive.read_small_file(entry)
-    return scratch.file(archive.chunks(entry) if small is None else [small], mode, time, at)
+    return scratch.file(archive.chunks(entry), mode, time, at)
 
 
 def open_private_scratch(tree: Tree, layer: Layer, entries: int = 1) -> Scratch:
@@ -123,48 +117,41 @@ def _copy(tree: Tree, layer: Layer, wanted: list[_Wanted]) -> None:
         return
     archive = layer.zip
     entries = [entry for each in wanted for entry in _entries(archive, each.entry, each.inner)]
-    if not _is_quick(archive, entries):
+    sizes = (archive.describe(entry)[1] for entry in entries)
+    if len(entries) > _QUICK_ENTRIES or sum(sizes) > _QUICK_BYTES:
         raise Pending(partial(_copy_unlocked, tree, layer, archive, wanted, len(entries)))
     with Scratch(layer.metadata) as scratch:
-        staged = _stage_all(tree, layer, archive, scratch, wanted)
-        _install_all(tree, layer, archive, scratch, staged)
-
-
-def _is_quick(archive: Archive, entries: Sequence[Entry]) -> bool:
-    return len(entries) <= _QUICK_ENTRIES and (
-        sum(archive.describe(entry)[1] for entry in entries) <= _QUICK_BYTES
-    )
+        stager = _Stager(tree, layer, archive, scratch)
+        _install_all(stager, stager.stage_all(wanted))
 
 
 def _copy_unlocked(
     tree: Tree, layer: Layer, archive: Archive, wanted: list[_Wanted], entries: int
 ) -> None:
     with tree.run(open_private_scratch, tree, layer, entries) as scratch:
+        stager = _Stager(tree, layer, archive, scratch)
         try:
-            staged = _stage_all(tree, layer, archive, scratch, wanted)
+            staged = stager.stage_all(wanted)
         except FileNotFoundError:  # The layer was reset meanwhile, so the operation starts again.
             return
         for start in range(0, len(staged), _BATCH_ENTRIES):
-            batch = staged[start : start + _BATCH_ENTRIES]
-            tree.run(_install_all, tree, layer, archive, scratch, batch)
-
-
-def _stage_all(
-    tree: Tree, layer: Layer, archive: Archive, scratch: Scratch, wanted: list[_Wanted]
-) -> list[tuple[_Wanted, bytes]]:
-    stager = _Stager(tree, layer.name, archive, scratch)
-    staged = [(each, stager.stage(each.entry, each.inner, None)) for each in wanted]
-    scratch.sync()
-    return staged
+            tree.run(_install_all, stager, staged[start : start + _BATCH_ENTRIES])
 
 
 class _Stager(NamedTuple):
+    """Builds copies in the scratch folder, which needs no lock."""
+
     tree: Tree
-    layer: bytes
+    layer: Layer
     archive: Archive
     scratch: Scratch
 
-    def stage(self, entry: Entry, inner: bytes, at: Place | None) -> bytes:
+    def stage_all(self, wanted: list[_Wanted]) -> list[tuple[_Wanted, bytes]]:
+        staged = [(each, self._stage(each.entry, each.inner, None)) for each in wanted]
+        self.scratch.sync()
+        return staged
+
+    def _stage(self, entry: Entry, inner: bytes, at: Place | None) -> bytes:
         self.tree.activity += 1
         if inner not in self.archive.directories:
             return stage(self.scratch, self.archive, entry, at)
@@ -176,19 +163,14 @@ class _Stager(NamedTuple):
         entries = self.archive.directories[inner]
         for name, entry in entries.items():
             try:
-                self.stage(entry, inner + b"/" + name, (folder, name))
+                self._stage(entry, inner + b"/" + name, (folder, name))
             except FileExistsError:
-                path = b"/".join((self.layer, inner, name))
+                path = b"/".join((self.layer.name, inner, name))
                 raise spelling.clash(path, spelling.twin_of(name, entries)) from None
 
 
-def _install_all(
-    tree: Tree,
-    layer: Layer,
-    archive: Archive,
-    scratch: Scratch,
-    staged: Iterable[tuple[_Wanted, bytes]],
-) -> None:
+def _install_all(stager: _Stager, staged: list[tuple[_Wanted, bytes]]) -> None:
+    tree, layer, archive, scratch = stager
     tree.begin(layer)
     if layer.archive is not archive or not scratch.exists():
         return
@@ -222,8 +204,7 @@ def _install(
     if one_record:
         tree.log(journal.CHANGED, directory.path)
 
-    def move() -> None:
-        folder = directory.open()
+    def move(folder: OpenFolder) -> None:
         before = folder.status()
         try:
             while entries:
@@ -238,7 +219,7 @@ def _install(
             with suppress(PermissionError):
                 restore_times(folder, before)
 
-    directory.retry_with_access(b"", move)
+    directory.in_folder(move)
 
 
 def _install_directory(
@@ -251,9 +232,7 @@ def _install_directory(
     with layer.mode_log.widening():
         if mode & 0o700 != 0o700:
             # First, or the log would give this mode to whatever has the name.
-            parent.retry_with_access(
-                b"", partial(tree.store.require_vacant, parent.path, child.name)
-            )
+            parent.in_folder(lambda _: tree.store.require_vacant(parent.path, child.name))
             layer.mode_log.record(child.path, mode)
         _install(tree, scratch, parent, [(staged, child.name, stat.S_IFDIR)])
     child.stored = True

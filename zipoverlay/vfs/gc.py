@@ -1,18 +1,15 @@
 """Garbage collection: unused layers, and whatever in a layer changes nothing."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay import trash
 from zipoverlay.vfs.reset import remove_layer
-from zipoverlay.vfs.tidy import Tidied, Tidy
+from zipoverlay.vfs.tidy import Tidy, Tidying
 from zipoverlay.vfs.tree import Tree
 
 Reason = Literal["orphan", "stale", "leftover"]
@@ -20,8 +17,7 @@ Reason = Literal["orphan", "stale", "leftover"]
 Guard = Callable[[str], AbstractContextManager[object]]
 
 
-@dataclass(frozen=True)
-class Removal:
+class Removal(NamedTuple):
     """A folder that left the overlay, or would have."""
 
     name: str
@@ -29,14 +25,7 @@ class Removal:
     reason: Reason
 
 
-@dataclass(frozen=True)
-class Tidying:
-    name: str
-    tidied: Tidied
-
-
-@dataclass(frozen=True)
-class Skipped:
+class Skipped(NamedTuple):
     """A folder that was left as it is, because it or its zip cannot be used."""
 
     name: str
@@ -59,8 +48,7 @@ def collect(
 
     `is_still_unused` is asked just before each one goes.
     """
-    overlay = tree.store.root
-    remove = partial(trash.remove, overlay)
+    overlay, remove = tree.overlay, partial(trash.remove, tree.overlay)
 
     def drop(folder: str, reason: Reason, delete: Callable[[str], None]) -> Removal:
         size = trash.size(folder)
@@ -71,11 +59,11 @@ def collect(
 
     def drop_orphan(name: bytes) -> Removal:
         tree.layer(name).metadata.require_known_format()
-        return drop(tree.store.folder(name), "orphan", lambda _: remove_layer(tree, name, remove))
+        return drop(tree.store.folder(name), "orphan", lambda _: remove_layer(tree, name))
 
     def tidy(name: bytes) -> Tidying | None:
-        tidied = Tidy(tree, name, dry_run=dry_run).run()
-        return None if tidied == Tidied() else Tidying(os.fsdecode(name), tidied)
+        done = Tidy(tree, name, dry_run=dry_run).run()
+        return None if done == Tidying(done.name) else done
 
     for batch in trash.batches(overlay, trash.REMOVING):
         yield from _attempt(batch, partial(drop, batch, "leftover", trash.erase))

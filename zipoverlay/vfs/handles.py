@@ -1,10 +1,7 @@
 """An open file, for clients that have no kernel to keep one."""
 
-from __future__ import annotations
-
 import errno
 import os
-import stat
 from contextlib import suppress
 
 from zipoverlay.errors import os_error
@@ -12,32 +9,8 @@ from zipoverlay.overlay import journal
 from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.scratch import WriterMark
 from zipoverlay.vfs import access, content, names
-from zipoverlay.vfs.attributes import file_type
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
-
-_ACCESS_MODE = os.O_RDONLY | os.O_WRONLY | os.O_RDWR
-_ACCESS = {os.O_RDONLY: os.R_OK, os.O_WRONLY: os.W_OK, os.O_RDWR: os.R_OK | os.W_OK}
-
-
-def require_openable(tree: Tree, directory: Directory, name: bytes, flags: int) -> bool:
-    """Raise what `open(2)` would. Returns whether the file exists."""
-    kind = file_type(directory, name)
-    if kind and flags & os.O_EXCL:
-        raise os_error(errno.EEXIST)
-    if kind == stat.S_IFDIR:
-        raise os_error(errno.EISDIR)
-    if not kind and not flags & os.O_CREAT:
-        raise os_error(errno.ENOENT)
-    if kind not in (0, stat.S_IFREG):
-        raise os_error(errno.ENXIO)
-    if tree.read_only and flags & _ACCESS_MODE != os.O_RDONLY:
-        raise os_error(errno.EROFS)
-    if kind:
-        access.require(tree, directory, name, _ACCESS[flags & _ACCESS_MODE])
-    else:
-        access.require_changeable(tree, directory)
-    return bool(kind)
 
 
 class Handle:
@@ -46,11 +19,11 @@ class Handle:
     def __init__(self, tree: Tree, directory: Directory, name: bytes, flags: int) -> None:
         self._tree = tree
         self._flags = flags
-        self._writes = flags & _ACCESS_MODE != os.O_RDONLY
+        self._writes = flags & access.ACCESS_MODE != os.O_RDONLY
         self._position = 0
         self._fd: int | None = None
         self._mark: tuple[Layer, WriterMark] | None = None
-        exists = require_openable(tree, directory, name, flags)
+        exists = access.require_openable(tree, directory, name, flags)
         if exists:
             self._inode: Inode = tree.inodes.hold(directory, name)[0]
         else:
@@ -126,9 +99,8 @@ class Handle:
             if directory is None:
                 self._fd = os.dup(tree.inodes.descriptor(inode, write=self._writes))
             else:
-                self._fd = directory.open_file(
-                    inode.name, self._flags & (_ACCESS_MODE | os.O_APPEND)
-                )
+                flags = self._flags & (access.ACCESS_MODE | os.O_APPEND)
+                self._fd = directory.open_file(inode.name, flags)
             self.position = self._position
         if directory is not None and self._writes:
             content.sync_names(tree, directory)  # The caller's fsync will cover only the file.

@@ -4,8 +4,6 @@ A client is the kernel, which holds whatever it has looked up, or a file object 
 Directories need none of this: their records are their identity.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import stat
@@ -41,6 +39,13 @@ class Inode:
         self.holds = 0
         #: The inode number and the ctime of the upper file, as last seen; 0 if there is none.
         self.disk = self.stamp = 0
+
+    @property
+    def place(self) -> tuple[Directory, bytes]:
+        """Its directory and its name there. Raises `ESTALE` for an orphan."""
+        if self.directory is None or not self.directory.has(self.name):
+            raise os_error(errno.ESTALE)
+        return self.directory, self.name
 
 
 class Inodes:
@@ -194,8 +199,11 @@ class Inodes:
             inode.directory = None
         return inode
 
-    def orphan(self, directory: Directory, name: bytes, entry: Entry | None = None) -> None:
-        """An entry is gone. Holders keep its open descriptor, or else the zip's `entry`."""
+    def orphan(self, directory: Directory, name: bytes, *, has_moved: bool = False) -> None:
+        """An entry is gone. Holders keep its open descriptor, or else the zip's entry.
+
+        They lose the latter if it `has_moved` to some unknown place, where it may change.
+        """
         inode = self.detach(directory, name)
         if inode is None or inode.directory is not None:
             return
@@ -204,6 +212,7 @@ class Inodes:
             self._pinned[inode] = fd, writable and inode in self._pinned_early
         if inode not in self._pinned:
             self.unlist(inode)
+            entry = None if has_moved or name in directory.upper else directory.lower.get(name)
             if entry is not None and not inode.disk:
                 self.remains[inode] = (directory.layer.zip, entry)
         self.release(inode, 0)

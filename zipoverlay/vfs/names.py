@@ -1,10 +1,9 @@
 """Operations on a directory's entries: look up, make, link, delete and rename."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from zipoverlay.errors import os_error
@@ -14,8 +13,9 @@ from zipoverlay.overlay.metadata import scratch_name
 from zipoverlay.overlay.scratch import Scratch
 from zipoverlay.overlay.store import RESERVED
 from zipoverlay.system import OpenFolder
-from zipoverlay.vfs import attributes, copyup, moves
+from zipoverlay.vfs import attributes, copyup
 from zipoverlay.vfs.attributes import Attributes
+from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
 
@@ -25,6 +25,8 @@ DEEPEST_PATH = 8192
 
 #: The user and the group to give a new entry to, when they are not this process's own.
 Owner = tuple[int, int] | None
+#: A file's bytes, or a function that gives them in chunks.
+Content = bytes | Callable[[], Iterable[bytes]]
 
 
 def require(tree: Tree, directory: Directory, name: bytes) -> None:
@@ -75,12 +77,43 @@ def create(
     return inode, shown
 
 
-def create_whole(tree: Tree, directory: Directory, name: bytes, data: bytes) -> None:
-    """Make a file that appears together with its content."""
-    _prepare(tree, directory, name)
+def store_file(
+    tree: Tree, directory: Directory, name: bytes, data: Content, mode: int | None, time: int | None
+) -> None:
+    """Make a file with its content in one step, in place of any entry but a directory."""
+
+    def check() -> None:
+        if name in directory.children:
+            raise os_error(errno.EISDIR)
+        if not (directory.live and directory.has(name)):
+            require_vacant(tree, directory, name)
+
+    def stage(scratch: Scratch) -> bytes:
+        staged = scratch.file([data] if isinstance(data, bytes) else data(), mode, time)
+        if directory.has(name):
+            scratch.sync()  # Or a power cut could leave neither the old content nor the new.
+        return staged
+
+    def install(scratch: Scratch, staged: bytes) -> None:
+        check()
+        copyup.copy_directory(tree, directory)
+        if name not in directory.upper:
+            tree.store.require_vacant(directory.path, name)
+        tree.inodes.pin_open(directory, name)
+        scratch.move(staged, directory.open(), name)
+        tree.inodes.orphan(directory, name)
+        _made(tree, directory, name, stat.S_IFREG, None)
+
+    def store_unlocked() -> None:
+        with tree.run(copyup.open_private_scratch, tree, directory.layer) as scratch:
+            tree.run(install, scratch, stage(scratch))
+
+    check()
+    if not isinstance(data, bytes):
+        raise Pending(store_unlocked, final=True)
+    copyup.copy_directory(tree, directory)
     with Scratch(directory.layer.metadata) as scratch:
-        scratch.move(scratch.file([data], None, None), directory.open(), name)
-    _made(tree, directory, name, stat.S_IFREG, None)
+        install(scratch, stage(scratch))
 
 
 def mkdir(tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner = None) -> None:
@@ -135,7 +168,7 @@ def unlink(tree: Tree, directory: Directory, name: bytes) -> None:
     if not name or name in directory.children:
         raise os_error(errno.EISDIR)
     require(tree, directory, name)
-    _announce_unlink(tree, directory, name)
+    tree.announce_unlink([(directory, name)])
     _remove(tree, directory, name)
 
 
@@ -161,7 +194,7 @@ def rename(
 ) -> None:
     if not _check_rename(tree, source, name, target, new_name, replace):
         return
-    _announce_unlink(tree, target, new_name)
+    tree.announce_unlink([(target, new_name)])
     tree.begin(source.layer, target.layer)
     # A crashed process's mode log names paths, which are about to change.
     source.layer.mode_log.restore()
@@ -176,7 +209,7 @@ def rename(
     if not respelt and new_name not in target.upper:
         tree.store.require_vacant(target.path, new_name)
 
-    moves.keep_numbers(tree, source, name, onto_zip=new_name in target.lower)
+    tree.keep_numbers(source, name, onto_zip=new_name in target.lower)
     if source.zipped(name) is not None:
         _add_covered_tombstone(tree, source, name)
     if moved is not None and target.zipped(new_name) is not None:
@@ -188,7 +221,7 @@ def rename(
     if respelt:
         _force_spelling(tree, target, name, new_name)
     tree.log(journal.MOVED, source.join(name), target.join(new_name))
-    moves.move(tree, source, name, target, new_name)
+    tree.move(source, name, target, new_name)
 
 
 def _force_spelling(tree: Tree, directory: Directory, name: bytes, new_name: bytes) -> None:
@@ -259,14 +292,6 @@ def _made(tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner
             folder.set_mode(name, mode)
 
 
-def _announce_unlink(tree: Tree, directory: Directory, name: bytes) -> None:
-    """Let live servers open a file before it goes. They cannot know who has it open."""
-    is_upper_file = name in directory.upper and name not in directory.children
-    if is_upper_file and not tree.changing and not tree.read_only and tree.servers.any():
-        tree.log(journal.UNLINKING, directory.join(name))
-        tree.commit()
-
-
 def _remove(tree: Tree, directory: Directory, name: bytes) -> None:
     copyup.copy_directory(tree, directory)
     if name in directory.upper:
@@ -280,7 +305,7 @@ def _remove(tree: Tree, directory: Directory, name: bytes) -> None:
         with suppress(OSError):  # The entry is gone, whatever becomes of the time.
             directory.open().set_times(b".", None)
     tree.log(journal.REMOVED, directory.join(name))
-    moves.drop(tree, directory, name)
+    tree.drop(directory, name)
 
 
 def _add_tombstone(directory: Directory, name: bytes) -> None:

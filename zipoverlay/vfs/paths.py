@@ -1,16 +1,13 @@
 """From a tree path to a directory record and a name. An empty name means the directory itself."""
 
-from __future__ import annotations
-
 import errno
 import stat
 from collections.abc import Callable
 
 from zipoverlay.errors import os_error
 from zipoverlay.overlay.index import Directory
-from zipoverlay.vfs import content
+from zipoverlay.vfs import content, names
 from zipoverlay.vfs.attributes import file_type
-from zipoverlay.vfs.names import NAME_MAX
 from zipoverlay.vfs.tree import Tree
 
 #: Maps the target of an absolute symlink to a tree path; None if it lies outside the tree.
@@ -31,7 +28,7 @@ def resolve(
         directory is not None
         and not tree.unsearchable
         and name not in _NOT_NAMES
-        and len(name) <= NAME_MAX
+        and len(name) <= names.NAME_MAX
         and not (follow and file_type(directory, name) == stat.S_IFLNK)
     ):
         return directory, name
@@ -48,10 +45,32 @@ def directory_at(tree: Tree, path: bytes, map_target: MapTarget | None = None) -
     return directory.children[name] if name else directory
 
 
+def find_directory(tree: Tree, path: bytes) -> Directory | None:
+    """None if there is none at `path`. A missing zip is an error instead: it may yet arrive."""
+    try:
+        return directory_at(tree, path)
+    except (FileNotFoundError, NotADirectoryError):
+        if not tree.layer(path.partition(b"/")[0]).root.live:
+            raise
+        return None
+
+
+def make_next_directory(tree: Tree, path: bytes) -> None:
+    """Make the first missing directory on the way to `path`, and tell the observer."""
+    layer, *steps = path.split(b"/")
+    directory = tree.root(layer)
+    for step in steps:
+        if step not in directory.children:
+            names.mkdir(tree, directory, step, 0o755)
+            tree.observer.entry_changed(directory, step)
+            return
+        directory = directory.children[step]
+
+
 def ancestors(path: bytes) -> list[bytes]:
     """The paths above `path`, outermost first, without the empty one."""
-    names = path.split(b"/")
-    return [b"/".join(names[:depth]) for depth in range(1, len(names))]
+    steps = path.split(b"/")
+    return [b"/".join(steps[:depth]) for depth in range(1, len(steps))]
 
 
 def _walk(
@@ -73,7 +92,7 @@ def _walk(
                 raise _outside()
             directory = directory.parent or tree.top
             continue
-        if len(name) > NAME_MAX:
+        if len(name) > names.NAME_MAX:
             raise os_error(errno.ENAMETOOLONG)
         if directory is tree.top:
             directory = tree.root(name)

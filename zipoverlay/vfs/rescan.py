@@ -1,7 +1,5 @@
 """Making the index equal to what is on disk, in place, and telling the observer what differed."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Mapping
@@ -26,18 +24,18 @@ def load(tree: State, layer: Layer, archive: Archive | None) -> None:
     if layer.root.stored and not layer.ready and not tree.read_only:
         _adopt(layer)
     if layer.ready and layer.path and not tree.read_only:
-        base.link(tree.store.folder(layer.name), layer.path)  # Earlier releases kept none.
+        base.link(layer.folder, layer.path)  # Earlier releases kept none.
 
 
 def unload(tree: State, layer: Layer) -> None:
     root = layer.root
     for name in {*root.lower, *root.upper}:
         tree.observer.entry_changed(root, name)
-    discard(tree, root)
+    tree.discard(root)
     root.hide_zip()
     root.upper, root.children, root.stored = {}, {}, False
     layer.tombstones.clear()
-    layer.use(None)
+    layer.archive = None
     layer.ready = layer.stale = False
     tree.observer.directory_changed(root)
 
@@ -65,18 +63,6 @@ def check_archive(tree: State, layer: Layer) -> None:
                 if layer.inspect() and not layer.ready:
                     _adopt(layer)
         unload(tree, layer)
-
-
-def discard(tree: State, top: Directory) -> None:
-    """Drop a directory that is gone, with everything below it."""
-    for directory in top.subtree():
-        tree.unsearchable.discard(directory)
-        if directory.live:
-            tree.observer.directory_left(directory)
-        for name, inode in list(tree.inodes.named.get(directory, {}).items()):
-            tree.observer.inode_leaving(inode)
-            tree.inodes.orphan(directory, name, _original(directory, name))
-    tree.index.remove(top)
 
 
 def refresh_layer(tree: State, layer: Layer, *, deep: bool = False) -> None:
@@ -137,7 +123,7 @@ def scan(tree: State, top: Directory, *, deep: bool) -> None:
         names = {name for name, kind in upper.items() if kind == stat.S_IFDIR}
         names.update(directory.children)
         if directory.lower:
-            names.update(layer.subdirectories.get(inner, ()))
+            names.update(layer.zip.subdirectories.get(inner, ()))
         for name in names:
             if _update_child(tree, directory, name) or (deep and name in directory.children):
                 stack.append(directory.children[name])
@@ -167,7 +153,7 @@ def recheck_files(tree: State, directory: Directory) -> None:
 
 
 def _show(layer: Layer, archive: Archive | None) -> None:
-    layer.use(archive)
+    layer.archive = archive
     layer.root.show_zip(IMPLIED, layer.originals(b""))
 
 
@@ -177,16 +163,12 @@ def _adopt(layer: Layer) -> None:
             layer.adopt()
 
 
-def _original(directory: Directory, name: bytes) -> Entry | None:
-    return None if name in directory.upper else directory.lower.get(name)
-
-
 def _read_folder(tree: State, directory: Directory) -> dict[bytes, int]:
     try:
-        found = directory.retry_with_access(b"", lambda: directory.open().status())
+        found = directory.in_folder(lambda folder: folder.status())
         tree.note_mode(directory, found.st_mode)
         directory.stamp = 0 if until_settled(found.st_ctime_ns) else found.st_ctime_ns
-        return directory.retry_with_access(b"", lambda: tree.store.scan(directory.path))
+        return directory.in_folder(lambda _: tree.store.scan(directory.path))
     except OSError as error:
         if is_absent(error):
             return {}
@@ -200,7 +182,12 @@ def _probe(
     if not directory.stored:
         return None
     probe = tree.store.probe if listed else tree.store.probe_exactly
-    return directory.retry_with_access(b"", lambda: probe(directory.path, name))
+    try:
+        return directory.in_folder(lambda _: probe(directory.path, name))
+    except OSError as error:
+        if is_absent(error):
+            return None
+        raise
 
 
 def _refresh_entry(
@@ -239,7 +226,7 @@ def _update_child(tree: State, directory: Directory, name: bytes) -> bool:
     child = directory.children.get(name)
     if kind != stat.S_IFDIR and (kind is not None or lower is None):
         if child is not None:
-            discard(tree, child)
+            tree.discard(child)
         return False
     if lower is None:
         entry, lower = None, NO_ENTRIES
@@ -283,7 +270,7 @@ def _recheck(
         same = shown_type == inode.kind and inode.disk in (0, disk)
     if not same:
         tree.observer.inode_leaving(inode)
-        tree.inodes.orphan(directory, name, _original(directory, name))
+        tree.inodes.orphan(directory, name)
         tree.observer.entry_changed(directory, name)
     elif inode.disk != disk:
         for other in list(tree.inodes.names(inode)) if inode.disk else ():

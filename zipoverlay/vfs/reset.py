@@ -4,13 +4,9 @@ A whole layer goes in one rename. For part of one, the log of deletions is repla
 each overlay entry leaves in one step. So after a crash every path is as it was, or as in the zip.
 """
 
-from __future__ import annotations
-
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable
-from functools import partial
-from typing import TypeVar
+from collections.abc import Collection, Iterable, Iterator
 
 from zipoverlay.overlay import journal, trash
 from zipoverlay.overlay.index import Directory, Layer
@@ -21,21 +17,33 @@ from zipoverlay.vfs.paths import ancestors
 from zipoverlay.vfs.stored import stored_archives
 from zipoverlay.vfs.tree import Tree
 
-T = TypeVar("T")
-
 _Place = tuple[Directory, bytes]
 
 
 def reset_layer(tree: Tree, archive: bytes) -> None:
     """Drop all of a layer's changes, whether or not they apply. Needs no zip."""
-    if archive not in stored_archives(tree):
-        return
-    layer = tree.layers.get(archive)
-    if layer is not None:
-        tree.run(lambda: _announce_unlink(tree, [(layer.root, name) for name in layer.root.upper]))
-    move = partial(trash.move_aside, tree.store.root, trash.REMOVING)
+    if archive in stored_archives(tree):
+        remove_layer(tree, archive)
+
+
+def remove_layer(tree: Tree, archive: bytes) -> None:
+    """The same, but raises `FileNotFoundError` if the layer has no folder."""
+
+    def move_out() -> str:
+        layer = tree.layer(archive)
+        tree.announce_unlink(_added_files((layer.root, name) for name in layer.root.upper))
+        tree.lock_layers([layer], create=False)
+        tree.catch_up(to_write=True)
+        layer.metadata.require_known_format()
+        tree.announce(journal.REWORKED, archive)
+        moved = trash.move_aside(tree.overlay, trash.REMOVING, layer.folder)
+        tree.store.forget()
+        if layer.root.live:
+            rescan.refresh_layer(tree, layer)
+        return moved
+
     # Deleting takes long, so it waits until the lock is free and the servers have been told.
-    trash.erase(os.path.dirname(remove_layer(tree, archive, move)))
+    trash.erase(os.path.dirname(tree.run(move_out)))
 
 
 def reset_paths(tree: Tree, archive: bytes, paths: Collection[bytes]) -> None:
@@ -48,30 +56,14 @@ def reset_paths(tree: Tree, archive: bytes, paths: Collection[bytes]) -> None:
         reset_layer(tree, archive)
         return
     tree.run(current_layer, tree, archive)
+    every = set(paths)
+    outermost = {path for path in every if every.isdisjoint(ancestors(path))}
     moved: list[str] = []
     try:
-        tree.run(_reset, tree, archive, _outermost(paths), moved)
+        tree.run(_reset, tree, archive, outermost, moved)
     finally:
         for path in moved:
             trash.erase(path)
-
-
-def remove_layer(tree: Tree, name: bytes, move: Callable[[str], T]) -> T:
-    """Have `move` take a layer's folder out of the overlay, with every writer kept away."""
-
-    def operation() -> T:
-        layer = tree.layer(name)
-        tree.lock_layers([layer], create=False)
-        tree.replay.run(to_write=True)
-        layer.metadata.require_known_format()
-        tree.announce(journal.REWORKED, name)
-        result = move(tree.store.folder(name))
-        tree.store.forget()
-        if layer.root.live:
-            rescan.refresh_layer(tree, layer)
-        return result
-
-    return tree.run(operation)
 
 
 def _reset(tree: Tree, archive: bytes, paths: set[bytes], moved: list[str]) -> None:
@@ -79,7 +71,7 @@ def _reset(tree: Tree, archive: bytes, paths: set[bytes], moved: list[str]) -> N
     if not layer.root.stored:
         return
     covers = _covers(layer, paths)
-    _announce_unlink(tree, covers.values())
+    tree.announce_unlink(_added_files(covers.values()))
     tree.begin(layer)
     # What a killed writer did is in no journal, and the log of deletions is about to be replaced.
     rescan.refresh_layer(tree, layer)
@@ -125,27 +117,17 @@ def _remove(tree: Tree, directory: Directory, name: bytes, moved: list[str]) -> 
     store, metadata = tree.store, directory.layer.metadata
     if directory.upper[name] != stat.S_IFDIR:
         tree.inodes.pin_open(directory, name)
-        directory.retry_with_access(b"", lambda: directory.open().unlink(name))
+        directory.in_folder(lambda folder: folder.unlink(name))
         return
     scratch, staged = metadata.open_scratch(), scratch_name()
-    directory.retry_with_access(name, lambda: directory.open().rename(name, scratch, staged))
+    directory.in_folder(lambda folder: folder.rename(name, scratch, staged), name)
     store.forget()
     moved.append(store.folder(metadata.scratch + b"/" + staged))
 
 
-def _announce_unlink(tree: Tree, places: Iterable[_Place]) -> None:
-    """Let live servers open the added files, which programs may be using, before those go."""
-    if tree.changing or tree.read_only or not tree.servers.any():
-        return
+def _added_files(places: Iterable[_Place]) -> Iterator[_Place]:
+    """The entries at and below these that are not copies, and so have no zip to fall back on."""
     for top, name in places:
         child = top.children.get(name)
         below = [(d, each) for d in child.subtree() for each in d.upper] if child else [(top, name)]
-        for directory, each in below:
-            if each not in directory.children and directory.zipped(each) is None:
-                tree.log(journal.UNLINKING, directory.join(each))
-    tree.commit()
-
-
-def _outermost(paths: Collection[bytes]) -> set[bytes]:
-    every = set(paths)
-    return {path for path in every if every.isdisjoint(ancestors(path))}
+        yield from (place for place in below if place[0].zipped(place[1]) is None)

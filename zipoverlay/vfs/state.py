@@ -6,6 +6,7 @@ from collections.abc import Callable
 from zipoverlay.archive import Archive, Pool, open_archive
 from zipoverlay.overlay.index import Directory, Index, Layer
 from zipoverlay.overlay.store import Store
+from zipoverlay.vfs.attributes import file_type, path_number
 from zipoverlay.vfs.catalog import Catalog
 from zipoverlay.vfs.inodes import Inode, Inodes
 
@@ -43,7 +44,7 @@ class Observer:
 
 
 class State:
-    """The index and what hangs on it. `rescan` and `replay` keep it true, and `Tree` changes it."""
+    """The index and what hangs on it. `Replica` keeps it true, and `Tree` changes it."""
 
     def __init__(self, catalog: Catalog, overlay: str, *, read_only: bool) -> None:
         self.catalog = catalog
@@ -64,9 +65,6 @@ class State:
         self.on_archive_opened: Callable[[], None] = lambda: None
         #: Hears from the watcher that some program has written to the overlay.
         self.on_outside_change: Callable[[], None] = lambda: None
-        #: The doorbell's token when the index was last current, or -1 if it is known not to be.
-        #: Readers may skip the lock while the doorbell still has it.
-        self.generation = -1
 
     def layer(self, name: bytes) -> Layer:
         """The layer of an archive, not necessarily loaded."""
@@ -83,3 +81,54 @@ class State:
             self.unsearchable.discard(directory)
         else:
             self.unsearchable.add(directory)
+
+    # The index's side of a delete or a rename, whether this process made it or another.
+
+    def discard(self, top: Directory) -> None:
+        """Drop a directory that is gone, with everything below it."""
+        for directory in top.subtree():
+            self.unsearchable.discard(directory)
+            if directory.live:
+                self.observer.directory_left(directory)
+            for name, inode in list(self.inodes.named.get(directory, {}).items()):
+                self.observer.inode_leaving(inode)
+                self.inodes.orphan(directory, name)
+        self.index.remove(top)
+
+    def drop(self, directory: Directory, name: bytes) -> None:
+        """Whatever had this name has lost it."""
+        if name in directory.children:
+            self.discard(directory.children[name])
+            self.store.forget()
+        else:
+            self.inodes.orphan(directory, name)
+        directory.upper.pop(name, None)
+
+    def keep_numbers(self, directory: Directory, name: bytes, *, onto_zip: bool) -> None:
+        """Preserve the inode numbers that follow from a path which is about to change."""
+        top = directory.children.get(name)
+        if top is None:
+            if onto_zip or directory.zipped(name) is not None:
+                self.inodes.keep(directory, name)
+            return
+        for each in top.subtree():
+            if each.entry is not None:
+                each.number = each.number or path_number(each.path)
+            for entry in each.lower.keys() - each.deleted - each.children.keys():
+                self.inodes.keep(each, entry)
+
+    def move(self, source: Directory, name: bytes, target: Directory, new_name: bytes) -> None:
+        kind = file_type(source, name)
+        self.drop(target, new_name)
+        if kind == stat.S_IFDIR:
+            child = source.children[name]
+            for each in child.subtree():
+                self.observer.directory_left(each)
+            child.hide_zip()
+            child.stored = True
+            self.index.move(child, target, new_name)
+            self.store.forget()
+        elif inode := self.inodes.detach(source, name):
+            self.inodes.attach(inode, target, new_name)
+        target.upper[new_name], target.synced = kind, False
+        source.upper.pop(name, None)

@@ -1,14 +1,15 @@
 """A layer's folder by itself, for when its zip is gone or is not worth loading."""
 
-from __future__ import annotations
-
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
+from typing import Literal, NamedTuple
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Pool
-from zipoverlay.overlay import base, trash
+from zipoverlay.errors import StorageError
+from zipoverlay.overlay import base, scratch, trash
 from zipoverlay.overlay.metadata import Metadata
 from zipoverlay.overlay.store import RESERVED, Store
 from zipoverlay.overlay.tombstones import Tombstones
@@ -17,6 +18,27 @@ from zipoverlay.vfs.tree import Tree
 
 _METADATA = os.fsdecode(RESERVED)
 _NOTES = "notes"
+
+
+class LayerHealth(NamedTuple):
+    state: Literal["readable", "busy", "newer", "damaged"]
+    """The last two are about the `format` file, and come with a `problem`."""
+    problem: str = ""
+    format_file: str = ""
+    damaged_records: int = 0
+    """In the log of deletions."""
+    leftovers: int = 0
+    """Temporary files that no process is using."""
+
+
+def layer_folder(tree: Tree, archive: bytes) -> str:
+    """Where the layer's changes are kept, whether or not there are any."""
+    return tree.store.folder(archive)
+
+
+def require_known_format(tree: Tree, archive: bytes) -> None:
+    """Raises `StorageError` for a layer that a newer zipoverlay wrote."""
+    _metadata(tree.store.folder(archive)).require_known_format()
 
 
 def stored_archives(tree: Tree) -> list[bytes]:
@@ -40,10 +62,10 @@ def drop_set_aside(overlay: str, folder: str) -> None:
 
 def stored_files(folder: str) -> Iterator[tuple[bytes, os.stat_result]]:
     """Everything but directories, by its path in the archive."""
-    for path, _ in trash.files(folder):
-        if not (inner := system.with_slashes(path[len(folder) + 1 :])).startswith(f"{_METADATA}/"):
-            with suppress(FileNotFoundError):
-                yield os.fsencode(inner), system.status(path)
+    for path, found in trash.entries(folder):
+        inner = system.with_slashes(path[len(folder) + 1 :])
+        if not (stat.S_ISDIR(found.st_mode) or inner.startswith(f"{_METADATA}/")):
+            yield os.fsencode(inner), found
 
 
 def stored_deletions(folder: str) -> set[bytes]:
@@ -96,6 +118,36 @@ def write_notes(tree: Tree, archive: bytes, data: bytes) -> None:
         layer.sync_name()
 
     tree.run(operation)
+
+
+def check_layer(folder: str, timeout: float) -> LayerHealth:
+    """For `doctor`. Waits at most `timeout` seconds for a writer."""
+    if (held := system.lock(folder, timeout=timeout)) is None:
+        return LayerHealth("busy")
+    with held:
+        metadata = _metadata(folder)
+        try:
+            metadata.require_known_format()
+        except StorageError as error:
+            return LayerHealth("newer", str(error))
+        try:
+            metadata.fingerprint()
+        except StorageError as error:
+            return LayerHealth("damaged", str(error), f"{folder}/{_METADATA}/format")
+        (log := Tombstones(metadata)).refresh()
+        leftovers = len(scratch.leftovers(metadata))
+        return LayerHealth("readable", damaged_records=log.damaged, leftovers=leftovers)
+
+
+def remove_leftovers(folder: str, timeout: float) -> None:
+    with suppress(FileNotFoundError), system.lock(folder, timeout=timeout) or nullcontext() as held:
+        for path in scratch.leftovers(_metadata(folder)) if held else ():
+            trash.erase(path)
+
+
+def interrupted_deletions(overlay: str) -> dict[str, int]:
+    """The size of each folder that has yet to be erased."""
+    return {batch: trash.size(batch) for batch in trash.batches(overlay, trash.REMOVING)}
 
 
 def _has_fingerprint(folder: str, zip_path: str) -> bool:

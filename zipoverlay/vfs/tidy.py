@@ -1,16 +1,15 @@
 """Removing from a layer whatever does not change what it shows."""
 
-from __future__ import annotations
-
+import os
 import stat
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from zipoverlay.overlay import journal, scratch, trash
 from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.store import restore_times
+from zipoverlay.system import OpenFolder
 from zipoverlay.vfs import attributes, rescan
 from zipoverlay.vfs.changes import same_content
 from zipoverlay.vfs.paths import ancestors
@@ -21,7 +20,10 @@ _BATCH_FILES = 256
 
 
 @dataclass
-class Tidied:
+class Tidying:
+    """What went from the layer `name`, or would have."""
+
+    name: str
     copies: int = 0
     tombstones: int = 0
     temporaries: int = 0
@@ -35,9 +37,9 @@ class Tidy:
         self._tree = tree
         self._layer: Layer = tree.run(tree.root, name).layer
         self._dry_run = dry_run
-        self._result = Tidied()
+        self._result = Tidying(os.fsdecode(name))
 
-    def run(self) -> Tidied:
+    def run(self) -> Tidying:
         self._step(self._remove_temporaries)
         self._step(self._remove_tombstones)
         with self._tree.lock:
@@ -61,13 +63,8 @@ class Tidy:
 
         self._tree.run(locked)
 
-    def _scratch_entries(self) -> list[bytes]:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            return list(self._tree.store.scan(self._layer.metadata.scratch))
-        return []
-
     def _remove_temporaries(self) -> None:
-        for path in scratch.leftovers(self._tree.store, self._layer.metadata):
+        for path in scratch.leftovers(self._layer.metadata):
             self._result.size += trash.size(path)
             self._result.temporaries += 1
             if not self._dry_run:
@@ -76,15 +73,12 @@ class Tidy:
     def _remove_tombstones(self) -> None:
         layer = self._layer
         logged = set(layer.tombstones)
-        needed = [path for path in logged if self._hides_something(path, logged)]
+        needed = [p for p in logged if layer.has_original(p) and logged.isdisjoint(ancestors(p))]
         self._result.tombstones = len(logged) - len(needed)
         if (self._result.tombstones or layer.tombstones.damaged) and not self._dry_run:
             layer.tombstones.rewrite(needed)
             self._tree.log(journal.CHANGED, layer.name)
             rescan.refresh_layer(self._tree, layer)
-
-    def _hides_something(self, path: bytes, logged: set[bytes]) -> bool:
-        return self._layer.has_original(path) and logged.isdisjoint(ancestors(path))
 
     def _remove_copies(self, directory: Directory, names: list[bytes]) -> None:
         tree = self._tree
@@ -92,14 +86,11 @@ class Tidy:
             size = self._needless(directory, name)
             if size is None:
                 continue
-            is_directory = name in directory.children
-            self._result.copies += not is_directory
+            self._result.copies += name not in directory.children
             self._result.size += size
             if not self._dry_run:
                 tree.announce(journal.CHANGED, directory.join(name))
-                directory.retry_with_access(
-                    b"", partial(self._remove, directory, name, is_directory)
-                )
+                directory.in_folder(partial(self._remove, name, name in directory.children))
                 rescan.refresh_path(tree, self._layer, directory.inner_of(name))
 
     def _needless(self, directory: Directory, name: bytes) -> int | None:
@@ -116,12 +107,11 @@ class Tidy:
             # After a deletion the folder still carries the directory's time.
             return None if child.upper or child.deleted else 0
         mark = scratch.writer_mark_name(found.st_ino)
-        if found.st_nlink > 1 or scratch.in_use(tree.store, self._layer.metadata, mark):
+        if found.st_nlink > 1 or scratch.in_use(self._layer.metadata, mark):
             return None
         return found.st_size if same_content(directory, name, found, entry) else None
 
-    def _remove(self, directory: Directory, name: bytes, is_directory: bool) -> None:
-        folder = directory.open()
+    def _remove(self, name: bytes, is_directory: bool, folder: OpenFolder) -> None:
         before = folder.status()
         (folder.rmdir if is_directory else folder.unlink)(name)
         restore_times(folder, before)
@@ -130,10 +120,10 @@ class Tidy:
 
     def _remove_folder(self) -> None:
         tree, layer = self._tree, self._layer
-        if self._dry_run or any(layer.tombstones) or self._scratch_entries():
+        if self._dry_run or any(layer.tombstones) or scratch.entries(layer.metadata):
             return
-        plain = stat.S_IMODE(tree.store.lstat(layer.name, b".").st_mode) & 0o700 == 0o700
+        plain = layer.root.open().status().st_mode & 0o700 == 0o700
         if plain and not tree.store.scan(layer.name):
-            trash.remove(tree.store.root, tree.store.folder(layer.name))
+            trash.remove(tree.overlay, layer.folder)
             tree.log(journal.REWORKED, layer.name)
             rescan.refresh_layer(tree, layer)

@@ -1,26 +1,23 @@
 """How operations run: under one lock, on a current index, and with their changes published."""
 
-from __future__ import annotations
-
 import errno
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import TypeVar, TypeVarTuple, cast
 
 from zipoverlay import system
 from zipoverlay.archive import ArchiveError
 from zipoverlay.errors import os_error, warn
-from zipoverlay.overlay import trash
-from zipoverlay.overlay.doorbell import CHANGES, Doorbell
+from zipoverlay.overlay import journal, trash
+from zipoverlay.overlay.doorbell import CHANGES
 from zipoverlay.overlay.index import NO_ENTRIES, Directory, Layer
-from zipoverlay.overlay.journal import Change, Journal
 from zipoverlay.overlay.servers import Servers
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.catalog import Catalog
 from zipoverlay.vfs.control import Pending, Restart
-from zipoverlay.vfs.replay import Replay
-from zipoverlay.vfs.state import State
+from zipoverlay.vfs.replica import Replica
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -30,7 +27,7 @@ _DRIFT = {errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, 
 _DRIFT_RETRIES = 3
 
 
-class Tree(State):
+class Tree(Replica):
     """The archives of a catalog with their overlay. Threads may share it, and processes an overlay.
 
     Without `tell_servers`, live servers hear of its changes only at `servers.tell()`.
@@ -42,25 +39,18 @@ class Tree(State):
         super().__init__(catalog, overlay, read_only=read_only)
         self.lock = threading.RLock()
         self.closed = False
+        #: The overlay's folder, which need not exist.
+        self.overlay = overlay
         self._tell_servers = tell_servers
-        self.doorbell = Doorbell(overlay)
-        self.journal = Journal(overlay, self.doorbell)
         self.servers = Servers(overlay, self.doorbell)
-        self.generation = self.journal.read_token
         self._tokens = self.doorbell.tokens
         #: How often this tree has changed something, for the watcher.
         self.activity = 0
         #: Hears which layers an operation has changed, once they are unlocked.
         self.on_commit: Callable[[set[bytes]], None] | None = None
-        self.replay = Replay(self, self.journal)
-        self._locked: list[Layer] = []
+        self._locked: set[Layer] = set()
         self._has_read_journal = False
-        self._changes: list[Change] = []
-
-    @property
-    def overlay(self) -> str:
-        """The overlay's folder, which need not exist."""
-        return self.store.root
+        self._changes: list[journal.Change] = []
 
     def limit_waits(self, seconds: float) -> None:
         """For a server: after this long on another process's lock, a change raises `Pending`."""
@@ -100,40 +90,21 @@ class Tree(State):
                 if self._locked or self._changes:
                     self.commit()
 
-    def catch_up(self) -> None:
-        """Read the journal, also for the changes of processes that ring another doorbell."""
-        self.replay.run()
-
-    def root(self, name: bytes) -> Directory:
-        """The root of an archive, loaded."""
-        return self.replay.root(name)
-
-    def enter(self, directory: Directory) -> None:
-        """Make sure that a record which a client has kept can be looked into."""
-        if not directory.live:
-            if directory.parent is not None or directory is self.top:
-                raise os_error(errno.ENOENT)
-            self.replay.load(directory.layer)
-
     def begin(self, *layers: Layer) -> None:
         """Lock layers until the operation ends. Raises `Restart` unless the index was current."""
-        if all(layer in self._locked for layer in layers):
+        if self._locked.issuperset(layers):
             return
-        self.lock_layers(layers, create=True)
-        unready = [
-            each for each in layers if each.folder_changed or each.unguarded or not each.ready
-        ]
-        was_behind = self.replay.run(to_write=True)
+        unready = self.lock_layers(layers, create=True)
+        was_behind = self.catch_up(to_write=True)
         for layer in unready:
             self._prepare(layer)
         for layer in layers:
+            if not system.HAS_MODES:
+                layer.keep_modes()
             if layer.wants_base and (copy := layer.keep_base()):
                 raise Pending(copy)
         if was_behind or unready:
             raise Restart
-        if not system.HAS_MODES:
-            for layer in layers:
-                layer.keep_modes()
 
     def begin_unlocked(self) -> None:
         """Like `begin`, for a write that needs no lock.
@@ -142,20 +113,25 @@ class Tree(State):
         """
         if not (self._locked or self._has_read_journal):
             self._has_read_journal = True
-            if self.replay.run(to_write=True):
+            if self.catch_up(to_write=True):
                 raise Restart
 
-    def lock_layers(self, layers: Iterable[Layer], *, create: bool) -> None:
-        """Like `begin`, for a change that does not rest on the index."""
+    def lock_layers(self, layers: Sequence[Layer], *, create: bool) -> list[Layer]:
+        """The locking part of `begin`. Returns the layers whose folder needs another look."""
         if self.read_only:
             raise os_error(errno.EROFS)
-        self.commit()
+        if self._locked or self._changes:
+            self.commit()
         self.store.revalidate()  # A cached folder may since have left the overlay.
-        for layer in sorted(set(layers), key=lambda layer: layer.name):
-            self._lock(layer, create)
-            self._locked.append(layer)
-            if layer.folder_changed:  # Perhaps because a link above it leads elsewhere now.
-                self.store.forget()
+        unready = []
+        for layer in sorted(set(layers), key=attrgetter("name")) if len(layers) > 1 else layers:
+            if not self.store.resume(layer.name, layer.folder):
+                self._lock(layer, create)
+            self._locked.add(layer)
+            if layer.folder_changed or layer.unguarded or not layer.ready:
+                self.store.forget()  # A link above the folder may lead elsewhere now.
+                unready.append(layer)
+        return unready
 
     @property
     def changing(self) -> bool:
@@ -173,6 +149,14 @@ class Tree(State):
         self.log(kind, path)
         self._publish([(kind, path, b"")])
 
+    def announce_unlink(self, files: Iterable[tuple[Directory, bytes]]) -> None:
+        """Before `begin`: let live servers open files that are to go, since they may be in use."""
+        if not (self._locked or self.read_only) and self.servers.any():
+            for directory, name in files:
+                if name in directory.upper and name not in directory.children:
+                    self.log(journal.UNLINKING, directory.join(name))
+            self.commit()
+
     def commit(self) -> None:
         """Publish the logged changes, unlock the layers, and wait for live servers."""
         changes, self._changes = self._changes, []
@@ -181,20 +165,19 @@ class Tree(State):
                 self._publish(changes)
         finally:
             while self._locked:
-                self._locked.pop().unlock()
+                self.store.pause(self._locked.pop().name)
         if changes and self._tell_servers:
             self.servers.tell()
         if changes and self.on_commit is not None:
-            paths = (path for _, *both in changes for path in both if path)
-            self.on_commit({path.partition(b"/")[0] for path in paths})
+            self.on_commit({path.partition(b"/")[0] for _, a, b in changes for path in (a, b or a)})
 
     def after_fork(self) -> None:
         """Stop sharing locks and connections with the parent. The fork was made under `lock`."""
         self.lock = threading.RLock()
         if not self.closed:
-            self.doorbell.after_fork()
-            self.journal.after_fork()
-            self.servers.after_fork()
+            self.store.forget()
+            self.journal.lock()
+            self.servers.disconnect()
             self.zips.after_fork()
 
     def close(self) -> None:
@@ -216,16 +199,16 @@ class Tree(State):
             directory.archive, directory.lower = None, NO_ENTRIES
         self.index.records.clear()
         for layer in self.layers.values():
-            layer.use(None)
+            layer.archive = None
 
     def _lock(self, layer: Layer, create: bool) -> None:
         timeout = 0 if layer.name in self.store.stalled else self.store.lock_timeout
         if not layer.lock(timeout, create=create):
-            if not (create or trash.is_real_folder(self.store.folder(layer.name))):
+            if not (create or trash.is_real_folder(layer.folder)):
                 raise os_error(errno.ENOENT)
             raise Pending(layer.wait_until_unlocked)
 
-    def _publish(self, changes: list[Change]) -> None:
+    def _publish(self, changes: list[journal.Change]) -> None:
         self.activity += 1
         current = self.generation == self.journal.read_token
         self.journal.publish(changes)
@@ -236,13 +219,12 @@ class Tree(State):
         """If `error` may come of a change that the watcher has yet to see, catch up with it."""
         if isinstance(error, ArchiveError) and error.errno == errno.ESTALE:
             self.commit()
-            for layer in list(self.layers.values()):
-                rescan.check_archive(self, layer)
+            self.check_archives()
             return True
         # The operations' own errors carry no file name; the disk's do.
         if error.filename is not None and error.errno in _DRIFT:
             self.commit()
-            self.replay.sweep()
+            self.sweep(*self.stored_layers())
             return True
         return False
 
@@ -251,7 +233,7 @@ class Tree(State):
         self.enter(layer.root)
         rescan.refresh_layer(self, layer)
         if layer.unguarded:
-            self.replay.sweep_layer(layer)
+            self.sweep(layer)
             layer.unguarded = False
         if layer.stale:
             where = layer.set_aside()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from zipoverlay.overlay.index import Directory
-from zipoverlay.vfs import nodes
+from zipoverlay.vfs import names, paths
 from zipoverlay.vfs.reset import reset_paths
 from zipoverlay.vfs.tree import Tree
 
@@ -63,7 +63,7 @@ class UndoLog:
 
     def _store(self, file: _SavedFile) -> None:
         tree, (folder, _, name) = self._tree, file.path.rpartition(b"/")
-        while (directory := nodes.find_directory(tree, folder)) is None:
-            nodes.make_next_directory(tree, folder)
-        nodes.store_file(tree, directory, name, file.content, file.mode, file.mtime_ns)
+        while (directory := paths.find_directory(tree, folder)) is None:
+            paths.make_next_directory(tree, folder)
+        names.store_file(tree, directory, name, file.content, file.mode, file.mtime_ns)
         tree.observer.entry_changed(directory, name)

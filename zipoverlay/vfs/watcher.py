@@ -1,14 +1,9 @@
 """The thread that follows what other programs do to the overlay and to the zips."""
 
-from __future__ import annotations
-
 import threading
 import time
-from collections.abc import Callable
-from functools import partial
 
 from zipoverlay.errors import warn
-from zipoverlay.overlay.index import Layer
 from zipoverlay.overlay.watch import FolderWatch
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.tree import Tree
@@ -80,8 +75,8 @@ class Watcher:
             if names is None or names:
                 for layer in list(tree.layers.values()):
                     if names is None or layer.name in names:
-                        self._locked(partial(rescan.check_archive, tree, layer))
-                self._locked(tree.observer.archives_changed)
+                        tree.attempt(rescan.check_archive, tree, layer)
+                tree.attempt(tree.observer.archives_changed)
 
     def _follow_overlay(self) -> None:
         tree = self._tree
@@ -91,33 +86,11 @@ class Watcher:
             return
         self._next_busy_poll = time.monotonic() + _BUSY_POLL_SECONDS
         if paths is None or paths:
-            self._locked(tree.catch_up)
+            tree.attempt(tree.catch_up)
         if paths is None:
-            present = tree.store.names()
-            for layer in list(tree.layers.values()):
-                if layer.name in present or layer.root.stored or layer.stale:
-                    self._locked(partial(tree.replay.sweep_layer, layer))
-            return
-        if any(not path.startswith(b".") for path in paths):
-            tree.on_outside_change()
-        by_layer: dict[Layer, list[bytes]] = {}
-        for path in sorted(paths):
-            self._locked(partial(tree.observer.path_changed, path))
-            name, _, inner = path.partition(b"/")
-            if name in tree.layers:
-                by_layer.setdefault(tree.layers[name], []).append(inner)
-        for layer, inners in by_layer.items():
-            self._locked(partial(self._refresh, layer, inners))
-
-    def _refresh(self, layer: Layer, inners: list[bytes]) -> None:
-        if not layer.root.live:
-            self._tree.observer.directory_changed(layer.root)
-            return
-        with self._tree.replay.reading(layer):
-            for inner in inners:
-                if layer.root.live:
-                    rescan.refresh_path(self._tree, layer, inner)
-
-    def _locked(self, step: Callable[[], None]) -> None:
-        """One step at a time, so that other threads get their turn between layers."""
-        self._tree.attempt(step)
+            for layer in tree.stored_layers():  # One by one, so that other threads get their turn.
+                tree.attempt(tree.sweep, layer)
+        elif paths:
+            if any(not path.startswith(b".") for path in paths):
+                tree.on_outside_change()
+            tree.attempt(tree.reread, sorted(paths))

@@ -35,51 +35,52 @@ class PackageFile(Node):
         return self.inode.directory is None
 
     def places(self) -> Sequence[tuple[Node, bytes]]:
-        names, showing = vfs.file_names(self.table.tree, self.inode), self.table.showing
+        names, showing = self.table.tree.inodes.names(self.inode), self.table.showing
         return [(node, name) for directory, name in names for node in showing.get(directory, ())]
 
     def attributes(self) -> Attributes:
-        return vfs.describe_file(self.table.tree, self.inode)
+        return self.table.tree.inodes.describe(self.inode)
 
     def hold_again(self) -> Attributes:
-        shown = _last_attributes(self, self.table)
+        shown = _last_attributes(self)
         self.inode.holds += 1
         return shown
 
     def forget(self, holds: int = 1) -> bool:
-        if last := vfs.release_file(self.table.tree, self.inode, holds):
+        self.table.tree.inodes.release(self.inode, holds)
+        if last := self.inode.holds <= 0:
             del self.table.files[self.id]
         return last
 
     def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
-        vfs.set_attributes(self.table.tree, self.inode, mode=mode, owner=owner, times=times)
+        vfs.content.set_attributes(self.table.tree, self.inode, mode=mode, owner=owner, times=times)
 
     def sync(self) -> None:
-        vfs.sync(self.table.tree, self.inode)
+        vfs.content.sync(self.table.tree, self.inode)
 
     def readlink(self) -> bytes:
-        return vfs.link_target(self.inode)
+        return vfs.content.read_link(*self.inode.place)
 
     def read(self, offset: int, size: int) -> bytes:
-        return vfs.read(self.table.tree, self.inode, offset, size)
+        return vfs.content.read(self.table.tree, self.inode, offset, size)
 
     def write(self, data: bytes | memoryview, offset: int) -> int:
-        return vfs.write(self.table.tree, self.inode, data, offset)
+        return vfs.content.write(self.table.tree, self.inode, data, offset)
 
     def append(self, data: bytes | memoryview) -> tuple[int, int]:
-        return vfs.append(self.table.tree, self.inode, data)
+        return vfs.content.append(self.table.tree, self.inode, data)
 
     def truncate(self, size: int) -> None:
-        vfs.truncate(self.table.tree, self.inode, size)
+        vfs.content.truncate(self.table.tree, self.inode, size)
 
     def allocate(self, offset: int, length: int) -> None:
-        vfs.allocate(self.table.tree, self.inode, offset, length)
+        vfs.content.allocate(self.table.tree, self.inode, offset, length)
 
     def chunks(self) -> Iterable[bytes]:
-        return self.table.tree.run(vfs.open_content, self.inode)
+        return self.table.tree.run(lambda: vfs.content.chunks(*self.inode.place))
 
     def stamp(self) -> int:
-        return self.table.tree.run(vfs.content_stamp, self.inode)
+        return self.table.tree.run(lambda: vfs.content.stamp(*self.inode.place))
 
     def link_text(self) -> bytes:
         return self.table.tree.run(self.readlink)
@@ -118,7 +119,7 @@ class PackageFolder(PlacedNode):
         return [(self.parent, self.directory.name)]
 
     def hold_again(self) -> Attributes:
-        return self.hold(_last_attributes(self, self.table))[1]
+        return self.hold(_last_attributes(self))[1]
 
     def attributes(self) -> Attributes:
         assert self.directory is not None
@@ -127,11 +128,11 @@ class PackageFolder(PlacedNode):
 
     def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
         directory = self.to_change(b"")
-        vfs.set_attributes(self.table.tree, directory, mode=mode, owner=owner, times=times)
+        vfs.content.set_attributes(self.table.tree, directory, mode=mode, owner=owner, times=times)
 
     def sync(self) -> None:
         if self.directory is not None:
-            vfs.sync(self.table.tree, self.directory)
+            vfs.content.sync(self.table.tree, self.directory)
 
     def lookup(self, name: bytes) -> tuple[Node, Attributes] | None:
         table, directory = self.table, self.to_read()
@@ -139,8 +140,7 @@ class PackageFolder(PlacedNode):
             return None
         if (child := directory.children.get(name)) is not None:
             return (self._child(child) or PackageFolder(table, self, self.place, child)).hold()
-        found = vfs.hold_file(table.tree, directory, name)
-        return found and self._file(*found)
+        return self._file(*table.tree.inodes.hold(directory, name)) if directory.has(name) else None
 
     def names(self) -> list[bytes]:
         directory = self.to_read()
@@ -174,37 +174,37 @@ class PackageFolder(PlacedNode):
     ) -> tuple[Node, Attributes]:
         tree, directory = self.table.tree, self.to_change(name)
         if stat.S_ISREG(mode):
-            return self._file(*vfs.create(tree, directory, name, mode, self._owner(caller)))
-        vfs.mknod(tree, directory, name, mode, device, self._owner(caller))
+            return self._file(*vfs.names.create(tree, directory, name, mode, self._owner(caller)))
+        vfs.names.mknod(tree, directory, name, mode, device, self._owner(caller))
         return self._made(name)
 
     def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
-        vfs.mkdir(self.table.tree, self.to_change(name), name, mode, self._owner(caller))
+        vfs.names.mkdir(self.table.tree, self.to_change(name), name, mode, self._owner(caller))
         return self._made(name)
 
     def symlink(self, name: bytes, target: bytes, caller: Caller = None) -> tuple[Node, Attributes]:
-        vfs.symlink(self.table.tree, self.to_change(name), name, target, self._owner(caller))
+        vfs.names.symlink(self.table.tree, self.to_change(name), name, target, self._owner(caller))
         return self._made(name)
 
     def link(self, name: bytes, file: Node) -> tuple[Node, Attributes]:
         directory = self.to_change(name)
         if not isinstance(file, PackageFile):
             raise os_error(errno.EXDEV if file.real_path else errno.EROFS)
-        vfs.link(self.table.tree, file.inode, directory, name)
+        vfs.names.link(self.table.tree, file.inode, directory, name)
         return self._made(name)
 
     def unlink(self, name: bytes) -> None:
-        vfs.unlink(self.table.tree, self.to_change(name), name)
+        vfs.names.unlink(self.table.tree, self.to_change(name), name)
 
     def rmdir(self, name: bytes) -> None:
-        vfs.rmdir(self.table.tree, self.to_change(name), name)
+        vfs.names.rmdir(self.table.tree, self.to_change(name), name)
 
     def rename(self, name: bytes, folder: Node, new_name: bytes, *, replace: bool = True) -> None:
         source = self.to_change(name)
         if not isinstance(folder, PackageFolder):
             raise os_error(errno.EXDEV)
         target, moved = folder.to_change(new_name), source.children.get(name)
-        vfs.rename(self.table.tree, source, name, target, new_name, replace=replace)
+        vfs.names.rename(self.table.tree, source, name, target, new_name, replace=replace)
         if moved is not None and (child := self._child(moved)):
             # Through another alias, the directory may be known at its new place already.
             if folder is not self and (displaced := folder._child(moved)):
@@ -213,7 +213,7 @@ class PackageFolder(PlacedNode):
             self.table.listener.content_changed(child.id)  # Its listing has a new `..`.
 
     def store(self, name: bytes, data: vfs.Content, mode: int, mtime_ns: int | None = None) -> None:
-        vfs.store_file(self.table.tree, self.to_change(name), name, data, mode, mtime_ns)
+        vfs.names.store_file(self.table.tree, self.to_change(name), name, data, mode, mtime_ns)
 
     def to_read(self) -> Directory | None:
         """The directory that it shows, with its archive loaded."""
@@ -309,7 +309,7 @@ class PackageObserver(vfs.Observer):
     def inode_changed(self, inode: Inode) -> None:
         if id(inode) in self._table.files:
             self._table.listener.content_changed(id(inode))
-        for directory, name in vfs.file_names(self._table.tree, inode):
+        for directory, name in self._table.tree.inodes.names(inode):
             self.file_changed(directory, name)
 
     def file_changed(self, directory: Directory, name: bytes) -> None:
@@ -333,10 +333,10 @@ class PackageObserver(vfs.Observer):
             self._table.listener.node_leaving(id(inode))
 
 
-def _last_attributes(node: Node, table: Table) -> Attributes:
+def _last_attributes(node: Node) -> Attributes:
     try:
         return node.attributes()
     except OSError:
         if not node.is_removed:
             raise
-        return vfs.describe_generated(table.tree, node.id, node.file_type, 0)
+        return vfs.describe_generated(node.id, node.file_type, 0)

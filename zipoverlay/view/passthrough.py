@@ -124,7 +124,7 @@ class RealNode(PlacedNode):
         if mode is not None and not stat.S_ISLNK(old.st_mode):
             system.set_mode(file, mode)
         if times is not None:
-            system.set_times(file, vfs.exact_times(times, old))
+            system.set_times(file, vfs.content.exact_times(times, old))
         self.version = self.version_of(self.status())
 
     def pin_open(self) -> None:

@@ -131,11 +131,11 @@ class View:
 
     def refresh(self) -> None:
         """Take up the specs and the zips as they are now."""
-        self.attempt(vfs.check_archives, self.tree)
+        self.attempt(self.tree.check_archives)
         self.attempt(self.root.refresh)
 
     def disk_usage(self) -> os.statvfs_result:
-        return vfs.overlay_disk(self.tree)
+        return self.tree.store.disk_status()
 
     def wait_for_other_mounts(self) -> Callable[[], None] | None:
         """A wait, to run without the lock, until other mounts show our changes; None if alone."""

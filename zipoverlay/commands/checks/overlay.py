@@ -59,7 +59,7 @@ def _layer(overlay: str, archive: bytes, option: str, timeout: float) -> list[Fi
     if (foreign := _foreign_entry(folder)) is not None:
         return [_no_access(folder, f"{near(foreign)} belongs to another user", "-R ")]
     try:
-        health = vfs.check_layer(overlay, archive, timeout)
+        health = vfs.check_layer(folder, timeout)
     except FileNotFoundError:  # Another command has just dropped it.
         return []
     except OSError as error:
@@ -82,7 +82,7 @@ def _layer(overlay: str, archive: bytes, option: str, timeout: float) -> list[Fi
         findings.append(Finding("problem", _TOPIC, text, f"zipoverlay gc{option}"))
     if health.leftovers:
         text = f"{name} has {counted(health.leftovers, 'temporary file')} left by a crash"
-        repair = partial(vfs.remove_leftovers, overlay, archive, _REPAIR_SECONDS)
+        repair = partial(vfs.remove_leftovers, folder, _REPAIR_SECONDS)
         findings.append(_leftover(text, option, repair))
     return findings
 

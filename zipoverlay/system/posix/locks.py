@@ -50,6 +50,21 @@ class Lock:
         """Whether `path` still names what was locked."""
         return os.path.samestat(self.status, os.lstat(path))
 
+    def pause(self) -> None:
+        """Give an exclusive lock up, but keep it ready for `resume`."""
+        fcntl.flock(self._fd, fcntl.LOCK_UN)
+
+    def resume(self, path: str) -> bool:
+        """Take it again if it is free and `path` still names it. If not, it is released."""
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if self.is_at(path):
+                return True
+        except OSError:
+            pass
+        self.release()
+        return False
+
     def release(self) -> None:
         if self._fd >= 0:
             # Closing alone would leave the lock with a child that another thread just forked.

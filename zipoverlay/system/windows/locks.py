@@ -52,15 +52,25 @@ class Lock:
         self.release()
 
     def is_last(self) -> bool:
-        self._give_up()
+        self.pause()
         return self._try(shared=False)
 
     def is_at(self, path: AnyPath) -> bool:
         return os.path.samestat(self.status, status(path))
 
+    def pause(self) -> None:
+        _unlock(self._handle, 0, 1, 0, byref(api.Overlapped(offset=self._offset)))
+
+    def resume(self, path: AnyPath) -> bool:
+        with suppress(OSError):
+            if self._try(shared=False) and self.is_at(path):
+                return True
+        self.release()
+        return False
+
     def release(self) -> None:
         if self._handle is not None:
-            self._give_up()  # Closing alone may take a while to do that.
+            self.pause()  # Closing alone may take a while to do that.
             api.close(self._handle)
             self._handle = None
 
@@ -73,9 +83,6 @@ class Lock:
         if ctypes.get_last_error() != api.LOCK_VIOLATION:
             raise api.last_error()
         return False
-
-    def _give_up(self) -> None:
-        _unlock(self._handle, 0, 1, 0, byref(api.Overlapped(offset=self._offset)))
 
 
 def lock(
