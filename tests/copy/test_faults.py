@@ -163,7 +163,7 @@ def run_out_of_room(root):
     site.start().sync_to_overlay()
     assert content(site.b) == site.stored("b") and not site.overlay.exists()
 
-    (site.a / "index.js").write_bytes(b"x" * 100_000)
+    (site.b / "new").write_bytes(b"x" * 300_000)  # More than deleting `a` frees.
     for spare in (0, 50_000):
         fill(spare)
         fails(site.sync_to_overlay)
@@ -173,7 +173,7 @@ def run_out_of_room(root):
     site.sync_to_overlay()
     fill(0)
     site.drop()
-    assert site.stored()["index.js"][1] == b"x" * 100_000 and not site.folder.exists()
+    assert site.stored("b")["new"][1] == b"x" * 300_000 and not site.folder.exists()
     return messages
 
 
@@ -326,24 +326,21 @@ def test_writers_and_passes_at_once_lose_no_write(site, told):
 
 
 @pytest.fixture
-def with_helper(monkeypatch, new_site):
-    """Enough zips that the helper starts before they are all taken."""
-    monkeypatch.setattr("zipoverlay.copy.helper._WORTH_BYTES", 0)
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+def with_workers(monkeypatch, new_site):
+    monkeypatch.setattr("zipoverlay.copy.staging._WORTH_BYTES", 0)
     return new_site
 
 
-def test_a_helper_unpacks_what_the_pass_does_not_claim(with_helper, monkeypatch):
-    site = with_helper
-    monkeypatch.setattr("zipoverlay.copy.helper.claim", lambda store, source: False)
+def test_workers_unpack_every_new_zip(with_workers, monkeypatch):
+    site = with_workers
+    monkeypatch.setattr("zipoverlay.copy.unpacking.unpack", None)
     monkeypatch.setattr(syncing, "_SourceSync", None)
     site.start().sync_to_overlay()
     assert content(site.a) == content(site.twin) == site.stored()
     assert content(site.b) == site.stored("b")
 
 
-def test_the_pass_does_what_a_failed_helper_has_not(with_helper, monkeypatch):
-    monkeypatch.setattr("zipoverlay.copy.helper.claim", lambda store, source: False)
+def test_the_pass_does_what_a_failed_worker_has_not(with_workers, monkeypatch):
     monkeypatch.setattr(sys, "executable", shutil.which("false"))
-    site = with_helper.start()
+    site = with_workers.start()
     assert content(site.a) == content(site.twin) == site.stored()

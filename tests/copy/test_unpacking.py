@@ -17,11 +17,11 @@ from tests.support.copies import FILES, content
 from tests.support.zips import File, make_zip
 from zipoverlay import system, vfs
 from zipoverlay.commands.gc import prune_user_cache
-from zipoverlay.copy import helper, passes, skeleton
+from zipoverlay.copy import passes, skeleton, staging
 from zipoverlay.copy.copier import Copy
 from zipoverlay.copy.disk import Disk
 from zipoverlay.copy.notices import Notices
-from zipoverlay.copy.plan import FOLDER
+from zipoverlay.copy.places import FOLDER
 from zipoverlay.copy.store import Store
 from zipoverlay.view import Folder, View
 
@@ -67,7 +67,7 @@ def test_it_gives_the_files_and_the_record_that_a_sync_would(tmp_path, zips, mon
     with monkeypatch.context() as patch:
         patch.setattr("zipoverlay.copy.syncing._SourceSync", None)
         direct = install(tmp_path / "direct", zips)
-    monkeypatch.setattr(helper, "unpack_new", lambda context, places: None)
+    monkeypatch.setattr(staging, "fill_new", lambda *_: ())
     synced = install(tmp_path / "synced", zips)
     assert content(direct.parent) == content(synced.parent)
     assert rows_of(tmp_path / "direct") == rows_of(tmp_path / "synced")
@@ -106,7 +106,7 @@ def test_a_folder_of_many_packages_is_listed_once(tmp_path, monkeypatch):
         (tmp_path / path.decode()).mkdir(parents=True)
     monkeypatch.setattr(system, "list_folder", lambda path: listed.append(path) or os.listdir(path))
     store = Store(str(tmp_path), in_place=True)
-    disk = Disk(store.copy, store.mode_log, store.tripwire)
+    disk = Disk(store.copy, store.path("modes"), store.tripwire)
     skeleton.update(store, disk, Notices(store.copy), {}, wanted)
     assert len(listed) == 1
 

@@ -1,5 +1,6 @@
 """Every command and the library, in a tree that Yarn has laid out."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,6 +11,9 @@ from tests.linkers.checkouts import BACKENDS, assert_same_tree
 from tests.linkers.small import changed, edit, index_of, is_edited
 from tests.remote.clones import cached, move_cache
 from zipoverlay import OverlayFS
+from zipoverlay.copy.staging import guess_job
+from zipoverlay.copy.store import Store
+from zipoverlay.copy.unpacking import Job
 
 
 @pytest.fixture
@@ -122,3 +126,25 @@ def test_a_program_and_an_addon_run_from_the_mount(checkouts, registry, linker, 
     assert ours.run("node", "-p", "require('binary')").stdout == "{}\n"
     (ours.root / "node_modules/binary/echo").chmod(0o755)
     assert ours.run("node_modules/binary/echo", "ran").stdout == "ran\n"
+
+
+def test_a_new_tree_is_unpacked_before_yarn_has_laid_it_out(small, registry, tmp_path):
+    """Each guess that the plugin sends must be the job that the finished tree calls for."""
+    registry.publish("b", "3.0.0", {"large": bytes(9 << 20), "cli.js": ""}, bin="./cli.js")
+    stock, ours = (small("node-modules", each, install=False) for each in (None, "copy"))
+    (spy := tmp_path / "spy/zipoverlay").parent.mkdir()
+    program = shutil.which("zipoverlay", path=ours.env["PATH"])
+    spy.write_text(f'#!/bin/sh\ntee -a "$0.log" | "{program}" "$@"\n')
+    spy.chmod(0o755)
+    stock.yarn("add", "b@3.0.0")
+    ours.yarn("add", "b@3.0.0", env={"PATH": f"{spy.parent}:{ours.env['PATH']}"})
+    assert_same_tree(stock.tree(), ours.tree())
+
+    steps = map(json.loads, spy.with_suffix(".log").read_text().splitlines())
+    (fresh,) = (step["fresh"] for step in steps if step["step"] == "link")
+    guesses = {guess_job(fresh["umask"], *each) for each in fresh["packages"]}
+    store = Store(str(ours.root), in_place=True)
+    records = map(store.read_record, store.record_keys())
+    jobs = {Job(each.source, tuple(each.shown.values()), read_only=False) for each in records}
+    assert len(jobs) == 3 and jobs <= guesses
+    assert not list(ours.root.rglob(".zipoverlay-unpacking*"))

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -24,14 +25,14 @@ def install() -> None:
     """Take part in an install: answer each line of JSON on stdin, which names a step."""
     from zipoverlay.commands.linking import Install
 
-    steps = Install()
-    for line in sys.stdin.buffer:
-        details = json.loads(line)
-        try:
-            answer = getattr(steps, details.pop("step"))(**details)
-        except (ZipOverlayError, OSError) as error:
-            answer = {"error": str(error)}
-        click.echo(json.dumps(answer))
+    with closing(Install()) as steps:
+        for line in sys.stdin.buffer:
+            details = json.loads(line)
+            try:
+                answer = getattr(steps, details.pop("step"))(**details)
+            except (ZipOverlayError, OSError) as error:
+                answer = {"error": str(error)}
+            click.echo(json.dumps(answer))
 
 
 @click.command(hidden=True)

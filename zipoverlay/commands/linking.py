@@ -3,7 +3,7 @@
 prepare
     While Yarn resolves, and before it deletes any zip or folder: save every edit.
 link
-    Yarn is about to lay the packages out.
+    Yarn is about to lay the packages out. Those of a new tree are unpacked meanwhile.
 fill
     It has. Put the packages in their places, before any build script runs.
 finish
@@ -15,7 +15,7 @@ from __future__ import annotations
 import os
 import time
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from zipoverlay import system
 from zipoverlay.commands import installing
@@ -30,6 +30,9 @@ from zipoverlay.server.plan import MountPlan, Options, project_plan
 from zipoverlay.yarn.project import Project, state_folder
 from zipoverlay.yarn.tree import MOUNTED_SUFFIX, InstalledTree, read_tree
 
+if TYPE_CHECKING:
+    from zipoverlay.copy.staging import Staging
+
 Answer = dict[str, Any]
 
 _OTHER_INSTALL_SECONDS = 1
@@ -43,6 +46,10 @@ class Install:
         self._synced_at = 0.0
         #: Whether the user has deleted all of `node_modules`.
         self._starts_afresh = False
+        self._staging: Staging | None = None
+
+    def close(self) -> None:
+        self._held.close()
 
     def prepare(self, found: str | None) -> Answer:
         """`found` is the manifest of a tree that a Yarn without the plugin has installed."""
@@ -61,9 +68,16 @@ class Install:
         installing.before_install(project)
         return {}
 
-    def link(self) -> Answer:
+    def link(self, fresh: dict[str, Any] | None = None) -> Answer:
+        """`fresh` has a new tree's `umask`, and the zip, folder and commands of its `packages`."""
         if self._project.has_tree and time.monotonic() - self._synced_at > _FRESH_SECONDS:
             projects.sync_to_overlay(self._project)
+        if fresh is not None and self._plan().backend.name != "fuse":
+            from zipoverlay.copy.staging import Staging, guess_job
+
+            self._staging = Staging(projects.tree_store(self._project))
+            self._held.callback(self._staging.close)
+            self._staging.start(guess_job(fresh["umask"], *each) for each in fresh["packages"])
         return {}
 
     def redirect(self, content: str) -> Answer:
@@ -76,7 +90,7 @@ class Install:
             self._write_manifest(tree["manifest"])
             if self._starts_afresh:
                 installing.drop_edits(project, project.read_manifest().archives)
-            trees.bring_up(self._plan(), keep=trees.Keep.NEVER, relaid=tree["relaid"])
+            trees.bring_up(self._plan(), "start", trees.Keep.NEVER, tree["relaid"], self._staging)
             self._seal(tree["seal"])
             tool_folders.move_from_overlay(project, str(project.overlay))
         elif not project.has_tree:

@@ -11,6 +11,8 @@ record
     What each file of a source's places was when the two last agreed.
 stale link
     A place's hard link to a file that another place has replaced, renamed or deleted.
+staging folder
+    Where a new zip is unpacked, out of every program's way, before it is moved to its places.
 signature, stamp
     A digest of `stat` results that shows a change without a read: of one file, and of a source.
 tripwire

@@ -13,9 +13,9 @@ from contextlib import closing, suppress
 from zipoverlay import system
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import GONE, digest_of
-from zipoverlay.copy.plan import Place, Places, join
+from zipoverlay.copy.places import CopySource, Place, Places, join
 from zipoverlay.copy.record import PlaceRecord, Record, Row
-from zipoverlay.copy.sources import CopySource, OpenedSource, Unreadable
+from zipoverlay.copy.sources import OpenedSource, Unreadable
 
 
 def adopt_unrecorded(context: Context, wanted: Mapping[CopySource, Places]) -> None:

@@ -13,7 +13,6 @@ from contextlib import suppress
 
 from zipoverlay import system
 from zipoverlay.copy.disk import digest_of
-from zipoverlay.vfs import read_chunks
 
 
 def find_store(probe: bytes) -> str | None:
@@ -57,7 +56,7 @@ class Originals:
             self._verify(digest)
         return digest
 
-    def clone(self, digest: int | None, path: bytes, mode: int, mtime_ns: int) -> bool:
+    def clone(self, digest: int | None, path: bytes, mode: int, mtime_ns: int | None) -> bool:
         """False, with nothing left at `path`, unless that now has the right content."""
         if digest not in self._verified:
             return False
@@ -76,7 +75,7 @@ class Originals:
     def _verify(self, digest: int) -> bool:
         with suppress(OSError):
             found = system.status(path := self._path(digest))
-            if stat.S_ISREG(found.st_mode) and digest_of(read_chunks(path)) == digest:
+            if stat.S_ISREG(found.st_mode) and digest_of(system.read_chunks(path)) == digest:
                 self._verified[digest] = system.signature(found)
         return digest in self._verified
 

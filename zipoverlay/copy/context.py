@@ -1,16 +1,15 @@
 """What every step of one pass over the copy shares."""
 
-import stat
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
 from zipoverlay import system
-from zipoverlay.copy import clones, skeleton
-from zipoverlay.copy.disk import GONE, Disk
+from zipoverlay.copy import skeleton
+from zipoverlay.copy.disk import GONE, Disk, mode_for
 from zipoverlay.copy.notices import Notices
-from zipoverlay.copy.plan import parent_of
+from zipoverlay.copy.places import parent_of
 from zipoverlay.copy.store import State, Store
 
 
@@ -20,7 +19,7 @@ class Context:
     def __init__(self, store: Store, state: State) -> None:
         self.store = store
         self.state = state
-        self.disk = Disk(store.copy, store.mode_log, store.tripwire)
+        self.disk = Disk(store.copy, store.path("modes"), store.tripwire)
         self.notices = Notices(store.copy)
         #: Whether files may have been damaged by a power cut.
         self.restarted = store.may_have_lost_power()
@@ -40,14 +39,8 @@ class Context:
         self._checked_ns = time.time_ns()
         return skeleton.missing_folders(self.disk, self.state.skeleton)
 
-    @cached_property
-    def clone_store(self) -> str | None:
-        return clones.find_store(self.store.temporary())
-
     def mode_for(self, mode: int) -> int:
-        """Folders stay writable in a read-only copy, or its owner could not delete the project."""
-        is_protected = self.state.read_only and stat.S_ISREG(mode)
-        return system.kept_mode(mode & ~0o222 if is_protected else mode)
+        return mode_for(mode, self.state.read_only)
 
     def wait_for_clock(self) -> None:
         """Until it has moved on, a change to a new file could leave its signature as it is."""

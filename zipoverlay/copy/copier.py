@@ -1,22 +1,29 @@
 """The copy of a view: writing it, and keeping it in sync with its sources."""
 
+from __future__ import annotations
+
 import os
 import threading
 import time
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from zipoverlay import system
-from zipoverlay.copy import adopting, helper, passes, skeleton
+from zipoverlay.copy import adopting, passes, skeleton
 from zipoverlay.copy.context import Context
-from zipoverlay.copy.plan import FOLDER, CopyPlan, Places, make_plan, parent_of
-from zipoverlay.copy.record import Depth, Record, to_text
-from zipoverlay.copy.sources import CopySource, settings_of, tell_servers
+from zipoverlay.copy.places import FOLDER, CopySource, Places, parent_of, to_text
+from zipoverlay.copy.plan import CopyPlan, make_plan
+from zipoverlay.copy.record import Depth, Record
+from zipoverlay.copy.sources import settings_of, tell_servers
 from zipoverlay.copy.store import State, Store
 from zipoverlay.copy.syncing import current_stamp, synchronize
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.view import Folder, View
+
+if TYPE_CHECKING:
+    from zipoverlay.copy.staging import Staging
 
 _CATCH_UP_SECONDS = 8
 
@@ -37,10 +44,10 @@ class Copy:
         self._stamps: dict[CopySource, str] = {}
         self._tripwires: list[str] = []
 
-    def sync_from_overlay(self, depth: Depth = Depth.FOLDERS) -> None:
+    def sync_from_overlay(self, staging: Staging | None = None) -> None:
         """Bring the copy up to date with the view. What that would overwrite is saved first.
 
-        `depth` says how far to look for other changes in the copy.
+        `staging` may have begun to unpack the new zips.
         """
         with self._pass(passes.LOCK_SECONDS) as context:
             spec = self._view.root.spec
@@ -56,12 +63,10 @@ class Copy:
                     synchronize(context, record, {}, Depth.NONE)  # Empties what a kill has left.
                     new[source] = places
                 else:
-                    self._follow_source(
-                        context, record, places, depth if source.layer else Depth.ALL
-                    )
-            helper.unpack_new(context, new)
-            for source, places in new.items():
-                self._follow_source(context, self._record_of(source), places, Depth.NONE)
+                    depth = Depth.FOLDERS if source.layer else Depth.ALL
+                    self._follow_source(context, record, places, depth)
+            if new:
+                self._unpack(context, new, staging)
             self._spec, self._plan = spec, plan
             self._seal(context)
 
@@ -184,6 +189,17 @@ class Copy:
             skeleton.set_tripwires(store, disk, state)
         store.write_state(state)
         context.missing_folders = set()
+
+    def _unpack(
+        self, context: Context, new: dict[CopySource, Places], staging: Staging | None
+    ) -> None:
+        from zipoverlay.copy.staging import Staging, fill_new
+
+        with closing(staging or Staging(self._store)) as staging:
+            for record in fill_new(context, staging, new):
+                self._follow_source(context, record, new.pop(record.source), Depth.NONE)
+        for source, places in new.items():
+            self._follow_source(context, self._record_of(source), places, Depth.NONE)
 
     def _seal(self, context: Context) -> None:
         store, state = self._store, context.state

@@ -9,9 +9,8 @@ from contextlib import suppress
 from xxhash import xxh3_64
 
 from zipoverlay import system
-from zipoverlay.copy.plan import join
+from zipoverlay.copy.places import join
 from zipoverlay.copy.record import Row
-from zipoverlay.vfs import read_chunks
 
 # ReFS has larger inode numbers.
 _64_BITS = (1 << 64) - 1
@@ -49,6 +48,11 @@ EMPTY = digest_of(())
 
 def inode_of(found: os.stat_result) -> int:
     return found.st_ino & _64_BITS
+
+
+def mode_for(mode: int, read_only: bool) -> int:
+    """Folders stay writable in a read-only copy, or its owner could not delete the project."""
+    return system.kept_mode(mode & ~0o222 if read_only and stat.S_ISREG(mode) else mode)
 
 
 class Disk:
@@ -111,7 +115,7 @@ class Disk:
             return
         if not mode & stat.S_IRUSR:
             self.allow(path, os.R_OK)
-        yield from read_chunks(self.prefix + path)
+        yield from system.read_chunks(self.prefix + path)
 
     def open(self, path: bytes, row: Row) -> tuple[os.stat_result, Iterator[bytes]]:
         """The status and the `chunks` of the row's own file, whatever takes its name later."""

@@ -16,7 +16,7 @@ from zipoverlay.copy.disk import GONE, Digest, digest_of, inode_of
 from zipoverlay.copy.instances import StaleLinks
 from zipoverlay.copy.intents import Announce, Intent
 from zipoverlay.copy.notices import BAD_NAME, NO_LINKS, SAME_NAME, Notices
-from zipoverlay.copy.plan import Place, join, parent_of
+from zipoverlay.copy.places import Place, join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Row
 from zipoverlay.copy.sources import Member, OpenedSource, Unreadable
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import GONE
-from zipoverlay.copy.plan import join
+from zipoverlay.copy.places import join
 from zipoverlay.copy.record import PlaceRecord, Record, Row
 from zipoverlay.copy.scan import Differences
 

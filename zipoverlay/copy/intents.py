@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from zipoverlay.copy.disk import Disk
 from zipoverlay.copy.instances import Places, sharing
-from zipoverlay.copy.plan import join
-from zipoverlay.copy.record import Row, to_bytes, to_text
+from zipoverlay.copy.places import join, to_bytes, to_text
+from zipoverlay.copy.record import Row
 
 
 class Intent(NamedTuple):

@@ -3,8 +3,7 @@
 import os
 from collections import defaultdict
 
-from zipoverlay.copy.plan import join
-from zipoverlay.copy.record import to_text
+from zipoverlay.copy.places import join, to_text
 
 NO_LINKS = "this disk or this user cannot have links"
 BAD_NAME = "this disk cannot have that name"

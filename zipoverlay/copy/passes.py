@@ -9,10 +9,10 @@ from dataclasses import replace
 from zipoverlay import system
 from zipoverlay.copy import skeleton
 from zipoverlay.copy.context import Context
-from zipoverlay.copy.plan import Places
-from zipoverlay.copy.record import Depth, PlaceRecord, Record, to_text
+from zipoverlay.copy.places import CopySource, Places, to_text
+from zipoverlay.copy.record import Depth, PlaceRecord, Record
 from zipoverlay.copy.scan import looks_unchanged, scan
-from zipoverlay.copy.sources import CopySource, tell_servers
+from zipoverlay.copy.sources import tell_servers
 from zipoverlay.copy.store import READY, State, Store
 from zipoverlay.copy.syncing import current_stamp, synchronize
 from zipoverlay.errors import ZipOverlayError, warn
@@ -59,7 +59,7 @@ def sync_from_overlay(store: Store, layers: Collection[bytes] | None) -> None:
         named = (store.key(CopySource(os.fsdecode(layer), None)) for layer in layers or ())
         keys = store.record_keys() if layers is None else named
         for record in filter(None, map(store.read_record, keys)):
-            places = {path: each.place for path, each in record.places.items()}
+            places = record.shown
             stamp = current_stamp(context, record.source, places)
             synchronize(context, record, places, Depth.NONE, stamp=stamp)
 
@@ -119,7 +119,7 @@ def sync_all_to_overlay(context: Context, wanted: Mapping[str, Places] | None = 
         if record is None:
             store.delete_record(key)
             continue
-        places = {path: each.place for path, each in record.places.items()}
+        places = record.shown
         if wanted is not None:
             places = _remaining(places, wanted.get(key, {}))
         try:
@@ -247,7 +247,7 @@ def _delete(context: Context) -> None:
     with suppress(FileNotFoundError):
         disk.remove(os.fsencode(READY))
     for record in _records(store):
-        places = {path: each.place for path, each in record.places.items()}
+        places = record.shown
         if _has_differences(context, record, Depth.CONTENT):
             synchronize(context, record, places, Depth.CONTENT)
             _require_all_saved(context)

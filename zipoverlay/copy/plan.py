@@ -6,35 +6,9 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from zipoverlay.copy.sources import CopySource, source_of
+from zipoverlay.copy.places import FOLDER, CopySource, Generated, Place, Places, Skeleton, join
+from zipoverlay.copy.sources import source_of
 from zipoverlay.view import Folder, Link, Text, View
-
-
-class Generated(NamedTuple):
-    """A folder, link or file of the skeleton."""
-
-    mode: int
-    content: bytes = b""
-    """A link's target, or a file's bytes."""
-
-
-FOLDER = Generated(stat.S_IFDIR)
-
-#: By path in the copy, each folder before what it holds.
-Skeleton = dict[bytes, Generated]
-
-
-class Place(NamedTuple):
-    """A folder of the skeleton that shows a folder of a source."""
-
-    top: bytes
-    """The path of that folder in the source; empty for the whole source."""
-    skip: frozenset[bytes]
-    """Names directly in the place that are not the source's: the skeleton's, and masked ones."""
-
-
-#: By path in the copy.
-Places = dict[bytes, Place]
 
 
 class CopyPlan(NamedTuple):
@@ -79,15 +53,6 @@ def make_plan(view: View, top: Folder) -> CopyPlan:
         for path, place in its_places.items()
     )
     return CopyPlan(skeleton, dict(places), xxh3_128_hexdigest(ascii(listed).encode()), seals)
-
-
-def join(folder: bytes, name: bytes) -> bytes:
-    """Either may be empty."""
-    return folder + b"/" + name if folder and name else folder or name
-
-
-def parent_of(path: bytes) -> bytes:
-    return path.rpartition(b"/")[0]
 
 
 def _is_outline(folder: Folder, name: bytes) -> bool:

@@ -15,8 +15,8 @@ from typing import NamedTuple, Self
 
 from xxhash import xxh3_64, xxh3_64_digest
 
-from zipoverlay.copy.plan import Place
-from zipoverlay.copy.sources import CopySource
+from zipoverlay.archive import InstalledModes
+from zipoverlay.copy.places import CopySource, Place, Places, to_bytes, to_text
 
 #: Kernels write dirty data back within about half a minute. This leaves room for a busy disk.
 WRITE_BACK_SECONDS = 300
@@ -113,8 +113,21 @@ class PlaceRecord:
         signatures = array("q", packed.signatures[: count * 8]).tolist()
         return packed.paths.split(b"\0", count)[:count], signatures
 
+    def set_top(self, row: Row) -> None:
+        """Replace the row of the place's own folder, which is the first. It unpacks no other."""
+        packed = self._packed or self.pack(set())
+        self._packed = packed._replace(
+            signatures=array("q", [row.signature]).tobytes() + packed.signatures[8:],
+            rows=_ROW.pack(*row) + packed.rows[_ROW.size :],
+        )
+
     def pack(self, earlier: set[int]) -> _Packed:
         """`earlier` has the signatures of the places before this one, and gains its own."""
+        if self._packed is not None:
+            signatures = array("q", self._packed.signatures)
+            if earlier.issuperset(signatures[len(signatures) - self._packed.shared :]):
+                earlier.update(signatures)
+                return self._packed
         folders: Rows = {}
         own: Rows = {}
         shared: Rows = {}
@@ -143,6 +156,10 @@ class Record:
     stale_links: dict[bytes, int] = field(default_factory=dict)
     """The inode of each, by path in the copy. See `instances`."""
 
+    @property
+    def shown(self) -> Places:
+        return {path: each.place for path, each in self.places.items()}
+
     def to_parts(self) -> list[bytes]:
         """The file's bytes, not joined: for a large package each copy of them takes megabytes."""
         places, parts, signatures = [], [], set[int]()
@@ -167,7 +184,9 @@ class Record:
             return None
         offset = data.index(b"\n", _CHECKSUM_SIZE) + 1
         source, stamp, omissions, places, *stale = json.loads(data[_CHECKSUM_SIZE:offset])
-        record = cls(CopySource.from_json(source), {}, stamp, omissions)
+        if source[3:] and source[3]:  # 0.2.0 stored no modes.
+            source[3] = InstalledModes(source[3][0], tuple(source[3][1]))
+        record = cls(CopySource(*source), {}, stamp, omissions)
         record.stale_links = {to_bytes(path): inode for path, inode in stale}
         for path, top, names, folders, shared, sizes in places:
             columns = []
@@ -180,10 +199,6 @@ class Record:
         return record
 
 
-def to_text(name: bytes) -> str:
-    """For JSON and for messages. Unlike `os.fsdecode`, it is the same in every locale."""
-    return name.decode(errors="surrogateescape")
-
-
-def to_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+def zipped_version(checksum: int, size: int, mtime_ns: int) -> int:
+    """The `Row.version` of a file that is as its zip has it."""
+    return hash((checksum, size, mtime_ns))

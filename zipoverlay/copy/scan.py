@@ -7,16 +7,8 @@ from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.copy.disk import GONE, Disk
-from zipoverlay.copy.plan import join
-from zipoverlay.copy.record import (
-    WRITE_BACK_SECONDS,
-    Depth,
-    PlaceRecord,
-    Row,
-    Rows,
-    to_bytes,
-    to_text,
-)
+from zipoverlay.copy.places import join, to_bytes, to_text
+from zipoverlay.copy.record import WRITE_BACK_SECONDS, Depth, PlaceRecord, Row, Rows
 
 _STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 

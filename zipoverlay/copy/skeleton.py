@@ -13,8 +13,7 @@ from contextlib import suppress
 from zipoverlay import system
 from zipoverlay.copy.disk import GONE, Disk
 from zipoverlay.copy.notices import BAD_NAME, NO_LINKS, SAME_NAME, Notices
-from zipoverlay.copy.plan import FOLDER, Generated, Skeleton, join, parent_of
-from zipoverlay.copy.record import to_bytes, to_text
+from zipoverlay.copy.places import FOLDER, Generated, Skeleton, join, parent_of, to_bytes, to_text
 from zipoverlay.copy.store import FOLDER_NAME, READY, State, Store
 from zipoverlay.errors import ZipOverlayError
 

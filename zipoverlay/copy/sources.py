@@ -11,38 +11,19 @@ import stat
 import time
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xxhash import xxh3_64
 
 from zipoverlay import system, vfs
+from zipoverlay.copy.places import CopySource
+from zipoverlay.copy.record import zipped_version
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view import Folder, View
 from zipoverlay.view.node import Entry, Node
 from zipoverlay.view.packages import PackageFolder
 
 _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
-
-
-class CopySource(NamedTuple):
-    layer: str
-    """Empty for a real folder."""
-    path: str | None
-    """Of the zip or the real folder. None for a layer that has no zip."""
-    is_user_source: bool = False
-    """Whether it is the user's own folder, from which nothing may be deleted through the view."""
-    modes: vfs.InstalledModes | None = None
-
-    @classmethod
-    def from_json(cls, fields: list[Any]) -> "CopySource":
-        layer, path, is_user_source, modes, *_ = *fields, None
-        return cls(
-            layer, path, is_user_source, modes and vfs.InstalledModes(modes[0], tuple(modes[1]))
-        )
-
-    @property
-    def is_zip(self) -> bool:
-        return bool(self.layer and self.path)
 
 
 class Unreadable(Exception):
@@ -74,11 +55,6 @@ class Member(NamedTuple):
             yield from self.read()
         except OSError as error:
             raise Unreadable(error) from error
-
-
-def zipped_version(checksum: int, size: int, mtime_ns: int) -> int:
-    """The `Member.version` of a file that is as its zip has it."""
-    return hash((checksum, size, mtime_ns))
 
 
 def source_of(view: View, folder: Folder) -> tuple[CopySource, bytes] | None:

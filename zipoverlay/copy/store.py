@@ -10,7 +10,6 @@ The records lie in the copy's `.zipoverlay` or, for a `node_modules`, in `.yarn/
       generation         differs after every pass that changed something
       unsynced           the boot in which something was written that may not be on the disk yet
       modes              the true modes of what a pass has made accessible to itself
-      helper             locked by a pass's second process
       tmp/
 
 Paths inside the project are stored as relative ones, so that a copied project uses its own.
@@ -26,16 +25,14 @@ from dataclasses import dataclass, field, replace
 from xxhash import xxh3_128_hexdigest
 
 from zipoverlay import system
-from zipoverlay.copy.plan import Generated, Skeleton
-from zipoverlay.copy.record import WRITE_BACK_SECONDS, Record, to_bytes, to_text
-from zipoverlay.copy.sources import CopySource
+from zipoverlay.copy.places import CopySource, Generated, Skeleton, to_bytes, to_text
+from zipoverlay.copy.record import WRITE_BACK_SECONDS, Record
 from zipoverlay.errors import ZipOverlayError
 
 FOLDER_NAME = ".zipoverlay"
 IN_PLACE_FOLDER = ".yarn/zipoverlay/copy"
 #: The seal of a project's view.
 READY = ".ready"
-HELPER_LOCK = "helper"
 SET_ASIDE_SUFFIX = "-set-aside"
 
 _FORMAT = 1
@@ -59,18 +56,9 @@ class Store:
     """Everything but `exists`, `lock` and `read_state` needs the lock."""
 
     def __init__(
-        self,
-        copy: str,
-        name: str = FOLDER_NAME,
-        aside: str = "",
-        *,
-        in_place: bool = False,
-        helping: bool = False,
+        self, copy: str, name: str = FOLDER_NAME, aside: str = "", *, in_place: bool = False
     ) -> None:
-        """`in_place` is for the packages in `node_modules`. `copy` is then the project's root.
-
-        `helping` is for a process that works under the lock of the pass that started it.
-        """
+        """`in_place` is for the packages in `node_modules`. `copy` is then the project's root."""
         if in_place:
             name, aside = IN_PLACE_FOLDER, os.path.join(copy, ".yarn", "view" + SET_ASIDE_SUFFIX)
         self.copy = copy
@@ -78,13 +66,12 @@ class Store:
         self.folder = os.path.normpath(os.path.join(copy, name))
         #: The path in the copy of a file that is missing while the copy is damaged.
         self.tripwire = to_bytes(f"{name}/{_TRIPWIRE}" if in_place else _TRIPWIRE)
-        self.mode_log = self.path("tmp", "modes") if helping else self.path("modes")
         self._all_aside = aside or copy + SET_ASIDE_SUFFIX
         holder = os.path.dirname(copy)
         self._project = os.path.dirname(holder) if os.path.basename(holder) == ".yarn" else None
         if in_place:
             self._project = copy
-        self._marked = helping
+        self._marked = False
         self._aside = ""
 
     def path(self, *names: str) -> str:
@@ -98,15 +85,8 @@ class Store:
         if create:
             os.makedirs(self.folder, exist_ok=True)
         held = system.lock(self.folder, timeout=timeout)
-        if held is None:
-            return None
-        self._marked, self._aside = False, ""
-        with suppress(FileNotFoundError):  # The helper of a pass that was killed is about to end.
-            helper = system.lock(self.path(HELPER_LOCK), timeout=timeout)
-            if helper is None:
-                held.release()
-                return None
-            helper.release()
+        if held is not None:
+            self._marked, self._aside = False, ""
         return held
 
     def read_state(self) -> State | None:
@@ -152,7 +132,7 @@ class Store:
 
     def record_keys(self) -> list[str]:
         try:
-            return os.listdir(self.path("records"))
+            return sorted(os.listdir(self.path("records")))
         except FileNotFoundError:
             return []
 

@@ -16,10 +16,10 @@ from functools import cached_property
 from zipoverlay.copy import instances, intents, to_overlay
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.from_overlay import PlaceUpdater
-from zipoverlay.copy.plan import Place, Places, join, parent_of
+from zipoverlay.copy.places import CopySource, Place, Places, join, parent_of
 from zipoverlay.copy.record import Depth, PlaceRecord, Record
 from zipoverlay.copy.scan import Differences, looks_unchanged, scan
-from zipoverlay.copy.sources import CopySource, OpenedSource, Unreadable, stamp_of
+from zipoverlay.copy.sources import OpenedSource, Unreadable, stamp_of
 
 
 def current_stamp(context: Context, source: CopySource, places: Places) -> str:
@@ -37,7 +37,7 @@ def synchronize(
     The folders of the places that are new must exist. `depth` says how far to look for changes
     when nothing else calls for a scan.
     """
-    present = {path: each.place for path, each in record.places.items()}
+    present = record.shown
     outdated = present != wanted or (stamp is not None and (not stamp or stamp != record.stamp))
     if context.restarted or outdated or not _look_unchanged(context, record, depth):
         with ExitStack() as stack:

@@ -14,10 +14,10 @@ from zipoverlay import system
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import EMPTY, GONE, Digest, digest_of
 from zipoverlay.copy.intents import Announce, Intent
-from zipoverlay.copy.plan import join, parent_of
+from zipoverlay.copy.places import CopySource, join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Row, Rows
 from zipoverlay.copy.scan import Differences
-from zipoverlay.copy.sources import CopySource, Member, OpenedSource, Unreadable
+from zipoverlay.copy.sources import Member, OpenedSource, Unreadable
 from zipoverlay.view import NAME_MAX
 
 #: The errors with which a source refuses a name for good.

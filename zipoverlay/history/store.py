@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from zipoverlay import system, vfs
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history import location
 from zipoverlay.packages.edits import Blob, digest
@@ -138,7 +138,7 @@ class History:
         if side is None:
             return None
         path = self._object(side.content)
-        read = partial(vfs.read_chunks, system.encode_path(path))
+        read = partial(system.read_chunks, system.encode_path(path))
         if _size(path) < 0 or digest(read()) != side.content:
             raise ZipOverlayError(
                 f"{path} is damaged: choose another state from `zipoverlay restore --list`"

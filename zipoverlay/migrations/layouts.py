@@ -50,7 +50,7 @@ def sync_unpacked_to_overlay(project: Project, overlay: str, *, clear: bool) -> 
     # A link there is a mount's.
     if os.path.islink(project.root / "node_modules") or not os.path.isdir(project.root / _UNPACKED):
         return
-    from zipoverlay.copy.sources import CopySource
+    from zipoverlay.copy.places import CopySource
     from zipoverlay.copy.store import SET_ASIDE_SUFFIX
     from zipoverlay.layouts.tool_folders import survey
     from zipoverlay.migrations import unpacked

@@ -18,10 +18,10 @@ from zipoverlay import system
 from zipoverlay.copy import passes
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import Disk, digest_of
-from zipoverlay.copy.plan import Place, join, parent_of
+from zipoverlay.copy.places import CopySource, Place, join, parent_of
 from zipoverlay.copy.record import PlaceRecord, Row
 from zipoverlay.copy.scan import scan
-from zipoverlay.copy.sources import CopySource, OpenedSource, Unreadable
+from zipoverlay.copy.sources import OpenedSource, Unreadable
 from zipoverlay.copy.store import State, Store
 from zipoverlay.copy.to_overlay import ChangeSaver
 from zipoverlay.errors import warn

@@ -93,6 +93,7 @@ type YarnDescriptor = YarnIdent & { descriptorHash: string };
 interface YarnPackage extends YarnLocator {
   linkType: string;
   dependencies: Map<string, YarnDescriptor>;
+  bin?: Map<string, string>;
   peerDependencies?: Map<string, YarnDescriptor>;
 }
 interface YarnWorkspace {
@@ -105,6 +106,8 @@ interface YarnProject {
   configuration: { startingCwd: string; values: Map<string, any>; get(setting: string): any };
   workspaces: YarnWorkspace[];
   topLevelWorkspace: YarnWorkspace;
+  accessibleLocators: Set<string>;
+  storedChecksums: Map<string, string>;
   disabledLocators: Set<string>;
   linkersCustomData?: Map<string, { locatorByPath?: Map<string, string> }>;
   storedResolutions: Map<string, string>;
@@ -120,7 +123,6 @@ interface YarnFs {
   mktempSync(): string;
   readFileSync(file: string, encoding: "utf8"): string;
   readdirSync(folder: string): string[];
-  removePromise(file: string): Promise<void>;
   removeSync(file: string): void;
   statSync(file: string): import("fs").Stats;
 }
@@ -134,7 +136,7 @@ interface InstallOptions {
     cacheKey: string;
     check: boolean;
     markedFiles: Set<string>;
-    getLocatorPath(locator: YarnLocator, checksum: string): string;
+    getLocatorPath(locator: YarnLocator, checksum: string | null): string;
   };
   report: object;
   mode?: string;

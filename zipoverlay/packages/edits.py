@@ -245,4 +245,4 @@ def is_selected(path: bytes, selection: Sequence[bytes]) -> bool:
 
 def read_entry(path: bytes, mode: int) -> Iterator[bytes]:
     """The content of a file on disk, or the target of a symlink."""
-    yield from [system.link_target(path)] if stat.S_ISLNK(mode) else vfs.read_chunks(path)
+    yield from [system.link_target(path)] if stat.S_ISLNK(mode) else system.read_chunks(path)

@@ -4,11 +4,14 @@ Yarn leaves an empty folder for each. With `copy` the packages are written into 
 process stays. With `fuse` a server mounts on each `node_modules`.
 """
 
+from __future__ import annotations
+
 import enum
 import os
 from collections.abc import Collection
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from zipoverlay import system, vfs
 from zipoverlay.copy import projects
@@ -26,6 +29,9 @@ from zipoverlay.view.project import tree_view
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, state_folder
 from zipoverlay.yarn.tree import InstalledTree, current_places, read_tree
+
+if TYPE_CHECKING:
+    from zipoverlay.copy.staging import Staging
 
 # The plugin reads it too, and so starts no Python for a copy.
 _BACKEND_RECORD = "backend.json"
@@ -75,10 +81,11 @@ def bring_up(
     request: str = "start",
     keep: Keep = Keep.UNLESS_ASKED,
     relaid: Collection[str] = (),
+    staging: Staging | None = None,
 ) -> client.Attached | None:
     """Have every package in its place. Returns None if that needs no server.
 
-    `relaid` are the places that Yarn has just emptied.
+    `relaid` are the places that Yarn has just emptied. `staging` has begun to unpack for them.
     """
     project, choice, asked = plan.project, plan.backend, plan.backend.name
     assert project is not None
@@ -98,18 +105,18 @@ def bring_up(
             choice = choice.after(refusal)
             warn(f"using the copy back end, because {choice.reason}")
     if attached is None:
-        fill(project, relaid)
+        fill(project, relaid, staging)
     record = {"backend": choice.name, "reason": choice.reason, "asked": asked}
     project.write_record(_BACKEND_RECORD, record)
     return attached
 
 
-def fill(project: Project, relaid: Collection[str] = ()) -> None:
+def fill(project: Project, relaid: Collection[str] = (), staging: Staging | None = None) -> None:
     """Make the packages real files, in place of any mount."""
     if mounts.serving(str(project.view)) is not None:
         client.unmount(str(project.view), force=True)
     manifest = project.read_manifest()
-    _write_copy(project, manifest, _present_places(project, manifest), relaid)
+    _write_copy(project, manifest, _present_places(project, manifest), relaid, staging)
     if seal := read_tree(manifest).seal:
         reveal_seal(str(project.root / seal))
 
@@ -132,9 +139,9 @@ def leave_plug_n_play(root: Path) -> None:
 
 def recover_killed(project: Project, old: InstalledTree) -> bool:
     """Save the edits made since an install was killed. True if stock Yarn has finished it."""
-    from zipoverlay.copy import passes
+    from zipoverlay.copy import passes, staging
 
-    store = projects.tree_store(project)
+    staging.discard_leftovers(store := projects.tree_store(project))
     if is_finished := old.seal is not None and (project.root / old.seal).exists():
         passes.keep_only(store, {})  # So its packages are compared with their zips.
         project.linking_mark.unlink()
@@ -167,7 +174,11 @@ def _present_places(project: Project, manifest: Manifest) -> list[str]:
 
 
 def _write_copy(
-    project: Project, manifest: Manifest, places: list[str], relaid: Collection[str] = ()
+    project: Project,
+    manifest: Manifest,
+    places: list[str],
+    relaid: Collection[str] = (),
+    staging: Staging | None = None,
 ) -> None:
     """Packages that are there already are compared with their zips, and not overwritten."""
     from zipoverlay.copy import passes
@@ -177,7 +188,7 @@ def _write_copy(
     state_folder(project.root)
     passes.keep_only(store, {path: tree.places[path].archive for path in {*places} - {*relaid}})
     with closing(vfs.Tree(ProjectCatalog(manifest), str(project.overlay))) as overlay:
-        Copy(View(overlay, lambda: tree_view(tree, places)), store).sync_from_overlay()
+        Copy(View(overlay, lambda: tree_view(tree, places)), store).sync_from_overlay(staging)
 
 
 def _empty_places(project: Project, manifest: Manifest) -> None:

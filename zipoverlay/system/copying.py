@@ -46,19 +46,20 @@ def signatures(folder: bytes, paths: list[bytes]) -> list[int]:
         os.close(fd)
 
 
-def create_file(path: bytes, chunks: Iterable[bytes], mode: int, mtime_ns: int) -> None:
-    """Make a file where nothing is. The umask applies."""
+def create_file(path: bytes, chunks: Iterable[bytes], mode: int, mtime_ns: int | None) -> None:
+    """Make a file where nothing is. The umask applies. With no time it has the present."""
     fd = native.open_file(path, _CREATE, mode & 0o777)
     try:
         for chunk in chunks:
             if (count := os.write(fd, chunk)) < len(chunk):
                 write_all(fd, chunk[count:])
-        native.set_times(fd, (mtime_ns, mtime_ns))
+        if mtime_ns is not None:
+            native.set_times(fd, (mtime_ns, mtime_ns))
     finally:
         os.close(fd)
 
 
-def clone_file(path: bytes, original: bytes, mode: int, mtime_ns: int) -> None:
+def clone_file(path: bytes, original: bytes, mode: int, mtime_ns: int | None) -> None:
     """Like `create_file`, with the blocks of `original` until either file is written.
 
     Where the disk cannot do that it raises, and may leave an empty file.
@@ -69,7 +70,8 @@ def clone_file(path: bytes, original: bytes, mode: int, mtime_ns: int) -> None:
             fd = os.open(path, _CREATE, mode & 0o777)
             try:
                 fcntl.ioctl(fd, _FICLONE, source)
-                os.utime(fd, ns=(mtime_ns, mtime_ns))
+                if mtime_ns is not None:
+                    os.utime(fd, ns=(mtime_ns, mtime_ns))
             finally:
                 os.close(fd)
         finally:
@@ -80,7 +82,7 @@ def clone_file(path: bytes, original: bytes, mode: int, mtime_ns: int) -> None:
         if native.c_library().clonefile(original, path, _CLONE_NOFOLLOW | _CLONE_NOOWNERCOPY):
             raise os_error(ctypes.get_errno(), path)
         os.chmod(path, mode & 0o777)  # The clone has the original's mode and times.
-        native.set_times(path, (mtime_ns, mtime_ns))
+        os.utime(path) if mtime_ns is None else native.set_times(path, (mtime_ns, mtime_ns))
     else:
         raise os_error(errno.ENOTSUP)
 

@@ -1,11 +1,19 @@
-"""Visiting and deleting whole trees, however deep, and reading the links in them."""
+"""Visiting and deleting whole trees, however deep, and reading the files and links in them."""
 
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
-from zipoverlay.system.native import OpenFolder, is_link, link_target, remove_folder
+from zipoverlay.system.native import (
+    OpenFolder,
+    is_link,
+    link_target,
+    open_for_reading,
+    remove_folder,
+)
+
+_CHUNK_SIZE = 1 << 20
 
 
 def walk(top: str | os.PathLike[str]) -> Iterator[tuple[str, list[str], list[str]]]:
@@ -17,6 +25,14 @@ def walk(top: str | os.PathLike[str]) -> Iterator[tuple[str, list[str], list[str
             parent, folders, _ = level
             below = [os.path.join(parent, name) for name in reversed(folders)]
             stack += [path for path in below if not is_link(path)]
+
+
+def read_chunks(file: int | bytes) -> Iterator[bytes]:
+    """The content of a file on disk. A descriptor is closed afterwards."""
+    fd = file if isinstance(file, int) else open_for_reading(file)
+    with open(fd, "rb", buffering=0) as opened:
+        while chunk := opened.read(_CHUNK_SIZE):
+            yield chunk
 
 
 def remove_tree(path: str) -> None:

@@ -42,7 +42,7 @@ from zipoverlay.vfs.changes import (
     layer_zip,
     shows_directory,
 )
-from zipoverlay.vfs.content import NOW, read_chunks
+from zipoverlay.vfs.content import NOW
 from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.gc import Removal, Skipped, collect
 from zipoverlay.vfs.handles import Handle

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.vfs import attributes, content, paths, rescan
@@ -87,7 +88,7 @@ def changed_content(tree: Tree, archive: bytes, change: EntryChange) -> Iterator
         directory = tree.index.find(parent) or paths.directory_at(tree, parent)
         if stat.S_ISLNK(change.new_mode):
             return [content.read_link(directory, name)]
-        return content.read_chunks(directory.open_file(name))
+        return system.read_chunks(directory.open_file(name))
 
     yield from tree.run(start)
 

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 
 from zipoverlay import system
@@ -23,8 +23,6 @@ from zipoverlay.vfs.tree import Tree
 NOW = -(1 << 127)
 #: An access and a modification time in nanoseconds. None keeps one.
 Times = tuple[int | None, int | None]
-
-_CHUNK_SIZE = 1 << 20
 
 
 def source(tree: Tree, inode: Inode) -> tuple[Archive, Entry] | None:
@@ -62,16 +60,8 @@ def read_link(directory: Directory, name: bytes) -> bytes:
 def chunks(directory: Directory, name: bytes) -> Iterable[bytes]:
     """A file's bytes, to be read after the operation, without the lock."""
     if name in directory.upper:
-        return read_chunks(directory.open_file(name))
+        return system.read_chunks(directory.open_file(name))
     return directory.layer.zip.chunks(directory.lower[name])
-
-
-def read_chunks(file: int | bytes) -> Iterator[bytes]:
-    """The content of a file on disk. A descriptor is closed afterwards."""
-    fd = file if isinstance(file, int) else system.open_for_reading(file)
-    with open(fd, "rb", buffering=0) as opened:
-        while chunk := opened.read(_CHUNK_SIZE):
-            yield chunk
 
 
 def stamp(directory: Directory, name: bytes) -> int:

@@ -219,7 +219,7 @@ class RealFile(RealNode):
         self.close_spare()
 
     def chunks(self) -> Iterable[bytes]:
-        return vfs.read_chunks(self.real_path)
+        return system.read_chunks(self.real_path)
 
     def stamp(self) -> int:
         return self.version[1]

@@ -5,7 +5,7 @@
 const { Failure, onMessages, say } = require("./messages.cjs");
 const { isRedirectOf } = require("./redirection.cjs");
 const { SavedInstall } = require("./saved.cjs");
-const { TreeLinking, describeFoundTree } = require("./tree.cjs");
+const { TreeLinking, describeFoundTree, describeNewTree } = require("./tree.cjs");
 const { wrapMethods } = require("./wrapping.cjs");
 
 class Helper {
@@ -60,7 +60,14 @@ class Install {
     this.unwrap = () => {};
     this.hasBuilt = false;
     this.preparing = this.prepare();
-    this.preparing.catch(() => {}); // It is thrown by `fetch`.
+    // Yarn reads while the helper prepares, but waits before it writes or deletes: without the old
+    // zips, an edit could not be told from the rest.
+    /** @type {(change: (...rest: any[]) => any, ...rest: any[]) => any} */
+    const wait = (change, ...rest) => this.preparing.then(() => change(...rest));
+    this.stopWaiting = wrapMethods(view.yarn.xfs, { removePromise: wait, writeFilePromise: wait });
+    this.preparing.then(this.stopWaiting, () => {}); // A failure is thrown by `announceLink`.
+    /** @type {Promise<unknown> | undefined} */
+    this.announced = undefined;
     this.saved = SavedInstall.open(view.project, view.yarn, options);
   }
 
@@ -82,22 +89,22 @@ class Install {
 
   /** @param {() => Promise<void>} fetch Yarn's own step. */
   async fetch(fetch) {
-    this.saved?.checkZips();
-    // Fetching ends by deleting the old zips, without which an edit cannot be told from the rest.
-    await this.preparing;
     // `immutablePatterns` may name the manifest, which must look the same before and after. The
     // install may be the cure for whatever keeps the server from starting.
     const isCompared = this.view.project.configuration.get("immutablePatterns").length > 0;
-    if (isCompared && !this.view.hasTree) await this.view.ready().catch(() => {});
+    if (isCompared && !this.view.hasTree) await this.preparing.then(() => this.view.ready().catch(() => {}));
     await (this.saved?.fetch(fetch) ?? fetch());
   }
 
   /** @param {() => Promise<void>} link Yarn's own step, which includes the builds. */
   async link(link) {
     const { view, helper } = this;
-    await helper?.ask("link");
+    const fresh = describeNewTree(view, this.options.cache);
+    // Only this linker leaves the disk alone until it has seen every package.
+    const canGoOn = view.project.configuration.get("nodeLinker") === "node-modules";
+    if (fresh || !canGoOn) await this.announceLink(fresh);
     if (view.hasTree) {
-      this.tree = new TreeLinking(view, helper !== undefined);
+      this.tree = new TreeLinking(view, helper !== undefined, () => this.announceLink());
       this.unwrap = this.tree.begin();
     } else if (helper) {
       this.unwrap = this.keepRedirect(helper);
@@ -109,6 +116,11 @@ class Install {
       this.unwrap();
       if (this.filled) await this.filled.then(() => this.finish());
     }
+  }
+
+  /** @param {object} [fresh] */
+  async announceLink(fresh) {
+    await (this.announced ??= this.preparing.then(() => this.helper?.ask("link", { fresh })));
   }
 
   /**
@@ -138,7 +150,9 @@ class Install {
       view.synced = undefined;
       // Whatever keeps the server from starting also stops the first script, which says why.
       if (!view.hasTree) await view.sync().catch(() => {});
-      await this.helper.ask("fill", { tree: await this.tree?.end() });
+      const answer = this.helper.ask("fill", { tree: this.tree?.end() });
+      this.tree?.removeStubs();
+      await answer;
       view.synced = undefined;
       return undefined;
     };
@@ -156,6 +170,7 @@ class Install {
   }
 
   close() {
+    this.stopWaiting();
     this.helper?.child.stdin.end();
   }
 }

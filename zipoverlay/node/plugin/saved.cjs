@@ -4,18 +4,17 @@
 // is left to Yarn, so its validation, its writes and its builds are those of any other install.
 "use strict";
 
-const crypto = require("crypto");
 const fs = require("fs");
 const path = require("path").posix;
 const { Entries } = require("./saved-entries.cjs");
 const { wrapMethods } = require("./wrapping.cjs");
+const { checkHere, checkInThread } = require("./zip-checks.cjs");
 
 /** The linkers that keep facts about each package, and open no zip whose facts they have. */
 const LINKERS = /** @type {Record<string, string>} */ ({
   "node-modules": "NodeModulesLinker",
   pnp: "PnpLinker",
 });
-const CHUNK_BYTES = 256 * 1024;
 
 class SavedInstall {
   /**
@@ -58,8 +57,9 @@ class SavedInstall {
   /** @param {() => Promise<void>} resolve Yarn's own step. */
   async resolve(resolve) {
     const { project, entries } = this;
+    const compute = async () => void (await Promise.all([this.checkZips(checkInThread), resolve()]));
     const key = this.resolutionKey();
-    if (!key) return resolve();
+    if (!key) return compute();
     // Yarn marks those that it has used, and then warns of the others.
     const byIdent = [...(await project.configuration.getPackageExtensions()).values()];
     const extensions = byIdent.flat().flatMap(([, each]) => each);
@@ -70,7 +70,7 @@ class SavedInstall {
     }
 
     const [before, locked] = [{ ...project }, new Map(project.storedResolutions)];
-    const hasReported = await reportsDuring(this.options.report, resolve);
+    const hasReported = await reportsDuring(this.options.report, compute);
     // A range that was not locked has been looked up in the registry, whose answer can change.
     const isAllLocked = [...project.storedResolutions].every(
       ([range, to]) => locked.get(range) === to || !project.originalPackages.has(to) || this.isWorkspace(to),
@@ -129,31 +129,37 @@ class SavedInstall {
     return [...texts, ...(/^@?[^@]+@npm:/.test(source) ? [] : [null])];
   }
 
-  /** Check the zips that are in the cache. Whatever is wrong with one is for Yarn to find and say. */
-  checkZips() {
+  /**
+   * Check the zips that are in the cache. Whatever is wrong with one is for Yarn to find and say.
+   * @param {typeof checkHere | typeof checkInThread} check
+   */
+  async checkZips(check = checkHere) {
     const { project, entries, yarn } = this;
     const { cache } = this.options;
-    const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
-    for (const pkg of project.originalPackages.values()) {
+    const unchecked = [...project.originalPackages.values()].flatMap((pkg) => {
       const checksum = project.storedChecksums.get(pkg.locatorHash);
-      if (this.zips.has(pkg.locatorHash) || !checksum?.startsWith(`${cache.cacheKey}/`)) continue;
-      if (pkg.linkType !== "HARD" || project.conditionalLocators.has(pkg.locatorHash)) continue;
-      const [file, key] = [cache.getLocatorPath(pkg, checksum), entries.keyOf(pkg.locatorHash, checksum)];
-      const saved = entries.read(key);
-      const entry = checkZip(yarn.npath.fromPortablePath(file), checksum, saved, chunk);
-      if (entry) this.zips.set(pkg.locatorHash, { file, checksum, key, entry, isNew: entry !== saved });
-    }
+      if (this.zips.has(pkg.locatorHash) || !checksum?.startsWith(`${cache.cacheKey}/`)) return [];
+      if (pkg.linkType !== "HARD" || project.conditionalLocators.has(pkg.locatorHash)) return [];
+      const file = yarn.npath.fromPortablePath(cache.getLocatorPath(pkg, checksum));
+      const key = entries.keyOf(pkg.locatorHash, checksum);
+      return [{ hash: pkg.locatorHash, file, checksum, key, saved: entries.read(key) }];
+    });
+    (await check(unchecked)).forEach((entry, index) => {
+      const { hash, saved, ...zip } = unchecked[index];
+      if (entry) this.zips.set(hash, { ...zip, entry, isNew: !saved });
+    });
   }
 
-  /** @param {() => Promise<void>} fetch Yarn's own step, which comes after `checkZips`. */
+  /** @param {() => Promise<void>} fetch Yarn's own step. */
   async fetch(fetch) {
+    await this.checkZips();
     const { cache } = this.options;
     const unwrap = wrapMethods(cache, {
       fetchPackageFromCache: (fetchPackage, locator, checksum, options) => {
         const zip = this.zips.get(locator.locatorHash);
         if (!zip || zip.checksum !== checksum) return fetchPackage(locator, checksum, options);
         // Yarn never downloads a marked zip, which it would then leave unchecked.
-        cache.markedFiles.add(zip.file);
+        cache.markedFiles.add(this.yarn.npath.toPortablePath(zip.file));
         return fetchPackage(locator, checksum, { ...options, skipIntegrityCheck: true });
       },
     });
@@ -169,7 +175,7 @@ class SavedInstall {
     const name = LINKERS[project.configuration.get("nodeLinker")];
     const keys = project.configuration.getLinkers().map((/** @type {any} */ each) => each.getCustomDataKey());
     const linker = keys.find((/** @type {string} */ key) => key.includes(`"${name}"`));
-    this.checkZips(); // Those that have been fetched since.
+    await this.checkZips(); // Those that have been fetched since.
 
     const data = project.linkersCustomData.get(linker) ?? { store: new Map() };
     if (linker) project.linkersCustomData.set(linker, data);
@@ -193,38 +199,6 @@ class SavedInstall {
     }
     for (const zip of this.zips.values()) if (zip.isNew) this.entries.write(zip.key, zip.entry);
   }
-}
-
-/**
- * Every byte of a zip is checked in every install, but by SHA-512 only in the first. That one also
- * takes a GMAC under a secret key, which is several times as fast. No other content has the same
- * tag, unless its maker has read the entry.
- * @param {string} file
- * @param {string} checksum
- * @param {ZipEntry | undefined} saved
- * @param {Buffer} chunk
- * @returns {ZipEntry | undefined} Undefined if the zip is missing, or is not the one of `checksum`.
- */
-function checkZip(file, checksum, saved, chunk) {
-  const secret = saved?.secret ?? crypto.randomBytes(16);
-  const mac = crypto.createCipheriv("aes-128-gcm", secret, Buffer.alloc(12));
-  const hash = saved ? undefined : crypto.createHash("sha512");
-  let descriptor;
-  try {
-    descriptor = fs.openSync(file, "r");
-    for (let length; (length = fs.readSync(descriptor, chunk)) > 0; ) {
-      mac.setAAD(chunk.subarray(0, length));
-      hash?.update(chunk.subarray(0, length));
-    }
-  } catch {
-    return undefined;
-  } finally {
-    if (descriptor !== undefined) fs.closeSync(descriptor);
-  }
-  mac.final();
-  const tag = mac.getAuthTag();
-  if (saved) return tag.equals(saved.tag) ? saved : undefined;
-  return checksum.endsWith(`/${hash?.digest("hex")}`) ? { secret, tag, facts: {} } : undefined;
 }
 
 /**

@@ -8,6 +8,9 @@ const path = require("path").posix;
 const digestOf = (text) =>
   crypto.createHash("sha1").update(text.replaceAll("\r\n", "\n")).digest("hex");
 
+/** @param {string} linker The `pnpm` one sets the zip's modes. */
+const umaskOf = (linker) => (process.platform === "win32" || linker === "pnpm" ? 0o022 : process.umask());
+
 /**
  * Give each package the places that `.yarn-state.yml` lists for it.
  * @param {import("./view.cjs").View} view
@@ -73,8 +76,7 @@ function describeTree({ project, yarn }, packages, executables, seal, sealText) 
     tree: {
       linker,
       nestsPackages: linker !== "pnpm" || /^3\./.test(`${yarn.YarnVersion}`),
-      // The `pnpm` linker sets the zip's modes.
-      umask: process.platform === "win32" || linker === "pnpm" ? 0o022 : process.umask(),
+      umask: umaskOf(linker),
       seal,
       sealDigest: digestOf(sealText ?? ""),
     },
@@ -102,4 +104,4 @@ function byPlace(files, places) {
   return found;
 }
 
-module.exports = { describeTree, digestOf, placesInState };
+module.exports = { describeTree, digestOf, placesInState, umaskOf };

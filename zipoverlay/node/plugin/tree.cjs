@@ -6,7 +6,7 @@
 
 const fs = require("fs");
 const path = require("path").posix;
-const { describeTree, digestOf, placesInState } = require("./tree-manifest.cjs");
+const { describeTree, digestOf, placesInState, umaskOf } = require("./tree-manifest.cjs");
 const { say } = require("./messages.cjs");
 const { PROGRAM_PACKAGE } = require("./program.cjs");
 const { wrapMethods } = require("./wrapping.cjs");
@@ -22,14 +22,16 @@ class TreeLinking {
   /**
    * @param {import("./view.cjs").View} view
    * @param {boolean} leavesEmpty False only to watch a stock install.
+   * @param {() => Promise<void>} beforeChanges The `node-modules` linker awaits it before it writes.
    */
-  constructor(view, leavesEmpty) {
+  constructor(view, leavesEmpty, beforeChanges) {
     const { project, yarn } = view;
     /** @type {import("./view.cjs").View} */
     this.view = view;
     this.linker = project.configuration.get("nodeLinker");
     this.seal = path.join(project.cwd, SEALS[this.linker]);
     this.leavesEmpty = leavesEmpty;
+    this.beforeChanges = beforeChanges;
     const store = project.configuration.values.get("pnpmStoreFolder"); // Since Yarn 4.6.
     if (this.linker === "pnpm" && store && store !== `${project.cwd}/node_modules/.store`) {
       this.installAsStock("pnpmStoreFolder is set");
@@ -43,9 +45,10 @@ class TreeLinking {
     /** @type {string | null} What Yarn has tried to write to the seal. */
     this.sealText = null;
     this.isChanging = false;
-    /** @type {string | undefined} */
-    this.stubs = undefined;
     this.xfs = yarn.xfs;
+    this.stubs = this.xfs.mktempSync();
+    /** @type {Map<string, PackageSummary>} The stubs that are yet to be made, by their folders. */
+    this.stubbed = new Map();
   }
 
   /** @param {string} reason */
@@ -72,6 +75,7 @@ class TreeLinking {
         wrapMethods(installer, {
           installPackage: (install, pkg, fetched, api) =>
             this.installPackage(installer, pkg, fetched, () => install(pkg, fetched, api)),
+          finalizeInstall: (finalize) => this.beforeChanges().then(finalize),
         });
         return installer;
       },
@@ -114,29 +118,30 @@ class TreeLinking {
     const summary = (slot.customPackageData.zipoverlay ??= summarize(fetched, slot));
     linked.isReal = isLeftToYarn(pkg, source, summary);
     if (this.leavesEmpty && !linked.isReal) {
-      slot.pnpNode.packageLocation = `${this.stubOf(physical(pkg, yarn), summary)}/`;
+      const stub = `${this.stubs}/${physical(pkg, yarn).locatorHash.slice(0, 32)}`;
+      this.stubbed.set(stub, summary);
+      slot.pnpNode.packageLocation = `${yarn.npath.fromPortablePath(stub)}/`;
       // With `nmMode: hardlinks-global`, Yarn would file the stub under the package's checksum.
       installer.realLocatorChecksums.set(physical(pkg, yarn).locatorHash, null);
     }
     return result;
   }
 
-  /**
-   * A folder with only what Yarn looks for in a package: its commands, as empty files.
-   * @param {YarnLocator} locator
-   * @param {PackageSummary} summary
-   */
-  stubOf(locator, summary) {
-    const { npath } = this.view.yarn;
-    this.stubs ??= this.xfs.mktempSync();
-    const stub = `${this.stubs}/${locator.locatorHash.slice(0, 32)}`;
-    const native = (/** @type {string} */ inside) => npath.fromPortablePath(path.join(stub, inside));
-    fs.mkdirSync(native(summary.hasNodeModules ? "node_modules" : "."), { recursive: true });
-    for (const file of summary.commands) {
-      fs.mkdirSync(native(path.dirname(file)), { recursive: true });
-      fs.writeFileSync(native(file), "");
+  /** A stub has only what Yarn looks for in a package: its commands, as empty files. */
+  makeStubs() {
+    for (const [stub, { hasNodeModules, commands }] of this.stubbed) {
+      const native = (/** @type {string} */ inside) => this.view.yarn.npath.fromPortablePath(path.join(stub, inside));
+      fs.mkdirSync(native(hasNodeModules ? "node_modules" : "."), { recursive: true });
+      for (const file of commands) {
+        fs.mkdirSync(native(path.dirname(file)), { recursive: true });
+        fs.writeFileSync(native(file), "");
+      }
     }
-    return native(".");
+    this.stubbed.clear();
+  }
+
+  removeStubs() {
+    fs.rmSync(this.view.yarn.npath.fromPortablePath(this.stubs), { recursive: true, force: true });
   }
 
   wrapFiles() {
@@ -150,6 +155,7 @@ class TreeLinking {
       unlinkPromise: (unlink, file) => (file === this.seal ? this.unseal() : changing(unlink, file)),
       mkdirPromise: (mkdir, folder, options) => {
         if (this.linker === "node-modules") this.made.add(folder);
+        if (![".bin", "node_modules"].includes(path.basename(folder))) this.makeStubs();
         return xfs.existsSync(folder) ? mkdir(folder, options) : changing(mkdir, folder, options);
       },
       // Yarn 3 ends each install by removing node_modules if it is empty, and it may be a mount.
@@ -185,7 +191,7 @@ class TreeLinking {
   }
 
   /** What the helper needs to fill the tree. Undefined if Yarn has refused to lay it out. */
-  async end() {
+  end() {
     const { view, xfs, sealText, packages } = this;
     const { cwd } = view.project;
     if (this.linker === "node-modules" && sealText === null) return undefined;
@@ -197,7 +203,6 @@ class TreeLinking {
       const names = xfs.readdirSync(folder).filter((name) => name !== "node_modules");
       for (const name of names) xfs.removeSync(path.join(folder, name));
     }
-    if (this.stubs) await xfs.removePromise(this.stubs);
     const seal = sealText === null ? null : SEALS[this.linker];
     const manifest = describeTree(view, [...packages.values()], executables, seal, sealText);
     return { manifest, relaid, seal: this.leavesEmpty ? sealText : null };
@@ -264,6 +269,25 @@ const isLeftToYarn = (pkg, source, summary) =>
   summary.needsRealFiles || pkg.name === PROGRAM_PACKAGE || !source.includes(".zip/node_modules/");
 
 /**
+ * What the helper can unpack while Yarn lays out a tree from nothing. Undefined for any other.
+ * @param {import("./view.cjs").View} view
+ * @param {InstallOptions["cache"]} cache
+ */
+function describeNewTree({ project, yarn }, cache) {
+  const linker = project.configuration.get("nodeLinker");
+  if (linker !== "node-modules" || yarn.xfs.existsSync(`${project.cwd}/node_modules`)) return undefined;
+  const packages = [...project.storedPackages.values()].flatMap((instance) => {
+    const pkg = physical(instance, yarn);
+    const isUsed = project.accessibleLocators.has(instance.locatorHash) && !project.disabledLocators.has(pkg.locatorHash);
+    const zip = isUsed && cache.getLocatorPath(pkg, project.storedChecksums.get(pkg.locatorHash) ?? null);
+    if (!zip || instance.linkType !== "HARD") return [];
+    const commands = process.platform === "win32" ? [] : [...(instance.bin?.values() ?? [])].map(path.normalize);
+    return [[yarn.npath.fromPortablePath(zip), `node_modules/${yarn.structUtils.stringifyIdent(pkg)}`, commands]];
+  });
+  return { packages, umask: umaskOf(linker) };
+}
+
+/**
  * The manifest of a tree that a Yarn without the plugin has installed; null if there is none.
  * @param {import("./view.cjs").View} view
  * @param {{ cwd: string }} cache
@@ -322,4 +346,4 @@ const copyWhereLinksFail = (xfs) =>
       }),
   });
 
-module.exports = { TreeLinking, copyWhereLinksFail, describeFoundTree };
+module.exports = { TreeLinking, copyWhereLinksFail, describeFoundTree, describeNewTree };
