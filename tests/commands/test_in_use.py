@@ -67,7 +67,7 @@ def test_a_manifest_that_yarn_is_still_writing(site, edited, monkeypatch):
     path = site.root / ".pnp.data.json"
     whole = path.read_bytes()
     path.write_bytes(whole[:100])
-    monkeypatch.setattr("zipoverlay.commands.project.time.sleep", lambda _: path.write_bytes(whole))
+    monkeypatch.setattr("time.sleep", lambda _: path.write_bytes(whole))
     assert list(site.status()) == ["dep"]
 
 

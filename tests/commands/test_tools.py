@@ -4,8 +4,7 @@ import pytest
 
 from tests.support.graphs import graph_of
 from zipoverlay.commands.mount import LAYOUTS
-from zipoverlay.commands.tools import advice, tools_in
-from zipoverlay.layouts.known_tools import KNOWN_TOOLS
+from zipoverlay.layouts.known_tools import KNOWN_TOOLS, advice, tools_in
 
 
 @pytest.mark.parametrize(

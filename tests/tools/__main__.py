@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tests.support.node_search import Model
 from tests.tools.workshop import Workshop
-from zipoverlay.commands.tools import advice, tools_in
+from zipoverlay.layouts.known_tools import advice, tools_in
 from zipoverlay.project.lent import LAYOUTS
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.project import Project

@@ -16,8 +16,7 @@ from zipoverlay import __version__, errors, system
 from zipoverlay.cli import output
 
 _MODULES = {
-    **dict.fromkeys(("enable", "disable"), "enable"),
-    **dict.fromkeys(("run", "mount", "unmount"), "mounting"),
+    **dict.fromkeys(("enable", "disable", "run", "mount", "unmount"), "mounting"),
     "diff": "diff",
     **dict.fromkeys(("status", "patch", "reapply", "reset", "restore", "path"), "edits"),
     **dict.fromkeys(("fetch", "export", "gc", "gitignore", "doctor", "completion"), "upkeep"),

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from zipoverlay.cli import output
-from zipoverlay.cli.options import complete_package, overlay_option
+from zipoverlay.cli.options import PATH, complete_package, overlay_option
 from zipoverlay.commands import diff as command
 from zipoverlay.commands.wording import counted
 from zipoverlay.errors import printable
@@ -21,7 +21,7 @@ _PIPED_WIDTH = 80
 
 @click.command()
 @click.argument("pkg", required=False, shell_complete=complete_package)
-@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
 @click.option("--stat", is_flag=True, help="Show only how many lines changed in each file.")
 @click.option(
     "--color",

@@ -9,17 +9,17 @@ import click
 
 from zipoverlay import system
 from zipoverlay.cli import output
-from zipoverlay.cli.options import complete_package, overlay_option
+from zipoverlay.cli.options import PATH, complete_package, overlay_option
 from zipoverlay.commands.wording import Line, Notice
 from zipoverlay.errors import ZipOverlayError
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every file.")
+@click.option("--json", "wants_json", is_flag=True, help="Print JSON, with every file.")
 @click.option("--exit-code", is_flag=True, help="Exit with 1 if there are changes.")
 @click.option("--verbose", "-v", is_flag=True, help="List every file, and fold no tree.")
 @overlay_option
-def status(as_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -> None:
+def status(wants_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -> None:
     """Show the mount, the archives present and the changed packages.
 
     Also shows changes that no longer apply, because a package was upgraded or its zip replaced.
@@ -30,14 +30,14 @@ def status(as_json: bool, exit_code: bool, verbose: bool, overlay: str | None) -
       zipoverlay status --exit-code
       zipoverlay status --json | jq -r '.packages[].label'
     """
-    from zipoverlay.commands.status import Status
+    from zipoverlay.commands.status import as_json, report, status
 
-    state = Status(overlay, output.progress)
-    if as_json:
-        click.echo(json.dumps(state.as_json(), indent=2))
+    state = status(overlay, output.progress)
+    if wants_json:
+        click.echo(json.dumps(state, default=as_json, indent=2))
     else:
-        output.report(state.report(fold=not verbose))
-    if exit_code and state.packages:
+        output.report(report(state, fold=not verbose))
+    if exit_code and state["packages"]:
         raise SystemExit(output.FAILED)
 
 
@@ -64,7 +64,7 @@ def path(spec: str) -> None:
 
 @click.command()
 @click.argument("pkg", shell_complete=complete_package)
-@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
 @click.option("--save", "-s", is_flag=True, help="Also record the patch in package.json.")
 @overlay_option
 def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> None:
@@ -91,14 +91,14 @@ def patch(pkg: str, paths: tuple[str, ...], save: bool, overlay: str | None) -> 
     "--from",
     "old",
     metavar="OLD",
-    type=click.Path(readable=False),
+    type=PATH,
     help="The version, zip or patch file that has the changes.",
 )
 @click.option(
     "--resolved",
     metavar="PATH",
     multiple=True,
-    type=click.Path(readable=False),
+    type=PATH,
     help="Keep a file as it is, to resolve a conflict that has no markers.",
 )
 @click.option("--dry-run", "-n", is_flag=True, help="Show the outcome, and change nothing.")
@@ -136,7 +136,7 @@ def reapply(
 @click.option("--yes", "-y", is_flag=True, help="Do not ask, even on a terminal.")
 @overlay_option
 @click.argument("spec", metavar="[PKG]", required=False, shell_complete=complete_package)
-@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
 def reset(
     spec: str | None,
     paths: tuple[str, ...],

@@ -1,23 +1,17 @@
-"""`run`, `mount` and `unmount`."""
+"""The commands that put the packages in place: `enable`, `run` and `mount`, and their reverses."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from zipoverlay.cli import output
-from zipoverlay.cli.options import overlay_option, remote_options
+from zipoverlay.cli.options import PATH, F, overlay_option, remote_options
 from zipoverlay.commands import mount as mounting
 from zipoverlay.commands.mount import BACKENDS, LAYOUTS, MountPlan, Options
-from zipoverlay.commands.wording import counted, near
+from zipoverlay.commands.wording import Line, counted, near, quoted
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-_PATH = click.Path(readable=False)
 _WITH_VALUE = ("--overlay", "--remote", "--backend")
 
 
@@ -72,6 +66,59 @@ def _mount_options(function: F) -> F:
     return function
 
 
+@click.command()
+@click.option(
+    "--node-modules",
+    type=click.Choice(LAYOUTS),
+    is_flag=False,
+    flag_value=LAYOUTS[0],
+    help="Also set nodeLinker: node-modules for npm and hoisted, pnpm for isolated and pnpm. "
+    "With no value: isolated.",
+)
+@click.option("--backend", type=click.Choice(BACKENDS), help="How to show the packages.")
+def enable(node_modules: str | None, backend: str | None) -> None:
+    """Have `yarn install` install writable packages, on any linker.
+
+    Installs a Yarn plugin in the project, or updates it, and has git ignore the overlay. Commit
+    the files that this names. Whoever has no zipoverlay gets stock Yarn.
+
+    \b
+    Examples:
+      zipoverlay enable
+      zipoverlay enable --node-modules=npm
+    """
+    from zipoverlay.commands.enable import enable
+
+    changed, ignored = enable(node_modules, backend)
+    if changed:
+        output.result(f"Enabled. Commit {', '.join(map(near, changed))}")
+    else:
+        output.notice("already enabled")
+    if ignored:
+        output.notice(
+            "warning: git ignores the plugin, and Yarn fails in a clone without it: "
+            f"run `git add -f {quoted(ignored)}`"
+        )
+
+
+@click.command()
+def disable() -> None:
+    """Undo `enable`.
+
+    Your edits stay in the overlay, where `run` and `mount` still show them.
+
+    \b
+    Examples:
+      zipoverlay disable
+    """
+    from zipoverlay.commands.enable import disable
+
+    if changed := disable():
+        output.result(f"Disabled. Commit {', '.join(map(near, changed))}")
+    else:
+        output.notice("not enabled")
+
+
 @click.command(cls=_MountCommand, context_settings={"allow_interspersed_args": False})
 @_mount_options
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -94,8 +141,8 @@ def run(words: tuple[str, ...], **options: Any) -> None:
 @click.command(cls=_MountCommand)
 @_mount_options
 @click.option("--foreground", is_flag=True, help="Be the server, until a signal or `unmount`.")
-@click.argument("cache", required=False, type=_PATH)
-@click.argument("mountpoint", required=False, type=_PATH)
+@click.argument("cache", required=False, type=PATH)
+@click.argument("mountpoint", required=False, type=PATH)
 def mount(cache: str | None, mountpoint: str | None, foreground: bool, **options: Any) -> None:
     """Mount the project's packages, or any folder of zips.
 
@@ -111,14 +158,14 @@ def mount(cache: str | None, mountpoint: str | None, foreground: bool, **options
     plan = mounting.make_plan(_options(**options), cache, mountpoint)
     if foreground:
         # Worded now, because a server leaves the current folder.
-        mounting.serve_here(plan, fetch_first, partial(_announce, _whereabouts(plan)))
+        mounting.serve_here(plan, fetch_first, partial(output.report, _whereabouts(plan)))
     else:
-        _announce(_whereabouts(mounting.mount(plan, fetch_first)))
+        output.report(_whereabouts(mounting.mount(plan, fetch_first)))
 
 
 @click.command()
 @click.option("--force", is_flag=True, help="Do not wait for `run` commands that use the mount.")
-@click.argument("mountpoint", required=False, type=_PATH)
+@click.argument("mountpoint", required=False, type=PATH)
 def unmount(mountpoint: str | None, force: bool) -> None:
     """End the project's mount, or the one on MOUNTPOINT.
 
@@ -153,12 +200,7 @@ def fetch_first(plan: MountPlan) -> None:
         output.report(fetch_all(plan, output.logged_progress))
 
 
-def _announce(lines: list[str]) -> None:
-    for line in lines:
-        output.result(line)
-
-
-def _whereabouts(plan: MountPlan) -> list[str]:
+def _whereabouts(plan: MountPlan) -> list[Line]:
     place = near(plan.mountpoint)
     if plan.project is None:
         lines = [f"Mounted: each zip is a folder in {place}"]
@@ -172,6 +214,6 @@ def _whereabouts(plan: MountPlan) -> list[str]:
         ]
     if plan.options.remote:
         lines.append(f"Missing zips come from {plan.options.remote}")
-    if plan.options.read_only:
-        return [*lines, "Read-only: no changes can be made"]
-    return [*lines, f"Changes go to {near(plan.overlay)}"]
+    changes = f"Changes go to {near(plan.overlay)}"
+    lines.append("Read-only: no changes can be made" if plan.options.read_only else changes)
+    return list(map(Line, lines))

@@ -8,6 +8,9 @@ import click
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+#: Has the shell complete a path, which need not exist.
+PATH = click.Path(readable=False)
+
 
 def _real(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
     return None if value is None else os.path.realpath(value)
@@ -17,7 +20,7 @@ overlay_option = click.option(
     "--overlay",
     metavar="DIR",
     callback=_real,
-    type=click.Path(readable=False),
+    type=PATH,
     help="Where the changes are kept.  [default: .yarn/overlay]",
 )
 

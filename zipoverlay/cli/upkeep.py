@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from zipoverlay.cli import output
-from zipoverlay.cli.options import complete_package, overlay_option, remote_options
+from zipoverlay.cli.options import PATH, complete_package, overlay_option, remote_options
 
 
 @click.command()
@@ -28,7 +28,7 @@ def fetch(specs: tuple[str, ...], remote: str | None, allow_unverified: bool) ->
 
 
 @click.command()
-@click.argument("dest", type=click.Path(readable=False))
+@click.argument("dest", type=PATH)
 @click.option(
     "--workspace", "-w", metavar="NAME", help="Its name or folder.  [default: the current one]"
 )

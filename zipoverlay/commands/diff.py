@@ -5,24 +5,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from zipoverlay import vfs
-from zipoverlay.commands.project import open_workset
-from zipoverlay.commands.selection import package_paths
+from zipoverlay.commands.checkout import Checkout, open_checkout
 from zipoverlay.commands.wording import counted
 from zipoverlay.errors import warn
-from zipoverlay.packages.edits import Edits, is_selected
-from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.workset import NoBase, Workset
+from zipoverlay.packages.edits import Edits, Replaced, is_selected
+from zipoverlay.packages.workset import NoBase
 from zipoverlay.patching.gitdiff import FileDiff, compare
 
 
 def diff(overlay: str | None, spec: str | None, paths: Sequence[str]) -> Iterator[FileDiff]:
     """Each changed file of one package or, without `spec`, of all. Read each before the next."""
-    with open_workset(overlay) as (project, workset):
+    with open_checkout(overlay) as checkout:
         unshown = built = 0
-        every = _everything(workset) if spec is None else _edits(workset, workset.find_any(spec))
-        for edits in every:
+        for edits in _edits(checkout, spec):
             package = edits.package
-            selection = package_paths(project, workset.tree, package, paths)
+            selection = [checkout.path_in(package, each) for each in paths]
             prefix = f"{package.label}/" if spec is None else ""
             changes = [each for each in edits.changes if is_selected(each.path, selection)]
             if selection and not changes:
@@ -49,21 +46,21 @@ def diff(overlay: str | None, spec: str | None, paths: Sequence[str]) -> Iterato
         )
 
 
-def _everything(workset: Workset) -> Iterator[Edits]:
-    stored = set(vfs.stored_archives(workset.tree))
-    for package in sorted(workset.in_use, key=lambda each: each.label):
-        if package.unplugged or package.archive in stored:
-            with suppress(NoBase, FileNotFoundError):  # The cache lacks its zip.
-                yield from _edits(workset, package)
-
-
-def _edits(workset: Workset, package: PackageRef) -> Iterator[Edits]:
-    if not (package.unplugged or workset.uses(package)):
-        yield workset.unapplied_edits(package, fetch=True)
-    elif edits := workset.edits(package):
-        yield edits
-    else:
-        warn(f"the changes to {package.label} no longer apply: see `zipoverlay status`")
+def _edits(checkout: Checkout, spec: str | None) -> Iterator[Edits]:
+    stored = set(vfs.stored_archives(checkout.tree))
+    changed = [each for each in checkout.in_use if each.unplugged or each.archive in stored]
+    changed.sort(key=lambda each: each.label)
+    for package in changed if spec is None else [checkout.find_any(spec)]:
+        try:
+            if package.unplugged or checkout.uses(package):
+                yield checkout.edits(package)
+            else:
+                yield checkout.unapplied_edits(package, fetch=True)
+        except Replaced as error:
+            warn(str(error))
+        except (NoBase, FileNotFoundError):  # The cache lacks its zip.
+            if spec is not None:
+                raise
 
 
 def _sections(edits: Edits, change: vfs.EntryChange, name: bytes) -> list[FileDiff]:

@@ -3,8 +3,8 @@
 from collections import Counter
 from itertools import chain
 
+from zipoverlay.commands.checkout import Progress
 from zipoverlay.commands.checks import machine, project
-from zipoverlay.commands.project import Progress
 from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted
 from zipoverlay.errors import ZipOverlayError
 

@@ -5,8 +5,8 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
+from zipoverlay.commands.checkout import Progress, open_checkout
 from zipoverlay.commands.notices import edit_notices
-from zipoverlay.commands.project import Progress, open_workset
 from zipoverlay.commands.wording import Line, Notice, Report, counted, format_size
 from zipoverlay.errors import warn
 from zipoverlay.export.run import ExportOptions, run_export
@@ -19,13 +19,13 @@ def export(dest: str, overlay: str | None, progress: Progress, **options: Any) -
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
-    with open_workset(overlay) as (project, workset):
-        with open_history(project.root) as history:
-            update(history, workset)  # In memory, if it cannot be written.
-            for line in edit_notices(history, workset):
+    with open_checkout(overlay) as checkout:
+        with open_history(checkout.root) as history:
+            update(history, checkout)  # In memory, if it cannot be written.
+            for line in edit_notices(history, checkout):
                 warn(line)
         shown = partial(progress, label="Exporting")
-        done = run_export(project, workset.tree, dest, ExportOptions(**options), shown)
+        done = run_export(checkout.project, checkout.tree, dest, ExportOptions(**options), shown)
 
     if done.secrets:
         yield Notice(

@@ -1,12 +1,13 @@
 """`fetch`: downloading a project's zips from a remote ahead of time."""
 
+import os
 from collections.abc import Sequence
 
-from zipoverlay.commands.project import Progress, count_present, find_project, open_tree
+from zipoverlay.commands.checkout import Checkout, Progress
+from zipoverlay.commands.project import find_project
 from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted, format_size, some_of
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import REMOTE, find_remote
-from zipoverlay.packages.lookup import Packages
 from zipoverlay.remote.batch import Fetched, fetch_missing
 from zipoverlay.server.plan import MountPlan
 
@@ -24,14 +25,15 @@ def fetch(
     if not manifest.is_complete:
         raise project.incomplete()
     if specs:
-        with open_tree(manifest, str(project.overlay)) as tree:
-            chosen = {each.archive for each in map(Packages(tree).find_zipped, specs)}
+        with Checkout(project, str(project.overlay)) as checkout:
+            chosen = {checkout.find_zipped(spec).archive for spec in specs}
         paths = [path for name, path in manifest.archives.items() if name in chosen]
     fetched = fetch_missing(remote, manifest, paths, for_install=not specs, progress=progress)
     yield from problems(fetched)
+    zips = manifest.archives.values()
     yield Line(
         f"Fetched {counted(fetched.archives, 'archive')} ({format_size(fetched.size)}); "
-        f"{count_present(manifest):,} of {len(manifest.archives):,} present"
+        f"{sum(map(os.path.exists, zips)):,} of {len(zips):,} present"
     )
 
 

@@ -8,23 +8,16 @@ from functools import partial
 from pathlib import Path
 
 from zipoverlay import system, vfs
+from zipoverlay.commands.checkout import Checkout, sync_to_overlay
 from zipoverlay.commands.copies import drop_copy
-from zipoverlay.commands.project import (
-    find_overlay,
-    find_project,
-    open_tree,
-    settled_manifest,
-    sync_to_overlay,
-)
+from zipoverlay.commands.project import find_overlay, find_project
 from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted, format_size, near
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped, save_history
 from zipoverlay.history.store import open_history
 from zipoverlay.migrations.trash import move_trash_to_history
-from zipoverlay.packages.workset import Workset
 from zipoverlay.server import client
 from zipoverlay.yarn.lockfile import read_lockfile
-from zipoverlay.yarn.project import Project
 
 _FULL_ACCESS = os.R_OK | os.W_OK | os.X_OK
 _UNUSED_SECONDS = 30 * 24 * 3600
@@ -39,7 +32,7 @@ def gc(overlay: str | None, *, dry_run: bool, force: bool) -> Report:
     """Reports each step once it is done."""
     project = find_project()
     client.require_uncovered(project)
-    manifest, overlay = settled_manifest(project), find_overlay(project, overlay)
+    overlay = find_overlay(project, overlay)
     if os.path.lexists(overlay) and not (
         os.path.isdir(overlay) and os.access(overlay, _FULL_ACCESS)
     ):
@@ -48,13 +41,13 @@ def gc(overlay: str | None, *, dry_run: bool, force: bool) -> Report:
         )
     with suppress(ZipOverlayError):  # On a full disk, this may work once there is room.
         sync_to_overlay(project, overlay)
-    with open_tree(manifest, overlay, read_only=dry_run) as tree, Workset(tree) as workset:
+    with Checkout(project, overlay, read_only=dry_run) as checkout:
         if not dry_run:
-            move_trash_to_history(project.root, workset)
-            save_history(project.root, workset)
-        freed = yield from _collect(project, workset, dry_run, force)
+            move_trash_to_history(checkout.root, checkout)
+            save_history(checkout.root, checkout)
+        freed = yield from _collect(checkout, dry_run, force)
         if force and not dry_run:
-            with open_history(project.root) as history:
+            with open_history(checkout.root) as history:
                 history.forget_ended()
 
     deleted = "Would delete" if dry_run else "Deleted"
@@ -85,22 +78,20 @@ def prune_user_cache(dry_run: bool) -> Iterator[int]:
                 yield size
 
 
-def _collect(
-    project: Project, workset: Workset, dry_run: bool, force: bool
-) -> Generator[Line | Notice, None, int]:
+def _collect(checkout: Checkout, dry_run: bool, force: bool) -> Generator[Line | Notice, None, int]:
     """The overlay's part. Returns the bytes that it freed."""
-    manifest, lockfile = workset.manifest, _lockfile(project)
-    assert manifest is not None
-    stored = set(vfs.stored_archives(workset.tree))
-    unused = stored & workset.orphans
-    if unused and not _lockfile_covers_install(project, workset):
+    manifest, lockfile = checkout.manifest, checkout.root / "yarn.lock"
+    locked = lockfile.read_bytes() if lockfile.exists() else None
+    stored = set(vfs.stored_archives(checkout.tree))
+    unused = stored & checkout.orphans
+    if unused and not _covers_install(lockfile, checkout):
         yield Notice(
             f"kept the changes to {counted(len(unused), 'zip')} that may be in use, as "
             "yarn.lock does not match what is installed: run `yarn install`"
         )
         unused.clear()
-    for package in workset.in_use:
-        if conflicts := workset.conflicts(package):
+    for package in checkout.in_use:
+        if conflicts := checkout.conflicts(package):
             sides = {package.archive, *(os.fsencode(each.source) for each in conflicts)}
             stored -= sides
             if unused & sides:
@@ -108,17 +99,18 @@ def _collect(
                 yield Notice(f"kept the old changes to {label}, which has unresolved conflicts")
 
     def is_unchanged() -> bool:
-        with suppress(ZipOverlayError):
-            return (project.read_manifest().data, _lockfile(project)) == (manifest.data, lockfile)
+        with suppress(ZipOverlayError, OSError):
+            now = checkout.project.read_manifest().data, lockfile.read_bytes()
+            return now == (manifest.data, locked)
         return False
 
     freed, has_dropped = 0, False
     for step in vfs.collect(
-        workset.tree,
+        checkout.tree,
         unused & stored,
         [name for name in stored if os.path.exists(manifest.archives.get(name, ""))],
         dry_run=dry_run,
-        guard=partial(_saving_to_history, project, workset, time.time(), force),
+        guard=partial(_saving_to_history, checkout, time.time(), force),
         is_still_unused=is_unchanged,
     ):
         if isinstance(step, vfs.Skipped):
@@ -148,25 +140,18 @@ def _tidied(step: vfs.Tidying) -> str:
 
 @contextmanager
 def _saving_to_history(
-    project: Project, workset: Workset, started: float, force: bool, folder: str
+    checkout: Checkout, started: float, force: bool, folder: str
 ) -> Iterator[None]:
     """Put a layer's edits in the history, or else refuse its removal."""
-    with open_history(project.root, started) as history:
+    with open_history(checkout.root, started) as history:
         if os.path.exists(folder):
-            problem = keep_dropped(history, workset, workset.at(folder), "gc")
+            problem = keep_dropped(history, checkout, checkout.at(folder), "gc")
             if problem and not force:
                 raise ZipOverlayError(f"{problem}; --force deletes it all the same")
         yield
 
 
-def _lockfile(project: Project) -> bytes | None:
-    with suppress(OSError):
-        return (project.root / "yarn.lock").read_bytes()
-    return None
-
-
-def _lockfile_covers_install(project: Project, workset: Workset) -> bool:
+def _covers_install(lockfile: Path, checkout: Checkout) -> bool:
     """Whether yarn.lock has all that is installed. If not, a zip that it lacks may be in use."""
-    lockfile = project.root / "yarn.lock"
     locked = {entry.resolution for entry in read_lockfile(lockfile)} if lockfile.exists() else ()
-    return bool(locked) and all(each.locator in locked for each in workset.installed.values())
+    return bool(locked) and all(each.locator in locked for each in checkout.installed.values())

@@ -106,7 +106,7 @@ def _record_guesses(project: Project, workset: Workset | None) -> None:
     for package in unplugged:
         if not os.path.exists(build_record_path(package.storage)):
             with suppress(ZipOverlayError, OSError):
-                edits = workset.require_edits(package)
+                edits = workset.edits(package)
                 built = (each for each in edits.changes if each.path in edits.build_output)
                 state_folder(project.root)
                 write_build_record(package.storage, {c.path: edits.id_of(c) for c in built})
@@ -146,7 +146,7 @@ def _record_builds(history: History, workset: Workset, edited: _Edited) -> None:
 def _record_build(workset: Workset, package: PackageRef, own: dict[str, int]) -> None:
     if not (package.unplugged or workset.applies(package)):
         return
-    edits = workset.require_edits(package)
+    edits = workset.edits(package)
     earlier = read_build_record(package.storage) or {}
     # An edit to a built file stays one, until a build writes what the file had before.
     record = {path: change for path, change in earlier.items() if os.fsdecode(path) in own}

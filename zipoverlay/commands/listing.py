@@ -78,14 +78,9 @@ def _folds(files: Sequence[FileChange]) -> dict[FileChange, str]:
         for file in files
         if file.tree is not None and in_trees[file.tree, file.kind] > _MOST_IN_NEW_TREE
     }
-    waiting: defaultdict[tuple[str, str], list[FileChange]] = defaultdict(list)
-    for file in files:
-        if file not in folds and "/" in file.path:
-            waiting[file.path.partition("/")[0], file.kind].append(file)
-    for (folder, _), group in waiting.items():
-        if len(group) > _MOST_IN_ONE_FOLDER:
-            folds.update(dict.fromkeys(group, folder))
-    return folds
+    tops = {f: f.path.partition("/")[0] for f in files if f not in folds and "/" in f.path}
+    in_tops = Counter((top, file.kind) for file, top in tops.items())
+    return folds | {f: top for f, top in tops.items() if in_tops[top, f.kind] > _MOST_IN_ONE_FOLDER}
 
 
 def _note(file: FileChange) -> str:

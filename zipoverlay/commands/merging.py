@@ -17,7 +17,7 @@ from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted, 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library.filesystem import OverlayFS
 from zipoverlay.library.path import PackagePath
-from zipoverlay.packages.edits import Blob, Edits, blob_at, digest
+from zipoverlay.packages.edits import Blob, Edits, Replaced, blob_at, digest
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import Conflict, Notes, read_notes, state_of, unresolved, write_notes
 from zipoverlay.packages.workset import Workset
@@ -46,10 +46,10 @@ class Merge:
 
     def __init__(self, workset: Workset, package: PackageRef, dry_run: bool) -> None:
         self._workset, self._dry_run = workset, dry_run
-        if edits := workset.edits(package):
-            self.edits, self._notes = edits, read_notes(package)
-            self._notes.conflicts = unresolved(edits)
-        else:  # The zip has new content under its old name. The first write sets its layer aside.
+        try:
+            self.edits, self._notes = workset.edits(package), read_notes(package)
+            self._notes.conflicts = unresolved(self.edits)
+        except Replaced:  # The first write sets the old changes aside.
             archive = workset.open_zip(path := workset.zip_path(package.archive))
             has_directory = archive.directories.__contains__
             self.edits = Edits(package, archive, path, [], lambda _: (), has_directory)
@@ -187,9 +187,9 @@ class Merge:
             notes.writing = plan.results
             write_notes(tree, package, notes)
             carry_out(self.edits, tree.overlay, plan.steps)
-            if now := self._workset.edits(package):
-                made = (each for each in now.changes if each.path in plan.origins)
-                notes.origins |= {now.id_of(each): plan.origins[each.path] for each in made}
+            now = self._workset.edits(package)
+            made = (each for each in now.changes if each.path in plan.origins)
+            notes.origins |= {now.id_of(each): plan.origins[each.path] for each in made}
         notes.writing, notes.carried_at = {}, time.time_ns()
         notes.carried = sorted({*notes.carried, *carried})
         write_notes(tree, package, notes)

@@ -69,7 +69,7 @@ def run(plan: MountPlan, words: Sequence[str], fetch: Fetch) -> NoReturn:
     if not (held and held.is_stuck):
         redirect.refresh_hook_index(project)
         if 0 < status < CANNOT_EXECUTE and not project.has_tree:
-            from zipoverlay.commands.tools import layout_hint
+            from zipoverlay.layouts.known_tools import layout_hint
 
             if hint := layout_hint(project, attached.plan.options.node_modules):
                 warn(hint)

@@ -28,9 +28,9 @@ def unapplied_warning(
     """
     # Whatever goes wrong here, the mount reports it in its own words, or is not affected.
     with suppress(OSError, ZipOverlayError):
-        if set(os.listdir(overlay)) <= {".gitignore"}:
+        if not (project or cache) or set(os.listdir(overlay)) <= {".gitignore"}:
             return None
-        if unapplied := _unapplied(overlay, project, cache):
+        if unapplied := _unapplied(overlay, project, cache or ""):
             first, others = unapplied[0], len(unapplied) - 1
             which = f"{first} and {counted(others, 'other zip')}" if others else first
             if project is None:
@@ -51,10 +51,8 @@ def edit_notices(history: History, workset: Workset) -> list[str]:
     lines = []
     if edited := sorted({state.name for state in current if state.applies}):
         lines.append(f"this checkout has edits to {some_of(edited)}: see `zipoverlay status`")
-    if unapplied := _labels(s for s in current if not s.applies and workset.versions(s.name)):
-        lines.append(
-            f"the edits to {unapplied} no longer apply: `zipoverlay reapply` carries them over"
-        )
+    unapplied = (s for s in current if not s.applies and workset.versions(s.name))
+    lines += _about(unapplied, "no longer apply: `zipoverlay reapply` carries them over")
     return [*lines, *dropped_notices(history, workset)]
 
 
@@ -71,25 +69,21 @@ def dropped_notices(history: History, workset: Workset) -> list[str]:
             continue
         state.announced = situation
         with suppress(ZipOverlayError, OSError):
-            if packages and not would_change(history, state, workset.require_edits(packages[0])):
+            if packages and not would_change(history, state, workset.edits(packages[0])):
                 state.fate = "superseded"
                 continue
         (upgraded if packages and awaits_reapply(state, packages) else gone).append(state)
-    lines = []
-    if upgraded:
-        lines.append(
-            f"the edits to {_labels(upgraded)} no longer apply: `zipoverlay reapply` or "
-            "`zipoverlay restore` carries them over"
-        )
-    if gone:
-        lines.append(
-            f"the edits to {_labels(gone)} are gone: `zipoverlay restore` brings them back"
-        )
-    return lines
+    remedy = "`zipoverlay reapply` or `zipoverlay restore` carries them over"
+    return [
+        *_about(upgraded, f"no longer apply: {remedy}"),
+        *_about(gone, "are gone: `zipoverlay restore` brings them back"),
+    ]
 
 
-def _labels(states: Iterable[State]) -> str:
-    return some_of(sorted({state.label for state in states}))
+def _about(states: Iterable[State], text: str) -> list[str]:
+    """One line about the edits in `states`, if there are any."""
+    labels = some_of(sorted({state.label for state in states}))
+    return [f"the edits to {labels} {text}"] if labels else []
 
 
 def has_edits(overlay: str) -> bool:
@@ -100,16 +94,14 @@ def has_edits(overlay: str) -> bool:
     return False
 
 
-def _unapplied(overlay: str, project: Project | None, cache: str | None) -> list[str]:
+def _unapplied(overlay: str, project: Project | None, cache: str) -> list[str]:
     """As `status` finds them, but only a layer whose zip has gone or changed is read."""
     if project is not None:
         catalog: vfs.Catalog = ProjectCatalog(manifest := project.read_manifest())
         zips = manifest.archives
-    elif cache is not None:
+    else:
         catalog = vfs.FolderCatalog(cache)
         zips = {name: f"{cache}/{os.fsdecode(name)}" for name in catalog.names()}
-    else:
-        return []
     suspects = [
         name
         for name in filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))
@@ -123,6 +115,5 @@ def _unapplied(overlay: str, project: Project | None, cache: str | None) -> list
     # In a project, a missing zip comes back with the next install.
     harmless = None, "unreadable", "missing" if project else None
     with read_workset(catalog, overlay) as workset:
-        stored = (p for p in workset.stored() if p.archive in suspects or workset.is_set_aside(p))
-        found = survey(workset, stored).values()
+        found = survey(workset, workset.layers(suspects)).values()
     return sorted({each.archive for each in found if each.reason not in harmless})

@@ -6,8 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from zipoverlay import system
-from zipoverlay.commands.project import Progress, exclusively, open_workset
-from zipoverlay.commands.selection import package_paths
+from zipoverlay.commands.checkout import Checkout, Progress, open_checkout
 from zipoverlay.commands.wording import (
     Line,
     Notice,
@@ -23,7 +22,6 @@ from zipoverlay.git.repository import is_ignored
 from zipoverlay.packages.edits import Edits, blob_at, digest, is_selected
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import read_notes, unresolved, write_notes
-from zipoverlay.packages.workset import Workset
 from zipoverlay.patching.dependents import patch_path, record_patch
 from zipoverlay.patching.patches import Files, Patch
 from zipoverlay.patching.patchfile import patched_paths
@@ -38,19 +36,19 @@ _PATHS_IN_COMMAND = 10
 def patch(
     overlay: str | None, spec: str, paths: Sequence[str], progress: Progress, *, save: bool
 ) -> Report:
-    with open_workset(overlay, read_only=False) as (project, workset), exclusively(project):
-        package, graph, tree = workset.find_any(spec), workset.graph, workset.tree
-        if package.locator is None or graph is None:
+    with open_checkout(overlay, read_only=False, exclusive=True) as checkout:
+        package, graph, tree = checkout.find_any(spec), checkout.graph, checkout.tree
+        if package.locator is None:
             raise ZipOverlayError(
                 f"the project no longer uses {spec}: `zipoverlay reapply` carries its changes "
                 "over to the version that it does"
             )
-        base, edits = without_builtin(package.locator), workset.require_edits(package)
-        target = patch_path(project.root, graph, base)
-        selection = package_paths(project, tree, edits.package, paths)
+        base, edits = without_builtin(package.locator), checkout.edits(package)
+        target = patch_path(checkout.root, graph, base)
+        selection = [checkout.path_in(edits.package, each) for each in paths]
         _require_ready(edits, dict(zip(paths, selection, strict=True)))
         chosen = [change for change in edits.changes if is_selected(change.path, selection)]
-        published = None if base == package.locator else _published(workset, base)
+        published = None if base == package.locator else _published(checkout, base)
         made = Patch(edits, published, selection)
         for change in progress(chosen, "Comparing"):
             made.add(change)
@@ -65,7 +63,7 @@ def patch(
         if made.refused:
             raise ZipOverlayError(_why_not_partial(package, made))
 
-        record = partial(record_patch, project.root, graph, package.locator, base, target)
+        record = partial(record_patch, checkout.root, graph, package.locator, base, target)
         files, is_recorded = record() if save else [], save
         if not save and target.exists():
             with suppress(ZipOverlayError):
@@ -73,12 +71,12 @@ def patch(
         before = target.read_bytes() if target.is_file() else None
         # The patch comes first, so that no package.json ever names a missing one.
         contents = {} if before == text else {target: text}
-        replace_files(project.root, contents | {file.path: file.encode() for file in files})
+        replace_files(checkout.root, contents | {file.path: file.encode() for file in files})
 
         others = set(edits.changes) - set(made.carried)
         unwanted = [each for each in others if edits.generated(each, selection)]
         notes = read_notes(package)
-        notes.patch_file = system.with_slashes(os.path.relpath(target, project.root))
+        notes.patch_file = system.with_slashes(os.path.relpath(target, checkout.root))
         notes.patch_digest = digest([text])
         try:
             notes.patched = list(map(edits.id_of, made.carried))
@@ -103,7 +101,7 @@ def patch(
         )
     yield Notice("next, run `yarn install`, then commit the patch, package.json and yarn.lock")
     if rest := len(others) - len(unwanted):
-        flag = overlay_flag(tree.overlay, project.overlay)
+        flag = overlay_flag(tree.overlay, checkout.project.overlay)
         yield Notice(
             f"{package.name} then comes from a new zip, which lacks {counted(rest, 'change')}: "
             f"`zipoverlay reapply {system.quote(package.name)}{flag}` makes up for that"
@@ -122,13 +120,13 @@ def _require_ready(edits: Edits, paths: dict[str, bytes]) -> None:
             raise ZipOverlayError(f"{label} has no changes in {given}: see `zipoverlay status`")
 
 
-def _published(workset: Workset, base: Locator) -> Files:
+def _published(checkout: Checkout, base: Locator) -> Files:
     """Yarn keeps the zip that its built-in patch starts from, beside the result."""
-    if (path := next(workset.cached_zips(base.slug), None)) is None:
+    if (path := next(checkout.cached_zips(base.slug), None)) is None:
         raise ZipOverlayError(
             f"the unpatched zip of {base.name} is not in Yarn's cache: run `yarn install`"
         )
-    archive, folder = workset.open_zip(path), os.fsencode(f"node_modules/{base.name}/")
+    archive, folder = checkout.open_zip(path), os.fsencode(f"node_modules/{base.name}/")
     return lambda inner: blob_at(archive, folder + inner)
 
 

@@ -2,10 +2,11 @@
 
 import os
 
-from zipoverlay.commands.project import find_project, is_shown, open_tree, settled_manifest
+from zipoverlay.commands.checkout import Checkout
+from zipoverlay.commands.project import find_project, is_shown
 from zipoverlay.errors import warn
 from zipoverlay.layouts.entries import Folder
-from zipoverlay.packages.lookup import NotZipped, Packages
+from zipoverlay.packages.lookup import NotZipped
 from zipoverlay.project import links
 from zipoverlay.yarn.manifest import PACKAGES, package_folder
 from zipoverlay.yarn.project import Project, real_path
@@ -15,9 +16,9 @@ from zipoverlay.yarn.tree import read_tree
 def path(spec: str) -> str:
     """Warns if the folder is not in the view, or is not there at the moment."""
     project = find_project()
-    with open_tree(settled_manifest(project), str(project.overlay)) as tree:
+    with Checkout(project, str(project.overlay)) as checkout:
         try:
-            package = Packages(tree).find_zipped(spec)
+            package = checkout.find_zipped(spec)
         except NotZipped as error:
             warn(str(error))
             return error.location

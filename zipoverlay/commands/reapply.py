@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from zipoverlay import system, vfs
+from zipoverlay.commands.checkout import Checkout, open_checkout
 from zipoverlay.commands.merging import Merge, Origin, report_conflicts
-from zipoverlay.commands.project import exclusively, open_workset
 from zipoverlay.commands.restore import merge_state
-from zipoverlay.commands.selection import package_paths
 from zipoverlay.commands.wording import Failure, Line, Notice, Report
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.restoring import awaits_reapply, candidates
@@ -24,7 +23,7 @@ from zipoverlay.packages.edits import is_selected
 from zipoverlay.packages.lookup import PackageError, PackageRef, UnknownPackage
 from zipoverlay.packages.notes import Notes, clear_conflicts, read_notes, unresolved, write_notes
 from zipoverlay.packages.unapplied import CarryLog
-from zipoverlay.packages.workset import NoBase, Workset
+from zipoverlay.packages.workset import NoBase
 from zipoverlay.patching.existing import PatchFile, failed_upgrade, named_patch, unused_patches
 
 #: Puts a question, and returns the index of the answer. Each choice is a command's arguments.
@@ -36,50 +35,50 @@ def reapply(
     overlay: str | None, spec: str | None, old: str | None, *, dry_run: bool, ask: Ask
 ) -> Report:
     """Reports each result once it is written. Without `spec`, it covers every package."""
-    with open_workset(overlay, read_only=dry_run) as (project, workset), exclusively(project):
-        patches, target = unused_patches(project.root, workset), None
+    with open_checkout(overlay, read_only=dry_run, exclusive=True) as checkout:
+        patches, target = unused_patches(checkout.root, checkout), None
         if spec is None:
-            names = sorted({*patches, *(each.name for each in _noteworthy(workset))})
+            names = sorted({*patches, *(each.name for each in _noteworthy(checkout))})
         else:
-            name, target, implied = _interpret(workset, patches, spec)
+            name, target, implied = _interpret(checkout, patches, spec)
             names, old = [name], old or implied
         for name in names:
             chosen = None
             try:
                 # A write to a zip with new content would move its old changes as they are read.
-                for each in () if dry_run else filter(workset.uses, workset.stored(name)):
-                    if not (workset.applies(each) or workset.is_set_aside(each)):
-                        write_notes(workset.tree, each, Notes())
-                choice = _Choice(workset, name, patches.get(name, []), ask)
+                for each in () if dry_run else filter(checkout.uses, checkout.stored(name)):
+                    if not (checkout.applies(each) or checkout.is_set_aside(each)):
+                        write_notes(checkout.tree, each, Notes())
+                choice = _Choice(checkout, name, patches.get(name, []), ask)
                 if chosen := choice.choose(target, old, is_named=spec is not None):
-                    yield from Merge(workset, chosen[0], dry_run).reapply(chosen[1], choice.done)
-                elif spec is not None and (advice := failed_upgrade(workset, name)):
+                    yield from Merge(checkout, chosen[0], dry_run).reapply(chosen[1], choice.done)
+                elif spec is not None and (advice := failed_upgrade(checkout, name)):
                     yield Failure(advice)
                 elif spec is None and (advice := choice.hint()):
                     yield Notice(advice)
             except (ZipOverlayError, OSError) as error:
-                is_gone = isinstance(error, PackageError) and not workset.versions(name)
+                is_gone = isinstance(error, PackageError) and not checkout.versions(name)
                 yield Notice(str(error)) if is_gone and spec is None else Failure(str(error))
-            for package in [] if chosen else [target] if target else workset.versions(name):
-                yield from report_conflicts(package.label, workset.conflicts(package), dry_run)
+            for package in [] if chosen else [target] if target else checkout.versions(name):
+                yield from report_conflicts(package.label, checkout.conflicts(package), dry_run)
 
         # An upgrade deletes an unplugged package's folder, so only the history has its edits.
-        with open_history(project.root) as history:
+        with open_history(checkout.root) as history:
             for state in [] if old else sorted(history.states, key=lambda each: each.time):
-                packages = candidates(history, workset, state)
+                packages = candidates(history, checkout, state)
                 is_meant = spec is None or any(each.answers_to(spec) for each in packages)
                 if is_meant and awaits_reapply(state, packages):
-                    yield from merge_state(history, workset, state, spec, dry_run=dry_run)
-        if spec is None and (advice := failed_upgrade(workset, None)):
+                    yield from merge_state(history, checkout, state, spec, dry_run=dry_run)
+        if spec is None and (advice := failed_upgrade(checkout, None)):
             yield Failure(advice)
 
 
 def resolve(overlay: str | None, spec: str, paths: Sequence[str], *, dry_run: bool) -> Report:
     """Accept files as they are, for the conflicts that have no markers."""
-    with open_workset(overlay, read_only=dry_run) as (project, workset), exclusively(project):
-        edits = workset.require_edits(workset.find(spec))
+    with open_checkout(overlay, read_only=dry_run, exclusive=True) as checkout:
+        edits = checkout.edits(checkout.find(spec))
         package = edits.package
-        selection = package_paths(project, workset.tree, package, paths)
+        selection = [checkout.path_in(package, each) for each in paths]
         conflicts = unresolved(edits)
         for given, path in zip(paths, selection, strict=True):
             named = [each for each in conflicts if is_selected(package.inner(each.path), [path])]
@@ -89,30 +88,30 @@ def resolve(overlay: str | None, spec: str, paths: Sequence[str], *, dry_run: bo
                 )
             if all(each.kind == "text" for each in named):
                 raise ZipOverlayError(f"{named[0].path} has conflict markers: edit them away")
-        for name in clear_conflicts(workset.tree, edits, selection):
+        for name in clear_conflicts(checkout.tree, edits, selection):
             yield Line(f"{'Would resolve' if dry_run else 'Resolved'} {name}")
 
 
-def _noteworthy(workset: Workset) -> list[PackageRef]:
+def _noteworthy(checkout: Checkout) -> list[PackageRef]:
     """The packages that may have something to carry over, or a conflict."""
-    noted = (each for each in workset.unplugged if os.path.exists(vfs.notes_path(each.storage)))
-    return [*workset.stored(), *filter(workset.patch_files, workset.in_use), *noted]
+    noted = (each for each in checkout.unplugged if os.path.exists(vfs.notes_path(each.storage)))
+    return [*checkout.stored(), *filter(checkout.patch_files, checkout.in_use), *noted]
 
 
 def _interpret(
-    workset: Workset, patches: dict[str, list[PatchFile]], spec: str
+    checkout: Checkout, patches: dict[str, list[PatchFile]], spec: str
 ) -> tuple[str, PackageRef | None, str | None]:
     """The package's name, and the target or the old version if `spec` tells either."""
-    if workset.versions(spec):
+    if checkout.versions(spec):
         return spec, None, None
     name, _, version = spec.rpartition("@")
     try:
-        package = workset.find_any(spec)
+        package = checkout.find_any(spec)
     except UnknownPackage:
         if not any(patch.version == version for patch in patches.get(name, ())):
             raise
         return name, None, spec
-    if package.unplugged or workset.uses(package):
+    if package.unplugged or checkout.uses(package):
         return package.name, package, None
     old = spec if package.answers_to(spec) else version  # After an alias.
     return package.name, None, None if spec == package.name else old
@@ -121,10 +120,10 @@ def _interpret(
 class _Choice:
     """Picks the origins and the target among all the versions of the package `name`."""
 
-    def __init__(self, workset: Workset, name: str, patches: list[PatchFile], ask: Ask) -> None:
+    def __init__(self, checkout: Checkout, name: str, patches: list[PatchFile], ask: Ask) -> None:
         """`patches` are the package's unused ones."""
-        self._workset, self._name, self._patches, self._ask = workset, name, patches, ask
-        self._installed, self._stored = workset.versions(name), workset.stored(name)
+        self._checkout, self._name, self._patches, self._ask = checkout, name, patches, ask
+        self._installed, self._stored = checkout.versions(name), checkout.stored(name)
         #: The ids of the origins' changes that need no carrying.
         self.done: set[str] = set()
 
@@ -172,7 +171,7 @@ class _Choice:
     def _has_edits(self, origin: Origin) -> bool:
         with suppress(NoBase):
             if isinstance(origin, PackageRef):
-                edits = self._workset.unapplied_edits(origin, fetch=True)
+                edits = self._checkout.unapplied_edits(origin, fetch=True)
                 patched = set(read_notes(origin).patched)
                 changes = (each for each in edits.changes if edits.id_of(each) not in self.done)
                 return any(not edits.generated(c) or edits.id_of(c) in patched for c in changes)
@@ -183,21 +182,21 @@ class _Choice:
         origins: list[Origin] = [
             replace(named_patch(Path(path)), version=package.version)
             for package in self._installed
-            for path in self._workset.patch_files(package)
+            for path in self._checkout.patch_files(package)
         ]
-        return origins + [p for p in self._stored if self._workset.applies(p) and _has_changes(p)]
+        return origins + [p for p in self._stored if self._checkout.applies(p) and _has_changes(p)]
 
     def _pending(self) -> list[Origin]:
         """The origins with changes that are not carried over yet. Adds the others to `done`."""
-        workset, patches = self._workset, self._patches
-        log = CarryLog(workset, self._name)
+        checkout, patches = self._checkout, self._patches
+        log = CarryLog(checkout, self._name)
         origins: list[Origin] = []
         for each in self._stored:
             # A version that only a focused install has left out keeps its changes.
-            if workset.applies(each) or not (each.locator or each.archive in workset.orphans):
+            if checkout.applies(each) or not (each.locator or each.archive in checkout.orphans):
                 continue
             try:
-                edits = workset.unapplied_edits(each, fetch=True)
+                edits = checkout.unapplied_edits(each, fetch=True)
             except NoBase:
                 origins += [each] * _has_changes(each)
                 continue
@@ -205,7 +204,7 @@ class _Choice:
                 origins.append(each)
                 self.done |= set(map(edits.id_of, edits.changes)) - pending
         # A package that has a patch of its own has been dealt with, whatever files lie around.
-        if all(map(workset.patch_files, self._installed)):
+        if all(map(checkout.patch_files, self._installed)):
             return origins
         carried = set(log.carried())
         for series in _by_version([p for p in patches if p.was_committed] or patches).values():
@@ -252,14 +251,14 @@ class _Choice:
             return package.label
         spec = f"{package.name}@{package.version}"
         with suppress(ZipOverlayError):
-            if self._workset.find(spec) == package:
+            if self._checkout.find(spec) == package:
                 return spec
         return str(package.locator)
 
     def _is_own(self, origin: Origin, target: PackageRef) -> bool:
         if isinstance(origin, PatchFile):
-            return os.path.realpath(origin.path) in self._workset.patch_files(target)
-        return origin == target and self._workset.applies(origin)
+            return os.path.realpath(origin.path) in self._checkout.patch_files(target)
+        return origin == target and self._checkout.applies(origin)
 
 
 def _has_changes(package: PackageRef) -> bool:

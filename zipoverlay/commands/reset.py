@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zipoverlay import vfs
-from zipoverlay.commands import listing, tool_folders
+from zipoverlay.commands import listing
+from zipoverlay.commands.checkout import Checkout, Progress, open_checkout
 from zipoverlay.commands.merging import revert
-from zipoverlay.commands.project import Progress, open_workset
-from zipoverlay.commands.selection import package_paths
+from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders, named_by
 from zipoverlay.commands.wording import Failure, Line, Notice, Report
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped
@@ -22,8 +22,6 @@ from zipoverlay.packages.changes import PackageChanges, describe, survey
 from zipoverlay.packages.edits import Edits, is_selected, read_build_record
 from zipoverlay.packages.lookup import PackageRef, require_one
 from zipoverlay.packages.notes import clear_conflicts, read_notes
-from zipoverlay.packages.workset import Workset
-from zipoverlay.yarn.project import Project
 
 #: Shows what is about to go, and returns whether the user agrees.
 Confirm = Callable[[Iterator[Line]], bool]
@@ -50,21 +48,21 @@ def reset(
     confirm: Confirm | None,
 ) -> Report:
     """Without `spec`, it covers every package."""
-    with open_workset(overlay, read_only=dry_run) as (project, workset):
-        folders = tool_folders.list_tool_folders(project, workset.tree.overlay)
+    with open_checkout(overlay, read_only=dry_run) as checkout:
+        folders = list_tool_folders(checkout.project, checkout.tree.overlay)
         whole: list[PackageRef] = []
         if spec is None:
-            whole = [*workset.stored(), *workset.unplugged]
-            found = survey(workset, progress(whole, "Comparing"), carried=True)
-            drops = [_whole(workset, *each) for each in found.items()]
+            whole = [*checkout.stored(), *checkout.unplugged]
+            found = survey(checkout, progress(whole, "Comparing"), carried=True)
+            drops = [_whole(checkout, *each) for each in found.items()]
             drops += (_tool_folder(each) for each in folders if each.in_overlay)
         elif paths:
-            drops = _at_paths(project, workset, workset.find_any(spec), paths)
-        elif named := tool_folders.named_by(project, folders, spec):
+            drops = _at_paths(checkout, checkout.find_any(spec), paths)
+        elif named := named_by(checkout.project, folders, spec):
             drops = list(map(_tool_folder, named))
         else:
-            whole = [workset.find_any(spec)]
-            drops, notices = _named(workset, whole[0], spec)
+            whole = [checkout.find_any(spec)]
+            drops, notices = _named(checkout, whole[0], spec)
             yield from notices
 
         if dry_run:
@@ -73,20 +71,20 @@ def reset(
             results = [Failure("nothing was dropped")]
         else:
             # All of it first: a reader that closes the pipe must not leave the work half done.
-            results = list(_carry_out(project, workset, drops, progress, files=not confirm))
-            _drop_unchanged(workset, whole)
+            results = list(_carry_out(checkout, drops, progress, files=not confirm))
+            _drop_unchanged(checkout, whole)
     yield from results or [Notice("there is nothing to reset")]
 
 
 def _carry_out(
-    project: Project, workset: Workset, drops: list[_Drop], progress: Progress, *, files: bool
+    checkout: Checkout, drops: list[_Drop], progress: Progress, *, files: bool
 ) -> Report:
     """One failure does not stop the rest."""
     started = time.time()
     for drop in progress(drops, "Resetting"):
         label, package = drop.changes.label, drop.package
-        with open_history(project.root, started) as history:
-            if package and (why := keep_dropped(history, workset, package, "reset", drop.paths)):
+        with open_history(checkout.root, started) as history:
+            if package and (why := keep_dropped(history, checkout, package, "reset", drop.paths)):
                 yield Notice(f"`restore` cannot undo all of this for {label}: {why}")
             try:
                 with suppress(FileNotFoundError):  # Another command was quicker.
@@ -104,20 +102,21 @@ def _lines(drops: list[_Drop], verb: str, *, files: bool = True) -> Iterator[Lin
         yield from listing.lines(changes) if files else ()
 
 
-def _drop_unchanged(workset: Workset, packages: list[PackageRef]) -> None:
+def _drop_unchanged(checkout: Checkout, packages: list[PackageRef]) -> None:
     """Copies that differ only in their times are listed as no change, and go too."""
     for package in packages:
-        if package.unplugged or workset.is_set_aside(package) or not os.path.isdir(package.storage):
+        if package.storage != vfs.layer_folder(checkout.tree, package.archive):
             continue
-        is_built = read_build_record(package.storage) and workset.applies(package)
-        if not (is_built or survey(workset, [package], carried=True)):
+        is_built = read_build_record(package.storage) and checkout.applies(package)
+        is_kept = is_built or not os.path.isdir(package.storage)
+        if not (is_kept or survey(checkout, [package], carried=True)):
             with suppress(FileNotFoundError):
-                vfs.reset_layer(workset.tree, package.archive)
+                vfs.reset_layer(checkout.tree, package.archive)
 
 
-def _named(workset: Workset, package: PackageRef, spec: str) -> tuple[list[_Drop], list[Notice]]:
-    related = [p for p in workset.stored() if p.archive == package.archive or p.answers_to(spec)]
-    found = survey(workset, [package, *related] if package.unplugged else related, carried=True)
+def _named(checkout: Checkout, package: PackageRef, spec: str) -> tuple[list[_Drop], list[Notice]]:
+    related = [p for p in checkout.stored() if p.archive == package.archive or p.answers_to(spec)]
+    found = survey(checkout, [package, *related] if package.unplugged else related, carried=True)
     # The changes in use come first, so that a bare name never drops older changes too.
     chosen = (
         [each for each in found if each.storage == package.storage]
@@ -129,34 +128,32 @@ def _named(workset: Workset, package: PackageRef, spec: str) -> tuple[list[_Drop
     for other in (found[each] for each in found if each not in chosen):
         what = "has changes of its own" if other.applies else "has changes that no longer apply"
         notices.append(Notice(f"{other.label} {what}, which stay: see `zipoverlay status`"))
-    return [_whole(workset, each, found[each]) for each in chosen], notices
+    return [_whole(checkout, each, found[each]) for each in chosen], notices
 
 
-def _whole(workset: Workset, package: PackageRef, changes: PackageChanges) -> _Drop:
-    tree = workset.tree
+def _whole(checkout: Checkout, package: PackageRef, changes: PackageChanges) -> _Drop:
+    tree = checkout.tree
     if package.unplugged or (changes.applies and read_build_record(package.storage)):
-        return _part(workset, workset.require_edits(package), [])
-    if workset.is_set_aside(package):
+        return _part(checkout, checkout.edits(package), [])
+    if checkout.is_set_aside(package):
         return _Drop(changes, partial(vfs.drop_set_aside, tree.overlay, package.storage), package)
     return _Drop(changes, partial(vfs.reset_layer, tree, package.archive), package)
 
 
-def _tool_folder(folder: tool_folders.ToolFolder) -> _Drop:
+def _tool_folder(folder: ToolFolder) -> _Drop:
     changes = PackageChanges(folder.path, None, folder.path, "", "", folder.location, ())
-    return _Drop(changes, partial(tool_folders.drop, folder))
+    return _Drop(changes, folder.delete)
 
 
-def _at_paths(
-    project: Project, workset: Workset, package: PackageRef, given: Sequence[str]
-) -> list[_Drop]:
-    for found in survey(workset, [] if package.unplugged else [package], carried=True).values():
+def _at_paths(checkout: Checkout, package: PackageRef, given: Sequence[str]) -> list[_Drop]:
+    for found in survey(checkout, [] if package.unplugged else [package], carried=True).values():
         if not found.applies:
             raise ZipOverlayError(
                 f"the changes to {found.label} do not apply ({found.explanation}), so they can "
                 "only go as a whole: leave out PATH"
             )
-    edits = workset.require_edits(package)
-    paths = package_paths(project, workset.tree, edits.package, given)
+    edits = checkout.edits(package)
+    paths = [checkout.path_in(edits.package, each) for each in given]
     conflicts = [package.inner(each.path) for each in read_notes(package).conflicts]
     for typed, path in zip(given, paths, strict=True):
         is_known = os.path.lexists(package.on_disk(path)) or edits.zip.find(path) is not None
@@ -165,13 +162,13 @@ def _at_paths(
                 f"{package.label} has no {typed}, and neither has its zip: "
                 "`zipoverlay status` lists what can be reset"
             )
-    drop = _part(workset, edits, paths)
+    drop = _part(checkout, edits, paths)
     return [drop] if drop.changes.files or drop.changes.conflicts else []
 
 
-def _part(workset: Workset, edits: Edits, paths: list[bytes]) -> _Drop:
+def _part(checkout: Checkout, edits: Edits, paths: list[bytes]) -> _Drop:
     """The changes at `paths` or, with none, all but the build output."""
-    tree, package, changes = workset.tree, edits.package, _selected(edits, paths)
+    tree, package, changes = checkout.tree, edits.package, _selected(edits, paths)
     found = describe(edits, changes)
     conflicts = tuple(c for c in found.conflicts if is_selected(package.inner(c.path), paths))
 
@@ -182,7 +179,7 @@ def _part(workset: Workset, edits: Edits, paths: list[bytes]) -> _Drop:
         elif paths and not edits.build_output:
             vfs.reset_paths(tree, package.archive, paths)
         else:
-            _reset_one_by_one(workset, package, paths)
+            _reset_one_by_one(checkout, package, paths)
         if not paths:
             Path(vfs.notes_path(package.storage)).unlink(missing_ok=True)
 
@@ -192,12 +189,8 @@ def _part(workset: Workset, edits: Edits, paths: list[bytes]) -> _Drop:
 
 def _selected(edits: Edits, paths: list[bytes]) -> list[vfs.EntryChange]:
     """Also a file in the way of a path. Build output must be named: Yarn would not redo it."""
-    above = {
-        folder
-        for path in paths
-        if edits.zip.find(path) is not None
-        for folder in vfs.ancestors(path)
-    }
+    published = (path for path in paths if edits.zip.find(path) is not None)
+    above = {folder for path in published for folder in vfs.ancestors(path)}
     return [
         change
         for change in edits.changes
@@ -207,12 +200,12 @@ def _selected(edits: Edits, paths: list[bytes]) -> list[vfs.EntryChange]:
     ]
 
 
-def _reset_one_by_one(workset: Workset, package: PackageRef, paths: list[bytes]) -> None:
+def _reset_one_by_one(checkout: Checkout, package: PackageRef, paths: list[bytes]) -> None:
     """Each round can leave added folders empty, which the next one drops."""
     done: set[bytes] = set()
     while True:
-        changes = _selected(workset.require_edits(package), paths)
+        changes = _selected(checkout.edits(package), paths)
         if not (gone := {each.path for each in changes if is_selected(each.path, paths)} - done):
             return
-        vfs.reset_paths(workset.tree, package.archive, gone)
+        vfs.reset_paths(checkout.tree, package.archive, gone)
         done |= gone

@@ -6,15 +6,14 @@
 
 import time
 
+from zipoverlay.commands.checkout import Checkout, open_checkout
 from zipoverlay.commands.merging import Merge, write
-from zipoverlay.commands.project import exclusively, open_workset
 from zipoverlay.commands.wording import Failure, Line, Report, counted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.restoring import candidates, source_of
 from zipoverlay.history.store import DROPPED, History, State, open_history
 from zipoverlay.migrations.trash import move_trash_to_history
 from zipoverlay.packages.lookup import PackageError, PackageRef, either
-from zipoverlay.packages.workset import Workset
 from zipoverlay.yarn.project import state_folder, state_path
 
 # What one `git clean` deletes can come to light over several saves.
@@ -30,10 +29,10 @@ _FATES = {
 
 def list_states(overlay: str | None, spec: str | None) -> Report:
     """The states that are no longer current, newest first."""
-    with open_workset(overlay, read_only=False) as (project, workset):
-        move_trash_to_history(project.root, workset)
-        with open_history(project.root) as history:
-            states = _ended(history, workset, spec)
+    with open_checkout(overlay, read_only=False) as checkout:
+        move_trash_to_history(checkout.root, checkout)
+        with open_history(checkout.root) as history:
+            states = _ended(history, checkout, spec)
     for state in states:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(state.time))
         what = f"{state.label}, {counted(state.files, 'file')}"
@@ -42,10 +41,10 @@ def list_states(overlay: str | None, spec: str | None) -> Report:
 
 def restore(overlay: str | None, spec: str | None, number: int | None) -> Report:
     """Without `number`, it takes what was dropped last. Reports each result once it is written."""
-    with open_workset(overlay, read_only=False) as (project, workset), exclusively(project):
-        move_trash_to_history(project.root, workset)
-        with open_history(project.root) as history:
-            ended = _ended(history, workset, spec)
+    with open_checkout(overlay, read_only=False, exclusive=True) as checkout:
+        move_trash_to_history(checkout.root, checkout)
+        with open_history(checkout.root) as history:
+            ended = _ended(history, checkout, spec)
             states = [s for s in ended if s.number == number] if number else _dropped_last(ended)
             if not states:
                 what = f"state {number}" if number else "dropped edits"
@@ -54,15 +53,15 @@ def restore(overlay: str | None, spec: str | None, number: int | None) -> Report
                     "see `zipoverlay restore --list`"
                 )
             for state in states:
-                yield from merge_state(history, workset, state, spec, dry_run=False)
+                yield from merge_state(history, checkout, state, spec, dry_run=False)
 
 
 def merge_state(
-    history: History, workset: Workset, state: State, spec: str | None, *, dry_run: bool
+    history: History, checkout: Checkout, state: State, spec: str | None, *, dry_run: bool
 ) -> Report:
     """Merge a state into the installed version of its package. `spec` chooses among several."""
     try:
-        merge = Merge(workset, _target(history, workset, state, spec), dry_run)
+        merge = Merge(checkout, _target(history, checkout, state, spec), dry_run)
         source = source_of(history, state, merge.edits)
         kept_in = state_path(history.root) / "conflicts" / str(state.number)
         yield from merge.carry(source, merge.heading(state.label, is_restored=True), str(kept_in))
@@ -83,10 +82,10 @@ def merge_state(
         yield Failure(f"{lacking} of {state.label} did not fit in the history")
 
 
-def _ended(history: History, workset: Workset, spec: str | None) -> list[State]:
+def _ended(history: History, checkout: Checkout, spec: str | None) -> list[State]:
     names = {spec}
     if spec and not any(spec in (s.name, s.label, s.archive) for s in history.states):
-        names.add(workset.find(spec).name)
+        names.add(checkout.find(spec).name)
     ended = (state for state in history.states if state.fate != "current")
     chosen = (s for s in ended if spec is None or names & {s.name, s.label, s.archive})
     return sorted(chosen, key=lambda state: (state.time, state.number), reverse=True)
@@ -107,15 +106,15 @@ def _dropped_last(ended: list[State]) -> list[State]:
     return sorted(found.values(), key=lambda state: (not state.applies, state.label))
 
 
-def _target(history: History, workset: Workset, state: State, spec: str | None) -> PackageRef:
-    packages = candidates(history, workset, state)
+def _target(history: History, checkout: Checkout, state: State, spec: str | None) -> PackageRef:
+    packages = candidates(history, checkout, state)
     if not packages:
         raise PackageError(
             f"the project does not use {state.name}: add it, and run `zipoverlay restore` again"
         )
     if len(packages) == 1:
         return packages[0]
-    if spec is not None and (named := workset.find(spec)) in packages:
+    if spec is not None and (named := checkout.find(spec)) in packages:
         return named
     raise PackageError(
         f"the project uses several versions of {state.name}: run `zipoverlay restore PKG` with "

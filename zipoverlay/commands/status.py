@@ -5,15 +5,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from zipoverlay.commands import listing
+from zipoverlay.commands.checkout import Progress, open_checkout
 from zipoverlay.commands.notices import dropped_notices
-from zipoverlay.commands.project import (
-    Progress,
-    count_present,
-    describe_promptly,
-    is_shown,
-    open_workset,
-)
-from zipoverlay.commands.tool_folders import list_tool_folders
+from zipoverlay.commands.project import describe_promptly, is_shown
+from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders
 from zipoverlay.commands.wording import Line, Report, counted, format_size, near
 from zipoverlay.errors import warn
 from zipoverlay.history.store import open_history
@@ -28,81 +23,57 @@ from zipoverlay.yarn.project import Project, locate
 _SCHEMA = 1
 _UNFETCHED = "its zip is not fetched yet: the changes apply as soon as it is"
 
+#: The fields of `status --json`. `as_json` converts the values that JSON lacks.
+Status = dict[str, Any]
 
-class Status:
-    """The project around the current folder, as it was when this was made."""
 
-    def __init__(self, overlay: str | None, progress: Progress) -> None:
-        state = describe_promptly(locate())
-        with open_workset(overlay, promptly=True) as (project, workset):
-            every = [*workset.stored(), *workset.unplugged]
-            found = survey(workset, progress(every, "Comparing"))
-            with open_history(project.root) as history:
-                for line in dropped_notices(history, workset):
-                    warn(line)
-        assert workset.manifest is not None
-        self._project, self._overlay = project, workset.tree.overlay
-        self._view = str(project.root / "node_modules" if project.has_tree else project.view)
-        #: Empty if nothing is mounted, or the server is another user's or container's.
-        self._server = _server(state) if state else {}
-        self._is_mounted = bool(state) or is_shown(project)
-        self._is_enabled = InstalledPlugin.read(project.root) is not None
-        self._backend = backend_in_effect(project, state)
-        self._present, self._total = count_present(workset.manifest), len(workset.manifest.archives)
-        self._tool_folders = list_tool_folders(project, self._overlay)
-        has_remote = os.environ.get(REMOTE) or self._server.get("remote")
-        self.packages = [
-            replace(changes, explanation=_UNFETCHED)
-            if has_remote and changes.reason == "missing" and package.locator
-            else changes
-            for package, changes in found.items()
-        ]
+def status(overlay: str | None, progress: Progress) -> Status:
+    state = describe_promptly(locate())
+    with open_checkout(overlay, promptly=True) as checkout:
+        found = survey(checkout, progress([*checkout.stored(), *checkout.unplugged], "Comparing"))
+        with open_history(checkout.root) as history:
+            for line in dropped_notices(history, checkout):
+                warn(line)
+    if os.environ.get(REMOTE) or (state and state["options"].get("remote")):
+        for package, changes in found.items():
+            if changes.reason == "missing" and package.locator:
+                found[package] = replace(changes, explanation=_UNFETCHED)
+    project, zips = checkout.project, checkout.manifest.archives.values()
+    backend = backend_in_effect(project, state)
+    return {
+        "schema": _SCHEMA,
+        "project": str(project.root),
+        "overlay": checkout.tree.overlay,
+        "view": str(project.root / "node_modules" if project.has_tree else project.view),
+        "mounted": bool(state) or is_shown(project),
+        "enabled": InstalledPlugin.read(project.root) is not None,
+        "backend": {"name": backend.name, "reason": backend.reason},
+        "archives": {"present": sum(map(os.path.exists, zips)), "total": len(zips)},
+        "server": _server(state) if state else None,
+        "packages": list(found.values()),
+        "tool_folders": list_tool_folders(project, checkout.tree.overlay),
+    }
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "schema": _SCHEMA,
-            "project": str(self._project.root),
-            "overlay": self._overlay,
-            "view": self._view,
-            "mounted": self._is_mounted,
-            "enabled": self._is_enabled,
-            "backend": {"name": self._backend.name, "reason": self._backend.reason},
-            "archives": {"present": self._present, "total": self._total},
-            "server": self._server or None,
-            "packages": list(map(_as_json, self.packages)),
-            "tool_folders": list(map(asdict, self._tool_folders)),
-        }
 
-    def report(self, *, fold: bool) -> Report:
-        yield Line(self._mount())
-        remote = self._server.get("remote")
-        fetched = f", fetched on first use from {remote}" if remote else ""
-        yield Line(f"Archives: {self._present:,} of {self._total:,} present{fetched}")
-        yield Line(f"Back end: {self._backend.name}, because {self._backend.reason}")
-        yield from _packages(self.packages, fold) if self.packages else [Line("No changes")]
-        if self._tool_folders:
-            yield Line("")
-            yield Line("Tools' own folders, which `zipoverlay reset FOLDER` deletes:")
-        for folder in self._tool_folders:
-            yield Line(f"  {folder.path} ({format_size(folder.size)})")
+def as_json(value: PackageChanges | ToolFolder) -> dict[str, Any]:
+    if isinstance(value, ToolFolder):
+        return asdict(value)
+    conflicts = [{"path": c.path, "kind": c.kind, "source": c.source} for c in value.conflicts]
+    return asdict(value) | {"applies": value.applies, "size": value.size, "conflicts": conflicts}
 
-    def _mount(self) -> str:
-        if not self._is_mounted and self._is_enabled:
-            return "Not mounted: the next Yarn command mounts, since the project is enabled"
-        if not self._is_mounted:
-            return "Not mounted: Yarn and Node see the zips without any change"
-        server, line = self._server, f"Mounted at {near(self._view)}"
-        if not server and self._backend.name == "copy":
-            return f"Installed as real files in {near(self._view)}"
-        if not server:
-            return f"{line}, by another user or in another container"
-        if server["read_only"]:
-            line += ", read-only"
-        if server["runs"] and not server["kept"]:
-            line += f", for {counted(server['runs'], 'running command')}"
-        if server["overlay"] != os.path.join(self._project.root, ".yarn", "overlay"):
-            line += f", with the overlay {near(server['overlay'])}"
-        return line
+
+def report(status: Status, *, fold: bool) -> Report:
+    yield Line(_mount(status))
+    remote = status["server"] and status["server"]["remote"]
+    archives = "Archives: {present:,} of {total:,} present".format_map(status["archives"])
+    yield Line(f"{archives}, fetched on first use from {remote}" if remote else archives)
+    yield Line("Back end: {name}, because {reason}".format_map(status["backend"]))
+    yield from _packages(status["packages"], fold) if status["packages"] else [Line("No changes")]
+    if status["tool_folders"]:
+        yield Line("")
+        yield Line("Tools' own folders, which `zipoverlay reset FOLDER` deletes:")
+    for folder in status["tool_folders"]:
+        yield Line(f"  {folder.path} ({format_size(folder.size)})")
 
 
 def backend_in_effect(project: Project, state: Message | None) -> choice.Choice:
@@ -110,6 +81,25 @@ def backend_in_effect(project: Project, state: Message | None) -> choice.Choice:
     if state is None and project.has_tree:
         return trees.installed_backend(project)
     return choice.in_effect(project.root, state)
+
+
+def _mount(status: Status) -> str:
+    if not status["mounted"] and status["enabled"]:
+        return "Not mounted: the next Yarn command mounts, since the project is enabled"
+    if not status["mounted"]:
+        return "Not mounted: Yarn and Node see the zips without any change"
+    server, line = status["server"], f"Mounted at {near(status['view'])}"
+    if server is None and status["backend"]["name"] == "copy":
+        return f"Installed as real files in {near(status['view'])}"
+    if server is None:
+        return f"{line}, by another user or in another container"
+    if server["read_only"]:
+        line += ", read-only"
+    if server["runs"] and not server["kept"]:
+        line += f", for {counted(server['runs'], 'running command')}"
+    if server["overlay"] != os.path.join(status["project"], ".yarn", "overlay"):
+        line += f", with the overlay {near(server['overlay'])}"
+    return line
 
 
 def _packages(packages: list[PackageChanges], fold: bool) -> Report:
@@ -144,9 +134,3 @@ def _server(state: Message) -> dict[str, Any]:
         **{name: state["options"].get(name) for name in ("overlay", "read_only", "remote")},
         "redirect": "swap" if state.get("linker", "pnp") == "pnp" else None,
     }
-
-
-def _as_json(package: PackageChanges) -> dict[str, Any]:
-    conflicts = [{"path": c.path, "kind": c.kind, "source": c.source} for c in package.conflicts]
-    derived = {"applies": package.applies, "size": package.size}
-    return asdict(package) | derived | {"conflicts": conflicts}

@@ -21,6 +21,9 @@ class ToolFolder:
     in_overlay: bool
     """Whether it waits in the overlay for a `node_modules`."""
 
+    def delete(self) -> None:
+        (system.remove_tree if os.path.isdir(self.location) else system.remove_file)(self.location)
+
 
 def list_tool_folders(project: Project, overlay: str) -> list[ToolFolder]:
     found, (workspaces, packages) = [], survey(project)
@@ -47,13 +50,6 @@ def named_by(project: Project, folders: list[ToolFolder], spec: str) -> list[Too
         if named := [each for each in folders if (project.root / each.path).is_relative_to(given)]:
             return named
     return []
-
-
-def drop(folder: ToolFolder) -> None:
-    if os.path.isdir(folder.location):
-        system.remove_tree(folder.location)
-    else:
-        system.remove_file(folder.location)
 
 
 def _size(path: str) -> int:

@@ -156,7 +156,7 @@ def _update_place(history: History, workset: Workset, package: PackageRef) -> No
     has_deletions = any(each.kind == "deleted" for each in changes)
     if package.unplugged and has_deletions and not (now and stamp(package.storage, package) == now):
         time.sleep(_SETTLE_SECONDS)
-        if edits is None or workset.require_edits(package).changes != edits.changes:
+        if edits is None or workset.edits(package).changes != edits.changes:
             return  # Yarn may be in the middle of deleting the folder.
     state, current = _new_state(history, package, edits, changes), history.current(place)
     if current and state and (current.archive, current.listing) == (state.archive, state.listing):
@@ -174,10 +174,8 @@ def _update_place(history: History, workset: Workset, package: PackageRef) -> No
 
 def _compare(workset: Workset, package: PackageRef) -> Edits | None:
     """None for a layer whose zip is gone."""
-    if package.unplugged:
+    if package.unplugged or (workset.applies(package) and workset.has_zip(package.archive)):
         return workset.edits(package)
-    if workset.applies(package) and workset.has_zip(package.archive):
-        return workset.require_edits(package)
     with suppress(NoBase):
         return workset.unapplied_edits(package)
     return None

@@ -113,9 +113,11 @@ class OverlayFS(FileMethods):
 
     def changes(self) -> list[PackageChanges]:
         """What `zipoverlay status` prints: each changed package, with its changed files."""
-        from zipoverlay.packages.changes import list_changes
+        from zipoverlay.packages.changes import survey
+        from zipoverlay.packages.workset import Workset
 
-        return list_changes(self._tree)
+        with Workset(self._tree) as workset:
+            return list(survey(workset, workset.stored()).values())
 
 
 def _sync_from_overlay(project: Project, tree: Tree, layers: set[bytes]) -> None:

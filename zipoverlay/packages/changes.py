@@ -10,7 +10,7 @@ from typing import Literal
 
 from zipoverlay import vfs
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.packages.edits import Edits, read_build_record
+from zipoverlay.packages.edits import Edits, Replaced, read_build_record
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import Conflict, unresolved
 from zipoverlay.packages.unapplied import CarryLog
@@ -90,11 +90,6 @@ class PackageChanges:
         return sum(file.size for file in self.files if file.kind != "deleted")
 
 
-def list_changes(tree: vfs.Tree) -> list[PackageChanges]:
-    with Workset(tree) as workset:
-        return list(survey(workset, workset.stored()).values())
-
-
 def survey(
     workset: Workset, packages: Iterable[PackageRef], *, carried: bool = False
 ) -> dict[PackageRef, PackageChanges]:
@@ -108,7 +103,7 @@ def survey(
             found[package] = _of_layer(workset, package, carried)
             continue
         with suppress(ZipOverlayError, OSError):  # Without its zip nothing tells an edit.
-            found[package] = describe(workset.require_edits(package))
+            found[package] = describe(workset.edits(package))
     listed = [p for p, c in found.items() if c.files or c.conflicts or c.reason == "unreadable"]
     listed.sort(key=lambda each: (not found[each].applies, each.name, each.label, each.storage))
     return {package: found[package] for package in listed}
@@ -125,15 +120,15 @@ def _of_layer(workset: Workset, package: PackageRef, carried: bool) -> PackageCh
     try:
         if not workset.is_set_aside(package):
             vfs.require_known_format(workset.tree, package.archive)
-        if why is None and not workset.has_zip(package.archive):
-            why = _why_missing(workset, package)
-        if why is None and (edits := workset.edits(package)):
-            return describe(edits)
+        if why is None and workset.has_zip(package.archive):
+            return describe(workset.edits(package))
+    except Replaced:
+        why = "replaced", _REPLACED
     except FileNotFoundError:  # An install has just taken the zip away.
-        why = _why_missing(workset, package)
+        why = None
     except OSError as error:
         return _uncompared(package, "unreadable", str(error))
-    reason, explanation = why or ("replaced", _REPLACED)
+    reason, explanation = why or _why_missing(workset, package)
     # A base that is not at hand is read only to leave out what was carried over, or built.
     with suppress(NoBase, OSError):
         log = CarryLog(workset, package.name)

@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple, Self
 
 from zipoverlay import system, vfs
 from zipoverlay.archive import Archive
+from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.lookup import PackageRef
 
 #: A larger file counts as binary, so that no file of any size is loaded whole.
@@ -49,6 +50,10 @@ def _any_of(patterns: str) -> re.Pattern[bytes]:
 
 _CACHE = _any_of(_CACHES)
 _LEFTOVER = _any_of(_EDITORS + _FILE_MANAGERS + _MERGE_TOOLS)
+
+
+class Replaced(ZipOverlayError):
+    """The overlay's changes were made to other content than the zip now has."""
 
 
 class Generated(NamedTuple):
@@ -195,13 +200,11 @@ def digest(chunks: Iterable[bytes]) -> str:
     return state.hexdigest()
 
 
-def overlay_edits(tree: vfs.Tree, package: PackageRef) -> Edits | None:
-    """None if the overlay's changes were made to other content than the zip now has."""
+def overlay_edits(tree: vfs.Tree, package: PackageRef) -> Edits:
     archive = package.archive
     zip_path = tree.catalog.locate(archive) or ""
-    changes = vfs.applied_changes(tree, archive, zip_path)
-    if changes is None:
-        return None
+    if (changes := vfs.applied_changes(tree, archive, zip_path)) is None:
+        raise Replaced(f"the changes to {package.label} no longer apply: see `zipoverlay status`")
     edits = Edits(
         package,
         vfs.layer_zip(tree, archive),

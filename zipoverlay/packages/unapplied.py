@@ -57,5 +57,5 @@ class CarryLog:
     def _live_ids(self) -> Iterator[str]:
         for package in self._in_use:
             with suppress(ZipOverlayError, OSError):
-                if edits := self._workset.edits(package):
-                    yield from map(edits.id_of, edits.changes)
+                edits = self._workset.edits(package)
+                yield from map(edits.id_of, edits.changes)

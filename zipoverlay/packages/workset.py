@@ -4,7 +4,7 @@ import copy
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -13,16 +13,10 @@ from typing import Literal, Self
 from zipoverlay import system, vfs
 from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import ZipOverlayError, warn
+from zipoverlay.packages import lookup
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.packages.edits import Edits, overlay_edits
-from zipoverlay.packages.lookup import (
-    PackageRef,
-    Packages,
-    UnknownPackage,
-    read_package,
-    require_one,
-    with_short_labels,
-)
+from zipoverlay.packages.lookup import PackageRef, Packages, UnknownPackage
 from zipoverlay.packages.notes import Conflict, Notes, read_notes, unresolved
 from zipoverlay.packages.unplugged import unplugged_edits
 from zipoverlay.yarn.folders import global_cache, local_cache, unplugged_folder
@@ -65,7 +59,7 @@ class Workset(Packages):
         """Of an unplugged package's folders, people mean the one that they edited."""
         found = self.instances(spec)
         edited = [each for each in found if len(found) > 1 and self._is_edited(each)]
-        require_one(spec, [each.label for each in edited])
+        lookup.require_one(spec, [each.label for each in edited])
         return (edited or found)[0]
 
     def find_any(self, spec: str) -> PackageRef:
@@ -79,24 +73,17 @@ class Workset(Packages):
             found = [each for each in self.stored() if any(map(each.answers_to, specs))]
             if not found:
                 raise
-        require_one(spec, {each.label for each in found})
+        lookup.require_one(spec, {each.label for each in found})
         return found[0]
 
-    def edits(self, package: PackageRef) -> Edits | None:
-        """Those that are in effect. None if the overlay's were made to other content."""
+    def edits(self, package: PackageRef) -> Edits:
+        """Those that are in effect. Raises `Replaced` if the zip has other content now."""
         if package.unplugged is not None:
             return self._unplugged(package)
         for _ in range(_ATTEMPTS - 1):
             with suppress(FileNotFoundError, NotADirectoryError):  # A writer was quicker.
                 return overlay_edits(self.tree, package)
         return overlay_edits(self.tree, package)
-
-    def require_edits(self, package: PackageRef) -> Edits:
-        if (edits := self.edits(package)) is None:
-            raise ZipOverlayError(
-                f"the changes to {package.label} no longer apply: see `zipoverlay status`"
-            )
-        return edits
 
     def patch_files(self, package: PackageRef) -> list[str]:
         """The real paths of the project's patches that an installed package is made with."""
@@ -114,7 +101,7 @@ class Workset(Packages):
         """Those of a package in use that are not resolved, or cannot be shown to be."""
         if conflicts := read_notes(package).conflicts:
             with suppress(ZipOverlayError, OSError):
-                return unresolved(self.require_edits(package))
+                return unresolved(self.edits(package))
         return conflicts
 
     def zip_path(self, archive: bytes) -> str:
@@ -133,7 +120,9 @@ class Workset(Packages):
         with suppress(ZipOverlayError, OSError):
             for holder in unplugged_folder(self.manifest.root).iterdir():
                 path = None if holder.name in listed else next(self.cached_zips(holder.name), None)
-                if path and (found := read_package(os.fsencode(holder.name), path, str(holder))):
+                if path and (
+                    found := lookup.read_package(os.fsencode(holder.name), path, str(holder))
+                ):
                     yield replace(found, unplugged=str(holder / os.fsdecode(found.folder)))
 
     def stored(self, name: str = "") -> list[PackageRef]:
@@ -147,7 +136,13 @@ class Workset(Packages):
             return found
         # A package that is gone has its zip's name for a label, which is more than most need.
         zips = {each.archive: each for each in (*gone, *self.installed.values())}
-        return [each for each in found if each.locator] + with_short_labels(gone, zips.values())
+        return [each for each in found if each.locator] + lookup.with_short_labels(
+            gone, zips.values()
+        )
+
+    def layers(self, archives: Container[bytes]) -> list[PackageRef]:
+        """Those of `stored` that belong to these zips, and all that are set aside."""
+        return [p for p in self.stored() if p.archive in archives or self.is_set_aside(p)]
 
     @cached_property
     def orphans(self) -> set[bytes]:
@@ -197,18 +192,16 @@ class Workset(Packages):
         folder = package.storage
         if folder not in self._unapplied:
             bases = (each for each in self._bases(package, fetch) if vfs.fits(folder, each))
-            edits = None
-            if path := next(bases, None):
-                tree = vfs.Tree(_OneZip(path), os.path.dirname(folder), read_only=True)
-                self._open.callback(tree.close)
-                edits = overlay_edits(tree, read_package(package.archive, path, folder) or package)
-            if edits is None:
+            if not (path := next(bases, None)):
                 raise NoBase(
                     f"the changes in {folder} were made to a zip that is in no cache: put "
                     f"{system.quote(os.fsdecode(package.archive))} into Yarn's cache, or set "
                     "ZIPOVERLAY_REMOTE to a copy of a cache that has it"
                 )
-            self._unapplied[folder] = edits
+            tree = vfs.Tree(_OneZip(path), os.path.dirname(folder), read_only=True)
+            self._open.callback(tree.close)
+            package = lookup.read_package(package.archive, path, folder) or package
+            self._unapplied[folder] = overlay_edits(tree, package)
         return self._unapplied[folder]
 
     def cached_zips(self, slug: str) -> Iterator[str]:

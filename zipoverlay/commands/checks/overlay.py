@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 
 from zipoverlay import system, vfs
+from zipoverlay.commands.checkout import Progress
 from zipoverlay.commands.checks import Finding
-from zipoverlay.commands.project import Progress
 from zipoverlay.commands.wording import counted, format_size, near, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import ProjectCatalog
@@ -103,13 +103,11 @@ def _unapplied(
 ) -> Iterator[Finding]:
     try:
         with read_workset(ProjectCatalog(manifest), overlay) as workset:
-            every = [
-                p for p in workset.stored() if p.archive in archives or workset.is_set_aside(p)
-            ]
-            found = survey(workset, progress(every, "Comparing")).values()
+            found = survey(workset, progress(workset.layers(archives), "Comparing")).values()
     except ZipOverlayError as error:
         yield Finding("skipped", _TOPIC, f"its changes were not compared: {error}")
         return
+    cures = {"missing": "yarn install", "removed": f"zipoverlay gc{option}"}
     for each in found:
         text = f"the changes to {each.label} do not apply: {each.explanation}"
         if each.reason == "unreadable":
@@ -117,12 +115,8 @@ def _unapplied(
             is_of_zip = zip_path and str(each.explanation).startswith(each.archive)
             cure = f"rm {quoted(zip_path)} && yarn install" if is_of_zip else None
             yield Finding("problem", _TOPIC, text, cure)
-        elif each.reason == "missing":
-            yield Finding("warning", _TOPIC, text, "yarn install")
-        elif each.reason == "removed":
-            yield Finding("warning", _TOPIC, text, f"zipoverlay gc{option}")
-        elif not each.applies:
-            cure = f"zipoverlay reapply {system.quote(each.name)}{option}"
+        elif each.reason is not None:
+            cure = cures.get(each.reason, f"zipoverlay reapply {system.quote(each.name)}{option}")
             yield Finding("warning", _TOPIC, text, cure)
         elif each.conflicts:
             text = f"{each.label} has {counted(len(each.conflicts), 'unresolved conflict')}"

@@ -7,14 +7,15 @@ from functools import partial
 from pathlib import Path
 
 from zipoverlay import __version__, system
+from zipoverlay.commands.checkout import Progress, sync_to_overlay
 from zipoverlay.commands.checks import Finding, overlay
 from zipoverlay.commands.enable import enable
-from zipoverlay.commands.project import Progress, describe_promptly, find_overlay, sync_to_overlay
-from zipoverlay.commands.tools import advice, enable_command, tools_in
+from zipoverlay.commands.project import describe_promptly, find_overlay
 from zipoverlay.commands.wording import counted, near, overlay_flag, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git import ignore
 from zipoverlay.git.repository import is_ignored, is_in_repository, is_tracked
+from zipoverlay.layouts.known_tools import advice, tools_in
 from zipoverlay.node.installed import PATH, InstalledPlugin
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.project import recovery
@@ -169,7 +170,7 @@ def _tools(graph: Graph, root: Path) -> Iterator[Finding]:
         layout = read_preferences(root).node_modules
         if found := advice(tools, layout):
             reasons, best = found
-            yield Finding("warning", "tools", reasons, enable_command(best))
+            yield Finding("warning", "tools", reasons, f"zipoverlay enable --node-modules={best}")
         else:
             names = ", ".join(tool.package for tool in tools)
             yield Finding("ok", "tools", f"the {layout} layout suits {names}")
