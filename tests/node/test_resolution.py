@@ -9,7 +9,7 @@ import pytest
 from tests.node import sample
 from tests.node.processes import EDGES, node_options, node_path
 from tests.support.yarn import YarnProject
-from zipoverlay.node import redirect
+from zipoverlay.node.manifest import redirect
 
 # With a seed of your own, every request is tried in every setup, which takes minutes.
 IS_THOROUGH = "ZIPOVERLAY_TEST_SEED" in os.environ

@@ -38,7 +38,7 @@ def test_zipped_package(sample, graph):
     tool, path = used_by_top(graph, "@scope/tool"), sample.zip_of("@scope/tool")
     assert (tool.archive, tool.folder) == (path.name.encode(), b"node_modules/@scope/tool")
     assert tool.location == f"{path}/node_modules/@scope/tool"
-    assert (tool.reference, tool.link_type) == ("npm:1.0.0", "HARD")
+    assert (tool.locator.reference, tool.link_type) == ("npm:1.0.0", "HARD")
 
 
 def test_versions_and_aliases(graph):
@@ -60,8 +60,8 @@ def test_virtual_package_and_its_peers(graph):
     assert plugin.peers >= {"plain", "absent"}
     assert plugin.dependencies["plain"] == Locator("plain", "npm:1.0.0")
     assert plugin.dependencies["absent"] is None
-    physical = graph.physical(plugin.locator)
-    assert (physical.reference, physical.location) == ("npm:1.0.0", plugin.location)
+    physical = graph.packages[plugin.locator.physical]
+    assert (physical.locator.reference, physical.location) == ("npm:1.0.0", plugin.location)
 
 
 @pytest.mark.parametrize("data", [b"", b"{}", b"{,}", b'{"packageRegistryData": [1]}'])

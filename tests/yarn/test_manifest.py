@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from zipoverlay.node.manifest import _with_new_locations
 from zipoverlay.yarn.manifest import Manifest, resolve_virtual, tree_path
 from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.redirection import restore
 
 ROOT = Path("/srv/app")
 
@@ -50,7 +52,7 @@ def test_only_locations_in_zips_lie_in_the_view(spell):
         b"c.zip": "/srv/app/.yarn/cache/c.zip",
     }
     assert manifest.virtuals == {b"b-virtual-0f": b"b.zip", b"c-virtual-1e": b"c.zip"}
-    assert [manifest.in_view(location.spelt) for location in manifest.locations()] == [
+    assert [manifest.in_view.get(location) for location in manifest.locations.values()] == [
         *[None] * len(untouched),
         b"a/node_modules/a/",
         b"__virtual__/b-virtual-0f/0/b/node_modules/b/",
@@ -62,10 +64,10 @@ def test_only_locations_in_zips_lie_in_the_view(spell):
 def test_escaped_characters_are_understood_and_kept(spell, odd):
     manifest = Manifest(ROOT, spell(f"../{odd}/{odd}.zip/node_modules/{odd}/"))
     assert manifest.archives == {f"{odd}.zip".encode(): f"/srv/{odd}/{odd}.zip"}
-    inside = manifest.in_view(manifest.locations()[0].spelt)
-    assert b'"' not in inside
-    moved = Manifest(ROOT, spell("HERE").replace(b"HERE", inside))
-    assert json.loads(moved.state_json()) == json.loads(as_json([f"{odd}/node_modules/{odd}/"]))
+    moved = Manifest(ROOT, _with_new_locations(manifest, "./view/", None))
+    assert restore(moved.data) == manifest.data
+    ((_, ((_, fields),)),) = json.loads(moved.state_json())["packageRegistryData"]
+    assert fields["packageLocation"] == f"./view/.packages/{odd}/node_modules/{odd}/"
     assert json.loads(manifest.state_json()) == json.loads(
         as_json([f"../{odd}/{odd}.zip/node_modules/{odd}/"])
     )

@@ -135,4 +135,4 @@ def test_reading_the_manifest_loads_no_parser(root):
         "assert manifest.archives; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split()
-    assert not {"yaml", "json", "zipoverlay.yarn.graph"} & set(loaded)
+    assert not {"yaml", "zipoverlay.yarn.graph"} & set(loaded)

@@ -1,4 +1,4 @@
-"""`node.redirect` and its inverse, on the files that real Yarns write."""
+"""`redirect` and its inverse, on the files that real Yarns write."""
 
 import json
 import os
@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from zipoverlay import node
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.node.manifest import redirect
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.manifest import PACKAGES, Manifest, package_folder, tree_path
@@ -32,7 +32,7 @@ def clone(sample, tmp_path):
 
 def redirect_files(project, tree=None):
     for file in project.pnp_files:
-        file.write_bytes(node.redirect(file.read_bytes(), project.root, tree))
+        file.write_bytes(redirect(file.read_bytes(), project.root, tree))
 
 
 def evaluate(sample, project, script):
@@ -46,9 +46,9 @@ def evaluate(sample, project, script):
 def test_it_maps_back_byte_for_byte(sample, newline, tree):
     for file in Project.find(sample.root).pnp_files:
         original = file.read_bytes().replace(b"\n", newline)
-        redirected = node.redirect(original, sample.root, tree)
+        redirected = redirect(original, sample.root, tree)
         assert is_redirected(redirected) and not is_redirected(original)
-        assert node.redirect(redirected, sample.root, tree) == redirected
+        assert redirect(redirected, sample.root, tree) == redirected
         assert redirected.count(b"\n") == redirected.count(newline)
         assert restore(redirected) == original
         assert subprocess.check_output(CLEAN_FILTER, shell=True, input=redirected) == original
@@ -59,7 +59,7 @@ def test_a_half_written_file_is_left_alone(sample):
         whole = file.read_bytes()
         after_inner_brace = whole.index(b"}") + 1
         for length in (200, after_inner_brace, len(whole) // 2, *range(0, len(whole) - 99, 4096)):
-            assert node.redirect(whole[:length], sample.root) == whole[:length]
+            assert redirect(whole[:length], sample.root) == whole[:length]
 
 
 @pytest.mark.parametrize(
@@ -73,12 +73,12 @@ def test_a_whole_file_in_an_unknown_form_is_an_error(sample, name, exported):
         pytest.skip("this form has no such name")
     changed = file.read_bytes().replace(name, b"renamed").replace(b"defaultApi", exported)
     with pytest.raises(ZipOverlayError, match="cannot redirect"):
-        node.redirect(changed, sample.root)
+        redirect(changed, sample.root)
 
 
 def test_a_loader_that_only_ends_differently_is_redirected(sample):
     changed = (sample.root / ".pnp.cjs").read_bytes().replace(b"defaultApi", b"api")
-    assert is_redirected(node.redirect(changed, sample.root))
+    assert is_redirected(redirect(changed, sample.root))
 
 
 def test_node_uses_the_view_only_while_it_is_ready(sample, clone):
@@ -130,7 +130,7 @@ def test_yarn_6(tmp_path):
     data = json.dumps(state, separators=(",", ":")).encode()
     graph = read_graph(Manifest(tmp_path, data))
     assert graph.top_level.dependencies["ms"].version == "2.1.3"
-    redirected = node.redirect(data, tmp_path, {})
+    redirected = redirect(data, tmp_path, {})
     assert restore(redirected) == data
     ms = json.loads(redirected)["packageRegistryData"][2][1][0][1]
     assert ms["packageLocation"] == f"./.yarn/view/.packages/{archive[:-4]}/node_modules/ms/"

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.yarn.folders import patch_folder
-from zipoverlay.yarn.settings import RESOLVED_VARIABLE, read_linker
+from zipoverlay.yarn.settings import RESOLVED_VARIABLE, patch_folder, read_linker
 
 RC, ENV = ".yarnrc.yml", ".env.yarn"
 DOTENV = """\
@@ -111,7 +110,7 @@ def test_what_yarn_refuses_is_refused(project, files, message):
 
 def test_a_path_is_utf8_in_any_locale(project):
     project.write({RC: "patchFolder: café"})
-    script = "import pathlib, zipoverlay.yarn.folders as f; f.patch_folder(pathlib.Path()).mkdir()"
+    script = "import pathlib, zipoverlay.yarn.settings as f; f.patch_folder(pathlib.Path()).mkdir()"
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     project.run(sys.executable, "-c", script, env=ascii_only)
     assert (project.root / "café").is_dir()

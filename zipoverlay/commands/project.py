@@ -42,8 +42,7 @@ def is_shown(project: Project) -> bool:
 
 def package_labels() -> list[str]:
     """What can be typed for the project's packages. Outside a project, nothing."""
-    from zipoverlay.yarn.graph import read_graph
-    from zipoverlay.yarn.labels import label_packages
+    from zipoverlay.yarn.graph import label_packages, read_graph
 
     with suppress(ZipOverlayError, OSError):
         return sorted(label_packages(read_graph(Project.find().read_manifest())))

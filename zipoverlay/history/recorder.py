@@ -12,8 +12,8 @@ from pathlib import Path
 
 from zipoverlay import system, vfs
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.yarn.folders import unplugged_folder
 from zipoverlay.yarn.project import Project, state_path
+from zipoverlay.yarn.settings import unplugged_folder
 
 _DELAY_SECONDS = 1
 _LONGEST_SAVE_SECONDS = 120

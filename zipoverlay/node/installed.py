@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from zipoverlay import __version__
-from zipoverlay.node import PLUGIN, is_later_release
-from zipoverlay.node.bundling import bundle
+from zipoverlay.node import PLUGIN, bundle
 from zipoverlay.yarn.project import PLUGIN_PATH
 
 PATH = PLUGIN_PATH
@@ -75,7 +74,8 @@ class InstalledPlugin(NamedTuple):
     @property
     def is_newer(self) -> bool:
         """Whether a later zipoverlay than this one wrote it."""
-        return is_later_release(self.version)
+        theirs, ours = (re.findall(r"\d{1,9}", each)[:3] for each in (self.version, __version__))
+        return list(map(int, theirs)) > list(map(int, ours))
 
     def encode(self) -> bytes:
         record = json.dumps(self.changes._asdict())
@@ -83,7 +83,7 @@ class InstalledPlugin(NamedTuple):
 
 
 def _code() -> str:
-    modules, main = bundle(PLUGIN.parent, PLUGIN.name)
+    modules, main = bundle(PLUGIN)
     return (_HEAD + modules + main.replace(b'require("./', b'load("./') + _TAIL).decode()
 
 

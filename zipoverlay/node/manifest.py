@@ -8,11 +8,12 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.node.bundling import bundle
+from zipoverlay.node import bundle
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import PACKAGES, Manifest
 from zipoverlay.yarn.project import names_data_file, real_view
@@ -20,9 +21,6 @@ from zipoverlay.yarn.redirection import BEGIN, END, LENT_READY, ORIGINAL, READY,
 
 Tree: TypeAlias = Mapping[Locator, str]
 """The absolute folder of each package in a `node_modules` tree, by locator."""
-
-_RUNTIME = Path(__file__).with_name("runtime")
-_PREAMBLE = "preamble.cjs"
 
 _STATE_SETUP = re.compile(rb"\nfunction \$\$SETUP_STATE\(.*?(\r?\n)")
 # What the preamble replaces or uses, besides that function. Each must be in the file's top scope.
@@ -52,7 +50,7 @@ def redirect(
         return data
     setup = _STATE_SETUP.search(manifest.data)
     is_loader = setup is not None and all(text in manifest.data for text in _DECLARATIONS)
-    has_packages = manifest.has_locations or names_data_file(manifest.data)
+    has_packages = manifest.locations or names_data_file(manifest.data)
     if not (has_packages and (is_loader or manifest.is_json)):
         raise ZipOverlayError(
             f"cannot redirect the Plug'n'Play manifest of {root}, whose form is unknown; "
@@ -72,7 +70,9 @@ def redirect(
 def _is_whole(manifest: Manifest) -> bool:
     """Whether the file was written to its end, also by a Yarn that is newer than this code."""
     if manifest.is_json:
-        return manifest.has_locations or _is_valid_json(manifest.data)
+        with suppress(ValueError):
+            return bool(manifest.locations) or json.loads(manifest.data) is not None
+        return False
     # Someone may have appended code.
     if _LOADER_END in manifest.data:
         return True
@@ -82,43 +82,28 @@ def _is_whole(manifest: Manifest) -> bool:
     return ends_statement and _ANY_LOADER_END.search(tail) is not None
 
 
-def _is_valid_json(data: bytes) -> bool:
-    try:
-        json.loads(data)
-    except ValueError:
-        return False
-    return True
-
-
 def _with_new_locations(manifest: Manifest, view: str, tree: Tree | None) -> bytes:
-    def spell(text: str) -> bytes:
-        return manifest.embed(_escape(text))
-
-    packages = spell(f"{view}{PACKAGES}/")
-    locations = manifest.locations()
-    new = [
-        packages + inside if (inside := manifest.in_view(location.spelt)) else location.spelt
-        for location in locations
-    ]
-    if tree is not None and locations:
-        for index, locator in enumerate(manifest.locators()):
-            if folder := tree.get(Locator(*locator)):
-                new[index] = spell(_location(folder, manifest.root))
-
-    insertions = [
-        (location.start - 1, value)
-        for location, value in zip(locations, new, strict=True)
-        if value != location.spelt
-    ]
-    if tree is not None and locations and (pattern := _IGNORE_PATTERN.search(manifest.data)):
+    values = {
+        at: f"{view}{PACKAGES}/{os.fsdecode(manifest.in_view[location])}"
+        for at, location in manifest.locations.items()
+        if location in manifest.in_view
+    }
+    if tree is not None and manifest.locations:
+        with suppress(ValueError):  # A data file that is being written may look whole.
+            registry = json.loads(manifest.state_json() or b"")["packageRegistryData"]
+            locators = [Locator(name, each[0]) for name, versions in registry for each in versions]
+            for at, locator in zip(manifest.locations, locators, strict=True):
+                if locator in tree:
+                    values[at] = _location(tree[locator], manifest.root)
         # Native resolvers walk node_modules for the files that this matches, which is all of them.
-        insertions.append((pattern.end(), b"^"))
-    if tree is None and locations and (info := _INFO.search(manifest.data)):
-        insertions.append((info.end(), manifest.view_id.encode()))  # In place of a comment.
+        if pattern := _IGNORE_PATTERN.search(manifest.data):
+            values[pattern.end()] = "^"
+    elif manifest.locations and (info := _INFO.search(manifest.data)):
+        values[info.end()] = manifest.view_id  # In place of a comment.
 
     pieces, done = [], 0
-    for at, value in sorted(insertions):
-        pieces += [manifest.data[done:at], b'"%b"%b' % (value, ORIGINAL)]
+    for at, value in sorted(values.items()):
+        pieces += [manifest.data[done:at], b'"%b"%b' % (manifest.embed(_escape(value)), ORIGINAL)]
         done = at
     return b"".join([*pieces, manifest.data[done:]])
 
@@ -135,24 +120,14 @@ def _escape(text: str) -> bytes:
 
 
 def _runtime(view: str, *, steps_aside: bool) -> bytes:
-    settings = b'{ view: "%b", packages: "%b", ready: "%b", stepsAside: %b }' % (
-        _escape(view),
-        PACKAGES.encode(),
-        _escape(LENT_READY if steps_aside else view + READY),
-        b"true" if steps_aside else b"false",
-    )
-    return (
-        b"%b. `zipoverlay disable` or `unmount` takes this out.\n{\nconst SETTINGS = %b;\n%b}\n%b\n"
-        % (
-            BEGIN,
-            settings,
-            _runtime_files(),
-            END,
-        )
-    )
+    ready = LENT_READY if steps_aside else view + READY
+    settings = {"view": view, "packages": PACKAGES, "ready": ready, "stepsAside": steps_aside}
+    head = b"%b. `zipoverlay disable` or `unmount` takes this out.\n" % BEGIN
+    block = b"{\nconst SETTINGS = %b;\n%b}\n" % (json.dumps(settings).encode(), _runtime_files())
+    return head + block + END + b"\n"
 
 
 @functools.cache
 def _runtime_files() -> bytes:
     """The preamble, after the modules that it loads. A server outlives an upgrade with these."""
-    return b"".join(bundle(_RUNTIME, _PREAMBLE))
+    return b"".join(bundle(Path(__file__).with_name("runtime") / "preamble.cjs"))

@@ -16,8 +16,7 @@ from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.vfs import Tree, base_path, layer_folder
-from zipoverlay.yarn.graph import Graph, read_graph
-from zipoverlay.yarn.labels import label_packages
+from zipoverlay.yarn.graph import Graph, label_packages, read_graph
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.packagejson import parse_package_json
@@ -198,7 +197,7 @@ class Packages:
             likely = self._in_folder(_slug(_name_in(spec)))
             found = _matching(likely, spec) or _matching(self._in_folder(b""), spec)
         elif direct := graph.top_level.dependencies.get(spec):
-            own = (graph.packages.get(direct) or graph.physical(direct)).location
+            own = (graph.packages.get(direct) or graph.packages[direct.physical]).location
             found = [each for each in self.in_use if each.locator == direct.physical]
             found.sort(key=lambda each: each.unplugged != own)
         else:

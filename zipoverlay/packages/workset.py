@@ -19,10 +19,10 @@ from zipoverlay.packages.edits import Edits, overlay_edits
 from zipoverlay.packages.lookup import PackageRef, Packages, UnknownPackage
 from zipoverlay.packages.notes import Conflict, Notes, read_notes, unresolved
 from zipoverlay.packages.unplugged import unplugged_edits
-from zipoverlay.yarn.folders import global_cache, local_cache, unplugged_folder
 from zipoverlay.yarn.lockfile import read_lockfile, zip_prefix, zip_prefixes
 from zipoverlay.yarn.patched import patch_files, sources
 from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.settings import global_cache, local_cache, unplugged_folder
 
 _ATTEMPTS = 3
 _CACHE_KEY = re.compile(rb"^  cacheKey: (\w+)", re.MULTILINE)

@@ -12,13 +12,13 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.yarn.folders import patch_folder
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.lockfile import read_lockfile
 from zipoverlay.yarn.packagejson import PackageJson
 from zipoverlay.yarn.patched import patch_files
 from zipoverlay.yarn.project import Project
+from zipoverlay.yarn.settings import patch_folder
 
 SECTIONS = ("dependencies", "devDependencies", "optionalDependencies")
 _NAME = r"(?:@[^/@]+/)?[^/@]+"

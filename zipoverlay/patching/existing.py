@@ -17,10 +17,10 @@ from zipoverlay.packages.edits import digest
 from zipoverlay.packages.workset import Workset
 from zipoverlay.patching.dependents import SECTIONS
 from zipoverlay.patching.lines import split_lines, to_lf
-from zipoverlay.yarn.folders import patch_folder
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.packagejson import PackageJson
 from zipoverlay.yarn.patched import patch_files, sources
+from zipoverlay.yarn.settings import patch_folder
 
 _RESOLUTION = re.compile(r'^  resolution: "(.+@patch:.+)"\r?$', re.MULTILINE)
 _YARNS_NAME = re.compile(

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from zipoverlay import node, system
+from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.git.filter import CleanFilter
 from zipoverlay.git.repository import is_ignored
-from zipoverlay.node.manifest import Tree
+from zipoverlay.node.manifest import Tree, redirect
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, state_path
 from zipoverlay.yarn.redirection import CLEAN_FILTER, is_redirected, restore
@@ -37,7 +37,7 @@ def apply(
 
     def change(data: bytes) -> bytes:
         stays = is_redirected(data) and not replace
-        return data if stays else node.redirect(restore(data), project.root, tree, known)
+        return data if stays else redirect(restore(data), project.root, tree, known)
 
     git = protect(project)
     project.write_record(_PROGRAM, _program() if tree is None else None)
@@ -71,7 +71,7 @@ def filtered(root: Path, data: bytes) -> bytes:
     """A manifest that git or Yarn is about to write, as it must be on disk."""
     with suppress(ZipOverlayError):  # Whoever needs the view says what is wrong.
         if (state_path(root) / _PROGRAM).exists():
-            return node.redirect(restore(data), root)
+            return redirect(restore(data), root)
     return data
 
 

@@ -6,7 +6,6 @@ that know such paths never look at those links. One at `ID` or `1` they would fo
 the peers.
 """
 
-import json
 import os
 import re
 from pathlib import Path
@@ -15,26 +14,21 @@ from zipoverlay import system
 from zipoverlay.layouts.entries import Item, Link
 from zipoverlay.layouts.places import source_entries
 from zipoverlay.project.links import GITIGNORE
-from zipoverlay.yarn.manifest import Manifest, split_archive
-
-_ON_DISK = re.compile(rb'"packageLocation": ?"[^"]*?/__virtual__/(?![^"]*\.zip/node_modules/)')
-_VIRTUAL = re.compile(r"(?P<base>.*?/__virtual__)/(?P<id>[^/]+)/(?P<depth>\d{1,3})/(?P<rest>.*)")
+from zipoverlay.yarn.manifest import VIRTUAL, VIRTUAL_PATH, Manifest
 
 
 def virtual_links(manifest: Manifest) -> dict[str, Item]:
     """Each link by its path."""
-    if not _ON_DISK.search(manifest.data):
-        return {}
     root = os.path.realpath(manifest.root)
     beside_workspaces = source_entries(root)
     found: dict[str, Item] = {}
-    for location in _locations(manifest):
-        parts = _VIRTUAL.fullmatch(location)
-        if parts is None or split_archive(os.fsencode(location)):
+    for location in manifest.locations.values():
+        parts = location not in manifest.in_view and VIRTUAL_PATH.fullmatch(os.fsdecode(location))
+        if not parts or not re.fullmatch("[0-9]{1,3}", parts["depth"] or ""):
             continue
-        virtual = Path(os.path.normpath(os.path.join(root, parts["base"])))
+        virtual = Path(os.path.normpath(os.path.join(root, parts["base"], VIRTUAL)))
         above = Path(os.path.normpath(virtual.parent / ("../" * int(parts["depth"]))))
-        package = above / parts["rest"]
+        package = above / f".{parts['rest']}"
         if not package.is_dir():  # It is for another platform.
             continue
         # The link is as high as it can be with no loop, so that `../` works from the package.
@@ -48,15 +42,3 @@ def virtual_links(manifest: Manifest) -> dict[str, Item]:
                 path = os.path.join(base, parts["id"], parts["depth"], target.relative_to(above))
                 found |= {path: Link.to(str(target)), os.path.join(base, ".gitignore"): GITIGNORE}
     return found
-
-
-def _locations(manifest: Manifest) -> list[str]:
-    try:
-        state = json.loads(manifest.state_json() or b"")
-        return [
-            fields["packageLocation"]
-            for _, instances in state["packageRegistryData"]
-            for _, fields in instances
-        ]
-    except (ValueError, LookupError, TypeError):
-        return []  # The mount must outlive a damaged manifest, so that an install can replace it.

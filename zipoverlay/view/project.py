@@ -71,8 +71,7 @@ def _down_to(backing: bytes, steps: Sequence[bytes], alias: bool) -> Folder:
 
 
 def _links_by_name(manifest: Manifest) -> dict[bytes, Item]:
-    from zipoverlay.yarn.graph import read_graph
-    from zipoverlay.yarn.labels import label_packages
+    from zipoverlay.yarn.graph import label_packages, read_graph
 
     try:
         labelled = label_packages(read_graph(manifest))

@@ -17,6 +17,6 @@ view
 tree path
     A path that starts at a zip's file name, in bytes: `b"X.zip/node_modules/x/index.js"`.
 
-Every `zipoverlay run` imports `project`, `manifest` and `settings`, so those three load parsers
-only when they need them.
+Every `zipoverlay run` imports `project`, `manifest` and `settings`, so those load the YAML parser
+only when they need it.
 """

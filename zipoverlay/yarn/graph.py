@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,10 +39,6 @@ class Package:
         return self.locator.name
 
     @property
-    def reference(self) -> str:
-        return self.locator.reference
-
-    @property
     def version(self) -> str | None:
         return self.locator.version
 
@@ -62,10 +59,6 @@ class Graph:
     other_workspaces: frozenset[str] = frozenset()
     """In a part of a project's graph, the folders of the workspaces not in `workspaces`."""
 
-    def physical(self, locator: Locator) -> Package:
-        """The package whose files `locator` shares: itself, unless it is virtual."""
-        return self.packages.get(locator.physical) or self.packages[locator]
-
 
 def read_graph(manifest: Manifest) -> Graph:
     """Parse the whole manifest."""
@@ -76,6 +69,39 @@ def read_graph(manifest: Manifest) -> Graph:
             f"the Plug'n'Play manifest of {manifest.root} is damaged; "
             "run `yarn install` to write it again"
         ) from error
+
+
+def label_packages(graph: Graph) -> dict[str, Package]:
+    """Each zipped physical package under a label by which people tell it apart.
+
+    The bare name goes to the version that the top-level workspace uses, or to the only one. The
+    others are `name@version`, with Yarn's hash of the locator where the version is not enough.
+    """
+    by_name: defaultdict[str, list[Package]] = defaultdict(list)
+    for package in graph.packages.values():
+        # A `link:` dependency can point into another package's zip.
+        owns_zip = package.folder == os.fsencode(f"node_modules/{package.name}")
+        if owns_zip and not package.locator.is_virtual:
+            by_name[package.name].append(package)
+
+    # Of the packages of one name that the top level uses, one that needs no alias comes first.
+    preferred: dict[str, Locator] = {}
+    for name, locator in graph.top_level.dependencies.items():
+        if locator is not None and (name == locator.name or locator.name not in preferred):
+            preferred[locator.name] = locator.physical
+    labels = {}
+    for name, packages in by_name.items():
+        bare = preferred.get(name, packages[0].locator if len(packages) == 1 else None)
+        versions = Counter(package.version for package in packages if package.locator != bare)
+        for package in packages:
+            if package.locator == bare:
+                labels[name] = package
+            elif package.version and versions[package.version] == 1:
+                labels[f"{name}@{package.version}"] = package
+            else:
+                digest = package.locator.slug.rpartition("-")[2]
+                labels[f"{name}@{'-'.join(filter(None, (package.version, digest)))}"] = package
+    return labels
 
 
 def _graph(root: Path, state: dict[str, Any]) -> Graph:
@@ -123,11 +149,8 @@ def _package(root: Path, locator: Locator, fields: dict[str, Any]) -> Package:
 
 
 def _dependencies(pairs: list[list[Any]]) -> dict[str, Locator | None]:
-    return {name: _target(name, target) for name, target in pairs}
-
-
-def _target(name: str, target: str | list[str] | None) -> Locator | None:
-    """A reference to the package of the same name, or an alias's `[name, reference]`."""
-    if target is None:
-        return None
-    return Locator(name, target) if isinstance(target, str) else Locator(*target)
+    """Each target refers to the package of the same name, or is an alias's `[name, reference]`."""
+    return {
+        name: Locator(name, target) if isinstance(target, str) else target and Locator(*target)
+        for name, target in pairs
+    }

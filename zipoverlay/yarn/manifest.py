@@ -4,12 +4,16 @@ Locations are found in the raw bytes. That is several times quicker than parsing
 a redirect leave every other byte as Yarn wrote it.
 """
 
+import json
 import os
 import posixpath
 import re
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+from xxhash import xxh3_64_hexdigest
 
 from zipoverlay import system
 
@@ -21,7 +25,7 @@ VIRTUAL = "__virtual__"
 # workspace or a cache folder whose name happens to end in `.zip`.
 _INTO_ARCHIVE = b".zip/node_modules/"
 
-_VIRTUAL_PATH = re.compile(
+VIRTUAL_PATH = re.compile(
     r"(?P<base>(?:[^/]*/)*?)__virtual__"
     r"(?:/(?P<id>(?:[^/]+-)?[a-f0-9]+)(?:/(?P<depth>[^/]+))?)?(?P<rest>/.*)?",
     re.DOTALL,
@@ -29,11 +33,8 @@ _VIRTUAL_PATH = re.compile(
 
 _STATE_START = re.compile(rb"(?:RAW_RUNTIME_STATE =\s*|hydrateRuntimeState\(JSON\.parse\()'\{")
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
-_JSON_LOCATION = re.compile(rb'("packageLocation": ?")((?:[^"\\]++|\\.)*+)(?=")')
-# Inside a JavaScript string, each backslash of the JSON is doubled and each apostrophe gains one.
-_QUOTED_LOCATION = re.compile(
-    rb'("packageLocation": ?")((?:[^"\\]++|\\\\\\\\|\\\\[^\\]|\\\')*+)(?=")'
-)
+# A location ends with a slash, so a quotation mark after a backslash is part of it.
+_LOCATION = re.compile(rb'"packageLocation": ?"([^"]*+(?:(?<=\\)"[^"]*+)*+)"')
 
 
 class _State(NamedTuple):
@@ -44,21 +45,12 @@ class _State(NamedTuple):
     quoted: bool
 
 
-class Location(NamedTuple):
-    """One package's location in the file."""
-
-    start: int
-    spelt: bytes
-    """The text between the quotation marks, with its escapes."""
-
-
 class _Zipped(NamedTuple):
     """A location inside a zip."""
 
     name: bytes
     folder: str
     virtual_id: bytes | None
-    in_view: bytes
     inside: bytes
 
 
@@ -87,7 +79,7 @@ class Manifest:
         """The steps from each zip's root to its package, such as `node_modules`, `ms`."""
         found = {}
         for zipped in self._zipped.values():
-            steps = self._unescape(zipped.inside).rstrip(b"/").split(b"/")
+            steps = zipped.inside.rstrip(b"/").split(b"/")
             # A `link:` dependency can point deeper into another package's zip.
             found[zipped.name] = tuple(steps[: 3 if b"/@" in b"/".join(steps[:2]) else 2])
         return found
@@ -95,9 +87,7 @@ class Manifest:
     @cached_property
     def view_id(self) -> str:
         """Differs between manifests that need different packages in the view."""
-        from xxhash import xxh3_64_hexdigest
-
-        return xxh3_64_hexdigest(b"\0".join(sorted(z.in_view for z in self._zipped.values())))
+        return xxh3_64_hexdigest(b"\0".join(sorted(self.in_view.values())))
 
     @property
     def is_complete(self) -> bool:
@@ -110,43 +100,32 @@ class Manifest:
         return self.is_complete and _JSON_START.match(self.data) is not None
 
     @property
-    def has_locations(self) -> bool:
-        """Whether any package's location can be found. Even an empty project has its own."""
-        state = self._state
-        return bool(state and self._location_pattern.search(self.data, state.start, state.end))
-
-    @property
     def is_of_tree(self) -> bool:
         """Whether the plugin wrote it, for a linker that has no manifest of its own."""
         return self.data.startswith(b'{"tree":')
 
-    def locations(self) -> list[Location]:
-        """Every package's location, in the order of the file."""
-        if self._state is None:
-            return []
-        found = self._location_pattern.finditer(self.data, self._state.start, self._state.end)
-        return [Location(match.start(2), match[2]) for match in found]
+    @cached_property
+    def locations(self) -> dict[int, bytes]:
+        """Every package's location, by the offset of its opening quotation mark, in that order."""
+        with suppress(ValueError):
+            if state := self._state:
+                found = _LOCATION.finditer(self.data, state.start, state.end)
+                return {each.start(1) - 1: _unescape(each[1], state.quoted) for each in found}
+        return {}
 
-    def locators(self) -> list[tuple[str, str]]:
-        """The name and reference that go with each of `locations`. Empty if the JSON is damaged."""
-        import json
-
-        try:
-            registry = json.loads(self.state_json() or b"")["packageRegistryData"]
-            return [(name, reference) for name, versions in registry for reference, _ in versions]
-        except (ValueError, LookupError, TypeError):
-            return []
-
-    def in_view(self, spelt: bytes) -> bytes | None:
-        """Where a location lies below the view's `PACKAGES`, or None if it is in no zip."""
-        zipped = self._zipped.get(spelt)
-        # An escaped quotation mark, however many backslashes precede it, becomes `\\u0022`.
-        return zipped and zipped.in_view.replace(b'"', b"u0022")
+    @cached_property
+    def in_view(self) -> dict[bytes, bytes]:
+        """For each location inside a zip, where it lies below the view's `PACKAGES`."""
+        found = {}
+        for location, (name, _, virtual_id, inside) in self._zipped.items():
+            detour = b"" if virtual_id is None else b"__virtual__/%b/0/" % virtual_id
+            found[location] = b"%b%b/%b" % (detour, package_folder(name), inside)
+        return found
 
     def embed(self, json_text: bytes) -> bytes:
         """A piece of JSON as this file has to spell it."""
         quoted = self._state and self._state.quoted
-        return re.sub(rb"[\\']", rb"\\\g<0>", json_text) if quoted else json_text
+        return json_text.replace(b"\\", b"\\\\").replace(b"'", b"\\'") if quoted else json_text
 
     def state_json(self) -> bytes | None:
         """The JSON text that the file holds, or None if it is no complete manifest."""
@@ -168,54 +147,26 @@ class Manifest:
             return None
         return _State(opening.end() - 1, last + 1, quoted) if last >= 0 else None
 
-    @property
-    def _location_pattern(self) -> re.Pattern[bytes]:
-        return _QUOTED_LOCATION if self._state and self._state.quoted else _JSON_LOCATION
-
     @cached_property
     def _zipped(self) -> dict[bytes, _Zipped]:
-        """The locations inside zips, keyed by their spelling in the file."""
-        if self._state is None:
-            return {}
-        found = {}
-        # Most locations share their folder, which is then worked out once.
-        folders: dict[bytes, tuple[str, bytes | None]] = {}
-        try:
-            for _, location in self._location_pattern.findall(self.data, *self._state[:2]):
-                parts = split_archive(location)
-                if parts is None:
-                    continue
-                parent, name, inside = parts
-                if parent not in folders:
-                    folders[parent] = self._resolve_folder(parent)
-                folder, virtual_id = folders[parent]
-                detour = b"" if virtual_id is None else b"__virtual__/%b/0/" % virtual_id
-                found[location] = _Zipped(
-                    self._unescape(name),
-                    folder,
-                    None if virtual_id is None else self._unescape(virtual_id),
-                    b"%b%b/%b" % (detour, package_folder(name), inside),
-                    inside,
-                )
-        except ValueError:
-            return {}
-        return found
+        @cache  # Most locations share their folder.
+        def resolve(parent: bytes) -> tuple[str, bytes | None]:
+            """The folder on disk with a final slash, and the virtual id passed on the way."""
+            detour = VIRTUAL_PATH.fullmatch(os.fsdecode(parent))
+            virtual_id = os.fsencode(detour["id"]) if detour and detour["id"] else None
+            return absolute_location(self.root, os.fsdecode(parent)).rstrip("/") + "/", virtual_id
 
-    def _resolve_folder(self, spelt: bytes) -> tuple[str, bytes | None]:
-        """The folder on disk with a final slash, and the virtual id passed on the way, as spelt."""
-        folder = absolute_location(self.root, os.fsdecode(self._unescape(spelt)))
-        detour = _VIRTUAL_PATH.fullmatch(os.fsdecode(spelt))
-        virtual_id = os.fsencode(detour["id"]) if detour and detour["id"] else None
-        return folder.rstrip("/") + "/", virtual_id
+        return {
+            location: _Zipped(parts[1], *resolve(parts[0]), parts[2])
+            for location in self.locations.values()
+            if (parts := split_archive(location))
+        }
 
-    def _unescape(self, spelt: bytes) -> bytes:
-        if b"\\" not in spelt:
-            return spelt
-        import json
 
-        if self._state and self._state.quoted:
-            spelt = _unquote(spelt)
-        return os.fsencode(json.loads(b'"%b"' % spelt))
+def _unescape(spelt: bytes, quoted: bool) -> bytes:
+    if b"\\" not in spelt:
+        return spelt
+    return os.fsencode(json.loads(b'"%b"' % (_unquote(spelt) if quoted else spelt)))
 
 
 def _unquote(literal: bytes) -> bytes:
@@ -250,7 +201,7 @@ def absolute_location(root: Path, location: str) -> str:
 
 def resolve_virtual(path: str) -> str:
     """Apply PnP's rule: `A/__virtual__/<id>/<n>/B` is `B`, seen from `n` folders above `A`."""
-    while detour := _VIRTUAL_PATH.fullmatch(path):
+    while detour := VIRTUAL_PATH.fullmatch(path):
         base, virtual_id, depth, rest = detour.groups("")
         if not depth:
             return path if rest and not virtual_id else posixpath.normpath(base)

@@ -6,7 +6,7 @@ state kept anywhere. There are two kinds of insertion:
     "packageLocation": "<new value>", "zipoverlayOriginal": "<Yarn's value>"
 
 in which the new value holds no quotation mark, and whole lines of code from `BEGIN` to `END`.
-`zipoverlay.node.redirect` makes them.
+`node.manifest.redirect` makes them.
 """
 
 import os

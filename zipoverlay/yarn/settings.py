@@ -5,12 +5,13 @@ in Yarn's `Configuration.find`, which spares starting Yarn: a `YARN_` variable c
 the nearest settings file, then the one in the home folder.
 """
 
+import json
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.variables import expand, parse_dotenv
@@ -19,44 +20,38 @@ from zipoverlay.yarn.variables import expand, parse_dotenv
 RESOLVED_VARIABLE = "ZIPOVERLAY_YARN_SETTINGS"
 
 _FILE_NAME = ".yarnrc.yml"
-_OTHER_LINKERS = ("node-modules", "pnpm")
 _RESETS = ("reset", "hardReset")
-
-
-class Setting(NamedTuple):
-    value: str
-    base: Path
-    """The folder from which a relative path starts."""
-
-    @property
-    def path(self) -> Path:
-        """Node spells a path in UTF-8, whatever the locale."""
-        spelt = os.fsdecode(self.value.encode(errors="surrogateescape"))
-        return Path(os.path.abspath(self.base / spelt))
-
-
-def read_setting(root: Path, name: str) -> Setting | None:
-    """A setting that is one text, such as `patchFolder`. None if Yarn's default applies."""
-    if (resolved := _resolved_by_yarn(root, name)) is not None:
-        return Setting(resolved, root)
-    for value, source, base in _definitions(root, name):
-        where = f"{name} in {source}"
-        if not isinstance(value, str):
-            raise ZipOverlayError(f"{where} is not a name or a path; correct it")
-        environment = _environment(root) if "$" in value else {}
-        return Setting(expand(value, environment, where), base)
-    return None
 
 
 def read_linker(root: Path) -> str:
     """The `nodeLinker` in force at `root`. A value that we do not know counts as `pnp`."""
-    if RESOLVED_VARIABLE not in os.environ and not _variable_for("nodeLinker"):
-        # Importing the YAML parser would take longer than all the rest of finding a project.
-        texts = b"".join(_read_files(root).values())
-        if not any(word.encode() in texts for word in (*_OTHER_LINKERS, "${")):
-            return "pnp"
-    linker = read_setting(root, "nodeLinker")
-    return linker.value if linker and linker.value in _OTHER_LINKERS else "pnp"
+    linker, _ = _read(root, "nodeLinker")
+    return linker if linker in ("node-modules", "pnpm") else "pnp"
+
+
+def patch_folder(root: Path) -> Path:
+    return _folder(root, "patchFolder") or root / ".yarn" / "patches"
+
+
+def unplugged_folder(root: Path) -> Path:
+    return _folder(root, "pnpUnpluggedFolder") or root / ".yarn" / "unplugged"
+
+
+def local_cache(root: Path) -> Path:
+    return _folder(root, "cacheFolder") or root / ".yarn" / "cache"
+
+
+def global_cache(root: Path) -> Path:
+    """Behind a local cache it is the mirror, from which an upgrade deletes nothing."""
+    if (folder := _folder(root, "globalFolder")) is None:
+        home = Path(os.path.expanduser("~"))
+        if sys.platform == "win32":
+            folder = Path(os.environ.get("LOCALAPPDATA") or home / "AppData/Local", "Yarn/Berry")
+        elif data := os.environ.get("XDG_DATA_HOME"):
+            folder = Path(data, "yarn/berry")
+        else:
+            folder = home / ".yarn/berry"
+    return folder / "cache"
 
 
 def settings_file(folder: Path) -> Path:
@@ -64,17 +59,26 @@ def settings_file(folder: Path) -> Path:
     return folder / (os.environ[variable] if variable else _FILE_NAME)
 
 
-def _resolved_by_yarn(root: Path, name: str) -> str | None:
-    """A script may work on another project than the one in which Yarn started it."""
-    if RESOLVED_VARIABLE not in os.environ:
-        return None
-    import json
+def _folder(root: Path, name: str) -> Path | None:
+    value, base = _read(root, name)
+    # Node spells a path in UTF-8, whatever the locale.
+    spelt = os.fsdecode(value.encode(errors="surrogateescape"))
+    return Path(os.path.abspath(base / spelt)) if value else None
 
+
+def _read(root: Path, name: str) -> tuple[str, Path]:
+    """A setting that is one text, empty for Yarn's default, and where a path in it starts."""
+    # A script may work on another project than the one in which Yarn started it.
     with suppress(OSError, ValueError, LookupError, TypeError):
         resolved = json.loads(os.environ[RESOLVED_VARIABLE])
-        if isinstance(value := resolved[name], str) and os.path.samefile(resolved["root"], root):
-            return value
-    return None
+        if isinstance(resolved[name], str) and os.path.samefile(resolved["root"], root):
+            return resolved[name], root
+    for value, source, base in _definitions(root, name):
+        where = f"{name} in {source}"
+        if not isinstance(value, str):
+            raise ZipOverlayError(f"{where} is not a name or a path; correct it")
+        return expand(value, _environment(root) if "$" in value else {}, where), base
+    return "", root
 
 
 def _variable_for(name: str) -> str | None:
@@ -88,9 +92,18 @@ def _definitions(root: Path, name: str) -> Iterator[tuple[object, str, Path]]:
     if variable := _variable_for(name):
         yield os.environ[variable], variable, Path()
         return
-    for path, text in _read_files(root).items():
+    in_home = Path(os.path.expanduser("~"), _FILE_NAME)
+    for path in dict.fromkeys((*map(settings_file, (root, *root.parents)), in_home)):
+        try:
+            text = path.read_bytes()
+        except OSError:
+            continue
         if name.encode() not in text and b"onConflict" not in text:
             continue
+        # Importing the YAML parser would take longer than all the rest of finding a project.
+        if word := re.search(rb"(?m)^%b: +([\"']?)([\w-]+)\1 *\r?$" % name.encode(), text):
+            yield word[2].decode(), str(path), path.parent
+            return
         from zipoverlay.yarn.syml import parse_mapping
 
         settings = parse_mapping(text, path, remedy="correct it")
@@ -101,16 +114,6 @@ def _definitions(root: Path, name: str) -> Iterator[tuple[object, str, Path]]:
             yield value, str(path), path.parent
         if merging in _RESETS or settings.get("onConflict") in _RESETS:
             return
-
-
-def _read_files(root: Path) -> dict[Path, bytes]:
-    """Each settings file that applies at `root`, the one that wins first."""
-    texts = {}
-    in_home = Path(os.path.expanduser("~"), _FILE_NAME)
-    for path in (*map(settings_file, (root, *root.parents)), in_home):
-        with suppress(OSError):
-            texts[path] = path.read_bytes()
-    return texts
 
 
 def _environment(root: Path) -> dict[str, str]:
