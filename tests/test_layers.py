@@ -223,8 +223,7 @@ def test_only_the_core_and_the_request_loop_wait_for_pending_work():
         for node in module.nodes
         if isinstance(node, ast.ExceptHandler) and node.type and "Pending" in ast.unparse(node.type)
     }
-    # `deleting` does not wait: it hands the work on to the request loop.
-    assert catching == {"zipoverlay.fuse.session", "zipoverlay.view.deleting"}
+    assert catching == {"zipoverlay.fuse.session"}
 
 
 def test_only_the_cli_parses_arguments_and_prints():

@@ -1,7 +1,6 @@
 """A view served by the test's own process. Only other processes may touch the mount."""
 
 import subprocess
-import threading
 from contextlib import contextmanager, suppress
 
 from tests.support.needs import need
@@ -13,7 +12,7 @@ from zipoverlay.view.deleting import Deletions
 
 @contextmanager
 def served(view, mountpoint, *, gives_way=False):
-    """Yields the filesystem, with its `session`. A project's view `gives_way` to a delete."""
+    """Yields the filesystem. A project's view `gives_way` to a delete."""
     need("fuse")
     mountpoint.mkdir(parents=True)
 
@@ -22,17 +21,15 @@ def served(view, mountpoint, *, gives_way=False):
             mounting.unmount(str(mountpoint))
 
     fd = mounting.mount(str(mountpoint), "test", read_only=False, allow_other=False)
-    filesystem, deletions = Filesystem(view), Deletions(view, view.root, "") if gives_way else None
-    filesystem.session = filesystem.connect(fd, str(mountpoint), view.root, deletions, detach)
-    thread = threading.Thread(target=filesystem.session.serve, daemon=True)
-    thread.start()
+    filesystem = Filesystem(view, lambda: None)
+    deletions = Deletions(view, view.root, "", detach) if gives_way else None
+    filesystem.serve(fd, str(mountpoint), view.root, deletions)
     try:
         yield filesystem
     finally:
         detach()
-        thread.join(20)
-        filesystem.disconnect(fd)
-    assert filesystem.session.has_ended
+        has_ended = filesystem.finish(20)
+    assert has_ended
 
 
 def shell(script, cwd, check=True):

@@ -63,7 +63,7 @@ def test_the_view_works_without(masked, site, tmp_path, monkeypatch):
         filesystem.catch_up()
         assert shell("cat alias/moved/*", tmp_path / "mount").stdout == "anew"
     signs = {sign for name, sign in CAPABILITIES.items() if sign and masked in (name, "all")}
-    assert filesystem.session.counts().keys() & set(CAPABILITIES.values()) == signs
+    assert filesystem.counts().keys() & set(CAPABILITIES.values()) == signs
 
 
 @pytest.mark.usefixtures("_either_kernel")

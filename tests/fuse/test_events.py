@@ -161,7 +161,7 @@ def test_a_change_through_one_alias_is_reported_in_the_other(aliased, watch):
 def test_a_package_that_nobody_has_looked_into_is_reported_too(aliased, watch):
     aliased.entries[b"lib"] = Folder(backing=b"p.zip/lib")
     aliased.view.refresh()
-    aliased.filesystem.flush()
+    aliased.filesystem.notifier.flush()
     folder = watch(aliased.top / "lib")
     with aliased.library() as library:
         library.unlink("p.zip/lib/a.js")
@@ -244,12 +244,12 @@ def test_a_folder_that_the_kernel_has_not_cached_costs_nothing(aliased):
     with aliased.library() as library:
         library.write_text("p.zip/lib/first", "")
         aliased.filesystem.catch_up()
-        eventually(lambda: "MKDIR" in aliased.filesystem.session.counts())
+        eventually(lambda: "MKDIR" in aliased.filesystem.counts())
         library.write_text("p.zip/lib/second", "")
         library.unlink("p.zip/index.js")
         aliased.filesystem.catch_up()
-    eventually(lambda: "UNLINK" in aliased.filesystem.session.counts())
-    assert "MKNOD" not in aliased.filesystem.session.counts()
+    eventually(lambda: "UNLINK" in aliased.filesystem.counts())
+    assert "MKNOD" not in aliased.filesystem.counts()
 
 
 def test_the_helper_ends_when_idle_and_starts_again(aliased, watch, monkeypatch):

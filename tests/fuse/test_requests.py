@@ -36,7 +36,7 @@ def test_a_listing_brings_the_attributes_with_it(mount):
 def test_a_file_is_read_without_being_opened(mount):
     made = cost(mount, "cat p.zip/*/*")
     assert made["READ"] <= FILES
-    assert made["OPEN"] + made["FLUSH"] + made["RELEASE"] + made["OPENDIR"] <= 3
+    assert made.total() - made["READ"] - made["GETATTR"] < FILES / 4
 
 
 def test_a_second_pass_is_served_by_the_kernel(mount):

@@ -23,38 +23,30 @@ _TIMEOUT_SECONDS = 20
 
 
 def fail_all_requests(devices: Mapping[int, str], until_closed: int) -> None:
-    """`fail_requests` for each connection, by its descriptor. Any of them may hold the thread."""
-    threads = [
-        threading.Thread(target=fail_requests, args=(device, mountpoint, until_closed))
-        for device, mountpoint in devices.items()
-    ]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-
-
-def fail_requests(device: int, mountpoint: str, until_closed: int) -> None:
     """Answer every request with an error, until the pipe `until_closed` closes.
 
-    `device` is a duplicate of the dead server's descriptor, so this needs no privilege.
+    `devices` has each mount point by a duplicate of the dead server's descriptor for it, so this
+    needs no privilege. Any of them may hold the thread.
     """
     deadline, buffer = time.monotonic() + _TIMEOUT_SECONDS, bytearray(MAX_WRITE + 4096)
-    older: int | None = None
-    os.set_blocking(device, False)
+    #: For each device, the lowest number of a request that has been failed.
+    oldest: dict[int, int] = {}
     while not select.select([until_closed], [], [], _ROUND_SECONDS)[0]:
         if time.monotonic() > deadline:
             return
-        with suppress(OSError):
-            while os.readv(device, [buffer]):
-                _fail(device, unique := IN_HEADER.unpack_from(buffer)[1])
-                older = unique if older is None else older
-        if older is None:
-            threading.Thread(target=_provoke_request, args=(mountpoint,), daemon=True).start()
-            continue
-        # The server took some requests with it. Their numbers lie below that of any new one.
-        for _ in range(min(_GUESSES_A_ROUND, older // _STEP)):
-            _fail(device, older := older - _STEP)
+        for device, mountpoint in devices.items():
+            with suppress(OSError):
+                os.set_blocking(device, False)
+                while os.readv(device, [buffer]):
+                    _fail(device, unique := IN_HEADER.unpack_from(buffer)[1])
+                    oldest.setdefault(device, unique)
+            if device not in oldest:
+                threading.Thread(target=_provoke_request, args=(mountpoint,), daemon=True).start()
+                continue
+            # The server took some requests with it. Their numbers lie below that of any new one.
+            for _ in range(min(_GUESSES_A_ROUND, oldest[device] // _STEP)):
+                oldest[device] -= _STEP
+                _fail(device, oldest[device])
 
 
 def _fail(device: int, unique: int) -> None:

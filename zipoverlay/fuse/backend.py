@@ -1,7 +1,5 @@
 """The `fuse` back end: a view's mounts, and the threads that serve them."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections import defaultdict
@@ -13,7 +11,6 @@ from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting, table
 from zipoverlay.fuse.filesystem import Filesystem
-from zipoverlay.fuse.session import Session
 from zipoverlay.fuse.source_events import SourceEvents
 from zipoverlay.view import Deletions, Folder, MountTop, Node, Site, Text, View, hide_seal
 
@@ -26,7 +23,14 @@ class _Served(NamedTuple):
     device: int
     top: Node
     deletions: Deletions | None
-    session: Session
+
+
+class _Tree(NamedTuple):
+    """What one `node_modules` shows."""
+
+    packages: dict[bytes, Folder]
+    seal: bytes | None = None
+    seal_content: bytes = b""
 
 
 class FuseBackend:
@@ -49,9 +53,8 @@ class FuseBackend:
         self._view, self._site, self._source = view, site, source
         self._allow_other = allow_other
         self._guard, self._on_change = guard, on_change
-        self._filesystem = Filesystem(view)
+        self._filesystem = Filesystem(view, on_change)
         self._served: dict[str, _Served] = {}
-        self._threads: list[threading.Thread] = []
         self._source_events: SourceEvents | None = None
         system.clear_umask()  # The kernel applies each caller's own.
 
@@ -64,7 +67,7 @@ class FuseBackend:
     def refresh(self) -> None:
         self._view.refresh()
         self._mount_all()
-        self._filesystem.flush()
+        self._filesystem.notifier.flush()
 
     def sync(self) -> None:
         if self._unmounted():
@@ -77,11 +80,7 @@ class FuseBackend:
         return len(self._unmounted()) < len(self._served)
 
     def counts(self) -> dict[str, int]:
-        totals: defaultdict[str, int] = defaultdict(int)
-        for served in list(self._served.values()):
-            for name, count in served.session.counts().items():
-                totals[name] += count
-        return totals
+        return self._filesystem.counts()
 
     def stop(self) -> None:
         if self._source_events is not None:
@@ -90,12 +89,7 @@ class FuseBackend:
             mounting.detach(self._served.popitem()[1].mount)
 
     def finish(self, timeout: float) -> bool:
-        while self._threads:
-            self._threads[-1].join(timeout)
-            if self._threads[-1].is_alive():
-                return False
-            self._threads.pop()
-        return True
+        return self._filesystem.finish(timeout)
 
     def _mount_all(self) -> None:
         """Make the mounts those that the view describes."""
@@ -107,7 +101,7 @@ class FuseBackend:
         for path in sorted(new):
             self._served[path] = self._mount(path, wanted[path])
         for path, tree in trees.items():
-            _, _, top, deletions, _ = self._served[path]
+            _, _, top, deletions = self._served[path]
             assert isinstance(top, MountTop) and deletions is not None
             self._view.run(top.show, tree.packages)
             deletions.forget()
@@ -130,43 +124,21 @@ class FuseBackend:
         mount = table.at(path)
         if mount is None:
             raise ZipOverlayError(f"{path} was moved or deleted during the mount: try again")
-        deletions = Deletions(view, top, self._site.folder) if self._site.is_project else None
-        session = self._filesystem.connect(
-            fd, path, top, deletions, partial(mounting.detach, mount)
-        )
-        self._threads = [thread for thread in self._threads if thread.is_alive()]
-        thread = threading.Thread(target=self._serve, args=(session, fd), name="fuse", daemon=True)
-        self._threads.append(thread)
-        thread.start()
-        return _Served(mount, fd, top, deletions, session)
-
-    def _serve(self, session: Session, fd: int) -> None:
-        try:
-            session.serve()
-        finally:
-            self._filesystem.disconnect(fd)
-            self._on_change()
+        deletions = None
+        if self._site.is_project:
+            deletions = Deletions(view, top, self._site.folder, partial(mounting.detach, mount))
+        self._filesystem.serve(fd, path, top, deletions)
+        return _Served(mount, fd, top, deletions)
 
     def _unmounted(self) -> set[str]:
-        listed = set(table.listed())
-        return {
-            path
-            for path, served in self._served.items()
-            if served.mount not in listed or served.session.has_ended
-        }
+        listed, live = set(table.listed()), self._filesystem.notifier.connections
+        served = self._served.items()
+        return {path for path, (mount, fd, _, _) in served if mount not in listed or fd not in live}
 
     def _follow_table(self) -> None:
         """A mount that is detached while in use keeps its connection, so that tells nothing."""
         for _ in table.changes():
             self._on_change()
-
-
-class _Tree(NamedTuple):
-    """What one `node_modules` shows."""
-
-    packages: dict[bytes, Folder]
-    seal: bytes | None = None
-    seal_content: bytes = b""
 
 
 def _trees(root: str, spec: Folder) -> dict[str, _Tree]:

@@ -11,19 +11,17 @@ Dropping a folder's entry breaks `getcwd` for every program inside it, so such a
 expired. A kernel that cannot do that would drop it, so there it is left alone if it is still right.
 """
 
-from __future__ import annotations
-
 import stat
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.events import Events
 from zipoverlay.fuse.listing import Listing
-from zipoverlay.fuse.notifier import Notifier, attributes_message, content_message, entry_message
-from zipoverlay.view import Attributes, Listener, Node, Pending, View
+from zipoverlay.fuse.notifier import Notifier
+from zipoverlay.view import Attributes, Listener, Node, View
 
 _MOST_MISSES = 4096
 # Only a cycle of locks through a third program takes this long, and the reply is what breaks it.
@@ -56,7 +54,7 @@ class Caches(Listener):
             self._notifier.content(folder)
         else:
             self.note_gone(folder, name)
-            self._notifier.entry(folder, name, expire_only=is_folder and self.can_expire)
+            self._notifier.entry(folder, name, expire=is_folder and self.can_expire)
         if held := self._view.held(folder):
             self._events.entry_changed(held, name)
 
@@ -72,10 +70,8 @@ class Caches(Listener):
 
         In a `node_modules`, tsserver 5.9 watches only folders, and only for names that come or go.
         """
-        if name == b".":
-            self._events.file_changed(self._view.node(folder), name)
-        else:
-            self._events.entry_changed(self._view.node(folder), name)
+        report = self._events.file_changed if name == b"." else self._events.entry_changed
+        report(self._view.node(folder), name)
 
     def node_leaving(self, node: int) -> None:
         self._events.node_changed(node)
@@ -121,55 +117,53 @@ class Caches(Listener):
         """After a request has set a node's attributes: show them in its aliases."""
         for alias in changed.aliases():
             if alias is not changed:
-                self._notifier.send(attributes_message(alias.id))
+                self._notifier.attributes(alias.id, now=True)
                 for folder, name in alias.places():
                     self._events.file_changed(folder, name)
         if changed.file_type != stat.S_IFDIR:
             self.share_content(changed)
 
     def share_content(self, file: Node) -> None:
-        """After a request has changed a file: tell the watchers of its folder's aliases.
+        """After a request has changed a file: tell its other mounts, and its folder's aliases.
 
-        The request does not say which alias it came through, so that one hears twice.
+        The request does not say which of them it came through, so that one hears twice.
         """
+        if len(self._notifier.connections) > 1 and file.tree_path:
+            self._notifier.attributes(file.id, now=True)
+            self._notifier.content(file.id)
         for folder, name in file.places():
             if len(folder.aliases()) > 1:
                 self._events.file_changed(folder, name)
 
-    def share_entries(
-        self, entries: Sequence[tuple[Node, bytes]], made: tuple[Node, Attributes] | None = None
-    ) -> bytes:
+    def share_entries(self, *entries: tuple[Node, bytes, bool]) -> list[Callable[[], None]]:
         """After a request has changed entries: show them in their folders' aliases.
 
-        Returns the reply, which names the node that was `made`, or raises it as `Pending` if it
-        must wait for invalidations.
+        Each comes with whether it exists now. Returns any wait that has to precede the reply.
         """
         stale: list[Name] = []
-        for index, (folder, name) in enumerate(entries):
-            # A rename's second entry is its target.
-            self._events.kernel_reported(folder, name, exists=made is not None or index > 0)
+        for folder, name, exists in entries:
+            self._events.kernel_reported(folder, name, exists=exists)
             stale += folder.renew_waiting(name)
             aliases = folder.aliases()
             for alias in aliases if len(aliases) > 1 else ():
                 if alias.id not in self.restricted:
-                    own = (each for node, each in entries if node in aliases)
+                    own = (each for node, each, _ in entries if node in aliases)
                     misses = self._misses.get(alias.id, ())
                     self.restricted[alias.id] = {*alias.known_names(), *misses, *own}
                 if alias is not folder:
                     stale += self._invalidate(alias, name)
                     self._events.entry_changed(alias, name, is_certain=True)
-        body = self.pack_entry(entries[0][0].id, entries[0][1], *made) if made else b""
         if not stale:
-            return body
+            return []
         for number, name in stale:
             self.note_gone(number, name)
         with self._lock:
-            if any(folder.id in self._wanted for folder, _ in entries):
+            if any(folder.id in self._wanted for folder, _, _ in entries):
                 for number, name in stale:
                     self._notifier.entry(number, name)
-                return body
+                return []
             self._wanted.update(number for number, _ in stale)
-        raise Pending(partial(self._wait, stale, body), final=True)
+        return [partial(self._wait, stale)]
 
     def _is_right(self, number: int, name: bytes) -> bool:
         """Whether the kernel has nothing wrong cached for a name that a folder has now."""
@@ -182,7 +176,7 @@ class Caches(Listener):
 
     def _invalidate(self, alias: Node, name: bytes) -> list[Name]:
         """Do what cannot block. Returns the entry if the reply has to wait for it."""
-        self._notifier.send(content_message(alias.id))
+        self._notifier.content(alias.id, now=True)
         if name in self.restricted[alias.id]:
             self.restricted[alias.id].remove(name)
             return [(alias.id, name)]
@@ -190,15 +184,13 @@ class Caches(Listener):
         self.entry_changed(alias.id, name, is_folder=alias.has_folder(name))
         return []
 
-    def _wait(self, stale: list[Name], body: bytes) -> bytes:
+    def _wait(self, stale: list[Name]) -> None:
         def send() -> None:
             for number, name in stale:
-                self._notifier.send(entry_message(number, name))
-                self._notifier.send(content_message(number))
+                self._notifier.entry(number, name, now=True)
             with self._lock:
                 self._wanted -= Counter(number for number, _ in stale)
 
         sender = threading.Thread(target=send, daemon=True)
         sender.start()
         sender.join(_TIMEOUT_SECONDS)
-        return body

@@ -12,19 +12,25 @@ from functools import partial
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.caches import Caches
-from zipoverlay.fuse.protocol import BODY, WRITE_IN, Op
-from zipoverlay.fuse.session import Handler
-from zipoverlay.view import NOW, Node, Pending, View
+from zipoverlay.fuse.callers import process_of
+from zipoverlay.fuse.protocol import BODY, WRITE_IN, Handler, Op
+from zipoverlay.view import NOW, ROOT, Attributes, Deletions, Node, Pending, View
 
 _Change = Callable[[Node, bytes], bytes]
 
 
 class Changing:
-    def __init__(self, view: View, caches: Caches) -> None:
+    """Those of one mount, which shows the folder `top`."""
+
+    def __init__(self, view: View, caches: Caches, top: Node, deletions: Deletions | None) -> None:
         self._view = view
         self._caches = caches
+        self._top = top
+        self._deletions = deletions
+        #: What has to be done, without the tree's lock, before the present request is answered.
+        self._steps: list[Callable[[], object]] = []
 
-    def handlers(self) -> dict[Op, Handler]:
+    def handlers(self) -> dict[int, Handler]:
         changes: dict[Op, _Change] = {
             Op.SETATTR: self.setattr,
             Op.WRITE: self.write,
@@ -89,45 +95,63 @@ class Changing:
             # Another process got there first. This makes the kernel look again, where EEXIST
             # would fail an `open` that never asked for O_EXCL.
             raise os_error(errno.ESTALE) from None
-        return self._caches.share_entries([(folder, name)], made)
+        return self._made(folder, name, made)
 
     def mkdir(self, folder: Node, request: bytes) -> bytes:
         (mode,), name = protocol.MKDIR_IN.unpack_from(request), request[protocol.MKDIR_IN.size : -1]
-        made = folder.mkdir(name, mode, _caller(request))
-        return self._caches.share_entries([(folder, name)], made)
+        return self._made(folder, name, folder.mkdir(name, mode, _caller(request)))
 
     def symlink(self, folder: Node, request: bytes) -> bytes:
         name, target = request[BODY:-1].split(b"\0")
-        made = folder.symlink(name, target, _caller(request))
-        return self._caches.share_entries([(folder, name)], made)
+        return self._made(folder, name, folder.symlink(name, target, _caller(request)))
 
     def link(self, folder: Node, request: bytes) -> bytes:
         (file,), name = protocol.LINK_IN.unpack_from(request), request[protocol.LINK_IN.size : -1]
-        made = folder.link(name, self._view.node(file))
-        return self._caches.share_entries([(folder, name)], made)
+        return self._made(folder, name, folder.link(name, self._view.node(file)))
 
     def unlink(self, folder: Node, request: bytes) -> bytes:
-        folder.unlink(name := request[BODY:-1])
-        return self._caches.share_entries([(folder, name)])
+        return self._remove(folder.unlink, folder, request)
 
     def rmdir(self, folder: Node, request: bytes) -> bytes:
-        folder.rmdir(name := request[BODY:-1])
-        self._caches.note_gone(folder.id, name)
-        return self._caches.share_entries([(folder, name)])
+        return self._remove(folder.rmdir, folder, request)
 
     def rename(self, folder: Node, request: bytes) -> bytes:
         number, name, new_name, replace = protocol.unpack_rename(request)
-        new_folder = self._view.node(number)
+        new_folder = self._top if number == ROOT else self._view.node(number)
         folder.rename(name, new_folder, new_name, replace=replace)
-        self._caches.note_rename(folder.id, name, number, new_name)
-        return self._caches.share_entries([(folder, name), (new_folder, new_name)])
+        self._caches.note_rename(folder.id, name, new_folder.id, new_name)
+        self._steps += self._caches.share_entries(
+            (folder, name, False), (new_folder, new_name, True)
+        )
+        return b""
+
+    def _made(self, folder: Node, name: bytes, made: tuple[Node, Attributes]) -> bytes:
+        self._steps += self._caches.share_entries((folder, name, True))
+        return self._caches.pack_entry(folder.id, name, *made)
+
+    def _remove(self, remove: Callable[[bytes], None], folder: Node, request: bytes) -> bytes:
+        name = request[BODY:-1]
+
+        def perform() -> None:
+            remove(name)
+            self._caches.note_gone(folder.id, name)
+            self._steps += self._caches.share_entries((folder, name, False))
+
+        if self._deletions is None:
+            perform()
+        else:
+            process = process_of(protocol.CALLER.unpack_from(request)[2])
+            self._steps.extend(self._deletions.remove(folder, name, process, perform))
+        return b""
 
     def _handle(self, change: _Change, number: int, request: bytes) -> bytes:
         """Holds the reply back until any other mount of the overlay shows the change."""
-        node = self._view.node(number)
-        body = change(node, request)
-        if node.cacheable and (wait := self._view.wait_for_other_mounts()):
-            raise Pending(partial(_after, wait, body), final=True)
+        tree, self._steps = self._view.tree, []
+        body = change(self._view.node(number), request)
+        if tree.changes and tree.servers.any():
+            self._steps.append(tree.servers.wait)
+        if self._steps:
+            raise Pending(partial(_after, self._steps, body), final=True)
         return body
 
 
@@ -136,6 +160,7 @@ def _caller(request: bytes) -> tuple[int, int]:
     return uid, gid
 
 
-def _after(wait: Callable[[], None], body: bytes) -> bytes:
-    wait()
+def _after(steps: list[Callable[[], object]], body: bytes) -> bytes:
+    for step in steps:
+        step()
     return body

@@ -17,8 +17,6 @@ What it makes or unlinks under a real name is a *placeholder*. The kernel may no
 answers, so every other program asks again, and gets the truth.
 """
 
-from __future__ import annotations
-
 import errno
 import marshal
 import os
@@ -34,19 +32,18 @@ from functools import partial
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError, os_error, warn
 from zipoverlay.fuse import protocol
-from zipoverlay.fuse.notifier import Notifier, attributes_message, entry_message
-from zipoverlay.fuse.protocol import BODY, CALLER, Op
-from zipoverlay.fuse.session import Handler
+from zipoverlay.fuse.notifier import Notifier
+from zipoverlay.fuse.protocol import BODY, CALLER, Handler, Op
 from zipoverlay.view import Node, View
 
 _HELPER = "zipoverlay.fuse.event_helper"
 # Changes are gathered for this long, so that a file which is written in pieces is reported once.
 _GATHER_SECONDS = 0.02
 _IDLE_SECONDS = 10
-_FLUSH_SECONDS = 5
 # Past this many waiting names, a change is only reported as one of its folder.
 _MOST_NAMES = 10_000
 _GHOST = b"node"
+_PRETENDED = Op.SETATTR, Op.MKNOD, Op.MKDIR, Op.UNLINK, Op.RMDIR
 
 #: An entry, as its folder and its name.
 _Name = tuple[Node, bytes]
@@ -69,14 +66,12 @@ class _Call:
 class Events:
     """Hears of changes from `Caches`, with the tree's lock held, and reports them on a thread.
 
-    Nobody waits for that thread. It and the helper end when there is nothing to report.
+    Nobody waits for that thread. The helper ends when there is nothing to report.
     """
 
     def __init__(self, view: View, notifier: Notifier) -> None:
         self._view = view
         self._notifier = notifier
-        #: The mounts that can be written to, by the id of their top folder.
-        self.mountpoints: dict[int, str] = {}
         self._hidden = b".zipoverlay-" + os.urandom(8).hex().encode()
         #: The names that may have come or gone, each with the folder that has had it throughout.
         self._entries: dict[_Name, Node | None] = {}
@@ -87,7 +82,7 @@ class Events:
         self._deleted: dict[_Name, None] = {}
         self._has_news = threading.Event()
         self._thread: threading.Thread | None = None
-        self._helper: subprocess.Popen[bytes] | None = None
+        self.helper: subprocess.Popen[bytes] | None = None
         self._call: _Call | None = None
 
     # Hearing of changes.
@@ -106,9 +101,8 @@ class Events:
 
     def node_changed(self, number: int) -> None:
         """A held node may have been removed, or be a file in no folder that is held."""
-        if self.mountpoints:
+        if self._wake():
             self._nodes.add(number)
-            self._wake()
 
     def kernel_reported(self, folder: Node, name: bytes, *, exists: bool) -> None:
         """A request has made or removed this entry."""
@@ -124,51 +118,43 @@ class Events:
 
     def _admit(self, folder: Node) -> bool:
         """Returns whether to queue a name in this folder."""
-        if not self.mountpoints:
+        if not self._wake():
             return False
-        self._wake()
         if is_full := len(self._entries) + len(self._written) >= _MOST_NAMES:
             self._written[folder, b"."] = None
             self._deleted.clear()  # One of them may be back.
         return not is_full
 
-    def _wake(self) -> None:
+    def _wake(self) -> bool:
+        """False if there is no mount through which a change could be repeated."""
+        if self._view.tree.read_only or not self._notifier.connections:
+            return False
         if not self._has_news.is_set():
             self._has_news.set()
         if self._thread is None:
             self._thread = threading.Thread(target=self._run, name="events", daemon=True)
             self._thread.start()
+        return True
 
     # Reporting them, on the thread.
 
     def _run(self) -> None:
         while True:
             try:
-                if self._has_news.wait(_IDLE_SECONDS):
-                    time.sleep(_GATHER_SECONDS)
-                    self._report()
-                elif self._rest():
-                    return
+                if not self._has_news.wait(_IDLE_SECONDS):
+                    self._stop_helper()
+                    self._has_news.wait()
+                time.sleep(_GATHER_SECONDS)
+                self._report()
             except Exception as error:
                 self._stop_helper()
                 if self._view.tree.closed:
                     return
                 warn(f"file watchers have missed some changes: {error}")
 
-    def _rest(self) -> bool:
-        """End the helper and the thread, unless news has just come."""
-
-        def leave() -> bool:
-            if not self._has_news.is_set():
-                self._thread = None
-            return self._thread is None
-
-        self._stop_helper()
-        return self._view.run(leave)
-
     def _report(self) -> None:
         entries, written, nodes = self._view.run(self._take_news)
-        self._notifier.flush(_FLUSH_SECONDS)  # Whoever hears an event must find the change.
+        self._notifier.flush()  # Whoever hears an event must find the change.
         for number in nodes:
             if function := self._view.run(self._call_for_node, number):
                 self._make(_Call(function, None, _GHOST, number))
@@ -200,7 +186,7 @@ class Events:
 
     def _call_for_entry(self, folder: Node, name: bytes, before: Node | None) -> str | None:
         # After the last unmount nobody is watching, and a look into a zip might download it.
-        if not self.mountpoints or self._view.held(folder.id) is not folder:
+        if not self._notifier.connections or self._view.held(folder.id) is not folder:
             return None
         try:
             entry = folder.entry(name)
@@ -216,62 +202,48 @@ class Events:
 
     def _make(self, call: _Call) -> bool:
         """Have the helper make a call. Returns whether it succeeded."""
+        mounts = {top: path for path, top in self._notifier.connections.copy().values()}
         if call.folder is None:  # Any mount may know the node.
-            return sum(self._make_in(top, [self._hidden], call) for top in self.mountpoints) > 0
+            return sum(self._make_in(path, [self._hidden], call) for path in mounts.values()) > 0
         top, steps = self._view.run(_path_of, call.folder)
-        return top in self.mountpoints and self._make_in(top, steps, call)
+        return top in mounts and self._make_in(mounts[top], steps, call)
 
-    def _make_in(self, top: int, steps: list[bytes], call: _Call) -> bool:
-        folder = call.folder
-        helper = self._helper = self._helper or _start_helper()
+    def _make_in(self, mountpoint: str, steps: list[bytes], call: _Call) -> bool:
+        function, folder, name = call.function, call.folder, call.name
+        helper = self.helper = self.helper or _start_helper()
         assert helper.stdin is not None and helper.stdout is not None
         self._call = call
         try:
-            if folder is not None and call.function != "touch":
-                self._drop_entry(folder, call.name)
-            arguments = call.function, self.mountpoints[top], self._hidden, steps, call.name
+            # So that the helper's lookup comes here. A folder's entry may be a working directory.
+            if folder and function != "touch" and not self._view.run(folder.held_folder, name):
+                self._notifier.entry(folder.id, name, now=True)
             with suppress(BrokenPipeError):
-                helper.stdin.write(marshal.dumps(arguments))
+                helper.stdin.write(marshal.dumps((function, mountpoint, self._hidden, steps, name)))
             if not (answer := helper.stdout.read(1)):
                 raise ZipOverlayError(f"process {helper.pid}, which reports them, has ended")
             return answer == b"\1"
         finally:
             self._call = None
 
-    def _drop_entry(self, folder: Node, name: bytes) -> None:
-        """So that the helper's lookup comes here. A folder's entry may be a working directory."""
-        if self._view.run(folder.held_folder, name) is None:
-            self._notifier.send(entry_message(folder.id, name))
-
     def _stop_helper(self) -> None:
-        if self._helper is not None:
-            self._helper.communicate()
-            self._helper = None
+        if self.helper is not None:
+            self.helper.communicate()
+            self.helper = None
 
     # Answering the helper's requests.
 
-    def wrap(self, handlers: dict[Op, Handler]) -> dict[Op, Handler]:
-        pretences: dict[Op, Handler] = {
-            Op.SETATTR: self._set_nothing,
-            Op.MKNOD: partial(self._make_nothing, stat.S_IFREG),
-            Op.MKDIR: partial(self._make_nothing, stat.S_IFDIR),
-            Op.UNLINK: self._remove_nothing,
-            Op.RMDIR: self._remove_nothing,
-        }
-        wrapped = {op: partial(self._route, each, handlers[op]) for op, each in pretences.items()}
-        return {**handlers, **wrapped, Op.LOOKUP: partial(self._lookup, handlers[Op.LOOKUP])}
+    def intercept(self, opcode: int, request: bytes, real: Handler) -> Handler:
+        """The handler for a request that comes while there is a `helper`."""
+        helper = self.helper
+        is_helpers = helper is not None and CALLER.unpack_from(request)[2] == helper.pid
+        if opcode == Op.LOOKUP:
+            return partial(self._lookup, real, is_helpers)
+        return partial(self._pretend, opcode) if is_helpers and opcode in _PRETENDED else real
 
-    def _is_helpers(self, request: bytes) -> bool:
-        helper = self._helper
-        return helper is not None and CALLER.unpack_from(request)[2] == helper.pid
-
-    def _route(self, pretence: Handler, real: Handler, number: int, request: bytes) -> bytes | None:
-        return (pretence if self._is_helpers(request) else real)(number, request)
-
-    def _lookup(self, real: Handler, number: int, request: bytes) -> bytes | None:
+    def _lookup(self, real: Handler, is_helpers: bool, number: int, request: bytes) -> bytes | None:
         if (call := self._call) is None:
             return real(number, request)
-        name, is_helpers = request[BODY:-1], self._is_helpers(request)
+        name = request[BODY:-1]
         if is_helpers and name == self._hidden:
             return self._placeholder(stat.S_IFDIR)
         if is_helpers and call.folder is None:
@@ -299,24 +271,18 @@ class Events:
             raise os_error(errno.ENOENT)
         # The kernel ignores attributes that were asked for before an invalidation. A removed
         # file's may be made up, and a wrong size would cut off a mapping of it.
-        self._notifier.send(attributes_message(node.id))
+        self._notifier.attributes(node.id, now=True)
         call.is_prepared = True
         return protocol.pack_entry(node.id, node.hold_again(), 0, 0)
 
-    def _set_nothing(self, number: int, request: bytes) -> bytes:
-        return protocol.pack_attributes(self._view.node(number).attributes(), timeout=0)
-
-    def _make_nothing(self, file_type: int, number: int, request: bytes) -> bytes:
-        self._require_prepared()
-        return self._placeholder(file_type)
-
-    def _remove_nothing(self, number: int, request: bytes) -> bytes:
-        self._require_prepared()
-        return b""
-
-    def _require_prepared(self) -> None:
+    def _pretend(self, opcode: int, number: int, request: bytes) -> bytes:
+        if opcode == Op.SETATTR:
+            return protocol.pack_attributes(self._view.node(number).attributes(), timeout=0)
         if self._call is None or not self._call.is_prepared:
             raise os_error(errno.EBUSY)
+        if opcode in (Op.UNLINK, Op.RMDIR):
+            return b""
+        return self._placeholder(stat.S_IFDIR if opcode == Op.MKDIR else stat.S_IFREG)
 
 
 def _path_of(folder: Node) -> tuple[int, list[bytes]]:

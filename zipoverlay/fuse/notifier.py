@@ -1,61 +1,64 @@
-"""Telling the kernel what it must no longer believe."""
+"""Telling the kernel what it must no longer believe, in each mount of a view."""
 
+import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
 
 from zipoverlay.fuse import protocol
+from zipoverlay.view import ROOT
+
+_FLUSH_SECONDS = 5
+_ALL_PAGES, _NO_PAGES = (protocol.INVAL_INODE_OUT.pack(offset, 0) for offset in (0, -1))
+
+#: A notification's code, its node, and the rest of its body.
+_Message = tuple[int, int, bytes]
 
 
-def entry_message(parent: int, name: bytes, *, expire_only: bool = False) -> bytes:
-    """Takes the directory's lock. `expire_only` keeps the entry of a directory that is there.
-
-    That spares a working directory in it. Any other entry must go, or its file is never forgotten.
-    """
-    body = protocol.INVAL_ENTRY_OUT.pack(
-        parent, len(name), protocol.EXPIRE_ONLY if expire_only else 0
-    )
-    return _message(protocol.NOTIFY_INVAL_ENTRY, body + name + b"\0")
-
-
-def content_message(node: int) -> bytes:
-    """For a file, waits for pages that are being read or written. For a directory, for nothing."""
-    return _message(protocol.NOTIFY_INVAL_INODE, protocol.INVAL_INODE_OUT.pack(node, 0, 0))
-
-
-def attributes_message(node: int) -> bytes:
-    return _message(protocol.NOTIFY_INVAL_INODE, protocol.INVAL_INODE_OUT.pack(node, -1, 0))
+class Connection(NamedTuple):
+    mountpoint: str
+    #: The id of the folder that the mount shows, and that its kernel calls `ROOT`.
+    top: int
 
 
 class Notifier:
-    def __init__(self, notify: Callable[[bytes], None]) -> None:
-        self._notify = notify
+    """Sends from its own thread. Only a thread that no kernel lock waits for may send `now`."""
+
+    def __init__(self) -> None:
+        #: The live mounts, by their descriptor.
+        self.connections: dict[int, Connection] = {}
         self._changed = threading.Condition()
-        self._queue: OrderedDict[bytes, None] = OrderedDict()
+        self._queue: OrderedDict[_Message, None] = OrderedDict()
         self._sending = False
         self._thread: threading.Thread | None = None
 
-    def entry(self, parent: int, name: bytes, *, expire_only: bool = False) -> None:
-        """A directory's entry, and so its listing, has changed."""
-        self._put(entry_message(parent, name, expire_only=expire_only))
-        self.content(parent)
+    def entry(self, parent: int, name: bytes, *, expire: bool = False, now: bool = False) -> None:
+        """A directory's entry, and so its listing, has changed. This takes the directory's lock.
 
-    def content(self, node: int) -> None:
-        self._put(content_message(node))
+        To `expire` the entry of a directory that is there spares a working directory in it. Any
+        other entry must go, or its file is never forgotten.
+        """
+        body = protocol.INVAL_ENTRY_OUT.pack(len(name), protocol.EXPIRE_ONLY if expire else 0)
+        self._put((protocol.NOTIFY_INVAL_ENTRY, parent, body + name + b"\0"), now)
+        self.content(parent, now=now)
 
-    def attributes(self, node: int) -> None:
-        self._put(attributes_message(node))
+    def content(self, node: int, *, now: bool = False) -> None:
+        """For a file, waits for the pages being read or written. For a directory, for nothing."""
+        self._put((protocol.NOTIFY_INVAL_INODE, node, _ALL_PAGES), now)
 
-    def send(self, message: bytes) -> None:
-        """On this thread, which must not be one that the kernel's locks are waiting for."""
-        self._notify(message)
+    def attributes(self, node: int, *, now: bool = False) -> None:
+        self._put((protocol.NOTIFY_INVAL_INODE, node, _NO_PAGES), now)
 
-    def flush(self, timeout: float) -> None:
-        """Wait until every queued message has taken effect."""
+    def flush(self) -> None:
+        """Wait, for a limited time, until every queued message has taken effect."""
         with self._changed:
-            self._changed.wait_for(lambda: not (self._queue or self._sending), timeout)
+            self._changed.wait_for(lambda: not (self._queue or self._sending), _FLUSH_SECONDS)
 
-    def _put(self, message: bytes) -> None:
+    def _put(self, message: _Message, now: bool) -> None:
+        if now:
+            self._send(*message)
+            return
         with self._changed:
             # A repeat moves to the end, so that it still follows whatever it was meant to follow.
             self._queue[message] = None
@@ -74,8 +77,13 @@ class Notifier:
                     self._changed.wait_for(lambda: self._queue)
                 message, _ = self._queue.popitem(last=False)
                 self._sending = True
-            self.send(message)
+            self._send(*message)
 
-
-def _message(code: int, body: bytes) -> bytes:
-    return protocol.OUT_HEADER.pack(protocol.OUT_HEADER.size + len(body), code, 0) + body
+    def _send(self, code: int, node: int, rest: bytes) -> None:
+        """Each mount gets it, since one that does not know the node ignores it."""
+        for fd, (_, top) in self.connections.copy().items():
+            if node == top or node != ROOT:
+                body = protocol.NODE.pack(ROOT if node == top else node) + rest
+                header = protocol.OUT_HEADER.pack(protocol.OUT_HEADER.size + len(body), code, 0)
+                with suppress(OSError):  # The kernel had nothing of it cached.
+                    os.write(fd, header + body)

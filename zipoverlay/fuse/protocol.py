@@ -2,6 +2,7 @@
 
 import errno
 import os
+from collections.abc import Callable
 from enum import IntEnum
 from struct import Struct
 
@@ -14,9 +15,15 @@ MAX_WRITE = 1 << 20
 #: A timeout that never runs out: a year, in seconds.
 FOREVER = 365 * 24 * 3600
 NS = 1_000_000_000
+_BACKGROUND_REQUESTS = 32
+
+#: Takes a node's id and the whole request. Returns the reply's body, or None if none is due.
+Handler = Callable[[int, bytes], bytes | None]
 
 
 class Op(IntEnum):
+    """The requests that have a handler. Any other gets ENOSYS."""
+
     LOOKUP = 1
     FORGET = 2
     GETATTR = 3
@@ -35,29 +42,17 @@ class Op(IntEnum):
     STATFS = 17
     RELEASE = 18
     FSYNC = 20
-    SETXATTR = 21
-    GETXATTR = 22
-    LISTXATTR = 23
-    REMOVEXATTR = 24
-    FLUSH = 25
     INIT = 26
     OPENDIR = 27
     READDIR = 28
     RELEASEDIR = 29
     FSYNCDIR = 30
-    CREATE = 35
     INTERRUPT = 36
     DESTROY = 38
-    IOCTL = 39
-    POLL = 40
     BATCH_FORGET = 42
     FALLOCATE = 43
     READDIRPLUS = 44
     RENAME2 = 45
-    LSEEK = 46
-    COPY_FILE_RANGE = 47
-    TMPFILE = 51
-    STATX = 52
 
 
 # What INIT negotiates. The kernel may lack any of them.
@@ -130,8 +125,9 @@ ROW = Struct(ENTRY_OUT.format + DIRENT.format[1:])  # one of READDIRPLUS's
 OPEN_OUT = Struct("=QI4x")  # handle, flags
 WRITE_OUT = Struct("=I4x")  # size
 STATFS_OUT = Struct("=QQQQQIII28x")  # blocks, free, available, files, free, sizes: I/O, name, block
-INVAL_INODE_OUT = Struct("=Qqq")  # node, offset (-1: attributes only), length (0: all)
-INVAL_ENTRY_OUT = Struct("=QII")  # parent, name length, flags; then the name and a NUL
+# A notification's body is a NODE, and then one of these.
+INVAL_INODE_OUT = Struct("=qq")  # offset (-1: attributes only), length (0: all)
+INVAL_ENTRY_OUT = Struct("=II")  # name length, flags; then the name and a NUL
 
 
 class SetAttributes:
@@ -154,17 +150,18 @@ class SetAttributes:
             self.owner = uid if valid & SET_UID else -1, gid if valid & SET_GID else -1
 
 
+def pack_init(minor: int, readahead: int, flags: int) -> bytes:
+    pages = MAX_WRITE // os.sysconf("SC_PAGESIZE")
+    limits = _BACKGROUND_REQUESTS, _BACKGROUND_REQUESTS, MAX_WRITE, 1, pages
+    return INIT_OUT.pack(MAJOR, min(minor, MINOR), readahead, flags, *limits)
+
+
 def unpack_init(request: bytes) -> tuple[int, int, int]:
     """The kernel's minor version, its readahead, and the capabilities that it offers."""
     _, minor, readahead, offered = INIT_IN.unpack_from(request)
     if offered & INIT_EXT:
         offered |= INIT_EXT_IN.unpack_from(request)[0] << 32
     return minor, readahead, offered
-
-
-def with_node(message: bytes, offset: int, node: int) -> bytes:
-    """`message` with another node's id at `offset`."""
-    return message[:offset] + NODE.pack(node) + message[offset + NODE.size :]
 
 
 def unpack_rename(request: bytes) -> tuple[int, bytes, bytes, bool]:
@@ -194,7 +191,7 @@ def without_entry_timeout(entry: bytes) -> bytes:
     return ENTRY_OUT.pack(node, 0, *rest)
 
 
-def pack_attributes(shown: Attributes, timeout: int = FOREVER) -> bytes:
+def pack_attributes(shown: Attributes, timeout: int) -> bytes:
     number, size, blocks, atime, mtime, ctime, mode, links, uid, gid, device = shown
     return ATTR_OUT.pack(
         timeout, number, size, blocks,

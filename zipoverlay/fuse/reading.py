@@ -6,21 +6,10 @@ from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.caches import Caches
 from zipoverlay.fuse.listing import Listing
-from zipoverlay.fuse.protocol import (
-    BLOCK_SIZE,
-    BODY,
-    DIRENT,
-    ENTRY_OUT,
-    FOREVER,
-    NS,
-    READ_IN,
-    ROW,
-    Op,
-)
-from zipoverlay.fuse.session import Handler
+from zipoverlay.fuse.protocol import BLOCK_SIZE, BODY, DIRENT, FOREVER, NS, READ_IN, ROW, Op
 from zipoverlay.view import NAME_MAX, Node, View
 
-_UNNAMED_ENTRY = bytes(ENTRY_OUT.size)
+_UNNAMED_ENTRY = bytes(protocol.ENTRY_OUT.size)
 _PADDING = [bytes(-length % 8) for length in range(NAME_MAX + 1)]
 _ROW_SIZES = [ROW.size + length + len(padding) for length, padding in enumerate(_PADDING)]
 _DIRECTORY_TYPE = 4
@@ -32,7 +21,7 @@ class Reading:
         self._node = view.node
         self._caches = caches
 
-    def handlers(self) -> dict[Op, Handler]:
+    def handlers(self) -> dict[int, protocol.Handler]:
         return {
             Op.LOOKUP: self.lookup,
             Op.FORGET: self.forget,

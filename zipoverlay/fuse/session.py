@@ -1,30 +1,23 @@
 """One connection to the kernel: read a request, run its handler, write the reply."""
 
-from __future__ import annotations
-
 import errno
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections import Counter
 from typing import cast
 
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.callers import wants_out
-from zipoverlay.fuse.protocol import IN_HEADER, OUT_HEADER, Op
+from zipoverlay.fuse.events import Events
+from zipoverlay.fuse.protocol import IN_HEADER, OUT_HEADER, Handler, Op
 from zipoverlay.fuse.receiver import Receiver
-from zipoverlay.view import Pending
-
-#: Takes a node and the whole request. Returns the reply's body, or None if none is due.
-Handler = Callable[[int, bytes], bytes | None]
-#: Runs a handler with whatever lock it needs.
-Frame = Callable[[Handler, int, bytes], bytes | None]
+from zipoverlay.view import ROOT, Pending, View
 
 _BUFFER_SIZE = protocol.MAX_WRITE + 4096
 _HEADER_SIZE = OUT_HEADER.size
 _SIGNAL_POLL_SECONDS = 0.05
-_BACKGROUND_REQUESTS = 32
 _UNANSWERED = frozenset((Op.FORGET, Op.BATCH_FORGET, Op.INTERRUPT))
 # A READ's data is worth a second buffer; any shorter reply is quicker to join to its header.
 _JOIN_BELOW = 16384
@@ -34,46 +27,22 @@ class Session:
     """Requests are handled in order on one thread. Only `Pending` work moves to another."""
 
     def __init__(
-        self,
-        fd: int,
-        handlers: Mapping[Op, Handler],
-        frame: Frame,
-        flags: int,
-        adapt: Callable[[int], Mapping[int, Handler]] = lambda offered: {},
+        self, fd: int, view: View, top: int, handlers: dict[int, Handler], events: Events
     ) -> None:
-        """`flags` are the capabilities to take up, as far as the kernel offers them.
-
-        `adapt` hears what it offers, and returns the handlers that such a kernel needs besides.
-        """
+        """`top` is the id of the folder that the mount shows."""
         self._fd = fd
-        self._frame = frame
-        self._flags = flags
-        self._adapt = adapt
-        self._handlers: dict[int, Handler] = {int(op): each for op, each in handlers.items()}
-        self._handlers[Op.INIT] = self._init
-        self._handlers[Op.DESTROY] = lambda node, request: b""
-        self._handlers[Op.INTERRUPT] = self._interrupt
+        self._attempt = view.attempt
+        self._top = top
+        self._handlers = handlers
+        self._events = events
+        handlers[Op.INTERRUPT] = self._interrupt
         #: The calling thread of each request that may be interrupted. Who takes one out replies.
         self._waiting: dict[int, int] = {}
-        self._counts: dict[int, int] = {}
-        #: Whether the connection is over: unmounted and let go of, or aborted.
-        self.has_ended = False
 
-    def counts(self) -> dict[str, int]:
-        """How many requests of each kind have come."""
-        known = {int(op): op.name for op in Op}
-        return {known.get(op, str(op)): count for op, count in list(self._counts.items())}
-
-    def serve(self) -> None:
-        """Returns when the kernel has let go of the mount."""
-        try:
-            self._serve()
-        finally:
-            self.has_ended = True
-
-    def _serve(self) -> None:
+    def serve(self, counts: Counter[int]) -> None:
+        """Returns when the kernel has let go of the mount. Counts the requests by opcode."""
         buffer = memoryview(bytearray(_BUFFER_SIZE))
-        receive, counts = Receiver(self._fd, buffer).receive, self._counts
+        receive = Receiver(self._fd, buffer).receive
         while True:
             try:
                 size = receive()
@@ -85,7 +54,7 @@ class Session:
                 raise
             request = buffer[:size].tobytes()
             opcode, unique, node = IN_HEADER.unpack_from(request)
-            counts[opcode] = counts.get(opcode, 0) + 1
+            counts[opcode] += 1
             self._handle(opcode, unique, node, request)
 
     def _handle(self, opcode: int, unique: int, node: int, request: bytes) -> None:
@@ -93,8 +62,10 @@ class Session:
         if handler is None:
             self._reply(unique, b"", errno.ENOSYS)
             return
+        if self._events.helper is not None:
+            handler = self._events.intercept(opcode, request, handler)
         try:
-            body = self._frame(handler, node, request)
+            body = self._attempt(handler, self._top if node == ROOT else node, request)
         except Pending as pending:
             if pending.interruptible:
                 self._waiting[unique] = protocol.CALLER.unpack_from(request)[2]
@@ -153,18 +124,3 @@ class Session:
                 os.writev(self._fd, (header, body))
         except OSError:  # The caller or the mount has gone, and that is all.
             return
-
-    def _init(self, node: int, request: bytes) -> bytes:
-        minor, readahead, offered = protocol.unpack_init(request)
-        self._handlers.update(self._adapt(offered))
-        return protocol.INIT_OUT.pack(
-            protocol.MAJOR,
-            min(minor, protocol.MINOR),
-            readahead,
-            offered & (self._flags | protocol.BIG_WRITES | protocol.MAX_PAGES),
-            _BACKGROUND_REQUESTS,
-            _BACKGROUND_REQUESTS,
-            protocol.MAX_WRITE,
-            1,
-            protocol.MAX_WRITE // os.sysconf("SC_PAGESIZE"),
-        )

@@ -50,7 +50,8 @@ class Tree(Replica):
         self.on_commit: Callable[[set[bytes]], None] | None = None
         self._locked: set[Layer] = set()
         self._has_read_journal = False
-        self._changes: list[journal.Change] = []
+        #: What the present operation has logged, and `commit` will publish.
+        self.changes: list[journal.Change] = []
 
     def limit_waits(self, seconds: float) -> None:
         """For a server: after this long on another process's lock, a change raises `Pending`."""
@@ -87,7 +88,7 @@ class Tree(Replica):
                         retries -= 1
             finally:
                 self._has_read_journal = False
-                if self._locked or self._changes:
+                if self._locked or self.changes:
                     self.commit()
 
     def begin(self, *layers: Layer) -> None:
@@ -120,7 +121,7 @@ class Tree(Replica):
         """The locking part of `begin`. Returns the layers whose folder needs another look."""
         if self.read_only:
             raise os_error(errno.EROFS)
-        if self._locked or self._changes:
+        if self._locked or self.changes:
             self.commit()
         self.store.revalidate()  # A cached folder may since have left the overlay.
         unready = []
@@ -139,7 +140,7 @@ class Tree(Replica):
 
     def log(self, kind: int, path: bytes, other: bytes = b"") -> None:
         """Note a change for the journal."""
-        self._changes.append((kind, path, other))
+        self.changes.append((kind, path, other))
 
     def announce(self, kind: int, path: bytes) -> None:
         """Publish a removal both now and once it is made, in case of a kill between the two.
@@ -159,7 +160,7 @@ class Tree(Replica):
 
     def commit(self) -> None:
         """Publish the logged changes, unlock the layers, and wait for live servers."""
-        changes, self._changes = self._changes, []
+        changes, self.changes = self.changes, []
         try:
             if changes:
                 self._publish(changes)

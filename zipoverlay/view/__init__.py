@@ -22,7 +22,7 @@ alias
 from zipoverlay.layouts.entries import Folder, Link, Text
 from zipoverlay.vfs import NAME_MAX, NOW, Attributes, FolderWatch, Pending, attributes_of
 from zipoverlay.view.backend import Backend, Site, hide_seal, reveal_seal
-from zipoverlay.view.deleting import Deletions, Removal
+from zipoverlay.view.deleting import Deletions
 from zipoverlay.view.mounted import MountTop
 from zipoverlay.view.node import ROOT, Entry, Listener, Node
 from zipoverlay.view.view import View
@@ -44,7 +44,6 @@ __all__ = [
     "MountTop",
     "Node",
     "Pending",
-    "Removal",
     "Site",
     "Text",
     "View",

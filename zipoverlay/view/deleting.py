@@ -18,7 +18,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from zipoverlay import vfs
 from zipoverlay.view.generated import GeneratedFolder
@@ -31,16 +30,8 @@ from zipoverlay.yarn.project import linking_process
 # A recursive delete has ended when it pauses for this long.
 _PAUSE_SECONDS = 5
 
-
-class Removal(NamedTuple):
-    """What is left to do before the remover gets its answer."""
-
-    #: Waits until other mounts show the removal.
-    wait: Callable[[], object] | None = None
-    #: Undoes removals. It must run without the tree's lock.
-    undo: Callable[[], None] | None = None
-    #: Whether the mount's top folder is empty now, and the mount must make way for its `rmdir`.
-    is_emptied: bool = False
+#: Something to do without the tree's lock, before the remover gets its answer.
+Step = Callable[[], object]
 
 
 class _Deletion:
@@ -55,9 +46,14 @@ class _Deletion:
 
 
 class Deletions:
-    """The recursive deletes in one mount of a project."""
+    """The recursive deletes in one mount of a project.
 
-    def __init__(self, view: View, top: Node, root: str) -> None:
+    `detach` is called once one has emptied the mount, which must then make way for its `rmdir`. No
+    sooner will do, since git deletes by path and `rm` climbs out through `..`.
+    """
+
+    def __init__(self, view: View, top: Node, root: str, detach: Step) -> None:
+        self._detach = detach
         self._root = root
         self._view = view
         self._top = top
@@ -67,26 +63,15 @@ class Deletions:
         """An install has ended, and its process's next removal is an edit again."""
         self._by_process = {}
 
-    def remove(
-        self, folder: Node, name: bytes, process: int, perform: Callable[[], object]
-    ) -> Removal:
+    def remove_all(self) -> None:
+        """Do the work of a recursive delete of a mounted `node_modules`, as a `Step`."""
+        assert isinstance(self._top, MountTop)
+        self._top.remove_covered()
+        self._detach()
+
+    def remove(self, folder: Node, name: bytes, process: int, perform: Step) -> list[Step]:
         """An operation. `perform` really removes the entry."""
-        waits: list[Callable[[], object]] = []
-
-        def perform_now() -> None:
-            try:
-                perform()
-            except vfs.Pending as pending:
-                if not pending.final:
-                    raise
-                waits.append(pending.work)
-
-        outcome = self._remove(self._deletion_of(process), folder, name, perform_now)
-        return outcome._replace(wait=waits[0]) if waits else outcome
-
-    def _remove(
-        self, deletion: _Deletion, folder: Node, name: bytes, perform: Callable[[], None]
-    ) -> Removal:
+        deletion = self._deletion_of(process)
         if not isinstance(self._top, MountTop):
             return self._remove_from_view(deletion, folder, name, perform)
         if (package := package_around(folder, name)) is not None:
@@ -97,35 +82,31 @@ class Deletions:
             shown.become_placeholder()
         perform()
         if folder is not self._top:
-            return Removal()
+            return []
         is_seal = name == self._top.seal
         deletion.is_announced |= is_seal
-        return Removal(is_emptied=not is_seal and not folder.names())
+        return [] if is_seal or folder.names() else [self._detach]
 
     def _remove_from_view(
-        self, deletion: _Deletion, folder: Node, name: bytes, perform: Callable[[], None]
-    ) -> Removal:
+        self, deletion: _Deletion, folder: Node, name: bytes, perform: Step
+    ) -> list[Step]:
         if folder is self._top:
             deletion.is_announced = True
             deletion.skipped[folder.id].add(name)
-            return Removal(is_emptied=deletion.skipped[folder.id].issuperset(folder.listed_names()))
+            is_emptied = deletion.skipped[folder.id].issuperset(folder.listed_names())
+            return [self._detach] if is_emptied else []
         if deletion.is_announced:
-            return Removal()
+            return []
         path = b"%b/%b" % (folder.tree_path or b"", name)
         _note(deletion, folder, name)
         perform()
         if not self._view.is_package_folder(path):
-            return Removal()
-        return Removal(undo=partial(deletion.log.undo, path.partition(b"/")[0]))
+            return []
+        return [partial(deletion.log.undo, path.partition(b"/")[0])]
 
     def _remove_from_package(
-        self,
-        deletion: _Deletion,
-        package: PackageTop,
-        folder: Node,
-        name: bytes,
-        perform: Callable[[], None],
-    ) -> Removal:
+        self, deletion: _Deletion, package: PackageTop, folder: Node, name: bytes, perform: Step
+    ) -> list[Step]:
         layers: list[bytes] = []
         if isinstance(folder, GeneratedFolder) and name in folder.spec.entries:
             deletion.is_announced, layers = True, deletion.log.layers
@@ -140,8 +121,7 @@ class Deletions:
                 layers.append((package.tree_path or b"").partition(b"/")[0])
                 del deletion.skipped[package.id]
                 package.become_placeholder()
-        layers = [each for each in deletion.log.layers if each in layers]
-        return Removal(undo=partial(_undo, deletion.log, layers) if layers else None)
+        return [partial(deletion.log.undo, each) for each in deletion.log.layers if each in layers]
 
     def _deletion_of(self, process: int) -> _Deletion:
         now, deletion = time.monotonic(), self._by_process.get(process)
@@ -158,8 +138,3 @@ class Deletions:
 def _note(deletion: _Deletion, folder: Node, name: bytes) -> None:
     if isinstance(folder, PackageFolder) and (directory := folder.to_read()) is not None:
         deletion.log.note(directory, name)
-
-
-def _undo(log: vfs.UndoLog, layers: list[bytes]) -> None:
-    for layer in layers:
-        log.undo(layer)

@@ -137,11 +137,6 @@ class View:
     def disk_usage(self) -> os.statvfs_result:
         return self.tree.store.disk_status()
 
-    def wait_for_other_mounts(self) -> Callable[[], None] | None:
-        """A wait, to run without the lock, until other mounts show our changes; None if alone."""
-        servers = self.tree.servers
-        return servers.wait if servers.any() else None
-
     # For walks. These take the lock themselves, and keep no holds.
 
     def folder(self, spec: Folder) -> Node:
