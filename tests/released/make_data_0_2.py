@@ -1,11 +1,13 @@
 """Writes `data/0.2.0/`. It runs only with 0.2.0: see README.md."""
 
+import json
+import re
 import tempfile
 from pathlib import Path
 
 import zipoverlay
 from tests.released.make_data import EDITED, EVERY_CHANGE, store
-from tests.released.projects import cli, copy
+from tests.released.projects import DATA, cli, copy
 from tests.support.registry import Registry
 from tests.support.yarn import create_project
 
@@ -29,6 +31,8 @@ def main(scratch):
     sources = ["package.json", "yarn.lock", ".yarnrc.yml", "app/package.json", ".yarn/cache"]
     store("0.2.0/project.tar.gz", project, [*sources, ".yarn/overlay"])
 
+    store_redirect(copy(project, scratch / "redirected"))
+
     plain = copy(project, scratch / "pnp")
     cli(plain, "run", "--backend=copy", "true")
     view = plain.root / ".yarn/view/node_modules"
@@ -46,6 +50,15 @@ def main(scratch):
         if layout == LAYOUTS[0]:  # Takes the writes in, so that the tool's folder is in a layer.
             cli(used, "run", "true")
         store_all(f"0.2.0/{layout}.tar.gz", used)
+
+
+def store_redirect(project):
+    """What a mount inserts in the manifest, each text with Yarn's own that follows it."""
+    redirected = cli(project, "run", "--backend=copy", "cat", ".pnp.cjs").stdout
+    code = r"(?ms)^(// zipoverlay: begin.*^// zipoverlay: end\n)(function \S+\()"
+    values = r'("[^"]*", "zipoverlayOriginal": )("[^"]*")'
+    insertions = [*re.findall(code, redirected), *re.findall(values, redirected)]
+    (DATA / "0.2.0/redirect.json").write_text(json.dumps(insertions, indent=1) + "\n")
 
 
 def store_all(name, project):

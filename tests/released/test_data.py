@@ -149,3 +149,13 @@ def test_writes_to_an_unpacked_node_modules_are_kept(project, layout):
     for _ in range(2):
         done = without_fuse(project, "run", f"--node-modules={layout}", "sh", "-ec", script)
         assert done.stdout == "written in the copy, changed\nadded\ntool\nroot\n"
+
+
+def test_a_package_that_was_unpacked_inside_an_edited_one_is_no_edit(project):
+    extract("unpacked-hoisted.tar.gz", project.root)
+    nested = "plain/node_modules/nested"
+    project.write({f"node_modules/{nested}/index.js": ""})
+    with open(project.root / "node_modules/.zipoverlay-unpacked/pieces", "a") as log:
+        log.write(f'\n["{nested}", "package", "", ""]\n')
+    printed = cli(project, "diff", "plain").stdout
+    assert "added.txt" in printed and "nested" not in printed

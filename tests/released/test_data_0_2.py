@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.released import projects
-from tests.released.projects import cli, extract
+from tests.released.projects import DATA, cli, extract
 from tests.released.test_data import assert_whole
 from zipoverlay import OverlayFS
 
@@ -35,6 +35,16 @@ def project(installed, tmp_path):
 def replace_with(project, name):
     shutil.rmtree(project.root / ".yarn/overlay")
     extract(f"0.2.0/{name}.tar.gz", project.root)
+
+
+def leave_redirected(project):
+    """Returns the manifest as Yarn wrote it."""
+    text = stock = (project.root / ".pnp.cjs").read_text()
+    for inserted, following in json.loads((DATA / "0.2.0/redirect.json").read_text()):
+        assert text.count(following) == 1
+        text = text.replace(following, inserted + following)
+    (project.root / ".pnp.cjs").write_text(text)
+    return stock
 
 
 def changes(project):
@@ -65,6 +75,25 @@ def test_edits_that_wait_in_its_copy_are_taken_in(project, backend):
     added = {(label.partition("@")[0], path) for label, path in changes(project) - before}
     assert added == {("plain", "index.js"), ("plain", "added.txt"), ("edited", "same.txt")}
     assert before < changes(project)
+
+
+@pytest.mark.parametrize("backend", ["copy", "fuse"])
+def test_a_manifest_that_it_left_redirected_is_taken_over(project, backend):
+    stock, script = leave_redirected(project), "require('edited')"
+    done = cli(project, "run", f"--backend={backend}", "yarn", "node", "-p", script)
+    assert done.stdout == "changed\n"
+    assert (project.root / ".pnp.cjs").read_text() == stock
+
+
+def test_enable_and_an_install_replace_its_redirect(project):
+    stock = leave_redirected(project)
+    cli(project, "enable")
+    project.yarn("install", env={"YARN_ENABLE_NETWORK": "0"})
+    cli(project, "unmount")
+    # Only today's redirect starts the view by itself.
+    assert project.run("node", "-r", "./.pnp.cjs", "-p", "require('edited')").stdout == "changed\n"
+    cli(project, "disable")
+    assert (project.root / ".pnp.cjs").read_text() == stock
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

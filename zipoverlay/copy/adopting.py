@@ -15,7 +15,7 @@ from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import GONE, digest_of
 from zipoverlay.copy.places import CopySource, Place, Places, join
 from zipoverlay.copy.record import PlaceRecord, Record, Row
-from zipoverlay.copy.sources import OpenedSource, Unreadable
+from zipoverlay.copy.sources import Member, OpenedSource, Unreadable
 
 
 def adopt_unrecorded(context: Context, wanted: Mapping[CopySource, Places]) -> None:
@@ -37,17 +37,18 @@ def adopt_unrecorded(context: Context, wanted: Mapping[CopySource, Places]) -> N
             closing(OpenedSource(source, no_overlay, read_only=True)) as zipped,
         ):
             for path in filled:
-                record.places[path] = _record_of_zip(context, zipped, path, places[path])
+                members = zipped.members(places[path].top, places[path].skip)
+                record.places[path] = record_of(context, path, places[path], members)
             record.stamp = ""
             store.write_record(record)
 
 
-def _record_of_zip(
-    context: Context, zipped: OpenedSource, path: bytes, place: Place
+def record_of(
+    context: Context, path: bytes, place: Place, members: Mapping[bytes, Member]
 ) -> PlaceRecord:
     """Of a mode only the owner's `x` counts: a umask or a CI cache changes the rest."""
     record = PlaceRecord(place)
-    for inner, member in zipped.members(place.top, place.skip).items():
+    for inner, member in members.items():
         mode, digest = member.mode, 0 if member.is_folder else digest_of(member.chunks())
         with suppress(*GONE):
             found = context.disk.status(whole := join(path, inner))

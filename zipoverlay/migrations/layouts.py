@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from zipoverlay import system
 from zipoverlay.yarn.project import Project
 
-_UNPACKED = os.path.join("node_modules", ".zipoverlay-unpacked")
+_UNPACKED_MARK = ".zipoverlay-unpacked"
 _PARKED = "parked-"
 
 
@@ -47,27 +47,11 @@ def sync_unpacked_to_overlay(project: Project, overlay: str, *, clear: bool) -> 
 
     With `clear`, its packages are then deleted.
     """
-    # A link there is a mount's.
-    if os.path.islink(project.root / "node_modules") or not os.path.isdir(project.root / _UNPACKED):
-        return
-    from zipoverlay.copy.places import CopySource
-    from zipoverlay.copy.store import SET_ASIDE_SUFFIX
-    from zipoverlay.layouts.tool_folders import survey
-    from zipoverlay.migrations import unpacked
+    base = project.root / "node_modules"
+    if not os.path.islink(base) and os.path.isdir(base / _UNPACKED_MARK):  # A link is a mount's.
+        from zipoverlay.migrations import unpacked
 
-    manifest, aside = project.read_manifest(), f"{project.view}{SET_ASIDE_SUFFIX}"
-
-    def candidates(name: str) -> Iterator[tuple[CopySource, bytes]]:
-        for archive, steps in manifest.homes.items():
-            if (home := b"/".join(steps)) == b"node_modules/" + os.fsencode(name):
-                yield CopySource(os.fsdecode(archive), manifest.archives[archive]), home
-
-    # The root's last, since it tells that there is still something to do.
-    for workspace in reversed(survey(project)[0]):
-        folder = os.path.normpath(project.root / workspace / "node_modules")
-        unpacked.sync_unpacked_to_overlay(
-            folder, aside, os.path.abspath(overlay), candidates, clear=clear
-        )
+        unpacked.sync_to_overlay(project, os.path.abspath(overlay), _UNPACKED_MARK, clear=clear)
 
 
 def _move_view_back(project: Project) -> None:
