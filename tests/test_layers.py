@@ -191,7 +191,7 @@ def test_system_is_used_by_names_that_every_platform_has(platform):
     packages = "zipoverlay.system", f"zipoverlay.system.{platform}"
     modules = [module for module in MODULES.values() if module.package in packages]
     statements = [node for module in modules for node in module.nodes[0].body]
-    targets = [getattr(each, "targets", [getattr(each, "target", each)])[0] for each in statements]
+    targets = [t for s in statements for t in getattr(s, "targets", [getattr(s, "target", s)])]
     defined = {getattr(each, "id", None) or getattr(each, "name", "_") for each in targets}
     require_none(uses_beyond("system", {name for name in defined if name[0] != "_"}))
 

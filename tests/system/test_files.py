@@ -139,7 +139,7 @@ def test_locks_exclude_each_other_and_nothing_else(folder, tmp_path, name):
     assert not first.is_last()
     first.release()
     assert second.is_last()
-    assert folder.lock(name.encode(), shared=True) is None
+    assert system.lock(name.encode(), inside=folder, shared=True) is None
     (tmp_path / "file").write_bytes(b"written")
     os.rename(tmp_path / name, tmp_path / "empty" / name)
     assert system.lock(tmp_path / "empty" / name) is None

@@ -44,7 +44,7 @@ class Scratch:
         if private:
             shared, name = self._place()
             shared.mkdir(name, 0o700)
-            self._lock = shared.lock(name, shared=True)
+            self._lock = system.lock(name, inside=shared, shared=True)
             self._folder, self._path = OpenFolder(name, shared), self._path_of(name)
 
     def __enter__(self) -> Self:
@@ -145,7 +145,9 @@ class WriterMark:
     def __init__(self, metadata: Metadata, disk_number: int) -> None:
         self._name = writer_mark_name(disk_number)
         self._folder = metadata.open_scratch()
-        self._lock = self._folder.lock(self._name, shared=True, create=True, timeout=1)
+        self._lock = system.lock(
+            self._name, inside=self._folder, shared=True, create=True, timeout=1
+        )
 
     def close(self) -> None:
         if self._lock is not None:
@@ -166,7 +168,7 @@ def in_use(metadata: Metadata, name: bytes) -> bool:
     if found is None or not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
         return False
     try:
-        held = store.directory(metadata.scratch).lock(name)
+        held = system.lock(name, inside=store.directory(metadata.scratch))
     except FileNotFoundError:
         return False
     except PermissionError:  # What its owner cannot open, its owner has not locked.

@@ -19,6 +19,7 @@ runtime folder
 from zipoverlay.system.atomic import *
 from zipoverlay.system.attributes import *
 from zipoverlay.system.copying import *
+from zipoverlay.system.locks import *
 from zipoverlay.system.native import *
 from zipoverlay.system.portable import *
 from zipoverlay.system.process_info import *

@@ -9,6 +9,7 @@ from typing import IO
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.system import native
 from zipoverlay.system.attributes import signature
+from zipoverlay.system.locks import lock
 
 _REWRITE_SUFFIX = ".zipoverlay-tmp"
 _REWRITE_TIMEOUT_SECONDS = 10
@@ -53,26 +54,28 @@ def atomic_create(path: str, mode: int) -> Iterator[IO[bytes]]:
                 shutil.copyfileobj(file, copy)
 
 
-def rewrite(
-    path: str | os.PathLike[str], change: Callable[[bytes], bytes], *, always: bool = False
-) -> bool:
+def rewrite(path: str | os.PathLike[str], change: Callable[[bytes], bytes]) -> bool:
     """Replace a file's content by `change` of it, in one durable step. True if that differs.
 
     The file keeps its mode, owner and times, and a symlink to it stays one. If another program
-    writes it meanwhile, `change` is called again. With `always`, the file is replaced even by the
-    same content.
+    writes it meanwhile, `change` is called again.
     """
     real = os.path.realpath(path)
-    held = native.lock(os.path.dirname(real), timeout=_REWRITE_TIMEOUT_SECONDS)
-    if held is None:
+    if (held := lock(os.path.dirname(real), timeout=_REWRITE_TIMEOUT_SECONDS)) is None:
         raise ZipOverlayError(f"another process keeps {real} locked: end it, and try again")
     with held:
         try:
-            while (changed := _try_rewrite(real, change, always)) is None:
-                pass
+            while True:
+                with open(real, "rb") as old:
+                    before, data = native.file_status(old.fileno()), old.read()
+                if (changed := change(data)) == data:
+                    return False
+                _stage_rewrite(real, changed, before)
+                if signature(native.status(real)) == signature(before):
+                    native.move(real + _REWRITE_SUFFIX, real)
+                    return True
         finally:
             remove_unfinished_rewrite(real)
-    return changed
 
 
 def remove_unfinished_rewrite(path: str | os.PathLike[str]) -> None:
@@ -81,24 +84,16 @@ def remove_unfinished_rewrite(path: str | os.PathLike[str]) -> None:
         native.remove_file(os.path.realpath(path) + _REWRITE_SUFFIX)
 
 
-def _try_rewrite(path: str, change: Callable[[bytes], bytes], always: bool) -> bool | None:
-    with open(path, "rb") as old:
-        before, data = native.file_status(old.fileno()), old.read()
-    if (changed := change(data)) == data and not always:
-        return False
+def _stage_rewrite(path: str, data: bytes, before: os.stat_result) -> None:
     remove_unfinished_rewrite(path)
     with open(path + _REWRITE_SUFFIX, "xb") as new:
-        new.write(changed)
+        new.write(data)
         new.flush()
         with suppress(PermissionError):
             native.set_owner(new.fileno(), (before.st_uid, before.st_gid))
         native.set_mode(new.fileno(), before.st_mode)
         native.set_times(new.fileno(), (before.st_atime_ns, before.st_mtime_ns))
         os.fsync(new.fileno())
-    if signature(native.status(path)) != signature(before):
-        return None
-    native.move(path + _REWRITE_SUFFIX, path)
-    return True
 
 
 def _open_unnamed(folder: str) -> IO[bytes]:

@@ -12,7 +12,6 @@ if sys.platform == "win32":
     from zipoverlay.system.windows.locks import *
     from zipoverlay.system.windows.paths import *
     from zipoverlay.system.windows.processes import *
-    from zipoverlay.system.windows.status import *
 else:
     from zipoverlay.system.posix.channels import *
     from zipoverlay.system.posix.entries import *

@@ -6,6 +6,8 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+AnyPath = str | bytes | os.PathLike[str]
+
 #: Whether a name that is not UTF-8 can be spelt at all.
 HAS_BYTE_NAMES = sys.platform != "win32"
 #: Whether every user can make a symlink. If not, a link leads only to a folder, by its full path.

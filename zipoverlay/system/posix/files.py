@@ -10,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from zipoverlay.errors import os_error
+from zipoverlay.system.portable import AnyPath
 
 if TYPE_CHECKING:
     from ctypes import CDLL
@@ -22,7 +23,7 @@ file_status = os.stat
 _RWF_APPEND = 0x10
 
 
-def open_file(path: str | bytes, flags: int, mode: int = 0o666) -> int:
+def open_file(path: AnyPath, flags: int, mode: int = 0o666) -> int:
     """Follows no link, and never waits. Others may still rename or delete the file."""
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode)
 
@@ -101,7 +102,7 @@ def sync_files(fds: Sequence[int]) -> None:
             fcntl.fcntl(fds[-1], fcntl.F_FULLFSYNC)
 
 
-def sync_folder(path: str | bytes | os.PathLike[str], *, dir_fd: int | None = None) -> None:
+def sync_folder(path: AnyPath, *, dir_fd: int | None = None) -> None:
     """Make the names in a folder durable."""
     fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY, dir_fd=dir_fd)
     try:

@@ -8,8 +8,8 @@ import stat
 from collections.abc import Callable
 
 from zipoverlay.errors import os_error
+from zipoverlay.system.portable import AnyPath
 from zipoverlay.system.posix.files import sync_folder
-from zipoverlay.system.posix.locks import Lock, lock_at
 
 _READ = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # O_PATH needs no permission to read the folder.
@@ -58,15 +58,9 @@ class OpenFolder:
         finally:
             os.close(fd)
 
-    def open(self, name: bytes, flags: int, mode: int = 0o666) -> int:
+    def open(self, name: AnyPath, flags: int, mode: int = 0o666) -> int:
         """Never waits, even for a fifo. Others may still rename or delete the file."""
         return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode, dir_fd=self._fd)
-
-    def lock(
-        self, name: bytes, *, timeout: float = 0, shared: bool = False, create: bool = False
-    ) -> Lock | None:
-        """Like `system.lock`."""
-        return lock_at(self._fd, name, timeout, shared, create)
 
     def read_link(self, name: bytes) -> bytes:
         return os.readlink(name, dir_fd=self._fd)

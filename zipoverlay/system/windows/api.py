@@ -11,7 +11,8 @@ from ctypes.wintypes import BOOL, DWORD, HANDLE, LPCWSTR
 from functools import cache
 from typing import Any
 
-from zipoverlay.system.windows.paths import AnyPath, verbatim
+from zipoverlay.system.portable import AnyPath
+from zipoverlay.system.windows.paths import verbatim
 
 READ, WRITE, DELETE = 0x80000000, 0x40000000, 0x10000
 READ_ATTRIBUTES, WRITE_ATTRIBUTES = 0x80, 0x100

@@ -15,11 +15,11 @@ from contextlib import suppress
 from functools import partial
 
 from zipoverlay.errors import ZipOverlayError, os_error
+from zipoverlay.system.portable import AnyPath
 from zipoverlay.system.runtime import runtime_folder
 from zipoverlay.system.windows import api
-from zipoverlay.system.windows.files import open_file
-from zipoverlay.system.windows.paths import AnyPath, can_hold, verbatim
-from zipoverlay.system.windows.status import set_mode, status
+from zipoverlay.system.windows.files import set_mode, status
+from zipoverlay.system.windows.paths import can_hold, verbatim
 
 # Each has a newer form that NTFS knows since Windows 10, version 1809. FAT and shares do not.
 _RENAME_INFO, _RENAME_INFO_EX = 3, 22
@@ -74,12 +74,6 @@ def list_folder(path: bytes) -> list[bytes]:
 def create_folder(path: AnyPath, mode: int = 0o777) -> None:
     # With no mode, since Python would give one of 700 a list of its own in place of the parent's.
     os.mkdir(verbatim(path))
-
-
-def create_node(path: AnyPath, mode: int, device: int) -> None:
-    if not stat.S_ISREG(mode):
-        raise os_error(errno.EPERM)
-    os.close(open_file(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
 
 
 def link_unless_open(existing: bytes, path: bytes) -> None:

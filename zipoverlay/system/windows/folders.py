@@ -13,16 +13,7 @@ import time
 from zipoverlay.errors import os_error
 from zipoverlay.system.attributes import stat_result
 from zipoverlay.system.windows import entries, files, links
-from zipoverlay.system.windows.locks import Lock, lock
 from zipoverlay.system.windows.paths import can_hold, verbatim
-from zipoverlay.system.windows.status import (
-    is_link,
-    mode_of,
-    set_mode,
-    set_owner,
-    set_times,
-    status,
-)
 
 
 class OpenFolder:
@@ -37,7 +28,7 @@ class OpenFolder:
             self._path = verbatim(os.path.realpath(path))
         else:
             self._path = verbatim(path)
-        self._status = status(self._path)
+        self._status = files.status(self._path)
         if not stat.S_ISDIR(self._status.st_mode):
             raise os_error(errno.ENOTDIR, path)
 
@@ -45,7 +36,7 @@ class OpenFolder:
         """A folder that has been moved counts as deleted."""
         old = self._status
         try:
-            if os.path.samestat(found := status(self._path), old):
+            if os.path.samestat(found := files.status(self._path), old):
                 return found
         except FileNotFoundError:
             pass
@@ -57,7 +48,7 @@ class OpenFolder:
         return False
 
     def lstat(self, name: bytes) -> os.stat_result:
-        return status(self._existing(name))
+        return files.status(self._existing(name))
 
     def scan(self) -> dict[bytes, int]:
         with os.scandir(self._path) as listing:
@@ -65,32 +56,27 @@ class OpenFolder:
         return {name: kind for name, kind in found.items() if can_hold(name)}
 
     def open(self, name: bytes, flags: int, mode: int = 0o666) -> int:
-        path = self._join(name) if flags & os.O_CREAT else self._existing(name)
+        path = self.join(name) if flags & os.O_CREAT else self._existing(name)
         return files.open_file(path, flags, mode)
-
-    def lock(
-        self, name: bytes, *, timeout: float = 0, shared: bool = False, create: bool = False
-    ) -> Lock | None:
-        return lock(self._join(name), timeout=timeout, shared=shared, create=create)
 
     def read_link(self, name: bytes) -> bytes:
         return links.link_target(self._existing(name))
 
     def mkdir(self, name: bytes, mode: int) -> None:
-        entries.create_folder(self._join(name), mode)
+        entries.create_folder(self.join(name), mode)
 
     def symlink(self, name: bytes, target: bytes) -> None:
         """Never a junction, which would lead elsewhere once the overlay has moved."""
-        links.create_symlink(self._join(name), target)
+        links.create_symlink(self.join(name), target)
 
     def mknod(self, name: bytes, mode: int, device: int) -> None:
-        entries.create_node(self._join(name), mode, device)
+        files.create_node(self.join(name), mode, device)
 
     def link(self, name: bytes, target: OpenFolder, new_name: bytes) -> None:
-        os.link(self._existing(name), target._join(new_name))
+        os.link(self._existing(name), target.join(new_name))
 
     def rename(self, name: bytes, target: OpenFolder, new_name: bytes) -> None:
-        entries.move(self._existing(name), target._join(new_name))
+        entries.move(self._existing(name), target.join(new_name))
 
     def unlink(self, name: bytes) -> None:
         entries.remove_file(self._existing(name))
@@ -99,20 +85,20 @@ class OpenFolder:
         entries.remove_folder(self._existing(name))
 
     def set_mode(self, name: bytes, mode: int) -> None:
-        if is_link(path := self._existing(name)):
+        if files.is_link(path := self._existing(name)):
             raise os_error(errno.EOPNOTSUPP)
-        set_mode(path, mode)
+        files.set_mode(path, mode)
 
     def set_owner(self, name: bytes, owner: tuple[int, int]) -> None:
-        set_owner(self._existing(name), owner)
+        files.set_owner(self._existing(name), owner)
 
     def set_times(self, name: bytes, ns: tuple[int, int] | None) -> None:
-        set_times(self._existing(name), ns or (time.time_ns(), time.time_ns()))
+        files.set_times(self._existing(name), ns or (time.time_ns(), time.time_ns()))
 
     def sync(self) -> None:
         files.sync_folder(self._path)
 
-    def _join(self, name: bytes) -> str:
+    def join(self, name: bytes) -> str:
         if not can_hold(name):
             raise OSError(errno.EINVAL, "Windows cannot have this name")
         return self._path if name == b"." else f"{self._path}\\{os.fsdecode(name)}"
@@ -120,9 +106,9 @@ class OpenFolder:
     def _existing(self, name: bytes) -> str:
         if not can_hold(name):
             raise os_error(errno.ENOENT, name)
-        return self._join(name)
+        return self.join(name)
 
 
 def _file_type(entry: os.DirEntry[str]) -> int:
     found = entry.stat(follow_symlinks=False)  # The listing has told this already.
-    return stat.S_IFMT(mode_of(found.st_file_attributes, found.st_reparse_tag))
+    return stat.S_IFMT(files.mode_of(found.st_file_attributes, found.st_reparse_tag))

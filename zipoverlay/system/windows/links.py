@@ -13,9 +13,10 @@ from ctypes import byref
 from ctypes import c_void_p as POINTER
 from ctypes.wintypes import BOOL, DWORD, HANDLE
 
+from zipoverlay.system.portable import AnyPath
 from zipoverlay.system.windows import api
 from zipoverlay.system.windows.entries import remove_folder
-from zipoverlay.system.windows.paths import AnyPath, can_hold, encode_path, plain, verbatim
+from zipoverlay.system.windows.paths import can_hold, encode_path, plain, verbatim
 
 _SET_REPARSE_POINT = 0x900A4
 # REPARSE_DATA_BUFFER: the tag, the length of what follows the third field, nothing; then the offset

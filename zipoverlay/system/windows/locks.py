@@ -5,29 +5,23 @@ folders above it from being renamed. So a lock here is one byte of a single empt
 that stands for what is locked, and nothing in the project stays open.
 """
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import os
 import stat
-import time
 from contextlib import suppress
 from ctypes import byref
 from ctypes import c_void_p as POINTER
 from ctypes.wintypes import BOOL, DWORD, HANDLE
-from functools import partial
-from typing import Self
 
 from xxhash import xxh3_64_intdigest
 
 from zipoverlay.errors import os_error
-from zipoverlay.system.portable import wait_until
+from zipoverlay.system.portable import AnyPath
 from zipoverlay.system.runtime import runtime_folder
 from zipoverlay.system.windows import api
-from zipoverlay.system.windows.files import open_file
-from zipoverlay.system.windows.paths import AnyPath
-from zipoverlay.system.windows.status import status
+from zipoverlay.system.windows.files import open_file, status
+from zipoverlay.system.windows.folders import OpenFolder
 
 _NAME = "zipoverlay.locks"
 _FAIL_AT_ONCE, _EXCLUSIVE = 1, 2
@@ -36,70 +30,31 @@ _lock = api.bind("LockFileEx", BOOL, HANDLE, DWORD, DWORD, DWORD, DWORD, POINTER
 _unlock = api.bind("UnlockFileEx", BOOL, HANDLE, DWORD, DWORD, DWORD, POINTER)
 
 
-class Lock:
-    def __init__(self, path: AnyPath, found: os.stat_result) -> None:
-        self.status = found
+class Lockable:
+    def __init__(self, path: AnyPath, inside: OpenFolder | None, create: bool) -> None:
+        self.status = found = _find(inside.join(os.fsencode(path)) if inside else path, create)
         # Some disks soon give a deleted file's number to a new one, which the name tells apart.
         name = os.path.basename(os.path.normpath(os.fsdecode(path))).lower()
         subject = os.fsencode(f"{found.st_dev} {found.st_ino} {name}")
-        self._offset = xxh3_64_intdigest(subject) >> 2
+        self._place = api.Overlapped(offset=xxh3_64_intdigest(subject) >> 2)
         self._handle: int | None = _open_table()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.release()
-
-    def is_last(self) -> bool:
-        self.pause()
-        return self._try(shared=False)
-
-    def is_at(self, path: AnyPath) -> bool:
-        return os.path.samestat(self.status, status(path))
-
-    def pause(self) -> None:
-        _unlock(self._handle, 0, 1, 0, byref(api.Overlapped(offset=self._offset)))
-
-    def resume(self, path: AnyPath) -> bool:
-        with suppress(OSError):
-            if self._try(shared=False) and self.is_at(path):
-                return True
-        self.release()
-        return False
-
-    def release(self) -> None:
-        if self._handle is not None:
-            self.pause()  # Closing alone may take a while to do that.
-            api.close(self._handle)
-            self._handle = None
-
-    leave = release
-
-    def _try(self, *, shared: bool) -> bool:
+    def try_lock(self, *, shared: bool) -> bool:
         flags = _FAIL_AT_ONCE | (0 if shared else _EXCLUSIVE)
-        if _lock(self._handle, flags, 0, 1, 0, byref(api.Overlapped(offset=self._offset))):
+        if _lock(self._handle, flags, 0, 1, 0, byref(self._place)):
             return True
         if ctypes.get_last_error() != api.LOCK_VIOLATION:
             raise api.last_error()
         return False
 
+    def pause(self) -> None:
+        _unlock(self._handle, 0, 1, 0, byref(self._place))
 
-def lock(
-    path: AnyPath, *, timeout: float = 0, shared: bool = False, create: bool = False
-) -> Lock | None:
-    deadline = time.monotonic() + timeout
-    while True:
-        wanted, held = Lock(path, _find(path, create)), False
-        try:
-            if not wait_until(partial(wanted._try, shared=shared), deadline):
-                return None
-            with suppress(FileNotFoundError):  # The previous holder may have removed it.
-                if held := wanted.is_at(path):
-                    return wanted
-        finally:
-            if not held:
-                wanted.release()
+    def leave(self) -> None:
+        if self._handle is not None:
+            self.pause()  # Closing alone may take a while to do that.
+            api.close(self._handle)
+            self._handle = None
 
 
 def _find(path: AnyPath, create: bool) -> os.stat_result:

@@ -9,7 +9,7 @@ import errno
 import os
 import re
 
-AnyPath = str | bytes | os.PathLike[str]
+from zipoverlay.system.portable import AnyPath
 
 _VERBATIM, _VERBATIM_SHARE = "\\\\?\\", "\\\\?\\UNC\\"
 # A backslash would start another folder, and a colon a hidden stream of another file.
