@@ -9,6 +9,7 @@ from zipoverlay.commands.checkout import Progress, open_checkout
 from zipoverlay.commands.notices import edit_notices
 from zipoverlay.commands.wording import Line, Notice, Report, counted, format_size
 from zipoverlay.errors import warn
+from zipoverlay.export.packagemap import MAP
 from zipoverlay.export.run import ExportOptions, run_export
 from zipoverlay.history.saving import update
 from zipoverlay.history.store import open_history
@@ -27,33 +28,36 @@ def export(dest: str, overlay: str | None, progress: Progress, **options: Any) -
         shown = partial(progress, label="Exporting")
         done = run_export(checkout.project, checkout.tree, dest, ExportOptions(**options), shown)
 
-    if done.secrets:
+    graph, contents = done.scope.part, done.contents
+    if secrets := done.screen.withheld:
         yield Notice(
-            f"left out {counted(len(done.secrets), 'possible secret')} that git does not track; "
+            f"left out {counted(len(secrets), 'possible secret')} that git does not track; "
             "to export one, pass --include PATH",
-            [f"{path}: {what}" for path, what in done.secrets],
+            [f"{path}: {what}" for path, what in secrets],
         )
-    for glob in done.unused_patterns:
+    for glob in done.screen.unused_patterns():
         yield Notice(f"--include {glob} matches nothing that would stay behind as a secret")
-    for path, what in done.left_out:
+    for path, what in contents.left_out:
         yield Notice(f"left out {path}: it is {what}")
     for first, second in done.case_collisions:
         yield Notice(
             f"{first} and {second} are both in the export, "
             "but most disks of macOS and Windows can hold only one of them"
         )
-    if done.duplicates:
+    if duplicates := contents.duplicates:
         yield Notice(
-            f"version conflicts force second copies of {counted(len(done.duplicates), 'package')}"
+            f"version conflicts force second copies of {counted(len(duplicates), 'package')}"
             ", which Node loads separately; --package-map needs none",
-            [f"{label}: {', '.join(places)}" for label, places in done.duplicates.items()],
+            [f"{label}: {', '.join(places)}" for label, places in duplicates.items()],
         )
+    packages = counted(len(graph.packages) - 1, "package")
+    sizes = [entry.attributes.size for _, entry in contents.members if entry.is_file]
     yield Line(
-        f"Exported {done.workspace} and {counted(done.packages, 'package')} to {dest} "
-        f"({counted(done.files, 'file')}, {format_size(done.size)})"
+        f"Exported {graph.top_level.name} and {packages} to {dest} "
+        f"({counted(len(sizes), 'file')}, {format_size(sum(sizes))})"
     )
-    if done.package_map:
-        yield Line(f"  run it with: node --experimental-package-map={done.package_map} FILE")
+    if options["package_map"]:
+        yield Line(f"  run it with: node --experimental-package-map=node_modules/{MAP} FILE")
     if done.replaced_current_folder:
         yield Notice('the current folder was replaced; run `cd "$PWD"` to see the new one')
 

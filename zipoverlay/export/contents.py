@@ -35,6 +35,7 @@ class Contents(NamedTuple):
     left_out: list[tuple[str, str]]
     """The path that each would have had, and what it is."""
     duplicates: Mapping[str, list[str]]
+    """The places of each package that needed more than one."""
 
 
 def list_contents(scope: Scope, dest: str, screen: SecretScreen, *, package_map: bool) -> Contents:

@@ -5,21 +5,19 @@ import os
 from pathlib import Path
 
 from zipoverlay import system
-from zipoverlay.errors import ZipOverlayError
+from zipoverlay.errors import ZipOverlayError, os_error
 from zipoverlay.export.exclusions import Exclusions
 from zipoverlay.export.selection import Scope
 from zipoverlay.view import Entry, Node, View
 from zipoverlay.yarn.manifest import tree_path
 
-_DANGLING = "leads nowhere"
-_OUTSIDE = "leads out of the project and its packages"
-_EXCLUDED = "is never exported"
-_REASONS = {errno.ELOOP: "leads round in a circle", errno.EACCES: _OUTSIDE}
+# Why a link is not followed, by the error. With any other error it leads nowhere.
+_REASONS = {
+    errno.ELOOP: "leads round in a circle",
+    errno.EACCES: "leads out of the project and its packages",
+    errno.EPERM: "is never exported",
+}
 _MAX_LINKS = 40
-
-
-class _Unfollowed(Exception):
-    """Its argument says why."""
 
 
 class Links:
@@ -46,29 +44,23 @@ class Links:
             for package in scope.part.packages.values()
             if package.archive is None
         }
-        self._depth = 0
 
     def follow(self, path: bytes, link: Node, around: tuple[Node, ...]) -> Entry | None:
-        reason = None
         try:
             target = self._target(link)
             if not (target.is_folder and any(_holds(target.node, each) for each in around)):
                 return target
-        except _Unfollowed as refusal:
-            reason = refusal.args[0]
+            what = "a folder that holds it"
+        except ZipOverlayError:
+            raise
         except OSError as error:
-            if isinstance(error, ZipOverlayError):
-                raise
-            reason = _REASONS.get(error.errno or 0, _DANGLING)
-        what = (
-            f"{os.fsdecode(link.link_text())}, which {reason}"
-            if reason
-            else "a folder that holds it"
-        )
+            reason = _REASONS.get(error.errno or 0, "leads nowhere")
+            what = f"{os.fsdecode(link.link_text())}, which {reason}"
         self._left_out.append((os.fsdecode(path), f"a link to {what}"))
         return None
 
-    def _target(self, link: Node) -> Entry:
+    def _target(self, link: Node, depth: int = 0) -> Entry:
+        """`depth` is the number of links on the way to this one."""
         text = link.link_text()
         if link.tree_path is not None and not text.startswith(b"/"):
             return self._in_tree(link.tree_path)
@@ -78,7 +70,7 @@ class Links:
         spelt = Path(os.fsdecode(os.path.normpath(path)))
         for folder in (self._own, *self._own.parents):
             if folder in self._roots and spelt.is_relative_to(folder / "node_modules"):
-                return self._exported(spelt.relative_to(folder / "node_modules").parts)
+                return self._exported(spelt.relative_to(folder / "node_modules").parts, depth)
         return self._on_disk(Path(os.fsdecode(os.path.realpath(path, strict=True))))
 
     def _inward(self, path: bytes) -> bytes | None:
@@ -89,38 +81,28 @@ class Links:
     def _in_tree(self, path: bytes) -> Entry:
         found = self._view.resolve(path, self._inward)
         if found is None:
-            raise _Unfollowed(_DANGLING)
+            raise os_error(errno.ENOENT)
         return found
 
-    def _exported(self, steps: tuple[str, ...]) -> Entry:
+    def _exported(self, steps: tuple[str, ...], depth: int) -> Entry:
         """The export's own `node_modules` answers, whatever the project has in that place."""
-        if not steps:
-            raise _Unfollowed(_EXCLUDED)
-        if self._depth >= _MAX_LINKS:
-            raise _Unfollowed(_REASONS[errno.ELOOP])
-        self._depth += 1
-        try:
-            entry: Entry | None = self._node_modules
-            for step in steps:
-                listing = self._view.children(entry.node) if entry and entry.is_folder else {}
-                if (entry := listing.get(os.fsencode(step))) and entry.is_link:
-                    entry = self._target(entry.node)
-        finally:
-            self._depth -= 1
-        if entry is None:
-            raise _Unfollowed(_DANGLING)
+        if not steps or depth >= _MAX_LINKS:
+            raise os_error(errno.ELOOP if steps else errno.EPERM)
+        entry = self._node_modules
+        for step in map(os.fsencode, steps):
+            if not (entry.is_folder and (child := self._view.children(entry.node).get(step))):
+                raise os_error(errno.ENOENT)
+            entry = self._target(child.node, depth + 1) if child.is_link else child
         return entry
 
     def _on_disk(self, real: Path) -> Entry:
         way = [real, *real.parents]
         root = next((folder for folder in way if folder in self._roots), None)
         if root is None:
-            raise _Unfollowed(_OUTSIDE)
-        is_user_source = self._roots[root]
-        if is_user_source and any(
-            map(self._exclusions.is_excluded, map(system.encode_path, way[: way.index(root)]))
-        ):
-            raise _Unfollowed(_EXCLUDED)
+            raise os_error(errno.EACCES)
+        is_user_source, below = self._roots[root], map(system.encode_path, way[: way.index(root)])
+        if is_user_source and any(map(self._exclusions.is_excluded, below)):
+            raise os_error(errno.EPERM)
         return self._view.real(system.encode_path(real), is_user_source=is_user_source)
 
 

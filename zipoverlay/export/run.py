@@ -1,18 +1,17 @@
 """The steps of an export, from checking its destination to moving the result there."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.export.contents import list_contents
+from zipoverlay.export.contents import Contents, list_contents
 from zipoverlay.export.destination import locate_destination, require_usable, staged
 from zipoverlay.export.exclusions import format_of
-from zipoverlay.export.packagemap import MAP
 from zipoverlay.export.screening import SecretScreen
-from zipoverlay.export.selection import select
+from zipoverlay.export.selection import Scope, select
 from zipoverlay.export.writers import NO_ROOM, find_writer
 from zipoverlay.vfs import Tree
 from zipoverlay.view import Member
@@ -21,8 +20,7 @@ from zipoverlay.yarn.project import Project, real_path
 _Progress = Callable[[Sequence[Member]], Iterable[Member]]
 
 
-@dataclass(frozen=True, slots=True)
-class ExportOptions:
+class ExportOptions(NamedTuple):
     workspace: str | None = None
     production: bool = False
     package_map: bool = False
@@ -31,25 +29,12 @@ class ExportOptions:
     """Patterns for the secrets that are to go in."""
 
 
-@dataclass(frozen=True, slots=True)
-class Exported:
-    workspace: str
-    packages: int
-    """How many instances went with the workspace."""
-    files: int
-    size: int
-    left_out: list[tuple[str, str]]
-    """The path that each would have had, and what it is."""
-    secrets: list[tuple[str, str]]
-    """Likewise, for those that stayed behind as secrets."""
-    unused_patterns: list[str]
-    """Those of `include` that matched no secret."""
-    duplicates: Mapping[str, Sequence[str]]
-    """The places of each package that needed more than one."""
+class Exported(NamedTuple):
+    scope: Scope
+    contents: Contents
+    screen: SecretScreen
     case_collisions: list[tuple[str, str]]
     """The pairs of paths that a disk which ignores case cannot hold. Of an image, none."""
-    package_map: str | None
-    """Its path in the export, if there is one."""
     replaced_current_folder: bool
 
 
@@ -78,21 +63,8 @@ def run_export(
         raise ZipOverlayError(
             f"nothing was exported ({where}{error.strerror}); correct that and export again"
         ) from error
-    sizes = [entry.attributes.size for _, entry in contents.members if entry.is_file]
-    names = (name for name, _ in contents.members)
-    return Exported(
-        workspace=scope.part.top_level.name,
-        packages=len(scope.part.packages) - 1,
-        files=len(sizes),
-        size=sum(sizes),
-        left_out=contents.left_out,
-        secrets=screen.withheld,
-        unused_patterns=screen.unused_patterns(),
-        duplicates=contents.duplicates,
-        case_collisions=[] if kind == "erofs" else find_case_collisions(names),
-        package_map=f"node_modules/{MAP}" if options.package_map else None,
-        replaced_current_folder=here.is_relative_to(path),
-    )
+    names = [] if kind == "erofs" else [name for name, _ in contents.members]
+    return Exported(scope, contents, screen, find_case_collisions(names), here.is_relative_to(path))
 
 
 def _shown(members: list[Member], progress: _Progress) -> Generator[Member, None, None]:

@@ -131,7 +131,7 @@ def keep_dropped(
         return None
     applies = package.unplugged is not None or workset.applies(package)
     announced = "" if fate == "lost" else "absent"
-    _add(history, replace(state, fate=fate, applies=applies, announced=announced))
+    history.add(replace(state, fate=fate, applies=applies, announced=announced))
     history.commit()
     if history.error is not None:
         return f"the history cannot be written: {history.error}"
@@ -168,7 +168,7 @@ def _update_place(history: History, workset: Workset, package: PackageRef) -> No
             if edits and os.fsencode(current.archive) != edits.package.archive:
                 current.incarnation = 0
         if state:
-            _add(history, replace(state, applies=applies, incarnation=incarnation))
+            history.add(replace(state, applies=applies, incarnation=incarnation))
     history.stamps[place] = now
 
 
@@ -203,7 +203,6 @@ def _new_state(
     if not (files or too_large):
         return None
     return State(
-        0,
         place,
         package.name,
         package.version,
@@ -216,13 +215,6 @@ def _new_state(
         has_base=edits is not None,
         unplugged=package.unplugged is not None,
     )
-
-
-def _add(history: History, state: State) -> None:
-    """It replaces an equal state that was only superseded."""
-    same = state.place, state.archive, state.listing, "superseded"
-    history.states = [s for s in history.states if (s.place, s.archive, s.listing, s.fate) != same]
-    history.states.append(replace(state, number=history.next_number()))
 
 
 def _size(sides: _Sides) -> int:

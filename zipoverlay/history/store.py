@@ -3,8 +3,6 @@
 Contents are written first and the index is replaced in one step, so a kill loses no earlier state.
 """
 
-from __future__ import annotations
-
 import errno
 import json
 import os
@@ -12,7 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -55,7 +53,6 @@ class FileEdit(NamedTuple):
 
 @dataclass
 class State:
-    number: int
     place: str
     """From the project's root, so that it holds after a move."""
     name: str
@@ -69,6 +66,7 @@ class State:
     """How many of the files were left out for want of room."""
     time: float
     """When it was saved or, unless it is current, when it ended."""
+    number: int = 0
     fate: Fate = "current"
     has_base: bool = True
     """False if the zip was gone, so that only the edited side is known."""
@@ -102,7 +100,6 @@ class History:
         self._last_number = 0
         self._listings: dict[str, list[FileEdit]] = {}
         self._committed = self._encode()
-        self._has_grown = False
         if folder is not None:
             with self._attempt():
                 self._load(folder)
@@ -110,9 +107,12 @@ class History:
     def current(self, place: str) -> State | None:
         return next((s for s in self.states if s.place == place and s.fate == "current"), None)
 
-    def next_number(self) -> int:
+    def add(self, state: State) -> None:
+        """It gets the next number, and replaces an equal state that was only superseded."""
+        same = state.place, state.archive, state.listing, "superseded"
+        self.states = [s for s in self.states if (s.place, s.archive, s.listing, s.fate) != same]
         self._last_number += 1
-        return self._last_number
+        self.states.append(replace(state, number=self._last_number))
 
     def end(self, state: State, fate: Fate) -> None:
         state.fate, state.time = fate, self.now
@@ -131,7 +131,6 @@ class History:
                 with open(temporary := self._object("new"), "wb") as file:
                     content = digest(chunk for chunk in blob.chunks() if file.write(chunk))
                 os.replace(temporary, self._object(content))
-                self._has_grown = True
         return Side(blob.st_mode, blob.size, content)
 
     def get(self, side: Side | None) -> Blob | None:
@@ -164,21 +163,21 @@ class History:
 
     def commit(self) -> None:
         """Write the index if it has changed, without the states that are too old or too many."""
-        before = len(self.states)
         self._expire()
+        if self.error is not None or self._encode() == self._committed:
+            return
         with self._attempt():
-            needed = self._fit() if self._has_grown or len(self.states) < before else None
-            if self.error is None and (data := self._encode()) != self._committed:
-                with system.atomic_replace(self._open_folder() / _INDEX) as file:
-                    file.write(data)
-                self._committed = data
-            if self.error is None and needed is not None:
-                for name in set(os.listdir(self._object(""))) - needed:
-                    self._object(name).unlink()
-        self._has_grown = False
+            needed = self._fit()
+            with system.atomic_replace(self._open_folder() / _INDEX) as file:
+                file.write(data := self._encode())
+            self._committed = data
+            for name in set(os.listdir(self._object(""))) - needed:
+                self._object(name).unlink()
 
     def forget_ended(self) -> None:
-        self.states, self._has_grown = [s for s in self.states if s.fate == "current"], True
+        self.states = [s for s in self.states if s.fate == "current"]
+        if self._folder is not None:
+            self._committed = b""  # Contents that no state names go too.
 
     def _expire(self) -> None:
         superseded: Counter[str] = Counter()
@@ -189,7 +188,7 @@ class History:
             if is_old or (is_spare and superseded[state.place] > MOST_SUPERSEDED):
                 self.states.remove(state)
 
-    def _fit(self) -> set[str] | None:
+    def _fit(self) -> set[str]:
         """Keep the most valuable states that fit the limit. Returns the contents that they need."""
         needed: set[str] = set()
         total = 0
@@ -204,7 +203,7 @@ class History:
                 total += extra
             else:
                 self.states.remove(state)
-        return needed if self._folder else None
+        return needed
 
     def _object(self, name: str) -> Path:
         return self._open_folder() / "objects" / name
