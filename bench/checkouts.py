@@ -66,7 +66,7 @@ class Checkouts:
         """What git would check out."""
         if key not in self._templates:
             project, linker, backend = key
-            _fill_global_cache(project)
+            fill_global_cache(project)
             root = self._templates[key] = self._folder / f"template-{len(self._templates)}"
             shutil.copytree(workspace.source_of(project), root)
             (root / ".yarnrc.yml").write_text(f"nodeLinker: {linker}\n")
@@ -82,12 +82,13 @@ def checkouts(folder=None):
 
 
 @functools.cache
-def _fill_global_cache(project):
+def fill_global_cache(project):
     folder = Path(workspace.environment()["YARN_GLOBAL_FOLDER"], "cache")
     folder.mkdir(parents=True, exist_ok=True)
     for path in workspace.archives(project).values():
         if not (folder / path.name).exists():
             os.link(path, folder / path.name)
+    return folder
 
 
 @functools.cache

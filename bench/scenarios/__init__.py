@@ -13,6 +13,7 @@ from bench.scenarios import (
     install,
     library,
     lookup,
+    monorepo,
     node,
     remote,
     rename,
@@ -33,6 +34,7 @@ class Scenario(NamedTuple):
 SCENARIOS = {
     "install": Scenario(install.run, "checkouts"),
     "install-xfs": Scenario(install.clones, "checkouts", 1),
+    "monorepo": Scenario(monorepo.run, None, 1),
     "tools": Scenario(install.tools, "checkouts"),
     "idle": Scenario(install.idle, "checkouts", 1),
     "enabled": Scenario(enabled.run, "checkouts"),

@@ -79,6 +79,16 @@ def test_status_and_doctor_answer_while_another_process_keeps_the_copy_locked(pr
             assert "latest changes may not show" in cli(project, command).stderr
 
 
+def test_a_signal_ends_a_server_that_cannot_finish_with_its_copy(project):
+    cli(project, "mount", "--backend=copy")
+    server = state(project)["pid"]
+    with Store(str(sample.view(project))).lock(10, create=False):
+        edit(project)
+        os.kill(server, signal.SIGTERM)
+        eventually(lambda: not sample.is_running(server), 60)
+    assert "edited" in cli(project, "run", "cat", package(project) / "index.js").stdout
+
+
 def test_a_run_ends_though_its_server_is_stopped(project, backend):
     with waiting_run(project, then="exit 5") as run:
         server = state(project)["pid"]

@@ -9,8 +9,9 @@ import json
 import stat
 import struct
 from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import starmap
+from itertools import chain
 from typing import NamedTuple, Self
 
 from xxhash import xxh3_64, xxh3_64_digest
@@ -128,21 +129,23 @@ class PlaceRecord:
             if earlier.issuperset(signatures[len(signatures) - self._packed.shared :]):
                 earlier.update(signatures)
                 return self._packed
-        folders: Rows = {}
-        own: Rows = {}
-        shared: Rows = {}
-        for path, row in self.rows.items():
-            is_shared = not row.racy and row.signature in earlier
-            (folders if stat.S_ISDIR(row.mode) else shared if is_shared else own)[path] = row
-        rows = {**folders, **own, **shared}
-        signatures = array("q", [0 if row.racy else row.signature for row in rows.values()])
-        earlier.update(signatures)
-        columns = (
-            b"\0".join(rows),
-            signatures.tobytes(),
-            b"".join(starmap(_ROW.pack, rows.values())),
-        )
-        return _Packed(len(folders), len(shared), *columns)
+        return pack_rows(self.rows.items(), earlier)
+
+
+def pack_rows(rows: Iterable[tuple[bytes, Row]], earlier: set[int]) -> _Packed:
+    """As `PlaceRecord.pack`. It keeps no row, since a large package's would take megabytes."""
+    groups = folders, own, shared = [(list[bytes](), array("q"), bytearray()) for _ in range(3)]
+    for path, row in rows:
+        signature = 0 if row.racy else row.signature
+        is_shared = signature and signature in earlier
+        paths, signatures, packed = folders if row.is_folder else shared if is_shared else own
+        paths.append(path)
+        signatures.append(signature)
+        packed += _ROW.pack(*row)
+    earlier.update(own[1])
+    paths_of, signatures_of, packed_of = zip(*groups, strict=True)
+    columns = b"\0".join(chain(*paths_of)), b"".join(signatures_of), b"".join(packed_of)
+    return _Packed(len(folders[0]), len(shared[0]), *columns)
 
 
 @dataclass(slots=True)

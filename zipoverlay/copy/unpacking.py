@@ -8,7 +8,7 @@ import os
 import pickle
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from functools import cache, partial
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from zipoverlay.archive import IMPLIED, Archive, Entry, Pool, open_archive
 from zipoverlay.copy.clones import Originals
 from zipoverlay.copy.disk import Digest, Disk, digest_of, mode_for
 from zipoverlay.copy.places import CopySource, Place, join
-from zipoverlay.copy.record import PlaceRecord, zipped_version
+from zipoverlay.copy.record import PlaceRecord, Row, pack_rows, zipped_version
 from zipoverlay.errors import ZipOverlayError
 
 #: A path in the place, its entry in the zip, and that entry's mode, size and mtime.
@@ -44,7 +44,10 @@ def unpack(job: Job, folder: str, clone_store: str | None) -> dict[bytes, PlaceR
         for path, place in places.items():
             unpacker.fill(path, listings[place])
         # Last, since each new link changes a file's ctime.
-        records = {path: unpacker.record(path, at, listings[at]) for path, at in places.items()}
+        records, signatures = {}, set[int]()
+        for path, place in places.items():
+            packed = pack_rows(unpacker.rows(path, listings[place]), signatures)
+            records[path] = PlaceRecord(place, packed)
         disk.restore_modes()
         return records
     return {}
@@ -60,7 +63,6 @@ class _Unpacker:
         self._originals: Originals | None = None
         self._digest = Digest()
         self._digests: dict[Entry, int] = {}
-        self._signatures: set[int] = set()
         #: The whole paths of the files in the places so far. Other places link to these.
         self._files: dict[Entry, bytes] = {}
 
@@ -98,15 +100,13 @@ class _Unpacker:
             else:
                 system.create_folder(self._disk.prefix + join(place, path), mode & 0o777 | 0o700)
 
-    def record(self, place: bytes, shown: Place, listing: _Listing) -> PlaceRecord:
+    def rows(self, place: bytes, listing: _Listing) -> Iterator[tuple[bytes, Row]]:
         """Give what was made its final attributes, and a row."""
-        disk, checksum, record = self._disk, self._archive.checksum, PlaceRecord(shown)
-        rows = record.rows
+        disk, checksum = self._disk, self._archive.checksum
         for path, entry, mode, size, mtime_ns in listing:
             found = disk.finish(whole := join(place, path), mode, mtime_ns)
             version = zipped_version(checksum(entry), size, mtime_ns) if stat.S_ISREG(mode) else 0
-            rows[path] = disk.row(whole, found, self._digests.get(entry, 0), False, mode, version)
-        return PlaceRecord(shown, record.pack(self._signatures))
+            yield path, disk.row(whole, found, self._digests.get(entry, 0), False, mode, version)
 
     def _make_file(self, path: bytes, entry: Entry, mode: int, mtime_ns: int | None) -> None:
         first, originals = self._files.setdefault(entry, path), self._originals

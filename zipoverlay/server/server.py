@@ -28,6 +28,7 @@ from zipoverlay.server.service import Service
 
 # How long a server that was told to end still serves programs that have files open.
 _GRACE_SECONDS = 0.5
+_SIGNALLED_SECONDS = 5
 # A borrower cannot tell the server when it ends.
 _BORROWED_POLL_SECONDS = 0.1
 # The server before, or its guardian, may still be clearing up.
@@ -127,9 +128,12 @@ class Server:
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
     def _on_signal(self) -> None:
-        """Writing a large copy takes long. So a start ends at once, and the guardian clears up."""
+        """Writing or deleting a large copy takes long. The guardian finishes what is left."""
         if self._state is State.STARTING:
             os._exit(1)
+        deadline = threading.Timer(_SIGNALLED_SECONDS, os._exit, [1])
+        deadline.daemon = True
+        deadline.start()
         self._events.put(Event.SIGNAL)
 
     def _serve(self, event: Request | Event) -> tuple[Request | Event, Message | None]:
