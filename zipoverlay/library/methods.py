@@ -7,13 +7,12 @@ import os
 import posixpath
 import stat
 from collections.abc import Callable, Iterator
-from typing import IO, TYPE_CHECKING, Any, TypeVar, TypeVarTuple
+from typing import IO, TYPE_CHECKING, Any, TypeVar, TypeVarTuple, cast
 
 from xxhash import xxh32_intdigest
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library import files
 from zipoverlay.library.scandir import DirEntries, DirEntry
 from zipoverlay.packages.paths import PathMapper
 from zipoverlay.vfs import NOW, Calls, LockFreeReader, Tree
@@ -28,6 +27,13 @@ Ts = TypeVarTuple("Ts")
 
 # Up to this much is written in one step, under the tree's lock.
 _WHOLE_FILE_LIMIT = 1 << 24
+_BUFFER_SIZE = 1 << 16
+_FLAGS = {
+    "r": 0,
+    "w": os.O_CREAT | os.O_TRUNC,
+    "x": os.O_CREAT | os.O_EXCL,
+    "a": os.O_CREAT | os.O_APPEND,
+}
 
 
 class FileMethods:
@@ -54,10 +60,18 @@ class FileMethods:
         errors: str | None = None,
         newline: str | None = None,
     ) -> IO[Any]:
-        flags = files.open_flags(mode, buffering, encoding, errors, newline)
-        handle = self._call(self._calls.open, file, flags)
-        raw = files.RawFile(self, handle, os.fspath(file), mode)
-        return files.wrap(raw, buffering, encoding, errors, newline)
+        flags = _open_flags(mode, buffering, encoding, errors, newline)
+        opened: Any = self._call(self._calls.open, file, flags)
+        # This object closes the tree when it is collected, which must wait for the file.
+        opened.name, opened.mode, opened.fs = os.fspath(file), mode, self
+        if buffering != 0:
+            one_way = io.BufferedWriter if opened.writable() else io.BufferedReader
+            buffered = io.BufferedRandom if "+" in mode else one_way
+            opened = buffered(opened, buffering if buffering > 1 else _BUFFER_SIZE)
+        if "b" not in mode:
+            opened = io.TextIOWrapper(opened, encoding, errors, newline, buffering == 1)
+            opened.mode = mode
+        return cast(IO[Any], opened)
 
     def read_bytes(self, path: StrPath) -> bytes:
         try:
@@ -250,6 +264,25 @@ class FileMethods:
             self._tree.run(call, *inner, *arguments)
         except OSError as error:
             raise _named(error, os.fspath(src), os.fspath(dst)) from None
+
+
+def _open_flags(
+    mode: str, buffering: int, encoding: str | None, errors: str | None, newline: str | None
+) -> int:
+    """The `os.open` flags for `mode`. Refuses bad arguments before anything is truncated."""
+    kinds = [letter for letter in mode if letter in _FLAGS]
+    valid = set(mode) <= {*_FLAGS, "b", "t", "+"} and len(set(mode)) == len(mode)
+    if not valid or len(kinds) != 1 or {"b", "t"} <= set(mode):
+        raise ValueError(f"invalid mode: {mode!r}")
+    if "b" in mode:
+        if (encoding, errors, newline) != (None, None, None):
+            raise ValueError("binary mode doesn't take an encoding, errors or newline argument")
+    elif buffering == 0:
+        raise ValueError("can't have unbuffered text I/O")
+    else:
+        io.TextIOWrapper(io.BytesIO(), encoding or "locale", errors, newline)
+    access = os.O_RDWR if "+" in mode else os.O_RDONLY if "r" in mode else os.O_WRONLY
+    return access | _FLAGS[kinds[0]]
 
 
 def _named(error: OSError, path: str, other: str | None = None) -> OSError:

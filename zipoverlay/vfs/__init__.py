@@ -45,7 +45,6 @@ from zipoverlay.vfs.changes import (
 from zipoverlay.vfs.content import NOW
 from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.gc import Removal, Skipped, collect
-from zipoverlay.vfs.handles import Handle
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.lifetime import LiveTree
 from zipoverlay.vfs.listing import HoldZipped, ZippedFile, list_zipped, zipped_files
