@@ -167,9 +167,10 @@ def test_a_back_end_knows_only_the_view(backend, also):
 
 
 def test_the_cli_calls_only_the_commands():
-    """Of the layers below those, it may name the classes of their results."""
+    """Of the layers below those, it may name their classes and constants, and git's filter."""
     imports = imports_of(within("cli"), DEPTH.keys() - {"cli", "commands", "system", "errors"})
-    require_none(each for each in imports if not each.rpartition(".")[2][0].isupper())
+    names = {each: each.rpartition(".")[2] for each in imports}
+    require_none(each for each, name in names.items() if name.islower() and name != "filtered")
 
 
 def uses_beyond(layer, listed):

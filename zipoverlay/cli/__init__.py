@@ -17,8 +17,7 @@ from zipoverlay.cli import output
 
 _MODULES = {
     **dict.fromkeys(("enable", "disable", "run", "mount", "unmount"), "mounting"),
-    "diff": "diff",
-    **dict.fromkeys(("status", "patch", "reapply", "reset", "restore", "path"), "edits"),
+    **dict.fromkeys(("status", "diff", "patch", "reapply", "reset", "restore", "path"), "edits"),
     **dict.fromkeys(("fetch", "export", "gc", "gitignore", "doctor", "completion"), "upkeep"),
     **dict.fromkeys(("start", "install", "redirect", "serve"), "plugin"),
 }

@@ -39,7 +39,7 @@ def install() -> None:
 @click.argument("root", type=click.Path(path_type=Path))
 def redirect(root: Path) -> None:
     """Git's smudge filter: copy the manifest of the project at ROOT from stdin, redirected."""
-    from zipoverlay.commands.redirect import filtered
+    from zipoverlay.project.redirect import filtered
 
     sys.stdout.buffer.write(filtered(root.resolve(), sys.stdin.buffer.read()))
 

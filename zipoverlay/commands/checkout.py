@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 from zipoverlay import system
 from zipoverlay.commands.project import find_overlay, find_project
+from zipoverlay.commands.wording import overlay_flag
 from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.history.saving import save_history
@@ -55,6 +56,8 @@ class Checkout(Workset):
         self._open.callback(catalog.close)
         self._open.callback(self.tree.close)
         self.project, self.root = project, project.root
+        #: Ends each command that the user is told to run.
+        self.flag = overlay_flag(overlay, project.overlay)
 
     def path_in(self, package: PackageRef, given: str) -> bytes:
         """The path in the package's archive that a PATH argument means. It need not exist.

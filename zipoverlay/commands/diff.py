@@ -17,7 +17,8 @@ def diff(overlay: str | None, spec: str | None, paths: Sequence[str]) -> Iterato
     """Each changed file of one package or, without `spec`, of all. Read each before the next."""
     with open_checkout(overlay) as checkout:
         unshown = built = 0
-        for edits in _edits(checkout, spec):
+        named = spec is not None and checkout.any_edits(checkout.find_any(spec), fetch=True)
+        for edits in [named] if named else _everything(checkout):
             package = edits.package
             selection = [checkout.path_in(package, each) for each in paths]
             prefix = f"{package.label}/" if spec is None else ""
@@ -46,21 +47,15 @@ def diff(overlay: str | None, spec: str | None, paths: Sequence[str]) -> Iterato
         )
 
 
-def _edits(checkout: Checkout, spec: str | None) -> Iterator[Edits]:
+def _everything(checkout: Checkout) -> Iterator[Edits]:
     stored = set(vfs.stored_archives(checkout.tree))
-    changed = [each for each in checkout.in_use if each.unplugged or each.archive in stored]
-    changed.sort(key=lambda each: each.label)
-    for package in changed if spec is None else [checkout.find_any(spec)]:
+    for package in sorted(checkout.in_use, key=lambda each: each.label):
         try:
-            if package.unplugged or checkout.uses(package):
-                yield checkout.edits(package)
-            else:
-                yield checkout.unapplied_edits(package, fetch=True)
+            with suppress(NoBase, FileNotFoundError):  # The cache lacks its zip.
+                if package.unplugged or package.archive in stored:
+                    yield checkout.edits(package)
         except Replaced as error:
             warn(str(error))
-        except (NoBase, FileNotFoundError):  # The cache lacks its zip.
-            if spec is not None:
-                raise
 
 
 def _sections(edits: Edits, change: vfs.EntryChange, name: bytes) -> list[FileDiff]:

@@ -7,24 +7,14 @@ from functools import partial
 
 from zipoverlay import system
 from zipoverlay.commands.checkout import Checkout, Progress, open_checkout
-from zipoverlay.commands.wording import (
-    Line,
-    Notice,
-    Report,
-    counted,
-    near,
-    overlay_flag,
-    quoted,
-    some_of,
-)
+from zipoverlay.commands.wording import Line, Notice, Report, counted, near, quoted, some_of
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git.repository import is_ignored
 from zipoverlay.packages.edits import Edits, blob_at, digest, is_selected
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import read_notes, unresolved, write_notes
 from zipoverlay.patching.dependents import patch_path, record_patch
-from zipoverlay.patching.patches import Files, Patch
-from zipoverlay.patching.patchfile import patched_paths
+from zipoverlay.patching.patchfile import Files, Patch, patched_paths
 from zipoverlay.patching.saving import replace_files
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.patched import without_builtin
@@ -86,7 +76,11 @@ def patch(
             yield Notice(f"cannot note what the patch leaves out, for `reapply`: {error}")
 
     yield Line(near(target))
-    yield from _describe(made, text, before)
+    verb = "wrote" if before is None else "kept" if before == text else "rewrote"
+    yield Notice(f"{verb} the patch, which changes {counted(len(made.sections), 'file')}")
+    if dropped := patched_paths(before or b"") - made.sections.keys():
+        yield _listed("no longer in it:", map(os.fsdecode, dropped))
+    yield from (_listed(*each) for each in made.caveats.items())
     if files:
         yield Notice(f"recorded it in {', '.join(near(file.path) for file in files)}")
     if not is_recorded:
@@ -101,10 +95,9 @@ def patch(
         )
     yield Notice("next, run `yarn install`, then commit the patch, package.json and yarn.lock")
     if rest := len(others) - len(unwanted):
-        flag = overlay_flag(tree.overlay, checkout.project.overlay)
         yield Notice(
             f"{package.name} then comes from a new zip, which lacks {counted(rest, 'change')}: "
-            f"`zipoverlay reapply {system.quote(package.name)}{flag}` makes up for that"
+            f"`zipoverlay reapply {system.quote(package.name)}{checkout.flag}` makes up for that"
         )
 
 
@@ -141,23 +134,6 @@ def _why_not_partial(package: PackageRef, made: Patch) -> str:
     named = [*map(system.quote, [package.label, *paths])]
     command = " ".join(named + ["..."] * (len(carried) > _PATHS_IN_COMMAND))
     return f"{problem}, or name the paths that it can carry, as in `zipoverlay patch {command}`"
-
-
-def _describe(made: Patch, text: bytes, earlier: bytes | None) -> Report:
-    verb = "wrote" if earlier is None else "kept" if earlier == text else "rewrote"
-    yield Notice(f"{verb} the patch, which changes {counted(len(made.sections), 'file')}")
-    if dropped := patched_paths(earlier or b"") - made.sections.keys():
-        yield _listed("no longer in it:", map(os.fsdecode, dropped))
-    if made.with_lf:
-        yield _listed(
-            "Yarn drops a patch's carriage returns, so the changed lines will end in LF, not CRLF:",
-            made.with_lf,
-        )
-    if made.ignored_fields:
-        yield Notice(
-            f"Yarn ignores a patch's changes to {' and '.join(made.ignored_fields)} in the "
-            "package's package.json; add dependencies with `packageExtensions` in .yarnrc.yml"
-        )
 
 
 def _listed(text: str, paths: Iterable[str]) -> Notice:

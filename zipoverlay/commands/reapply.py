@@ -19,10 +19,8 @@ from zipoverlay.commands.wording import Failure, Line, Notice, Report
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.restoring import awaits_reapply, candidates
 from zipoverlay.history.store import open_history
-from zipoverlay.packages.edits import is_selected
 from zipoverlay.packages.lookup import PackageError, PackageRef, UnknownPackage
 from zipoverlay.packages.notes import Notes, clear_conflicts, read_notes, unresolved, write_notes
-from zipoverlay.packages.unapplied import CarryLog
 from zipoverlay.packages.workset import NoBase
 from zipoverlay.patching.existing import PatchFile, failed_upgrade, named_patch, unused_patches
 
@@ -79,10 +77,8 @@ def resolve(overlay: str | None, spec: str, paths: Sequence[str], *, dry_run: bo
         edits = checkout.edits(checkout.find(spec))
         package = edits.package
         selection = [checkout.path_in(package, each) for each in paths]
-        conflicts = unresolved(edits)
         for given, path in zip(paths, selection, strict=True):
-            named = [each for each in conflicts if is_selected(package.inner(each.path), [path])]
-            if not named:
+            if not (named := unresolved(edits, [path])):
                 raise ZipOverlayError(
                     f"{package.label} has no conflict in {given}: see `zipoverlay status`"
                 )
@@ -189,7 +185,6 @@ class _Choice:
     def _pending(self) -> list[Origin]:
         """The origins with changes that are not carried over yet. Adds the others to `done`."""
         checkout, patches = self._checkout, self._patches
-        log = CarryLog(checkout, self._name)
         origins: list[Origin] = []
         for each in self._stored:
             # A version that only a focused install has left out keeps its changes.
@@ -200,13 +195,13 @@ class _Choice:
             except NoBase:
                 origins += [each] * _has_changes(each)
                 continue
-            if pending := {edits.id_of(change) for change in log.pending(edits)}:
+            if pending := {edits.id_of(change) for change in checkout.pending(edits)}:
                 origins.append(each)
                 self.done |= set(map(edits.id_of, edits.changes)) - pending
         # A package that has a patch of its own has been dealt with, whatever files lie around.
         if all(map(checkout.patch_files, self._installed)):
             return origins
-        carried = set(log.carried())
+        carried = set(checkout.carried(self._name))
         for series in _by_version([p for p in patches if p.was_committed] or patches).values():
             ids = {section.id for patch in series for section in patch.sections}
             if ids - carried:

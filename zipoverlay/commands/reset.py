@@ -13,15 +13,15 @@ from zipoverlay import vfs
 from zipoverlay.commands import listing
 from zipoverlay.commands.checkout import Checkout, Progress, open_checkout
 from zipoverlay.commands.merging import revert
-from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders, named_by
 from zipoverlay.commands.wording import Failure, Line, Notice, Report
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped
 from zipoverlay.history.store import open_history
+from zipoverlay.layouts.tool_folders import ToolFolder, list_tool_folders, named_by
 from zipoverlay.packages.changes import PackageChanges, describe, survey
 from zipoverlay.packages.edits import Edits, is_selected, read_build_record
 from zipoverlay.packages.lookup import PackageRef, require_one
-from zipoverlay.packages.notes import clear_conflicts, read_notes
+from zipoverlay.packages.notes import clear_conflicts, unresolved
 
 #: Shows what is about to go, and returns whether the user agrees.
 Confirm = Callable[[Iterator[Line]], bool]
@@ -154,10 +154,9 @@ def _at_paths(checkout: Checkout, package: PackageRef, given: Sequence[str]) -> 
             )
     edits = checkout.edits(package)
     paths = [checkout.path_in(edits.package, each) for each in given]
-    conflicts = [package.inner(each.path) for each in read_notes(package).conflicts]
     for typed, path in zip(given, paths, strict=True):
         is_known = os.path.lexists(package.on_disk(path)) or edits.zip.find(path) is not None
-        if not (is_known or path in conflicts):
+        if not (is_known or unresolved(edits, [path])):
             raise ZipOverlayError(
                 f"{package.label} has no {typed}, and neither has its zip: "
                 "`zipoverlay status` lists what can be reset"
@@ -169,8 +168,7 @@ def _at_paths(checkout: Checkout, package: PackageRef, given: Sequence[str]) -> 
 def _part(checkout: Checkout, edits: Edits, paths: list[bytes]) -> _Drop:
     """The changes at `paths` or, with none, all but the build output."""
     tree, package, changes = checkout.tree, edits.package, _selected(edits, paths)
-    found = describe(edits, changes)
-    conflicts = tuple(c for c in found.conflicts if is_selected(package.inner(c.path), paths))
+    found = replace(describe(edits, changes), conflicts=tuple(unresolved(edits, paths)))
 
     def drop() -> None:
         clear_conflicts(tree, edits, paths)
@@ -184,7 +182,7 @@ def _part(checkout: Checkout, edits: Edits, paths: list[bytes]) -> _Drop:
             Path(vfs.notes_path(package.storage)).unlink(missing_ok=True)
 
     gone = frozenset(each.path for each in changes)
-    return _Drop(replace(found, conflicts=conflicts), drop, package, gone)
+    return _Drop(found, drop, package, gone)
 
 
 def _selected(edits: Edits, paths: list[bytes]) -> list[vfs.EntryChange]:

@@ -8,10 +8,10 @@ from zipoverlay.commands import listing
 from zipoverlay.commands.checkout import Progress, open_checkout
 from zipoverlay.commands.notices import dropped_notices
 from zipoverlay.commands.project import describe_promptly, is_shown
-from zipoverlay.commands.tool_folders import ToolFolder, list_tool_folders
 from zipoverlay.commands.wording import Line, Report, counted, format_size, near
 from zipoverlay.errors import warn
 from zipoverlay.history.store import open_history
+from zipoverlay.layouts.tool_folders import list_tool_folders
 from zipoverlay.node.installed import InstalledPlugin
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.packages.changes import PackageChanges, survey
@@ -23,7 +23,7 @@ from zipoverlay.yarn.project import Project, locate
 _SCHEMA = 1
 _UNFETCHED = "its zip is not fetched yet: the changes apply as soon as it is"
 
-#: The fields of `status --json`. `as_json` converts the values that JSON lacks.
+#: The fields of `status --json`. `as_json` converts each of its `packages`.
 Status = dict[str, Any]
 
 
@@ -39,11 +39,11 @@ def status(overlay: str | None, progress: Progress) -> Status:
             if changes.reason == "missing" and package.locator:
                 found[package] = replace(changes, explanation=_UNFETCHED)
     project, zips = checkout.project, checkout.manifest.archives.values()
-    backend = backend_in_effect(project, state)
+    overlay, backend = checkout.tree.overlay, backend_in_effect(project, state)
     return {
         "schema": _SCHEMA,
         "project": str(project.root),
-        "overlay": checkout.tree.overlay,
+        "overlay": overlay,
         "view": str(project.root / "node_modules" if project.has_tree else project.view),
         "mounted": bool(state) or is_shown(project),
         "enabled": InstalledPlugin.read(project.root) is not None,
@@ -51,13 +51,11 @@ def status(overlay: str | None, progress: Progress) -> Status:
         "archives": {"present": sum(map(os.path.exists, zips)), "total": len(zips)},
         "server": _server(state) if state else None,
         "packages": list(found.values()),
-        "tool_folders": list_tool_folders(project, checkout.tree.overlay),
+        "tool_folders": [each._asdict() for each in list_tool_folders(project, overlay)],
     }
 
 
-def as_json(value: PackageChanges | ToolFolder) -> dict[str, Any]:
-    if isinstance(value, ToolFolder):
-        return asdict(value)
+def as_json(value: PackageChanges) -> dict[str, Any]:
     conflicts = [{"path": c.path, "kind": c.kind, "source": c.source} for c in value.conflicts]
     return asdict(value) | {"applies": value.applies, "size": value.size, "conflicts": conflicts}
 
@@ -73,7 +71,7 @@ def report(status: Status, *, fold: bool) -> Report:
         yield Line("")
         yield Line("Tools' own folders, which `zipoverlay reset FOLDER` deletes:")
     for folder in status["tool_folders"]:
-        yield Line(f"  {folder.path} ({format_size(folder.size)})")
+        yield Line(f"  {folder['path']} ({format_size(folder['size'])})")
 
 
 def backend_in_effect(project: Project, state: Message | None) -> choice.Choice:

@@ -19,7 +19,6 @@ from zipoverlay.history.store import Fate, FileEdit, History, State, on_disk, op
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.packages.edits import Blob, Edits, is_cache_name, read_entry
 from zipoverlay.packages.lookup import PackageRef
-from zipoverlay.packages.unapplied import CarryLog
 from zipoverlay.packages.workset import NoBase, Workset, read_workset
 from zipoverlay.yarn.project import Project, state_folder, state_path
 
@@ -151,7 +150,7 @@ def _update_place(history: History, workset: Workset, package: PackageRef) -> No
     edits = _compare(workset, package)
     changes = [each for each in edits.changes if not edits.generated(each)] if edits else []
     if edits and not (applies or package.unplugged):
-        pending = set(CarryLog(workset, package.name).pending(edits))
+        pending = set(workset.pending(edits))
         changes = [each for each in changes if each in pending]
     has_deletions = any(each.kind == "deleted" for each in changes)
     if package.unplugged and has_deletions and not (now and stamp(package.storage, package) == now):

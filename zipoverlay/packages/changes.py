@@ -13,7 +13,6 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.edits import Edits, Replaced, read_build_record
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.notes import Conflict, unresolved
-from zipoverlay.packages.unapplied import CarryLog
 from zipoverlay.packages.workset import NoBase, Workset
 
 Reason = Literal[
@@ -131,12 +130,11 @@ def _of_layer(workset: Workset, package: PackageRef, carried: bool) -> PackageCh
     reason, explanation = why or _why_missing(workset, package)
     # A base that is not at hand is read only to leave out what was carried over, or built.
     with suppress(NoBase, OSError):
-        log = CarryLog(workset, package.name)
-        filters = not (carried or reason == "missing" or log.is_blank)
+        filters = not carried and reason != "missing" and workset.notes(package.name)
         own_zip = workset.zip_path(package.archive)
         if filters or vfs.fits(package.storage, own_zip) or read_build_record(package.storage):
             edits = workset.unapplied_edits(package)
-            changes = _not_built(edits, log.pending(edits) if filters else edits.changes)
+            changes = _not_built(edits, workset.pending(edits) if filters else edits.changes)
             return _described(package, _compared(edits, changes), reason, explanation)
     return _uncompared(package, reason, explanation)
 

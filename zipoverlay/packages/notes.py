@@ -97,7 +97,7 @@ def state_of(blob: Blob | None) -> str:
     return digest(blob.chunks() if blob.text is None else [blob.text])
 
 
-def unresolved(edits: Edits) -> list[Conflict]:
+def unresolved(edits: Edits, selection: Sequence[bytes] = ()) -> list[Conflict]:
     """A conflict is resolved once its markers are gone or, if it has none, its file has changed."""
     conflicts = read_notes(edits.package).conflicts
     changes = {change.path: change for change in edits.changes} if conflicts else {}
@@ -114,17 +114,14 @@ def unresolved(edits: Edits) -> list[Conflict]:
         except FileNotFoundError:
             return False
 
-    return list(filter(remains, conflicts))
+    selected = (c for c in conflicts if is_selected(edits.package.inner(c.path), selection))
+    return list(filter(remains, selected))
 
 
 def clear_conflicts(tree: vfs.Tree, edits: Edits, selection: Sequence[bytes]) -> list[str]:
     """Returns their paths. A conflict with markers stays for as long as those do."""
     notes = read_notes(edits.package)
-    cleared = [
-        each
-        for each in unresolved(edits)
-        if each.kind != "text" and is_selected(edits.package.inner(each.path), selection)
-    ]
+    cleared = [each for each in unresolved(edits, selection) if each.kind != "text"]
     if cleared and not tree.read_only:
         notes.conflicts = [each for each in notes.conflicts if each not in cleared]
         write_notes(tree, edits.package, notes)

@@ -1,11 +1,11 @@
 """Opening the edits to any package: zipped or unplugged, installed or long gone."""
 
-import copy
 import os
 import re
 import tempfile
 from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal, Self
@@ -85,6 +85,11 @@ class Workset(Packages):
                 return overlay_edits(self.tree, package)
         return overlay_edits(self.tree, package)
 
+    def any_edits(self, package: PackageRef, *, fetch: bool = False) -> Edits:
+        if package.unplugged or self.applies(package):
+            return self.edits(package)
+        return self.unapplied_edits(package, fetch=fetch)
+
     def patch_files(self, package: PackageRef) -> list[str]:
         """The real paths of the project's patches that an installed package is made with."""
         if self.manifest is None or package.locator is None:
@@ -98,11 +103,40 @@ class Workset(Packages):
         return notes.patched + notes.unwanted if is_installed else []
 
     def conflicts(self, package: PackageRef) -> list[Conflict]:
-        """Those of a package in use that are not resolved, or cannot be shown to be."""
+        """Those that are not resolved, or cannot be shown to be."""
         if conflicts := read_notes(package).conflicts:
             with suppress(ZipOverlayError, OSError):
-                return unresolved(self.edits(package))
+                return unresolved(self.any_edits(package))
         return conflicts
+
+    def notes(self, name: str) -> dict[PackageRef, Notes]:
+        """Those of each version of a package that has any."""
+        every = *self.stored(name), *(each for each in self.unplugged if each.name == name)
+        return {each: notes for each in every if (notes := read_notes(each)) != Notes()}
+
+    def pending(self, edits: Edits) -> list[vfs.EntryChange]:
+        """The changes to an earlier version that are in no other, and in no installed patch."""
+        own, name = read_notes(edits.package), edits.package.name
+        done = {*self.carried(name, own.carried_at), *self.patched(own, self.versions(name))}
+        # Back on the branch that they came from, the originals apply.
+        for package in self.versions(name) if own.origins else ():
+            with suppress(ZipOverlayError, OSError):
+                current = self.edits(package)
+                live = set(map(current.id_of, current.changes))
+                done.update(made for made, origin in own.origins.items() if origin in live)
+        return [each for each in edits.changes if not done or edits.id_of(each) not in done]
+
+    def carried(self, name: str, since: int = 0) -> Iterator[str]:
+        """What `reapply` took from a version whose own `carried_at` is `since`, or from a patch.
+
+        Changes can go back and forth between versions. Of two that are both out of use, the most
+        recent reapply target wins.
+        """
+        for package, notes in self.notes(name).items():
+            if notes.carried and self.applies(package):
+                yield from notes.carried
+            elif notes.carried_at > since:
+                yield from set(notes.carried) - {each.change for each in self.conflicts(package)}
 
     def zip_path(self, archive: bytes) -> str:
         """Where the cache has a zip, or would have it. Empty for one that it knows nothing of."""
@@ -231,7 +265,7 @@ class Workset(Packages):
             keys = _CACHE_KEY.findall((root / "yarn.lock").read_bytes())
             names += [f"{slug}-{key.decode()}.zip" for key in keys]
         folder = self._open.enter_context(tempfile.TemporaryDirectory(prefix="zipoverlay."))
-        remote = copy.copy(catalog.remote)
+        remote = copy(catalog.remote)
         remote.allow_unverified = True
         with closing(Fetcher(remote, root)) as fetcher:
             for name in dict.fromkeys(names):

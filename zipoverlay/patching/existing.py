@@ -95,36 +95,33 @@ def unused_patches(root: Path, workset: Workset) -> dict[str, list[PatchFile]]:
 
     They are in the order in which they applied, as far as that is known.
     """
-    used = {path for each in workset.in_use for path in workset.patch_files(each)}
+    seen = {path for each in workset.in_use for path in workset.patch_files(each)}
     with suppress(OSError):  # A focused install leaves packages out.
         locked = _patched_locators((root / "yarn.lock").read_bytes())
-        used.update(path for locator in locked for path in patch_files(root, locator))
+        seen.update(path for locator in locked for path in patch_files(root, locator))
     locators = [package.locator for package in workset.in_use if package.locator]
     installed = {each.slug for locator in locators for each in (locator, *sources(locator))}
     names = {package.name.replace("/", "-"): package.name for package in workset.in_use}
 
-    found: dict[str, dict[str, PatchFile]] = {}
+    found: dict[str, list[PatchFile]] = {}
+
+    def add(name: str, patch: PatchFile) -> None:
+        if (path := os.path.realpath(patch.path)) not in seen and patch.path.is_file():
+            seen.add(path)
+            found.setdefault(name, []).append(replace(patch, is_unused=True))
+
     for locator in _patched_locators(ask(root, "show", "HEAD:./yarn.lock") or b""):
         *_, published = locator, *sources(locator)
         for number, path in enumerate(patch_files(root, locator)):
-            patch = PatchFile(Path(path), locator.version, None if number else published.slug, True)
-            found.setdefault(locator.name, {}).setdefault(path, patch)
-    files = [each for each in patch_folder(root).glob("*.patch") if each.is_file()]
-    for file in sorted(files, key=lambda each: (named_patch(each).slug is None, each.name)):
-        parts = _YARNS_NAME.fullmatch(file.name)
+            slug = None if number else published.slug
+            add(locator.name, PatchFile(Path(path), locator.version, slug, was_committed=True))
+    files = map(named_patch, patch_folder(root).glob("*.patch"))
+    for patch in sorted(files, key=lambda each: (each.slug is None, each.path.name)):
+        parts = _YARNS_NAME.fullmatch(patch.path.name)
         # One for an installed version has not been saved yet, or not installed.
         if parts and parts["name"] in names and parts["slug"] not in installed:
-            known = found.setdefault(names[parts["name"]], {})
-            known.setdefault(os.path.realpath(file), named_patch(file))
-    unused = {
-        name: [
-            replace(each, is_unused=True)
-            for path, each in patches.items()
-            if path not in used and each.path.is_file()
-        ]
-        for name, patches in found.items()
-    }
-    return {name: patches for name, patches in unused.items() if patches}
+            add(names[parts["name"]], patch)
+    return found
 
 
 def failed_upgrade(workset: Workset, name: str | None) -> str | None:

@@ -83,7 +83,6 @@ class Target:
     ) -> None:
         """`interrupted` has the `results` of a plan that was carried out only in part."""
         self.zip, self._package = edits.zip, edits.package
-        self._label = f"{edits.package.name}@{edits.package.version or 'new'}"
         self.conflicts = {self._package.inner(each.path): each for each in conflicts}
         self._interrupted = interrupted
         self._changed: dict[bytes, Blob | None] = {}
@@ -93,7 +92,6 @@ class Target:
         for folder in sorted(self._names, reverse=True):
             if folder and not self._names[folder] and not edits.has_directory(folder):
                 self._put(folder, None)
-        self._plan, self._source = MergePlan(), ChangeSet("", "", [])
 
     def current(self, path: bytes) -> Blob | None:
         if path in self._changed:
@@ -108,6 +106,8 @@ class Target:
 
     def merge(self, source: ChangeSet) -> MergePlan:
         self._plan, self._source = MergePlan(), source
+        ours = f"{self._package.name}@{self._package.version or 'new'}"
+        self._labels = ours, f"your changes ({source.label})"
         # Deletions make room for the rest. A folder's mode comes last, as it may shut us out.
         for change in sorted(source.changes, key=_merge_order):
             self._carry(change)
@@ -148,14 +148,11 @@ class Target:
         if current is None or is_folder(current):
             if base is not None and _same_content(base, edited):
                 return Outcome("dropped", path, "only its mode changed, and the file is gone")
-            has_room = current is None and self._has_room(path) and not change.is_excerpt
-            if has_room:
+            if current is None and self._has_room(path) and not change.is_excerpt:
                 self._write(change, path, edited)
-            if base is not None:
-                return self._conflict(change, path, "deleted-upstream")
-            return (
-                Outcome("added", path) if has_room else self._conflict(change, path, "obstructed")
-            )
+                if base is None:
+                    return Outcome("added", path)
+            return self._conflict(change, path, "deleted-upstream" if base else "obstructed")
         return self._merge_file(change, path, edited, current)
 
     def _merge_file(self, change: Change, path: bytes, edited: Blob, current: Blob) -> Outcome:
@@ -166,13 +163,13 @@ class Target:
         elif _same_content(base, current):
             result = edited
         else:
-            texts = [blob.text if not blob.is_link else None for blob in (current, edited)]
-            old = b"" if base is None else None if base.is_link else base.text
-            if old is None or texts[0] is None or texts[1] is None:
+            sides = base or Blob.of(b""), current, edited
+            old, ours, theirs = (None if blob.is_link else blob.text for blob in sides)
+            if old is None or ours is None or theirs is None:
                 return self._conflict(change, path, "binary")
-            text, is_clean = merge_text(old, texts[0], texts[1], self._labels())
-            result = current if text == texts[0] else Blob.of(text)
-            if path not in self._changed and (shared := shared_changes(old, texts[0], texts[1])):
+            text, is_clean = merge_text(old, ours, theirs, self._labels)
+            result = current if text == ours else Blob.of(text)
+            if path not in self._changed and (shared := shared_changes(old, ours, theirs)):
                 note = f"the new version has {shared} of its changes already"
         if stat.S_IFMT(mode) != stat.S_IFMT(result.st_mode):
             mode = result.st_mode
@@ -203,14 +200,11 @@ class Target:
         return Outcome("adopted", path, "the new version has this change already")
 
     def _conflict(self, change: Change, path: bytes, kind: ConflictKind) -> Outcome:
-        name, labels = self._package.relative(path), list(self._labels())
+        name, labels = self._package.relative(path), list(self._labels)
         state = state_of(self.current(path))
         self.conflicts[path] = Conflict(name, kind, self._source.name, change.id, labels, state)
         self._plan.origins.pop(path, None)
         return Outcome("conflict", path, CONFLICTS[kind])
-
-    def _labels(self) -> tuple[str, str]:
-        return self._label, f"your changes ({self._source.label})"
 
     def _write(self, change: Change, path: bytes, blob: Blob | None) -> None:
         plan = self._plan

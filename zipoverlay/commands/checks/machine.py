@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shlex
 import shutil
 import stat
 import sys
@@ -108,7 +107,7 @@ def _trial_mount(*, possible: bool) -> Finding:
 def _mount_cure() -> str:
     helper = shutil.which(mounting.HELPER)
     if system.current_user()[0] != 0 and helper and not os.stat(helper).st_mode & stat.S_ISUID:
-        return f"sudo chmod u+s {shlex.quote(helper)}"
+        return f"sudo chmod u+s {system.quote(helper)}"
     return _container_cure() or "unshare --map-root-user --mount zipoverlay run -- COMMAND"
 
 
