@@ -69,23 +69,23 @@ def test_a_change_within_one_clock_tick_is_stale(load, zip_path, monkeypatch):
 
 
 @pytest.mark.parametrize("change", [replace, remove, replace_by_fifo])
-def test_a_replaced_zip_is_read_for_as_long_as_it_stays_open(load, zip_path, change):
+def test_a_replaced_zip_is_read_for_as_long_as_it_stays_open(load, descriptors, zip_path, change):
     archive = load(OLD)
     entry = only_entry(archive)
     change(zip_path, NEW)
     assert archive.changed()
     assert archive.read_all(entry) == b"old bytes"
     assert archive.read(entry, 1, 2) == b"ld"
-    archive.close()
+    descriptors.close()
     with refused(errno.ESTALE, "changed"):
         archive.read_all(entry)
 
 
-def test_a_new_mode_or_link_is_no_change(load, zip_path):
+def test_a_new_mode_or_link_is_no_change(load, descriptors, zip_path):
     archive = load(OLD)
     zip_path.chmod(0o400)
     os.link(zip_path, zip_path.with_suffix(".link"))
-    archive.close()
+    descriptors.close()
     assert not archive.changed()
     assert archive.read(only_entry(archive), 1, 2) == b"ld"
 

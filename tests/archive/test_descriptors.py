@@ -8,7 +8,7 @@ from tests.archive.builder import Member, build
 from tests.archive.helpers import only_entry, run_python
 from tests.support.needs import need
 from zipoverlay.archive import Archive, ArchiveError, Pool, reader
-from zipoverlay.archive.cache import Cache
+from zipoverlay.archive.pool import Cache
 
 
 def write_zips(folder, count):
@@ -30,8 +30,6 @@ def test_the_pool_is_bounded_and_closes(tmp_path):
     for number, archive in enumerate(archives):
         assert archive.read_all(only_entry(archive)) == b"zip %04d" % number
         assert count_open(tmp_path) == 3
-    archives[-1].close()
-    assert count_open(tmp_path) == 2
     pool.close()
     assert count_open(tmp_path) == 0
     assert archives[0].read_all(only_entry(archives[0])) == b"zip 0000"
@@ -102,6 +100,5 @@ def test_the_cache_drops_the_least_recently_used():
     assert cache.add(a, "late", 4) == cache.get(a) == "a"
     cache.add(c, "c", 4)
     assert [key in cache for key in (a, b, c)] == [True, False, True]
-    cache.drop(owner)
     cache.add(b, "b", 10)
     assert [key in cache for key in (a, b, c)] == [False, True, False]

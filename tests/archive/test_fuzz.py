@@ -88,6 +88,5 @@ def test_mutated_zips(load, seed):
         check_tree(archive)
         for entry in entries(archive).values():
             read += check_reads(archive, entry)
-        archive.close()
     assert ROUNDS // 10 < opened < ROUNDS
     assert read > opened // 2

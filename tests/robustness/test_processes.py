@@ -27,7 +27,7 @@ from tests.robustness.site import (
 )
 from tests.support.mounts import eventually, requests
 from zipoverlay import system
-from zipoverlay.archive.decoders import Inflater
+from zipoverlay.archive.streams import Cursor
 from zipoverlay.vfs import watcher
 
 ABSENT = ["lib/new.js", "lib/made", "lib/pointer", "lib/twin.js", "lib/moved.js", "moved"]
@@ -299,7 +299,7 @@ def test_a_killed_writers_child_keeps_no_lock(site):
 
 def test_a_child_forked_during_an_inflate_can_read_that_file(site, monkeypatch):
     site.zip("b.zip", {"large": LARGE}, method=zipfile.ZIP_DEFLATED)
-    parent, read = os.getpid(), Inflater.read
+    parent, read = os.getpid(), Cursor.advance
     entered, released = threading.Event(), threading.Event()
 
     def held_up(*arguments):
@@ -312,7 +312,7 @@ def test_a_child_forked_during_an_inflate_can_read_that_file(site, monkeypatch):
         with fs.open("b.zip/large", "rb") as file:
             assert file.read(10) == LARGE[:10]
 
-    monkeypatch.setattr(Inflater, "read", held_up)
+    monkeypatch.setattr(Cursor, "advance", held_up)
     with site.library() as fs:
         reader = threading.Thread(target=read_start)
         reader.start()

@@ -4,8 +4,8 @@ A *record* is one member's description in the central directory, which ends the 
 keeps the records as the bytes it read and unpacks one only when asked; an `Entry` is the place of
 a record in those bytes. An *implied* directory has members below it but no record of its own.
 
-A member's *payload* is its bytes as the zip holds them, *stored* or compressed. A *decoder* turns
-a payload into *blocks* of content, a *cursor* checks those against the record, and a *stream* keeps
+A member's *payload* is its bytes as the zip holds them, *stored* or compressed. A *cursor* turns
+a payload into *blocks* of content and checks those against the record. A *stream* keeps
 *checkpoints* (copies of a cursor) so that a large member can be read at any offset.
 
 A *pool* bounds what all open zips hold together: descriptors, blocks and streams. A *fault* is a
@@ -20,14 +20,3 @@ from zipoverlay.archive.format import IMPLIED, Entry
 from zipoverlay.archive.installed import InstalledModes, open_archive
 from zipoverlay.archive.pool import Pool
 from zipoverlay.archive.reader import Archive
-
-__all__ = [
-    "DEFAULT_MTIME_NS",
-    "IMPLIED",
-    "Archive",
-    "ArchiveError",
-    "Entry",
-    "InstalledModes",
-    "Pool",
-    "open_archive",
-]

@@ -3,14 +3,8 @@
 import stat
 from functools import lru_cache
 
-from zipoverlay.archive.format import (
-    FIELD_NTFS,
-    FIELD_OLD_UNIX,
-    FIELD_TIMESTAMP,
-    UNIX_HOSTS,
-    Record,
-    split_fields,
-)
+from zipoverlay.archive import format
+from zipoverlay.archive.format import Record, split_fields
 
 _SECOND = 10**9
 # 1984-06-22 21:50 UTC, the time that Yarn gives every member.
@@ -55,16 +49,16 @@ def file_mode_and_time(host: int, attributes: int, dos_time: int) -> tuple[int, 
 def mtime_ns(record: Record) -> int:
     """The most precise time that the record offers, and never one before 1970."""
     fields = record.fields
-    if FIELD_NTFS in fields:
-        times = split_fields(fields[FIELD_NTFS][4:]).get(_NTFS_TIMES, b"")
+    if format.FIELD_NTFS in fields:
+        times = split_fields(fields[format.FIELD_NTFS][4:]).get(_NTFS_TIMES, b"")
         precise = (int.from_bytes(times[:8], "little") - _NTFS_TICKS_TO_1970) * 100
         if 0 <= precise < 1 << 63:
             return precise
 
     seconds = _dos_seconds(record.dos_time)
-    timestamp = fields.get(FIELD_TIMESTAMP, b"\0")
+    timestamp = fields.get(format.FIELD_TIMESTAMP, b"\0")
     has_mtime = timestamp and timestamp[0] & 1
-    unix = timestamp[1:5] if has_mtime else fields.get(FIELD_OLD_UNIX, b"")[4:8]
+    unix = timestamp[1:5] if has_mtime else fields.get(format.FIELD_OLD_UNIX, b"")[4:8]
     if len(unix) == 4:
         # Writers disagree on the sign of these 32 bits. The DOS date tells which 136 years to take.
         seconds += (int.from_bytes(unix, "little") - seconds + (1 << 31)) % (1 << 32) - (1 << 31)
@@ -72,7 +66,7 @@ def mtime_ns(record: Record) -> int:
 
 
 def _unix_mode(host: int, attributes: int) -> int:
-    return attributes >> 16 if host in UNIX_HOSTS else 0
+    return attributes >> 16 if host in format.UNIX_HOSTS else 0
 
 
 def _dos_seconds(dos_time: int) -> int:

@@ -1,24 +1,17 @@
-"""Parsing the central directory into a tree of names."""
+"""Parsing the central directory into a tree of names that are safe to show."""
 
 import struct
+from zlib import crc32
 
-from zipoverlay.archive import limits
+from zipoverlay import system
+from zipoverlay.archive import format, limits
 from zipoverlay.archive.attributes import marks_folder
 from zipoverlay.archive.faults import damaged, too_big
-from zipoverlay.archive.format import (
-    DIGITAL_SIGNATURE,
-    IMPLIED,
-    RECORD,
-    RECORD_FOR_LISTING,
-    RECORD_SIGNATURE,
-    RECORD_SIGNATURE_NUMBER,
-    Entry,
-    Record,
-)
-from zipoverlay.archive.names import decode_name, safe_path
+from zipoverlay.archive.format import IMPLIED, RECORD, RECORD_SIGNATURE_NUMBER, Entry, Record
 
 _NO_NAMES = frozenset((b"", b".", b".."))
 _BACKSLASH = ord("\\")
+_UNICODE_PATH_VERSION = b"\1"
 
 
 class Listing:
@@ -32,7 +25,7 @@ class Listing:
 
         # The count in the end record can lie, and wraps at 65,536 in zips without zip64.
         may_be_too_many = len(records) > limits.MAX_ENTRIES * RECORD.size
-        if may_be_too_many and records.count(RECORD_SIGNATURE) > limits.MAX_ENTRIES:
+        if may_be_too_many and records.count(format.RECORD_SIGNATURE) > limits.MAX_ENTRIES:
             raise too_big(f"the zip is over the limit of {limits.MAX_ENTRIES:,} entries")
         try:
             packed, inflated = self._add_all(records)
@@ -54,7 +47,7 @@ class Listing:
         """Adds every record, and returns the sums of their packed and inflated sizes."""
         # This loop is most of the time it takes to open a zip, hence the locals. It adds a plainly
         # named file in a known directory itself, and leaves all else to `_add`.
-        unpack = RECORD_FOR_LISTING.unpack_from
+        unpack = format.RECORD_FOR_LISTING.unpack_from
         find_directory = self.directories.get
         header_size, longest_name = RECORD.size, limits.MAX_NAME_BYTES
         entry = packed_sum = size_sum = 0
@@ -96,7 +89,7 @@ class Listing:
         name = decode_name(record)
         if len(name) > limits.MAX_PATH_BYTES:
             raise too_big(f"a path is over the limit of {limits.MAX_PATH_BYTES:,} bytes")
-        path = safe_path(name)
+        path = _safe_path(name)
         if not path:
             return
         if name.endswith((b"/", b"/.")) or (
@@ -129,6 +122,41 @@ class Listing:
         self.folders[path] = IMPLIED
 
 
+def decode_name(record: Record) -> bytes:
+    """The record's name with `/` between its parts, in UTF-8 wherever its encoding is known."""
+    name = _unicode_path(record) or record.name
+    is_unix = record.host in format.UNIX_HOSTS
+    may_be_bytes = system.HAS_BYTE_NAMES and (is_unix or record.flags & format.FLAG_UTF8)
+    if not may_be_bytes and not _is_utf8(name):
+        name = name.decode("cp437").encode()
+    return name if is_unix else name.replace(b"\\", b"/")
+
+
+def _safe_path(name: bytes) -> bytes:
+    """`name` below the root, without empty or `.` parts. Empty if no such path can stand for it."""
+    parts = [part for part in name.split(b"/") if part and part != b"."]
+    is_too_long = any(len(part) > limits.MAX_NAME_BYTES for part in parts)
+    return b"" if b".." in parts or 0 in name or is_too_long else b"/".join(parts)
+
+
+def _unicode_path(record: Record) -> bytes:
+    field = record.fields.get(format.FIELD_UNICODE_PATH)
+    if field is None:
+        return b""
+    # A tool that renames a member without knowing this field leaves it behind; the CRC shows that.
+    current = field[:5] == _UNICODE_PATH_VERSION + crc32(record.name).to_bytes(4, "little")
+    return field[5:] if current and _is_utf8(field[5:]) else b""
+
+
+def _is_utf8(name: bytes) -> bool:
+    try:
+        name.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
 def _is_signed_ending(rest: bytes) -> bool:
     """Whether this is the digital signature that may follow the records. It is not verified."""
-    return rest[:4] == DIGITAL_SIGNATURE and len(rest) == 6 + int.from_bytes(rest[4:6], "little")
+    length = int.from_bytes(rest[4:6], "little")
+    return rest.startswith(format.DIGITAL_SIGNATURE) and len(rest) == 6 + length

@@ -5,7 +5,6 @@ import os
 
 from zipoverlay.errors import StorageError
 
-REPACK = "pack the zip again with deflate or no compression"
 _LONGEST_NAME_SHOWN = 300
 
 

@@ -62,21 +62,6 @@ LOCAL_LENGTHS = Struct("<26xHH")
 class Record:
     """One record in full, with its zip64 values in place. Its lengths must have been checked."""
 
-    __slots__ = (
-        "attributes",
-        "crc",
-        "dos_time",
-        "end",
-        "fields",
-        "flags",
-        "host",
-        "method",
-        "name",
-        "offset",
-        "packed_size",
-        "size",
-    )
-
     def __init__(self, records: bytes, entry: Entry) -> None:
         values = RECORD.unpack_from(records, entry)
         self.host: int = values[1]

@@ -2,15 +2,54 @@
 
 import errno
 import os
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from threading import Lock
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from zipoverlay.archive.cache import Cache
 from zipoverlay.system import open_for_reading
 
 _BLOCK_BUDGET = 4 << 20
 _STREAM_BUDGET = 40 << 20
+
+Value = TypeVar("Value")
+
+
+class Cache(Generic[Value]):
+    """Bounded by the weight of its values, and thread-safe. The least recently used go."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self._weight = 0
+        self._values: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
+        self._lock = Lock()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._values
+
+    def get(self, key: Hashable) -> Value | None:
+        with self._lock:
+            if key not in self._values:
+                return None
+            self._values.move_to_end(key)
+            return self._values[key][0]
+
+    def add(self, key: Hashable, value: Value, weight: int) -> Value:
+        """Keeps `value` unless the key has one already, and returns the one that is kept."""
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+                return self._values[key][0]
+            self._values[key] = value, weight
+            self._weight += weight
+            while self._weight > self._budget:
+                self._weight -= self._values.popitem(last=False)[1][1]
+            return value
+
+    def clear(self) -> None:
+        with self._lock:
+            self._values.clear()
+            self._weight = 0
 
 
 class Descriptor:
@@ -30,15 +69,6 @@ class Descriptor:
         close(self.fd)
 
 
-class Slot:
-    """Where one zip finds its descriptor, until the pool takes it away."""
-
-    __slots__ = ("descriptor",)
-
-    def __init__(self) -> None:
-        self.descriptor: Descriptor | None = None
-
-
 class Pool:
     """Keeps at most `limit` zips open, and holds their inflated blocks and their streams.
 
@@ -48,7 +78,8 @@ class Pool:
 
     def __init__(self, limit: int = 128) -> None:
         self._limit = limit
-        self._filled: dict[Slot, None] = {}
+        #: By each zip's key. Reading it needs no lock.
+        self.descriptors: dict[object, Descriptor] = {}
         self.after_fork()
 
     def after_fork(self) -> None:
@@ -66,30 +97,19 @@ class Pool:
         self._shrink_to(0)
         return Descriptor(open_for_reading(path))
 
-    def keep(self, slot: Slot, descriptor: Descriptor) -> None:
+    def keep(self, key: object, descriptor: Descriptor) -> None:
         with self._lock:
-            slot.descriptor = descriptor
-            self._filled[slot] = None
+            self.descriptors[key] = descriptor
         self._shrink_to(self._limit)
-
-    def release(self, slot: Slot) -> None:
-        """Gives up all that is held for one zip."""
-        self.streams.drop(slot)
-        self.blocks.drop(slot)
-        with self._lock:
-            slot.descriptor = None
-            self._filled.pop(slot, None)
 
     def close(self) -> None:
         """Closes every zip. A read that is under way finishes, and leaves nothing open."""
-        self.streams.clear()
-        self.blocks.clear()
         self._limit = 0
         self._shrink_to(0)
+        self.blocks.clear()
+        self.streams.clear()
 
     def _shrink_to(self, count: int) -> None:
         with self._lock:
-            while len(self._filled) > count:
-                oldest = next(iter(self._filled))
-                del self._filled[oldest]
-                oldest.descriptor = None
+            while len(self.descriptors) > count:
+                del self.descriptors[next(iter(self.descriptors))]

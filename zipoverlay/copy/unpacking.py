@@ -87,7 +87,7 @@ class _Unpacker:
         """Have this folder of the user's store hold the files, to be cloned from there."""
         self._originals = Originals(folder)
         for entry in sorted({e for each in listings for _, e, _, size, _ in each if size}):
-            self._digests[entry] = self._originals.add(partial(self._chunks, entry))
+            self._digests[entry] = self._originals.add(partial(self._archive.chunks, entry))
 
     def fill(self, place: bytes, listing: _Listing) -> None:
         folder = self._disk.prefix + place + b"/"
@@ -115,12 +115,8 @@ class _Unpacker:
         if originals and originals.clone(self._digests.get(entry), path, mode, mtime_ns):
             return
         # Not `copy_file_range`: the digest needs a read anyway, so that took a tenth longer.
-        system.create_file(path, self._digest.of(self._chunks(entry)), mode, mtime_ns)
+        system.create_file(path, self._digest.of(self._archive.chunks(entry)), mode, mtime_ns)
         self._digests[entry] = self._digest.value
-
-    def _chunks(self, entry: Entry) -> Iterable[bytes]:
-        data = self._archive.read_small_file(entry)
-        return self._archive.chunks(entry) if data is None else (data,)
 
 
 def _work() -> None:
