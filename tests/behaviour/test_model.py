@@ -15,7 +15,7 @@ from tests.support.copies import content
 from tests.support.sides import Side, index_of
 from tests.support.zips import Dir, Symlink
 from zipoverlay import OverlayFS
-from zipoverlay.vfs.tidy import Tidy
+from zipoverlay.vfs.gc import Tidy
 
 ENTRIES = {"a/a/a": b"1", "a/a/b": b"22", "a/b": b"333", "a/c": Dir(), "b": b"4", "c": Symlink("a")}
 EXAMPLES = int(os.environ.get("ZIPOVERLAY_EXAMPLES", 40))

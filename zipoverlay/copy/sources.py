@@ -290,7 +290,7 @@ class OpenedSource:
             self._chmod(*key, self._true_modes.pop(key))
 
 
-class _OneLayer:
+class _OneLayer(vfs.Catalog):
     """The catalog of a source's own tree."""
 
     def __init__(self, source: CopySource) -> None:
@@ -299,17 +299,11 @@ class _OneLayer:
     def names(self) -> Collection[bytes]:
         return [os.fsencode(self._source.layer)] if self._source.is_zip else []
 
-    def folders(self) -> Collection[str]:
-        return []
-
     def locate(self, name: bytes) -> str | None:
         return self._source.path
 
     def modes(self, name: bytes) -> vfs.InstalledModes | None:
         return self._source.modes
-
-    def missing(self, name: bytes) -> None:
-        pass
 
 
 def _steps_to(top: bytes, folder: bytes, known: Container[tuple[bytes, bytes]]) -> list[bytes]:

@@ -11,7 +11,7 @@ from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.fuse import mounting, table
 from zipoverlay.fuse.filesystem import Filesystem
-from zipoverlay.fuse.source_events import SourceEvents
+from zipoverlay.fuse.source_events import repeat_source_events
 from zipoverlay.view import Deletions, Folder, MountTop, Node, Site, Text, View, hide_seal
 
 # Starting the watcher holds up other work, so it is done while the first command's Node boots.
@@ -55,7 +55,7 @@ class FuseBackend:
         self._guard, self._on_change = guard, on_change
         self._filesystem = Filesystem(view, on_change)
         self._served: dict[str, _Served] = {}
-        self._source_events: SourceEvents | None = None
+        self._stopped = threading.Event()
         system.clear_umask()  # The kernel applies each caller's own.
 
     def start(self) -> None:
@@ -63,6 +63,9 @@ class FuseBackend:
         # Only now: `guard` forks, which is not safe beside a thread that is importing.
         self._view.watch(_WATCH_DELAY_SECONDS)
         threading.Thread(target=self._follow_table, name="mount table", daemon=True).start()
+        if self._site.in_place:
+            arguments = self._site.folder, self._view.root.spec, self._stopped
+            threading.Thread(target=repeat_source_events, args=arguments, daemon=True).start()
 
     def refresh(self) -> None:
         self._view.refresh()
@@ -83,8 +86,7 @@ class FuseBackend:
         return self._filesystem.counts()
 
     def stop(self) -> None:
-        if self._source_events is not None:
-            self._source_events.stop()
+        self._stopped.set()
         while self._served:
             mounting.detach(self._served.popitem()[1].mount)
 
@@ -107,8 +109,6 @@ class FuseBackend:
             deletions.forget()
         if new:
             self._guard({served.device: path for path, served in self._served.items()})
-        if self._site.in_place and self._source_events is None:
-            self._source_events = SourceEvents(self._site.folder, self._view.root.spec)
 
     def _mount(self, path: str, tree: _Tree | None) -> _Served:
         view = self._view

@@ -6,9 +6,6 @@ So each name gets a number for as long as it exists, and a new name a higher one
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import chain
-
-_SLICE = 256
 
 
 class Listing:
@@ -33,8 +30,5 @@ class Listing:
 
     def after(self, offset: int) -> Iterator[tuple[bytes, int]]:
         """Names past `offset`, each with the offset to resume at. Some may be gone by now."""
-        start = bisect_right(self._offsets, offset)
-        slices = (slice(at, at + _SLICE) for at in range(start, len(self._names), _SLICE))
-        return chain.from_iterable(
-            zip(self._names[s], self._offsets[s], strict=True) for s in slices
-        )
+        places = range(bisect_right(self._offsets, offset), len(self._names))
+        return ((self._names[at], self._offsets[at]) for at in places)

@@ -87,8 +87,8 @@ class OverlayFS(FileMethods):
             projects.sync_to_overlay(project)
         self._live = LiveTree(catalog, os.path.realpath(overlay), read_only=read_only)
         if project is not None:
-            self._live.tree.on_commit = partial(_sync_from_overlay, project, self._live.tree)
-        FileMethods.__init__(self, self._live.tree, mapper, is_unfetched)
+            self._live.on_commit = partial(_sync_from_overlay, project, self._live)
+        FileMethods.__init__(self, self._live, mapper, is_unfetched)
         self._finalizer = weakref.finalize(self, self._live.close, wait=False)
 
     def close(self) -> None:

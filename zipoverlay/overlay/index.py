@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar, cast
 
@@ -16,8 +17,8 @@ from xxhash import xxh3_128_digest
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
-from zipoverlay.overlay import base
 from zipoverlay.overlay.layer import LayerFolder
+from zipoverlay.overlay.metadata import base_path, copy_base, link_base
 from zipoverlay.overlay.store import RESERVED, Store
 from zipoverlay.overlay.tombstones import NO_NAMES
 from zipoverlay.system import OpenFolder
@@ -32,53 +33,35 @@ _NO_CHILDREN: dict[bytes, Directory] = {}
 _SORTED_FROM = 256
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Directory:
     """The record of one directory. It keeps its identity when the directory is renamed."""
 
-    __slots__ = (
-        "archive",
-        "children",
-        "deleted",
-        "entry",
-        "layer",
-        "live",
-        "lower",
-        "number",
-        "parent",
-        "path",
-        "stamp",
-        "stats",
-        "stored",
-        "synced",
-        "upper",
-    )
-
-    def __init__(self, layer: Layer, parent: Directory | None, path: bytes) -> None:
-        self.layer = layer
-        self.parent = parent
-        self.path = path
-        #: False once the directory is deleted, and for a layer's root while it is not loaded.
-        self.live = False
-        #: The zip's own entry for this directory; None if it has none or a tombstone hides it.
-        self.entry: Entry | None = None
-        self.lower = NO_ENTRIES
-        #: The archive that `lower` is of. A reader without the lock checks it before and after.
-        self.archive: Archive | None = None
-        self.deleted: Set[bytes] = NO_NAMES
-        #: Whether the overlay has a folder for this directory.
-        self.stored = False
-        #: Whether the names in that folder are known to be durable.
-        self.synced = False
-        #: The file type (`S_IFMT` bits) of each entry in that folder.
-        self.upper: dict[bytes, int] = {}
-        #: Most directories have none, and share one empty map. Change it through `adopt`.
-        self.children = _NO_CHILDREN
-        #: An inode number to keep, when it no longer follows from the path; otherwise 0.
-        self.number = 0
-        #: The folder's ctime when it was last scanned; 0 if that says nothing.
-        self.stamp = 0
-        #: Finished `stat` results of zip entries, for the library.
-        self.stats: dict[bytes, os.stat_result] | None = None
+    layer: Layer
+    parent: Directory | None
+    path: bytes
+    #: False once the directory is deleted, and for a layer's root while it is not loaded.
+    live: bool = False
+    #: The zip's own entry for this directory; None if it has none or a tombstone hides it.
+    entry: Entry | None = None
+    lower: Mapping[bytes, Entry] = field(default_factory=lambda: NO_ENTRIES)
+    #: The archive that `lower` is of. A reader without the lock checks it before and after.
+    archive: Archive | None = None
+    deleted: Set[bytes] = NO_NAMES
+    #: Whether the overlay has a folder for this directory.
+    stored: bool = False
+    #: Whether the names in that folder are known to be durable.
+    synced: bool = False
+    #: The file type (`S_IFMT` bits) of each entry in that folder.
+    upper: dict[bytes, int] = field(default_factory=dict)
+    #: Most directories have none, and share one empty map. Change it through `adopt`.
+    children: dict[bytes, Directory] = field(default_factory=lambda: _NO_CHILDREN)
+    #: An inode number to keep, when it no longer follows from the path; otherwise 0.
+    number: int = 0
+    #: The folder's ctime when it was last scanned; 0 if that says nothing.
+    stamp: int = 0
+    #: Finished `stat` results of zip entries, for the library.
+    stats: dict[bytes, os.stat_result] | None = None
 
     @property
     def name(self) -> bytes:
@@ -189,14 +172,14 @@ class Layer(LayerFolder):
         super().adopt()
         self.wants_base = True
         with suppress(OSError):  # One that is there already may be of another zip.
-            system.remove_file(base.path(self.folder))
+            system.remove_file(base_path(self.folder))
 
     def keep_base(self) -> Callable[[], None] | None:
         """Link the zip into the folder's metadata, or else return the call that copies it there."""
         self.wants_base = False
-        if self.path is None or base.link(self.folder, self.path):
+        if self.path is None or link_base(self.folder, self.path):
             return None
-        return partial(base.copy, self.folder, self.path)
+        return partial(copy_base, self.folder, self.path)
 
     def sync(self, directory: Directory, *, deep: bool = False) -> None:
         """Make the names durable that lead to a directory's entries; if `deep`, those below too."""

@@ -1,12 +1,16 @@
-"""The reserved folder of a layer: its format, its fingerprint and its scratch space."""
+"""The reserved folder of a layer: its format, its fingerprint, its base and its scratch space.
+
+The base is never needed to show a layer, so a failure to keep it fails nothing.
+"""
 
 import errno
 import os
 from contextlib import suppress
 
+from zipoverlay import system
 from zipoverlay.errors import StorageError
 from zipoverlay.overlay.store import RESERVED, Store, is_absent
-from zipoverlay.system import OpenFolder, sync_files, write_all
+from zipoverlay.system import OpenFolder
 
 FORMAT_VERSION = 1
 
@@ -36,7 +40,7 @@ class Metadata:
 
     def sync(self, name: bytes) -> None:
         with suppress(FileNotFoundError), open(self.open(name, os.O_RDONLY), "rb", 0) as file:
-            sync_files([file.fileno()])
+            system.sync_files([file.fileno()])
             self.store.directory(self.path).sync()
 
     def replace(self, name: bytes, data: bytes) -> None:
@@ -44,8 +48,8 @@ class Metadata:
         scratch, temporary = self.open_scratch(), scratch_name()
         fd = scratch.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
         try:
-            write_all(fd, data)
-            sync_files([fd])
+            system.write_all(fd, data)
+            system.sync_files([fd])
             scratch.rename(temporary, self.store.directory(self.path), name)
         except OSError:
             scratch.unlink(temporary)
@@ -98,3 +102,37 @@ class Metadata:
 
 def scratch_name() -> bytes:
     return os.urandom(8).hex().encode()
+
+
+def base_path(folder: str) -> str:
+    """Where the base of the layer in `folder` is, if it has one."""
+    return f"{folder}/{os.fsdecode(RESERVED)}/base"
+
+
+def link_base(folder: str, zip_path: str) -> bool:
+    """Keep the zip if that takes no time and no room. Returns whether the layer has a base.
+
+    Only a zip under the overlay's parent is linked. Any other may be shared with other projects,
+    which a `chown -R` of this one must not reach.
+    """
+    if os.path.lexists(base_path(folder)):
+        return True
+    home = os.path.join(os.path.normpath(os.path.dirname(os.path.dirname(folder))), "")
+    # No other path is resolved: it could lead through this process's own mount, and never return.
+    if os.path.abspath(zip_path).startswith(home):
+        with suppress(OSError):
+            real, kept = os.path.realpath(zip_path), system.encode_path(base_path(folder))
+            return real.startswith(home) and system.create_hard_link(kept, system.encode_path(real))
+    return False
+
+
+def copy_base(folder: str, zip_path: str) -> None:
+    """Needs no lock, and leaves nothing if it is killed."""
+    import shutil
+
+    with (
+        suppress(OSError),
+        open(zip_path, "rb") as source,
+        system.atomic_create(base_path(folder), 0o644) as kept,
+    ):
+        shutil.copyfileobj(source, kept, 1 << 20)

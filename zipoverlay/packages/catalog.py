@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError, os_error, warn
 from zipoverlay.layouts.entries import TOOLS_LAYER
-from zipoverlay.vfs import FolderCatalog, InstalledModes, Pending, is_archive_name
+from zipoverlay.vfs import Catalog, FolderCatalog, InstalledModes, Pending, is_archive_name
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.tree import read_tree
 
@@ -37,7 +37,7 @@ def find_remote(given: str | None, allow_unverified: bool | None) -> Remote | No
     return Remote(location, allow_unverified=allow_unverified)
 
 
-class ProjectCatalog:
+class ProjectCatalog(Catalog):
     def __init__(
         self,
         manifest: Manifest,

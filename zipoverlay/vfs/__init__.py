@@ -20,8 +20,8 @@ change one only through an operation. The view also takes and gives back holds, 
 """
 
 from zipoverlay.archive import InstalledModes
-from zipoverlay.overlay.base import path as base_path
 from zipoverlay.overlay.index import Directory
+from zipoverlay.overlay.metadata import base_path
 from zipoverlay.overlay.trash import erase, make_accessible
 from zipoverlay.overlay.watch import FolderWatch
 from zipoverlay.vfs import content, names
@@ -44,11 +44,9 @@ from zipoverlay.vfs.changes import (
 )
 from zipoverlay.vfs.content import NOW
 from zipoverlay.vfs.control import Pending
-from zipoverlay.vfs.gc import Removal, Skipped, collect
+from zipoverlay.vfs.gc import Removal, Skipped, Tidying, collect
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.lifetime import LiveTree
-from zipoverlay.vfs.listing import HoldZipped, ZippedFile, list_zipped, zipped_files
-from zipoverlay.vfs.lockfree import LockFreeReader
 from zipoverlay.vfs.names import NAME_MAX, Content
 from zipoverlay.vfs.paths import ancestors, find_directory, make_next_directory, resolve
 from zipoverlay.vfs.reset import reset_layer, reset_paths
@@ -71,7 +69,13 @@ from zipoverlay.vfs.stored import (
     stored_files,
     write_notes,
 )
-from zipoverlay.vfs.tidy import Tidying
 from zipoverlay.vfs.tree import Tree
+from zipoverlay.vfs.unchanged import (
+    HoldZipped,
+    LockFreeReader,
+    ZippedFile,
+    hold_zipped,
+    list_zipped,
+)
 from zipoverlay.vfs.undo import UndoLog
 from zipoverlay.vfs.watcher import Watcher

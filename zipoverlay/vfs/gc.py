@@ -1,16 +1,26 @@
 """Garbage collection: unused layers, and whatever in a layer changes nothing."""
 
 import os
+import stat
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.overlay import trash
+from zipoverlay.overlay import journal, scratch, trash
+from zipoverlay.overlay.index import Directory
+from zipoverlay.overlay.store import restore_times
+from zipoverlay.system import OpenFolder
+from zipoverlay.vfs import attributes, rescan
+from zipoverlay.vfs.changes import same_content
+from zipoverlay.vfs.paths import ancestors
 from zipoverlay.vfs.reset import remove_layer
-from zipoverlay.vfs.tidy import Tidy, Tidying
 from zipoverlay.vfs.tree import Tree
+
+# Files are compared under the layer's lock, which writers get back between batches.
+_BATCH_FILES = 256
 
 Reason = Literal["orphan", "stale", "leftover"]
 #: Is entered with a layer's folder, around its removal. It may raise to keep the layer.
@@ -23,6 +33,17 @@ class Removal(NamedTuple):
     name: str
     size: int
     reason: Reason
+
+
+@dataclass
+class Tidying:
+    """What went from the layer `name`, or would have."""
+
+    name: str
+    copies: int = 0
+    tombstones: int = 0
+    temporaries: int = 0
+    size: int = 0
 
 
 class Skipped(NamedTuple):
@@ -91,3 +112,102 @@ def _attempt(path: str, step: Callable[[], Outcome | None]) -> Iterator[Outcome]
     except OSError as error:
         remedy = "make all of it yours" if isinstance(error, PermissionError) else "try again"
         yield Skipped(os.path.basename(path), f"{error.strerror}: {remedy}")
+
+
+class Tidy:
+    """One pass over one layer. With `dry_run` it only counts."""
+
+    def __init__(self, tree: Tree, name: bytes, *, dry_run: bool) -> None:
+        self._tree = tree
+        self._layer = tree.run(tree.root, name).layer
+        self._dry_run = dry_run
+        self._result = Tidying(os.fsdecode(name))
+
+    def run(self) -> Tidying:
+        self._step(self._remove_temporaries)
+        self._step(self._remove_tombstones)
+        with self._tree.lock:
+            directories = [each for each in self._layer.root.subtree() if each.stored]
+        for directory in reversed(directories):
+            with self._tree.lock:
+                names = [name for name in directory.upper if name in directory.lower]
+            for start in range(0, len(names), _BATCH_FILES):
+                self._step(partial(self._remove_copies, directory, names[start:][:_BATCH_FILES]))
+        self._step(self._remove_folder)
+        return self._result
+
+    def _step(self, step: Callable[[], None]) -> None:
+        def locked() -> None:
+            if self._layer.root.live and self._layer.root.stored:
+                if not self._dry_run:
+                    self._tree.begin(self._layer)
+                    # What a killed writer did is in no journal.
+                    rescan.refresh_layer(self._tree, self._layer)
+                step()
+
+        self._tree.run(locked)
+
+    def _remove_temporaries(self) -> None:
+        for path in scratch.leftovers(self._layer.metadata):
+            self._result.size += trash.size(path)
+            self._result.temporaries += 1
+            if not self._dry_run:
+                trash.erase(path)
+
+    def _remove_tombstones(self) -> None:
+        layer = self._layer
+        logged = set(layer.tombstones)
+        needed = [p for p in logged if layer.has_original(p) and logged.isdisjoint(ancestors(p))]
+        self._result.tombstones = len(logged) - len(needed)
+        if (self._result.tombstones or layer.tombstones.damaged) and not self._dry_run:
+            layer.tombstones.rewrite(needed)
+            self._tree.log(journal.CHANGED, layer.name)
+            rescan.refresh_layer(self._tree, layer)
+
+    def _remove_copies(self, directory: Directory, names: list[bytes]) -> None:
+        tree = self._tree
+        for name in names:
+            size = self._needless(directory, name)
+            if size is None:
+                continue
+            self._result.copies += name not in directory.children
+            self._result.size += size
+            if not self._dry_run:
+                tree.announce(journal.CHANGED, directory.join(name))
+                directory.in_folder(partial(self._remove, name, name in directory.children))
+                rescan.refresh_path(tree, self._layer, directory.inner_of(name))
+
+    def _needless(self, directory: Directory, name: bytes) -> int | None:
+        """The size of an upper entry that changes nothing; None for any other."""
+        tree, entry = self._tree, directory.zipped(name)
+        if not directory.live or name not in directory.upper or entry is None:
+            return None
+        found = attributes.lstat(directory, name)
+        mode = self._layer.zip.describe(entry)[0]
+        same_mode = found.st_mode == mode or (stat.S_ISLNK(mode) and stat.S_ISLNK(found.st_mode))
+        if not same_mode or found.st_uid != tree.uid:
+            return None
+        if (child := directory.children.get(name)) is not None:
+            # After a deletion the folder still carries the directory's time.
+            return None if child.upper or child.deleted else 0
+        mark = scratch.writer_mark_name(found.st_ino)
+        if found.st_nlink > 1 or scratch.in_use(self._layer.metadata, mark):
+            return None
+        return found.st_size if same_content(directory, name, found, entry) else None
+
+    def _remove(self, name: bytes, is_directory: bool, folder: OpenFolder) -> None:
+        before = folder.status()
+        (folder.rmdir if is_directory else folder.unlink)(name)
+        restore_times(folder, before)
+        if is_directory:
+            self._tree.store.forget()
+
+    def _remove_folder(self) -> None:
+        tree, layer = self._tree, self._layer
+        if self._dry_run or any(layer.tombstones) or scratch.entries(layer.metadata):
+            return
+        plain = layer.root.open().status().st_mode & 0o700 == 0o700
+        if plain and not tree.store.scan(layer.name):
+            trash.remove(tree.overlay, layer.folder)
+            tree.log(journal.REWORKED, layer.name)
+            rescan.refresh_layer(tree, layer)

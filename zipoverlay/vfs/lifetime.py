@@ -9,25 +9,30 @@ from zipoverlay.vfs.tree import Tree
 from zipoverlay.vfs.watcher import Watcher
 
 
-class LiveTree:
+class LiveTree(Tree):
     """A tree that follows outside changes by itself, also in a forked child."""
 
     def __init__(self, catalog: Catalog, overlay: str, *, read_only: bool) -> None:
-        self.tree = Tree(catalog, overlay, read_only=read_only)
+        super().__init__(catalog, overlay, read_only=read_only)
         # Only servers are told before a file is deleted, so a library's files stay open.
-        self.tree.inodes.pin_all = True
-        self._watcher = Watcher(self.tree)
+        self.inodes.pin_all = True
+        self._watcher = Watcher(self)
         with _registry_lock:
             _live.add(self)
 
     def close(self, *, wait: bool = True) -> None:
         self._watcher.stop(wait=wait)
-        self.tree.close()
+        super().close()
 
     def after_fork(self) -> None:
-        self.tree.after_fork()
-        if not self.tree.closed:
-            self._watcher = Watcher(self.tree)
+        """Stop sharing locks and connections with the parent. The fork was made under `lock`."""
+        self.lock = threading.RLock()
+        if not self.closed:
+            self.store.forget()
+            self.journal.lock()
+            self.servers.disconnect()
+            self.zips.after_fork()
+            self._watcher = Watcher(self)
 
 
 _live: weakref.WeakSet[LiveTree] = weakref.WeakSet()
@@ -40,12 +45,12 @@ def _pause() -> None:
     _registry_lock.acquire()
     _paused.extend(_live)
     for each in _paused:
-        each.tree.lock.acquire()
+        each.lock.acquire()
 
 
 def _resume_parent() -> None:
     while _paused:
-        _paused.pop().tree.lock.release()
+        _paused.pop().lock.release()
     _registry_lock.release()
 
 

@@ -123,8 +123,7 @@ def mkdir(tree: Tree, directory: Directory, name: bytes, mode: int, owner: Owner
     if name in directory.lower:
         directory.layer.tombstones.sync()  # Without one, the old entries would show through.
     folder.mkdir(name, mode & 0o7777)
-    child = Directory(directory.layer, directory, directory.join(name))
-    child.stored = True
+    child = Directory(directory.layer, directory, directory.join(name), stored=True)
     tree.index.add(child)
     tree.note_mode(child, mode)
     _made(tree, directory, name, stat.S_IFDIR, owner)

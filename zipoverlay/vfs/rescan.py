@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from zipoverlay.archive import IMPLIED, Archive, Entry
 from zipoverlay.errors import warn
-from zipoverlay.overlay import base
 from zipoverlay.overlay.index import NO_ENTRIES, Directory, Layer
+from zipoverlay.overlay.metadata import link_base
 from zipoverlay.overlay.store import RESERVED, is_absent
 from zipoverlay.overlay.tombstones import NO_NAMES
 from zipoverlay.system import until_settled
@@ -24,7 +24,7 @@ def load(tree: State, layer: Layer, archive: Archive | None) -> None:
     if layer.root.stored and not layer.ready and not tree.read_only:
         _adopt(layer)
     if layer.ready and layer.path and not tree.read_only:
-        base.link(layer.folder, layer.path)  # Earlier releases kept none.
+        link_base(layer.folder, layer.path)  # Earlier releases kept none.
 
 
 def unload(tree: State, layer: Layer) -> None:

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from zipoverlay import system
 from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import StorageError
-from zipoverlay.overlay import base, scratch, trash
-from zipoverlay.overlay.metadata import Metadata
+from zipoverlay.overlay import scratch, trash
+from zipoverlay.overlay.metadata import Metadata, base_path, copy_base
 from zipoverlay.overlay.store import RESERVED, Store
 from zipoverlay.overlay.tombstones import Tombstones
 from zipoverlay.vfs.catalog import is_archive_name
@@ -99,8 +99,8 @@ def fits(folder: str, zip_path: str) -> bool:
 def keep_base(folder: str, zip_path: str) -> None:
     """Make a zip that `fits` the folder's base, in place of a missing or damaged one."""
     with suppress(OSError):
-        os.unlink(base.path(folder))
-    base.copy(folder, zip_path)
+        os.unlink(base_path(folder))
+    copy_base(folder, zip_path)
 
 
 def notes_path(folder: str) -> str:

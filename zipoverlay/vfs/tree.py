@@ -172,15 +172,6 @@ class Tree(Replica):
         if changes and self.on_commit is not None:
             self.on_commit({path.partition(b"/")[0] for _, a, b in changes for path in (a, b or a)})
 
-    def after_fork(self) -> None:
-        """Stop sharing locks and connections with the parent. The fork was made under `lock`."""
-        self.lock = threading.RLock()
-        if not self.closed:
-            self.store.forget()
-            self.journal.lock()
-            self.servers.disconnect()
-            self.zips.after_fork()
-
     def close(self) -> None:
         with self.lock:
             if not self.closed:

@@ -159,7 +159,7 @@ class PackageFolder(PlacedNode):
 
     def zipped_files(self) -> vfs.HoldZipped | None:
         directory = self.to_read()
-        return vfs.zipped_files(self.table.tree, directory, self.table.files) if directory else None
+        return vfs.hold_zipped(self.table.tree, directory, self.table.files) if directory else None
 
     def aliases(self) -> Sequence[Node]:
         return tuple(self.table.showing.get(self.directory, ())) if self.directory else ()
