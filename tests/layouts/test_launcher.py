@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.trees import write_item
 from tests.support.yarn import TOOLS
-from zipoverlay.layouts.launcher import launcher
+from zipoverlay.layouts.commands import launcher
 
 NODE = TOOLS / "node/node_modules/.bin/node"
 ENV = {**os.environ, "PATH": f"{NODE.parent}:{os.environ['PATH']}", "NODE_OPTIONS": ""}

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from zipoverlay import system
-from zipoverlay.layouts.launcher import BATCH_LAUNCHER, launcher
+from zipoverlay.layouts.commands import BATCH_LAUNCHER, launcher
 
 WORDS = ["plain", "", "a b", "*", "~", "é名", "a&b|c>d", "^(x)!", 'say "hi"', "end\\", 'a\\"b']
 SHOW = "console.log(JSON.stringify(process.argv.slice(2))); process.exitCode = 3"

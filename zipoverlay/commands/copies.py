@@ -1,4 +1,4 @@
-"""Dropping an unused copy, for `gc` and `unmount`. Its changes are saved first."""
+"""Dropping an unused copy, for `gc`. Its changes are saved first."""
 
 import os
 from collections.abc import Iterator
@@ -31,16 +31,6 @@ def drop_copy(project: Project, *, dry_run: bool) -> DroppedCopy | None:
         if not dry_run:
             passes.drop(store)
         return DroppedCopy(view, size)
-
-
-def drop_plain_copy(folder: str) -> bool:
-    """Drop the copy that a plain mount's killed server left. Returns whether there was one."""
-    if (store := projects.view_store(folder)) is None:
-        return False
-    from zipoverlay.copy import passes
-
-    passes.drop(store, keep_folder=True)
-    return True
 
 
 @contextmanager

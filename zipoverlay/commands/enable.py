@@ -107,19 +107,19 @@ def _drop_layout(package: PackageJson, changes: Changes) -> Changes:
 
 def _set_backend(package: PackageJson, backend: str | None, changes: Changes) -> Changes:
     """Check the project's settings, and record the earlier value for `disable`."""
-    given = {BACKEND_KEY: backend} if backend else {}
     field, present = package.get(FIELD), package.section(FIELD)
-    parse_preferences(field | given if isinstance(field, dict) else field, str(package.path))
-    settings = dict(changes.settings)
-    for key, value in given.items():
-        if present.get(key) != value:
-            # A value that is no longer the one we wrote is the user's own.
-            is_ours = key in settings and settings[key][:1] == [present.get(key)]
-            before = settings[key][1:] if is_ours else [present[key]] if key in present else []
-            settings[key] = [value, *before]
-            package.set(FIELD, key, value)
-    made_field = changes.made_field or (field is None and bool(given))
-    return changes._replace(made_field=made_field, settings=settings)
+    if backend and isinstance(field, dict):
+        field = field | {BACKEND_KEY: backend}
+    parse_preferences(field, str(package.path))
+    if not backend or present.get(BACKEND_KEY) == backend:
+        return changes
+    package.set(FIELD, BACKEND_KEY, backend)
+    before = [present[BACKEND_KEY]] if BACKEND_KEY in present else []
+    # A value that is no longer the one we wrote is the user's own.
+    if before and (recorded := changes.settings.get(BACKEND_KEY, []))[:1] == before:
+        before = recorded[1:]
+    settings = {**changes.settings, BACKEND_KEY: [backend, *before]}
+    return changes._replace(made_field=changes.made_field or field is None, settings=settings)
 
 
 def _unset(package: PackageJson, changes: Changes) -> None:

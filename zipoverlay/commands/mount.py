@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from zipoverlay import node, system
@@ -113,7 +114,8 @@ def start(fetch: Fetch) -> str | None:
     if project.has_tree and (project.is_linking() or not project.manifest_path.exists()):
         return None
     plan = project_plan(project, Options(node_modules=""), find_remote(None, None))
-    if not (_may_write(project) or locks.is_served(project)):
+    may_write = os.access(project.view.parent, os.W_OK) and os.access(project.root, os.W_OK)
+    if not (may_write or locks.is_served(project)):
         _warn_if_missed(project, "the project is read-only")
         return None
     attached = _attach(plan, "start", fetch)
@@ -201,10 +203,6 @@ def _is_shown(project: Project) -> bool:
     return redirect.is_applied(project) and any(map(os.path.exists, seals))
 
 
-def _may_write(project: Project) -> bool:
-    return os.access(project.view.parent, os.W_OK) and os.access(project.root, os.W_OK)
-
-
 def _out_of_reach(plan: MountPlan) -> ZipOverlayError:
     return ZipOverlayError(
         f"{plan.mountpoint} is mounted by another user or in another container: "
@@ -229,13 +227,10 @@ def _environment(attached: client.Attached) -> dict[str, str]:
 
 def _project_of(cache: str | None) -> Project:
     """The project whose cache this is. `.yarn/cache` stands for it wherever it really lies."""
-    if cache is None or os.path.normpath(cache) == os.path.join(".yarn", "cache"):
+    if cache is None or Path(cache) == Path(".yarn/cache"):
         return find_project()
-    owner, usual, rest = f"{os.path.abspath(cache)}/".replace(os.sep, "/").rpartition(
-        "/.yarn/cache/"
-    )
-    if usual and not rest and os.path.isdir(owner):
-        return find_project(owner)
+    if (whole := Path(os.path.abspath(cache))).match(".yarn/cache") and whole.parents[1].is_dir():
+        return find_project(str(whole.parents[1]))
     try:
         locate()
     except ZipOverlayError:

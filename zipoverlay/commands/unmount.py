@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from zipoverlay.commands.copies import drop_plain_copy
 from zipoverlay.commands.project import find_project
+from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.project import locks, recovery
 from zipoverlay.server import client, mounts
@@ -49,8 +49,9 @@ def unmount(mountpoint: str | None, *, force: bool) -> Unmounted:
             raise ZipOverlayError(
                 f"{path} is in use by another user or in another container: unmount it there"
             )
-    if root is None and runs is None:
-        was_dead |= drop_plain_copy(path)
+    if root is None and runs is None and (left := projects.view_store(path)):
+        projects.drop(left, keep_folder=True)  # The copy of a plain mount whose server was killed.
+        was_dead = True
     return Unmounted(path, was_live=runs is not None, was_dead=was_dead, runs=runs or 0)
 
 

@@ -23,6 +23,14 @@ def tree_store(project: Project) -> Store:
     return Store(str(project.root), in_place=True)
 
 
+def drop(store: Store | None, *, keep_folder: bool = False) -> None:
+    """Delete a copy, if there is one, once its changes are saved."""
+    if store is not None and store.exists():
+        from zipoverlay.copy import passes
+
+        passes.drop(store, keep_folder=keep_folder)
+
+
 def sync_to_overlay(project: Project, *, promptly: bool = False) -> None:
     """With `promptly`, a copy that another process keeps locked is left out, with a warning."""
     for store in _current_stores(project):

@@ -16,10 +16,9 @@ from zipoverlay.export.selection import Scope
 from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.entries import Folder, Item, Text
 from zipoverlay.layouts.folders import holding
-from zipoverlay.layouts.instances import flat
+from zipoverlay.layouts.instances import flat, workspace_paths
 from zipoverlay.layouts.model import Layout, LayoutError
 from zipoverlay.layouts.nested import hoisted
-from zipoverlay.layouts.places import workspace_paths
 from zipoverlay.layouts.tool_folders import in_stores, package_names, tool_names, tools_layer
 from zipoverlay.view import Entry, Member, View, walk
 from zipoverlay.yarn.graph import Graph

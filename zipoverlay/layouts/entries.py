@@ -1,7 +1,8 @@
 """Generated folders, links and files, described as values for the view to present."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections import UserDict
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple, Self, TypeAlias
@@ -53,21 +54,12 @@ class Folder(NamedTuple):
 Item: TypeAlias = Folder | Link | Text
 
 
-class LazyEntries(Mapping[bytes, Item]):
+class LazyEntries(UserDict[bytes, Item]):
     """Entries that are worked out when someone first looks at them."""
 
     def __init__(self, build: Callable[[], Mapping[bytes, Item]]) -> None:
         self._build = build
 
     @cached_property
-    def _entries(self) -> Mapping[bytes, Item]:
+    def data(self) -> Mapping[bytes, Item]:  # type: ignore[override]
         return self._build()
-
-    def __getitem__(self, name: bytes) -> Item:
-        return self._entries[name]
-
-    def __iter__(self) -> Iterator[bytes]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)

@@ -1,5 +1,7 @@
 """Which instances a layout must hold, and what each of them must be able to find."""
 
+import hashlib
+import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
@@ -7,7 +9,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
-from zipoverlay.layouts.places import folder_name
 from zipoverlay.yarn.graph import Graph, Package
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.packagejson import parse_package_json
@@ -18,6 +19,15 @@ Needs: TypeAlias = Mapping[str, Locator | None]
 # Names come from other people's package.json files and become paths. A leading dot would also
 # let a package take the place of `.bin` or `.instances`.
 _NAME = re.compile(r"(?:@[^/\\\0]{1,254}/)?[^/\\\0.@][^/\\\0]{0,254}")
+_UNSAFE = re.compile(r"[^A-Za-z0-9@+._-]|^[.-]")
+_READABLE_LENGTH = 80
+
+
+def workspace_paths(graph: Graph) -> dict[str, Locator]:
+    """The workspaces by their path from the root, each after those that lie around it."""
+    root = graph.top_level.location
+    paths = {posixpath.relpath(graph.packages[w].location, root): w for w in graph.workspaces}
+    return {path: paths[path] for path in sorted(paths, key=lambda p: (p != ".", p.split("/")))}
 
 
 @lru_cache(maxsize=1 << 14)
@@ -133,3 +143,9 @@ def instance_name(locator: Locator) -> str:
     """Such as `@babel+core@7.26.0-5f0c1d2e3a4b`. It depends on nothing but the locator."""
     version = locator.version or locator.physical.reference.partition(":")[0]
     return folder_name(f"{locator.name}@{version}", str(locator))
+
+
+def folder_name(readable: str, identity: str) -> str:
+    """A short ASCII name that stays distinct for each `identity`, even where case is ignored."""
+    digest = hashlib.sha256(identity.encode(errors="surrogatepass")).hexdigest()[:12]
+    return f"{_UNSAFE.sub('_', readable.replace('/', '+'))[:_READABLE_LENGTH]}-{digest}"

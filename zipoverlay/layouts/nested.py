@@ -8,9 +8,8 @@ from zipoverlay.layouts.commands import Bins, launchers
 from zipoverlay.layouts.entries import Item, Link
 from zipoverlay.layouts.folders import PackageFolders
 from zipoverlay.layouts.hoisting import Copy, Edges, hoist
-from zipoverlay.layouts.instances import gather, is_package_name, stays_in_place
+from zipoverlay.layouts.instances import gather, is_package_name, stays_in_place, workspace_paths
 from zipoverlay.layouts.model import Layout, LayoutError, SelfLink, label
-from zipoverlay.layouts.places import workspace_paths
 from zipoverlay.layouts.variants import Variants
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator

@@ -2,18 +2,11 @@
 
 import posixpath
 
+from zipoverlay.layouts import instances
 from zipoverlay.layouts.commands import Bins, launchers
 from zipoverlay.layouts.entries import STORE, Item, Link
 from zipoverlay.layouts.folders import PackageFolders
-from zipoverlay.layouts.instances import (
-    gather,
-    instance_name,
-    is_package_name,
-    stays_in_place,
-    usable,
-)
 from zipoverlay.layouts.model import Layout, SelfLink
-from zipoverlay.layouts.places import workspace_paths
 from zipoverlay.layouts.variants import Variants
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
@@ -21,20 +14,21 @@ from zipoverlay.yarn.locator import Locator
 
 def isolated(graph: Graph, bins: Bins) -> Layout:
     """The layout with a store."""
-    paths, workspaces = workspace_paths(graph), set(graph.workspaces)
+    paths, workspaces = instances.workspace_paths(graph), set(graph.workspaces)
     # The top level's own dependencies need no help: the search reaches the root's tree.
     pool = {
         name: target
-        for name, target in usable(graph, graph.fallback_pool).items()
+        for name, target in instances.usable(graph, graph.fallback_pool).items()
         if graph.fallback_enabled and target and not graph.top_level.dependencies.get(name)
     }
     # A workspace with peers is its own source folder, unless its dependents disagree on them.
-    variants = Variants(gather(graph, [*paths.values(), *pool.values()]), workspaces.__contains__)
+    wanted = instances.gather(graph, [*paths.values(), *pool.values()])
+    variants = Variants(wanted, workspaces.__contains__)
     # The `node_modules` that holds an instance and the links to its dependencies.
     homes = {
-        locator: f"{STORE}/{instance_name(locator)}/node_modules"
+        locator: f"{STORE}/{instances.instance_name(locator)}/node_modules"
         for locator in variants.needs
-        if locator not in workspaces and not stays_in_place(graph, locator)
+        if locator not in workspaces and not instances.stays_in_place(graph, locator)
     }
     real = {locator: graph.packages[locator].location for locator in variants.needs}
     for locator, home in homes.items():
@@ -65,4 +59,4 @@ def isolated(graph: Graph, bins: Bins) -> Layout:
 
 
 def _own_name(locator: Locator) -> str:
-    return locator.name if is_package_name(locator.name) else "package"
+    return locator.name if instances.is_package_name(locator.name) else "package"

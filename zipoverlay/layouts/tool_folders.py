@@ -16,7 +16,7 @@ from typing import NamedTuple
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.layouts.entries import STORE, TOOLS_LAYER
-from zipoverlay.layouts.places import folder_name, workspace_paths
+from zipoverlay.layouts.instances import folder_name, workspace_paths
 from zipoverlay.yarn.graph import Graph, read_graph
 from zipoverlay.yarn.project import Project, real_path
 

@@ -18,7 +18,6 @@ from zipoverlay.layouts.entries import Folder, Item, Link, Text
 from zipoverlay.layouts.instances import usable
 from zipoverlay.layouts.model import Layout, SelfLink
 from zipoverlay.layouts.nested import hoisted, npm
-from zipoverlay.layouts.places import source_entries
 from zipoverlay.layouts.store import isolated
 from zipoverlay.project import links, redirect
 from zipoverlay.project.pnp import RedirectingService
@@ -101,7 +100,7 @@ def lend(manifest: Manifest, name: str) -> LentTree:
             if isinstance(item, Folder):
                 skeleton[path], packages[_relative(path, root)] = Folder(), item
             elif isinstance(item, SelfLink) and system.HAS_SYMLINKS:
-                for entry in source_entries(source):
+                for entry in links.source_entries(source):
                     skeleton[os.path.join(path, entry)] = Link.to(os.path.join(source, entry))
             else:
                 skeleton[path] = item

@@ -20,6 +20,15 @@ _RECORD = "links.json"
 GITIGNORE = Text(b"# zipoverlay's links, which go with its mount\n*\n", 0o644)
 
 
+def source_entries(workspace: str) -> list[str]:
+    """The names in a workspace's real folder that a link may lead to without making a loop."""
+    try:
+        names = os.listdir(workspace)
+    except OSError:
+        return []
+    return sorted(name for name in names if name != "node_modules" and not name.startswith("."))
+
+
 def recorded_layout(project: Project) -> str | None:
     """The layout whose links are in the project, if any."""
     return _read(project)[0]

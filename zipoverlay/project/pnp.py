@@ -56,12 +56,9 @@ class ViewService(RedirectingService):
             raise self.in_use_elsewhere("--overlay or --read-only")
         if links.recorded_layout(project) is not None:
             raise self.in_use_elsewhere("--node-modules")
-        is_mount = is_alone and self.plan.backend.name == "fuse"
-        if is_mount and (store := projects.view_store(str(project.view))):
-            from zipoverlay.copy import passes
-
-            # Under a mount it would fall behind, and after a reboot Node would use it.
-            passes.drop(store, keep_folder=True)
+        if is_alone and self.plan.backend.name == "fuse":
+            # Under a mount a copy would fall behind, and after a reboot Node would use it.
+            projects.drop(projects.view_store(str(project.view)), keep_folder=True)
         make_folder(project.view)
         self.show_packages(self._describe)
         self._place_links()

@@ -73,10 +73,8 @@ def take_back(project: Project) -> None:
     stays = project.is_enabled() and not project.has_tree
     old_layouts.clear(project)
     was_lent = links.recorded_layout(project) is not None
-    if was_lent and not project.has_tree and (store := projects.tree_store(project)).exists():
-        from zipoverlay.copy import passes
-
-        passes.drop(store, keep_folder=True)
+    if was_lent and not project.has_tree:
+        projects.drop(projects.tree_store(project), keep_folder=True)
     if was_lent or not stays:
         links.take_back(project)
     if not stays:
@@ -100,10 +98,7 @@ def remove_state(project: Project) -> None:
     with exclusive_project_lock(project) as unused:
         if not unused:
             return
-        if store := projects.view_store(str(project.view)):
-            from zipoverlay.copy import passes
-
-            passes.drop(store)
+        projects.drop(projects.view_store(str(project.view)))
         state = state_path(project.root)
         if state.is_dir() and not any((state / name).exists() for name in _KEPT_BY_DISABLE):
             system.remove_tree(str(state))

@@ -129,10 +129,7 @@ def leave_plug_n_play(root: Path) -> None:
     project = Project(root, linker="pnp")
     if project.manifest_path.exists():
         old_layouts.sync_unpacked_to_overlay(project, str(project.overlay), clear=True)
-        if store := projects.view_store(str(project.view)):
-            from zipoverlay.copy import passes
-
-            passes.drop(store)
+        projects.drop(projects.view_store(str(project.view)))
         layer = tool_folders.tools_layer(str(project.overlay), ".")
         tool_folders.move(root / "node_modules", layer)
 

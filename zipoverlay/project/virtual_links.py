@@ -12,8 +12,7 @@ from pathlib import Path
 
 from zipoverlay import system
 from zipoverlay.layouts.entries import Item, Link
-from zipoverlay.layouts.places import source_entries
-from zipoverlay.project.links import GITIGNORE
+from zipoverlay.project.links import GITIGNORE, source_entries
 from zipoverlay.yarn.manifest import VIRTUAL, VIRTUAL_PATH, Manifest
 
 

@@ -2,10 +2,12 @@
 // the project's server, which it starts if need be. An install also has a helper process.
 
 const fs = require("fs");
+const { createRequire } = require("module");
 const path = require("path");
 const { Install } = require("./install.cjs");
 const { copyWhereLinksFail } = require("./tree.cjs");
 const { View } = require("./view.cjs");
+const { wrapMethods } = require("./wrapping.cjs");
 
 /**
  * A hoisted package can have several copies, and the manifest names one. A binary must run from
@@ -24,12 +26,9 @@ function nearestCopy(project, locator, { npath, structUtils }) {
   );
   if (!dependency) return undefined;
   const name = structUtils.stringifyIdent(dependency);
-  for (let above = workspace.cwd; above.length >= project.cwd.length; ) {
-    const folder = npath.fromPortablePath(`${above}/node_modules/${name}`);
-    if (fs.existsSync(folder)) return npath.toPortablePath(fs.realpathSync.native(folder));
-    above = path.posix.dirname(above);
-  }
-  return undefined;
+  const searched = createRequire(npath.fromPortablePath(`${workspace.cwd}/_`)).resolve.paths("_");
+  const folder = searched?.map((each) => path.join(each, name)).find(fs.existsSync);
+  return folder && npath.toPortablePath(fs.realpathSync.native(folder));
 }
 
 /** `yarn zipoverlay unmount` must work whatever state the server is in, and must not start one. */
@@ -83,7 +82,7 @@ function makePlugin(fromYarn) {
 
   /** @type {WeakMap<YarnProject, Install>} */
   const installs = new WeakMap();
-  const { install, resolveEverything, fetchEverything, linkEverything } = Project.prototype;
+  const { install } = Project.prototype;
 
   /** @type {(this: YarnProject, options: InstallOptions) => Promise<void>} */
   Project.prototype.install = async function (options) {
@@ -93,30 +92,18 @@ function makePlugin(fromYarn) {
     }
     const current = new Install(view, options);
     installs.set(this, current);
+    const unwrap = wrapMethods(this, {
+      resolveEverything: (resolve, given) => current.resolve(() => resolve(given), given),
+      fetchEverything: (fetch, given) => current.fetch(() => fetch(given)),
+      linkEverything: (link, given) => current.link(() => link(given)),
+    });
     try {
       return await install.call(this, options);
     } finally {
+      unwrap();
       installs.delete(this);
       current.close();
     }
-  };
-
-  /** @type {(this: YarnProject, options: object) => Promise<void>} */
-  Project.prototype.resolveEverything = function (options) {
-    const resolve = () => resolveEverything.call(this, options);
-    return installs.get(this)?.resolve(resolve, options) ?? resolve();
-  };
-
-  /** @type {(this: YarnProject, options: object) => Promise<void>} */
-  Project.prototype.fetchEverything = function (options) {
-    const fetch = () => fetchEverything.call(this, options);
-    return installs.get(this)?.fetch(fetch) ?? fetch();
-  };
-
-  /** @type {(this: YarnProject, options: object) => Promise<void>} */
-  Project.prototype.linkEverything = function (options) {
-    const link = () => linkEverything.call(this, options);
-    return installs.get(this)?.link(link) ?? link();
   };
 
   const hooks = {

@@ -2,6 +2,7 @@
 "use strict";
 
 const childProcess = require("child_process");
+const { once } = require("events");
 const fs = require("fs");
 const Module = require("module");
 const path = require("path");
@@ -66,8 +67,9 @@ class View {
   }
 
   async lease() {
-    if (!(this.hasTree ? this.treeNeedsUs() : fs.existsSync(this.pnpFiles[0]))) return null;
-    let channel = this.hasTree && this.wantsOtherBackend() ? null : await this.connect();
+    const needs = this.hasTree ? this.treeNeeds() : fs.existsSync(this.pnpFiles[0]) && "server";
+    if (!needs) return null;
+    let channel = needs === "server" ? await this.connect() : null;
     // A server that was started under other values makes way for a new one.
     const variables = Object.entries(process.env).filter(([name]) => name.startsWith("ZIPOVERLAY"));
     const environment = Object.fromEntries(variables);
@@ -95,22 +97,15 @@ class View {
     return null;
   }
 
-  /** @returns {{ backend: string, asked: string } | undefined} As project/trees.py records it. */
-  installedBackend() {
-    const file = path.join(this.state, "backend.json");
-    return fs.existsSync(file) ? JSON.parse(fs.readFileSync(file, "utf8")) : undefined;
-  }
-
-  wantsOtherBackend() {
+  /** What a tree needs before its packages are there. A copy is real files, and needs nothing. */
+  treeNeeds() {
+    const file = path.join(this.state, "backend.json"); // As project/trees.py records it.
+    if (!fs.existsSync(file)) return null;
+    const { backend, asked } = JSON.parse(fs.readFileSync(file, "utf8"));
     const inManifest = this.project.topLevelWorkspace.manifest.raw.zipoverlay?.backend;
     const wanted = process.env.ZIPOVERLAY_BACKEND || inManifest || "auto";
-    const installed = this.installedBackend();
-    return !!installed && !["auto", installed.asked, installed.backend].includes(wanted);
-  }
-
-  /** A copy is real files, and needs no process. */
-  treeNeedsUs() {
-    return this.installedBackend()?.backend === "fuse" || this.wantsOtherBackend();
+    if (!["auto", asked, backend].includes(wanted)) return "another back end";
+    return backend === "fuse" ? "server" : null;
   }
 
   /**
@@ -130,20 +125,15 @@ class View {
     });
   }
 
-  /** @returns {Promise<string>} The server's address; empty if there is none to reach. */
-  start() {
+  /** @returns {Promise<string | void>} The server's address; empty if there is none to reach. */
+  async start() {
     const child = this.spawn("start");
-    if (!child) this.doWithout();
-    return new Promise((resolve, reject) => {
-      if (!child) return resolve("");
-      let output = "";
-      child.stdout.setEncoding("utf8").on("data", (text) => (output += text));
-      child.on("error", reject).on("close", (status) => {
-        this.isUnavailable = status === 0 && !output.trim();
-        if (status === 0) resolve(output.trim());
-        else reject(new Failure("cannot start; to run without it, set ZIPOVERLAY_DISABLE=1"));
-      });
-    });
+    if (!child) return this.doWithout();
+    const [output, [status]] = await Promise.all([child.stdout.toArray(), once(child, "close")]);
+    if (status !== 0) throw new Failure("cannot start; to run without it, set ZIPOVERLAY_DISABLE=1");
+    const address = Buffer.concat(output).toString().trim();
+    this.isUnavailable = !address;
+    return address;
   }
 
   /** zipoverlay is not installed, so the project must be as on stock Yarn. */

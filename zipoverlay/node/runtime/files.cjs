@@ -1,6 +1,7 @@
 // Questions about files in the view, answered by Node's own `fs` without Yarn's layers for zips.
 "use strict";
 
+const fs = require("fs");
 const path = require("path");
 const { Listing } = require("./listing.cjs");
 
@@ -75,34 +76,31 @@ class Files {
   /**
    * The package.json in `folder`, or null. Throws if it is not JSON.
    * @param {string} folder
+   * @returns {PackageJson | null}
    */
   manifest(folder) {
-    return remember(this.manifests, this.physical(folder), (physical) => {
-      const file = `${physical}${sep}package.json`;
-      return this.fs.existsSync(file) ? JSON.parse(this.fs.readFileSync(file, "utf8")) : null;
-    });
+    if (!this.holds(folder)) return JSON.parse(readIfPresent(`${folder}${sep}package.json`) || "null");
+    return remember(this.manifests, this.physical(folder), (physical) =>
+      JSON.parse(readIfPresent(`${physical}${sep}package.json`, this.fs) ?? "null"),
+    );
   }
 
   /**
    * The nearest package.json above `file`, as Yarn's `readPackageScope` gives it.
    * @param {string} file
+   * @returns {Scope}
    */
   scope(file) {
-    return findScope(file, (folder) => this.manifest(folder));
+    const folder = path.dirname(file);
+    if (folder === file || folder.endsWith(`${sep}node_modules`)) return false;
+    const data = this.manifest(folder);
+    return data ? { data, path: folder } : this.scope(folder);
   }
 }
 
-/**
- * @param {string} file
- * @param {(folder: string) => PackageJson | null} readManifest
- * @returns {Scope}
- */
-function findScope(file, readManifest) {
-  const folder = path.dirname(file);
-  if (folder === file || folder.endsWith(`${sep}node_modules`)) return false;
-  const data = readManifest(folder);
-  return data ? { data, path: folder } : findScope(folder, readManifest);
-}
+/** @param {string} file */
+const readIfPresent = (file, files = fs) =>
+  files.existsSync(file) ? files.readFileSync(file, "utf8") : undefined;
 
 /**
  * @template K, V
@@ -116,4 +114,4 @@ function remember(cache, key, compute) {
   return value;
 }
 
-module.exports = { Files, findScope, remember };
+module.exports = { Files, readIfPresent, remember };

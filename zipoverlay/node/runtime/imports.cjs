@@ -1,11 +1,10 @@
 // Resolves `import` as Yarn's ESM loader does, but at once and on the importing thread.
 "use strict";
 
-const fs = require("fs");
 const Module = require("module");
 const path = require("path");
 const { fileURLToPath, pathToFileURL } = require("url");
-const { findScope } = require("./files.cjs");
+const { readIfPresent } = require("./files.cjs");
 
 const RELATIVE = /^\.{0,2}\//;
 const PACKAGE_ONLY = /^(?!\.{1,2}(?:\/|$))((?:@[^/]+\/)?[^/]+)\/*$/;
@@ -48,11 +47,19 @@ class ImportResolver {
       if (target.startsWith("#")) {
         throw new Error("Mapping from one private import to another isn't allowed");
       }
-      return Module.isBuiltin(target) ? { url: builtinUrl(target) } : this.resolve(target, context);
+      if (Module.isBuiltin(target)) return { url: target.replace(/^(node:)?/, "node:") };
+      return this.resolve(target, context);
     }
 
     const extensions = !url && this.hasOnlyMain(api, request, issuer.file) ? undefined : [];
-    const file = resolveRequest(api, request, issuer.file, { conditions, extensions });
+    let file;
+    try {
+      file = api.resolveRequest(request, issuer.file, { conditions, extensions });
+    } catch (/** @type {any} */ error) {
+      if (error?.code === "MODULE_NOT_FOUND") error.code = "ERR_MODULE_NOT_FOUND";
+      throw error;
+    }
+    if (!file) throw new Error(`Resolving '${request}' from '${issuer.file}' failed`);
     const found = pathToFileURL(file);
     if (url?.search) found.search = url.search;
     if (url?.hash) found.hash = url.hash;
@@ -82,7 +89,7 @@ class ImportResolver {
     const name = PACKAGE_ONLY.exec(request)?.[1];
     if (name === undefined || name === "pnpapi") return false;
     const file = api.resolveToUnqualified(`${name}/package.json`, issuer);
-    const manifest = file && this.manifest(path.dirname(file));
+    const manifest = file && this.files.manifest(path.dirname(file));
     return Boolean(manifest && manifest.exports == null);
   }
 
@@ -93,45 +100,12 @@ class ImportResolver {
   describe(url, file) {
     const extension = path.extname(file);
     if (extension !== ".js") return { url: url.href, format: FORMATS[extension] };
-    const scope = findScope(file, (folder) => this.manifest(folder));
+    const scope = this.files.scope(file);
     return { url: url.href, format: (scope && scope.data.type) || "commonjs" };
   }
-
-  /**
-   * @param {string} folder
-   * @returns {PackageJson | null}
-   */
-  manifest(folder) {
-    if (this.files.holds(folder)) return this.files.manifest(folder);
-    return JSON.parse(readIfPresent(path.join(folder, "package.json")) || "null");
-  }
-}
-
-/**
- * @param {PnpApi} api
- * @param {string} request
- * @param {string} issuer
- * @param {ResolveOptions} options
- */
-function resolveRequest(api, request, issuer, options) {
-  let file;
-  try {
-    file = api.resolveRequest(request, issuer, options);
-  } catch (/** @type {any} */ error) {
-    if (error?.code === "MODULE_NOT_FOUND") error.code = "ERR_MODULE_NOT_FOUND";
-    throw error;
-  }
-  if (!file) throw new Error(`Resolving '${request}' from '${issuer}' failed`);
-  return file;
 }
 
 /** @type {(file: string) => PnpApi | null} */
 const findApi = (file) => /** @type {any} */ (Module).findPnpApi(file);
 
-/** @param {string} name */
-const builtinUrl = (name) => (name.startsWith("node:") ? name : `node:${name}`);
-
-/** @param {string} file */
-const readIfPresent = (file) => (fs.existsSync(file) ? fs.readFileSync(file, "utf8") : undefined);
-
-module.exports = { ImportResolver, builtinUrl };
+module.exports = { ImportResolver };
