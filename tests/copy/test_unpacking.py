@@ -100,6 +100,15 @@ def test_a_kill_leaves_no_half_written_file_under_its_name(tmp_path, zips, monke
     assert not list(tmp_path.glob("project/overlay/*.zip"))
 
 
+def test_a_file_that_a_power_cut_has_emptied_is_no_edit(tmp_path, zips, monkeypatch):
+    package = install(tmp_path / "project", zips)
+    for lost in (package / "large.js", *tmp_path.glob("project/.yarn/zipoverlay/copy/records/*")):
+        os.truncate(lost, 0)
+    monkeypatch.setattr(system, "boot_id", lambda: "the next boot")
+    assert (install(tmp_path / "project", zips) / "large.js").read_text() == LARGE
+    assert not list(tmp_path.glob("project/overlay/*.zip"))
+
+
 def test_a_folder_of_many_packages_is_listed_once(tmp_path, monkeypatch):
     wanted, listed = {b"node_modules/%d" % n: FOLDER for n in range(50)}, []
     for path in wanted:

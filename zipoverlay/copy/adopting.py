@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 
 from zipoverlay import system
 from zipoverlay.copy.context import Context
-from zipoverlay.copy.disk import GONE, digest_of
+from zipoverlay.copy.disk import EMPTY, GONE, digest_of
 from zipoverlay.copy.places import CopySource, Place, Places, join
 from zipoverlay.copy.record import PlaceRecord, Record, Row
 from zipoverlay.copy.sources import Member, OpenedSource, Unreadable
@@ -54,6 +54,8 @@ def record_of(
             found = context.disk.status(whole := join(path, inner))
             if stat.S_ISREG(found.st_mode) and found.st_nlink > 1:
                 _unshare(context, whole)
+            if context.began_restarted and not found.st_size and not member.is_folder:
+                digest = EMPTY  # A power cut has taken both its content and its record.
             actual = system.portable_mode(found)
             same_kind = stat.S_IFMT(actual) == stat.S_IFMT(mode)
             if same_kind and not (system.HAS_MODES and (actual ^ mode) & stat.S_IXUSR):

@@ -21,8 +21,9 @@ class Context:
         self.state = state
         self.disk = Disk(store.copy, store.path("modes"), store.tripwire)
         self.notices = Notices(store.copy)
-        #: Whether files may have been damaged by a power cut.
-        self.restarted = store.may_have_lost_power()
+        #: Whether files may have been damaged by a power cut. The first holds until all that are
+        #: on record have been read, and the second for the whole pass.
+        self.restarted = self.began_restarted = store.may_have_lost_power()
         self.moved = skeleton.was_moved(self.disk, state)
         self.has_other_modes = self.moved and skeleton.has_other_modes(self.disk)
         #: Their servers are told once the lock is free, since a copy's server needs it to answer.

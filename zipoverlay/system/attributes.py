@@ -9,8 +9,8 @@ from functools import lru_cache
 from operator import attrgetter
 
 _SECOND = 10**9
-# Several ticks of the kernel's clock; on a disk that keeps whole seconds, one tick of FAT's.
-_TICK_NS = _SECOND // 20
+# Longer than a tick of any kernel's clock; on a disk that keeps whole seconds, than one of FAT's.
+_TICK_NS = _SECOND // 40
 _COARSE_TICK_NS = 2 * _SECOND + _TICK_NS
 _BLOCK_SIZE = 4096
 _HEAD_SIZE = 7
