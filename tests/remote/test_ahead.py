@@ -1,6 +1,5 @@
 import os
 from contextlib import closing
-from types import SimpleNamespace
 
 import pytest
 
@@ -35,11 +34,10 @@ GRAPH = {
         ("unknown@1", ""),
     ],
 )
-def test_the_forecast(monkeypatch, wanted, expected):
+def test_the_forecast(wanted, expected):
     graph = graph_of(GRAPH)
     paths = {p.archive: f"{p.name}@{p.version[0]}" for p in graph.packages.values() if p.archive}
-    monkeypatch.setattr(ahead, "read_graph", lambda manifest: graph)
-    assert ahead.Forecast(SimpleNamespace(archives=paths)).after(wanted) == expected.split()
+    assert ahead.forecast(graph, paths, wanted) == expected.split()
 
 
 def idle(running):

@@ -78,7 +78,7 @@ def test_fetch_gives_up_on_a_remote_that_refuses_everything(project, server, mon
     server.script, server.reply = [serving.status(401)] * 2, serving.held
     manifest = Project(project.root).read_manifest()
     fetched = batch.fetch_missing(Remote(server.url), manifest)
-    assert (fetched.archives, fetched.size, len(fetched.problems)) == (0, 0, 2)
+    assert (fetched.sizes, len(fetched.problems)) == ([], 2)
     *_, refusal, rest = (each.text for each in problems(fetched))
     assert "401 Unauthorized" in refusal and rest.endswith("not fetched either: 3 other archives")
 

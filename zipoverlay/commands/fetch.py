@@ -32,7 +32,7 @@ def fetch(
     yield from problems(fetched)
     zips = manifest.archives.values()
     yield Line(
-        f"Fetched {counted(fetched.archives, 'archive')} ({format_size(fetched.size)}); "
+        f"Fetched {counted(len(fetched.sizes), 'archive')} ({format_size(sum(fetched.sizes))}); "
         f"{sum(map(os.path.exists, zips)):,} of {len(zips):,} present"
     )
 
@@ -46,7 +46,7 @@ def fetch_all(plan: MountPlan, progress: Progress) -> Report:
 
 def problems(fetched: Fetched) -> Report:
     yield from map(Failure, fetched.problems[:_PROBLEMS_SHOWN])
-    if others := fetched.total - fetched.done + len(fetched.problems[_PROBLEMS_SHOWN:]):
+    if others := fetched.given_up + len(fetched.problems[_PROBLEMS_SHOWN:]):
         yield Notice(f"not fetched either: {counted(others, 'other archive')}")
     if names := some_of(sorted(fetched.left_for_install)):
         yield Notice(f"left for `yarn install`, with no checksum or no copy on the remote: {names}")

@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from zipoverlay.remote.address import Remote
-from zipoverlay.remote.checksums import lock_entries
 from zipoverlay.remote.download import FetchError
 from zipoverlay.remote.fetcher import PARALLEL, Fetcher
 from zipoverlay.remote.unzipped import install_only_zips
@@ -18,13 +17,10 @@ from zipoverlay.yarn.manifest import Manifest
 class Fetched:
     """The outcome of `fetch_missing`."""
 
-    total: int = 0
-    """How many downloads were started."""
-    done: int = 0
-    """How many of them have ended, well or not."""
-    archives: int = 0
-    size: int = 0
-    """How many zips this call put into the cache, and their bytes."""
+    sizes: list[int] = field(default_factory=list)
+    """Of each zip that this call put into the cache."""
+    given_up: int = 0
+    """How many downloads were not waited for."""
     problems: list[str] = field(default_factory=list)
     """A line for each download that failed."""
     left_for_install: set[str] = field(default_factory=set)
@@ -47,8 +43,7 @@ def fetch_missing(
     """
     fetched, general_failures = Fetched(), 0
     with closing(Fetcher(remote, manifest.root)) as fetcher:
-        entries = lock_entries(manifest.root)
-        extra = install_only_zips(manifest, entries) if for_install else {}
+        extra = install_only_zips(manifest) if for_install else {}
         downloads = {}
         for path in (*(manifest.archives.values() if paths is None else paths), *extra):
             if os.path.exists(path):
@@ -58,14 +53,11 @@ def fetch_missing(
             else:
                 downloads[fetcher.start(path)] = path
 
-        finished, fetched.total = as_completed(downloads), len(downloads)
-        for _ in progress(range(fetched.total), "Fetching"):
-            download = next(finished)
-            fetched.done += 1
+        finished = as_completed(downloads)
+        for number in progress(range(len(downloads)), "Fetching"):
             try:
-                if size := download.result():
-                    fetched.archives += 1
-                    fetched.size += size
+                if size := (download := next(finished)).result():
+                    fetched.sizes.append(size)
             except FetchError as error:
                 if error.absent and (entry := extra.get(downloads[download])):
                     fetched.left_for_install.add(entry.resolution.name)
@@ -73,6 +65,7 @@ def fetch_missing(
                     fetched.problems.append(str(error))
                     general_failures += error.general
             if general_failures >= PARALLEL:
+                fetched.given_up = len(downloads) - number - 1
                 break
     fetched.problems.sort()
     return fetched

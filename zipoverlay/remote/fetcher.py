@@ -12,8 +12,9 @@ from pathlib import Path
 
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.remote.address import Remote
-from zipoverlay.remote.ahead import Forecast
+from zipoverlay.remote.ahead import forecast
 from zipoverlay.remote.download import Downloader
+from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.manifest import Manifest
 
 PARALLEL = 8
@@ -69,7 +70,7 @@ class Fetcher:
         """`root` is the project's."""
         self._remote = remote
         self._downloader = Downloader(remote, root, self._is_dropped)
-        self._forecast = lru_cache(maxsize=1)(Forecast)
+        self._graph_of = lru_cache(maxsize=1)(read_graph)
         self._lock = threading.Lock()
         #: Those that are wanted or have begun.
         self._downloads: dict[str, Future[int]] = {}
@@ -90,7 +91,7 @@ class Fetcher:
         if ahead_in is not None and self._remote.ahead:
             with suppress(ZipOverlayError):  # A damaged manifest only costs the head start.
                 # These go before the earlier prefetches, since Node walks the graph depth first.
-                for needed in reversed(self._forecast(ahead_in).after(path)):
+                for needed in reversed(forecast(self._graph_of(ahead_in), ahead_in.archives, path)):
                     if not os.path.exists(needed):
                         self._prefetches.add(needed, first=True)
         if (error := download.exception()) is not None:

@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
 
+from zipoverlay.remote.checksums import lock_entries
 from zipoverlay.yarn import lockfile
 from zipoverlay.yarn.graph import read_graph
 from zipoverlay.yarn.lockfile import LockEntry
@@ -22,11 +22,9 @@ def missing_unplugged(manifest: Manifest) -> list[str]:
     return sorted({locator.name for locator in missing})
 
 
-def install_only_zips(
-    manifest: Manifest, entries: Mapping[bytes, LockEntry]
-) -> dict[str, LockEntry]:
+def install_only_zips(manifest: Manifest) -> dict[str, LockEntry]:
     """The zips that only `yarn install` reads, by path: those that it unplugs or patches."""
-    names = manifest.archives
+    names, entries = manifest.archives, lock_entries(manifest.root)
     keys = [lockfile.zip_suffix(name) for name in names if not lockfile.checksum_in_name(name)]
     keys += [entry.cache_key for entry in entries.values() if entry.cache_key]
     if not names or not keys:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
+DETACHED_PROGRAM = "zipoverlay.system.detached"
+
 # Windows has no signals, and ends the process with this number as its status.
 _SIGKILL = 9
 

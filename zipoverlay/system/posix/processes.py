@@ -1,18 +1,17 @@
 """Starting the processes that outlive a command."""
 
-from __future__ import annotations
-
 import os
 import signal
 import socket
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn, TypeVar
 
 from zipoverlay.system.posix.channels import Connection
 from zipoverlay.system.posix.files import c_library
-from zipoverlay.system.process_info import python_environment, user_umask
+from zipoverlay.system.process_info import DETACHED_PROGRAM, python_environment, user_umask
 
 T = TypeVar("T")
 
@@ -34,15 +33,18 @@ def start_detached(main: Callable[[T, Connection], None], argument: T, log: str)
     It gets a connection to this process. `main` and `argument` must be picklable.
     """
     ours, theirs = socket.socketpair()
-    log_fd = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    try:
-        if sys.platform == "linux":
-            _fork_detached(lambda: main(argument, Connection(theirs)), theirs.fileno(), log_fd)
-        else:  # macOS's own libraries crash in a process that was forked.
-            _spawn_detached((main, argument), theirs.fileno(), log_fd)
-    finally:
-        theirs.close()
-        os.close(log_fd)
+    with theirs, open(log, "ab", opener=partial(os.open, mode=0o600)) as log_file:
+        call = partial(_call_connected, main, argument, theirs.fileno())
+        # A fork, not a new interpreter: much of what the process needs is imported already.
+        if (child := os.fork()) == 0:
+            try:
+                os.setsid()
+                if os.fork() == 0:
+                    _run_detached(call, theirs.fileno(), log_file.fileno())
+            finally:
+                os._exit(0)
+    with suppress(ChildProcessError):  # The caller ignores SIGCHLD.
+        os.waitpid(child, 0)
     return Connection(ours)
 
 
@@ -92,57 +94,39 @@ class Standby:
         self._process.communicate()
 
 
-def _fork_detached(main: Callable[[], None], connection: int, log: int) -> None:
-    """A fork, not a new interpreter: much of what the process needs is imported already."""
-    if (child := os.fork()) == 0:
-        try:
-            os.setsid()
-            if os.fork() == 0:
-                _run_detached(main, connection, log)
-        finally:
-            os._exit(0)
-    with suppress(ChildProcessError):  # The caller ignores SIGCHLD.
-        os.waitpid(child, 0)
-
-
-def _run_detached(main: Callable[[], None], connection: int, log: int) -> NoReturn:
+def _run_detached(call: Callable[[], None], connection: int, log: int) -> None:
     try:
         nothing = os.open(os.devnull, os.O_RDWR)
         for source, standard in ((nothing, 0), (nothing, 1), (log, 2)):
             os.dup2(source, standard)
         sys.stderr = sys.stderr or open(2, "w", errors="backslashreplace")  # noqa: SIM115
         # An inherited pipe would keep whoever reads the command's output waiting for us.
-        for fd in map(int, os.listdir("/proc/self/fd")):
+        for fd in map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")):
             if fd > 2 and fd != connection:
                 os.closerange(fd, fd + 1)
-        main()
+        if sys.platform != "linux":  # macOS's own libraries crash in a process that was forked.
+            os.set_inheritable(connection, True)
+            _call_in_new_interpreter(call)
+        call()
     except BaseException:
         sys.excepthook(*sys.exc_info())
         sys.stderr.flush()
-    finally:
-        os._exit(0)
 
 
-def _spawn_detached(call: object, connection: int, log: int) -> None:
+def _call_in_new_interpreter(call: Callable[[], None]) -> NoReturn:
     import pickle
-    import subprocess
     import tempfile
 
     with tempfile.TemporaryFile() as orders:
         pickle.dump(call, orders)
         orders.seek(0)
-        descriptors = connection, orders.fileno()
-        program = [sys.executable, "-m", "zipoverlay.system.posix.detached", *map(str, descriptors)]
-        # The shell ends at once, so the process is not ours to wait for.
-        subprocess.run(
-            ["/bin/sh", "-c", '"$@" &', "sh", *program],
-            env=python_environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=log,
-            pass_fds=descriptors,
-            start_new_session=True,
-        )
+        os.dup2(orders.fileno(), 0)
+        os.execve(sys.executable, [sys.executable, "-m", DETACHED_PROGRAM], python_environment())
+
+
+def _call_connected(main: Callable[[T, Connection], None], argument: T, fd: int) -> None:
+    os.set_inheritable(fd, False)
+    main(argument, Connection(socket.socket(fileno=fd)))
 
 
 def _signal_on_parents_death() -> Callable[[], object]:

@@ -98,16 +98,14 @@ class Connection(LineReader):
 
 
 class Listener:
-    def __init__(self, key: str | None) -> None:
-        """With no key, only a process that is told the `address` can connect."""
+    def __init__(self, key: str) -> None:
         self._key = key
-        self.address = _PIPE_PREFIX + os.urandom(16).hex()
+        self._address = _PIPE_PREFIX + os.urandom(16).hex()
         self._lock = threading.Lock()
         #: The instance of the pipe that the next client gets.
         self._next = self._new_instance(_winapi.FILE_FLAG_FIRST_PIPE_INSTANCE)
-        if key is not None:
-            with open(_pointer(key), "wb", opener=open_file) as file:
-                file.write(self.address.encode())
+        with open(_pointer(key), "wb", opener=open_file) as file:
+            file.write(self._address.encode())
 
     def accept(self, timeout: float | None = None) -> Connection | None:
         """None once the server is closed, or after `timeout` seconds."""
@@ -124,14 +122,13 @@ class Listener:
         return connected
 
     def close(self) -> None:
-        if self._key is not None:
-            remove_endpoint(self._key)
+        remove_endpoint(self._key)
         with self._lock:
             self._next.close()
 
     def _new_instance(self, flags: int) -> Connection:
         handle = _winapi.CreateNamedPipe(
-            self.address,
+            self._address,
             _winapi.PIPE_ACCESS_DUPLEX | _winapi.FILE_FLAG_OVERLAPPED | flags,
             _REJECT_REMOTE_CLIENTS,
             _winapi.PIPE_UNLIMITED_INSTANCES,
@@ -158,19 +155,11 @@ def remove_endpoint(key: str) -> None:
 
 
 def connect(key: str) -> Connection | None:
-    path = endpoint(key)
-    return open_pipe(path) if path.startswith(_PIPE_PREFIX) else None
-
-
-def _pointer(key: str) -> str:
-    return os.path.join(runtime_folder(), f"{key}.pipe")
-
-
-def open_pipe(path: str) -> Connection | None:
     """None if nobody listens there, or accepts soon."""
+    path = endpoint(key)
     access, flags = api.READ | api.WRITE, _winapi.FILE_FLAG_OVERLAPPED | _IDENTIFY_ONLY
     with suppress(OSError):
-        while True:
+        while path.startswith(_PIPE_PREFIX):
             try:
                 handle = _winapi.CreateFile(path, access, 0, 0, api.OPEN_EXISTING, flags, 0)
                 return Connection(handle, is_server=False)
@@ -179,6 +168,10 @@ def open_pipe(path: str) -> Connection | None:
                     raise
             _winapi.WaitNamedPipe(path, _BUSY_MILLISECONDS)
     return None
+
+
+def _pointer(key: str) -> str:
+    return os.path.join(runtime_folder(), f"{key}.pipe")
 
 
 @cache

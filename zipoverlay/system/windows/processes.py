@@ -1,44 +1,38 @@
 """Starting the processes that outlive a command."""
 
 import os
+import pickle
+import runpy
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from typing import TypeVar
 
-from zipoverlay.system.process_info import python_environment
+from zipoverlay.system.process_info import DETACHED_PROGRAM, python_environment
 from zipoverlay.system.windows.api import windows_folder
-from zipoverlay.system.windows.channels import Connection, Listener
+from zipoverlay.system.windows.channels import Connection, Listener, connect
 from zipoverlay.system.windows.files import open_file
 from zipoverlay.system.windows.foreground import CTRL_BREAK, on_console_event
 
 T = TypeVar("T")
 
-DISMISSED = b"d"
-
-_DETACHED = "zipoverlay.system.windows.detached"
+_DISMISSED = b"d"
 # As long as Windows waits before it ends a process whose console is closing.
 _LAST_SECONDS = 5
 
 
 def start_detached(main: Callable[[T, Connection], None], argument: T, log: str) -> Connection:
-    import pickle
-
-    server, log_fd = Listener(None), open_file(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    try:
-        process = _start(["call", server.address], {}, log_fd)
-        with suppress(OSError), process.stdin or open(os.devnull, "wb") as orders:
-            pickle.dump((main, argument), orders)
-        while (connection := server.accept(0.1)) is None:
+    key = os.urandom(8).hex()
+    with closing(Listener(key)) as listener, open(log, "ab", opener=open_file) as log_file:
+        process = _start(partial(_call_connected, main, argument, key), {}, log_file.fileno())
+        while (connection := listener.accept(0.1)) is None:
             if process.poll() is not None:
                 raise OSError(f"a background process ended as it started: see {log}")
-        process.returncode = 0  # It is not ours to wait for.
-        return connection
-    finally:
-        server.close()
-        os.close(log_fd)
+    process.returncode = 0  # It is not ours to wait for.
+    return connection
 
 
 def become_server(on_stop: Callable[[], None], *, foreground: bool) -> None:
@@ -54,31 +48,48 @@ def become_server(on_stop: Callable[[], None], *, foreground: bool) -> None:
 
 class Standby:
     def __init__(self, module: str, environment: Mapping[str, str], holding: Sequence[int]) -> None:
-        self._process = _start(["standby", module], environment, 2 if sys.stderr else None)
+        self._process = _start(partial(_stand_by, module), environment, 2 if sys.stderr else None)
 
     def dismiss(self) -> None:
         # Not `kill`: in a virtual environment that would reach only a launcher.
-        self._process.communicate(DISMISSED)
+        self._process.communicate(_DISMISSED)
+
+
+def _call_connected(main: Callable[[T, Connection], None], argument: T, key: str) -> None:
+    if connection := connect(key):
+        main(argument, connection)
+        sys.stderr.flush()
+        os._exit(0)
+
+
+def _stand_by(module: str) -> None:
+    if sys.stdin.buffer.read(1) != _DISMISSED:
+        runpy.run_module(module, run_name="__main__")
 
 
 def _start(
-    arguments: list[str], environment: Mapping[str, str], errors: int | None
+    call: Callable[[], None], environment: Mapping[str, str], errors: int | None
 ) -> subprocess.Popen[bytes]:
     """With a console of its own that nobody sees, so that Ctrl-C and a closing window spare it."""
 
     def start(flags: int) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
-            [sys.executable, "-m", _DETACHED, *arguments],
+            [sys.executable, "-m", DETACHED_PROGRAM],
+            bufsize=0,
             cwd=windows_folder(),
             env={**python_environment(), **environment},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL if errors is None else errors,
+            stderr=errors or subprocess.DEVNULL,
             creationflags=subprocess.CREATE_NO_WINDOW | flags,
         )
 
     try:
         # Node and many terminals end every process of their job when they exit.
-        return start(subprocess.CREATE_BREAKAWAY_FROM_JOB)
+        process = start(subprocess.CREATE_BREAKAWAY_FROM_JOB)
     except PermissionError:
-        return start(0)
+        process = start(0)
+    assert process.stdin is not None
+    with suppress(OSError):  # It has ended already.
+        process.stdin.write(pickle.dumps(call))
+    return process
