@@ -244,6 +244,7 @@ def test_a_zip_that_was_replaced_under_its_name(site):
     upgrade(site, {"a": numbered()}, {"a": numbered(l3="fix")}, {})
     site.publish("1.0.0", {"a": numbered(l18="republished")})
     site.install("1.0.0")
+    assert "-line 3\n+fix\n" in site.run("diff", "dep") and "+fix" not in site.run("diff")
     assert outcomes(site.run("reapply", "-n")) == outcomes(site.run("reapply")) == {"a": "merged"}
     assert site.files() == {"a": numbered(l3="fix", l18="republished")}
     assert [each["applies"] for each in site.status().values()] == [True]

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.support.patches import git
-from zipoverlay.patching.lines import merge_text
+from zipoverlay.patching.gitdiff import merge_text
 
 LABELS = "new", "your changes (old)"
 WORDS = [b"", b"}", b"\t", b"\xc3\xa9", b"\xff", b"=======", *(b"line %d" % n for n in range(25))]

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,7 +14,9 @@ from zipoverlay.cli import output
 from zipoverlay.cli.options import PATH, complete_package, overlay_option
 from zipoverlay.commands.wording import Line, Notice, counted
 from zipoverlay.errors import ZipOverlayError, printable
-from zipoverlay.patching.gitdiff import FileDiff
+
+if TYPE_CHECKING:
+    from zipoverlay.patching.gitdiff import FileDiff
 
 _COLOURS = {"@": "cyan", "-": "red", "+": "green"}
 _NARROWEST_BAR = 10
@@ -276,7 +278,7 @@ def _paint(text: str, **style: Any) -> str:
     return click.style(text, **style) if text and any(style.values()) else text
 
 
-def _print_stat(diffs: Iterable[FileDiff], colour: bool) -> None:
+def _print_stat(diffs: Iterable["FileDiff"], colour: bool) -> None:
     rows = [(each.name, each.count(b"+"), each.count(b"-"), _binary_sizes(each)) for each in diffs]
     if not rows:
         return
@@ -304,6 +306,6 @@ def _print_stat(diffs: Iterable[FileDiff], colour: bool) -> None:
     output.result(" " + ", ".join(totals))
 
 
-def _binary_sizes(diff: FileDiff) -> str:
+def _binary_sizes(diff: "FileDiff") -> str:
     before, after = (blob.size if blob else 0 for blob in (diff.old, diff.new))
     return f"{before} -> {after} bytes" if diff.hunks is None else ""

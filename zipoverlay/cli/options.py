@@ -1,6 +1,5 @@
 """The options and arguments that several commands share."""
 
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,16 +10,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 #: Has the shell complete a path, which need not exist.
 PATH = click.Path(readable=False)
 
-
-def _real(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
-    return None if value is None else os.path.realpath(value)
-
-
 overlay_option = click.option(
     "--overlay",
     metavar="DIR",
-    callback=_real,
-    type=PATH,
+    type=click.Path(readable=False, resolve_path=True),
     help="Where the changes are kept.  [default: .yarn/overlay]",
 )
 

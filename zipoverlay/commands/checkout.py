@@ -2,31 +2,30 @@
 
 import os
 import posixpath
-import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Protocol, TypeVar
 
 from zipoverlay import system
-from zipoverlay.commands.project import find_overlay, find_project
+from zipoverlay.commands.project import find_overlay, find_project, settled_manifest
 from zipoverlay.commands.wording import overlay_flag
 from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.history.saving import save_history
 from zipoverlay.migrations.layouts import sync_unpacked_to_overlay
 from zipoverlay.packages.catalog import ProjectCatalog, find_remote
+from zipoverlay.packages.edits import Edits
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.paths import PathMapper
 from zipoverlay.packages.workset import Workset
 from zipoverlay.server.plan import is_within
-from zipoverlay.vfs import Tree, is_known_path
+from zipoverlay.vfs import Tree
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, real_path
 
 T = TypeVar("T")
 
-_SETTLE_SECONDS = 1
 _LOCK_SECONDS = 10
 
 
@@ -43,15 +42,12 @@ class Checkout(Workset):
     graph: Graph
 
     def __init__(self, project: Project, overlay: str, *, read_only: bool = True) -> None:
-        # Yarn writes the manifest in place, so one that is cut short gets a moment to become whole.
-        deadline, remote = time.monotonic() + _SETTLE_SECONDS, None
-        while not (manifest := project.read_manifest()).is_complete and time.monotonic() < deadline:
-            time.sleep(0.02)
+        remote = None
         try:
             remote = find_remote(None, None)
         except ZipOverlayError as error:  # Most commands need no download, and must still work.
             warn(f"warning: {error}")
-        catalog = ProjectCatalog(manifest, remote=remote)
+        catalog = ProjectCatalog(settled_manifest(project), remote=remote)
         super().__init__(Tree(catalog, overlay, read_only=read_only))
         self._open.callback(catalog.close)
         self._open.callback(self.tree.close)
@@ -59,12 +55,13 @@ class Checkout(Workset):
         #: Ends each command that the user is told to run.
         self.flag = overlay_flag(overlay, project.overlay)
 
-    def path_in(self, package: PackageRef, given: str) -> bytes:
+    def path_in(self, edits: Edits, given: str) -> bytes:
         """The path in the package's archive that a PATH argument means. It need not exist.
 
         It is relative to the package, or leads into it from the current folder: through the view,
         mounted or not, the cache or the overlay.
         """
+        package = edits.package
         if not given:
             raise ZipOverlayError(f"PATH is empty: write . for all of {package.label}")
         typed = system.encode_path(given)
@@ -77,12 +74,8 @@ class Checkout(Workset):
         owner, _, relative = named.partition(b"/")
         started_inside = not os.path.isabs(given) and self._tree_path(package, here)
         # In a subfolder of the package, a path as `status` prints it still counts.
-        if archive == package.archive and not (
-            started_inside
-            and owner == archive
-            and not is_known_path(self.tree, archive, inner)
-            and is_known_path(self.tree, archive, relative)
-        ):
+        is_printed = owner == archive and edits.has_path(relative) and not edits.has_path(inner)
+        if archive == package.archive and not (started_inside and is_printed):
             return inner
         if owner == package.archive and (started_inside or not archive):
             return relative

@@ -20,7 +20,7 @@ def diff(overlay: str | None, spec: str | None, paths: Sequence[str]) -> Iterato
         named = spec is not None and checkout.any_edits(checkout.find_any(spec), fetch=True)
         for edits in [named] if named else _everything(checkout):
             package = edits.package
-            selection = [checkout.path_in(package, each) for each in paths]
+            selection = [checkout.path_in(edits, each) for each in paths]
             prefix = f"{package.label}/" if spec is None else ""
             changes = [each for each in edits.changes if is_selected(each.path, selection)]
             if selection and not changes:

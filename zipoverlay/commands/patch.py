@@ -35,7 +35,7 @@ def patch(
             )
         base, edits = without_builtin(package.locator), checkout.edits(package)
         target = patch_path(checkout.root, graph, base)
-        selection = [checkout.path_in(edits.package, each) for each in paths]
+        selection = [checkout.path_in(edits, each) for each in paths]
         _require_ready(edits, dict(zip(paths, selection, strict=True)))
         chosen = [change for change in edits.changes if is_selected(change.path, selection)]
         published = None if base == package.locator else _published(checkout, base)

@@ -1,13 +1,15 @@
 """`path`: where a package's files are."""
 
 import os
+from contextlib import closing
 
-from zipoverlay.commands.checkout import Checkout
-from zipoverlay.commands.project import find_project, is_shown
+from zipoverlay.commands.project import find_project, is_shown, settled_manifest
 from zipoverlay.errors import warn
 from zipoverlay.layouts.entries import Folder
-from zipoverlay.packages.lookup import NotZipped
+from zipoverlay.packages.catalog import ProjectCatalog
+from zipoverlay.packages.lookup import NotZipped, Packages
 from zipoverlay.project import links
+from zipoverlay.vfs import Tree
 from zipoverlay.yarn.manifest import PACKAGES, package_folder
 from zipoverlay.yarn.project import Project, real_path
 from zipoverlay.yarn.tree import read_tree
@@ -16,9 +18,10 @@ from zipoverlay.yarn.tree import read_tree
 def path(spec: str) -> str:
     """Warns if the folder is not in the view, or is not there at the moment."""
     project = find_project()
-    with Checkout(project, str(project.overlay)) as checkout:
+    catalog = ProjectCatalog(settled_manifest(project))
+    with closing(Tree(catalog, str(project.overlay), read_only=True)) as tree:
         try:
-            package = checkout.find_zipped(spec)
+            package = Packages(tree).find_zipped(spec)
         except NotZipped as error:
             warn(str(error))
             return error.location

@@ -1,6 +1,7 @@
 """Finding the project around the current folder, and asking after its mount."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,8 +11,11 @@ from zipoverlay.patching.saving import clear_staged
 from zipoverlay.project import locks, recovery
 from zipoverlay.server import client
 from zipoverlay.server.control import Message
+from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project, locate, real_view
 from zipoverlay.yarn.redirection import READY
+
+_SETTLE_SECONDS = 1
 
 
 def find_project(start: str = ".", *, installed: bool = True) -> Project:
@@ -25,6 +29,14 @@ def find_overlay(project: Project, given: str | None) -> str:
     """The overlay that was asked for, or else the one that is mounted, or else the usual one."""
     state = None if given else client.describe(str(project.view))
     return given or (state["options"]["overlay"] if state else str(project.overlay))
+
+
+def settled_manifest(project: Project) -> Manifest:
+    """Yarn writes the manifest in place, so one that is cut short gets a moment to become whole."""
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    while not (manifest := project.read_manifest()).is_complete and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return manifest
 
 
 def describe_promptly(root: Path) -> Message | None:

@@ -76,7 +76,7 @@ def resolve(overlay: str | None, spec: str, paths: Sequence[str], *, dry_run: bo
     with open_checkout(overlay, read_only=dry_run, exclusive=True) as checkout:
         edits = checkout.edits(checkout.find(spec))
         package = edits.package
-        selection = [checkout.path_in(package, each) for each in paths]
+        selection = [checkout.path_in(edits, each) for each in paths]
         for given, path in zip(paths, selection, strict=True):
             if not (named := unresolved(edits, [path])):
                 raise ZipOverlayError(

@@ -71,14 +71,12 @@ def reset(
             results = [Failure("nothing was dropped")]
         else:
             # All of it first: a reader that closes the pipe must not leave the work half done.
-            results = list(_carry_out(checkout, drops, progress, files=not confirm))
+            results = list(_carry_out(checkout, drops, progress, brief=bool(confirm)))
             _drop_unchanged(checkout, whole)
     yield from results or [Notice("there is nothing to reset")]
 
 
-def _carry_out(
-    checkout: Checkout, drops: list[_Drop], progress: Progress, *, files: bool
-) -> Report:
+def _carry_out(checkout: Checkout, drops: list[_Drop], progress: Progress, brief: bool) -> Report:
     """One failure does not stop the rest."""
     started = time.time()
     for drop in progress(drops, "Resetting"):
@@ -89,17 +87,17 @@ def _carry_out(
             try:
                 with suppress(FileNotFoundError):  # Another command was quicker.
                     drop.run()
-                yield from _lines([drop], "Dropped", files=files)
+                yield from _lines([drop], "Dropped", brief)
             except OSError as error:
                 yield Failure(f"cannot reset {label}: {error}")
 
 
-def _lines(drops: list[_Drop], verb: str, *, files: bool = True) -> Iterator[Line]:
+def _lines(drops: list[_Drop], verb: str, brief: bool = False) -> Iterator[Line]:
     for changes in (drop.changes for drop in drops):
         yield Line(f"{verb} from {listing.heading(changes)}")
-        if files and not changes.applies:
+        if not (brief or changes.applies):
             yield Line(f"  not applied: {changes.explanation}")
-        yield from listing.lines(changes) if files else ()
+        yield from () if brief else listing.lines(changes)
 
 
 def _drop_unchanged(checkout: Checkout, packages: list[PackageRef]) -> None:
@@ -153,10 +151,9 @@ def _at_paths(checkout: Checkout, package: PackageRef, given: Sequence[str]) -> 
                 "only go as a whole: leave out PATH"
             )
     edits = checkout.edits(package)
-    paths = [checkout.path_in(edits.package, each) for each in given]
+    paths = [checkout.path_in(edits, each) for each in given]
     for typed, path in zip(given, paths, strict=True):
-        is_known = os.path.lexists(package.on_disk(path)) or edits.zip.find(path) is not None
-        if not (is_known or unresolved(edits, [path])):
+        if not (edits.has_path(path) or unresolved(edits, [path])):
             raise ZipOverlayError(
                 f"{package.label} has no {typed}, and neither has its zip: "
                 "`zipoverlay status` lists what can be reset"

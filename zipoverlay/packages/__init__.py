@@ -14,6 +14,8 @@ carried
     Said of a change that `reapply` has merged into another version, or found there.
 base
     The zip that some changes were made to.
+blob
+    One version of a file, a symlink or a directory.
 label
     What to type for one package and no other.
 workset

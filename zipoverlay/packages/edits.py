@@ -161,6 +161,10 @@ class Edits:
         built = frozenset(each.path for each in recorded if record[each.path] == self.id_of(each))
         return replace(self, build_output=built)
 
+    def has_path(self, path: bytes) -> bool:
+        """Whether the zip or the edited package has it."""
+        return os.path.lexists(self.package.on_disk(path)) or self.zip.find(path) is not None
+
     def whole_tree(self, path: bytes) -> bytes | None:
         """The outermost directory that was added or deleted along with a path."""
         outermost, folder = None, posixpath.dirname(path)

@@ -86,6 +86,7 @@ class Workset(Packages):
         return overlay_edits(self.tree, package)
 
     def any_edits(self, package: PackageRef, *, fetch: bool = False) -> Edits:
+        """Those that are in effect or, if they do not apply, against their base."""
         if package.unplugged or self.applies(package):
             return self.edits(package)
         return self.unapplied_edits(package, fetch=fetch)
@@ -306,7 +307,7 @@ class Workset(Packages):
         return unplugged_edits(Project(self.manifest.root), package, self.open_zip(path), path)
 
     def _is_edited(self, package: PackageRef) -> bool:
-        edits = self._unplugged(package)
+        edits = self.edits(package)
         return any(change.path not in edits.build_output for change in edits.changes)
 
 

@@ -1,7 +1,5 @@
 """Diffs, merges, and the patch files that Yarn applies.
 
-blob
-    One version of a file, or of a symlink's target.
 hunk, section
     Changed lines with their context, and one file's part of a patch.
 built-in patch

@@ -16,7 +16,7 @@ from zipoverlay.git.repository import ask
 from zipoverlay.packages.edits import digest
 from zipoverlay.packages.workset import Workset
 from zipoverlay.patching.dependents import SECTIONS
-from zipoverlay.patching.lines import split_lines, to_lf
+from zipoverlay.patching.gitdiff import split_lines, to_lf
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.packagejson import PackageJson
 from zipoverlay.yarn.patched import patch_files, sources

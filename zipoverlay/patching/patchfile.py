@@ -20,8 +20,15 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from zipoverlay.packages.edits import TEXT_LIMIT, Blob, Edits, blob_at
-from zipoverlay.patching.gitdiff import FileDiff, compare
-from zipoverlay.patching.lines import CONTEXT, Hunk, find_hunks, keep_line_ends, merge_text
+from zipoverlay.patching.gitdiff import (
+    CONTEXT,
+    FileDiff,
+    Hunk,
+    compare,
+    find_hunks,
+    keep_line_ends,
+    merge_text,
+)
 from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.packagejson import parse_package_json
 

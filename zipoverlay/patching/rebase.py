@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 
 from zipoverlay.packages.edits import Blob, Edits, blob_at, is_folder
 from zipoverlay.packages.notes import CONFLICTS, Conflict, ConflictKind, state_of
-from zipoverlay.patching.lines import find_hunks, merge_text, shared_changes
+from zipoverlay.patching.gitdiff import find_hunks, merge_text, shared_changes
 
 Action = Literal[
     "merged", "added", "deleted", "adopted", "present", "dropped", "conflict", "waiting", "left"

@@ -12,7 +12,7 @@ from difflib import SequenceMatcher
 from zipoverlay.archive import Archive
 from zipoverlay.packages.edits import Blob, blob_at
 from zipoverlay.patching.existing import QuotedHunk, Section
-from zipoverlay.patching.lines import split_lines
+from zipoverlay.patching.gitdiff import split_lines
 from zipoverlay.patching.rebase import Change, Target
 
 # How many lines the new version may have put among those of a hunk, and how many places are tried.

@@ -31,7 +31,9 @@ def replace_files(root: Path, files: Mapping[Path, bytes]) -> None:
             staged = []
             for path, data in files.items():
                 real = Path(os.path.realpath(path))
-                _make_folder(real.parent, undo)
+                for missing in [each for each in reversed(real.parents) if not each.is_dir()]:
+                    missing.mkdir()
+                    undo.callback(_discard, missing)
                 with journal.open("ab") as file:
                     folder = real.parent.relative_to(root) if root in real.parents else real.parent
                     file.write(os.fsencode(folder) + b"\0")
@@ -68,13 +70,6 @@ def _clear(journal: Path) -> None:
 def _restore(real: Path, new: Path, old: Path | None) -> None:
     if not new.exists():
         real.unlink() if old is None else system.move(old, real)
-
-
-def _make_folder(folder: Path, undo: ExitStack) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent, undo)
-        folder.mkdir()
-        undo.callback(_discard, folder)
 
 
 def _stage(target: Path, data: bytes) -> Path:

@@ -38,7 +38,6 @@ from zipoverlay.vfs.changes import (
     EntryChange,
     applied_changes,
     changed_content,
-    is_known_path,
     layer_zip,
     shows_directory,
 )

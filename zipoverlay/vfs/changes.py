@@ -3,7 +3,6 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -65,15 +64,6 @@ def applied_changes(tree: Tree, archive: bytes, zip_path: str) -> list[EntryChan
 def shows_directory(tree: Tree, path: bytes) -> bool:
     """Whether a tree path in a loaded layer is a directory. Follows no symlink."""
     return tree.run(tree.index.find, path) is not None
-
-
-def is_known_path(tree: Tree, archive: bytes, inner: bytes) -> bool:
-    """Whether the overlay or the zip has this path."""
-    if os.path.lexists(tree.store.folder(archive + b"/" + inner)):
-        return True
-    with suppress(OSError):
-        return tree.run(tree.root, archive).layer.has_original(inner)
-    return False
 
 
 def layer_zip(tree: Tree, archive: bytes) -> Archive:

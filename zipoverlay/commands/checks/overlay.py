@@ -16,6 +16,7 @@ from zipoverlay.packages.workset import read_workset
 from zipoverlay.yarn.manifest import Manifest
 
 _TOPIC = "overlay"
+_FIX = "zipoverlay doctor --fix"
 _LOOK_SECONDS = 0.25
 _REPAIR_SECONDS = 5
 
@@ -38,7 +39,7 @@ def check(
 
     for folder, size in vfs.interrupted_deletions(overlay).items():
         text = f"an interrupted deletion left {format_size(size)} behind"
-        yield _leftover(text, option, partial(vfs.erase, folder))
+        yield Finding("warning", _TOPIC, text, _FIX + option, partial(vfs.erase, folder))
     readable, timeout = [], _LOOK_SECONDS
     for name in sorted(filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))):
         findings = _layer(overlay, name, option, timeout)
@@ -83,7 +84,7 @@ def _layer(overlay: str, archive: bytes, option: str, timeout: float) -> list[Fi
     if health.leftovers:
         text = f"{name} has {counted(health.leftovers, 'temporary file')} left by a crash"
         repair = partial(vfs.remove_leftovers, folder, _REPAIR_SECONDS)
-        findings.append(_leftover(text, option, repair))
+        findings.append(Finding("warning", _TOPIC, text, _FIX + option, repair))
     return findings
 
 
@@ -121,10 +122,6 @@ def _unapplied(
         elif each.conflicts:
             text = f"{each.label} has {counted(len(each.conflicts), 'unresolved conflict')}"
             yield Finding("warning", _TOPIC, text, f"zipoverlay status{option}")
-
-
-def _leftover(text: str, option: str, repair: partial[None]) -> Finding:
-    return Finding("warning", _TOPIC, text, f"zipoverlay doctor --fix{option}", repair)
 
 
 def _no_folder(path: str) -> Finding:

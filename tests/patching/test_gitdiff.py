@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from zipoverlay.patching.lines import find_hunks, split_lines
+from zipoverlay.patching.gitdiff import find_hunks, split_lines
 
 
 def spans(old, new):
