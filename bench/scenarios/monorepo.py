@@ -1,6 +1,7 @@
 """Installs with ten times the packages and files, in 300 workspaces.
 
-Each further set of packages has the project's own zips under other versions.
+Each further set of packages has the project's own zips under other versions. The project lies in
+memory: on some disks, deleting half a million files takes minutes, and hides all else.
 """
 
 import hashlib
@@ -10,6 +11,8 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import yaml
 
@@ -33,10 +36,9 @@ def run(_settings):
     """Figures are for each set of packages, so that equal growth is a ratio of 1."""
     seconds, peaks = defaultdict(dict), defaultdict(dict)
     for name, sets in _SIZES.items():
-        with workspace.scratch() as root:
-            _make_project(root, sets)
+        with TemporaryDirectory(dir="/dev/shm") as folder:
+            _make_project(root := Path(folder), sets)
             for work, command in _steps(root):
-                timed(["sync", "--file-system", root])
                 done = timed([sys.executable, "-c", _PEAK, *command], root)
                 seconds[work][name] = [done.seconds / sets]
                 peaks[work][name] = [int(done.output) / sets]
