@@ -17,7 +17,6 @@ Paths inside the project are stored as relative ones, so that a copied project u
 
 import json
 import os
-import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -236,6 +235,8 @@ class Store:
 
     def set_aside(self, path: bytes) -> str:
         """Move what lies at `path` in the copy out of it. Returns the folder that now has it."""
+        import shutil  # Every command imports this module.
+
         shutil.move(*self._paths_for_aside(path))
         return self._aside
 
@@ -243,6 +244,8 @@ class Store:
         """Like `set_aside`, for a file that must keep its name until another takes it."""
         file, target = self._paths_for_aside(path)
         if not system.create_hard_link(os.fsencode(target), os.fsencode(file)):
+            import shutil
+
             shutil.copy2(file, target)
         return self._aside
 

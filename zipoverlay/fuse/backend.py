@@ -14,8 +14,8 @@ from zipoverlay.fuse.filesystem import Filesystem
 from zipoverlay.fuse.source_events import repeat_source_events
 from zipoverlay.view import Deletions, Folder, MountTop, Node, Site, Text, View, hide_seal
 
-# Starting the watcher holds up other work, so it is done while the first command's Node boots.
-_WATCH_DELAY_SECONDS = 0.005
+# Importing watchdog would hold up the rest of a server's start. By then, Yarn is booting.
+_WATCH_DELAY_SECONDS = 0.2
 
 
 class _Served(NamedTuple):

@@ -26,6 +26,8 @@ from zipoverlay.yarn.settings import RESOLVED_VARIABLE
 
 # Also the time for a writer of the manifest to finish.
 _WATCH_PAUSE_SECONDS = 0.05
+# Importing watchdog would hold up a short command. The first poll finds what was missed.
+_FIRST_WATCH_SECONDS = 0.15
 _UNWATCHED_POLL_SECONDS = 1
 # The clean-up writes in the project's folder, which would make a delete that is under way fail.
 _DELETION_SECONDS = 1
@@ -165,6 +167,7 @@ class ProjectService(Service):
     def _watch_root(self) -> None:
         """Wake the server whenever git, Yarn or a delete may have changed the project."""
         watch = vfs.FolderWatch(str(self.project.root), self._woken.set, recursive=False)
+        self._stopped.wait(_FIRST_WATCH_SECONDS)
         while not self._stopped.wait(_WATCH_PAUSE_SECONDS):
             self._woken.clear()
             names = watch.poll()

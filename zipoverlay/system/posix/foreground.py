@@ -144,14 +144,14 @@ def _reap(child: int) -> int | None:
 
 
 def exit_like(status: int) -> NoReturn:
-    """End this process the way the command ended."""
+    """End this process the way the command ended, without the time that Python's exit takes."""
     if status < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
         os.kill(os.getpid(), -status)
-    raise SystemExit(status if status >= 0 else 128 - status)
+    os._exit(status if status >= 0 else 128 - status)
 
 
 def prepare_output() -> None:
