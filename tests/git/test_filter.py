@@ -62,3 +62,15 @@ def test_the_rule_has_no_quotes_and_names_one_file(root, name):
     assert git(root, "check-attr", "filter", file).endswith(f": {filter_name}\n")
     assert git(root, "check-attr", "filter", "other/.pnp.cjs").endswith(": unspecified\n")
     assert pygit2.Repository(root).get_attr(str(file.relative_to(root)), "filter") == filter_name
+
+
+def test_a_worktree_that_git_is_still_deleting_loses_its_filter(root, tmp_path_factory):
+    git(root, "-c", "user.name=a", "-c", "user.email=a@b", "commit", "--allow-empty", "-m", "first")
+    git(root, "worktree", "add", "--detach", linked := tmp_path_factory.mktemp("linked"))
+    clean = CleanFilter.of(linked)
+    clean.install([linked / ".pnp.cjs"], "cat", "cat")
+    clean.remove_if_orphaned()
+    assert clean.has_traces()
+    (linked / ".git").unlink()
+    clean.remove_if_orphaned()
+    assert not clean.has_traces()

@@ -74,7 +74,8 @@ class CleanFilter:
 
     def remove_if_orphaned(self) -> None:
         """The filter of a linked worktree is in files that outlive `git worktree remove`."""
-        if not self._own.exists() and self.has_traces():
+        is_going = self._top.exists() and not (self._top / ".git").exists()
+        if (is_going or not self._own.exists()) and self.has_traces():
             self.remove()
 
     def is_pending_index(self, index: Path) -> bool:
