@@ -135,7 +135,7 @@ def test_a_closed_tree_frees_its_zips_without_a_collection(zips, tmp_path, reque
     gc.disable()
     request.addfinalizer(gc.enable)
     with closing(vfs.Tree(vfs.FolderCatalog(str(zips)), str(tmp_path / "overlay"))) as tree:
-        archive = weakref.ref(vfs.layer_zip(tree, b"a.zip"))
+        archive = weakref.ref(tree.run(tree.root, b"a.zip").layer.zip)
     assert archive() is None
 
 

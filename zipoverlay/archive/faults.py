@@ -20,10 +20,13 @@ class Fault(Exception):
         self.code = code
 
     def located(self, path: str, member: bytes | None = None) -> ArchiveError:
-        place = _printable(os.path.basename(path))
+        names = [os.path.basename(path)]
         if member is not None:
-            place += ": " + _printable(member.decode(errors="backslashreplace"))
-        return ArchiveError(self.code, f"{place}: {_printable_line(str(self))}")
+            names.append(member.decode(errors="backslashreplace"))
+        line = ": ".join([*map(_shortened, names), str(self)])
+        # Nothing in a name may break the line or steer a terminal.
+        shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+        return ArchiveError(self.code, shown)
 
 
 def damaged(cause: str) -> Fault:
@@ -43,12 +46,5 @@ def unreadable(error: OSError) -> Fault:
     return Fault(f"the zip cannot be read ({error.strerror})", "check the file and its disk")
 
 
-def _printable(name: str) -> str:
-    if len(name) > _LONGEST_NAME_SHOWN:
-        name = name[:_LONGEST_NAME_SHOWN] + "..."
-    return _printable_line(name)
-
-
-def _printable_line(text: str) -> str:
-    """`text` without anything that could break the line or steer a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+def _shortened(name: str) -> str:
+    return name[:_LONGEST_NAME_SHOWN] + "..." if len(name) > _LONGEST_NAME_SHOWN else name

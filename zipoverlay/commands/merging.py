@@ -137,7 +137,7 @@ class Merge:
     def _open_layer(self, package: PackageRef) -> Edits:
         edits = self._workset.unapplied_edits(package, fetch=True)
         if not self._dry_run and edits.zip_path != vfs.base_path(package.storage):
-            vfs.keep_base(package.storage, edits.zip_path)
+            vfs.StoredLayer(package.storage).keep_base(edits.zip_path)
         return edits
 
     def _original(self, patches: list[PatchFile], layers: list[Edits]) -> Archive | None:

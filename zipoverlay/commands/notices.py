@@ -89,8 +89,7 @@ def _about(states: Iterable[State], text: str) -> list[str]:
 def has_edits(overlay: str) -> bool:
     """Whether any package has changes, whether or not they apply."""
     with suppress(OSError):
-        archives = filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))
-        return any(vfs.holds_changes(f"{overlay}/{os.fsdecode(name)}") for name in archives)
+        return any(layer.holds_changes() for layer in _layers(overlay).values())
     return False
 
 
@@ -104,8 +103,8 @@ def _unapplied(overlay: str, project: Project | None, cache: str) -> list[str]:
         zips = {name: f"{cache}/{os.fsdecode(name)}" for name in catalog.names()}
     suspects = [
         name
-        for name in filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))
-        if name not in zips or vfs.looks_stale(f"{overlay}/{os.fsdecode(name)}", zips[name])
+        for name, layer in _layers(overlay).items()
+        if name not in zips or layer.looks_stale(zips[name])
     ]
     if not (suspects or vfs.set_aside_folders(overlay)):
         return []
@@ -117,3 +116,8 @@ def _unapplied(overlay: str, project: Project | None, cache: str) -> list[str]:
     with read_workset(catalog, overlay) as workset:
         found = survey(workset, workset.layers(suspects)).values()
     return sorted({each.archive for each in found if each.reason not in harmless})
+
+
+def _layers(overlay: str) -> dict[bytes, vfs.StoredLayer]:
+    names = filter(vfs.is_archive_name, os.listdir(os.fsencode(overlay)))
+    return {name: vfs.StoredLayer(f"{overlay}/{os.fsdecode(name)}") for name in names}

@@ -258,7 +258,7 @@ class _Choice:
 
 def _has_changes(package: PackageRef) -> bool:
     with suppress(FileNotFoundError):
-        return vfs.holds_changes(package.storage)
+        return vfs.StoredLayer(package.storage).holds_changes()
     return False
 
 

@@ -9,7 +9,7 @@ import fcntl
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from zipoverlay.fuse.table import Mount
 
@@ -18,30 +18,22 @@ _F_OFD_GETLK, _F_OFD_SETLK = 36, 37
 _FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, pid
 
 
-@contextmanager
-def borrowing(mount: Mount) -> Iterator[None]:
-    with _folder_above(mount) as fd:
-        fcntl.fcntl(fd, _F_OFD_SETLK, _byte_of(mount, fcntl.F_RDLCK))
-        yield
+def borrowing(mount: Mount) -> AbstractContextManager[object]:
+    return _lock_request(mount, _F_OFD_SETLK, fcntl.F_RDLCK)
 
 
 def is_borrowed(mount: Mount) -> bool:
-    try:
-        with _folder_above(mount) as fd:
-            found = fcntl.fcntl(fd, _F_OFD_GETLK, _byte_of(mount, fcntl.F_WRLCK))
-    except OSError:
-        return False
-    return bool(_FLOCK.unpack(found)[0] != fcntl.F_UNLCK)
-
-
-def _byte_of(mount: Mount, kind: int) -> bytes:
-    return _FLOCK.pack(kind, os.SEEK_SET, mount.connection, 1, 0)
+    with suppress(OSError), _lock_request(mount, _F_OFD_GETLK, fcntl.F_WRLCK) as kind:
+        return kind != fcntl.F_UNLCK
+    return False
 
 
 @contextmanager
-def _folder_above(mount: Mount) -> Iterator[int]:
+def _lock_request(mount: Mount, command: int, kind: int) -> Iterator[int]:
+    """Yields the kind of lock in the kernel's answer. A lock that was taken lasts for the block."""
+    request = _FLOCK.pack(kind, os.SEEK_SET, mount.connection, 1, 0)
     fd = os.open(os.path.dirname(mount.path), os.O_RDONLY | os.O_DIRECTORY)
     try:
-        yield fd
+        yield _FLOCK.unpack(fcntl.fcntl(fd, command, request))[0]
     finally:
         os.close(fd)

@@ -12,7 +12,6 @@ import errno
 import marshal
 import os
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 _AT_SYMLINK_NOFOLLOW = 0x100
@@ -28,15 +27,6 @@ def _touch(name: bytes, *, dir_fd: int) -> None:
         raise OSError(ctypes.get_errno(), "utimensat failed")
 
 
-_CALLS: dict[str, Callable[..., None]] = {
-    "touch": _touch,
-    "mknod": os.mknod,
-    "mkdir": os.mkdir,
-    "unlink": os.unlink,
-    "rmdir": os.rmdir,
-}
-
-
 def _call(call: str, mountpoint: str, hidden: bytes, steps: list[bytes], name: bytes) -> None:
     """On any other filesystem the call would take effect, so each step proves where it is."""
     with ExitStack() as stack:
@@ -47,7 +37,7 @@ def _call(call: str, mountpoint: str, hidden: bytes, steps: list[bytes], name: b
             stack.callback(os.close, folder := os.open(step, _FOLDER, dir_fd=folder))
         if os.fstat(folder).st_dev != device:
             raise OSError(errno.EXDEV, "something else is mounted there")
-        _CALLS[call](name, dir_fd=folder)
+        (_touch if call == "touch" else getattr(os, call))(name, dir_fd=folder)
 
 
 def _serve() -> None:

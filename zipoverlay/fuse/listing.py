@@ -7,6 +7,8 @@ So each name gets a number for as long as it exists, and a new name a higher one
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
+_SLICE = 256
+
 
 class Listing:
     def __init__(self, names: list[bytes]) -> None:
@@ -30,5 +32,6 @@ class Listing:
 
     def after(self, offset: int) -> Iterator[tuple[bytes, int]]:
         """Names past `offset`, each with the offset to resume at. Some may be gone by now."""
-        places = range(bisect_right(self._offsets, offset), len(self._names))
-        return ((self._names[at], self._offsets[at]) for at in places)
+        for start in range(bisect_right(self._offsets, offset), len(self._names), _SLICE):
+            part = slice(start, start + _SLICE)
+            yield from zip(self._names[part], self._offsets[part], strict=True)

@@ -221,13 +221,13 @@ def _size(sides: _Sides) -> int:
 
 
 def _uncompared(folder: str) -> Iterator[_Sides]:
-    written = dict(vfs.stored_files(folder))
+    written = dict(vfs.StoredLayer(folder).files())
     for path, found in written.items():
         mode, full = found.st_mode, system.encode_path(folder) + b"/" + path
         is_cache = any(map(is_cache_name, path.split(b"/")[:-1]))
         if (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) and not is_cache:
             yield path, None, Blob(mode, found.st_size, partial(read_entry, full, mode))
-    for path in vfs.stored_deletions(folder) - written.keys():
+    for path in vfs.StoredLayer(folder).deletions() - written.keys():
         yield path, None, None
 
 

@@ -18,12 +18,20 @@ _FORMAT = b"format"
 _SCRATCH = b"tmp"
 
 
+class NewerFormatError(StorageError):
+    """The layer was written by a newer zipoverlay."""
+
+
 class Metadata:
     def __init__(self, store: Store, layer: bytes) -> None:
         self.store = store
         self.layer = layer
         self.path = layer + b"/" + RESERVED
         self.scratch = self.path + b"/" + _SCRATCH
+
+    @property
+    def format_path(self) -> str:
+        return self.store.folder(self.path + b"/" + _FORMAT)
 
     def open(self, name: bytes, flags: int) -> int:
         return self.store.directory(self.path).open(name, flags, 0o644)
@@ -73,31 +81,28 @@ class Metadata:
         if data is None:
             return None
         fields = data.split()
-        folder = self.store.folder(self.layer)
-        self._refuse_newer(fields)
-        if len(fields) != 4 or fields[:3] != [b"version", b"%d" % FORMAT_VERSION, b"fingerprint"]:
-            raise StorageError(
-                errno.EIO,
-                f"{folder}/{os.fsdecode(RESERVED + b'/' + _FORMAT)} is damaged: "
-                "delete that file to apply the folder's changes to the current zip",
-            )
-        return os.fsdecode(fields[3])
-
-    def require_known_format(self) -> None:
-        with suppress(PermissionError):
-            self._refuse_newer((self.read(_FORMAT) or b"").split())
-
-    def write_format(self, fingerprint: str) -> None:
-        self.replace(_FORMAT, f"version {FORMAT_VERSION}\nfingerprint {fingerprint}\n".encode())
-
-    def _refuse_newer(self, fields: list[bytes]) -> None:
         version = fields[1][:9] if len(fields) > 1 and fields[0] == b"version" else b""
         if version.isdigit() and int(version) > FORMAT_VERSION:
-            raise StorageError(
+            raise NewerFormatError(
                 errno.EIO,
                 f"{self.store.folder(self.layer)} is in overlay format version {int(version)}, "
                 f"and this zipoverlay reads version {FORMAT_VERSION}: upgrade zipoverlay",
             )
+        if len(fields) != 4 or fields[:3] != [b"version", b"%d" % FORMAT_VERSION, b"fingerprint"]:
+            remedy = "delete that file to apply the folder's changes to the current zip"
+            raise StorageError(errno.EIO, f"{self.format_path} is damaged: {remedy}")
+        return os.fsdecode(fields[3])
+
+    def require_known_format(self) -> None:
+        try:
+            self.fingerprint()
+        except NewerFormatError:
+            raise
+        except (PermissionError, StorageError):  # That fails only this layer, once it is used.
+            return
+
+    def write_format(self, fingerprint: str) -> None:
+        self.replace(_FORMAT, f"version {FORMAT_VERSION}\nfingerprint {fingerprint}\n".encode())
 
 
 def scratch_name() -> bytes:

@@ -19,7 +19,7 @@ from zipoverlay.system import OpenFolder
 #: An entry to be made: a folder, and a name in it.
 Place = tuple[OpenFolder, bytes]
 
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL
 _OPEN_FILES = 64
 # From about this many entries, one sync of the whole disk is quicker than one of each entry.
 _BULK_ENTRIES = 256
@@ -115,13 +115,9 @@ class Scratch:
             self._unsynced.append(self._folder.open(b".", os.O_RDONLY))
         system.sync_disk(self._unsynced[0])
 
-    def take(self, name: bytes) -> int:
-        """The last staged file as a nameless one, open to read and write."""
-        mode = os.fstat(self._unsynced[-1]).st_mode
-        system.set_mode(self._unsynced[-1], 0o600)
-        fd = self._folder.open(name, os.O_RDWR)
-        system.set_mode(fd, mode)
-        return fd
+    def take(self) -> int:
+        """A descriptor of the last staged file, which will be left without a name."""
+        return os.dup(self._unsynced[-1])
 
     def move(self, staged: bytes, folder: OpenFolder, name: bytes) -> None:
         self._folder.rename(staged, folder, name)

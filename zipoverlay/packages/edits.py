@@ -207,16 +207,9 @@ def digest(chunks: Iterable[bytes]) -> str:
 def overlay_edits(tree: vfs.Tree, package: PackageRef) -> Edits:
     archive = package.archive
     zip_path = tree.catalog.locate(archive) or ""
-    if (changes := vfs.applied_changes(tree, archive, zip_path)) is None:
+    if (diff := vfs.applied_changes(tree, archive, zip_path)) is None:
         raise Replaced(f"the changes to {package.label} no longer apply: see `zipoverlay status`")
-    edits = Edits(
-        package,
-        vfs.layer_zip(tree, archive),
-        zip_path,
-        changes,
-        partial(vfs.changed_content, tree, archive),
-        lambda path: vfs.shows_directory(tree, archive + b"/" + path),
-    )
+    edits = Edits(package, diff.layer.zip, zip_path, diff.changes, diff.read, diff.has_directory)
     return edits.with_build_record(read_build_record(package.storage) or {})
 
 

@@ -24,7 +24,7 @@ from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.metadata import base_path
 from zipoverlay.overlay.trash import erase, make_accessible
 from zipoverlay.overlay.watch import FolderWatch
-from zipoverlay.vfs import content, names
+from zipoverlay.vfs import content, names, unchanged
 from zipoverlay.vfs.attributes import (
     Attributes,
     attributes_of,
@@ -34,47 +34,24 @@ from zipoverlay.vfs.attributes import (
 )
 from zipoverlay.vfs.calls import Calls
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
-from zipoverlay.vfs.changes import (
-    EntryChange,
-    applied_changes,
-    changed_content,
-    layer_zip,
-    shows_directory,
-)
+from zipoverlay.vfs.changes import EntryChange, applied_changes
 from zipoverlay.vfs.content import NOW
 from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.gc import Removal, Skipped, Tidying, collect
 from zipoverlay.vfs.inodes import Inode
-from zipoverlay.vfs.lifetime import LiveTree
 from zipoverlay.vfs.names import NAME_MAX, Content
 from zipoverlay.vfs.paths import ancestors, find_directory, make_next_directory, resolve
-from zipoverlay.vfs.reset import reset_layer, reset_paths
+from zipoverlay.vfs.reset import UndoLog, reset_layer, reset_paths
 from zipoverlay.vfs.state import Observer
 from zipoverlay.vfs.stored import (
-    check_layer,
+    StoredLayer,
     drop_set_aside,
-    fits,
-    holds_changes,
     interrupted_deletions,
-    keep_base,
     layer_folder,
-    looks_stale,
     notes_path,
-    remove_leftovers,
-    require_known_format,
     set_aside_folders,
     stored_archives,
-    stored_deletions,
-    stored_files,
     write_notes,
 )
 from zipoverlay.vfs.tree import Tree
-from zipoverlay.vfs.unchanged import (
-    HoldZipped,
-    LockFreeReader,
-    ZippedFile,
-    hold_zipped,
-    list_zipped,
-)
-from zipoverlay.vfs.undo import UndoLog
-from zipoverlay.vfs.watcher import Watcher
+from zipoverlay.vfs.watcher import LiveTree, Watcher

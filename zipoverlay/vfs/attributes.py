@@ -89,7 +89,8 @@ def describe_directory(directory: Directory) -> Attributes:
         found = store.probe(directory.path, b".")
     if found is None:
         size = _DIRECTORY_SIZE
-        return Attributes(number, size, 8, time, time, time, mode, links, store.uid, store.gid, 0)
+        fields = (number, size, 8, time, time, time, mode, links, store.uid, store.gid, 0)
+        return tuple.__new__(Attributes, fields)
 
     shown = attributes_of(found, number)._replace(links=links)
     as_zipped = (mode, time, store.uid, store.gid)

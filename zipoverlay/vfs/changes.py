@@ -4,13 +4,13 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.vfs import attributes, content, paths, rescan
-from zipoverlay.vfs.stored import looks_stale
+from zipoverlay.vfs.stored import StoredLayer
 from zipoverlay.vfs.tree import Tree
 
 
@@ -52,35 +52,37 @@ def layer_changes(tree: Tree, archive: bytes) -> list[EntryChange]:
     return sorted(changes, key=lambda change: (change.path, change.kind != "deleted"))
 
 
-def applied_changes(tree: Tree, archive: bytes, zip_path: str) -> list[EntryChange] | None:
-    """Like `layer_changes`, but None if the changes were made to other content than the zip's."""
-    # Loading a stale layer would warn of what the caller is about to report.
-    if not tree.layer(archive).root.live and looks_stale(tree.store.folder(archive), zip_path):
-        return None
-    changes = layer_changes(tree, archive)
-    return None if tree.layers[archive].stale else changes
+class LayerChanges(NamedTuple):
+    """A layer's changes, and the way to what it shows."""
 
+    tree: Tree
+    layer: Layer
+    changes: list[EntryChange]
 
-def shows_directory(tree: Tree, path: bytes) -> bool:
-    """Whether a tree path in a loaded layer is a directory. Follows no symlink."""
-    return tree.run(tree.index.find, path) is not None
+    def has_directory(self, inner: bytes) -> bool:
+        """Follows no symlink."""
+        return self.tree.run(self.tree.index.find, self.layer.root.join(inner)) is not None
 
+    def read(self, change: EntryChange) -> Iterator[bytes]:
+        """The bytes of an added or modified file, whatever its mode, or a symlink's target."""
+        yield from self.tree.run(self._open, change)
 
-def layer_zip(tree: Tree, archive: bytes) -> Archive:
-    return tree.run(tree.root, archive).layer.zip
-
-
-def changed_content(tree: Tree, archive: bytes, change: EntryChange) -> Iterator[bytes]:
-    """The bytes of an added or modified file, whatever its mode, or a symlink's target."""
-
-    def start() -> Iterable[bytes]:
-        parent, _, name = (archive + b"/" + change.path).rpartition(b"/")
-        directory = tree.index.find(parent) or paths.directory_at(tree, parent)
+    def _open(self, change: EntryChange) -> Iterable[bytes]:
+        parent, _, name = self.layer.root.join(change.path).rpartition(b"/")
+        directory = self.tree.index.find(parent) or paths.directory_at(self.tree, parent)
         if stat.S_ISLNK(change.new_mode):
             return [content.read_link(directory, name)]
         return system.read_chunks(directory.open_file(name))
 
-    yield from tree.run(start)
+
+def applied_changes(tree: Tree, archive: bytes, zip_path: str) -> LayerChanges | None:
+    """None if the changes were made to other content than the zip's."""
+    layer = tree.layer(archive)
+    # Loading a stale layer would warn of what the caller is about to report.
+    if not layer.root.live and StoredLayer(layer.folder).looks_stale(zip_path):
+        return None
+    changes = layer_changes(tree, archive)
+    return None if layer.stale else LayerChanges(tree, layer, changes)
 
 
 def current_layer(tree: Tree, archive: bytes) -> Layer:

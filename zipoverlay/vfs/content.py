@@ -225,13 +225,14 @@ def _copy_orphan(tree: Tree, inode: Inode, archive: Archive, entry: Entry) -> No
     if layer is None:
         raise os_error(errno.ESTALE)
 
-    def adopt(scratch: Scratch, staged: bytes) -> None:
+    def adopt(scratch: Scratch) -> None:
         if inode.holds and inode in tree.inodes.remains:
             del tree.inodes.remains[inode]
-            tree.inodes.give(inode, scratch.take(staged), write=True)
+            tree.inodes.give(inode, scratch.take(), write=True)
 
     def copy() -> None:
         with tree.run(copyup.open_private_scratch, tree, layer) as scratch:
-            tree.run(adopt, scratch, copyup.stage(scratch, archive, entry))
+            copyup.stage(scratch, archive, entry)
+            tree.run(adopt, scratch)
 
     raise Pending(copy)

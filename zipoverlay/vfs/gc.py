@@ -124,28 +124,27 @@ class Tidy:
         self._result = Tidying(os.fsdecode(name))
 
     def run(self) -> Tidying:
-        self._step(self._remove_temporaries)
-        self._step(self._remove_tombstones)
-        with self._tree.lock:
+        tree, locked = self._tree, self._locked
+        tree.run(locked, self._remove_temporaries)
+        tree.run(locked, self._remove_tombstones)
+        with tree.lock:
             directories = [each for each in self._layer.root.subtree() if each.stored]
         for directory in reversed(directories):
-            with self._tree.lock:
+            with tree.lock:
                 names = [name for name in directory.upper if name in directory.lower]
             for start in range(0, len(names), _BATCH_FILES):
-                self._step(partial(self._remove_copies, directory, names[start:][:_BATCH_FILES]))
-        self._step(self._remove_folder)
+                batch = names[start : start + _BATCH_FILES]
+                tree.run(locked, partial(self._remove_copies, directory, batch))
+        tree.run(locked, self._remove_folder)
         return self._result
 
-    def _step(self, step: Callable[[], None]) -> None:
-        def locked() -> None:
-            if self._layer.root.live and self._layer.root.stored:
-                if not self._dry_run:
-                    self._tree.begin(self._layer)
-                    # What a killed writer did is in no journal.
-                    rescan.refresh_layer(self._tree, self._layer)
-                step()
-
-        self._tree.run(locked)
+    def _locked(self, step: Callable[[], None]) -> None:
+        if self._layer.root.live and self._layer.root.stored:
+            if not self._dry_run:
+                self._tree.begin(self._layer)
+                # What a killed writer did is in no journal.
+                rescan.refresh_layer(self._tree, self._layer)
+            step()
 
     def _remove_temporaries(self) -> None:
         for path in scratch.leftovers(self._layer.metadata):

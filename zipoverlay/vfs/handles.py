@@ -170,7 +170,7 @@ class Handle(io.RawIOBase):
             if self.writable() and inode.directory is not None and not tree.closed:
                 # Writes through that descriptor went past the journal.
                 tree.log(journal.WRITTEN, inode.directory.join(inode.name))
-                if not tree.changing:
+                if not tree.locked:
                     tree.commit()
         if self._mark is not None:
             with suppress(OSError), self._mark[0].holding():

@@ -21,7 +21,7 @@ from zipoverlay.vfs.attributes import Attributes
 _OPEN_FILES = 256
 _UNLINKING_NAMES = 64
 # Shared objects: computing a file type would allocate an int for each of 50,000 inodes.
-_KINDS = [kind << 12 for kind in range(16)]
+KINDS = [kind << 12 for kind in range(16)]
 
 
 class Inode:
@@ -86,21 +86,22 @@ class Inodes:
             if (directory, name) in self._unlinking:
                 self._pin_before_unlink(inode, directory, name)
             return inode, attributes.attributes_of(found, inode.number)
-        archive, entry = directory.layer.zip, directory.lower[name]
-        inode = self.hold_zipped(directory, name, archive.describe(entry)[0])
-        return inode, attributes.of_entry(self._store, archive, entry, inode.number)
-
-    def hold_zipped(self, directory: Directory, name: bytes, mode: int) -> Inode:
-        """The same for an entry that is only in the zip, and has that mode there."""
-        named = self.named.get(directory)
-        if named is None:
-            named = self.named[directory] = {}
-        inode = named.get(name)
-        if inode is None:
-            number = attributes.path_number(directory.path + b"/" + name)
-            inode = named[name] = Inode(directory, name, _KINDS[mode >> 12], number)
+        inode = self.find(directory, name)
+        number = inode.number if inode else attributes.path_number(directory.join(name))
+        shown = attributes.of_entry(self._store, directory.layer.zip, directory.lower[name], number)
+        inode = inode or self._add(directory, name, shown.mode, number)
         inode.holds += 1
-        return inode
+        return inode, shown
+
+    def hold_new(self, directory: Directory, name: bytes, fd: int) -> tuple[Inode, Attributes]:
+        """The same for a file that was just made, and whose descriptor it takes over."""
+        inode = self._add(directory, name, stat.S_IFREG, 0)
+        inode.holds = 1
+        self.give(inode, fd, write=True)
+        self.note(inode, found := system.file_status(fd))
+        if not system.HAS_MODES:
+            found = attributes.with_zip_mode(directory, name, found)
+        return inode, attributes.attributes_of(found)
 
     def release(self, inode: Inode, count: int = 1) -> None:
         inode.holds -= count
@@ -148,13 +149,8 @@ class Inodes:
 
     def keep(self, directory: Directory, name: bytes) -> None:
         """Preserve an entry's present number, ahead of a change that it would not survive."""
-        inode = self.find(directory, name)
-        if inode is None:
-            zipped = directory.zipped(name) is not None
-            number = attributes.path_number(directory.join(name)) if zipped else 0
-            inode = Inode(directory, name, attributes.file_type(directory, name), number)
-            self.named.setdefault(directory, {})[name] = inode
-        self._kept.add(inode)
+        mode, number = attributes.file_type(directory, name), _zip_number(directory, name)
+        self._kept.add(self.find(directory, name) or self._add(directory, name, mode, number))
 
     def note(self, inode: Inode, found: os.stat_result) -> None:
         """Record the state of an inode's upper file, so that later changes stand out."""
@@ -234,9 +230,11 @@ class Inodes:
             if directory.upper[name] != stat.S_IFREG:
                 self.remains[inode] = self.describe(inode)
                 return
-            with suppress(OSError):
-                self.descriptor(inode, write=True)
-            if system.file_status(self.descriptor(inode, write=False)).st_nlink:
+            try:
+                fd = self.descriptor(inode, write=True)
+            except OSError:
+                fd = self.descriptor(inode, write=False)
+            if system.file_status(fd).st_nlink:
                 self._pinned_early.add(inode)
 
     def is_lost(self, inode: Inode) -> bool:
@@ -287,6 +285,11 @@ class Inodes:
         for inode in [*self._open, *self._pinned]:
             self.close(inode)
 
+    def _add(self, directory: Directory, name: bytes, mode: int, number: int) -> Inode:
+        named = self.named.setdefault(directory, {})
+        inode = named[name] = Inode(directory, name, KINDS[mode >> 12], number)
+        return inode
+
     def _pin_before_unlink(self, inode: Inode, directory: Directory, name: bytes) -> None:
         self.pin_open(directory, name)
         if inode.kind == stat.S_IFREG:
@@ -310,13 +313,15 @@ class Inodes:
             self.attach(twin, directory, name)
             return twin
         if inode is None:
-            zipped = directory.zipped(name) is not None
-            copy = zipped and found.st_nlink == 1
-            number = attributes.path_number(directory.join(name)) if copy else 0
-            inode = Inode(directory, name, directory.upper[name], number)
-            self.named.setdefault(directory, {})[name] = inode
-            if zipped and not copy:
+            number, is_linked = _zip_number(directory, name), found.st_nlink != 1
+            inode = self._add(directory, name, directory.upper[name], 0 if is_linked else number)
+            if number and is_linked:
                 self._kept.add(inode)
         if not inode.holds:
             self.note(inode, found)
         return inode
+
+
+def _zip_number(directory: Directory, name: bytes) -> int:
+    """The number of a zip's entry, and so of its copy; 0 if the zip shows none by this name."""
+    return 0 if directory.zipped(name) is None else attributes.path_number(directory.join(name))

@@ -69,12 +69,10 @@ def create(
         raise
     try:
         _made(tree, directory, name, stat.S_IFREG | mode, owner)
-        inode, shown = tree.inodes.hold(directory, name)
     except BaseException:
         os.close(fd)
         raise
-    tree.inodes.give(inode, fd, write=True)
-    return inode, shown
+    return tree.inodes.hold_new(directory, name, fd)
 
 
 def store_file(

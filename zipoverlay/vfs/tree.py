@@ -48,7 +48,8 @@ class Tree(Replica):
         self.activity = 0
         #: Hears which layers an operation has changed, once they are unlocked.
         self.on_commit: Callable[[set[bytes]], None] | None = None
-        self._locked: set[Layer] = set()
+        #: The layers that the present operation has locked.
+        self.locked: set[Layer] = set()
         self._has_read_journal = False
         #: What the present operation has logged, and `commit` will publish.
         self.changes: list[journal.Change] = []
@@ -88,12 +89,12 @@ class Tree(Replica):
                         retries -= 1
             finally:
                 self._has_read_journal = False
-                if self._locked or self.changes:
+                if self.locked or self.changes:
                     self.commit()
 
     def begin(self, *layers: Layer) -> None:
         """Lock layers until the operation ends. Raises `Restart` unless the index was current."""
-        if self._locked.issuperset(layers):
+        if self.locked.issuperset(layers):
             return
         unready = self.lock_layers(layers, create=True)
         was_behind = self.catch_up(to_write=True)
@@ -112,7 +113,7 @@ class Tree(Replica):
 
         It looks only once in an operation: with no lock, others' changes need never stop coming.
         """
-        if not (self._locked or self._has_read_journal):
+        if not (self.locked or self._has_read_journal):
             self._has_read_journal = True
             if self.catch_up(to_write=True):
                 raise Restart
@@ -121,22 +122,18 @@ class Tree(Replica):
         """The locking part of `begin`. Returns the layers whose folder needs another look."""
         if self.read_only:
             raise os_error(errno.EROFS)
-        if self._locked or self.changes:
+        if self.locked or self.changes:
             self.commit()
         self.store.revalidate()  # A cached folder may since have left the overlay.
         unready = []
         for layer in sorted(set(layers), key=attrgetter("name")) if len(layers) > 1 else layers:
             if not self.store.resume(layer.name, layer.folder):
                 self._lock(layer, create)
-            self._locked.add(layer)
+            self.locked.add(layer)
             if layer.folder_changed or layer.unguarded or not layer.ready:
                 self.store.forget()  # A link above the folder may lead elsewhere now.
                 unready.append(layer)
         return unready
-
-    @property
-    def changing(self) -> bool:
-        return bool(self._locked)
 
     def log(self, kind: int, path: bytes, other: bytes = b"") -> None:
         """Note a change for the journal."""
@@ -152,7 +149,7 @@ class Tree(Replica):
 
     def announce_unlink(self, files: Iterable[tuple[Directory, bytes]]) -> None:
         """Before `begin`: let live servers open files that are to go, since they may be in use."""
-        if not (self._locked or self.read_only) and self.servers.any():
+        if not (self.locked or self.read_only) and self.servers.any():
             for directory, name in files:
                 if name in directory.upper and name not in directory.children:
                     self.log(journal.UNLINKING, directory.join(name))
@@ -165,8 +162,8 @@ class Tree(Replica):
             if changes:
                 self._publish(changes)
         finally:
-            while self._locked:
-                self.store.pause(self._locked.pop().name)
+            while self.locked:
+                self.store.pause(self.locked.pop().name)
         if changes and self._tell_servers:
             self.servers.tell()
         if changes and self.on_commit is not None:

@@ -9,7 +9,7 @@ from zipoverlay.overlay.doorbell import CHANGES
 from zipoverlay.overlay.index import Directory, key_of
 from zipoverlay.system import stat_result
 from zipoverlay.vfs.attributes import path_number
-from zipoverlay.vfs.inodes import Inode
+from zipoverlay.vfs.inodes import KINDS, Inode
 from zipoverlay.vfs.tree import Tree
 
 #: The mode, size, mtime and checksum, and what gives the bytes without the tree's lock.
@@ -39,17 +39,21 @@ def hold_zipped(tree: Tree, directory: Directory, held: dict[int, Inode]) -> Hol
 
     It adds each inode to `held`, by its `id`. It is valid until the operation ends.
     """
-    if not directory.is_untouched():
+    entries, folders, prefix = directory.lower, directory.children, directory.join(b"")
+    if not directory.is_untouched() or len(entries) == len(folders):
         return None
-    entries, folders = directory.lower, directory.children
-    describe, hold_inode = directory.layer.zip.describe, tree.inodes.hold_zipped
+    describe, named = directory.layer.zip.describe, tree.inodes.named.setdefault(directory, {})
 
     def hold(name: bytes) -> tuple[int, int, int, int, int] | None:
         entry = entries.get(name)
         if entry is None or name in folders:
             return None
         mode, size, time = describe(entry)
-        inode = hold_inode(directory, name, mode)
+        inode = named.get(name)
+        if inode is None:
+            number = path_number(prefix + name)
+            inode = named[name] = Inode(directory, name, KINDS[mode >> 12], number)
+        inode.holds += 1
         held[key := id(inode)] = inode
         return key, inode.number, mode, size, time
 

@@ -60,7 +60,7 @@ def _layer(overlay: str, archive: bytes, option: str, timeout: float) -> list[Fi
     if (foreign := _foreign_entry(folder)) is not None:
         return [_no_access(folder, f"{near(foreign)} belongs to another user", "-R ")]
     try:
-        health = vfs.check_layer(folder, timeout)
+        health = vfs.StoredLayer(folder).check(timeout)
     except FileNotFoundError:  # Another command has just dropped it.
         return []
     except OSError as error:
@@ -83,7 +83,7 @@ def _layer(overlay: str, archive: bytes, option: str, timeout: float) -> list[Fi
         findings.append(Finding("problem", _TOPIC, text, f"zipoverlay gc{option}"))
     if health.leftovers:
         text = f"{name} has {counted(health.leftovers, 'temporary file')} left by a crash"
-        repair = partial(vfs.remove_leftovers, folder, _REPAIR_SECONDS)
+        repair = partial(vfs.StoredLayer(folder).remove_leftovers, _REPAIR_SECONDS)
         findings.append(Finding("warning", _TOPIC, text, _FIX + option, repair))
     return findings
 
