@@ -76,10 +76,8 @@ def test_gc_deletes_nothing_on_the_word_of_half_a_lockfile(site, edited, lockfil
     site.install("2.0.0")
     path = site.root / "yarn.lock"
     path.unlink() if lockfile is None else path.write_text(lockfile)
-    assert (
-        "yarn install" in site.run("gc", "--force")
+    assert "yarn install" in site.run("gc", "--force")
     assert vfs.StoredLayer(str(edited)).holds_changes()
-    )
 
 
 def test_gc_spares_a_package_that_comes_back_while_it_runs(site, edited):

@@ -17,6 +17,5 @@ A zip is *stale* once the file no longer holds what was parsed. See `docs/intern
 from zipoverlay.archive.attributes import DEFAULT_MTIME_NS
 from zipoverlay.archive.faults import ArchiveError
 from zipoverlay.archive.format import IMPLIED, Entry
-from zipoverlay.archive.installed import InstalledModes, open_archive
 from zipoverlay.archive.pool import Pool
-from zipoverlay.archive.reader import Archive
+from zipoverlay.archive.reader import Archive, InstalledModes, open_archive

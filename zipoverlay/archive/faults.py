@@ -3,7 +3,7 @@
 import errno
 import os
 
-from zipoverlay.errors import StorageError
+from zipoverlay.errors import StorageError, printable
 
 _LONGEST_NAME_SHOWN = 300
 
@@ -23,10 +23,7 @@ class Fault(Exception):
         names = [os.path.basename(path)]
         if member is not None:
             names.append(member.decode(errors="backslashreplace"))
-        line = ": ".join([*map(_shortened, names), str(self)])
-        # Nothing in a name may break the line or steer a terminal.
-        shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
-        return ArchiveError(self.code, shown)
+        return ArchiveError(self.code, printable(": ".join([*map(_shortened, names), str(self)])))
 
 
 def damaged(cause: str) -> Fault:

@@ -63,17 +63,10 @@ class Record:
     """One record in full, with its zip64 values in place. Its lengths must have been checked."""
 
     def __init__(self, records: bytes, entry: Entry) -> None:
-        values = RECORD.unpack_from(records, entry)
-        self.host: int = values[1]
-        self.flags: int = values[2]
-        self.method: int = values[3]
-        self.dos_time: int = values[4]
-        self.crc: int = values[5]
-        self.packed_size: int = values[6]
-        self.size: int = values[7]
-        name_length, extra_length, comment_length = values[8:11]
-        self.attributes: int = values[11]
-        self.offset: int = values[12]
+        values: tuple[int, ...] = RECORD.unpack_from(records, entry)
+        self.host, self.flags, self.method, self.dos_time, self.crc = values[1:6]
+        self.packed_size, self.size, name_length, extra_length, comment_length = values[6:11]
+        self.attributes, self.offset = values[11:]
 
         extra_at = entry + RECORD.size + name_length
         self.name = records[entry + RECORD.size : extra_at]

@@ -319,10 +319,10 @@ def _steps_to(top: bytes, folder: bytes, known: Container[tuple[bytes, bytes]]) 
 
 def _list(
     view: View, folder: Node, skip: Container[bytes]
-) -> tuple[dict[bytes, vfs.unchanged.ZippedFile], dict[bytes, Entry]]:
+) -> tuple[dict[bytes, vfs.ZippedFile], dict[bytes, Entry]]:
     """An operation: the plain files that are as in their zip, which need no node; and the rest."""
     directory = folder.to_read() if isinstance(folder, PackageFolder) else None
-    listed = vfs.unchanged.list_zipped(view.tree, directory) if directory else {}
+    listed = vfs.list_zipped(view.tree, directory) if directory else {}
     zipped, others = {}, {}
     for name in folder.names():
         if name in skip:

@@ -33,7 +33,7 @@ class _Tree(NamedTuple):
     seal_content: bytes = b""
 
 
-class FuseBackend:
+class FuseBackend(Filesystem):
     """Implements `view.Backend`."""
 
     def __init__(
@@ -50,10 +50,10 @@ class FuseBackend:
 
         `on_change` is called, on another thread, when a mount may have gone.
         """
-        self._view, self._site, self._source = view, site, source
+        super().__init__(view, on_change)
+        self._site, self._source = site, source
         self._allow_other = allow_other
-        self._guard, self._on_change = guard, on_change
-        self._filesystem = Filesystem(view, on_change)
+        self._guard = guard
         self._served: dict[str, _Served] = {}
         self._stopped = threading.Event()
         system.clear_umask()  # The kernel applies each caller's own.
@@ -70,28 +70,19 @@ class FuseBackend:
     def refresh(self) -> None:
         self._view.refresh()
         self._mount_all()
-        self._filesystem.notifier.flush()
+        self.notifier.flush()
 
     def sync(self) -> None:
         if self._unmounted():
             self._mount_all()
 
-    def catch_up(self) -> None:
-        self._filesystem.catch_up()
-
     def is_in_place(self) -> bool:
         return len(self._unmounted()) < len(self._served)
-
-    def counts(self) -> dict[str, int]:
-        return self._filesystem.counts()
 
     def stop(self) -> None:
         self._stopped.set()
         while self._served:
             mounting.detach(self._served.popitem()[1].mount)
-
-    def finish(self, timeout: float) -> bool:
-        return self._filesystem.finish(timeout)
 
     def _mount_all(self) -> None:
         """Make the mounts those that the view describes."""
@@ -127,11 +118,11 @@ class FuseBackend:
         deletions = None
         if self._site.is_project:
             deletions = Deletions(view, top, self._site.folder, partial(mounting.detach, mount))
-        self._filesystem.serve(fd, path, top, deletions)
+        self.serve(fd, path, top, deletions)
         return _Served(mount, fd, top, deletions)
 
     def _unmounted(self) -> set[str]:
-        listed, live = set(table.listed()), self._filesystem.notifier.connections
+        listed, live = set(table.listed()), self.notifier.connections
         served = self._served.items()
         return {path for path, (mount, fd, _, _) in served if mount not in listed or fd not in live}
 

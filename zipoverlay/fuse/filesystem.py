@@ -36,18 +36,18 @@ _LOCK_TIMEOUT_SECONDS = 0.25
 
 
 class Filesystem:
-    """Becomes the view's listener. `on_end` is called, on its thread, when a session has ended."""
+    """Becomes the view's listener. `on_change` is called when a mount has ended."""
 
-    def __init__(self, view: View, on_end: Callable[[], None]) -> None:
+    def __init__(self, view: View, on_change: Callable[[], None]) -> None:
         self._view = view
-        self._on_end = on_end
+        self._on_change = on_change
         # A lock's holder may be stopped, or be waiting for a page of this very mount.
         view.tree.limit_waits(_LOCK_TIMEOUT_SECONDS)
         self.notifier = Notifier()
         self._events = Events(view, self.notifier)
         self._caches = view.listener = Caches(view, self.notifier, self._events)
         self._counts: Counter[int] = Counter()
-        self._session_ended = threading.Condition()
+        self._session_changeed = threading.Condition()
 
     def serve(self, fd: int, mountpoint: str, top: Node, deletions: Deletions | None) -> None:
         """Answer for a mount that shows the held folder `top`, on a new thread.
@@ -78,17 +78,17 @@ class Filesystem:
 
     def finish(self, timeout: float) -> bool:
         """Wait until every mount is unmounted and let go of, or aborted. False if time ran out."""
-        with self._session_ended:
-            return self._session_ended.wait_for(lambda: not self.notifier.connections, timeout)
+        with self._session_changeed:
+            return self._session_changeed.wait_for(lambda: not self.notifier.connections, timeout)
 
     def _run(self, session: Session, fd: int) -> None:
         try:
             session.serve(self._counts)
         finally:
-            with self._session_ended:
+            with self._session_changeed:
                 del self.notifier.connections[fd]
-                self._session_ended.notify_all()
-            self._on_end()
+                self._session_changeed.notify_all()
+            self._on_change()
 
     def _init(self, handlers: dict[int, Handler], node: int, request: bytes) -> bytes:
         minor, readahead, offered = protocol.unpack_init(request)

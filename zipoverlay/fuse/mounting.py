@@ -1,7 +1,5 @@
 """Making and undoing FUSE mounts: by `mount(2)` as root, and through `fusermount3` otherwise."""
 
-from __future__ import annotations
-
 import errno
 import os
 import socket

@@ -52,9 +52,8 @@ class Reading:
         self._forget(number, *protocol.FORGET_IN.unpack_from(request))
 
     def batch_forget(self, number: int, request: bytes) -> None:
-        pairs = request[protocol.BATCH_FORGET_IN.size :]
-        for each, lookups in protocol.FORGET_ONE.iter_unpack(pairs):
-            self._forget(each, lookups)
+        for pair in protocol.FORGET_ONE.iter_unpack(request[protocol.BATCH_FORGET_IN.size :]):
+            self._forget(*pair)
 
     def getattr(self, number: int, request: bytes) -> bytes:
         node = self._node(number)

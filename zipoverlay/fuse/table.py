@@ -1,7 +1,5 @@
 """Our mounts in the kernel's table. On a system that has no such table, there are none."""
 
-from __future__ import annotations
-
 import os
 import re
 import select

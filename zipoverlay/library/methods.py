@@ -15,7 +15,7 @@ from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library.scandir import DirEntries, DirEntry
 from zipoverlay.packages.paths import PathMapper
-from zipoverlay.vfs import NOW, Calls, Tree, unchanged
+from zipoverlay.vfs import NOW, Calls, LockFreeReader, Tree
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -46,7 +46,7 @@ class FileMethods:
         self._mapper = mapper
         self._calls = Calls(tree, mapper.map_target, is_unfetched)
         self._device = xxh32_intdigest(os.fsencode(tree.overlay))
-        self._lock_free = unchanged.LockFreeReader(tree, self._device)
+        self._lock_free = LockFreeReader(tree, self._device)
         #: How the paths start that do not start at an archive's name. Other text is a tree path
         #: already, or else is in no index, so the fast paths need only encode it.
         self._indirect: tuple[str, ...] = ("/", ".")

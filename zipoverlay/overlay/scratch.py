@@ -3,7 +3,6 @@
 Anything in a layer's scratch folder is a leftover, unless the layer or the entry itself is locked.
 """
 
-import errno
 import os
 import stat
 from collections.abc import Callable, Iterable
@@ -11,7 +10,6 @@ from contextlib import suppress
 from typing import Self
 
 from zipoverlay import system
-from zipoverlay.errors import os_error
 from zipoverlay.overlay import trash
 from zipoverlay.overlay.metadata import Metadata, scratch_name
 from zipoverlay.system import OpenFolder
@@ -83,8 +81,6 @@ class Scratch:
         return name
 
     def symlink(self, target: bytes, time: int, at: Place | None = None) -> bytes:
-        if not target or b"\0" in target:
-            raise os_error(errno.EIO)
         folder, name = at or self._place()
         folder.symlink(name, target)
         folder.set_times(name, (time, time))

@@ -118,7 +118,7 @@ def _of_layer(workset: Workset, package: PackageRef, carried: bool) -> PackageCh
     why = _why_unused(workset, package)
     try:
         if not workset.is_set_aside(package):
-            vfs.StoredLayer(vfs.layer_folder(workset.tree, package.archive)).require_known_format()
+            vfs.StoredLayer(package.storage).require_known_format()
         if why is None and workset.has_zip(package.archive):
             return describe(workset.edits(package))
     except Replaced:
@@ -132,11 +132,8 @@ def _of_layer(workset: Workset, package: PackageRef, carried: bool) -> PackageCh
     with suppress(NoBase, OSError):
         filters = not carried and reason != "missing" and workset.notes(package.name)
         own_zip = workset.zip_path(package.archive)
-        if (
-            filters
-            or vfs.StoredLayer(package.storage).fits(own_zip)
-            or read_build_record(package.storage)
-        ):
+        fits = vfs.StoredLayer(package.storage).fits
+        if filters or fits(own_zip) or read_build_record(package.storage):
             edits = workset.unapplied_edits(package)
             changes = _not_built(edits, workset.pending(edits) if filters else edits.changes)
             return _described(package, _compared(edits, changes), reason, explanation)
@@ -200,10 +197,7 @@ def _compared(edits: Edits, changes: Iterable[vfs.EntryChange]) -> list[FileChan
 def _uncompared(package: PackageRef, reason: Reason, why: str) -> PackageChanges:
     layer, files = vfs.StoredLayer(package.storage), []
     try:
-        present, deleted = (
-            dict(layer.files()),
-            layer.deletions(),
-        )
+        present, deleted = dict(layer.files()), layer.deletions()
     except FileNotFoundError:  # Another command has just dropped it.
         present, deleted = {}, set()
     except OSError as error:

@@ -220,19 +220,14 @@ class Workset(Packages):
         if self.is_set_aside(package) or (self.manifest and not self.uses(package)):
             return False
         path = self.zip_path(package.archive)
-        return (
-            vfs.StoredLayer(package.storage).fits(path)
-            if os.path.exists(path)
-            else bool(self.manifest)
-        )
+        layer = vfs.StoredLayer(package.storage)
+        return layer.fits(path) if os.path.exists(path) else bool(self.manifest)
 
     def unapplied_edits(self, package: PackageRef, *, fetch: bool = False) -> Edits:
         """A layer's changes, against the zip that they were made to. Raises `NoBase`."""
         folder = package.storage
         if folder not in self._unapplied:
-            bases = (
-                each for each in self._bases(package, fetch) if vfs.StoredLayer(folder).fits(each)
-            )
+            bases = filter(vfs.StoredLayer(folder).fits, self._bases(package, fetch))
             if not (path := next(bases, None)):
                 raise NoBase(
                     f"the changes in {folder} were made to a zip that is in no cache: put "

@@ -24,7 +24,7 @@ from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.metadata import base_path
 from zipoverlay.overlay.trash import erase, make_accessible
 from zipoverlay.overlay.watch import FolderWatch
-from zipoverlay.vfs import content, names, unchanged
+from zipoverlay.vfs import content, names
 from zipoverlay.vfs.attributes import (
     Attributes,
     attributes_of,
@@ -40,7 +40,8 @@ from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.gc import Removal, Skipped, Tidying, collect
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.names import NAME_MAX, Content
-from zipoverlay.vfs.paths import ancestors, find_directory, make_next_directory, resolve
+from zipoverlay.vfs.paths import ancestors, find_directory, make_directories, resolve
+from zipoverlay.vfs.pristine import HoldZipped, LockFreeReader, ZippedFile, hold_zipped, list_zipped
 from zipoverlay.vfs.reset import UndoLog, reset_layer, reset_paths
 from zipoverlay.vfs.state import Observer
 from zipoverlay.vfs.stored import (

@@ -204,7 +204,7 @@ def _written(tree: Tree, inode: Inode, fd: int) -> os.stat_result:
     found = system.file_status(fd)
     if not found.st_nlink and tree.inodes.is_lost(inode):
         # An error with a file name makes the tree rescan, and run the operation again.
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), inode.name)
+        raise os_error(errno.ENOENT, inode.name)
     tree.inodes.note(inode, found)
     # Only a kernel caches bytes. Library users read them from the disk.
     if inode.directory is not None and tree.servers.any():

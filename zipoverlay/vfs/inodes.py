@@ -79,14 +79,14 @@ class Inodes:
 
     def hold(self, directory: Directory, name: bytes) -> tuple[Inode, Attributes]:
         """Take a hold on a live entry that is not a directory."""
+        inode = self.find(directory, name)
         if name in directory.upper:
             found = attributes.lstat(directory, name)
-            inode = self._identify(directory, name, self.find(directory, name), found)
+            inode = self._identify(directory, name, inode, found)
             inode.holds += 1
             if (directory, name) in self._unlinking:
                 self._pin_before_unlink(inode, directory, name)
             return inode, attributes.attributes_of(found, inode.number)
-        inode = self.find(directory, name)
         number = inode.number if inode else attributes.path_number(directory.join(name))
         shown = attributes.of_entry(self._store, directory.layer.zip, directory.lower[name], number)
         inode = inode or self._add(directory, name, shown.mode, number)
@@ -260,7 +260,7 @@ class Inodes:
         found = system.file_status(fd)
         if not stat.S_ISREG(found.st_mode) or inode.disk not in (0, found.st_ino):
             os.close(fd)
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+            raise os_error(errno.ENOENT, name)
         if not inode.disk:
             self.note(inode, found)
         self.give(inode, fd, write=write)
@@ -306,7 +306,7 @@ class Inodes:
     ) -> Inode:
         if inode is not None and inode.disk not in (0, found.st_ino):
             # Another program replaced it. An error with a file name makes the tree rescan.
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+            raise os_error(errno.ENOENT, name)
         twin = self._linked.get(found.st_ino)
         if twin is not None and twin is not inode and (inode is None or not inode.holds):
             self.orphan(directory, name)

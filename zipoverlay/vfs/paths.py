@@ -55,16 +55,16 @@ def find_directory(tree: Tree, path: bytes) -> Directory | None:
         return None
 
 
-def make_next_directory(tree: Tree, path: bytes) -> None:
-    """Make the first missing directory on the way to `path`, and tell the observer."""
+def make_directories(tree: Tree, path: bytes) -> Directory:
+    """Make whichever are missing on the way to `path`, and tell the observer."""
     layer, *steps = path.split(b"/")
     directory = tree.root(layer)
     for step in steps:
         if step not in directory.children:
             names.mkdir(tree, directory, step, 0o755)
             tree.observer.entry_changed(directory, step)
-            return
         directory = directory.children[step]
+    return directory
 
 
 def ancestors(path: bytes) -> list[bytes]:

@@ -16,7 +16,7 @@ from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.metadata import scratch_name
 from zipoverlay.vfs import names, rescan
 from zipoverlay.vfs.changes import current_layer
-from zipoverlay.vfs.paths import ancestors, find_directory, make_next_directory
+from zipoverlay.vfs.paths import ancestors, make_directories
 from zipoverlay.vfs.stored import stored_archives
 from zipoverlay.vfs.tree import Tree
 
@@ -187,7 +187,6 @@ class UndoLog:
 
     def _store(self, file: _SavedFile) -> None:
         tree, (folder, _, name) = self._tree, file.path.rpartition(b"/")
-        while (directory := find_directory(tree, folder)) is None:
-            make_next_directory(tree, folder)
+        directory = make_directories(tree, folder)
         names.store_file(tree, directory, name, file.content, file.mode, file.mtime_ns)
         tree.observer.entry_changed(directory, name)

@@ -148,7 +148,7 @@ class BackedFolder(GeneratedFolder, PackageFolder):
         if self.spec.backing is None or name in self.spec.entries:
             raise os_error(errno.EROFS)
         while (directory := self.to_read()) is None:
-            vfs.make_next_directory(self.table.tree, self.spec.backing)
+            vfs.make_directories(self.table.tree, self.spec.backing)
         return directory
 
     def on_held(self) -> None:

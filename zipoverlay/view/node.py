@@ -205,7 +205,7 @@ class Node:
         """The inode numbers of `.` and `..`."""
         raise os_error(errno.ENOTDIR)
 
-    def zipped_files(self) -> vfs.unchanged.HoldZipped | None:
+    def zipped_files(self) -> vfs.HoldZipped | None:
         """A quicker `lookup` for the files of a folder that is just as its zip has it."""
         return None
 

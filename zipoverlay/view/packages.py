@@ -157,13 +157,9 @@ class PackageFolder(PlacedNode):
         child = directory and self._child(directory)
         return child.id if child else None
 
-    def zipped_files(self) -> vfs.unchanged.HoldZipped | None:
+    def zipped_files(self) -> vfs.HoldZipped | None:
         directory = self.to_read()
-        return (
-            vfs.unchanged.hold_zipped(self.table.tree, directory, self.table.files)
-            if directory
-            else None
-        )
+        return vfs.hold_zipped(self.table.tree, directory, self.table.files) if directory else None
 
     def aliases(self) -> Sequence[Node]:
         return tuple(self.table.showing.get(self.directory, ())) if self.directory else ()
