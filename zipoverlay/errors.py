@@ -23,6 +23,21 @@ class StorageError(ZipOverlayError, OSError):
         return str(self.strerror)
 
 
+class Pending(Exception):
+    """A file operation has changed nothing yet, and needs slow `work` done without any lock.
+
+    If `final`, the work's result is the operation's. Otherwise the operation is then tried again.
+    If `interruptible`, a signal may end the caller's wait, while the work goes on.
+    """
+
+    def __init__(
+        self, work: Callable[[], object], *, final: bool = False, interruptible: bool = False
+    ) -> None:
+        self.work = work
+        self.final = final
+        self.interruptible = interruptible
+
+
 def os_error(code: int, path: str | bytes | os.PathLike[str] | None = None) -> OSError:
     """The `OSError` subclass that a system call would raise for `code`."""
     text = _TEXTS.get(code) or os.strerror(code)

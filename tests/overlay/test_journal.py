@@ -2,11 +2,11 @@
 
 import os
 import shutil
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 
-from zipoverlay.overlay.doorbell import Doorbell
+from zipoverlay.overlay.doorbell import open_bells
 from zipoverlay.overlay.journal import CHANGED, LOST, MOVED, Journal
 
 GAP = (LOST, b"", b"")
@@ -19,8 +19,8 @@ def join(tmp_path):
     with ExitStack() as stack:
 
         def opened():
-            doorbell = stack.enter_context(closing(Doorbell(str(tmp_path))))
-            journal = Journal(str(tmp_path), doorbell)
+            bells = stack.enter_context(open_bells(str(tmp_path)))
+            journal = Journal(str(tmp_path), bells)
             stack.callback(journal.close, delete=True)
             journal.read(to_write=True)
             return journal
@@ -89,8 +89,8 @@ def test_a_record_cannot_lead_out_of_the_overlay(join):
 
 
 def test_only_a_writer_makes_it_and_the_last_process_removes_it(tmp_path):
-    with closing(Doorbell(str(tmp_path))) as doorbell:
-        one, other = Journal(str(tmp_path), doorbell), Journal(str(tmp_path), doorbell)
+    with open_bells(str(tmp_path)) as bells:
+        one, other = Journal(str(tmp_path), bells), Journal(str(tmp_path), bells)
         assert (one.read(), os.listdir(tmp_path)) == ([], [])
         one.read(to_write=True)
         other.read()

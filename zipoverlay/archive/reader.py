@@ -27,6 +27,8 @@ _LOCAL_SIZE = format.LOCAL.size
 # The record does not say how long the local header's extra fields are; the usual ones fit in this.
 _LOCAL_SIZE_WITH_EXTRA = format.LOCAL.size + 64
 _SYMLINK_HIGH_BYTE = stat.S_IFLNK >> 8
+# The cache's own bookkeeping counts too, or tiny members would have no real bound.
+_SLOT_BYTES = 400
 _QUICK_STORED_BYTES = 4 << 20
 _FINGERPRINT_TAIL = struct.Struct("<xQI")
 _PLAIN_MODE = stat.S_IFREG | 0o644
@@ -185,8 +187,7 @@ class Archive:
         if (block := pool.blocks.get(key)) is not None:
             return block
         if record.size <= BLOCK_SIZE:
-            streams.keep_block(pool.blocks, key, block := self.read_all(entry))
-            return block
+            return pool.blocks.add(key, self.read_all(entry), record.size + _SLOT_BYTES)
         stream = Stream(self._file, entry, record, pool.blocks)
         kept: Stream = pool.streams.add((self._key, entry), stream, stream.weight)
         return kept.block(index)

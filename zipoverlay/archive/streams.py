@@ -155,7 +155,7 @@ class Stream:
                     self._checkpoints.append(cursor.copy())
                 block = cursor.advance()
                 if index - at <= _BLOCKS_KEPT_BEHIND:
-                    keep_block(self._blocks, (self._file.key, self._entry, at), block)
+                    self._blocks.add((self._file.key, self._entry, at), block, len(block))
                 if at == index:
                     break
             if cursor.index * BLOCK_SIZE < self._record.size:
@@ -169,11 +169,6 @@ class Stream:
         if self._checkpoints:
             return self._checkpoints[nearest].copy()
         return Cursor(self._file, self._record)
-
-
-def keep_block(blocks: Cache[bytes], key: tuple[object, int, int], block: bytes) -> None:
-    # The cache's own bookkeeping counts too, or tiny blocks would have no real bound.
-    blocks.add(key, block, len(block) + 400)
 
 
 def _new_decoder(method: str | None) -> tuple[Any, type[Exception]]:

@@ -103,7 +103,7 @@ def _lines(drops: list[_Drop], verb: str, brief: bool = False) -> Iterator[Line]
 def _drop_unchanged(checkout: Checkout, packages: list[PackageRef]) -> None:
     """Copies that differ only in their times are listed as no change, and go too."""
     for package in packages:
-        if package.storage != vfs.layer_folder(checkout.tree, package.archive):
+        if package.storage != checkout.tree.layer_folder(package.archive):
             continue
         is_built = read_build_record(package.storage) and checkout.applies(package)
         is_kept = is_built or not os.path.isdir(package.storage)

@@ -9,12 +9,12 @@ import stat
 from collections.abc import Callable
 from functools import partial
 
-from zipoverlay.errors import os_error
+from zipoverlay.errors import Pending, os_error
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.caches import Caches
 from zipoverlay.fuse.callers import process_of
 from zipoverlay.fuse.protocol import BODY, WRITE_IN, Handler, Op
-from zipoverlay.view import NOW, ROOT, Attributes, Deletions, Node, Pending, View
+from zipoverlay.view import NOW, ROOT, Attributes, Deletions, Node, View
 
 _Change = Callable[[Node, bytes], bytes]
 

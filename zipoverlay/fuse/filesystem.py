@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
+from zipoverlay.errors import Pending
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.caches import Caches
 from zipoverlay.fuse.callers import is_recursive_rm
@@ -14,7 +15,7 @@ from zipoverlay.fuse.notifier import Connection, Notifier
 from zipoverlay.fuse.protocol import Handler, Op
 from zipoverlay.fuse.reading import Reading
 from zipoverlay.fuse.session import Session
-from zipoverlay.view import Deletions, MountTop, Node, Pending, View
+from zipoverlay.view import Deletions, MountTop, Node, View
 
 # Never ATOMIC_O_TRUNC, which travels in the OPEN that is not sent, nor the writeback cache, under
 # which the kernel ignores the sizes and times that other processes' changes bring.

@@ -17,18 +17,14 @@ CHANGES, SERVERS = 0, 1
 _PAIRS, _PAIR_SIZE = 4096, 16
 
 
-class Doorbell:
-    def __init__(self, overlay: str) -> None:
-        start = crc32(os.fsencode(os.path.normcase(overlay))) % _PAIRS * _PAIR_SIZE
-        #: A value for each of the two bells. To ring one is to give it a `new_token`.
-        self.tokens = memoryview(_map(_PAIRS * _PAIR_SIZE))[start : start + _PAIR_SIZE].cast("Q")
-
-    def close(self) -> None:
-        self.tokens.release()  # The mapping goes with its last view.
+def open_bells(overlay: str) -> memoryview:
+    """A value for each of an overlay's two bells, until it is released."""
+    start = crc32(os.fsencode(os.path.normcase(overlay))) % _PAIRS * _PAIR_SIZE
+    return memoryview(_map(_PAIRS * _PAIR_SIZE))[start : start + _PAIR_SIZE].cast("Q")
 
 
 def new_token() -> int:
-    """A number that no other ring has had, so that ringing needs no lock."""
+    """A bell is rung by giving it this value. No other ring has had it, so that needs no lock."""
     return int.from_bytes(os.urandom(7))
 
 

@@ -18,7 +18,7 @@ from contextlib import suppress
 from zipoverlay import system
 from zipoverlay.errors import StorageError
 from zipoverlay.overlay import records
-from zipoverlay.overlay.doorbell import CHANGES, Doorbell, new_token
+from zipoverlay.overlay.doorbell import CHANGES, new_token
 from zipoverlay.system import OpenFolder
 
 #: The entry at a path appeared, or has new attributes.
@@ -49,12 +49,12 @@ _HARMLESS = (errno.ENOSPC, errno.EDQUOT, errno.ENOENT)
 
 
 class Journal:
-    def __init__(self, overlay: str, doorbell: Doorbell) -> None:
+    def __init__(self, overlay: str, bells: memoryview) -> None:
         self.path = f"{overlay}/{os.fsdecode(_NAME)}"
         self._overlay = overlay
-        self._tokens = doorbell.tokens
+        self._bells = bells
         #: The doorbell's token when the journal was last read.
-        self.read_token = self._tokens[CHANGES]
+        self.read_token = self._bells[CHANGES]
         #: The tokens of our own records among those that we have yet to read.
         self._own: set[bytes] = set()
         #: The open file, its inode and device numbers, and how far it has been read.
@@ -69,7 +69,7 @@ class Journal:
 
     def read(self, *, to_write: bool = False) -> list[Change]:
         """Other processes' changes since the last call. `to_write` gets ready for `publish`."""
-        read_token, self.read_token = self.read_token, self._tokens[CHANGES]
+        read_token, self.read_token = self.read_token, self._bells[CHANGES]
         size = self._size()
         if size is not None and (self._is_writable or not to_write):
             return [] if size == self._position else self._decode()
@@ -87,7 +87,7 @@ class Journal:
             is_appended = self._fd is not None and system.append(self._fd, data) == len(data)
         except OSError:
             is_appended = False
-        self._tokens[CHANGES] = token
+        self._bells[CHANGES] = token
         size = self._size() if is_appended else None
         if size == self._position + len(data) <= _LARGEST:
             self._position, self.read_token = size, token
@@ -97,7 +97,7 @@ class Journal:
             self._report_gap()
         elif size > _LARGEST:
             self._delete()
-        self._tokens[CHANGES] = new_token()
+        self._bells[CHANGES] = new_token()
 
     def lock(self) -> None:
         """Call this after a fork too, since an inherited lock is the parent's as well."""

@@ -5,15 +5,13 @@ A server registers its control key as an empty file in the runtime folder, and a
 of the change from its watcher a moment later, and reads the journal before it changes anything.
 """
 
-from __future__ import annotations
-
 import os
 import time
 from contextlib import suppress
 
 from zipoverlay import system
 from zipoverlay.errors import warn
-from zipoverlay.overlay.doorbell import SERVERS, Doorbell, new_token
+from zipoverlay.overlay.doorbell import SERVERS, new_token
 
 _REQUEST = b'{"do": "catch up"}'
 _TIMEOUT_SECONDS = 3
@@ -22,23 +20,51 @@ _TIMEOUT_SECONDS = 3
 _SERVER_TIMEOUT_SECONDS = 0.2
 
 
+class _Peer:
+    """A connection to one server, which answers each request with one line, in order."""
+
+    def __init__(self, connection: system.Connection) -> None:
+        self.connection = connection
+        self._unanswered = 0
+
+    def catch_up(self, timeout: float) -> None:
+        """Raises `TimeoutError`, or `ConnectionError` if the server has ended.
+
+        It does not wait for a server that has yet to answer an earlier request.
+        """
+        with suppress(TimeoutError):
+            while self._unanswered:
+                self._receive(0)
+        # Of two requests the second has not been started, so it stands for this one too.
+        if self._unanswered < 2:
+            self.connection.send(_REQUEST)
+            self._unanswered += 1
+        if self._unanswered == 1:
+            self._receive(timeout)
+
+    def _receive(self, timeout: float) -> None:
+        if self.connection.receive(timeout) is None:
+            raise ConnectionResetError
+        self._unanswered -= 1
+
+
 class Servers:
     """The servers of one overlay, other than the one that this tree belongs to."""
 
-    def __init__(self, overlay: str, doorbell: Doorbell) -> None:
+    def __init__(self, overlay: str, bells: memoryview) -> None:
         self._overlay = overlay
-        self._tokens = doorbell.tokens
+        self._bells = bells
         #: The doorbell's token when `_peers` were connected.
-        self._token = 0
+        self._token = -1
         self._peers: list[_Peer] = []
         #: In a server: its control key, and the file that registers it.
         self._own_key: str | None = None
         self._registration: str | None = None
 
     def any(self) -> bool:
-        if self._token != self._tokens[SERVERS]:
+        if self._token != self._bells[SERVERS]:
             self.disconnect()
-            self._token = self._tokens[SERVERS]
+            self._token = self._bells[SERVERS]
             self._peers = self._connect()
         return bool(self._peers)
 
@@ -69,7 +95,7 @@ class Servers:
             # A server that is ending must not remove the file of its successor at the same key.
             with open(f"{folder}/{key}.{os.urandom(4).hex()}", "xb") as file:
                 self._registration = file.name
-        self._tokens[SERVERS] = new_token()
+        self._bells[SERVERS] = new_token()
 
     def disconnect(self) -> None:
         self._token = -1
@@ -81,7 +107,7 @@ class Servers:
         if self._registration is not None:
             with suppress(OSError):
                 os.unlink(self._registration)
-            self._tokens[SERVERS] = new_token()
+            self._bells[SERVERS] = new_token()
 
     def _ask(self, peers: list[_Peer], timeout: float) -> bool:
         """False if time ran out."""
@@ -105,31 +131,3 @@ class Servers:
 
     def _registry(self) -> str:
         return system.runtime_path(f"servers of {self._overlay}")
-
-
-class _Peer:
-    """A connection to one server, which answers each request with one line, in order."""
-
-    def __init__(self, connection: system.Connection) -> None:
-        self.connection = connection
-        self._unanswered = 0
-
-    def catch_up(self, timeout: float) -> None:
-        """Raises `TimeoutError`, or `ConnectionError` if the server has ended.
-
-        It does not wait for a server that has yet to answer an earlier request.
-        """
-        with suppress(TimeoutError):
-            while self._unanswered:
-                self._receive(0)
-        # Of two requests the second has not been started, so it stands for this one too.
-        if self._unanswered < 2:
-            self.connection.send(_REQUEST)
-            self._unanswered += 1
-        if self._unanswered == 1:
-            self._receive(timeout)
-
-    def _receive(self, timeout: float) -> None:
-        if self.connection.receive(timeout) is None:
-            raise ConnectionResetError
-        self._unanswered -= 1

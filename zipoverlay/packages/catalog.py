@@ -10,9 +10,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from zipoverlay import system
-from zipoverlay.errors import ZipOverlayError, os_error, warn
+from zipoverlay.errors import Pending, ZipOverlayError, os_error, warn
 from zipoverlay.layouts.entries import TOOLS_LAYER
-from zipoverlay.vfs import Catalog, FolderCatalog, InstalledModes, Pending, is_archive_name
+from zipoverlay.vfs import Catalog, FolderCatalog, InstalledModes, is_archive_name
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.tree import read_tree
 

@@ -15,7 +15,7 @@ from zipoverlay import system
 from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.packages.catalog import ProjectCatalog
-from zipoverlay.vfs import Tree, base_path, layer_folder
+from zipoverlay.vfs import Tree, base_path
 from zipoverlay.yarn.graph import Graph, label_packages, read_graph
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import Manifest
@@ -135,7 +135,7 @@ class Packages:
         for label, package in label_packages(self.graph).items() if self.graph else ():
             archive, folder, version = package.archive, package.folder, package.version
             assert archive is not None and folder is not None
-            storage = layer_folder(self.tree, archive)
+            storage = self.tree.layer_folder(archive)
             if version is None and (read := self._read(archive, storage)):
                 version = read.version
             found[archive] = PackageRef(
@@ -191,7 +191,7 @@ class Packages:
         graph = self.graph
         for archive in self.tree.catalog.names():
             if _is_archive(archive, spec) and (graph is None or spec.endswith(".zip")):
-                return [self.at(layer_folder(self.tree, archive))]
+                return [self.at(self.tree.layer_folder(archive))]
         if graph is None:
             # Yarn starts a zip's name with its package's, which spares opening all the others.
             likely = self._in_folder(_slug(_name_in(spec)))
@@ -251,7 +251,7 @@ class Packages:
 
     def _in_folder(self, prefix: bytes) -> list[PackageRef]:
         archives = sorted(name for name in self.tree.catalog.names() if name.startswith(prefix))
-        layers = ((archive, layer_folder(self.tree, archive)) for archive in archives)
+        layers = ((archive, self.tree.layer_folder(archive)) for archive in archives)
         packages = [self._read(*layer) or _not_in_project(*layer) for layer in layers]
         return with_short_labels(packages, packages, (each.name for each in packages))
 

@@ -163,7 +163,7 @@ class Workset(Packages):
     def stored(self, name: str = "") -> list[PackageRef]:
         """One for each of the overlay's folders of the package `name` or of all, also set aside."""
         tree, start = self.tree, name.replace("/", "-")
-        folders = [vfs.layer_folder(tree, archive) for archive in vfs.stored_archives(tree)]
+        folders = [tree.layer_folder(archive) for archive in vfs.stored_archives(tree)]
         folders += vfs.set_aside_folders(tree.overlay)
         found = [self.at(each) for each in folders if os.path.basename(each).startswith(start)]
         found = [each for each in found if name in ("", each.name)]
@@ -210,7 +210,7 @@ class Workset(Packages):
 
     def is_set_aside(self, package: PackageRef) -> bool:
         """Whether these changes made way for newer ones, after their zip was replaced."""
-        layer = vfs.layer_folder(self.tree, package.archive)
+        layer = self.tree.layer_folder(package.archive)
         return not package.unplugged and package.storage != layer
 
     def applies(self, package: PackageRef) -> bool:

@@ -63,7 +63,7 @@ class Service:
         plan = self.plan
         tree = vfs.Tree(catalog, plan.overlay, read_only=plan.options.read_only)
         for archive in vfs.stored_archives(tree):
-            vfs.StoredLayer(vfs.layer_folder(tree, archive)).require_known_format()
+            vfs.StoredLayer(tree.layer_folder(archive)).require_known_format()
         view = View(tree, describe, own_mounts=[plan.mountpoint])
         backend = self._make_backend(view)
         for old_view, old_backend in self._shown[:]:

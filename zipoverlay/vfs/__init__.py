@@ -36,7 +36,6 @@ from zipoverlay.vfs.calls import Calls
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
 from zipoverlay.vfs.changes import EntryChange, applied_changes
 from zipoverlay.vfs.content import NOW
-from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.gc import Removal, Skipped, Tidying, collect
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.names import NAME_MAX, Content
@@ -48,7 +47,6 @@ from zipoverlay.vfs.stored import (
     StoredLayer,
     drop_set_aside,
     interrupted_deletions,
-    layer_folder,
     notes_path,
     set_aside_folders,
     stored_archives,

@@ -11,11 +11,14 @@ from contextlib import contextmanager
 
 from zipoverlay.errors import os_error
 from zipoverlay.overlay.index import Directory
-from zipoverlay.vfs import access, content, copyup, names, paths
+from zipoverlay.system import is_in_group
+from zipoverlay.vfs import content, copyup, names, paths
 from zipoverlay.vfs.attributes import Attributes, describe_generated, file_type, path_number
-from zipoverlay.vfs.handles import Handle
+from zipoverlay.vfs.handles import ACCESS_MODE, Handle
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
+
+_ACCESS = {os.O_RDONLY: os.R_OK, os.O_WRONLY: os.W_OK, os.O_RDWR: os.R_OK | os.W_OK}
 
 
 class Calls:
@@ -59,13 +62,15 @@ class Calls:
         return content.read_link(*self._resolve(path, False))
 
     def open(self, path: bytes, flags: int) -> Handle:
-        return Handle(self._tree, *self._resolve_to_open(path, flags), flags)
+        directory, name = self._resolve_to_open(path, flags)
+        self._require_openable(directory, name, flags)
+        return Handle(self._tree, directory, name, flags)
 
     def write_whole(self, path: bytes, data: bytes) -> bool:
         """Write a file in one step, unless it is in the overlay and so must change in place."""
         flags = os.O_WRONLY | os.O_CREAT
         directory, name = self._resolve_to_open(path, flags)
-        if not access.require_openable(self._tree, directory, name, flags):
+        if not self._require_openable(directory, name, flags):
             if names.describe(self._tree, directory, b"").mode & stat.S_ISGID:
                 return False  # Only a file made in that folder inherits its group.
             names.store_file(self._tree, directory, name, data, None, None)
@@ -104,10 +109,10 @@ class Calls:
             names.require(self._tree, source, name)
             if name not in source.children and b"/" in (path[-1:], new_path[-1:]):
                 raise os_error(errno.ENOTDIR)
-            access.require_changeable(self._tree, source)
-            access.require_changeable(self._tree, target)
+            self._require_changeable(source)
+            self._require_changeable(target)
             if name in source.children and source is not target:
-                access.require(self._tree, source, name, os.W_OK)
+                self._require(source, name, os.W_OK)
         names.rename(self._tree, source, name, target, new_name)
 
     def chmod(self, path: bytes, mode: int, follow: bool) -> None:
@@ -123,10 +128,47 @@ class Calls:
     def truncate(self, path: bytes, size: int) -> None:
         if size < 0:
             raise os_error(errno.EINVAL)
-        access.require_openable(self._tree, *self._resolve(path, True), os.O_WRONLY)
+        self._require_openable(*self._resolve(path, True), os.O_WRONLY)
         with self._held(path, True) as target:
             assert isinstance(target, Inode)
             content.truncate(self._tree, target, size)
+
+    def _require(self, directory: Directory, name: bytes, wanted: int) -> None:
+        """Raise `PermissionError` unless this process has this `os.R_OK`-style access."""
+        if self._tree.uid == 0:
+            return
+        shown = names.describe(self._tree, directory, name)
+        if shown.uid == self._tree.uid:
+            granted = shown.mode >> 6
+        elif is_in_group(shown.gid):
+            granted = shown.mode >> 3
+        else:
+            granted = shown.mode
+        if granted & wanted != wanted:
+            raise os_error(errno.EACCES)
+
+    def _require_changeable(self, directory: Directory) -> None:
+        """Raise unless this process may add and remove entries in `directory`."""
+        self._require(directory, b"", os.W_OK | os.X_OK)
+
+    def _require_openable(self, directory: Directory, name: bytes, flags: int) -> bool:
+        """Raise what `open(2)` would. Returns whether the file exists."""
+        kind = file_type(directory, name)
+        if kind and flags & os.O_EXCL:
+            raise os_error(errno.EEXIST)
+        if kind == stat.S_IFDIR:
+            raise os_error(errno.EISDIR)
+        if not kind and not flags & os.O_CREAT:
+            raise os_error(errno.ENOENT)
+        if kind not in (0, stat.S_IFREG):
+            raise os_error(errno.ENXIO)
+        if self._tree.read_only and flags & ACCESS_MODE != os.O_RDONLY:
+            raise os_error(errno.EROFS)
+        if kind:
+            self._require(directory, name, _ACCESS[flags & ACCESS_MODE])
+        else:
+            self._require_changeable(directory)
+        return bool(kind)
 
     def _unfetched(self, path: bytes) -> bytes | None:
         """The path in its plainest spelling, if it needs no download to be answered for."""
@@ -145,7 +187,7 @@ class Calls:
 
     def _listable(self, path: bytes) -> Directory:
         directory = paths.directory_at(self._tree, path, self._map_target)
-        access.require(self._tree, directory, b"", os.R_OK)
+        self._require(directory, b"", os.R_OK)
         return directory
 
     def _vacant(self, path: bytes) -> tuple[Directory, bytes]:
@@ -153,7 +195,7 @@ class Calls:
         names.require_vacant(self._tree, directory, name)
         if path.endswith(b"/"):
             raise os_error(errno.ENOENT)
-        access.require_changeable(self._tree, directory)
+        self._require_changeable(directory)
         return directory, name
 
     def _removable(self, path: bytes) -> tuple[Directory, bytes]:
@@ -162,7 +204,7 @@ class Calls:
             names.require(self._tree, directory, name)
             if path.endswith(b"/") and name not in directory.children:
                 raise os_error(errno.ENOTDIR)
-            access.require_changeable(self._tree, directory)
+            self._require_changeable(directory)
         return directory, name
 
     @contextmanager

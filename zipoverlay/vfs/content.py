@@ -9,14 +9,14 @@ from functools import partial
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
-from zipoverlay.errors import os_error
+from zipoverlay.errors import Pending, os_error
 from zipoverlay.overlay import journal
 from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.scratch import Scratch
 from zipoverlay.vfs import attributes, copyup
 from zipoverlay.vfs.attributes import Attributes
-from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.inodes import Inode
+from zipoverlay.vfs.names import Owner
 from zipoverlay.vfs.tree import Tree
 
 #: In place of a time: the present one.
@@ -143,9 +143,8 @@ def sync_names(tree: Tree, directory: Directory) -> None:
 def set_attributes(
     tree: Tree,
     target: Inode | Directory,
-    *,
     mode: int | None = None,
-    owner: tuple[int, int] | None = None,
+    owner: Owner = None,
     times: Times | None = None,
 ) -> None:
     """Change any of the mode, the owner (-1 keeps an id) and the times."""
@@ -157,7 +156,7 @@ def set_attributes(
         directory, name = (target.parent, target.name) if target.parent else (target, b".")
         tree.log(journal.CHANGED, target.path)
     elif target.directory is None:
-        _set_on_descriptor(writable(tree, target), mode, owner, times)
+        set_on_disk(fd := writable(tree, target), system.file_status(fd), mode, owner, times)
         return
     else:
         directory, name = target.directory, target.name
@@ -176,23 +175,24 @@ def set_attributes(
     if times == (NOW, NOW):
         folder.set_times(name, None)
     elif times is not None:
-        folder.set_times(name, exact_times(times, folder.lstat(name)))
+        folder.set_times(name, _exact_times(times, folder.lstat(name)))
     if isinstance(target, Inode):
         tree.inodes.note(target, folder.lstat(name))
 
 
-def _set_on_descriptor(
-    fd: int, mode: int | None, owner: tuple[int, int] | None, times: Times | None
+def set_on_disk(
+    file: int | bytes, old: os.stat_result, mode: int | None, owner: Owner, times: Times | None
 ) -> None:
+    """The same for a real file outside the index, whose status is `old`."""
     if owner is not None:
-        system.set_owner(fd, owner)
-    if mode is not None:
-        system.set_mode(fd, mode)
+        system.set_owner(file, owner)
+    if mode is not None and not stat.S_ISLNK(old.st_mode):
+        system.set_mode(file, mode)
     if times is not None:
-        system.set_times(fd, exact_times(times, system.file_status(fd)))
+        system.set_times(file, _exact_times(times, old))
 
 
-def exact_times(times: Times, found: os.stat_result) -> tuple[int, int]:
+def _exact_times(times: Times, found: os.stat_result) -> tuple[int, int]:
     def pick(wanted: int | None, old: int) -> int:
         return old if wanted is None else time.time_ns() if wanted == NOW else wanted
 

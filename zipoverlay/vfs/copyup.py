@@ -7,12 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 from zipoverlay.archive import Archive, Entry
+from zipoverlay.errors import Pending
 from zipoverlay.overlay import journal, spelling
 from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.scratch import Place, Scratch
 from zipoverlay.overlay.store import restore_times
 from zipoverlay.system import OpenFolder
-from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.tree import Tree
 
 # Up to this much is copied on the spot; more would keep other threads waiting.

@@ -10,13 +10,14 @@ from zipoverlay.errors import os_error
 from zipoverlay.overlay import journal
 from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.overlay.scratch import WriterMark
-from zipoverlay.vfs import access, content, names
+from zipoverlay.vfs import content, names
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
+ACCESS_MODE = os.O_RDONLY | os.O_WRONLY | os.O_RDWR
 # Windows has neither, and macOS has them the other way round.
 _SEEK_DATA, _SEEK_HOLE = getattr(os, "SEEK_DATA", 3), getattr(os, "SEEK_HOLE", 4)
 _SMALLEST_READ, _LARGEST_READ = 1 << 16, 1 << 24
@@ -31,8 +32,7 @@ class Handle(io.RawIOBase):
         self._position = 0
         self._fd: int | None = None
         self._mark: tuple[Layer, WriterMark] | None = None
-        exists = access.require_openable(tree, directory, name, flags)
-        if exists:
+        if exists := directory.has(name):
             self._inode: Inode = tree.inodes.hold(directory, name)[0]
         else:
             self._inode = names.create(tree, directory, name, 0o666)[0]
@@ -52,10 +52,10 @@ class Handle(io.RawIOBase):
             raise
 
     def readable(self) -> bool:
-        return self._flags & access.ACCESS_MODE != os.O_WRONLY
+        return self._flags & ACCESS_MODE != os.O_WRONLY
 
     def writable(self) -> bool:
-        return self._flags & access.ACCESS_MODE != os.O_RDONLY
+        return self._flags & ACCESS_MODE != os.O_RDONLY
 
     def seekable(self) -> bool:
         return True
@@ -156,7 +156,7 @@ class Handle(io.RawIOBase):
             if directory is None:
                 self._fd = os.dup(tree.inodes.descriptor(inode, write=self.writable()))
             else:
-                flags = self._flags & (access.ACCESS_MODE | os.O_APPEND)
+                flags = self._flags & (ACCESS_MODE | os.O_APPEND)
                 self._fd = directory.open_file(inode.name, flags)
             self.seek(self._position)
         if directory is not None and self.writable():

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from zipoverlay.errors import os_error
+from zipoverlay.errors import Pending, os_error
 from zipoverlay.overlay import journal
 from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.metadata import scratch_name
@@ -15,7 +15,6 @@ from zipoverlay.overlay.store import RESERVED
 from zipoverlay.system import OpenFolder
 from zipoverlay.vfs import attributes, copyup
 from zipoverlay.vfs.attributes import Attributes
-from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.tree import Tree
 

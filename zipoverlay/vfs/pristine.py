@@ -70,14 +70,14 @@ class LockFreeReader:
         self._tree = tree
         self._device = device
         self._records = tree.index.records
-        self._tokens = tree.doorbell.tokens
+        self._bells = tree.bells
 
     def read(self, path: bytes) -> bytes | None:
         parent, _, name = path.rpartition(b"/")
         directory = self._records.get(key_of(parent))
         if (
             directory is None
-            or self._tokens[CHANGES] != self._tree.generation
+            or self._bells[CHANGES] != self._tree.generation
             or name in directory.upper
             or name in directory.deleted
             or self._tree.unsearchable
@@ -93,7 +93,7 @@ class LockFreeReader:
         directory = self._records.get(key_of(parent))
         if (
             directory is None
-            or self._tokens[CHANGES] != self._tree.generation
+            or self._bells[CHANGES] != self._tree.generation
             or name in directory.upper
             or name in directory.deleted
             or self._tree.unsearchable

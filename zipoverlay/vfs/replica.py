@@ -10,13 +10,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from enum import IntEnum
 
-from zipoverlay.errors import os_error, warn
+from zipoverlay.errors import Pending, os_error, warn
 from zipoverlay.overlay import journal
-from zipoverlay.overlay.doorbell import Doorbell
+from zipoverlay.overlay.doorbell import open_bells
 from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.catalog import Catalog
-from zipoverlay.vfs.control import Pending
 from zipoverlay.vfs.state import State
 
 
@@ -33,8 +32,8 @@ class Replica(State):
 
     def __init__(self, catalog: Catalog, overlay: str, *, read_only: bool) -> None:
         super().__init__(catalog, overlay, read_only=read_only)
-        self.doorbell = Doorbell(overlay)
-        self.journal = journal.Journal(overlay, self.doorbell)
+        self.bells = open_bells(overlay)
+        self.journal = journal.Journal(overlay, self.bells)
         #: The doorbell's token when the index was last current, or -1 if it is known not to be.
         #: Readers may skip the lock while the doorbell still has it.
         self.generation = self.journal.read_token

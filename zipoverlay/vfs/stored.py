@@ -110,11 +110,6 @@ def notes_path(folder: str) -> str:
     return f"{folder}/{_METADATA}/{_NOTES}"
 
 
-def layer_folder(tree: Tree, archive: bytes) -> str:
-    """Where the layer's changes are kept, whether or not there are any."""
-    return tree.store.folder(archive)
-
-
 def stored_archives(tree: Tree) -> list[bytes]:
     """The archives that have a folder in the overlay."""
     names = (os.fsencode(os.path.basename(path)) for path in trash.subfolders(tree.store.root))

@@ -9,14 +9,13 @@ from typing import TypeVar, TypeVarTuple, cast
 
 from zipoverlay import system
 from zipoverlay.archive import ArchiveError
-from zipoverlay.errors import os_error, warn
+from zipoverlay.errors import Pending, os_error, warn
 from zipoverlay.overlay import journal, trash
 from zipoverlay.overlay.doorbell import CHANGES
 from zipoverlay.overlay.index import NO_ENTRIES, Directory, Layer
 from zipoverlay.overlay.servers import Servers
 from zipoverlay.vfs import rescan
 from zipoverlay.vfs.catalog import Catalog
-from zipoverlay.vfs.control import Pending, Restart
 from zipoverlay.vfs.replica import Replica
 
 T = TypeVar("T")
@@ -25,6 +24,10 @@ Ts = TypeVarTuple("Ts")
 # From the disk, after the index said yes, these mean that another program has been at the overlay.
 _DRIFT = {errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENOTEMPTY}
 _DRIFT_RETRIES = 3
+
+
+class Restart(Exception):
+    """The index changed under the operation, so its checks must run again."""
 
 
 class Tree(Replica):
@@ -41,9 +44,10 @@ class Tree(Replica):
         self.closed = False
         #: The overlay's folder, which need not exist.
         self.overlay = overlay
+        #: Gives an archive's folder in it, whether or not that exists.
+        self.layer_folder = self.store.folder
         self._tell_servers = tell_servers
-        self.servers = Servers(overlay, self.doorbell)
-        self._tokens = self.doorbell.tokens
+        self.servers = Servers(overlay, self.bells)
         #: How often this tree has changed something, for the watcher.
         self.activity = 0
         #: Hears which layers an operation has changed, once they are unlocked.
@@ -78,7 +82,7 @@ class Tree(Replica):
             try:
                 while True:
                     try:
-                        if self._tokens[CHANGES] != self.generation:
+                        if self.bells[CHANGES] != self.generation:
                             self.catch_up()
                         return operation(*arguments)
                     except Restart:
@@ -179,7 +183,7 @@ class Tree(Replica):
                 self.zips.close()
                 self.servers.close()
                 self.journal.close(delete=not self.read_only)
-                self.doorbell.close()
+                self.bells.release()
 
     def _drop_cycles(self) -> None:
         """So that the zips' indexes are freed at once, and not at some later garbage collection."""

@@ -20,7 +20,7 @@ alias
 """
 
 from zipoverlay.layouts.entries import Folder, Link, Text
-from zipoverlay.vfs import NAME_MAX, NOW, Attributes, FolderWatch, Pending, attributes_of
+from zipoverlay.vfs import NAME_MAX, NOW, Attributes, FolderWatch, attributes_of
 from zipoverlay.view.backend import Backend, Site, hide_seal, reveal_seal
 from zipoverlay.view.deleting import Deletions
 from zipoverlay.view.mounted import MountTop
@@ -43,7 +43,6 @@ __all__ = [
     "Member",
     "MountTop",
     "Node",
-    "Pending",
     "Site",
     "Text",
     "View",

@@ -117,14 +117,8 @@ class RealNode(PlacedNode):
         return vfs.attributes_of(found, found.st_ino ^ self.place.salt)
 
     def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
-        old = self.status()
-        file = self.real_path if self.fd is None else self.fd
-        if owner is not None:
-            system.set_owner(file, owner)
-        if mode is not None and not stat.S_ISLNK(old.st_mode):
-            system.set_mode(file, mode)
-        if times is not None:
-            system.set_times(file, vfs.content.exact_times(times, old))
+        old, file = self.status(), self.real_path if self.fd is None else self.fd
+        vfs.content.set_on_disk(file, old, mode, owner, times)
         self.version = self.version_of(self.status())
 
     def pin_open(self) -> None:
