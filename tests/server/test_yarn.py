@@ -8,7 +8,7 @@ import pytest
 
 from tests.server import sample
 from tests.server.sample import cli, node, overlay, package, unmounting, view
-from tests.support.mounts import mounted_below, server_log
+from tests.support.mounts import eventually, mounted_below, server_log
 from zipoverlay.yarn.project import Project
 
 CHECK = """
@@ -109,7 +109,7 @@ def test_up_remove_and_unplug(online, registry):
     assert "2.0.0" in (view(online) / "node_modules/plain/index.js").read_text()
 
     online.yarn("remove", "@scope/modern")
-    assert not (view(online) / "node_modules/@scope").exists()
+    eventually(lambda: not (view(online) / "node_modules/@scope").exists())  # Yarn has no plugin.
 
     online.yarn("unplug", "plain")
     assert "/unplugged/" in node(online, "require.resolve('plain')")
