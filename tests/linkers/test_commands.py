@@ -148,3 +148,9 @@ def test_a_new_tree_is_unpacked_before_yarn_has_laid_it_out(small, registry, tmp
     jobs = {Job(each.source, tuple(each.shown.values()), read_only=False) for each in records}
     assert len(jobs) == 3 and jobs <= guesses
     assert not list(ours.root.rglob(".zipoverlay-unpacking*"))
+
+
+def test_unmount_names_the_tree_and_leaves_real_files(small, linker):
+    ours = small(linker, "copy")
+    assert ours.zipoverlay("unmount").stderr == "zipoverlay: node_modules is not mounted\n"
+    assert ours.read("node_modules/a/index.js") == index_of("a")

@@ -41,7 +41,7 @@ def enable(node_modules: str | None = None, backend: str | None = None) -> Enabl
     old = InstalledPlugin.read(root)
     changes = old.changes if old else Changes()
     if not rc.has(PATH):
-        changes = changes._replace(made_file=not rc.path.exists(), made_list=not rc.has_list)
+        changes = changes._replace(made_file=not rc.path.exists(), made_list=not rc.had_list)
     rc.add(PATH)
     changes = _set_backend(package, backend, changes)
     old_layout = parse_preferences(package.get(FIELD), str(package.path)).node_modules

@@ -43,6 +43,8 @@ def unmount(mountpoint: str | None, *, force: bool) -> Unmounted:
             if not force:
                 raise
     runs = client.unmount(path, force=force)
+    if root is not None and path == str(real_view(root)) and Project(root).has_tree:
+        path = str(root / "node_modules")  # The view only names a tree's server.
     if root is not None and not runs:
         was_dead |= recovery.recover(root, after_end=runs is not None or was_dead)
         if runs is None and locks.is_served(Project(root)):

@@ -1,6 +1,7 @@
 """Editing a .yarnrc.yml: its `plugins` list and its plain settings, and no other byte."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,52 +31,43 @@ class RcFile:
             raise ZipOverlayError(f"{path} is not in UTF-8; save it as UTF-8") from error
         self._bom = _BOM if text.startswith(_BOM) else ""
         self._text = text.removeprefix(_BOM)
-        if not isinstance(self._settings().get(_KEY) or [], list):
-            raise ZipOverlayError(f"`{_KEY}` in {path} is not a list; correct it")
+        #: Whether it had the key `plugins`, if only with nothing after it.
+        self.had_list = _KEY in self._settings()
 
     def encode(self) -> bytes:
         return (self._bom + self._text).encode()
 
-    @property
-    def has_list(self) -> bool:
-        """Whether it has the key `plugins`, if only with nothing after it."""
-        return _KEY in self._settings()
-
     def has(self, plugin: str) -> bool:
-        return plugin in self._plugins()
+        return plugin in self._settings().get(_KEY, ())
 
     def add(self, plugin: str) -> None:
         """`plugin` is a path that needs no quoting. It goes first, and a new list goes last."""
         if not self.has(plugin):
-            expected = self._others(), [plugin, *self._plugins()]
-            self._text = self._with(plugin)
-            self._require(expected, f"add `- path: {plugin}` to `{_KEY}`")
+            plugins = [plugin, *self._settings().get(_KEY, ())]
+            self._accept(self._with(plugin), _KEY, plugins, f"add `- path: {plugin}` to `{_KEY}`")
 
     def remove(self, plugin: str, *, and_list: bool) -> None:
         """With `and_list`, a list that is then empty goes too."""
-        while self.has(plugin):
-            plugins = self._plugins()
-            index = plugins.index(plugin)
-            expected = self._others(), plugins[:index] + plugins[index + 1 :]
-            start, end = self._extent(index, and_list=and_list and len(plugins) == 1)
-            self._text = self._text[:start] + self._text[end:]
-            self._require(expected, f"remove {plugin} from `{_KEY}`")
+        while plugin in (plugins := self._settings().get(_KEY, ())):
+            del plugins[index := plugins.index(plugin)]
+            start, end = self._extent(index, and_list=and_list and not plugins)
+            text = self._text[:start] + self._text[end:]
+            self._accept(text, _KEY, plugins, f"remove {plugin} from `{_KEY}`")
 
     def set(self, name: str, value: str) -> None:
         """`value` needs no quoting. A new setting goes first."""
         text, root = self._text, self._root()
-        expected = {**self._others(), name: value}, self._plugins()
         _, old = _find(root, name)
         if old is not None:
-            self._text = text[: _start(old)] + value + text[_end(old) :]
+            text = text[: _start(old)] + value + text[_end(old) :]
         elif root is not None and root.flow_style:
             at = text.index("{", _start(root)) + 1
-            self._text = f"{text[:at]}{name}: {value}{', ' * bool(root.value)}{text[at:]}"
+            text = f"{text[:at]}{name}: {value}{', ' * bool(root.value)}{text[at:]}"
         else:
             at = _start(root) if root else len(text)
             indent = " " * self._column(at)
-            self._text = f"{text[:at]}{name}: {value}{self._newline(at)}{indent}{text[at:]}"
-        self._require(expected, f"set `{name}: {value}`")
+            text = f"{text[:at]}{name}: {value}{self._newline(at)}{indent}{text[at:]}"
+        self._accept(text, name, value, f"set `{name}: {value}`")
 
     def _with(self, plugin: str) -> str:
         text, root = self._text, self._root()
@@ -117,24 +109,22 @@ class RcFile:
             return start, newline.end()
         return max(0, start - len(self._newline(end))), end
 
-    def _require(self, expected: tuple[object, object], by_hand: str) -> None:
-        """Anchors, tags and the like could make an edit mean something else."""
-        try:
-            if (self._others(), self._plugins()) == expected:
+    def _accept(self, text: str, name: str, value: object, by_hand: str) -> None:
+        """Take `text` if it changes just that setting. Anchors and tags could make it mean more."""
+        expected = {_KEY: [], **self._settings(), name: value}
+        self._text = text
+        with suppress(ZipOverlayError):
+            if {_KEY: [], **self._settings()} == expected:
                 return
-        except ZipOverlayError:
-            pass
         raise ZipOverlayError(f"cannot edit {self.path} safely; {by_hand} yourself, and try again")
 
     def _settings(self) -> dict[str, Any]:
-        return parse_mapping(self._text.encode(), self.path, remedy="correct it")
-
-    def _others(self) -> dict[str, Any]:
-        return {key: value for key, value in self._settings().items() if key != _KEY}
-
-    def _plugins(self) -> list[object]:
-        entries = self._settings().get(_KEY) or []
-        return [entry.get("path") if isinstance(entry, dict) else entry for entry in entries]
+        """With only the path of each plugin."""
+        settings = parse_mapping(self._text.encode(), self.path, remedy="correct it")
+        if not isinstance(plugins := settings.get(_KEY) or [], list):
+            raise ZipOverlayError(f"`{_KEY}` in {self.path} is not a list; correct it")
+        paths = [each.get("path") if isinstance(each, dict) else each for each in plugins]
+        return settings | {_KEY: paths} if _KEY in settings else settings
 
     def _root(self) -> yaml.MappingNode | None:
         root = yaml.compose(self._text, yaml.BaseLoader)

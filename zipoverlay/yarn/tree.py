@@ -58,13 +58,15 @@ def current_places(root: Path, tree: InstalledTree) -> Mapping[str, PlacedPackag
 
     The `pnpm` linker names a folder after its package, so no folder there changes its meaning.
     """
-    if tree.linker != "node-modules" or (text := read_seal(root, tree)) is None:
+    seals = root / str(tree.seal), root / f"{tree.seal}{MOUNTED_SUFFIX}"
+    if tree.linker != "node-modules" or not (seal := next(filter(os.path.exists, seals), None)):
         return tree.places
+    text = seal.read_bytes()
     if hashlib.sha1(text.replace(b"\r\n", b"\n")).hexdigest() == tree.seal_digest:
         return tree.places
     from zipoverlay.yarn.syml import parse_mapping
 
-    state = parse_mapping(text, root / str(tree.seal), remedy="run `yarn install`")
+    state = parse_mapping(text, seal, remedy="run `yarn install`")
     owners = {
         place: Locator.parse(locator).physical
         for locator, fields in state.items()
@@ -72,13 +74,6 @@ def current_places(root: Path, tree: InstalledTree) -> Mapping[str, PlacedPackag
         for place in fields.get("locations", ())
     }
     return {path: each for path, each in tree.places.items() if owners.get(path) == each.locator}
-
-
-def read_seal(root: Path, tree: InstalledTree) -> bytes | None:
-    for name in (tree.seal, f"{tree.seal}{MOUNTED_SUFFIX}") if tree.seal else ():
-        if os.path.exists(root / name):
-            return (root / name).read_bytes()
-    return None
 
 
 @functools.lru_cache(maxsize=2)
