@@ -13,22 +13,56 @@ expired. A kernel that cannot do that would drop it, so there it is left alone i
 
 import stat
 import threading
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from zipoverlay.fuse import protocol
 from zipoverlay.fuse.events import Events
-from zipoverlay.fuse.listing import Listing
 from zipoverlay.fuse.notifier import Notifier
 from zipoverlay.view import Attributes, Listener, Node, View
 
 _MOST_MISSES = 4096
+_SLICE = 256
 # Only a cycle of locks through a third program takes this long, and the reply is what breaks it.
 _TIMEOUT_SECONDS = 0.25
 
 #: An entry, as its folder's id and its name.
 Name = tuple[int, bytes]
+
+
+class Listing:
+    """Offsets into a directory that stay valid while it changes.
+
+    Without OPENDIR there is no handle to hang a snapshot on: a reader comes back with a number.
+    So each name keeps its number while it exists, and a new name gets a higher one than any before.
+    """
+
+    def __init__(self, names: list[bytes]) -> None:
+        self._names = [b".", b"..", *names]
+        self._offsets: Sequence[int] = range(1, len(self._names) + 1)
+        self._next = len(self._names) + 1
+
+    def update(self, names: list[bytes]) -> None:
+        if names == self._names[2:]:
+            return
+        old, live = dict(zip(self._names, self._offsets, strict=True)), {b".", b"..", *names}
+        offsets = {name: offset for name, offset in old.items() if name in live}
+        for name in names:
+            if name not in old:
+                offsets[name] = self._next
+                self._next += 1
+        self._names, self._offsets = list(offsets), list(offsets.values())
+
+    def ends_at(self, offset: int) -> bool:
+        return offset >= self._offsets[-1]
+
+    def after(self, offset: int) -> Iterator[tuple[bytes, int]]:
+        """Names past `offset`, each with the offset to resume at. Some may be gone by now."""
+        for start in range(bisect_right(self._offsets, offset), len(self._names), _SLICE):
+            part = slice(start, start + _SLICE)
+            yield from zip(self._names[part], self._offsets[part], strict=True)
 
 
 class Caches(Listener):

@@ -81,9 +81,9 @@ class Events:
         #: The latest deletions that were reported. The overlay's watcher tells of them once more.
         self._deleted: dict[_Name, None] = {}
         self._has_news = threading.Event()
-        self._thread: threading.Thread | None = None
         self.helper: subprocess.Popen[bytes] | None = None
         self._call: _Call | None = None
+        threading.Thread(target=self._run, name="events", daemon=True).start()
 
     # Hearing of changes.
 
@@ -131,9 +131,6 @@ class Events:
             return False
         if not self._has_news.is_set():
             self._has_news.set()
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._run, name="events", daemon=True)
-            self._thread.start()
         return True
 
     # Reporting them, on the thread.
@@ -141,11 +138,11 @@ class Events:
     def _run(self) -> None:
         while True:
             try:
-                if not self._has_news.wait(_IDLE_SECONDS):
+                if self._has_news.wait(_IDLE_SECONDS if self.helper else None):
+                    time.sleep(_GATHER_SECONDS)
+                    self._report()
+                else:
                     self._stop_helper()
-                    self._has_news.wait()
-                time.sleep(_GATHER_SECONDS)
-                self._report()
             except Exception as error:
                 self._stop_helper()
                 if self._view.tree.closed:

@@ -31,7 +31,7 @@ class Notifier:
         self._changed = threading.Condition()
         self._queue: OrderedDict[_Message, None] = OrderedDict()
         self._sending = False
-        self._thread: threading.Thread | None = None
+        threading.Thread(target=self._drain, name="notifier", daemon=True).start()
 
     def entry(self, parent: int, name: bytes, *, expire: bool = False, now: bool = False) -> None:
         """A directory's entry, and so its listing, has changed. This takes the directory's lock.
@@ -64,9 +64,6 @@ class Notifier:
             self._queue[message] = None
             self._queue.move_to_end(message)
             self._changed.notify_all()
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._drain, name="notifier", daemon=True)
-                self._thread.start()
 
     def _drain(self) -> None:
         while True:

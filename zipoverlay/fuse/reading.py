@@ -4,8 +4,7 @@ import errno
 
 from zipoverlay.errors import os_error
 from zipoverlay.fuse import protocol
-from zipoverlay.fuse.caches import Caches
-from zipoverlay.fuse.listing import Listing
+from zipoverlay.fuse.caches import Caches, Listing
 from zipoverlay.fuse.protocol import BLOCK_SIZE, BODY, DIRENT, FOREVER, NS, READ_IN, ROW, Op
 from zipoverlay.view import NAME_MAX, Node, View
 

@@ -5,10 +5,12 @@ The base is never needed to show a layer, so a failure to keep it fails nothing.
 
 import errno
 import os
+import stat
 from contextlib import suppress
 
 from zipoverlay import system
 from zipoverlay.errors import StorageError
+from zipoverlay.overlay.scratch import Scratch
 from zipoverlay.overlay.store import RESERVED, Store, is_absent
 from zipoverlay.system import OpenFolder
 
@@ -53,18 +55,14 @@ class Metadata:
 
     def replace(self, name: bytes, data: bytes) -> None:
         """Give a metadata file new content, in one durable step."""
-        scratch, temporary = self.open_scratch(), scratch_name()
-        fd = scratch.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
-        try:
-            system.write_all(fd, data)
-            system.sync_files([fd])
-            scratch.rename(temporary, self.store.directory(self.path), name)
-        except OSError:
-            scratch.unlink(temporary)
-            raise
-        finally:
-            os.close(fd)
+        with self.stage() as scratch:
+            staged = scratch.file([data], 0o644, None)
+            scratch.sync()
+            scratch.move(staged, self.store.directory(self.path), name)
         self.store.directory(self.path).sync()
+
+    def stage(self, *, private: bool = False, entries: int = 1) -> Scratch:
+        return Scratch(self.open_scratch(), self.store.folder(self.scratch), private, entries)
 
     def open_scratch(self) -> OpenFolder:
         """The scratch folder, made if need be: copies of an overlay often drop empty folders."""
@@ -74,6 +72,31 @@ class Metadata:
         except FileNotFoundError:
             folder.mkdir(_SCRATCH, 0o755)
             return OpenFolder(_SCRATCH, folder)
+
+    def in_use(self, name: bytes) -> bool:
+        """False only if it is certain that no live process has locked this scratch entry."""
+        found = self.store.probe(self.scratch, name)
+        if found is None or not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
+            return False
+        try:
+            held = system.lock(name, inside=self.store.directory(self.scratch))
+        except FileNotFoundError:
+            return False
+        except PermissionError:  # What its owner cannot open, its owner has not locked.
+            return found.st_uid != self.store.uid
+        if held is not None:
+            held.release()
+        return held is None
+
+    def scratch_entries(self) -> list[bytes]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return list(self.store.scan(self.scratch))
+        return []
+
+    def leftovers(self) -> list[str]:
+        """The paths of a layer's scratch entries that no process is using."""
+        unused = (name for name in self.scratch_entries() if not self.in_use(name))
+        return [self.store.folder(self.scratch + b"/" + name) for name in unused]
 
     def fingerprint(self) -> str | None:
         """The fingerprint of the zip that the changes were made to; None if none is recorded."""
@@ -103,10 +126,6 @@ class Metadata:
 
     def write_format(self, fingerprint: str) -> None:
         self.replace(_FORMAT, f"version {FORMAT_VERSION}\nfingerprint {fingerprint}\n".encode())
-
-
-def scratch_name() -> bytes:
-    return os.urandom(8).hex().encode()
 
 
 def base_path(folder: str) -> str:

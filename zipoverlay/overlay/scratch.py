@@ -4,14 +4,12 @@ Anything in a layer's scratch folder is a leftover, unless the layer or the entr
 """
 
 import os
-import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Self
 
 from zipoverlay import system
 from zipoverlay.overlay import trash
-from zipoverlay.overlay.metadata import Metadata, scratch_name
 from zipoverlay.system import OpenFolder
 
 #: An entry to be made: a folder, and a name in it.
@@ -26,13 +24,13 @@ _BULK_ENTRIES = 256
 class Scratch:
     """Entries being built, which go unless they are moved into place.
 
-    It is made under the layer's lock. A `private` one may outlive the lock, on any thread.
-    `entries` is how many there will be. Each goes `at` a place in a staged directory, or else gets
-    a random name.
+    `Metadata.stage` makes one, under the layer's lock. A `private` one may outlive the lock, on
+    any thread. `entries` is how many there will be. Each goes `at` a place in a staged directory,
+    or else gets a random name.
     """
 
-    def __init__(self, metadata: Metadata, *, private: bool = False, entries: int = 1) -> None:
-        self._folder, self._path = metadata.open_scratch(), metadata.store.folder(metadata.scratch)
+    def __init__(self, folder: OpenFolder, path: str, private: bool, entries: int) -> None:
+        self._folder, self._path = folder, path
         #: The paths to erase at the end.
         self._staged: set[str] = set()
         self._lock = None
@@ -134,9 +132,9 @@ class Scratch:
 class WriterMark:
     """Tells `gc` that a process has a copy open for writing. Use it under the layer's lock."""
 
-    def __init__(self, metadata: Metadata, disk_number: int) -> None:
+    def __init__(self, scratch: OpenFolder, disk_number: int) -> None:
         self._name = writer_mark_name(disk_number)
-        self._folder = metadata.open_scratch()
+        self._folder = scratch
         self._lock = system.lock(
             self._name, inside=self._folder, shared=True, create=True, timeout=1
         )
@@ -153,30 +151,5 @@ def writer_mark_name(disk_number: int) -> bytes:
     return b"writer-%d" % disk_number
 
 
-def in_use(metadata: Metadata, name: bytes) -> bool:
-    """False only if it is certain that no live process has locked this scratch entry."""
-    store = metadata.store
-    found = store.probe(metadata.scratch, name)
-    if found is None or not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
-        return False
-    try:
-        held = system.lock(name, inside=store.directory(metadata.scratch))
-    except FileNotFoundError:
-        return False
-    except PermissionError:  # What its owner cannot open, its owner has not locked.
-        return found.st_uid != store.uid
-    if held is not None:
-        held.release()
-    return held is None
-
-
-def entries(metadata: Metadata) -> list[bytes]:
-    with suppress(FileNotFoundError, NotADirectoryError):
-        return list(metadata.store.scan(metadata.scratch))
-    return []
-
-
-def leftovers(metadata: Metadata) -> list[str]:
-    """The paths of a layer's scratch entries that no process is using."""
-    unused = (name for name in entries(metadata) if not in_use(metadata, name))
-    return [metadata.store.folder(metadata.scratch + b"/" + name) for name in unused]
+def scratch_name() -> bytes:
+    return os.urandom(8).hex().encode()

@@ -1,7 +1,5 @@
 """A layer's append-only log of deletions."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Set
 

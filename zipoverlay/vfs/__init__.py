@@ -24,14 +24,8 @@ from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.metadata import base_path
 from zipoverlay.overlay.trash import erase, make_accessible
 from zipoverlay.overlay.watch import FolderWatch
-from zipoverlay.vfs import content, names
-from zipoverlay.vfs.attributes import (
-    Attributes,
-    attributes_of,
-    describe_directory,
-    describe_generated,
-    path_number,
-)
+from zipoverlay.vfs import attributes, content, names
+from zipoverlay.vfs.attributes import Attributes, attributes_of, path_number
 from zipoverlay.vfs.calls import Calls
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
 from zipoverlay.vfs.changes import EntryChange, applied_changes

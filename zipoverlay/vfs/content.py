@@ -87,7 +87,7 @@ def append(tree: Tree, inode: Inode, data: bytes | memoryview) -> tuple[int, int
 
 
 def truncate(tree: Tree, inode: Inode, size: int) -> None:
-    if inode.kind != stat.S_IFREG:
+    if size < 0 or inode.kind != stat.S_IFREG:
         raise os_error(errno.EINVAL)
     if size == 0 and inode.directory is not None and source(tree, inode):
         copyup.replace_file(tree, inode.directory, inode.name, b"")

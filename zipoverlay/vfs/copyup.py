@@ -54,7 +54,7 @@ def copy_directory(tree: Tree, directory: Directory) -> None:
     if not directory.stored and directory.parent is not None:
         copy_directory(tree, directory.parent)
         mode, _, time = layer.zip.describe(directory.parent.lower[directory.name])
-        with Scratch(layer.metadata) as scratch:
+        with layer.metadata.stage() as scratch:
             staged = scratch.directory(mode | 0o700, time)
             _install_directory(tree, scratch, staged, directory.parent, directory)
 
@@ -64,7 +64,7 @@ def replace_file(tree: Tree, directory: Directory, name: bytes, data: bytes) -> 
     layer = directory.layer
     copy_directory(tree, directory)
     mode = layer.zip.describe(directory.lower[name])[0]
-    with Scratch(layer.metadata) as scratch:
+    with layer.metadata.stage() as scratch:
         staged = scratch.file([data], mode, None)
         scratch.sync()
         _install(tree, scratch, directory, [(staged, name, stat.S_IFREG)])
@@ -80,7 +80,7 @@ def stage(scratch: Scratch, archive: Archive, entry: Entry, at: Place | None = N
 
 def open_private_scratch(tree: Tree, layer: Layer, entries: int = 1) -> Scratch:
     tree.begin(layer)
-    return Scratch(layer.metadata, private=True, entries=entries)
+    return layer.metadata.stage(private=True, entries=entries)
 
 
 def _want(directory: Directory, name: bytes) -> _Wanted:
@@ -120,7 +120,7 @@ def _copy(tree: Tree, layer: Layer, wanted: list[_Wanted]) -> None:
     sizes = (archive.describe(entry)[1] for entry in entries)
     if len(entries) > _QUICK_ENTRIES or sum(sizes) > _QUICK_BYTES:
         raise Pending(partial(_copy_unlocked, tree, layer, archive, wanted, len(entries)))
-    with Scratch(layer.metadata) as scratch:
+    with layer.metadata.stage() as scratch:
         stager = _Stager(tree, layer, archive, scratch)
         _install_all(stager, stager.stage_all(wanted))
 

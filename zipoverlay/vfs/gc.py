@@ -82,10 +82,6 @@ def collect(
         tree.layer(name).metadata.require_known_format()
         return drop(tree.store.folder(name), "orphan", lambda _: remove_layer(tree, name))
 
-    def tidy(name: bytes) -> Tidying | None:
-        done = Tidy(tree, name, dry_run=dry_run).run()
-        return None if done == Tidying(done.name) else done
-
     for batch in trash.batches(overlay, trash.REMOVING):
         yield from _attempt(batch, partial(drop, batch, "leftover", trash.erase))
     for batch in trash.batches(overlay, trash.SET_ASIDE):
@@ -95,7 +91,7 @@ def collect(
             trash.remove_if_empty(batch)
     for name in sorted({*unused, *present}):
         if name not in unused:
-            yield from _attempt(os.fsdecode(name), partial(tidy, name))
+            yield from _attempt(os.fsdecode(name), Tidy(tree, name, dry_run=dry_run).run)
         elif is_still_unused():
             yield from _attempt(os.fsdecode(name), partial(drop_orphan, name))
 
@@ -119,12 +115,14 @@ class Tidy:
 
     def __init__(self, tree: Tree, name: bytes, *, dry_run: bool) -> None:
         self._tree = tree
-        self._layer = tree.run(tree.root, name).layer
+        self._layer = tree.layer(name)
         self._dry_run = dry_run
         self._result = Tidying(os.fsdecode(name))
 
-    def run(self) -> Tidying:
+    def run(self) -> Tidying | None:
+        """None if there was nothing to remove."""
         tree, locked = self._tree, self._locked
+        tree.run(tree.enter, self._layer.root)
         tree.run(locked, self._remove_temporaries)
         tree.run(locked, self._remove_tombstones)
         with tree.lock:
@@ -136,7 +134,7 @@ class Tidy:
                 batch = names[start : start + _BATCH_FILES]
                 tree.run(locked, partial(self._remove_copies, directory, batch))
         tree.run(locked, self._remove_folder)
-        return self._result
+        return None if self._result == Tidying(self._result.name) else self._result
 
     def _locked(self, step: Callable[[], None]) -> None:
         if self._layer.root.live and self._layer.root.stored:
@@ -147,7 +145,7 @@ class Tidy:
             step()
 
     def _remove_temporaries(self) -> None:
-        for path in scratch.leftovers(self._layer.metadata):
+        for path in self._layer.metadata.leftovers():
             self._result.size += trash.size(path)
             self._result.temporaries += 1
             if not self._dry_run:
@@ -190,7 +188,7 @@ class Tidy:
             # After a deletion the folder still carries the directory's time.
             return None if child.upper or child.deleted else 0
         mark = scratch.writer_mark_name(found.st_ino)
-        if found.st_nlink > 1 or scratch.in_use(self._layer.metadata, mark):
+        if found.st_nlink > 1 or self._layer.metadata.in_use(mark):
             return None
         return found.st_size if same_content(directory, name, found, entry) else None
 
@@ -203,7 +201,7 @@ class Tidy:
 
     def _remove_folder(self) -> None:
         tree, layer = self._tree, self._layer
-        if self._dry_run or any(layer.tombstones) or scratch.entries(layer.metadata):
+        if self._dry_run or any(layer.tombstones) or layer.metadata.scratch_entries():
             return
         plain = layer.root.open().status().st_mode & 0o700 == 0o700
         if plain and not tree.store.scan(layer.name):

@@ -140,8 +140,6 @@ class Handle(io.RawIOBase):
         return count
 
     def _truncate(self, size: int) -> None:
-        if size < 0:
-            raise os_error(errno.EINVAL)
         content.truncate(self._tree, self._inode, size)
         self._claim()
 
@@ -184,4 +182,4 @@ class Handle(io.RawIOBase):
         directory = self._inode.directory
         if self._mark is None and directory is not None and self._inode.name in directory.lower:
             layer = directory.layer
-            self._mark = layer, WriterMark(layer.metadata, os.fstat(fd).st_ino)
+            self._mark = layer, WriterMark(layer.metadata.open_scratch(), os.fstat(fd).st_ino)

@@ -9,8 +9,7 @@ from contextlib import suppress
 from zipoverlay.errors import Pending, os_error
 from zipoverlay.overlay import journal
 from zipoverlay.overlay.index import Directory
-from zipoverlay.overlay.metadata import scratch_name
-from zipoverlay.overlay.scratch import Scratch
+from zipoverlay.overlay.scratch import Scratch, scratch_name
 from zipoverlay.overlay.store import RESERVED
 from zipoverlay.system import OpenFolder
 from zipoverlay.vfs import attributes, copyup
@@ -109,7 +108,7 @@ def store_file(
     if not isinstance(data, bytes):
         raise Pending(store_unlocked, final=True)
     copyup.copy_directory(tree, directory)
-    with Scratch(directory.layer.metadata) as scratch:
+    with directory.layer.metadata.stage() as scratch:
         install(scratch, stage(scratch))
 
 

@@ -21,8 +21,7 @@ def load(tree: State, layer: Layer, archive: Archive | None) -> None:
     _show(layer, archive)
     tree.on_archive_opened()
     refresh_layer(tree, layer, deep=True)
-    if layer.root.stored and not layer.ready and not tree.read_only:
-        _adopt(layer)
+    _adopt(tree, layer)
     if layer.ready and layer.path and not tree.read_only:
         link_base(layer.folder, layer.path)  # Earlier releases kept none.
 
@@ -58,10 +57,9 @@ def check_archive(tree: State, layer: Layer) -> None:
             _show(layer, new)  # Downloaded again: directories and open files stay valid.
             refresh_layer(tree, layer, deep=True)
             return
-        if layer.root.stored and not tree.read_only:
-            with suppress(OSError):
-                if layer.inspect() and not layer.ready:
-                    _adopt(layer)
+        with suppress(OSError):
+            if layer.root.stored and layer.inspect():
+                _adopt(tree, layer)
         unload(tree, layer)
 
 
@@ -157,9 +155,10 @@ def _show(layer: Layer, archive: Archive | None) -> None:
     layer.root.show_zip(IMPLIED, layer.originals(b""))
 
 
-def _adopt(layer: Layer) -> None:
-    with suppress(OSError):  # An overlay that we may only read still applies.
-        if layer.locked:
+def _adopt(tree: State, layer: Layer) -> None:
+    """Tie a hand-made folder to the present zip. An overlay that we may only read still applies."""
+    if layer.root.stored and layer.locked and not (layer.ready or tree.read_only):
+        with suppress(OSError):
             layer.adopt()
 
 
@@ -183,11 +182,9 @@ def _probe(
         return None
     probe = tree.store.probe if listed else tree.store.probe_exactly
     try:
+        return probe(directory.path, name)
+    except PermissionError:
         return directory.in_folder(lambda _: probe(directory.path, name))
-    except OSError as error:
-        if is_absent(error):
-            return None
-        raise
 
 
 def _refresh_entry(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from zipoverlay.overlay import journal, trash
 from zipoverlay.overlay.index import Directory, Layer
-from zipoverlay.overlay.metadata import scratch_name
+from zipoverlay.overlay.scratch import scratch_name
 from zipoverlay.vfs import names, rescan
 from zipoverlay.vfs.changes import current_layer
 from zipoverlay.vfs.paths import ancestors, make_directories

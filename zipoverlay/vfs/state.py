@@ -22,7 +22,6 @@ class Observer:
 
     def layer_loaded(self, root: Directory) -> None:
         """An archive was read, so its root has a link count now."""
-        self.directory_changed(root)
 
     def directory_left(self, directory: Directory) -> None:
         """The directory is no longer at its path. Also called for the tree's own operations."""

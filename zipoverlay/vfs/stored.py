@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from zipoverlay import system
 from zipoverlay.archive import Archive, Pool
 from zipoverlay.errors import StorageError
-from zipoverlay.overlay import scratch, trash
+from zipoverlay.overlay import trash
 from zipoverlay.overlay.metadata import Metadata, NewerFormatError, base_path, copy_base
 from zipoverlay.overlay.store import RESERVED, Store
 from zipoverlay.overlay.tombstones import Tombstones
@@ -90,13 +90,13 @@ class StoredLayer:
             except StorageError as error:
                 return LayerHealth("damaged", str(error), self._metadata.format_path)
             (log := Tombstones(self._metadata)).refresh()
-            leftovers = len(scratch.leftovers(self._metadata))
+            leftovers = len(self._metadata.leftovers())
             return LayerHealth("readable", damaged_records=log.damaged, leftovers=leftovers)
 
     def remove_leftovers(self, timeout: float) -> None:
         if os.path.isdir(self._folder) and (held := system.lock(self._folder, timeout=timeout)):
             with held:
-                for path in scratch.leftovers(self._metadata):
+                for path in self._metadata.leftovers():
                     trash.erase(path)
 
     def _has_fingerprint_of(self, zip_path: str) -> bool:

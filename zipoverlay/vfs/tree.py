@@ -227,7 +227,6 @@ class Tree(Replica):
         rescan.refresh_layer(self, layer)
         if layer.unguarded:
             self.sweep(layer)
-            layer.unguarded = False
         if layer.stale:
             where = layer.set_aside()
             warn(f"{os.fsdecode(layer.name)} has new content: its earlier changes are in {where}")

@@ -21,7 +21,7 @@ class GeneratedLink(PlacedNode):
 
     def attributes(self) -> Attributes:
         mode, size = stat.S_IFLNK | 0o777, len(self.spec.target)
-        return vfs.describe_generated(self.place.number, mode, size)
+        return vfs.attributes.describe_generated(self.place.number, mode, size)
 
     def readlink(self) -> bytes:
         return self.spec.target
@@ -32,7 +32,7 @@ class GeneratedFile(PlacedNode):
 
     def attributes(self) -> Attributes:
         mode, size = stat.S_IFREG | self.spec.mode, len(self.spec.content)
-        return vfs.describe_generated(self.place.number, mode, size)
+        return vfs.attributes.describe_generated(self.place.number, mode, size)
 
     def read(self, offset: int, size: int) -> bytes:
         return self.spec.content[offset : offset + size]
@@ -107,7 +107,7 @@ class GeneratedFolder(PlacedNode):
 
     def placeholder_attributes(self) -> Attributes:
         """The attributes of a folder that has nothing behind its entries."""
-        return vfs.describe_generated(self.place.number, stat.S_IFDIR | 0o755)
+        return vfs.attributes.describe_generated(self.place.number, stat.S_IFDIR | 0o755)
 
 
 class BackedFolder(GeneratedFolder, PackageFolder):

@@ -374,4 +374,4 @@ class Placeholder(PlacedNode):
         self._mode = file_type | stat.S_IRWXU
 
     def attributes(self) -> Attributes:
-        return vfs.describe_generated(self.number, self._mode, 0)
+        return vfs.attributes.describe_generated(self.number, self._mode, 0)

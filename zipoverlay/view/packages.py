@@ -123,7 +123,7 @@ class PackageFolder(PlacedNode):
 
     def attributes(self) -> Attributes:
         assert self.directory is not None
-        shown = vfs.describe_directory(self.directory)
+        shown = vfs.attributes.describe_directory(self.directory)
         return shown._replace(number=shown.number ^ self.place.salt) if self.place.salt else shown
 
     def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
@@ -339,4 +339,4 @@ def _last_attributes(node: Node) -> Attributes:
     except OSError:
         if not node.is_removed:
             raise
-        return vfs.describe_generated(node.id, node.file_type, 0)
+        return vfs.attributes.describe_generated(node.id, node.file_type, 0)
