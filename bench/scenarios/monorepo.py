@@ -56,15 +56,16 @@ def _steps(root):
         if not (root / folder / "node_modules/lodash/package.json").exists():
             raise BenchError(f"{folder} has no lodash")
 
+    # The hoisting limit gives both sizes one shape. Without it, each further set would be nested.
     timed([workspace.ZIPOVERLAY, "enable"], root)
     yield "`yarn install`, `fuse`", ["env", "ZIPOVERLAY_BACKEND=fuse", *_INSTALL]
-    expect(".")
+    expect("packages/0-0")
     mounts.end_server(root)
     timed(["sh", "-c", "rm -rf node_modules packages/*/node_modules"], root)
     yield "`yarn install`, `copy`", _INSTALL
     yield "an install with nothing to do, `copy`", _INSTALL
-    yield "another layout, `copy`", ["env", "YARN_NM_HOISTING_LIMITS=workspaces", *_INSTALL]
-    expect("packages/0-0")
+    yield "hoisting to the root, `copy`", ["env", "YARN_NM_HOISTING_LIMITS=none", *_INSTALL]
+    expect(".")
     timed([workspace.ZIPOVERLAY, "disable"], root)
     (root / ".yarnrc.yml").write_text("nodeLinker: pnp\n")
     timed(_INSTALL, root)
@@ -125,7 +126,7 @@ def _make_project(root, sets):
             (folder / "package.json").write_text(json.dumps(manifest))
     (root / "package.json").write_text(json.dumps({"name": "top", "workspaces": ["packages/*"]}))
     (root / "yarn.lock").write_text(yaml.safe_dump(lockfile))
-    (root / ".yarnrc.yml").write_text("nodeLinker: node-modules\n")
+    (root / ".yarnrc.yml").write_text("nodeLinker: node-modules\nnmHoistingLimits: workspaces\n")
     timed(["env", "YARN_ENABLE_NETWORK=0", "yarn", "install", "--mode=update-lockfile"], root)
 
 

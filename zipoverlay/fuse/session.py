@@ -2,6 +2,7 @@
 
 import errno
 import io
+import mmap
 import os
 import select
 import sys
@@ -48,7 +49,8 @@ class Session:
 
     def serve(self, counts: Counter[int]) -> None:
         """Returns when the kernel has let go of the mount. Counts the requests by opcode."""
-        buffer = memoryview(bytearray(_BUFFER_SIZE))
+        # Unlike a bytearray, it takes memory only once a large write fills it. Mounts can be many.
+        buffer = memoryview(mmap.mmap(-1, _BUFFER_SIZE, mmap.MAP_PRIVATE))
         receive = _Receiver(self._fd, buffer).receive
         while True:
             try:

@@ -4,6 +4,7 @@ import os
 import re
 import select
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 SUBTYPE = "zipoverlay"
@@ -47,6 +48,7 @@ def changes() -> Iterator[None]:
             poller.poll()
 
 
+@lru_cache(maxsize=4096)  # A server reads the table again for each of its mounts.
 def _parse(line: bytes) -> Mount:
     before, _, after = line.partition(_TYPE)
     number, _, device, root, path = before.split(b" ")[:5]
