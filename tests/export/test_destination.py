@@ -10,13 +10,17 @@ import pytest
 from tests.support.patches import zipoverlay
 from tests.support.sample_monorepo import LARGE, snapshot
 
-# The command line, with a signal to itself as it reads the large file.
+# The command line, with a signal to itself as it first reads a zipped file.
 SIGNALLED = """
 import os, sys
 from zipoverlay.archive import Archive
 from zipoverlay.cli import main
 number, chunks = int(sys.argv.pop(1)), Archive.chunks
-Archive.chunks = lambda *arguments: os.kill(os.getpid(), number) or chunks(*arguments)
+def once(*arguments):
+    Archive.chunks = chunks
+    os.kill(os.getpid(), number)
+    return chunks(*arguments)
+Archive.chunks = once
 main()
 """
 
