@@ -68,33 +68,20 @@ class Copy:
             level.reserved.setdefault(name, target)
 
 
-def hoist(
-    workspaces: Mapping[str, tuple[Locator, Edges]],
-    edges: Mapping[Locator, Edges],
-    peers: Mapping[Locator, Set[str]],
-    links: Mapping[Locator, str] | None,
-) -> list[Copy]:
-    """A copy for each of `workspaces`, which come by folder and outer ones first, then the others.
+class Hoister:
+    """Places the packages of one project. Use it once."""
 
-    `peers` are the names for which an instance should load the very copy that its dependent loads.
-    `links` has the folders of the instances that stay where they are, and is None if no link is
-    allowed. Then a cycle that alternates between versions raises `LayoutError`, as does any tree
-    that passes the limits.
-    """
-    try:
-        return _Hoister(edges, peers, links).run(workspaces)
-    except LayoutError:
-        # Right versions come before shared peers.
-        return _Hoister(edges, {}, links).run(workspaces)
-
-
-class _Hoister:
     def __init__(
         self,
         edges: Mapping[Locator, Edges],
         peers: Mapping[Locator, Set[str]],
         links: Mapping[Locator, str] | None,
     ) -> None:
+        """`peers` are the names for which an instance should load the copy that its dependent does.
+
+        `links` has the folders of the instances that stay where they are, and is None if no link
+        is allowed.
+        """
         self._edges = edges
         self._peers = peers
         self._links = links
@@ -102,6 +89,11 @@ class _Hoister:
         self._dependents: defaultdict[str, Counter[Locator]] = defaultdict(Counter)
 
     def run(self, workspaces: Mapping[str, tuple[Locator, Edges]]) -> list[Copy]:
+        """A copy for each of `workspaces`, which come by folder and outer first, then the others.
+
+        Raises `LayoutError` for a tree that passes the limits. With no links, one around a cycle
+        that alternates between versions does.
+        """
         for locator, edges in (dict(self._edges) | dict(workspaces.values())).items():
             for name, target in edges.items():
                 if target != locator or name != locator.name:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from zipoverlay.layouts.commands import Bins, launchers
 from zipoverlay.layouts.entries import Item, Link
 from zipoverlay.layouts.folders import PackageFolders
-from zipoverlay.layouts.hoisting import Copy, Edges, hoist
+from zipoverlay.layouts.hoisting import Copy, Edges, Hoister
 from zipoverlay.layouts.instances import gather, is_package_name, stays_in_place, workspace_paths
 from zipoverlay.layouts.model import Layout, LayoutError, SelfLink, label
 from zipoverlay.layouts.variants import Variants
@@ -96,7 +96,7 @@ def _lay_out(
     own: Mapping[Locator, Edges],
     links: Mapping[Locator, str] | None,
 ) -> Layout:
-    """`own` has the edges from each workspace's source folder. See `hoist` for `links`."""
+    """`own` has the edges from each workspace's source folder. See `Hoister` for `links`."""
     peers: defaultdict[Locator, set[str]] = defaultdict(set)
     for locator, kept in merged.items():
         package = graph.packages[locator]
@@ -104,7 +104,10 @@ def _lay_out(
         peers[kept].update(edges[kept] if package.discard_from_lookup else package.peers)
     paths, folders = workspace_paths(graph), PackageFolders(graph)
     sources = {graph.packages[w].location: (w, own[w]) for w in paths.values()}
-    copies = hoist(sources, edges, peers, links)
+    try:
+        copies = Hoister(edges, peers, links).run(sources)
+    except LayoutError:  # Right versions come before shared peers.
+        copies = Hoister(edges, {}, links).run(sources)
 
     def item(copy: Copy) -> Item:
         if not copy.link_to:

@@ -22,7 +22,7 @@ _HEAD = b"""// The Yarn plugin of zipoverlay. Commit this file; `zipoverlay enab
 // prettier-ignore
 { (() => {
 "use strict";
-const VERSION = "0";
+const VERSION = "%b";
 """
 # As in Yarn's own plugins, the code is one statement, which a project's formatter leaves alone.
 _TAIL = b"})(); }\n"
@@ -64,12 +64,12 @@ class InstalledPlugin(NamedTuple):
         version, changes = _VERSION.search(code), Changes()
         with suppress(ValueError, TypeError):
             changes = Changes(**json.loads(record))
-        return cls(_with_version(code, "0"), version[1] if version else "0", changes)
+        return cls(code, version[1] if version else "0", changes)
 
     @property
     def is_current(self) -> bool:
         """A release that leaves the plugin's code alone does not outdate it."""
-        return self.code == _code()
+        return _VERSION.sub("", self.code, count=1) == _VERSION.sub("", _code(), count=1)
 
     @property
     def is_newer(self) -> bool:
@@ -78,14 +78,10 @@ class InstalledPlugin(NamedTuple):
         return list(map(int, theirs)) > list(map(int, ours))
 
     def encode(self) -> bytes:
-        record = json.dumps(self.changes._asdict())
-        return f"{_with_version(self.code, self.version)}{_RECORD}{record}\n".encode()
+        return f"{self.code}{_RECORD}{json.dumps(self.changes._asdict())}\n".encode()
 
 
 def _code() -> str:
     modules, main = bundle(PLUGIN)
-    return (_HEAD + modules + main.replace(b'require("./', b'load("./') + _TAIL).decode()
-
-
-def _with_version(code: str, version: str) -> str:
-    return _VERSION.sub(lambda _: f'const VERSION = "{version}";', code, count=1)
+    head = _HEAD % __version__.encode()
+    return (head + modules + main.replace(b'require("./', b'load("./') + _TAIL).decode()

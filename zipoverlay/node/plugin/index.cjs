@@ -4,7 +4,6 @@
 const fs = require("fs");
 const { createRequire } = require("module");
 const path = require("path");
-const { Install } = require("./install.cjs");
 const { copyWhereLinksFail } = require("./tree.cjs");
 const { View } = require("./view.cjs");
 const { wrapMethods } = require("./wrapping.cjs");
@@ -80,7 +79,7 @@ function makePlugin(fromYarn) {
     return restoreInstallState.call(this, options);
   };
 
-  /** @type {WeakMap<YarnProject, Install>} */
+  /** @type {WeakMap<YarnProject, import("./install.cjs").Install>} */
   const installs = new WeakMap();
   const { install } = Project.prototype;
 
@@ -90,6 +89,7 @@ function makePlugin(fromYarn) {
     if (options.mode === "update-lockfile" || !(await view.isInCharge())) {
       return install.call(this, options);
     }
+    const { Install } = require("./install.cjs"); // Other commands need not wait for it.
     const current = new Install(view, options);
     installs.set(this, current);
     const unwrap = wrapMethods(this, {
