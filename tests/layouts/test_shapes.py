@@ -260,3 +260,11 @@ def test_a_mount_with_no_layout_loads_no_graph():
     script = "import sys, zipoverlay.view.project, zipoverlay.project.pnp; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "zipoverlay.layouts.entries" in loaded and "zipoverlay.yarn.graph" not in loaded
+
+
+@pytest.mark.parametrize("layout", [isolated, hoisted, npm])
+def test_a_project_at_the_root_of_a_container(layout):
+    graph = graph_of({APP: "", "w@workspace:w": "a@1"})
+    graph = changed(changed(graph, APP, location="/"), "w@workspace:w", location="/w")
+    graph = replace(graph, top_level=graph.packages[locator_of(APP)])
+    assert layout(graph, {}).locations[locator_of("a@1")].startswith("/node_modules/")

@@ -5,6 +5,7 @@ that is already placed resolves to. As in Yarn's own hoister, a contested name g
 with the most dependents, and a package goes no higher than its peers.
 """
 
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Set
 from typing import TypeAlias
@@ -99,7 +100,7 @@ class Hoister:
                 if target != locator or name != locator.name:
                     self._dependents[name][target] += 1
         for folder, (locator, edges) in workspaces.items():
-            around = [outer for outer in self._copies if folder.startswith(f"{outer.folder}/")]
+            around = [c for c in self._copies if folder.startswith(c.folder.rstrip("/") + "/")]
             nearest = max(around, key=lambda outer: len(outer.folder), default=None)
             self._copies.append(Copy(folder, locator, edges, nearest))
         for copy in self._copies:
@@ -155,7 +156,8 @@ class Hoister:
                 levels[name] = max(levels[name], levels[peer], key=lambda level: level.depth)
 
     def _add(self, level: Copy, name: str, target: Locator, wanted_by: Copy) -> None:
-        copy = Copy(f"{level.folder}/node_modules/{name}", target, self._edges[target], level)
+        folder = posixpath.join(level.folder, "node_modules", name)
+        copy = Copy(folder, target, self._edges[target], level)
         level.children[name], copy.wanted_by = copy, wanted_by
         self._copies.append(copy)
         repeats = [

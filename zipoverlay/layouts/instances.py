@@ -91,7 +91,7 @@ def _inherited(graph: Graph, link: Package) -> Needs:
     around = [
         package
         for package in graph.packages.values()
-        if f"{link.location}/".startswith(f"{package.location}/")
+        if f"{link.location}/".startswith(package.location.rstrip("/") + "/")
         and not package.discard_from_lookup
     ]
     if (owner := max(around, key=rank, default=None)) is None:

@@ -31,8 +31,9 @@ def isolated(graph: Graph, bins: Bins) -> Layout:
         if locator not in workspaces and not instances.stays_in_place(graph, locator)
     }
     real = {locator: graph.packages[locator].location for locator in variants.needs}
+    root = graph.top_level.location
     for locator, home in homes.items():
-        real[locator] = f"{graph.top_level.location}/node_modules/{home}/{_own_name(locator)}"
+        real[locator] = posixpath.join(root, "node_modules", home, _own_name(locator))
 
     trees: dict[str, dict[str, Item]] = {}
     for path, workspace in paths.items():
