@@ -99,6 +99,11 @@ def test_a_change_takes_as_many_system_calls_at_any_depth(cache):
     assert shallow == deep
 
 
+def test_a_further_change_to_a_folder_opens_nothing(cache):
+    calls = system_calls(cache, "fs.symlink('x', 'p.zip/d0/a'); fs.unlink('p.zip/d0/a')")
+    assert calls.count("flock") == 4 and "openat" not in calls
+
+
 def test_reading_and_opening_copy_nothing(tmp_path):
     (tmp_path / "cache").mkdir()
     make_zip(tmp_path / "cache/p.zip", {"lib/a.js": b"1"})

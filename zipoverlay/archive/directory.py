@@ -135,7 +135,7 @@ def decode_name(record: Record) -> bytes:
 def _safe_path(name: bytes) -> bytes:
     """`name` below the root, without empty or `.` parts. Empty if no such path can stand for it."""
     parts = [part for part in name.split(b"/") if part and part != b"."]
-    is_too_long = any(len(part) > limits.MAX_NAME_BYTES for part in parts)
+    is_too_long = max(map(len, parts), default=0) > limits.MAX_NAME_BYTES
     return b"" if b".." in parts or 0 in name or is_too_long else b"/".join(parts)
 
 

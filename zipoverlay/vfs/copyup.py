@@ -227,8 +227,7 @@ def _install_directory(
 ) -> None:
     """Only a folder that its owner can write to may be moved, so it gets its true mode after."""
     layer = child.layer
-    assert child.entry is not None
-    mode = layer.zip.describe(child.entry)[0]
+    mode = layer.zip.describe(parent.lower[child.name])[0]
     with layer.mode_log.widening():
         if mode & 0o700 != 0o700:
             # First, or the log would give this mode to whatever has the name.
