@@ -13,34 +13,27 @@ from contextlib import closing, suppress
 from zipoverlay import system
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.disk import EMPTY, GONE, digest_of
-from zipoverlay.copy.places import CopySource, Place, Places, join
+from zipoverlay.copy.places import Place, Places, join
 from zipoverlay.copy.record import PlaceRecord, Record, Row
 from zipoverlay.copy.sources import Member, OpenedSource, Unreadable
 
 
-def adopt_unrecorded(context: Context, wanted: Mapping[CopySource, Places]) -> None:
-    store = context.store
-    for source, places in wanted.items():
-        if not source.is_zip:
-            continue
-        record = store.read_record(store.key(source)) or Record(source)
-        filled = [
-            path
-            for path in places.keys() - record.places.keys()
-            if context.disk.has(join(path, b"package.json"))
-        ]
-        if not filled:
-            continue
-        no_overlay = store.path("none")
-        with (
-            suppress(Unreadable),
-            closing(OpenedSource(source, no_overlay, read_only=True)) as zipped,
-        ):
-            for path in filled:
-                members = zipped.members(places[path].top, places[path].skip)
-                record.places[path] = record_of(context, path, places[path], members)
-            record.stamp = ""
-            store.write_record(record)
+def adopt_unrecorded(context: Context, record: Record, places: Places) -> None:
+    """Give `record` those of `places` that it lacks, and that have a package in them."""
+    new = places.keys() - record.places.keys()
+    filled = [path for path in new if context.disk.has(join(path, b"package.json"))]
+    if not (filled and record.source.is_zip):
+        return
+    no_overlay = context.store.path("none")
+    with (
+        suppress(Unreadable),
+        closing(OpenedSource(record.source, no_overlay, read_only=True)) as zipped,
+    ):
+        for path in filled:
+            members = zipped.members(places[path].top, places[path].skip)
+            record.places[path] = record_of(context, path, places[path], members)
+        record.stamp = ""
+        context.store.write_record(record)
 
 
 def record_of(

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import threading
-import time
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -34,7 +32,6 @@ class Copy:
     def __init__(self, view: View, store: Store) -> None:
         self._view = view
         self._store = store
-        self._thread_lock = threading.Lock()
         self._spec: Folder | None = None
         self._plan = CopyPlan({}, {}, "", {})
         self._reported: set[str] = set()
@@ -56,9 +53,8 @@ class Copy:
             new: dict[CopySource, Places] = {}
             for source, places in plan.places.items():
                 record = self._record_of(source)
-                if self._store.in_place and places.keys() - record.places.keys():
-                    adopting.adopt_unrecorded(context, {source: places})
-                    record = self._record_of(source)
+                if self._store.in_place:
+                    adopting.adopt_unrecorded(context, record, places)
                 if source.is_zip and all(each.unfinished for each in record.places.values()):
                     synchronize(context, record, {}, Depth.NONE)  # Empties what a kill has left.
                     new[source] = places
@@ -128,26 +124,26 @@ class Copy:
 
     @contextmanager
     def _pass(self, timeout: float) -> Iterator[Context]:
-        store, deadline = self._store, time.monotonic() + timeout
-        with passes.explained(store.copy), ExitStack() as locks:
-            # Threads queue here, where they need not poll.
-            if not self._thread_lock.acquire(timeout=timeout):
-                raise passes.busy(store.copy, timeout)
-            locks.callback(self._thread_lock.release)
-            held = store.lock(deadline - time.monotonic(), create=True)
-            if held is None:
-                raise passes.busy(store.copy, timeout)
-            locks.enter_context(held)
-            state, self._state = self._state, None  # A pass that fails leaves nothing known.
-            if state is None or store.generation() != self._generation or not store.exists():
-                state = store.read_state() or self._begin()
-                self._stamps.clear()
-            with passes.running(
-                store, state, locks.close, self._report_once, self._tell
-            ) as context:
-                yield context
-                self._state, self._generation = state, store.generation()
-                self._tripwires = state.tripwires
+        with passes.visit(
+            self._store,
+            timeout,
+            create=True,
+            read_state=self._current_state,
+            report=self._report_once,
+            tell=self._tell,
+        ) as context:
+            assert context is not None
+            yield context
+            self._state, self._generation = context.state, self._store.generation()
+            self._tripwires = context.state.tripwires
+
+    def _current_state(self) -> State:
+        store = self._store
+        state, self._state = self._state, None  # A pass that fails leaves nothing known.
+        if state is None or store.generation() != self._generation or not store.exists():
+            self._stamps.clear()
+            return store.read_state() or self._begin()
+        return state
 
     def _begin(self) -> State:
         """Start a new copy. Old records go, since without a state their overlay is unknown."""

@@ -6,7 +6,6 @@ its row says is left for the next pass to save. A new place is written directly.
 
 import errno
 import os
-import shutil
 import stat
 from contextlib import suppress
 
@@ -200,7 +199,7 @@ class PlaceUpdater:
             is_free = not disk.has(whole) if old is None else not old.is_folder
             if not is_free or (old and not self._may_discard(whole, old)):
                 raise FileExistsError(errno.EEXIST, "changed since the scan")
-            _move(staged, disk.prefix + whole)
+            system.move(staged, disk.prefix + whole)
         finally:
             with suppress(OSError):
                 system.remove_file(staged)
@@ -268,13 +267,3 @@ class PlaceUpdater:
             rows[path] = disk.row(whole, found, digest, self._in_use, mode, member.version)
             if not self._in_use:
                 self._context.newest_ns = max(self._context.newest_ns, found.st_ctime_ns)
-
-
-def _move(staged: bytes, path: bytes) -> None:
-    try:
-        system.move(staged, path)
-    except OSError as error:  # In a container, `node_modules` is often a volume of its own.
-        if error.errno != errno.EXDEV:
-            raise
-        shutil.move(os.fsdecode(staged), os.fsdecode(beside := path + b".zipoverlay-tmp"))
-        system.move(beside, path)

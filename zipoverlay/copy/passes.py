@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from zipoverlay import system
@@ -34,7 +34,7 @@ def sync_to_overlay(store: Store, timeout: float = LOCK_SECONDS) -> None:
         return
     # Another user's copy, or one on a read-only disk, is for its owner to sync.
     if os.access(store.folder, os.W_OK):
-        with _visit(store, timeout) as context:
+        with visit(store, timeout) as context:
             if context is not None:
                 sync_all_to_overlay(context)
     elif os.path.exists(os.path.join(store.copy, READY)):
@@ -53,7 +53,7 @@ def sync_to_overlay_promptly(store: Store) -> None:
 
 def sync_from_overlay(store: Store, layers: Collection[bytes] | None) -> None:
     """Have the places that are there show these layers, or all, as they are now."""
-    with _visit(store, LOCK_SECONDS) as context:
+    with visit(store) as context:
         if context is None:
             return
         named = (store.key(CopySource(os.fsdecode(layer), None)) for layer in layers or ())
@@ -66,7 +66,7 @@ def sync_from_overlay(store: Store, layers: Collection[bytes] | None) -> None:
 
 def keep_only(store: Store, layers: Mapping[str, bytes]) -> None:
     """Forget each place but these, given with their layers. What lies in it is left as it is."""
-    with _visit(store, LOCK_SECONDS) as context:
+    with visit(store) as context:
         for record in _records(store) if context else ():
             layer, places = os.fsencode(record.source.layer), record.places
             kept = {path: places[path] for path in places if layers.get(to_text(path)) == layer}
@@ -77,7 +77,7 @@ def keep_only(store: Store, layers: Mapping[str, bytes]) -> None:
 def sync_surviving_to_overlay(store: Store) -> None:
     """After a killed install: sync the places that Yarn has not given to another package."""
     layers = {}
-    with _visit(store, LOCK_SECONDS) as context:
+    with visit(store) as context:
         for record in _records(store) if context else ():
             for path, each in record.places.items():
                 row = each.rows.get(b"package.json")
@@ -89,7 +89,7 @@ def sync_surviving_to_overlay(store: Store) -> None:
 
 def drop(store: Store, *, keep_folder: bool = False) -> None:
     """Save the changes and delete the copy, which must not be in use."""
-    with _visit(store, LOCK_SECONDS) as context:
+    with visit(store) as context:
         if context is not None:
             _delete(context)
             if not keep_folder:
@@ -148,30 +148,53 @@ def _remaining(present: Places, wanted: Places) -> Places:
 
 
 @contextmanager
-def running(
+def visit(
     store: Store,
-    state: State,
-    release: Callable[[], None],
+    timeout: float = LOCK_SECONDS,
+    *,
+    create: bool = False,
+    read_state: Callable[[], State] | None = None,
     report: Callable[[str], None] = warn,
     tell: Callable[[str], None] = tell_servers,
-) -> Iterator[Context]:
-    """Set a pass up, and clean up after it. That includes calling `release` to unlock."""
-    context = Context(store, state)
-    try:
-        yield context
-        context.wait_for_clock()
-    finally:
-        with suppress(OSError):
-            context.disk.restore_modes()
-        release()
-        for line in context.notices.lines():
-            report(line)
-        for overlay in context.changed_overlays:
-            tell(overlay)
+) -> Iterator[Context | None]:
+    """One pass. It yields None if there is no copy, or that has just been deleted.
+
+    Its notices go to `report`, and each overlay that it has changed to `tell`.
+    """
+    with _explained(store.copy), ExitStack() as afterwards:
+        try:
+            held = store.lock(timeout, create=create)
+        except FileNotFoundError:
+            yield None
+            return
+        if held is None:
+            raise BusyError(
+                f"another zipoverlay process has been updating {store.copy} for over {timeout:g} "
+                "seconds; wait for it, or end it if it is stopped"
+            )
+        with held:
+            if (state := (read_state or store.read_state)()) is None:
+                yield None
+                return
+            context = Context(store, state)
+            afterwards.callback(_announce, context, report, tell)
+            try:
+                yield context
+                context.wait_for_clock()
+            finally:
+                with suppress(OSError):
+                    context.disk.restore_modes()
+
+
+def _announce(context: Context, report: Callable[[str], None], tell: Callable[[str], None]) -> None:
+    for line in context.notices.lines():
+        report(line)
+    for overlay in context.changed_overlays:
+        tell(overlay)
 
 
 @contextmanager
-def explained(folder: str) -> Iterator[None]:
+def _explained(folder: str) -> Iterator[None]:
     """Raise a disk error as a one-line message for the user."""
     try:
         yield
@@ -186,33 +209,6 @@ def explained(folder: str) -> Iterator[None]:
         raise ZipOverlayError(
             f"cannot update {folder} ({error.strerror}{where}); its changes stay there for now"
         ) from error
-
-
-def busy(folder: str, timeout: float) -> BusyError:
-    return BusyError(
-        f"another zipoverlay process has been updating {folder} for over {timeout:g} seconds; "
-        "wait for it, or end it if it is stopped"
-    )
-
-
-@contextmanager
-def _visit(store: Store, timeout: float) -> Iterator[Context | None]:
-    """Yields None if the copy has just been deleted."""
-    with explained(store.copy):
-        try:
-            held = store.lock(timeout, create=False)
-        except FileNotFoundError:
-            yield None
-            return
-        if held is None:
-            raise busy(store.copy, timeout)
-        with held:
-            state = store.read_state()
-            if state is None:
-                yield None
-                return
-            with running(store, state, held.release) as context:
-                yield context
 
 
 def _records(store: Store) -> Iterator[Record]:

@@ -47,14 +47,8 @@ def sync_to_overlay(project: Project, overlay: str, mark: str, *, clear: bool) -
         store = Store(folder, mark, f"{project.view}{SET_ASIDE_SUFFIX}")
         if os.path.islink(folder) or not os.access(store.folder, os.W_OK):
             continue
-        with passes.explained(folder):
-            try:
-                held = store.lock(passes.LOCK_SECONDS, create=False)
-            except FileNotFoundError:  # Another process was quicker.
-                continue
-            if held is None:
-                raise passes.busy(folder, passes.LOCK_SECONDS)
-            with held, passes.running(store, State(overlay, False), held.release) as context:
+        with passes.visit(store, read_state=lambda: State(overlay, False)) as context:
+            if context is not None:  # Otherwise another process was quicker.
                 tree = _Unpacked(context, manifest, os.fsencode(mark))
                 baseless = tree.save()
                 if clear:
