@@ -10,25 +10,9 @@ type Scope = false | { data: PackageJson; path: string };
 
 // The Plug'n'Play API and its data.
 
-type Reference = string | [name: string, reference: string];
-type Dependencies = Map<string, Reference | null>;
-interface Locator {
-  name: string | null;
-  reference: string | null;
-}
-interface ResolveOptions {
-  conditions?: Iterable<string>;
-  extensions?: string[];
-}
-interface PnpApi {
-  findPackageLocator(file: string): Locator | null;
-  getLocator(name: string, reference: Reference): Locator;
-  getPackageInformation(
-    locator: Locator,
-  ): { packageLocation: string; packageDependencies: Dependencies } | null;
-  resolveToUnqualified(request: string, issuer: string | null): string | null;
-  resolveRequest(request: string, issuer: string | null, options?: ResolveOptions): string | null;
-}
+type PnpApi = import("@yarnpkg/pnp").PnpApi;
+type Dependencies = import("@yarnpkg/pnp").PackageInformation<string>["packageDependencies"];
+type ResolveOptions = import("@yarnpkg/pnp").ResolveRequestOptions;
 interface PnpManager {
   getApiPathFromParent(parent: null): string;
   getApiEntry(path: string, refresh: boolean): { instance: PnpApi };
@@ -81,68 +65,22 @@ declare const localFs: typeof import("fs");
 
 // The plugin's side: Yarn's core, and the server.
 
-interface YarnIdent {
-  scope: string | null;
-  name: string;
-}
-interface YarnLocator extends YarnIdent {
-  reference: string;
-  locatorHash: string;
-}
-type YarnDescriptor = YarnIdent & { descriptorHash: string };
-interface YarnPackage extends YarnLocator {
-  linkType: string;
-  dependencies: Map<string, YarnDescriptor>;
-  bin?: Map<string, string>;
-  peerDependencies?: Map<string, YarnDescriptor>;
-}
-interface YarnWorkspace {
-  cwd: string;
-  anchoredLocator: YarnLocator;
-  manifest: { raw: { zipoverlay?: { backend?: string } } };
-}
-interface YarnProject {
-  cwd: string;
-  configuration: { startingCwd: string; values: Map<string, any>; get(setting: string): any };
-  workspaces: YarnWorkspace[];
-  topLevelWorkspace: YarnWorkspace;
-  accessibleLocators: Set<string>;
-  storedChecksums: Map<string, string>;
-  disabledLocators: Set<string>;
-  linkersCustomData?: Map<string, { locatorByPath?: Map<string, string> }>;
-  storedResolutions: Map<string, string>;
-  storedPackages: Map<string, YarnPackage>;
-  tryWorkspaceByFilePath(file: string): YarnWorkspace | null;
-}
+type YarnLocator = import("@yarnpkg/core").Locator;
+type YarnPackage = YarnLocator &
+  Pick<Package, "dependencies"> &
+  Partial<Pick<Package, "bin" | "peerDependencies">> & { linkType: string };
+type Package = import("@yarnpkg/core").Package;
+/** The core leaves the settings and the data of its linkers untyped. */
+type YarnProject = {
+  configuration: { get(setting: string): any };
+  linkersCustomData: Map<string, any>;
+} & import("@yarnpkg/core").Project;
+type InstallOptions = Parameters<YarnProject["install"]>[0];
 /** One of fslib's file systems, whose paths have slashes on every platform. */
-interface YarnFs {
-  chmodPromise(file: string, mode: number): Promise<void>;
-  copyFilePromise(file: string, other: string): Promise<void>;
-  existsSync(file: string): boolean;
-  getRealPath(): string;
-  mktempSync(): string;
-  readFileSync(file: string, encoding: "utf8"): string;
-  readdirSync(folder: string): string[];
-  removeSync(file: string): void;
-  statSync(file: string): import("fs").Stats;
-}
+type YarnFs = import("@yarnpkg/fslib").FakeFS<import("@yarnpkg/fslib").Path>;
 interface FetchResult {
   packageFs: YarnFs;
   prefixPath: string;
-}
-interface InstallOptions {
-  cache: {
-    cwd: string;
-    cacheKey: string;
-    check: boolean;
-    markedFiles: Set<string>;
-    getLocatorPath(locator: YarnLocator, checksum: string | null): string;
-  };
-  report: object;
-  mode?: string;
-  checkResolutions?: boolean;
-  lockfileOnly?: boolean;
-  resolver?: object;
 }
 /** What is saved of a zip: the key and tag of its GMAC, and each linker's facts about it. */
 interface ZipEntry {
@@ -159,26 +97,13 @@ interface SavedZip {
   isNew: boolean;
 }
 /** What the plugin takes from Yarn's modules. */
-interface Yarn {
-  Project: any;
+type Yarn = typeof import("@yarnpkg/core") & {
   VirtualFS: { resolveVirtual(file: string): string };
-  YarnVersion: string | null;
   builtinPlugins(): Set<string>;
-  nodeUtils: { getArchitectureSet(): object };
-  npath: { fromPortablePath(file: string): string; toPortablePath(file: string): string };
-  parseSyml(
-    text: string,
-  ): Record<string, { locations: string[]; bin?: Record<string, Record<string, string>> }>;
-  structUtils: {
-    devirtualizeLocator(locator: YarnLocator): YarnLocator;
-    isVirtualLocator(locator: YarnLocator): boolean;
-    parseLocator(text: string): YarnLocator;
-    parseRange(text: string): { source: string; selector: string; params?: { locator?: string } };
-    slugifyLocator(locator: YarnLocator): string;
-    stringifyIdent(ident: YarnIdent): string;
-  };
-  xfs: YarnFs;
-}
+  npath: typeof import("@yarnpkg/fslib").npath;
+  parseSyml(text: string): Record<string, any>;
+  xfs: YarnFs & { mktempSync(): string };
+};
 /** A package as the linker has installed it. */
 interface LinkedPackage {
   pkg: YarnPackage;

@@ -33,7 +33,7 @@ class SavedInstall {
       // The plugin's last line is a note about the project that it was written for.
       const [plugin] = fs.readFileSync(__filename, "utf8").split("\n// For `zipoverlay disable`");
       const common = [fs.readFileSync(process.argv[1]), plugin, process.version, process.platform];
-      return new SavedInstall(project, yarn, options, new Entries([yarn.YarnVersion, ...common]));
+      return new SavedInstall(project, yarn, options, new Entries([`${yarn.YarnVersion}`, ...common]));
     } catch {
       return undefined;
     }
@@ -117,7 +117,7 @@ class SavedInstall {
     const { project, yarn } = this;
     if (!reference.startsWith("patch:")) return /^(npm|workspace|https?):/.test(reference) ? [] : [null];
     const { source, selector, params } = yarn.structUtils.parseRange(reference);
-    const parent = params?.locator && yarn.structUtils.parseLocator(params.locator);
+    const parent = params?.locator && yarn.structUtils.parseLocator(`${params.locator}`);
     const texts = selector.split("&").map((flagged) => {
       const file = flagged.replace(/^.*!/, "");
       if (/^builtin<.+>$/.test(file)) return file;
@@ -126,7 +126,7 @@ class SavedInstall {
       const found = path.join(owner.cwd, file.replace(/^~\//, ""));
       return yarn.xfs.existsSync(found) ? yarn.xfs.readFileSync(found, "utf8") : null;
     });
-    return [...texts, ...(/^@?[^@]+@npm:/.test(source) ? [] : [null])];
+    return [...texts, ...(/^@?[^@]+@npm:/.test(source ?? "") ? [] : [null])];
   }
 
   /**

@@ -41,6 +41,7 @@ function placesInState({ yarn }, text, packages) {
 function describeTree({ project, yarn }, packages, executables, seal, sealText) {
   const linker = project.configuration.get("nodeLinker");
   const nameOf = yarn.structUtils.stringifyIdent;
+  /** @type {Map<string, LinkedPackage>} */
   const all = new Map(packages.map((each) => [each.pkg.locatorHash, each]));
   for (const { anchoredLocator, cwd } of project.workspaces) {
     const pkg = { ...anchoredLocator, linkType: "SOFT", dependencies: new Map() };
