@@ -9,7 +9,7 @@ secret
     out, and the user is told.
 
 `run` has the steps in order. `selection` picks the packages and `contents` lays them out beside
-the workspace's files. `exclusions` says what is never exported, `secrets` what a secret looks like,
-and `screening` which of those stay behind. `links` replaces symlinks by what they lead to.
+the workspace's files. `exclusions` says what is never exported, and `secrets` which other files
+stay behind. `links` replaces symlinks by what they lead to.
 `writers` makes the folder, archive or image, and `destination` puts it in place in one step.
 """

@@ -11,7 +11,7 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.export.exclusions import MARK, Exclusions
 from zipoverlay.export.links import Links
 from zipoverlay.export.packagemap import mapped_tree
-from zipoverlay.export.screening import SecretScreen
+from zipoverlay.export.secrets import SecretScreen
 from zipoverlay.export.selection import Scope
 from zipoverlay.layouts.commands import lockfile_bins
 from zipoverlay.layouts.entries import Folder, Item, Text

@@ -10,7 +10,7 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.export.contents import Contents, list_contents
 from zipoverlay.export.destination import locate_destination, require_usable, staged
 from zipoverlay.export.exclusions import format_of
-from zipoverlay.export.screening import SecretScreen
+from zipoverlay.export.secrets import SecretScreen
 from zipoverlay.export.selection import Scope, select
 from zipoverlay.export.writers import NO_ROOM, find_writer
 from zipoverlay.vfs import Tree

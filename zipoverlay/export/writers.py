@@ -25,6 +25,7 @@ from zipoverlay.export.exclusions import UUID_MARK
 from zipoverlay.view import Entry, Member
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_REFUSED_NAME = (errno.EEXIST, *system.BAD_NAME)
 
 # Format, filter and options. GNU's tar format takes a name of any length as the bytes that it is.
 _WRITERS = {"zip": ("zip", None, ""), "tar.gz": ("gnutar", "gzip", "gzip:!timestamp")}
@@ -56,12 +57,15 @@ def _write_folder(top: Path, members: Iterable[Member]) -> None:
                 system.create_file(path, entry.node.chunks(), mode, now)
             else:
                 system.create_folder(path, 0o777)
-        except FileExistsError:
-            raise _unwritable(name, f"takes it for {_colliding_name(path)}") from None
         except OSError as error:
-            if error.errno not in system.BAD_NAME or isinstance(error, ZipOverlayError):
+            if error.errno not in _REFUSED_NAME or isinstance(error, ZipOverlayError):
                 raise
-            raise _unwritable(name, "allows no such name") from None
+            is_taken = error.errno == errno.EEXIST
+            cause = f"takes it for {_colliding_name(path)}" if is_taken else "allows no such name"
+            raise ZipOverlayError(
+                f"cannot write {os.fsdecode(name)}, as the disk of DEST {cause}; "
+                "export to another disk, or to a .zip or a .tar.gz"
+            ) from None
 
 
 def _colliding_name(path: bytes) -> str:
@@ -69,13 +73,6 @@ def _colliding_name(path: bytes) -> str:
     folded = system.fold_name(name)
     alike = (other for other in system.list_folder(parent) if system.fold_name(other) == folded)
     return os.fsdecode(next(alike, b"another name"))
-
-
-def _unwritable(name: bytes, cause: str) -> ZipOverlayError:
-    return ZipOverlayError(
-        f"cannot write {os.fsdecode(name)}, as the disk of DEST {cause}; "
-        "export to another disk, or to a .zip or a .tar.gz"
-    )
 
 
 def load_libarchive() -> ModuleType:

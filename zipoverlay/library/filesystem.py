@@ -5,8 +5,6 @@ from __future__ import annotations
 import errno
 import os
 import stat
-import weakref
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -44,7 +42,8 @@ class OverlayFS(FileMethods):
         beside = Path(folder).parent
         project = Project(beside.parent) if beside.name == ".yarn" else None
         catalog = FolderCatalog(folder)
-        self._start(project, catalog, overlay, PathMapper(catalog, {given, folder}), read_only)
+        tree = _open_tree(project, catalog, overlay, read_only)
+        super().__init__(tree, PathMapper(catalog, {given, folder}), None)
         self._indirect += (given,)
 
     @classmethod
@@ -70,31 +69,14 @@ class OverlayFS(FileMethods):
         catalog = ProjectCatalog(project.read_manifest(), project.read_manifest, remote=source)
         mapper = PathMapper(catalog, root=str(project.root), view=str(project.view))
         self = cls.__new__(cls)
-        is_unfetched = catalog.is_unfetched if source else None
-        self._start(project, catalog, folder, mapper, read_only, is_unfetched)
+        tree = _open_tree(project, catalog, folder, read_only)
+        FileMethods.__init__(self, tree, mapper, catalog.is_unfetched if source else None)
         return self
-
-    def _start(
-        self,
-        project: Project | None,
-        catalog: Catalog,
-        overlay: StrPath,
-        mapper: PathMapper,
-        read_only: bool,
-        is_unfetched: Callable[[bytes], bool] | None = None,
-    ) -> None:
-        if project is not None:
-            projects.sync_to_overlay(project)
-        self._live = LiveTree(catalog, os.path.realpath(overlay), read_only=read_only)
-        if project is not None:
-            self._live.on_commit = partial(_sync_from_overlay, project, self._live)
-        FileMethods.__init__(self, self._live, mapper, is_unfetched)
-        self._finalizer = weakref.finalize(self, self._live.close, wait=False)
 
     def close(self) -> None:
         """Release descriptors and stop watching. Every change is on disk already."""
         self._finalizer.detach()
-        self._live.close()
+        self._tree.close()
         if isinstance(self._tree.catalog, ProjectCatalog):
             self._tree.catalog.close()
 
@@ -118,6 +100,18 @@ class OverlayFS(FileMethods):
 
         with Workset(self._tree) as workset:
             return list(survey(workset, workset.stored()).values())
+
+
+def _open_tree(
+    project: Project | None, catalog: Catalog, overlay: StrPath, read_only: bool
+) -> LiveTree:
+    """It keeps in step with a project's copies."""
+    if project is not None:
+        projects.sync_to_overlay(project)
+    tree = LiveTree(catalog, os.path.realpath(overlay), read_only=read_only)
+    if project is not None:
+        tree.on_commit = partial(_sync_from_overlay, project, tree)
+    return tree
 
 
 def _sync_from_overlay(project: Project, tree: Tree, layers: set[bytes]) -> None:

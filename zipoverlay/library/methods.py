@@ -6,6 +6,7 @@ import io
 import os
 import posixpath
 import stat
+import weakref
 from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, Any, TypeVar, TypeVarTuple, cast
 
@@ -15,7 +16,7 @@ from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.library.scandir import DirEntries, DirEntry
 from zipoverlay.packages.paths import PathMapper
-from zipoverlay.vfs import NOW, Calls, LockFreeReader, Tree
+from zipoverlay.vfs import NOW, Calls, LiveTree, LockFreeReader
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -40,9 +41,10 @@ class FileMethods:
     """The part of `OverlayFS` that works on paths, and that a `PackagePath` rests on."""
 
     def __init__(
-        self, tree: Tree, mapper: PathMapper, is_unfetched: Callable[[bytes], bool] | None
+        self, tree: LiveTree, mapper: PathMapper, is_unfetched: Callable[[bytes], bool] | None
     ) -> None:
         self._tree = tree
+        self._finalizer = weakref.finalize(self, tree.close, wait=False)
         self._mapper = mapper
         self._calls = Calls(tree, mapper.map_target, is_unfetched)
         self._device = xxh32_intdigest(os.fsencode(tree.overlay))

@@ -124,22 +124,16 @@ def is_worked_in(folder: str) -> bool:
 
         command, search = ["lsof", "-t", "+D", inside], {"PATH": "/usr/sbin:/usr/bin"}
         return bool(subprocess.run(command, env=search, capture_output=True).stdout)
+    from glob import glob
+
     # Not psutil, whose `open_files` calls `stat` on each, and so hangs on a stopped FUSE server.
-    for pid in filter(str.isdigit, _names("/proc") if sys.platform == "linux" else ()):
-        for link in ("cwd", *(f"fd/{fd}" for fd in _names(f"/proc/{pid}/fd"))):
-            with suppress(OSError):
-                if f"{os.readlink(f'/proc/{pid}/{link}')}/".startswith(inside):
-                    return True
+    for link in glob("/proc/[0-9]*/cwd") + glob("/proc/[0-9]*/fd/*"):
+        with suppress(OSError):
+            if f"{os.readlink(link)}/".startswith(inside):
+                return True
     return False
 
 
 def kill_process(pid: int) -> None:
     with suppress(OSError if sys.platform == "win32" else ProcessLookupError):
         os.kill(pid, _SIGKILL)
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []

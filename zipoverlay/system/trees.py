@@ -5,13 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
-from zipoverlay.system.native import (
-    OpenFolder,
-    is_link,
-    link_target,
-    open_for_reading,
-    remove_folder,
-)
+from zipoverlay.system import native
 
 _CHUNK_SIZE = 1 << 20
 
@@ -24,12 +18,12 @@ def walk(top: str | os.PathLike[str]) -> Iterator[tuple[str, list[str], list[str
             yield level
             parent, folders, _ = level
             below = [os.path.join(parent, name) for name in reversed(folders)]
-            stack += [path for path in below if not is_link(path)]
+            stack += [path for path in below if not native.is_link(path)]
 
 
 def read_chunks(file: int | bytes) -> Iterator[bytes]:
     """The content of a file on disk. A descriptor is closed afterwards."""
-    fd = file if isinstance(file, int) else open_for_reading(file)
+    fd = file if isinstance(file, int) else native.open_for_reading(file)
     with open(fd, "rb", buffering=0) as opened:
         while chunk := opened.read(_CHUNK_SIZE):
             yield chunk
@@ -41,14 +35,14 @@ def remove_tree(path: str) -> None:
     Whatever vanishes meanwhile is no error, the folder included.
     """
     # Not `shutil.rmtree`, which recurses before Python 3.13, and so fails on a deep tree.
-    stack: list[tuple[OpenFolder | None, str | bytes, bool]] = [(None, path, False)]
+    stack: list[tuple[native.OpenFolder | None, str | bytes, bool]] = [(None, path, False)]
     while stack:
         parent, name, is_emptied = stack.pop()
         with suppress(FileNotFoundError):
             if is_emptied:
-                parent.rmdir(os.fsencode(name)) if parent else remove_folder(name)
+                parent.rmdir(os.fsencode(name)) if parent else native.remove_folder(name)
                 continue
-            folder = OpenFolder(name, parent)
+            folder = native.OpenFolder(name, parent)
             stack.append((parent, name, True))
             for each, kind in folder.scan().items():
                 if kind == stat.S_IFDIR:
@@ -61,7 +55,7 @@ def remove_tree(path: str) -> None:
 def link_destination(path: str) -> str | None:
     """The absolute target of `path`, which is not looked at. None if `path` is no link."""
     try:
-        target = os.fsdecode(link_target(path))
+        target = os.fsdecode(native.link_target(path))
     except OSError:
         return None
     return os.path.normpath(os.path.join(os.path.dirname(path), target))

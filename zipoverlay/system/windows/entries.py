@@ -87,18 +87,14 @@ def _with_retries(path: AnyPath, step: Callable[[int], int], shown: AnyPath) -> 
     for pause in (*_PAUSES_SECONDS, 0):
         try:
             with api.opened(path, api.DELETE) as handle:
-                code = step(handle)
+                if not (code := step(handle)):
+                    return
+            # We may delete the entry, so "access denied" is what an open file makes of it.
+            raise api.error(api.SHARING_VIOLATION if code == api.ACCESS_DENIED else code, shown)
         except OSError as error:
             if error.errno != errno.EBUSY or not pause:
                 raise
-        else:
-            if not code:
-                return
-            # We may delete the entry, so "access denied" is what an open file makes of it.
-            if code not in (api.ACCESS_DENIED, api.SHARING_VIOLATION):
-                raise api.error(code, shown)
         time.sleep(pause)
-    raise api.error(api.SHARING_VIOLATION, shown)
 
 
 def _replace(target: AnyPath, handle: int, *, may_delete: bool) -> int:

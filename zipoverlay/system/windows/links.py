@@ -50,11 +50,11 @@ def create_link(path: AnyPath, target: bytes) -> None:
         destination = _destination(path, _text(path, target))
         if not os.path.isdir(destination) or _relative(path, destination) != target:
             raise
-        _create_junction(path, destination)
+        place_link(path, destination)
 
 
 def create_folder_link(path: AnyPath, target: bytes) -> None:
-    _create_junction(path, _destination(path, _text(path, target)))
+    place_link(path, _destination(path, _text(path, target)))
 
 
 def link_target(path: AnyPath) -> bytes:
@@ -68,13 +68,6 @@ def link_target(path: AnyPath) -> bytes:
     return encode_path(target)
 
 
-def place_link(path: str, target: str) -> None:
-    if os.path.isfile(target):
-        create_symlink(path, _relative(path, target))
-    else:
-        _create_junction(path, target)
-
-
 def junction_data(target: AnyPath) -> bytes:
     real = ("\\??\\" + verbatim(target)[4:]).encode("utf-16-le", "surrogatepass")
     shown = plain(verbatim(target)).encode("utf-16-le", "surrogatepass")
@@ -84,8 +77,8 @@ def junction_data(target: AnyPath) -> bytes:
     return _MOUNT_POINT.pack(stat.IO_REPARSE_TAG_MOUNT_POINT, size, 0, *places) + names
 
 
-def _create_junction(path: AnyPath, target: str) -> None:
-    """The target need not exist yet."""
+def place_link(path: AnyPath, target: str) -> None:
+    """A junction, whose target need not exist yet."""
     data = junction_data(target)
     os.mkdir(verbatim(path))
     try:
