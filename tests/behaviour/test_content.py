@@ -85,9 +85,10 @@ def test_an_edit_keeps_the_mode_and_gets_a_fresh_mtime(fs):
 
 @pytest.mark.parametrize("path", ["index.js", "lib", ""])
 def test_chmod_alone_keeps_the_mtime(fs, path):
+    before = fs.stat(path)
     fs.chmod(path, 0o750)
     shown = fs.stat(path)
-    assert (stat.S_IMODE(shown.st_mode), shown.st_mtime_ns) == (0o750, DEFAULT_MTIME_NS)
+    assert (stat.S_IMODE(shown.st_mode), shown.st_mtime_ns) == (0o750, before.st_mtime_ns)
     assert shown.st_ctime_ns > DEFAULT_MTIME_NS
 
 
