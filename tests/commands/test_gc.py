@@ -213,7 +213,8 @@ def test_several_at_once_keep_each_orphan_once(project):
     for number in range(20):
         make_orphan(project, name=f"{number}.zip")
     done = project.run("sh", "-c", "for i in 1 2 3; do zipoverlay gc & done; wait")
-    assert (done.stdout.count("Deleted"), done.stderr) == (20, "")
+    # One may also report, as a leftover, a folder that another is still erasing.
+    assert (done.stdout.count("no longer uses it"), done.stderr) == (20, "")
     assert len(states(project)) == 20
 
 
