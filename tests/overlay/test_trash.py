@@ -98,3 +98,18 @@ def test_another_users_closed_temporary_file_is_no_leftover(tmp_path):
     (scratch / "foreign").touch(0o600)
     result_of(as_ordinary_user(command(collect, tmp_path), cwd=tmp_path))
     assert os.listdir(scratch) == ["foreign"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no dir_fd")
+def test_a_tree_with_paths_past_path_max_is_erased(tmp_path):
+    (top := tmp_path / "a.zip").mkdir()
+    folder = os.open(top, os.O_RDONLY)
+    for _ in range(25):
+        os.mkdir("d" * 200, dir_fd=folder)
+        above, folder = folder, os.open("d" * 200, os.O_RDONLY, dir_fd=folder)
+        os.close(above)
+    os.close(folder)
+
+    trash.erase(str(top))
+
+    assert not top.exists()

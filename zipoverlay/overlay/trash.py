@@ -70,13 +70,14 @@ def erase(path: str) -> None:
     """
     for retries in reversed(range(_ERASE_RETRIES)):
         try:
-            make_accessible(path)
             system.remove_tree(path) if is_real_folder(path) else system.remove_file(path)
             break
         except OSError as error:
-            if not retries or error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
+            if not retries or error.errno not in (errno.EACCES, errno.ENOTEMPTY, errno.ENOENT):
                 raise
-            if not os.path.lexists(path):
+            if error.errno == errno.EACCES:  # Only then: this walk fails on a path past PATH_MAX.
+                make_accessible(path)
+            elif not os.path.lexists(path):
                 break
     if os.path.basename(os.path.dirname(path)) in (REMOVING, SET_ASIDE):
         remove_if_empty(path)
