@@ -344,3 +344,11 @@ def test_the_pass_does_what_a_failed_worker_has_not(with_workers, monkeypatch):
     monkeypatch.setattr(sys, "executable", shutil.which("false"))
     site = with_workers.start()
     assert content(site.a) == content(site.twin) == site.stored()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it needs a symlink")
+def test_a_copy_whose_folder_cannot_be_made_says_so(new_site):
+    new_site.folder.symlink_to("nowhere")
+
+    with pytest.raises(ZipOverlayError, match="view"):
+        new_site.start()

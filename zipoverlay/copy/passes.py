@@ -165,6 +165,8 @@ def visit(
         try:
             held = store.lock(timeout, create=create)
         except FileNotFoundError:
+            if create:
+                raise
             yield None
             return
         if held is None:
