@@ -298,3 +298,14 @@ def has_ended(pid):
         return len(os.listdir(f"/proc/{pid}/task")) == 1 and system.process_state(pid) == "ended"
     except FileNotFoundError:
         return True
+
+
+def test_the_reporting_thread_ends_after_its_view(tmp_path, monkeypatch):
+    """A server gets a new view with each install, and the thread would keep the old one alive."""
+    monkeypatch.setattr(events, "_IDLE_SECONDS", 0.01)
+    made, before = ViewSite(tmp_path), set(threading.enumerate())
+    with closing(made.tree), served(made.view, tmp_path / "mount"):
+        (thread,) = (each for each in set(threading.enumerate()) - before if each.name == "events")
+
+    thread.join(20)
+    assert not thread.is_alive()

@@ -66,7 +66,7 @@ class _Call:
 class Events:
     """Hears of changes from `Caches`, with the tree's lock held, and reports them on a thread.
 
-    Nobody waits for that thread. The helper ends when there is nothing to report.
+    Nobody waits for that thread, which ends after the view. The helper ends when it is idle.
     """
 
     def __init__(self, view: View, notifier: Notifier) -> None:
@@ -136,18 +136,18 @@ class Events:
     # Reporting them, on the thread.
 
     def _run(self) -> None:
-        while True:
+        while not self._view.tree.closed:
             try:
-                if self._has_news.wait(_IDLE_SECONDS if self.helper else None):
+                if self._has_news.wait(_IDLE_SECONDS):
                     time.sleep(_GATHER_SECONDS)
                     self._report()
                 else:
                     self._stop_helper()
             except Exception as error:
                 self._stop_helper()
-                if self._view.tree.closed:
-                    return
-                warn(f"file watchers have missed some changes: {error}")
+                if not self._view.tree.closed:
+                    warn(f"file watchers have missed some changes: {error}")
+        self._stop_helper()
 
     def _report(self) -> None:
         entries, written, nodes = self._view.run(self._take_news)
