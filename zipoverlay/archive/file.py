@@ -25,7 +25,7 @@ class ArchiveFile:
 
     def __init__(self, path: str, pool: Pool) -> None:
         self.path = path
-        #: Stands for it in the pool, which thus keeps no records alive.
+        #: Its key in the pool. With `self` as the key, the pool would keep `records` alive.
         self.key = object()
         self._pool = pool
 

@@ -55,7 +55,7 @@ class Cursor:
 
     def __init__(self, file: ArchiveFile, record: Record) -> None:
         check_readable(record)
-        #: Of the next block.
+        #: The number of the next block.
         self.index = 0
         self._file, self._record, self._crc = file, record, 0
         self._position = file.find_payload(record)

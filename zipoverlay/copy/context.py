@@ -21,8 +21,8 @@ class Context:
         self.state = state
         self.disk = Disk(store.copy, store.path("modes"), store.tripwire)
         self.notices = Notices(store.copy)
-        #: Whether files may have been damaged by a power cut. The first holds until all that are
-        #: on record have been read, and the second for the whole pass.
+        #: Whether a power cut may have damaged files. `restarted` is cleared once every recorded
+        #: file has been read, and `began_restarted` stays for the whole pass.
         self.restarted = self.began_restarted = store.may_have_lost_power()
         self.moved = skeleton.was_moved(self.disk, state)
         self.has_other_modes = self.moved and skeleton.has_other_modes(self.disk)

@@ -1,8 +1,8 @@
 """Filling the empty places of new zips: each is unpacked in a staging folder, and then moved in.
 
-So worker processes need no lock, and can start before Yarn has made the places. The overlay's
-changes are left to each package's next sync. So is a place with which there was any trouble: that
-sync fills it, and says what is wrong.
+Worker processes therefore need no lock, and can start before Yarn has made the places. Each
+package's next sync adds the overlay's changes. It also fills any place that failed here, and says
+what is wrong.
 """
 
 import os
@@ -162,7 +162,7 @@ def _move_in(context: Context, folder: str, staged: _Staged, record: Record) -> 
 
 
 def _move(staged: bytes, place: bytes) -> set[bytes]:
-    """Returns the paths in the place that it had to move one by one, with its own if any."""
+    """Move a folder whole, or else entry by entry. Returns the paths whose rows that outdates."""
     with suppress(OSError):  # Not on Windows, nor over a folder with nested packages.
         system.move(staged, place)
         return set()

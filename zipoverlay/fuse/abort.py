@@ -25,8 +25,8 @@ _TIMEOUT_SECONDS = 20
 def fail_all_requests(devices: Mapping[int, str], until_closed: int) -> None:
     """Answer every request with an error, until the pipe `until_closed` closes.
 
-    `devices` has each mount point by a duplicate of the dead server's descriptor for it, so this
-    needs no privilege. Any of them may hold the thread.
+    `devices` maps duplicates of the dead server's descriptors to their mount points, so this needs
+    no privilege. The server's last thread may be waiting on any one of them.
     """
     deadline, buffer = time.monotonic() + _TIMEOUT_SECONDS, bytearray(MAX_WRITE + 4096)
     #: For each device, the lowest number of a request that has been failed.

@@ -20,7 +20,7 @@ _Change = Callable[[Node, bytes], bytes]
 
 
 class Changing:
-    """Those of one mount, which shows the folder `top`."""
+    """The handlers of one mount, which shows the folder `top`."""
 
     def __init__(self, view: View, caches: Caches, top: Node, deletions: Deletions | None) -> None:
         self._view = view

@@ -48,7 +48,7 @@ class Filesystem:
         self._events = Events(view, self.notifier)
         self._caches = view.listener = Caches(view, self.notifier, self._events)
         self._counts: Counter[int] = Counter()
-        self._session_changeed = threading.Condition()
+        self._mount_ended = threading.Condition()
 
     def serve(self, fd: int, mountpoint: str, top: Node, deletions: Deletions | None) -> None:
         """Answer for a mount that shows the held folder `top`, on a new thread.
@@ -79,16 +79,16 @@ class Filesystem:
 
     def finish(self, timeout: float) -> bool:
         """Wait until every mount is unmounted and let go of, or aborted. False if time ran out."""
-        with self._session_changeed:
-            return self._session_changeed.wait_for(lambda: not self.notifier.connections, timeout)
+        with self._mount_ended:
+            return self._mount_ended.wait_for(lambda: not self.notifier.connections, timeout)
 
     def _run(self, session: Session, fd: int) -> None:
         try:
             session.serve(self._counts)
         finally:
-            with self._session_changeed:
+            with self._mount_ended:
                 del self.notifier.connections[fd]
-                self._session_changeed.notify_all()
+                self._mount_ended.notify_all()
             self._on_change()
 
     def _init(self, handlers: dict[int, Handler], node: int, request: bytes) -> bytes:

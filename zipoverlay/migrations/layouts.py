@@ -64,7 +64,7 @@ def _move_view_back(project: Project) -> None:
 
 
 def _remove_links(project: Project, record: Path) -> Iterator[tuple[Path, Path]]:
-    """Yields each `node_modules` that was one link, after the folder that it led to."""
+    """For each `node_modules` that was itself a link, yields the link's target and its path."""
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         for relative, names in json.loads((record / "links.json").read_bytes())["links"].items():
             base = Path(os.path.normpath(project.root / relative))
