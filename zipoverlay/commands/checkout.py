@@ -110,7 +110,7 @@ class Checkout(Workset):
 def open_checkout(
     overlay: str | None, *, read_only: bool = True, promptly: bool = False, exclusive: bool = False
 ) -> Iterator[Checkout]:
-    """That around the current folder. `exclusive` locks out other commands that ask for it."""
+    """Open the current folder's checkout. Only one `exclusive` command has it at a time."""
     project = find_project()
     with Checkout(project, find_overlay(project, overlay), read_only=read_only) as checkout:
         sync_to_overlay(project, checkout.tree.overlay, promptly=promptly)

@@ -5,7 +5,7 @@ prepare
 link
     Yarn is about to lay the packages out. Those of a new tree are unpacked meanwhile.
 fill
-    It has. Put the packages in their places, before any build script runs.
+    Yarn has laid them out. Put the packages in their places, before any build script runs.
 finish
     The builds have ended.
 """

@@ -8,7 +8,7 @@ place
 skeleton
     The folders, links and files that the view generates. Every place is one of its folders.
 record
-    What each file of a source's places was when the two last agreed.
+    What a source's places held when they last agreed with it: a *row* for each file or folder.
 stale link
     A place's hard link to a file that another place has replaced, renamed or deleted.
 staging folder

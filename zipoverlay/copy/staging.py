@@ -26,19 +26,19 @@ from zipoverlay.copy.store import Store
 from zipoverlay.copy.syncing import current_stamp
 from zipoverlay.copy.unpacking import Job
 
-_NAME = ".zipoverlay-unpacking"
+_FOLDER_PREFIX = ".zipoverlay-unpacking"
 # Below this, a worker would start only when the work is nearly done.
 _WORTH_BYTES = 8 << 20
 _MOST_WORKERS = 4
 _STALLED_SECONDS = 120
 _SECOND_NS = 10**9
 
-#: What `unpack` returns.
+#: Each unpacked place's record, by its folder's name in the staging folder.
 _Staged = dict[bytes, PlaceRecord]
 
 
 class Staging:
-    """Unpacks zips for one copy, in processes if there are many. Close it to delete the rest."""
+    """Unpacks zips for one copy, in processes if worthwhile. `close` deletes what is left."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -48,7 +48,7 @@ class Staging:
         self._started: dict[Job, Future[_Staged]] = {}
 
     def start(self, jobs: Iterable[Job]) -> None:
-        """Give these to workers, the largest first, if that is worth it. They may be guesses."""
+        """Give jobs to workers, largest first, if there is enough work. A job may be a guess."""
         sizes = {job: _size(job) for job in jobs}
         if sum(sizes.values()) >= _WORTH_BYTES:
             for job in sorted(sizes.keys() - self._started, key=sizes.__getitem__, reverse=True):
@@ -57,7 +57,7 @@ class Staging:
                 )
 
     def results(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, _Staged]]:
-        """Of these jobs, as each ends. It gives up on those whose workers have stalled."""
+        """Yield each job with its result as it ends. Jobs whose workers stall are left out."""
         for guess in self._started.keys() - jobs:
             self._started[guess].cancel()
         self.start(jobs)
@@ -89,8 +89,8 @@ class Staging:
         """Beside the records, unless `node_modules` is a volume, as it often is in a container."""
         discard_leftovers(store := self._store)
         os.makedirs(store.folder, exist_ok=True)
-        name = f"{_NAME}-{os.urandom(4).hex()}"
-        os.mkdir(folder := os.path.join(_homes(store)[-1], name))
+        name = f"{_FOLDER_PREFIX}-{os.urandom(4).hex()}"
+        os.mkdir(folder := os.path.join(_staging_parents(store)[-1], name))
         with suppress(OSError):
             os.rename(folder, store.path(name))
             return store.path(name)
@@ -122,7 +122,7 @@ def guess_job(umask: int, zip_path: str, folder: str, commands: list[str]) -> Jo
 
 
 def fill_new(context: Context, staging: Staging, new: dict[CopySource, Places]) -> Iterator[Record]:
-    """Of these zips, which have no record, fill those whose places are all empty."""
+    """Fill each `new` source whose places are all empty. A new source is one with no record."""
     jobs, names = [], context.disk.names
     for source, places in new.items():
         with suppress(OSError):
@@ -174,13 +174,13 @@ def _move(staged: bytes, place: bytes) -> set[bytes]:
 
 def discard_leftovers(store: Store) -> None:
     """Delete the staging folders that a kill has left."""
-    for home in _homes(store):
+    for home in _staging_parents(store):
         for name in os.listdir(home):
-            if name.startswith(_NAME):
+            if name.startswith(_FOLDER_PREFIX):
                 _discard(os.path.join(home, name))
 
 
-def _homes(store: Store) -> list[str]:
+def _staging_parents(store: Store) -> list[str]:
     top = [os.path.join(store.copy, "node_modules")] if store.in_place else []
     return list(filter(os.path.isdir, [store.folder, *top]))
 

@@ -125,7 +125,7 @@ class SecretScreen:
         return kind or ("a file closed to other users" if self._is_closed(source) else None)
 
     def _is_closed(self, source: Path) -> bool:
-        """Whether someone has closed it on purpose. Under a strict umask, every file is closed."""
+        """Whether other users are denied read access on purpose, and not by a strict umask."""
         with suppress(FileNotFoundError):
             mode, usual = source.stat().st_mode, self._usual_mode
             # A build under today's umask has left its folder as closed as its files.

@@ -1,4 +1,4 @@
-"""pygit2, for git's own line diff and merge. Import it from here, and late: it takes 50 ms.
+"""pygit2, for git's own line diff and merge. Import it from here, and late: it takes 50-90 ms.
 
 On import it loads the system's TLS certificates, and fails on a machine that has none, as many
 containers do. Nothing here uses the network, so it is given a folder with no certificates.

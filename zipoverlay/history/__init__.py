@@ -8,8 +8,8 @@ place
     A folder that holds one package's edits: a layer, or an unplugged package's own folder.
 state
     All the edits of one place at one time, with both sides of each file.
-current, superseded, dropped
-    A state that a place still has, one that further editing replaced, and one that was taken away.
+fate
+    A state is *current*, *superseded* by further editing, *dropped* (as by `reset`) or *restored*.
 
 `saving` brings a history up to date, and `recorder` has a server do that. `commands.restore` picks
 the states to bring back, and `restoring` prepares each for the merge.

@@ -1,7 +1,7 @@
 """How the processes of one user and container learn at once, with no system call, of a change.
 
-They map one small file in the runtime folder. It only saves time: a process that cannot hear it
-hears of changes from its watcher a moment later, and reads the journal before it changes anything.
+They map one small file in the runtime folder. It only saves time: a process without that folder
+learns of changes from its watcher a moment later, and reads the journal before it changes anything.
 """
 
 import mmap
@@ -18,13 +18,13 @@ _PAIRS, _PAIR_SIZE = 4096, 16
 
 
 def open_bells(overlay: str) -> memoryview:
-    """A value for each of an overlay's two bells, until it is released."""
+    """An overlay's two bells, as integers in shared memory. The caller releases the view."""
     start = crc32(os.fsencode(os.path.normcase(overlay))) % _PAIRS * _PAIR_SIZE
     return memoryview(_map(_PAIRS * _PAIR_SIZE))[start : start + _PAIR_SIZE].cast("Q")
 
 
 def new_token() -> int:
-    """A bell is rung by giving it this value. No other ring has had it, so that needs no lock."""
+    """A value to store in a bell, which rings it. It is random, so ringing needs no lock."""
     return int.from_bytes(os.urandom(7))
 
 

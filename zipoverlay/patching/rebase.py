@@ -1,4 +1,4 @@
-"""Working out what one version's changes do to another version. Nothing here writes.
+"""The three-way merge of one version's changes into another, and its conflicts. It only plans.
 
 base, edited
     A file as the old version published it, and as its user left it.

@@ -1,4 +1,4 @@
-"""The process that undoes a server's mounts when that dies."""
+"""The process that undoes a server's mounts if the server dies."""
 
 import json
 import os

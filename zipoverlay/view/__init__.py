@@ -10,7 +10,7 @@ generated node
     A link, file or folder that a *spec* from `layouts.entries` describes. Beside its own entries,
     a generated folder may show a package directory, its *backing*, or a real folder.
 covered node
-    A real file or folder under a mount on `node_modules`, or a package that shows among them.
+    A real file or folder under a mount on `node_modules`. A package shows over its *placeholder*.
 hold
     `lookup` takes one and `forget` gives it back. While a node is held, its integer id finds it,
     it follows renames, and the `Listener` hears of its changes. A walk keeps no holds.

@@ -1,7 +1,8 @@
 """What zipoverlay knows about Yarn: its projects, its files, and the view made from them.
 
 manifest
-    Plug'n'Play's table of packages: a string inside `.pnp.cjs`, or `.pnp.data.json`.
+    Plug'n'Play's table of packages: a string inside `.pnp.cjs`, or `.pnp.data.json`. The other
+    linkers lay out a *tree* of `node_modules` folders, for which the plugin writes a manifest.
 locator
     A package's name and *reference* (`npm:1.2.3`). It identifies one package exactly, where a
     *descriptor* (`ms@npm:^2.1.0`) only asks for one.

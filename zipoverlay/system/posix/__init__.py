@@ -1,1 +1,1 @@
-"""The names of `zipoverlay.system`, for Linux and macOS."""
+"""The native calls of `zipoverlay.system`, for Linux and macOS."""

@@ -1,4 +1,4 @@
-"""The names of `zipoverlay.system`, for Windows 10 and later. `posix` says what each promises.
+"""The native calls of `zipoverlay.system`, for Windows 10+. `posix` says what each promises.
 
 Importing this lifts the limit of 260 characters for the process, from the calls that are not
 verbatim. The documented way needs an administrator to edit the registry. Go's runtime sets this
