@@ -111,6 +111,14 @@ def test_reset_takes_build_output_only_if_a_path_names_it(yarn):
     assert yarn.read("config.js") == "none" and yarn.read("out/addon.txt") == "built"
 
 
+@pytest.mark.parametrize("yarn", ["pnp"], indirect=True)
+def test_reset_fails_without_the_zip_of_an_unplugged_package(yarn):
+    yarn.install()
+    yarn.write({"index.js": "mine"})
+    (yarn.site.root / ".yarn/cache" / yarn.site.zip_name("1.0.0")).unlink()
+    assert "is not in Yarn's cache" in yarn.site.run("reset", "dep", status=1)
+
+
 def test_an_edit_stays_one_when_a_build_changes_the_same_file(yarn):
     yarn.install(build=BUILD)
     yarn.write({"index.js": numbered(l3="fix"), "config.js": "by hand"})

@@ -180,8 +180,11 @@ def test_links_are_followed_or_named(project, out):
             fs.symlink(target, f"{folder}/{name}")
     with chdir(project.root), socket.socket(socket.AF_UNIX) as listener:
         listener.bind("socket")
+    (project.root / "node_modules").mkdir(exist_ok=True)
+    os.mkfifo(project.root / "node_modules/.pipe")
     reasons = {name: each[1] for name, each in named.items()} | {
         "socket": "a socket",
+        "node_modules/.pipe": "a named pipe",
         "node_modules/tool/lost": "which leads nowhere",
         "node_modules/tool/lib/up": "a folder that holds it",
     }

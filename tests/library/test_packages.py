@@ -1,6 +1,7 @@
 """What people may type for a package."""
 
 import json
+import pickle
 
 import pytest
 
@@ -104,6 +105,8 @@ def test_ordinary_folders_say_where_they_are(project, in_project):
     assert workspace.location == str(project.root / "app")
     assert "is unplugged" in str(unplugged) and unplugged.location in str(unplugged)
     assert unplugged.location.startswith(f"{project.root}/.yarn/unplugged/native-")
+    from_worker = pickle.loads(pickle.dumps(workspace))
+    assert (str(from_worker), from_worker.location) == (str(workspace), workspace.location)
 
 
 def test_zips_that_yarn_did_not_name(tmp_path):

@@ -246,6 +246,9 @@ def test_a_damaged_zip_or_a_closed_overlay_is_no_missing_file(fs, ours, tmp_path
     (tmp_path / "cache/bad.zip").write_bytes(b"no zip")
     with pytest.raises(ZipOverlayError):
         PackagePath("bad.zip/a", fs=fs).is_file()
+    with pytest.raises(ZipOverlayError):
+        PackagePath("bad.zip/a", fs=fs).info.exists()
+    assert not list(PackagePath("", fs=fs).glob("*/a"))
     fs.close()
     with pytest.raises(ValueError, match="closed"):
         ours.is_dir()

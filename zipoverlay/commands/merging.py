@@ -37,7 +37,7 @@ _Path = Path | PackagePath
 
 
 class Merge:
-    """Each origin is written in three steps, so that a rerun recovers from any kill:
+    """A merge into one package. A rerun recovers from any kill, as an origin takes three steps:
 
     1. Note the conflicts, and the state that each file is going to have.
     2. Replace the files, one by one. A later attempt skips those that have their noted state.
@@ -198,7 +198,7 @@ class Merge:
 def report_conflicts(
     label: str, conflicts: list[Conflict], dry_run: bool, shown: Collection[str] = ()
 ) -> Report:
-    """All that a package has. Those whose paths are `shown` have been listed already."""
+    """Fails if a package has conflicts, and lists those whose paths are not `shown` yet."""
     if earlier := [each for each in conflicts if each.path not in shown]:
         yield Line(f"Unresolved in {label}:")
         yield from listing.conflict_lines(earlier)

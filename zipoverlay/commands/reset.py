@@ -113,6 +113,8 @@ def _drop_unchanged(checkout: Checkout, packages: list[PackageRef]) -> None:
 
 
 def _named(checkout: Checkout, package: PackageRef, spec: str) -> tuple[list[_Drop], list[Notice]]:
+    if package.unplugged:
+        checkout.edits(package)  # Raises if its zip is missing, which `survey` would pass over.
     related = [p for p in checkout.stored() if p.archive == package.archive or p.answers_to(spec)]
     found = survey(checkout, [package, *related] if package.unplugged else related, carried=True)
     # The changes in use come first, so that a bare name never drops older changes too.

@@ -24,7 +24,7 @@ class Notice(NamedTuple):
 
 
 class Failure(Notice):
-    """Makes the command fail, once it has done the rest. With no text, its result has said why."""
+    """Makes the command fail at its end. It has no text if earlier lines have said why."""
 
 
 Report = Iterator[Line | Notice]

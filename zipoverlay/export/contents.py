@@ -42,7 +42,10 @@ def list_contents(scope: Scope, dest: str, screen: SecretScreen, *, package_map:
     workspaces = [scope.whole.packages[each].location for each in scope.whole.workspaces]
     exclusions = Exclusions([dest, *scope.stores], workspaces)
     view, bins = View(scope.tree, private=exclusions), lockfile_bins(scope.project.root)
-    generated = _gather_generated(scope)
+    made, left_out = _gather_generated(scope), []
+    generated = {name: item for name, path in made.items() if (item := _item_at(path))}
+    for name in sorted(made.keys() - generated.keys()):
+        left_out.append((f"node_modules/{name}", view.real(system.encode_path(made[name])).kind))
     if package_map:
         layout = Layout({".": mapped_tree(part, bins, generated)}, {})
     else:
@@ -55,7 +58,7 @@ def list_contents(scope: Scope, dest: str, screen: SecretScreen, *, package_map:
     own = Folder({b"node_modules": node_modules}, disk=part.top_level.location, is_user_source=True)
     mark = view.children(view.folder(Folder({MARK: Text(b"")})))[MARK]
 
-    contents = Contents([(MARK, _normalized(mark))], [], layout.duplicates)
+    contents = Contents([(MARK, _normalized(mark))], left_out, layout.duplicates)
     links = Links(scope, view, exclusions, view.folder(node_modules), contents.left_out)
     for path, entry in walk(view, view.folder(own), follow=links.follow, keep=screen.admits):
         if not (entry.is_file or entry.is_folder):
@@ -82,7 +85,7 @@ def _require_present(graph: Graph) -> None:
             raise ZipOverlayError(f"{package.location} is missing; run `yarn install`")
 
 
-def _gather_generated(scope: Scope) -> dict[str, Item]:
+def _gather_generated(scope: Scope) -> dict[str, Path]:
     """What tools have put in `node_modules`, by the name that loads each, such as `.prisma`.
 
     A generator writes beside its own package, which may lie in a store or in the tree of a
@@ -98,17 +101,17 @@ def _gather_generated(scope: Scope) -> dict[str, Item]:
     instances, packages = _instance_folders(project, part), package_names(whole)
     stored = [each for tree in trees for each in in_stores(tree) if each.parent.name in instances]
     return {
-        name: item
+        name: folder / name
         for folder in (*stored, *trees)
         for name in tool_names(folder, packages)
         if name not in _CACHES
         # Under Plug'n'Play, a plain name in a real folder is what some installer has left.
         if name[0] in ".@" or project.has_tree or folder.is_relative_to(overlay)
-        if (item := _item_at(folder / name))
     }
 
 
 def _item_at(path: Path) -> Item | None:
+    """None for a pipe, a socket or a device."""
     if path.is_file():
         return Text(path.read_bytes(), stat.S_IMODE(path.stat().st_mode))
     return Folder(disk=system.with_slashes(path)) if path.is_dir() else None

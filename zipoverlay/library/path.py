@@ -131,8 +131,8 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
 
     @property
     def info(self) -> DirEntry:
-        """The file's type. For a path that a listing gave, as it was at the time."""
-        return DirEntry(self.fs.stat, str(self), self._kind)
+        """The file's type: as it is now or, for a path that a listing gave, as it was then."""
+        return DirEntry(self.fs.stat, str(self), self._kind or self._type(follow=False))
 
     def readlink(self) -> Self:
         return self.with_segments(self.fs.readlink(str(self)))
@@ -294,6 +294,11 @@ class _Cursor(PackagePath):
     @staticmethod
     def _spell(path: str) -> str:
         return "" if path == "." else path
+
+    @property
+    def info(self) -> DirEntry:
+        """A path in a damaged zip counts as missing here, so that a glob skips it."""
+        return DirEntry(self.fs.stat, str(self), self._kind)
 
     def select(self, steps: list[str], recurse_symlinks: bool) -> Iterator[_Cursor]:
         """The base's `**` always follows symlinks, even in circles, so that step uses its walk."""

@@ -100,11 +100,12 @@ class NotZipped(UnknownPackage):
     """The package is an ordinary folder, at `location`."""
 
     def __init__(self, name: str, what: str, location: str) -> None:
-        super().__init__(
-            f"{name} is {what}, so it is an ordinary folder that needs no overlay: "
-            f"its files are in {location}"
-        )
+        super().__init__(name, what, location)  # Unpickling passes these again.
         self.location = location
+
+    def __str__(self) -> str:
+        text = "{} is {}, so it is an ordinary folder that needs no overlay: its files are in {}"
+        return text.format(*self.args)
 
 
 def require_one(spec: str, labels: Collection[str]) -> None:

@@ -24,7 +24,7 @@ _REPAIR_SECONDS = 5
 def check(
     overlay: str, option: str, manifest: Manifest | None, progress: Progress
 ) -> Iterator[Finding]:
-    """Yields only faults. `option` names the overlay in a cure, if that has to."""
+    """Yields only faults. `option` is the `--overlay` flag that cures must repeat, if any."""
     nearest = overlay
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)
