@@ -42,7 +42,9 @@ class Staging:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS))
+        self._threads = ThreadPoolExecutor(count := min(os.cpu_count() or 1, _MOST_WORKERS))
+        #: One core is Yarn's until the results are wanted, or it would hold up the largest zip.
+        self._cores = threading.Semaphore(count - 1)
         #: Each thread waits for a worker of its own. These are by the thread's id.
         self._workers: dict[int, Popen[bytes]] = {}
         self._started: dict[Job, Future[_Staged]] = {}
@@ -60,6 +62,7 @@ class Staging:
         """Yield each job with its result as it ends. Jobs whose workers stall are left out."""
         for guess in self._started.keys() - jobs:
             self._started[guess].cancel()
+        self._cores.release()
         self.start(jobs)
         ended, owners = queue.SimpleQueue[Future[_Staged]](), {}
         for job in jobs:
@@ -75,6 +78,7 @@ class Staging:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
+        self._cores.release()
         for worker in list(self._workers.values()):
             worker.kill()
         self._threads.shutdown()
@@ -101,7 +105,7 @@ class Staging:
         return clones.find_store(system.encode_path(self.folder) + b"/probe")
 
     def _in_worker(self, job: Job, folder: str, clone_store: str | None) -> _Staged:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
+        with self._cores, suppress(OSError, EOFError, pickle.UnpicklingError):
             if (worker := self._workers.get(threading.get_ident())) is None:
                 flags = [] if getattr(sys, "frozen", False) else ["-P"]
                 command = [sys.executable, *flags, "-m", unpacking.__name__]

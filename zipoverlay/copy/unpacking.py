@@ -13,6 +13,8 @@ from contextlib import closing, suppress
 from functools import cache, partial
 from typing import NamedTuple
 
+from xxhash import xxh3_64_intdigest
+
 from zipoverlay import system
 from zipoverlay.archive import IMPLIED, Archive, Entry, Pool, open_archive
 from zipoverlay.copy.clones import Originals
@@ -115,8 +117,12 @@ class _Unpacker:
         if originals and originals.clone(self._digests.get(entry), path, mode, mtime_ns):
             return
         # Not `copy_file_range`: the digest needs a read anyway, so that took a tenth longer.
-        system.create_file(path, self._digest.of(self._archive.chunks(entry)), mode, mtime_ns)
-        self._digests[entry] = self._digest.value
+        if (data := self._archive.read_small_file(entry)) is not None:  # Spares two generators.
+            system.create_file(path, (data,), mode, mtime_ns)
+            self._digests[entry] = xxh3_64_intdigest(data)
+        else:
+            system.create_file(path, self._digest.of(self._archive.chunks(entry)), mode, mtime_ns)
+            self._digests[entry] = self._digest.value
 
 
 def _work() -> None:

@@ -259,7 +259,7 @@ class Events:
         return body and protocol.without_entry_timeout(body)
 
     def _placeholder(self, file_type: int) -> bytes:
-        node, shown = self._view.placeholder(file_type)
+        node, shown = self._view.nameless_node(file_type)
         return protocol.pack_entry(node.id, shown, 0, 0)
 
     def _ghost(self, call: _Call) -> bytes:

@@ -366,7 +366,7 @@ class PlacedNode(Node):
         """The last hold was given back."""
 
 
-class Placeholder(PlacedNode):
+class NamelessNode(PlacedNode):
     """An empty file or folder that is in no folder's entries."""
 
     def __init__(self, root: PlacedNode, file_type: int) -> None:

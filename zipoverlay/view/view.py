@@ -14,7 +14,7 @@ from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.vfs import Attributes
 from zipoverlay.view.generated import BackedFolder, generate
 from zipoverlay.view.mounted import MountTop
-from zipoverlay.view.node import ROOT, Entry, Listener, Node, Place, Placeholder, Table
+from zipoverlay.view.node import ROOT, Entry, Listener, NamelessNode, Node, Place, Table
 from zipoverlay.view.packages import PackageFile, PackageFolder, PackageObserver
 from zipoverlay.view.passthrough import Disk, real_node
 
@@ -101,9 +101,9 @@ class View:
         is_held = number in self._table.nodes or number in self._table.files
         return self.node(number) if is_held else None
 
-    def placeholder(self, file_type: int) -> tuple[Node, Attributes]:
+    def nameless_node(self, file_type: int) -> tuple[Node, Attributes]:
         """A new empty file or folder that no lookup finds, with a hold."""
-        return Placeholder(self.root, file_type).hold()
+        return NamelessNode(self.root, file_type).hold()
 
     def cover(self, path: str, covered: int, seal: bytes | None) -> MountTop:
         """The top node for a mount on the `node_modules` at `path`, which is open as `covered`."""

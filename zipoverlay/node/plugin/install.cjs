@@ -144,6 +144,7 @@ class Install {
     const fill = async () => {
       const { view } = this;
       this.unwrap();
+      await this.announceLink();
       // The project's own zipoverlay may only just have been installed.
       if (!this.helper) await this.prepare();
       if (!this.helper) return view.doWithout();

@@ -1,10 +1,11 @@
 // Lines of JSON to and from zipoverlay's processes, and lines for the user.
 "use strict";
 
-/** A problem that is shown as one line, without a stack. Yarn knows such errors by this field. */
+/** A problem that is shown as one line, without a stack. Yarn knows such errors by these fields. */
 class Failure extends Error {
   name = "zipoverlay";
   clipanion = { type: "none" };
+  reportCode = 0;
 }
 
 /** @param {string} text */

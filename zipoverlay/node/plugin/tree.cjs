@@ -61,10 +61,16 @@ class TreeLinking {
   begin() {
     const { project } = this.view;
     const unwrapFiles = this.wrapFiles();
+    /** @type {(change: any, file: string, ...rest: any[]) => Promise<any>} */
+    const wait = async (change, file, ...rest) => {
+      if (file.includes("/node_modules")) await this.beforeChanges();
+      return change(file, ...rest);
+    };
+    const stopWaiting = wrapMethods(this.xfs, { mkdirPromise: wait, rmdirPromise: wait, unlinkPromise: wait });
     const unwrapLinkers = wrapMethods(project.configuration, {
       getLinkers: (getLinkers) => getLinkers().map((/** @type {any} */ each) => this.wrap(each)),
     });
-    return () => [unwrapFiles, unwrapLinkers].forEach((unwrap) => unwrap());
+    return () => [stopWaiting, unwrapFiles, unwrapLinkers].forEach((unwrap) => unwrap());
   }
 
   /** @param {any} linker */
@@ -75,7 +81,9 @@ class TreeLinking {
         wrapMethods(installer, {
           installPackage: (install, pkg, fetched, api) =>
             this.installPackage(installer, pkg, fetched, () => install(pkg, fetched, api)),
-          finalizeInstall: (finalize) => this.beforeChanges().then(finalize),
+          // It begins by reading the old tree, which unless it is a copy may have yet to appear.
+          finalizeInstall: (finalize) =>
+            this.view.backendRecord()?.backend === "copy" ? finalize() : this.beforeChanges().then(finalize),
         });
         return installer;
       },

@@ -97,11 +97,16 @@ class View {
     return null;
   }
 
+  /** @returns {{ backend: string, asked: string } | undefined} As project/trees.py writes it. */
+  backendRecord() {
+    const file = path.join(this.state, "backend.json");
+    return fs.existsSync(file) ? JSON.parse(fs.readFileSync(file, "utf8")) : undefined;
+  }
+
   /** What a tree needs before its packages are there. A copy is real files, and needs nothing. */
   treeNeeds() {
-    const file = path.join(this.state, "backend.json"); // As project/trees.py records it.
-    if (!fs.existsSync(file)) return null;
-    const { backend, asked } = JSON.parse(fs.readFileSync(file, "utf8"));
+    const { backend, asked } = this.backendRecord() ?? {};
+    if (!backend) return null;
     const inManifest = this.project.topLevelWorkspace.manifest.raw.zipoverlay?.backend;
     const wanted = process.env.ZIPOVERLAY_BACKEND || inManifest || "auto";
     if (!["auto", asked, backend].includes(wanted)) return "another back end";
