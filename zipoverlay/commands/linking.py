@@ -15,6 +15,7 @@ from __future__ import annotations
 import os
 import time
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from zipoverlay import system
@@ -72,7 +73,9 @@ class Install:
         """`fresh` has a new tree's `umask`, and the zip, folder and commands of its `packages`."""
         if self._project.has_tree and time.monotonic() - self._synced_at > _FRESH_SECONDS:
             projects.sync_to_overlay(self._project)
-        if fresh is not None and self._plan().backend.name != "fuse":
+        if fresh is not None and self._plan().backend.name == "fuse":
+            import_module("zipoverlay.fuse.backend")  # While Yarn works, and not at `fill`.
+        elif fresh is not None:
             from zipoverlay.copy.staging import Staging, guess_job
 
             self._staging = Staging(projects.tree_store(self._project))

@@ -50,7 +50,7 @@ class CopyBackend:
         if self._watches:
             self._follow_changes()
         elif time.monotonic() - self._written_at > _SETTLE_SECONDS:
-            self._copy.catch_up(None)
+            self._sync_from_overlay()  # A write in place shows in every instance as it is.
         if not self.is_in_place():  # Last, because only a look may find that a package has gone.
             self._sync_from_overlay()
 

@@ -100,9 +100,9 @@ class Install {
   async link(link) {
     const { view, helper } = this;
     const fresh = describeNewTree(view, this.options.cache);
+    if (fresh) this.announceLink(fresh).catch(() => {}); // The next call throws it.
     // Only this linker leaves the disk alone until it has seen every package.
-    const canGoOn = view.project.configuration.get("nodeLinker") === "node-modules";
-    if (fresh || !canGoOn) await this.announceLink(fresh);
+    if (view.project.configuration.get("nodeLinker") !== "node-modules") await this.announceLink();
     if (view.hasTree) {
       this.tree = new TreeLinking(view, helper !== undefined, () => this.announceLink());
       this.unwrap = this.tree.begin();
