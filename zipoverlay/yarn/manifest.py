@@ -34,7 +34,8 @@ VIRTUAL_PATH = re.compile(
 _STATE_START = re.compile(rb"(?:RAW_RUNTIME_STATE =\s*|hydrateRuntimeState\(JSON\.parse\()'\{")
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
 # A location ends with a slash, so a quotation mark after a backslash is part of it.
-_LOCATION = re.compile(rb'"packageLocation": ?"([^"]*+(?:(?<=\\)"[^"]*+)*+)"')
+# Python 3.11.2, which Debian 12 has, matches nothing if the group's repeat is possessive too.
+_LOCATION = re.compile(rb'"packageLocation": ?"([^"]*+(?:(?<=\\)"[^"]*+)*)"')
 
 
 class _State(NamedTuple):
