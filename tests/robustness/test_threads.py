@@ -91,3 +91,14 @@ def test_random_work_leaves_the_index_equal_to_the_disk(site):
         instances = one, other
         together(4, run)
         assert snapshot(one) == snapshot(other) == site.snapshot()
+
+
+def test_a_name_that_another_instance_has_reused_and_renamed_is_followed(site):
+    with site.library() as one, site.library() as other:
+        one.write_bytes("a.zip/new", b"")
+        other.listdir("a.zip/lib")
+        with other._tree.lock:  # So that it reads all three changes at once.
+            one.rename("a.zip/lib", "a.zip/first")
+            one.mkdir("a.zip/lib")
+            one.rename("a.zip/lib", "a.zip/second")
+        assert snapshot(other) == snapshot(one)

@@ -6,6 +6,7 @@ else it only says where to look, as the watcher does. Both put their paths in on
 
 import errno
 import os
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import IntEnum
@@ -15,6 +16,7 @@ from zipoverlay.overlay import journal
 from zipoverlay.overlay.doorbell import open_bells
 from zipoverlay.overlay.index import Directory, Layer
 from zipoverlay.vfs import rescan
+from zipoverlay.vfs.attributes import file_type
 from zipoverlay.vfs.catalog import Catalog
 from zipoverlay.vfs.state import State
 
@@ -209,7 +211,11 @@ class Replica(State):
             with suppress(OSError, Pending):
                 rescan.refresh_path(self, self.root(archive).layer, inner)
         target = self.index.find(parent)
-        if source is None or not source.has(name) or target is None:
+        # A zip's folder that an earlier record took away shows until its tombstone is read.
+        is_known = source is not None and (
+            name in source.children or file_type(source, name) not in (0, stat.S_IFDIR)
+        )
+        if source is None or not is_known or target is None:
             if source is not None:
                 self.inodes.orphan(source, name, has_moved=True)
             self._removed(source, name)
