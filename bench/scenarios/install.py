@@ -113,7 +113,7 @@ def idle(_settings):
         for root in roots:
             timed(_VERSIONS, root)
         pids = [pid for root in roots for pid in with_children(mounts.server_of(root))]
-        time.sleep(3)  # The last server has yet to start its watchers, and to save its history.
+        time.sleep(3)  # The last server may have yet to start its watchers.
         before = sum(map(cpu_seconds, pids))
         time.sleep(_IDLE_SECONDS)
         spent = sum(map(cpu_seconds, pids)) - before

@@ -300,12 +300,10 @@ def has_ended(pid):
         return True
 
 
-def test_the_reporting_thread_ends_after_its_view(tmp_path, monkeypatch):
-    """A server gets a new view with each install, and the thread would keep the old one alive."""
+def test_the_reporting_thread_runs_only_while_there_is_news(aliased, watch, monkeypatch):
+    """An idle server must not wake, and the thread would keep a replaced view alive."""
     monkeypatch.setattr(events, "_IDLE_SECONDS", 0.01)
-    made, before = ViewSite(tmp_path), set(threading.enumerate())
-    with closing(made.tree), served(made.view, tmp_path / "mount"):
-        (thread,) = (each for each in set(threading.enumerate()) - before if each.name == "events")
-
-    thread.join(20)
-    assert not thread.is_alive()
+    folder, before = watch(aliased.top / "alias"), set(threading.enumerate())
+    shell("mkdir p/new", aliased.top)
+    folder.expect("create", "new")
+    eventually(lambda: "events" not in {each.name for each in set(threading.enumerate()) - before})

@@ -83,7 +83,8 @@ class Events:
         self._has_news = threading.Event()
         self.helper: subprocess.Popen[bytes] | None = None
         self._call: _Call | None = None
-        threading.Thread(target=self._run, name="events", daemon=True).start()
+        #: The thread ends when it is idle. The tree's lock guards this.
+        self._has_thread = False
 
     # Hearing of changes.
 
@@ -131,6 +132,9 @@ class Events:
             return False
         if not self._has_news.is_set():
             self._has_news.set()
+        if not self._has_thread:
+            self._has_thread = True
+            threading.Thread(target=self._run, name="events", daemon=True).start()
         return True
 
     # Reporting them, on the thread.
@@ -141,8 +145,12 @@ class Events:
                 if self._has_news.wait(_IDLE_SECONDS):
                     time.sleep(_GATHER_SECONDS)
                     self._report()
-                else:
-                    self._stop_helper()
+                    continue
+                self._stop_helper()
+                with self._view.tree.lock:
+                    self._has_thread = self._has_news.is_set()
+                    if not self._has_thread:
+                        return
             except Exception as error:
                 self._stop_helper()
                 if not self._view.tree.closed:
