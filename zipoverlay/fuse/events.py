@@ -147,15 +147,17 @@ class Events:
                     self._report()
                     continue
                 self._stop_helper()
-                with self._view.tree.lock:
-                    self._has_thread = self._has_news.is_set()
-                    if not self._has_thread:
-                        return
+                if not self._view.run(self._keep_thread):
+                    return
             except Exception as error:
                 self._stop_helper()
                 if not self._view.tree.closed:
                     warn(f"file watchers have missed some changes: {error}")
         self._stop_helper()
+
+    def _keep_thread(self) -> bool:
+        self._has_thread = self._has_news.is_set()
+        return self._has_thread
 
     def _report(self) -> None:
         entries, written, nodes = self._view.run(self._take_news)
