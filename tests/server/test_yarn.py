@@ -9,6 +9,7 @@ import pytest
 from tests.server import sample
 from tests.server.sample import cli, node, overlay, package, unmounting, view
 from tests.support.mounts import eventually, mounted_below, server_log
+from zipoverlay.project import redirect
 from zipoverlay.yarn.project import Project
 
 CHECK = """
@@ -19,6 +20,12 @@ require('plain/write');
 const inApp = createRequire(process.cwd() + '/app/');
 console.log(modern, require('plugin'), inApp('plugin'), require('extra'));
 """
+
+
+def install(project, *arguments):
+    """Under a bare `mount` Yarn has no plugin, so the server redirects the manifest after it."""
+    project.yarn(*arguments)
+    eventually(lambda: all(map(redirect.is_in, Project(project.root).pnp_files)))
 
 
 def assert_manifest_is_stock(project):
@@ -43,7 +50,7 @@ def test_workspaces_esm_peers_and_a_new_package(tmp_path, registry, folder, opti
     with unmounting(sample.install(tmp_path / folder, registry, **options)) as project:
         project.write({"check.mjs": CHECK})
         cli(project, "mount", cwd="app")
-        project.yarn("add", "extra")
+        install(project, "add", "extra")
         assert project.yarn("node", "check.mjs").stdout == "esm host@1.0.0 host@2.0.0 extra@1.0.0\n"
         assert (package(project) / ".cache/note").read_text() == "written"
         assert server_log(view(project)) == ""
@@ -104,14 +111,14 @@ def test_up_remove_and_unplug(online, registry):
     (package(online, "plugin") / "mine").write_text("kept")
     assert node(online, "require('plain')") == "plain@1.0.0"
     registry.publish("plain", "2.0.0")
-    online.yarn("up", "plain")
+    install(online, "up", "plain")
     assert node(online, "require('plain')") == "plain@2.0.0"
     assert "2.0.0" in (view(online) / "node_modules/plain/index.js").read_text()
 
-    online.yarn("remove", "@scope/modern")
-    eventually(lambda: not (view(online) / "node_modules/@scope").exists())  # Yarn has no plugin.
+    install(online, "remove", "@scope/modern")
+    eventually(lambda: not (view(online) / "node_modules/@scope").exists())
 
-    online.yarn("unplug", "plain")
+    install(online, "unplug", "plain")
     assert "/unplugged/" in node(online, "require.resolve('plain')")
     assert (package(online, "plugin") / "mine").read_text() == "kept"
     assert server_log(view(online)) == ""
@@ -123,7 +130,7 @@ def test_patch_and_patch_commit(online):
     folder = Path(json.loads(online.yarn("patch", "plain", "--json").stdout)["path"])
     (folder / "index.js").write_text("module.exports = 'patched';\n")
     online.yarn("patch-commit", "--save", folder)
-    online.yarn("install")
+    install(online, "install")
     assert node(online, "require('plain/write'), require('plain')") == "patched"
     assert list(overlay(online).glob("plain-patch-*/node_modules/plain/.cache/note"))
     assert_manifest_is_stock(online)
@@ -135,9 +142,9 @@ def test_build_scripts_write_into_packages_that_the_same_install_added(online, r
         "builder", dependencies={"extra": "1.0.0"}, scripts={"postinstall": f'node -e "{script}"'}
     )
     online.env["YARN_ENABLE_SCRIPTS"] = "1"
-    online.yarn("add", "builder")
+    cli(online, "run", "yarn", "add", "builder")
     assert (package(online, "extra") / "built").read_text() == "x"
-    online.yarn("rebuild")
+    cli(online, "run", "yarn", "rebuild")
     assert (package(online, "extra") / "built").read_text() == "xx"
 
 
@@ -148,8 +155,17 @@ def test_changes_outlive_cache_clean(online):
     assert not online.cache.exists()
     assert not unread.exists()
     assert "run `yarn install`" in server_log(view(online))
-    online.yarn("install")
+    install(online, "install")
     assert node(online, "require('plain') + ' ' + require('plugin')") == "mine host@1.0.0"
+
+
+def test_node_waits_for_a_package_that_the_view_has_yet_to_show(project, registry, backend):
+    sample.publish(registry)
+    project.env["YARN_NPM_REGISTRY_SERVER"] = registry.url
+    cli(project, "mount")
+    sample.edit(project)
+    install(project, "add", "extra")
+    assert node(project, "require('plain') + ' ' + require('extra')") == "edited extra@1.0.0"
 
 
 def test_a_run_follows_the_manifest_to_a_data_file(project, backend):

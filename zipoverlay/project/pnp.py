@@ -65,11 +65,12 @@ class ViewService(RedirectingService):
         redirect.apply(project, self.catalog.manifest, replace=is_alone)
 
     def update(self, *, has_new_packages: bool) -> None:
+        """The redirect comes first, since Node then waits for the view and misses no edit."""
+        if has_new_packages or not all(map(redirect.is_in, self.project.pnp_files)):
+            redirect.apply(self.project, self.catalog.manifest, replace=False)
         if has_new_packages:
             self.backend.refresh()
         self._place_links()
-        if has_new_packages or not all(map(redirect.is_in, self.project.pnp_files)):
-            redirect.apply(self.project, self.catalog.manifest, replace=False)
 
     def _describe(self) -> Folder:
         catalog = self.catalog

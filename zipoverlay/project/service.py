@@ -24,10 +24,10 @@ from zipoverlay.yarn.preferences import read_preferences
 from zipoverlay.yarn.project import Project
 from zipoverlay.yarn.settings import RESOLVED_VARIABLE
 
-# Also the time for a writer of the manifest to finish.
-_WATCH_PAUSE_SECONDS = 0.05
+# For `git init` to fill the `.git` that it has made.
+_GIT_INIT_SECONDS = 0.05
 # Importing watchdog would hold up a short command. The first poll finds what was missed.
-_FIRST_WATCH_SECONDS = 0.15
+_FIRST_WATCH_SECONDS = 0.2
 _UNWATCHED_POLL_SECONDS = 1
 # The clean-up writes in the project's folder, which would make a delete that is under way fail.
 _DELETION_SECONDS = 1
@@ -57,6 +57,7 @@ class ProjectService(Service):
         if not (manifest := project.read_manifest()).is_complete:
             raise project.incomplete()
         self.catalog = ProjectCatalog(manifest, remote=plan.remote, fetch_ahead=True)
+        self._followed = manifest  # Lags behind the catalog's after an `update` that has failed.
         if plan.options.overlay:
             for folder in self.catalog.folders():
                 vfs.require_apart(folder, plan.overlay)
@@ -95,10 +96,10 @@ class ProjectService(Service):
         if project.linker != self.project.linker or not project.manifest_path.exists():
             return
         if (manifest := project.read_manifest()).is_complete:
-            self.project, is_new = project, manifest.data != self.catalog.manifest.data
+            self.project = project
             self.view.run(self.catalog.update, manifest)
-            self.update(has_new_packages=is_new)
-            self._manifest_version = versions
+            self.update(has_new_packages=manifest.data != self._followed.data)
+            self._followed, self._manifest_version = manifest, versions
 
     def catch_up(self) -> None:
         self._note_change()
@@ -165,17 +166,22 @@ class ProjectService(Service):
         }
 
     def _watch_root(self) -> None:
-        """Wake the server whenever git, Yarn or a delete may have changed the project."""
+        """Wake the server whenever git, Yarn or a delete may have changed the project.
+
+        A Yarn with no plugin writes its own manifest, which must be redirected before Node starts.
+        """
         watch = vfs.FolderWatch(str(self.project.root), self._woken.set, recursive=False)
         self._stopped.wait(_FIRST_WATCH_SECONDS)
-        while not self._stopped.wait(_WATCH_PAUSE_SECONDS):
-            self._woken.clear()
+        while not self._stopped.is_set():
             names = watch.poll()
+            if names is None or b".git" in names:
+                self._stopped.wait(_GIT_INIT_SECONDS)
             if names is None or any(
                 name.startswith((b".pnp", b".git", b".yarn")) for name in names
             ):
                 self.on_change()
             self._woken.wait(None if watch.listening else _UNWATCHED_POLL_SECONDS)
+            self._woken.clear()
         watch.stop()
 
     def _keep_lock(self) -> None:
