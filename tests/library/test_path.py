@@ -105,6 +105,21 @@ def test_equality_hashing_and_order(ours, fs, tmp_path):
 QUESTIONS = ["exists", "is_dir", "is_file", "is_symlink", "is_fifo", "is_socket", "read_bytes"]
 
 
+@pytest.mark.parametrize("name", ["nul\0", "lone\ud800"])
+def test_an_impossible_name_is_missing_for_info_and_glob(ours, name):
+    info = (ours / name).info
+    assert not (info.exists() or info.is_dir() or info.is_file() or info.is_symlink())
+    assert not list(ours.glob(name))
+
+
+def test_info_and_glob_fail_after_close(ours):
+    info = (ours / "absent").info
+    ours.fs.close()
+    for ask in (info.exists, lambda: list(ours.glob("index.js"))):
+        with pytest.raises(ValueError, match="closed"):
+            ask()
+
+
 def test_every_path_answers_as_a_real_one(ours, real):
     for name in (*ENTRIES, "", "lib", "absent", "index.js/below", "lib-link/a.js", "nul\0"):
         for question in (*QUESTIONS, "is_block_device", "is_char_device"):

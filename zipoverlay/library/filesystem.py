@@ -105,7 +105,7 @@ class OverlayFS(FileMethods):
 def _open_tree(
     project: Project | None, catalog: Catalog, overlay: StrPath, read_only: bool
 ) -> LiveTree:
-    """It keeps in step with a project's copies."""
+    """A `project`'s real files are synced to the overlay now, and from it on each change."""
     if project is not None:
         projects.sync_to_overlay(project)
     tree = LiveTree(catalog, os.path.realpath(overlay), read_only=read_only)
@@ -115,6 +115,6 @@ def _open_tree(
 
 
 def _sync_from_overlay(project: Project, tree: Tree, layers: set[bytes]) -> None:
-    """A server has shown the change by now. A copy without one needs this."""
+    """Bring a change to the real files, unless a server runs, which has done that already."""
     if not tree.servers.any():
         projects.sync_from_overlay(project, layers)

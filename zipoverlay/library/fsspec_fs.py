@@ -23,8 +23,8 @@ from zipoverlay.yarn.project import locate
 _TYPES = {stat.S_IFDIR: "directory", stat.S_IFREG: "file"}
 
 
-class _Anchored(type(AbstractFileSystem)):  # type: ignore[misc]
-    """fsspec shares and pickles an instance by its options, so none may rest on the cwd."""
+class _AbsoluteOptions(type(AbstractFileSystem)):  # type: ignore[misc]
+    """fsspec shares and pickles an instance by its options, so none may depend on the cwd."""
 
     def __call__(cls, **given: Any) -> Any:
         options = {k: v for k, v in apply_config(cls, given).items() if v is not None}
@@ -35,7 +35,7 @@ class _Anchored(type(AbstractFileSystem)):  # type: ignore[misc]
         return super().__call__(**options)
 
 
-class ZipOverlayFileSystem(AbstractFileSystem, metaclass=_Anchored):  # type: ignore[misc]
+class ZipOverlayFileSystem(AbstractFileSystem, metaclass=_AbsoluteOptions):  # type: ignore[misc]
     """The zips in the folder `cache`, or else those of the Yarn project that `project` lies in.
 
     Paths are those of `OverlayFS`. Writing a file makes its folders, as fsspec's callers expect.

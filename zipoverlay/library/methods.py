@@ -49,8 +49,8 @@ class FileMethods:
         self._calls = Calls(tree, mapper.map_target, is_unfetched)
         self._device = xxh32_intdigest(os.fsencode(tree.overlay))
         self._lock_free = LockFreeReader(tree, self._device)
-        #: How the paths start that do not start at an archive's name. Other text is a tree path
-        #: already, or else is in no index, so the fast paths need only encode it.
+        #: A path with one of these prefixes needs the mapper. Any other is a tree path already, or
+        #: names nothing, so the fast paths only encode it.
         self._indirect: tuple[str, ...] = ("/", ".")
 
     def open(
@@ -64,7 +64,7 @@ class FileMethods:
     ) -> IO[Any]:
         flags = _open_flags(mode, buffering, encoding, errors, newline)
         opened: Any = self._call(self._calls.open, file, flags)
-        # This object closes the tree when it is collected, which must wait for the file.
+        # The file refers to `self`, or the garbage collector could close the tree under it.
         opened.name, opened.mode, opened.fs = os.fspath(file), mode, self
         if buffering != 0:
             one_way = io.BufferedWriter if opened.writable() else io.BufferedReader
@@ -154,7 +154,7 @@ class FileMethods:
 
     def scandir(self, path: StrPath = ".") -> DirEntries:
         prefix, found = posixpath.join(path, ""), self._call(self._calls.types, path)
-        return DirEntries([DirEntry(self.stat, prefix + os.fsdecode(n), kind) for n, kind in found])
+        return DirEntries([DirEntry(self, prefix + os.fsdecode(n), kind) for n, kind in found])
 
     def walk(
         self,
@@ -202,7 +202,7 @@ class FileMethods:
                 if os.path.basename(path.rstrip("/")) != ".":
                     self.mkdir(path, mode)
         except FileExistsError:
-            if not (exist_ok and self.exists(path) and stat.S_ISDIR(self.stat(path).st_mode)):
+            if not (exist_ok and self._file_type(path, True) == stat.S_IFDIR):
                 raise
 
     def unlink(self, path: StrPath, missing_ok: bool = False) -> None:
@@ -251,6 +251,15 @@ class FileMethods:
 
     def truncate(self, path: StrPath, length: int) -> None:
         self._call(self._calls.truncate, path, length)
+
+    def _file_type(self, path: str, follow: bool) -> int:
+        """The `S_IFMT` bits, or 0 wherever `exists` is false."""
+        try:
+            return stat.S_IFMT(self.stat(path, follow_symlinks=follow).st_mode)
+        except (OSError, ValueError) as error:
+            if isinstance(error, ZipOverlayError) or self._tree.closed:
+                raise
+            return 0
 
     def _call(self, call: Callable[[bytes, *Ts], T], path: StrPath, *arguments: *Ts) -> T:
         try:

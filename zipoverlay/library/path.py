@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias
 from pathlib_abc import ReadablePath, WritablePath
 
 from zipoverlay import system
-from zipoverlay.errors import ZipOverlayError, os_error
+from zipoverlay.errors import os_error
 from zipoverlay.library.methods import FileMethods
 from zipoverlay.library.scandir import DirEntry
 
@@ -42,12 +42,12 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
 
     def __init__(self, *segments: Segment, fs: FileMethods) -> None:
         self.fs = fs
-        self._text = self._spell(posixpath.join("", *map(_text_of, segments)))
+        self._text = self._normalize(posixpath.join("", *map(_text_of, segments)))
         #: The file's type, if a listing has told it.
         self._kind = 0
 
     @staticmethod
-    def _spell(path: str) -> str:
+    def _normalize(path: str) -> str:
         """As in `pathlib`, `..` stays: what it means depends on the symlinks before it."""
         names = [name for name in path.split("/") if name not in ("", ".")]
         return ("/" if path.startswith("/") else "") + "/".join(names)
@@ -132,7 +132,7 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
     @property
     def info(self) -> DirEntry:
         """The file's type: as it is now or, for a path that a listing gave, as it was then."""
-        return DirEntry(self.fs.stat, str(self), self._kind or self._type(follow=False))
+        return DirEntry(self.fs, str(self), self._kind or self._type(follow=False))
 
     def readlink(self) -> Self:
         return self.with_segments(self.fs.readlink(str(self)))
@@ -146,10 +146,10 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         text = _text_of(pattern)
         if text.startswith("/"):
             raise NotImplementedError("Non-relative patterns are unsupported")
-        if not (plain := self._spell(text)):
+        if not (plain := self._normalize(text)):
             raise ValueError(f"Unacceptable pattern: {text!r}")
         steps = (f"{plain}/" if text.endswith("/") else plain).split("/")
-        found = _Cursor(self, fs=self.fs).select(steps, recurse_symlinks)
+        found = _GlobPath(self, fs=self.fs).select(steps, recurse_symlinks)
         # A pattern with two `**` can reach a file in several ways.
         return map(self.with_segments, dict.fromkeys(found) if text.count("**") > 1 else found)
 
@@ -264,13 +264,7 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         ) -> Iterator[tuple[Self, list[str], list[str]]]: ...
 
     def _type(self, follow: bool) -> int:
-        """0 for a path that leads nowhere. A zip that cannot be read is still an error."""
-        try:
-            return stat.S_IFMT(self.stat(follow_symlinks=follow).st_mode)
-        except (OSError, ValueError) as error:
-            if isinstance(error, ZipOverlayError) or self.fs._tree.closed:
-                raise
-            return 0
+        return self.fs._file_type(str(self), follow)
 
     def _listed(self, entry: DirEntry) -> Self:
         child = self.joinpath(entry.name)
@@ -286,21 +280,21 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
         return self.with_segments(other)
 
 
-class _Cursor(PackagePath):
+class _GlobPath(PackagePath):
     """A path that keeps its final slash, which the base class's glob builds on."""
 
     __slots__ = ()
 
     @staticmethod
-    def _spell(path: str) -> str:
+    def _normalize(path: str) -> str:
         return "" if path == "." else path
 
     @property
     def info(self) -> DirEntry:
         """A path in a damaged zip counts as missing here, so that a glob skips it."""
-        return DirEntry(self.fs.stat, str(self), self._kind)
+        return DirEntry(self.fs, str(self), self._kind)
 
-    def select(self, steps: list[str], recurse_symlinks: bool) -> Iterator[_Cursor]:
+    def select(self, steps: list[str], recurse_symlinks: bool) -> Iterator[_GlobPath]:
         """The base's `**` always follows symlinks, even in circles, so that step uses its walk."""
         if _ANY_DEPTH not in steps:
             yield from ReadablePath.glob(self, "/".join(steps)) if any(steps) else [self]

@@ -2,19 +2,25 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from typing import Protocol
 
 from zipoverlay import system
+
+
+class _Files(Protocol):
+    def stat(self, path: str, *, follow_symlinks: bool) -> os.stat_result: ...
+    def _file_type(self, path: str, follow: bool) -> int: ...
 
 
 class DirEntry:
     """Like `os.DirEntry`, and a `pathlib.types.PathInfo`. `kind` is 0 if no listing has told it."""
 
-    __slots__ = ("_kind", "_stat", "name", "path")
+    __slots__ = ("_fs", "_kind", "name", "path")
 
-    def __init__(self, stat: Callable[..., os.stat_result], path: str, kind: int) -> None:
-        self._stat = stat
+    def __init__(self, fs: _Files, path: str, kind: int) -> None:
+        self._fs = fs
         self._kind = kind
         self.name = path.rpartition("/")[2]
         self.path = path
@@ -26,7 +32,7 @@ class DirEntry:
         return f"<DirEntry {self.name!r}>"
 
     def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
-        return self._stat(self.path, follow_symlinks=follow_symlinks)
+        return self._fs.stat(self.path, follow_symlinks=follow_symlinks)
 
     def inode(self) -> int:
         return self.stat(follow_symlinks=False).st_ino
@@ -47,16 +53,15 @@ class DirEntry:
         return bool(self._type(follow_symlinks))
 
     def _file_id(self) -> tuple[int, int]:
-        """By this, a path's `copy` refuses to overwrite a file with itself through a link."""
+        """pathlib-abc's `copy` compares these, so that it never copies a file onto itself."""
         return system.identity(self.stat())
 
     def _type(self, follow: bool) -> int:
         if self._kind and not (follow and self._kind == stat.S_IFLNK):
             return self._kind
-        try:
-            return stat.S_IFMT(self.stat(follow_symlinks=follow).st_mode)
-        except OSError:
-            return 0
+        with suppress(OSError):  # A damaged zip, which a glob or a walk skips.
+            return self._fs._file_type(self.path, follow)
+        return 0
 
 
 class DirEntries(Iterator[DirEntry], AbstractContextManager["DirEntries"]):
