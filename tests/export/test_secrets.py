@@ -112,6 +112,16 @@ def test_own_packages_are_screened_and_published_ones_are_not(make_project, regi
     assert {f"node_modules/{name}/test/key.pem" for name in ("published", "built")} <= modes.keys()
 
 
+def test_an_own_package_is_screened_under_a_patch(make_project):
+    patch = "diff --git a/a.js b/a.js\n--- a/a.js\n+++ b/a.js\n@@ -1 +1 @@\n-old\n+new\n"
+    files = {"own/package.json": {"name": "own"}, "own/.env": "", "own/a.js": "old\n"}
+    dependencies = {"own": "patch:own@file%3A./own#./own.patch"}
+    project = make_project({"dependencies": dependencies}, {**files, "own.patch": patch})
+
+    modes, named = export(project)
+    assert "node_modules/own/a.js" in modes and "node_modules/own/.env" in named
+
+
 def test_include_takes_in_what_it_names(app):
     wanted = ["a/.env.production", "certs/a.pem", ".ssh/known_hosts", ".hg/store/a", ".env"]
     others = ["other.pem", ".ssh/id_rsa", "a/.env"]

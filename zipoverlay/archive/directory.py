@@ -127,7 +127,7 @@ def decode_name(record: Record) -> bytes:
     name = _unicode_path(record) or record.name
     is_unix = record.host in format.UNIX_HOSTS
     may_be_bytes = system.HAS_BYTE_NAMES and (is_unix or record.flags & format.FLAG_UTF8)
-    if not may_be_bytes and not _is_utf8(name):
+    if not may_be_bytes and not system.is_utf8(name):
         name = name.decode("cp437").encode()
     return name if is_unix else name.replace(b"\\", b"/")
 
@@ -145,15 +145,7 @@ def _unicode_path(record: Record) -> bytes:
         return b""
     # A tool that renames a member without knowing this field leaves it behind; the CRC shows that.
     current = field[:5] == _UNICODE_PATH_VERSION + crc32(record.name).to_bytes(4, "little")
-    return field[5:] if current and _is_utf8(field[5:]) else b""
-
-
-def _is_utf8(name: bytes) -> bool:
-    try:
-        name.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
+    return field[5:] if current and system.is_utf8(field[5:]) else b""
 
 
 def _is_signed_ending(rest: bytes) -> bool:

@@ -32,7 +32,7 @@ class Contents(NamedTuple):
     members: list[Member]
     """Folders and files only, each with the permissions that it gets."""
     left_out: list[tuple[str, str]]
-    """The path that each would have had, and what it is."""
+    """Special files and links that cannot be followed: the path, and a description."""
     duplicates: Mapping[str, list[str]]
     """The places of each package that needed more than one."""
 
@@ -41,7 +41,7 @@ def list_contents(scope: Scope, dest: str, screen: SecretScreen, *, package_map:
     _require_present(part := scope.part)
     workspaces = [scope.whole.packages[each].location for each in scope.whole.workspaces]
     exclusions = Exclusions([dest, *scope.stores], workspaces)
-    view, bins = View(scope.tree, private=exclusions), lockfile_bins(scope.project.root)
+    view, bins = View(scope.tree, private=exclusions.is_unlisted), lockfile_bins(scope.project.root)
     made, left_out = _gather_generated(scope), []
     generated = {name: item for name, path in made.items() if (item := _item_at(path))}
     for name in sorted(made.keys() - generated.keys()):
@@ -52,8 +52,7 @@ def list_contents(scope: Scope, dest: str, screen: SecretScreen, *, package_map:
         try:
             layout = hoisted(part, bins)
         except LayoutError as error:
-            cause = str(error).rpartition(";")[0] or error
-            raise LayoutError(f"{cause}; export with --package-map") from None
+            raise ZipOverlayError(f"{error.args[0]}; export with --package-map") from None
     node_modules = holding({**generated, **layout.trees["."]}, Folder())
     own = Folder({b"node_modules": node_modules}, disk=part.top_level.location, is_user_source=True)
     mark = view.children(view.folder(Folder({MARK: Text(b"")})))[MARK]
@@ -69,7 +68,7 @@ def list_contents(scope: Scope, dest: str, screen: SecretScreen, *, package_map:
 
 
 def _normalized(entry: Entry, *, is_secret: bool = False) -> Entry:
-    """Permissions that no umask has shaped. A secret file that was closed to others stays so."""
+    """The entry with mode 755 or 644, whatever the umask. A private secret file stays private."""
     mode = 0o755 if entry.is_folder or entry.is_executable else 0o644
     if is_secret and entry.is_file and not entry.attributes.mode & stat.S_IROTH:
         mode &= stat.S_IRWXU

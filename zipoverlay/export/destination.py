@@ -98,7 +98,7 @@ def staged(destination: Path, *, force: bool) -> Iterator[Path]:
 
 
 def _remove_abandoned(parent: Path) -> None:
-    """What a killed export left. A live one holds its lock from before it writes anything."""
+    """Delete what killed exports left. A live one locks its folder before it writes anything."""
     for folder in parent.glob(f"{STAGING_PREFIX.decode()}*"):
         with suppress(OSError):
             if any(folder.iterdir()) and (held := system.lock(folder)):

@@ -13,7 +13,7 @@ from zipoverlay import system
 from zipoverlay.archive.format import LOCAL
 
 MARK = b".zipoverlay-export"
-#: How the name of the folder starts in which an export is put together.
+#: The prefix of the folder in which an export is put together.
 STAGING_PREFIX = b".zipoverlay-exporting-"
 UUID_MARK = b"zipovl"
 
@@ -63,7 +63,7 @@ class Exclusions:
         is_tooling = name in _NAMES or name.startswith(_PREFIXES)
         return is_tooling or path in self._stores or is_export(path)
 
-    def __call__(self, path: bytes) -> bool:
+    def is_unlisted(self, path: bytes) -> bool:
         return self.is_excluded(path) or path in self._workspaces or self._holds_nothing_else(path)
 
     def _holds_nothing_else(self, path: bytes) -> bool:
@@ -71,4 +71,4 @@ class Exclusions:
         if system.is_link(path) or not os.path.isdir(path):
             return False
         names = os.listdir(path)
-        return bool(names) and all(self(path + b"/" + name) for name in names)
+        return bool(names) and all(self.is_unlisted(path + b"/" + name) for name in names)

@@ -11,7 +11,7 @@ from zipoverlay.export.selection import Scope
 from zipoverlay.view import Entry, Node, View
 from zipoverlay.yarn.manifest import tree_path
 
-# Why a link is not followed, by the error. With any other error it leads nowhere.
+# Why a link is not followed, by errno. Any other error means that it dangles.
 _REASONS = {
     errno.ELOOP: "leads round in a circle",
     errno.EACCES: "leads out of the project and its packages",
@@ -65,7 +65,7 @@ class Links:
         if link.tree_path is not None and not text.startswith(b"/"):
             return self._in_tree(link.tree_path)
         path = os.path.join(os.path.dirname(link.real_path or b""), text)
-        if inside := self._inward(path):
+        if inside := self._tree_path(path):
             return self._in_tree(inside)
         spelt = Path(os.fsdecode(os.path.normpath(path)))
         for folder in (self._own, *self._own.parents):
@@ -73,13 +73,13 @@ class Links:
                 return self._exported(spelt.relative_to(folder / "node_modules").parts, depth)
         return self._on_disk(Path(os.fsdecode(os.path.realpath(path, strict=True))))
 
-    def _inward(self, path: bytes) -> bytes | None:
+    def _tree_path(self, path: bytes) -> bytes | None:
         return tree_path(
             system.with_slashes(os.fsdecode(os.path.normpath(path))), self._view_folder
         )
 
     def _in_tree(self, path: bytes) -> Entry:
-        found = self._view.resolve(path, self._inward)
+        found = self._view.resolve(path, self._tree_path)
         if found is None:
             raise os_error(errno.ENOENT)
         return found

@@ -34,7 +34,7 @@ class Exported(NamedTuple):
     contents: Contents
     screen: SecretScreen
     case_collisions: list[tuple[str, str]]
-    """The pairs of paths that a disk which ignores case cannot hold. Of an image, none."""
+    """The pairs of paths that a disk which ignores case cannot hold. Empty for an image."""
     replaced_current_folder: bool
 
 
@@ -49,7 +49,7 @@ def run_export(
     try:
         screen = SecretScreen(scope.whole, options.include)
         contents = list_contents(scope, str(path), screen, package_map=options.package_map)
-        members = _shown(contents.members, progress)
+        members = _with_progress(contents.members, progress)
         with staged(path, force=options.force) as new, closing(members):
             write(new, members)
     except ZipOverlayError:
@@ -67,7 +67,7 @@ def run_export(
     return Exported(scope, contents, screen, find_case_collisions(names), here.is_relative_to(path))
 
 
-def _shown(members: list[Member], progress: _Progress) -> Generator[Member, None, None]:
+def _with_progress(members: list[Member], progress: _Progress) -> Generator[Member, None, None]:
     """Closing it takes the bar away before an error is printed."""
     yield from progress(members)
 

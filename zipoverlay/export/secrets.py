@@ -19,6 +19,7 @@ from zipoverlay.git.repository import find_top, tracked_paths
 from zipoverlay.view import Entry
 from zipoverlay.yarn.graph import Graph
 from zipoverlay.yarn.locator import Locator
+from zipoverlay.yarn.patched import unpatched
 
 
 def _globs(names: str, flags: int = re.IGNORECASE) -> re.Pattern[str]:
@@ -111,6 +112,7 @@ class SecretScreen:
         for prefix, folder in self._packed.items():
             if place.startswith(prefix):
                 return folder / os.fsdecode(place.removeprefix(prefix))
+        # Of the real files in a view, only the user's own cannot be deleted through it.
         is_own = entry.node.real_path is not None and not getattr(entry.node, "deletable", True)
         return Path(os.fsdecode(place)) if is_own else None
 
@@ -120,7 +122,7 @@ class SecretScreen:
         shared = sum(source.parts[: len(above)] == above for above in self._around_root)
         names = dict.fromkeys([path, PurePosixPath(*source.parts[shared:])])
         if entry.is_folder:
-            return next(filter(None, map(secret_folder, names)), None)
+            return next(filter(None, map(_secret_folder, names)), None)
         kind = next(filter(None, (secret_file(name, source) for name in names)), None)
         return kind or ("a file closed to other users" if self._is_closed(source) else None)
 
@@ -155,13 +157,13 @@ def _with_folders(path: bytes) -> list[bytes]:
 
 
 def _packed_folders(graph: Graph) -> dict[bytes, Path]:
-    """The folder behind each `file:` package, by the start of its files' tree paths or real paths.
+    """The source folder of each `file:` package, by the prefix of its files' tree or real paths.
 
     Yarn packs all that such a folder holds, its secrets too.
     """
 
     def origin(locator: Locator) -> Path:
-        if (packed := locator.packed_from) is None:
+        if (packed := unpatched(locator.physical).packed_from) is None:
             package = graph.packages.get(locator)
             return Path(package.location) if package else Path()
         path, parent = packed
@@ -169,7 +171,7 @@ def _packed_folders(graph: Graph) -> dict[bytes, Path]:
 
     found = {}
     for locator, package in graph.packages.items():
-        if locator.packed_from and not (folder := origin(locator)).is_file():
+        if unpatched(locator.physical).packed_from and not (folder := origin(locator)).is_file():
             if package.archive is None or package.folder is None:
                 found[system.encode_path(package.location) + b"/"] = folder
             else:
@@ -177,7 +179,7 @@ def _packed_folders(graph: Graph) -> dict[bytes, Path]:
     return found
 
 
-def secret_folder(path: PurePath) -> str | None:
+def _secret_folder(path: PurePath) -> str | None:
     """What kind of secret folder `path` is or lies in, if any."""
     found = (kind for kind, names in _FOLDERS.items() if any(map(names.match, path.parts)))
     return next(found, None)
@@ -185,7 +187,7 @@ def secret_folder(path: PurePath) -> str | None:
 
 def secret_file(path: PurePath, source: Path) -> str | None:
     """What kind of secret a file called `path` is, if any. Its content is read from `source`."""
-    if kind := secret_folder(path.parent):
+    if kind := _secret_folder(path.parent):
         return kind.replace("a folder", "in a folder")
     name = _BACKUP.sub("", path.name)
     is_pem = name.lower().endswith(".pem")

@@ -33,7 +33,7 @@ _BUNDLED = {"linux": "libarchive.so.13", "darwin": "libarchive.13.dylib", "win32
 _MTIME = DEFAULT_MTIME_NS // 10**9
 
 _MKFS = "mkfs.erofs"
-# Root's files, with one date and without the extended attributes that the disk may have given them.
+# Files belong to root and have one date, and lose any extended attributes that the disk gave them.
 _MKFS_OPTIONS = ("--all-root", f"-T{_MTIME}", "-x-1")
 
 
@@ -45,7 +45,7 @@ def find_writer(kind: str | None) -> Callable[[Path, Iterable[Member]], None]:
 
 
 def _write_folder(top: Path, members: Iterable[Member]) -> None:
-    """Modes are the umask's, but a file stays executable or closed. No member replaces another."""
+    """The umask applies, but a file stays executable or private. No member replaces another."""
     folder, now = system.encode_path(top), time.time_ns()
     system.create_folder(folder, 0o777)
     for name, entry in members:
@@ -105,10 +105,13 @@ def _write_archive(library: ModuleType, kind: str, path: Path, members: Iterable
                 file.fileno(), *format_and_filter, options=options, header_codec="ascii"
             ) as writer:
                 for name, entry in members:
-                    if kind == "zip":
-                        _require_utf8(name)
+                    if kind == "zip" and not system.is_utf8(name):
+                        raise ZipOverlayError(
+                            f"a zip cannot hold {os.fsdecode(name)}, whose name is not UTF-8; "
+                            "rename it, or export to a .tar.gz"
+                        )
                     size, mode = entry.attributes.size, entry.attributes.mode
-                    content = (size, _exactly(name, entry)) if entry.is_file else (0, b"")
+                    content = (size, _checked_chunks(name, entry)) if entry.is_file else (0, b"")
                     attributes = stat.S_IFMT(mode), stat.S_IMODE(mode)
                     writer.add_file_from_memory(name, *content, *attributes, mtime=_MTIME)
         except library.ArchiveError as error:
@@ -117,7 +120,7 @@ def _write_archive(library: ModuleType, kind: str, path: Path, members: Iterable
         os.fsync(file.fileno())
 
 
-def _exactly(name: bytes, file: Entry) -> Iterator[bytes]:
+def _checked_chunks(name: bytes, file: Entry) -> Iterator[bytes]:
     """The size is in the header already, and libarchive would pad or cut the content to fit."""
     count = 0
     for chunk in filter(None, file.node.chunks()):
@@ -127,16 +130,6 @@ def _exactly(name: bytes, file: Entry) -> Iterator[bytes]:
         raise ZipOverlayError(
             f"{os.fsdecode(name)} changed during the export; export again once nothing writes to it"
         )
-
-
-def _require_utf8(name: bytes) -> None:
-    try:
-        name.decode()
-    except UnicodeDecodeError:
-        raise ZipOverlayError(
-            f"a zip cannot hold {os.fsdecode(name)}, whose name is not UTF-8; "
-            "rename it, or export to a .tar.gz"
-        ) from None
 
 
 def find_mkfs() -> str:
@@ -168,7 +161,7 @@ def _write_image(mkfs: str, path: Path, members: Iterable[Member]) -> None:
         if entry.is_file:
             with open(file, "rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
-    # It follows the content, as overlayfs and udev tell filesystems apart by it.
+    # A digest of the content, since overlayfs and udev tell filesystems apart by their UUID.
     identifier = uuid.UUID(bytes=(UUID_MARK + digest.digest())[:16])
     _run_mkfs([mkfs, *_MKFS_OPTIONS, f"-U{identifier}", str(path), str(folder)])
     with open(path, "r+b") as image:

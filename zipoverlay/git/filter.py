@@ -1,5 +1,4 @@
-"""A filter through which git reads files that we have rewritten as the originals, and writes them
-rewritten.
+"""Git's filter for a redirected manifest: git stores the original, and checks it out redirected.
 
 It is set in `.git/info/attributes` and the local config, which are never committed. Those two are
 edited as text, so that it also protects a repository that a container without git shares with its
@@ -55,7 +54,7 @@ class CleanFilter:
         return has_commands and self._rules(files) in _read(self._attributes)
 
     def has_traces(self) -> bool:
-        """Also of an `install` or a `remove` that a kill or a full disk cut short."""
+        """Whether any of the filter is set, as after an interrupted `install` or `remove`."""
         return any(self._name in _read(path) for path in (self.config, self._attributes))
 
     def install(self, files: Sequence[Path], clean: str, smudge: str) -> None:
@@ -112,7 +111,7 @@ class CleanFilter:
 
 
 def _commands_of(file: Path) -> dict[str, str]:
-    """Those of the filter that a file has now."""
+    """The clean and smudge commands of the filter that a file has now."""
     answer = ask(file.parent, "check-attr", "-z", "filter", "--", file.name) or b"\0\0"
     name = os.fsdecode(answer.split(b"\0")[2])
     if name in ("", "unspecified", "unset", "set"):
@@ -142,10 +141,10 @@ def _append(path: Path, lines: bytes) -> None:
     if not path.exists():
         path.parent.mkdir(system.user_mode(0o777), exist_ok=True)
         path.touch(system.user_mode(0o666))
-    _edit(path, lambda old: old if lines in old else _ending_line(old) + lines)
+    _edit(path, lambda old: old if lines in old else _with_final_newline(old) + lines)
 
 
-def _ending_line(text: bytes) -> bytes:
+def _with_final_newline(text: bytes) -> bytes:
     return text if text[-1:] in (b"", b"\n") else text + b"\n"
 
 

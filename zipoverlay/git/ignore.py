@@ -39,7 +39,7 @@ def ignore_file(root: Path) -> Path:
 def missing_rules(root: Path, *, with_state: bool = False) -> list[str]:
     """The lines that `ignore_file` needs for git to ignore both folders, or the state folder too.
 
-    That one ignores itself, but Prettier reads no `.gitignore` below the project's own.
+    The state folder ignores itself, but Prettier reads no `.gitignore` below the project's own.
     """
     patterns = {folder: _read_patterns(folder) for folder in (root / ".yarn", root)}
     top = find_top(root) or root

@@ -18,7 +18,7 @@ _NEVER = rb"(?!)"
 
 
 class Patterns:
-    """Those in the text of one `.gitignore`."""
+    """The patterns in the text of one `.gitignore`."""
 
     def __init__(self, text: bytes) -> None:
         self._last_first: list[tuple[re.Pattern[bytes], bool]] = []

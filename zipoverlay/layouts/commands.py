@@ -110,10 +110,9 @@ def launcher(target: str) -> Text:
     )
 
 
-def _is_command_name(name: object) -> bool:
+def _is_command_name(name: str) -> bool:
     return (
-        isinstance(name, str)
-        and name.isprintable()
+        name.isprintable()
         and name not in ("", ".", "..")
         and not {"/", "\\"}.intersection(name)
         and len(os.fsencode(name)) <= _NAME_MAX

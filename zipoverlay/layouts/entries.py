@@ -7,7 +7,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple, Self, TypeAlias
 
-#: How the names of the layers start that have no zip. See `tool_folders`.
+#: The prefix of the overlay's layers that belong to no zip. See `tool_folders`.
 TOOLS_LAYER = b".node_modules"
 #: The isolated layout's store. Not pnpm's `.store`: every Yarn install deletes that.
 STORE = ".instances"

@@ -169,14 +169,14 @@ class Hoister:
         if self._links is not None and (target in self._links or repeats):
             copy.link_to = self._links.get(target) or repeats[0].folder
         elif len(repeats) >= _MAX_REPEATS:
-            raise _refusal(
+            raise LayoutError(
                 f"cannot hoist node_modules: the cycle {_chain(repeats[0], copy)} "
                 "alternates between versions and keeps nesting"
             )
         elif copy.depth > MAX_DEPTH or len(self._copies) > most:
             limit = f"{MAX_DEPTH} levels" if copy.depth > MAX_DEPTH else f"{most:,} package folders"
-            chain = _chain(None, copy)
-            raise _refusal(f"a hoisted node_modules would pass the limit of {limit}, along {chain}")
+            cause = f"a hoisted node_modules would pass the limit of {limit}"
+            raise LayoutError(f"{cause}, along {_chain(None, copy)}")
 
 
 def _chain(first: Copy | None, last: Copy) -> str:
@@ -188,7 +188,3 @@ def _chain(first: Copy | None, last: Copy) -> str:
     if len(labels) > _LONGEST_CHAIN:
         labels[_LONGEST_CHAIN - 2 : -1] = ["..."]
     return printable(" -> ".join(labels))
-
-
-def _refusal(cause: str) -> LayoutError:
-    return LayoutError(f"{cause}; the `isolated` layout works for any project")

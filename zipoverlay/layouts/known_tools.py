@@ -54,7 +54,7 @@ def tools_in(graph: Graph) -> list[KnownTool]:
 
 
 def advice(tools: list[KnownTool], layout: str | None) -> tuple[str, str] | None:
-    """Why `layout` does not suit `tools`, and the one that suits most of them."""
+    """Why `layout` does not suit `tools`, and the layout that suits most. None if it suits all."""
     unserved = [tool for tool in tools if layout not in tool.layouts]
     if not unserved:
         return None

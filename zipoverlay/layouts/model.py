@@ -26,7 +26,10 @@ class Layout(NamedTuple):
 
 
 class LayoutError(ZipOverlayError):
-    """The graph has no hoisted tree, or none within the limits."""
+    """The graph has no hoisted tree, or none within the limits. Its argument is the cause."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}; the `isolated` layout works for any project"
 
 
 def label(locator: Locator) -> str:

@@ -1,7 +1,7 @@
 """What tools have put beside the packages of a `node_modules`, such as `.prisma`.
 
-Such folders are real. But the overlay has a layer for each workspace in which they can wait for a
-`node_modules`: 0.1.0 and 0.2.0 kept them there, and a change of linker carries them through it.
+They are real folders. While a workspace has no `node_modules`, as during a change of linker, they
+wait in a layer of the overlay. That is also where 0.1.0 and 0.2.0 kept them.
 """
 
 import itertools
@@ -46,7 +46,8 @@ class ToolFolder(NamedTuple):
 
 
 def list_tool_folders(project: Project, overlay: str) -> list[ToolFolder]:
-    found, (workspaces, packages) = [], survey(project)
+    workspaces, packages = workspaces_and_packages(project)
+    found = []
     for workspace in workspaces:
         layer = tools_layer(overlay, workspace)
         for top in (layer, Path(os.path.normpath(project.root / workspace / "node_modules"))):
@@ -72,7 +73,7 @@ def named_by(project: Project, folders: list[ToolFolder], spec: str) -> list[Too
     return []
 
 
-def survey(project: Project) -> tuple[list[str], set[str]]:
+def workspaces_and_packages(project: Project) -> tuple[list[str], set[str]]:
     """The project's workspaces and `package_names`. With no sound manifest, only its root."""
     with suppress(ZipOverlayError):
         graph = read_graph(project.read_manifest())
@@ -86,7 +87,7 @@ def package_names(graph: Graph) -> set[str]:
 
 
 def tool_names(node_modules: Path, packages: Set[str]) -> list[str]:
-    """The names that are no package's and no link's, the scoped ones with their scope."""
+    """The entries that are neither packages nor links, such as `.prisma` or `@scope/made`."""
     names = _list(node_modules)
     if any(name in _OF_OTHER_INSTALLERS for name in names):  # The rest may be its packages.
         names = [name for name in names if name.startswith(".")]
@@ -113,7 +114,7 @@ def tools_layer(overlay: str, workspace: str) -> Path:
 def move_from_overlay(project: Project, overlay: str) -> None:
     if not any(Path(overlay).glob(f"{TOOLS_LAYER.decode()}*")):
         return
-    workspaces, packages = survey(project)
+    workspaces, packages = workspaces_and_packages(project)
     for workspace in workspaces:
         layer = tools_layer(overlay, workspace)
         move(layer, project.root / workspace / "node_modules", packages)
@@ -122,7 +123,7 @@ def move_from_overlay(project: Project, overlay: str) -> None:
 
 
 def move(source: Path, target: Path, packages: Set[str] = frozenset()) -> None:
-    """From one `node_modules` to another. Where the `packages` are not known, only dot names.
+    """Move tools' folders to another `node_modules`. With no `packages`, only those with a dot.
 
     What lay beside an instance in a store goes to the top, where every layout's search finds it.
     """
@@ -139,7 +140,7 @@ def merge(source: Path, target: Path) -> None:
             merge(path, target / path.name)
         source.rmdir()
     else:
-        target.parent.mkdir(0o777 & ~system.user_umask(), parents=True, exist_ok=True)
+        system.create_folders(str(target.parent))
         names = itertools.chain([str(target)], (f"{target}~{n}" for n in itertools.count(1)))
         shutil.move(source, next(name for name in names if not os.path.lexists(name)))
 

@@ -37,7 +37,7 @@ def clear(project: Project) -> None:
             workspace = unquote(parked.name[len(_PARKED) : -1], errors="surrogateescape")
             tool_folders.merge(parked, project.root / workspace / "node_modules")
         system.remove_tree(str(record))
-    for workspace in reversed(tool_folders.survey(project)[0]):
+    for workspace in reversed(tool_folders.workspaces_and_packages(project)[0]):
         if _leads_into_view(project, base := project.root / workspace / "node_modules"):
             system.remove_file(str(base))
 

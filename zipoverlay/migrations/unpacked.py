@@ -25,7 +25,7 @@ from zipoverlay.copy.sources import OpenedSource, Unreadable
 from zipoverlay.copy.store import SET_ASIDE_SUFFIX, State, Store
 from zipoverlay.copy.to_overlay import ChangeSaver
 from zipoverlay.errors import warn
-from zipoverlay.layouts.tool_folders import survey
+from zipoverlay.layouts.tool_folders import workspaces_and_packages
 from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.project import Project
 
@@ -42,7 +42,7 @@ def sync_to_overlay(project: Project, overlay: str, mark: str, *, clear: bool) -
     """
     manifest = project.read_manifest()
     # The root's last, since it tells that there is still something to do.
-    for workspace in reversed(survey(project)[0]):
+    for workspace in reversed(workspaces_and_packages(project)[0]):
         folder = os.path.normpath(project.root / workspace / "node_modules")
         store = Store(folder, mark, f"{project.view}{SET_ASIDE_SUFFIX}")
         if os.path.islink(folder) or not os.access(store.folder, os.W_OK):

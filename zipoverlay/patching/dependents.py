@@ -128,7 +128,7 @@ def _same(one: str, other: str) -> bool:
 
 
 def _descriptor(locator: Locator) -> str:
-    """What asks for exactly this package, however deep it lies under patches.
+    """A descriptor that resolves to exactly this package, which may itself be patched.
 
     Yarn cannot resolve an `npm:` range with a binding such as `::__archiveUrl=`. It finds the
     address again from the version.

@@ -19,7 +19,7 @@ from zipoverlay.patching.dependents import SECTIONS
 from zipoverlay.patching.gitdiff import split_lines, to_lf
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.packagejson import PackageJson
-from zipoverlay.yarn.patched import patch_files, sources
+from zipoverlay.yarn.patched import patch_files, sources, unpatched
 from zipoverlay.yarn.settings import patch_folder
 
 _RESOLUTION = re.compile(r'^  resolution: "(.+@patch:.+)"\r?$', re.MULTILINE)
@@ -50,14 +50,14 @@ class Section:
     old_path: bytes | None = None
     new_path: bytes | None = None
     old_id: bytes = b""
-    """How git's id of the old content starts."""
+    """A prefix of git's id for the old content."""
     mode: int = stat.S_IFREG | 0o644
-    """Of an added file."""
+    """The mode of an added file."""
     hunks: list[QuotedHunk] = field(default_factory=list)
 
     @property
     def id(self) -> str:
-        """Names it in notes, so a change to this class would have its patch carried over again."""
+        """Stored in notes. Changing this class changes it, and `reapply` would merge it again."""
         return digest([repr(self).encode()])
 
     def quoted(self, mark: bytes) -> bytes:
@@ -69,7 +69,7 @@ class PatchFile:
     path: Path
     version: str | None = None
     slug: str | None = None
-    """That of the published package that it was made for, if it is the first patch on that."""
+    """The published package's `Locator.slug`. None for a patch on top of another patch."""
     was_committed: bool = False
     """Whether the last commit's yarn.lock uses it."""
     is_unused: bool = False
@@ -111,9 +111,8 @@ def unused_patches(root: Path, workset: Workset) -> dict[str, list[PatchFile]]:
             found.setdefault(name, []).append(replace(patch, is_unused=True))
 
     for locator in _patched_locators(ask(root, "show", "HEAD:./yarn.lock") or b""):
-        *_, published = locator, *sources(locator)
         for number, path in enumerate(patch_files(root, locator)):
-            slug = None if number else published.slug
+            slug = None if number else unpatched(locator).slug
             add(locator.name, PatchFile(Path(path), locator.version, slug, was_committed=True))
     files = map(named_patch, patch_folder(root).glob("*.patch"))
     for patch in sorted(files, key=lambda each: (each.slug is None, each.path.name)):
@@ -138,8 +137,8 @@ def failed_upgrade(workset: Workset, name: str | None) -> str | None:
             forced = map(str, file.section("resolutions").values())
             ranges += (each for each in forced if any(patch in unquote(each) for patch in used))
             for value in ranges:
-                *_, asked = None, *sources(Locator("", value))
-                if asked is None or name not in (None, asked.name):
+                asked = unpatched(Locator("", value))  # Only a `patch:` range gives it a name.
+                if not asked.name or name not in (None, asked.name):
                     continue
                 plain = asked.reference.removeprefix("npm:")
                 version = Locator("", f"npm:{plain}").version

@@ -29,6 +29,7 @@ from zipoverlay.patching.gitdiff import (
     keep_line_ends,
     merge_text,
 )
+from zipoverlay.system import is_utf8
 from zipoverlay.vfs import EntryChange
 from zipoverlay.yarn.packagejson import parse_package_json
 
@@ -78,7 +79,7 @@ class Patch:
     """The patch of one package, change by change. Paths start at the package's folder."""
 
     def __init__(self, edits: Edits, published: Files | None, named: Sequence[bytes]) -> None:
-        """`published` is the package without Yarn's built-in patch, if the edited one has that.
+        """For a package with Yarn's built-in patch, `published` has its files from before that.
 
         Generated files are left out unless they are `named`.
         """
@@ -86,34 +87,34 @@ class Patch:
         self._package, self._zip = edits.package, edits.zip
         self._deleted: set[bytes] = set()
         self.sections: dict[bytes, bytes] = {}
-        #: The changes that are in the patch whole, but for their line ends.
+        #: The changes that the patch reproduces, apart from line ends.
         self.carried: list[EntryChange] = []
-        #: The paths for each reason.
+        #: The paths that are not in the patch, by the reason.
         self.left_out: dict[str, set[str]] = {}
         #: How many edits it cannot carry. Generated files and emptied folders do not count.
         self.refused = 0
-        #: What Yarn will do otherwise than the user may expect, and to which files.
+        #: Warnings about how Yarn will apply the patch, each with the files that it concerns.
         self.caveats: dict[str, set[str]] = {}
 
     def add(self, change: EntryChange) -> None:
         """Call it in the order of `edits.changes`."""
         if found := self._edits.generated(change, self._named):
-            self._leave(found.top, _GENERATED[found.kind], folder=found.is_folder)
+            self._leave_out(found.top, _GENERATED[found.kind], folder=found.is_folder)
             return
         try:
             self._carry(change)
         except FileNotFoundError:
-            self._leave(change.path, "it vanished while the patch was being made")
+            self._leave_out(change.path, "it vanished while the patch was being made")
             self.refused += change.kind != "added"
         except Unpatchable as reason:
-            self._leave(change.path, str(reason), folder=change.is_directory)
+            self._leave_out(change.path, str(reason), folder=change.is_directory)
             self.refused += 1
 
     def finish(self) -> bytes:
         """The patch's text."""
         for folder in {posixpath.dirname(path) for path in self._deleted}:
             if not self._edits.has_directory(folder) and self._is_emptied(folder):
-                self._leave(folder, "a patch cannot remove a folder, so it stays, empty", True)
+                self._leave_out(folder, "a patch cannot remove a folder, so it stays, empty", True)
         return b"".join(self.sections.values())
 
     def _carry(self, change: EntryChange) -> None:
@@ -161,7 +162,7 @@ class Patch:
             return path in self._deleted
         return all(self._is_emptied(path + b"/" + name) for name in self._zip.directories[path])
 
-    def _leave(self, path: bytes, reason: str, folder: bool = False) -> None:
+    def _leave_out(self, path: bytes, reason: str, folder: bool = False) -> None:
         self.left_out.setdefault(reason, set()).add(self._package.relative(path) + "/" * folder)
 
 
@@ -222,10 +223,7 @@ def before_builtin(
     moved, _ = merge_text(installed.text, published.text, edited.text, ("published", "edited"))
 
     # The edits may have added lines that attract one of the built-in hunks.
-    if (
-        _is_utf8(moved)
-        and _apply_as_yarn(compare(published, installed) or [], moved) != edited.text
-    ):
+    if is_utf8(moved) and _apply_as_yarn(compare(published, installed) or [], moved) != edited.text:
         raise Unpatchable(_COLLISION)
     return Blob.of(moved, edited.st_mode)
 
@@ -264,14 +262,6 @@ def _apply_as_yarn(hunks: Sequence[Hunk], old: bytes) -> bytes | None:
     return b"\n".join(result[:newlines] if newlines < 0 else result + [b""] * newlines)
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
 def _nearest(lines: list[str], wanted: list[str], guess: int, first: int) -> int | None:
     last = len(lines) - len(wanted)
     for distance in range(max(guess - first, last - guess, 0) + 1):
@@ -286,7 +276,7 @@ def _nearest(lines: list[str], wanted: list[str], guess: int, first: int) -> int
 
 
 def _exact_hunks(old: bytes, new: bytes) -> list[Hunk] | None:
-    for context in _CONTEXTS if _is_utf8(old) else ():
+    for context in _CONTEXTS if is_utf8(old) else ():
         hunks = find_hunks(old, new, context)
         for mark, lines in (run for hunk in hunks for run in hunk.runs):
             text = b"".join(lines)
@@ -302,7 +292,7 @@ def _exact_hunks(old: bytes, new: bytes) -> list[Hunk] | None:
 def _deletion(path: bytes, old: Blob | None) -> bytes:
     """Yarn does not check the lines, but it does parse them. Odd ones go in as a binary file."""
     text = old.text if old else None
-    readable = text is not None and _is_utf8(text) and not _INNER_CR.search(text)
+    readable = text is not None and is_utf8(text) and not _INNER_CR.search(text)
     return _section(path, old, None, compare(old, None) if readable else None)
 
 
@@ -316,7 +306,7 @@ def _require_text(blob: Blob) -> bytes:
         raise Unpatchable(f"it is larger than {TEXT_LIMIT >> 20} MiB")
     if blob.text is None:
         raise Unpatchable("a patch cannot carry a binary file")
-    if not _is_utf8(blob.text):
+    if not is_utf8(blob.text):
         raise Unpatchable("Yarn would damage text that is not UTF-8; save the file as UTF-8")
     return blob.text
 

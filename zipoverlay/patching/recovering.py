@@ -29,7 +29,7 @@ class Series:
         self._patched: dict[bytes, Blob | None] = {}
 
     def changes(self, sections: list[Section], target: Target) -> list[Change]:
-        """Those of the next patch."""
+        """The changes that the next patch of the series makes."""
         changes: dict[bytes, Change] = {}
         for section in sections:
             for change in self._of_section(section, target):

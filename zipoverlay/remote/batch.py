@@ -18,7 +18,7 @@ class Fetched:
     """The outcome of `fetch_missing`."""
 
     sizes: list[int] = field(default_factory=list)
-    """Of each zip that this call put into the cache."""
+    """The size of each zip that this call put into the cache."""
     given_up: int = 0
     """How many downloads were not waited for."""
     problems: list[str] = field(default_factory=list)

@@ -73,7 +73,7 @@ class WantedZip(NamedTuple):
 
 
 def lock_entries(root: Path) -> dict[bytes, LockEntry]:
-    """By the start of their zips' names, as the lockfile is now: it can change under a mount."""
+    """The entries by `zip_prefix`. yarn.lock can change under a mount, and is then read again."""
     version, path = None, root / "yarn.lock"
     with suppress(OSError):
         version = system.signature(system.file_status(path))

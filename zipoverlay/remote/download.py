@@ -29,7 +29,7 @@ PAUSES_SECONDS = (0.2, 0.8)
 _OPEN_SECONDS = 30
 _OPEN_TIMEOUT_SECONDS = 2
 _EVERY_ZIP = b""
-# Of the pause that a remote asks for: the most that a download waits, and the most that is kept.
+# Limits on `Retry-After`: how long a download waits for it, and how long it is remembered.
 _LONGEST_WAIT_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 300
 
@@ -42,7 +42,7 @@ class FetchError(StorageError):
     """A download has failed."""
 
     absent = False
-    """Whether the remote answered that it has no such zip, or none for us."""
+    """Whether the remote answered that it lacks the zip, or denied access to it."""
     general = False
     """Whether any other download would probably fail too."""
 
@@ -142,7 +142,7 @@ class Downloader:
     def _transfer(self, name: bytes, wanted: WantedZip, timeout: float) -> int:
         self._require_needed(wanted)
         self._make_cache(wanted)
-        chunks = transport.paced(self._read(name), first=timeout, timeout=self._remote.timeout)
+        chunks = transport.with_deadlines(self._read(name), timeout, self._remote.timeout)
         digest, size = hashlib.sha512(), 0
         with system.atomic_create(wanted.path, _ZIP_MODE) as file, closing(chunks):
             for chunk in chunks:
@@ -175,7 +175,7 @@ class Downloader:
         return self._web.read(name)
 
     def _make_cache(self, wanted: WantedZip) -> None:
-        """As Yarn would have, which gives only a local one a `.gitignore`."""
+        """Create the cache folder as Yarn does, with a `.gitignore` only in a local one."""
         folder = os.path.realpath(os.path.dirname(wanted.path))
         is_local = checksum_in_name(wanted.name) or Path(wanted.path).is_relative_to(self._root)
         if system.create_folders(folder) and is_local:

@@ -88,16 +88,16 @@ def _open(remote: Remote, name: str) -> IO[bytes]:
         return open(os.path.join(remote.location, name), "rb", buffering=0)
     import fsspec
 
-    system, root = fsspec.core.url_to_fs(remote.location)
+    filesystem, root = fsspec.core.url_to_fs(remote.location)
     folder, mark, query = root.partition("?")
     path = f"{folder.rstrip('/')}/{name}{mark}{query}"
     # The default block is so large that a sound download would look stalled.
-    file: IO[bytes] = system.open(path, "rb", block_size=_CHUNK_BYTES)
+    file: IO[bytes] = filesystem.open(path, "rb", block_size=_CHUNK_BYTES)
     return file
 
 
-def paced(chunks: Chunks, *, first: float, timeout: float) -> Chunks:
-    """`chunks`, of which the first may take `first` seconds, and each stride `timeout`.
+def with_deadlines(chunks: Chunks, first: float, timeout: float) -> Chunks:
+    """`chunks`, with `first` seconds allowed for the first byte, and `timeout` for each stride.
 
     A socket's timeout starts again with every byte, and a disk has none. So the transport runs on
     a thread of its own, which can be left behind wherever it is stuck.

@@ -1,7 +1,6 @@
 """The packages that the manifest does not read from a zip, and that no mount can fetch."""
 
 import os
-from collections import Counter
 
 from zipoverlay.remote.checksums import lock_entries
 from zipoverlay.yarn import lockfile
@@ -29,8 +28,7 @@ def install_only_zips(manifest: Manifest) -> dict[str, LockEntry]:
     keys += [entry.cache_key for entry in entries.values() if entry.cache_key]
     if not names or not keys:
         return {}
-    folder = Counter(map(os.path.dirname, names.values())).most_common(1)[0][0]
-    by_checksum = any(map(lockfile.checksum_in_name, names))
+    folder, by_checksum = manifest.cache_folder, any(map(lockfile.checksum_in_name, names))
     named = set(map(lockfile.zip_prefix, names))
     return {
         f"{folder}/{os.fsdecode(lockfile.zip_name(entry, keys[0], by_checksum=by_checksum))}": entry

@@ -33,7 +33,7 @@ def identity(status: os.stat_result) -> tuple[int, int]:
 
 
 def signature(found: os.stat_result) -> int:
-    """64 bits that differ once the file has changed, unless that was within `until_settled`."""
+    """A hash that changes when the file does. Two changes in one tick of the clock look alike."""
     return hash(signed_fields(found))
 
 

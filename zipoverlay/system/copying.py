@@ -32,7 +32,7 @@ _BOOT_COUNTER = (
 
 
 def signatures(folder: bytes, paths: list[bytes]) -> list[int]:
-    """The `signature` of each path in `folder`, whose own is empty.
+    """The `signature` of each path in `folder`. An empty path stands for the folder itself.
 
     This loop is most of a scan, so it runs no bytecode, and the kernel walks to `folder` once.
     """
@@ -47,7 +47,7 @@ def signatures(folder: bytes, paths: list[bytes]) -> list[int]:
 
 
 def create_file(path: bytes, chunks: Iterable[bytes], mode: int, mtime_ns: int | None) -> None:
-    """Make a file where nothing is. The umask applies. With no time it has the present."""
+    """Make a file where nothing is. The umask applies. With no `mtime_ns`, the time is now."""
     fd = native.open_file(path, _CREATE, mode & 0o777)
     try:
         for chunk in chunks:

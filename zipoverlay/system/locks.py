@@ -27,7 +27,7 @@ class Lock(native.Lockable):
     def is_last(self) -> bool:
         """Whether no one else shares this lock. Call it just before `release`.
 
-        If so, nobody can take it until then. If not, it is lost already.
+        If true, this holder now has it exclusively. If false, this holder has lost it.
         """
         self.pause()
         with suppress(PermissionError):

@@ -1,4 +1,4 @@
-"""What is the same on every platform, and what their halves share."""
+"""What each platform can do, and the helpers that need no native call."""
 
 import os
 import sys
@@ -49,6 +49,14 @@ def fold_name(name: bytes) -> str:
 
     # Unicode's canonical caseless match.
     return normalize("NFD", normalize("NFD", name.decode(errors="surrogateescape")).casefold())
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def write_all(fd: int, data: bytes | memoryview) -> None:

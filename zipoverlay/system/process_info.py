@@ -60,7 +60,7 @@ def user_mode(mode: int) -> int:
 
 
 def create_folders(path: str) -> bool:
-    """Whether it was missing. `os.makedirs` would give the user's mode to the last folder only."""
+    """`os.makedirs`, with `user_mode` for every folder that it makes. True if it was missing."""
     if os.path.isdir(path):
         return False
     if (parent := os.path.dirname(path)) != path:  # A drive can be missing too.

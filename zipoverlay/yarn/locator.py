@@ -56,12 +56,8 @@ class Locator(NamedTuple):
 
     @property
     def packed_from(self) -> "tuple[str, Locator | None] | None":
-        """The path of a `file:` package, patched or not, and the package that it starts from."""
-        reference = self.physical.reference
-        protocol, path, parameters = _split(reference)
-        if protocol == "patch":
-            original = unquote(reference.removeprefix("patch:").partition("#")[0])
-            return Locator.parse(original).packed_from
+        """The path of a `file:` package, and the package that this path is relative to."""
+        protocol, path, parameters = _split(self.reference)
         parents = parse_qs(parameters).get("locator", ())
         return (path, next(map(Locator.parse, parents), None)) if protocol == "file" else None
 

@@ -121,7 +121,7 @@ def checksum_in_name(zip_name: bytes) -> str:
 
 
 def zip_name(entry: LockEntry, cache_key: str, *, by_checksum: bool) -> bytes:
-    """Yarn names zips `by_checksum`, where they have one, in a cache with a mirror behind it."""
+    """Only a local cache with a mirror names zips `by_checksum`, and only those that have one."""
     suffix = entry.checksum[:_NAME_DIGITS] if by_checksum and entry.checksum else cache_key
     return os.fsencode(f"{entry.resolution.slug}-{suffix}.zip")
 

@@ -8,6 +8,7 @@ import json
 import os
 import posixpath
 import re
+from collections import Counter
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -69,6 +70,12 @@ class Manifest:
             zipped.name: zipped.folder + os.fsdecode(zipped.name)
             for zipped in self._zipped.values()
         }
+
+    @property
+    def cache_folder(self) -> str | None:
+        """The folder that holds most zips. A `portal:` or a `link:` can lead into one elsewhere."""
+        folders = Counter(map(os.path.dirname, self.archives.values()))
+        return folders.most_common(1)[0][0] if folders else None
 
     @cached_property
     def virtuals(self) -> dict[bytes, bytes]:

@@ -30,6 +30,11 @@ def sources(locator: Locator) -> Iterator[Locator]:
         yield locator
 
 
+def unpatched(locator: Locator) -> Locator:
+    """The published package under all patches. One with no patch is returned as it is."""
+    return [locator, *sources(locator)][-1]
+
+
 def patch_files(root: Path, locator: Locator) -> list[str]:
     """The real paths of the user's patches in a package, in the order that they apply in."""
     files: list[str] = []

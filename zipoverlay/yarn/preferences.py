@@ -30,7 +30,7 @@ def read_preferences(root: Path) -> Preferences:
     return parse_preferences(PackageJson(path).get(FIELD), str(path))
 
 
-def parse_preferences(settings: object, source: str = "package.json") -> Preferences:
+def parse_preferences(settings: object, source: str) -> Preferences:
     """Check the value of the `"zipoverlay"` field. `source` names its file in a message."""
     if settings is None:
         return Preferences()

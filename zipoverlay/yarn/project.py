@@ -123,11 +123,8 @@ class Project:
 
     def cache_folder(self) -> Path | None:
         """The folder that holds the manifest's zips, or None if it names none."""
-        folders = [os.path.dirname(path) for path in self.read_manifest().archives.values()]
-        if not folders:
-            return None
-        # A `portal:` or `link:` dependency can lead into a zip that lies elsewhere.
-        return Path(os.path.realpath(max(dict.fromkeys(folders), key=folders.count)))
+        folder = self.read_manifest().cache_folder
+        return None if folder is None else Path(os.path.realpath(folder))
 
     def _not_installed(self) -> ZipOverlayError:
         if self.has_tree and not self.is_enabled():
@@ -135,8 +132,8 @@ class Project:
                 f"{self.root} uses the {self.linker} linker, which needs zipoverlay's plugin: "
                 "run `zipoverlay enable && yarn install`"
             )
-        lacks = ":" if self.has_tree else f": it has no {self.manifest_path.name};"
-        return ZipOverlayError(f"{self.root} is not installed{lacks} run `yarn install`")
+        detail = "" if self.has_tree else f"it has no {self.manifest_path.name}; "
+        return ZipOverlayError(f"{self.root} is not installed: {detail}run `yarn install`")
 
 
 def locate(start: str | os.PathLike[str] = ".") -> Path:
