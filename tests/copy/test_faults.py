@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import Future
 from unittest import mock
 
 import pytest
@@ -328,6 +329,8 @@ def test_writers_and_passes_at_once_lose_no_write(site, told):
 @pytest.fixture
 def with_workers(monkeypatch, new_site):
     monkeypatch.setattr("zipoverlay.copy.staging._WORTH_BYTES", 0)
+    monkeypatch.setattr("zipoverlay.copy.staging._WORKERS", 2)
+    monkeypatch.setattr(Future, "cancel", lambda _: False)  # So that the pass takes no job back.
     return new_site
 
 

@@ -7,7 +7,6 @@ what is wrong.
 
 import os
 import pickle
-import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,7 +28,8 @@ from zipoverlay.copy.unpacking import Job
 _FOLDER_PREFIX = ".zipoverlay-unpacking"
 # Below this, a worker would start only when the work is nearly done.
 _WORTH_BYTES = 8 << 20
-_MOST_WORKERS = 4
+# One core is Yarn's until the results are wanted, and then this process's.
+_WORKERS = min((os.cpu_count() or 1) - 1, 3)
 _STALLED_SECONDS = 120
 _SECOND_NS = 10**9
 
@@ -42,9 +42,7 @@ class Staging:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._threads = ThreadPoolExecutor(count := min(os.cpu_count() or 1, _MOST_WORKERS))
-        #: One core is Yarn's until the results are wanted, or it would hold up the largest zip.
-        self._cores = threading.Semaphore(count - 1)
+        self._threads = ThreadPoolExecutor(max(_WORKERS, 1))
         #: Each thread waits for a worker of its own. These are by the thread's id.
         self._workers: dict[int, Popen[bytes]] = {}
         self._started: dict[Job, Future[_Staged]] = {}
@@ -52,33 +50,29 @@ class Staging:
     def start(self, jobs: Iterable[Job]) -> None:
         """Give jobs to workers, largest first, if there is enough work. A job may be a guess."""
         sizes = {job: _size(job) for job in jobs}
-        if sum(sizes.values()) >= _WORTH_BYTES:
+        if _WORKERS and sum(sizes.values()) >= _WORTH_BYTES:
             for job in sorted(sizes.keys() - self._started, key=sizes.__getitem__, reverse=True):
                 self._started[job] = self._threads.submit(
                     self._in_worker, job, self.folder, self._clone_store
                 )
 
     def results(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, _Staged]]:
-        """Yield each job with its result as it ends. Jobs whose workers stall are left out."""
+        """Yield each job with its result, until a worker stalls.
+
+        This process takes the jobs from the smallest up, until it meets the workers.
+        """
         for guess in self._started.keys() - jobs:
             self._started[guess].cancel()
-        self._cores.release()
         self.start(jobs)
-        ended, owners = queue.SimpleQueue[Future[_Staged]](), {}
-        for job in jobs:
-            if future := self._started.get(job):
-                owners[future] = job
-                future.add_done_callback(ended.put)
-            else:
-                yield job, unpacking.unpack(job, self.folder, self._clone_store)
-        with suppress(queue.Empty):
-            for _ in owners:
-                future = ended.get(timeout=_STALLED_SECONDS)
-                yield owners[future], future.result()
+        with suppress(TimeoutError):
+            for job in sorted(jobs, key=_size):
+                if (future := self._started.get(job)) is None or future.cancel():
+                    yield job, unpacking.unpack(job, self.folder, self._clone_store)
+                else:
+                    yield job, future.result(_STALLED_SECONDS)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        self._cores.release()
         for worker in list(self._workers.values()):
             worker.kill()
         self._threads.shutdown()
@@ -105,11 +99,11 @@ class Staging:
         return clones.find_store(system.encode_path(self.folder) + b"/probe")
 
     def _in_worker(self, job: Job, folder: str, clone_store: str | None) -> _Staged:
-        with self._cores, suppress(OSError, EOFError, pickle.UnpicklingError):
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
             if (worker := self._workers.get(threading.get_ident())) is None:
-                flags = [] if getattr(sys, "frozen", False) else ["-P"]
-                command = [sys.executable, *flags, "-m", unpacking.__name__]
-                worker = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+                command = [sys.executable, "-m", unpacking.__name__]
+                environment = system.python_environment()
+                worker = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment)
                 self._workers[threading.get_ident()] = worker
             assert worker.stdin and worker.stdout
             pickle.dump((job, folder, clone_store), worker.stdin)
