@@ -91,10 +91,11 @@ class Install:
         project = self._project = Project(self._project.root)
         if tree is not None:
             self._write_manifest(tree["manifest"])
+            seal = read_tree(project.read_manifest()).seal  # Parsed once: a server is forked later.
             if self._starts_afresh:
                 installing.drop_edits(project, project.read_manifest().archives)
             trees.bring_up(self._plan(), "start", trees.Keep.NEVER, tree["relaid"], self._staging)
-            self._seal(tree["seal"])
+            self._seal(seal, tree["seal"])
             tool_folders.move_from_overlay(project, str(project.overlay))
         elif not project.has_tree:
             trees.forget(project)
@@ -154,10 +155,10 @@ class Install:
         with system.atomic_replace(str(self._project.manifest_path), 0o644) as file:
             file.write(text.encode())
 
-    def _seal(self, text: str | None) -> None:
+    def _seal(self, seal: str | None, text: str | None) -> None:
         """Only now may the tree look installed. Yarn keeps the line ends that the file had."""
         project = self._project
-        if text is not None and (seal := read_tree(project.read_manifest()).seal):
+        if text is not None and seal:
             path = project.root / seal
             if not path.exists() or path.read_text(encoding="utf-8") != text:
                 path.write_text(text, encoding="utf-8")

@@ -98,7 +98,7 @@ interface SavedZip {
 }
 /** What the plugin takes from Yarn's modules. */
 type Yarn = typeof import("@yarnpkg/core") & {
-  VirtualFS: { resolveVirtual(file: string): string };
+  VirtualFS: { prototype: object; resolveVirtual(file: string): string };
   builtinPlugins(): Set<string>;
   npath: typeof import("@yarnpkg/fslib").npath;
   parseSyml(text: string): Record<string, any>;

@@ -168,6 +168,7 @@ class Install {
     // A lent tree's copy of an unplugged package must show what its build wrote.
     if (this.hasBuilt && !this.view.hasTree) await this.view.sync().catch(() => {});
     (await this.helper?.ask("finish", { built: this.hasBuilt }))?.lines?.forEach(say);
+    this.close(); // The helper ends while Yarn writes its own state.
   }
 
   close() {

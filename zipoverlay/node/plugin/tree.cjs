@@ -47,7 +47,7 @@ class TreeLinking {
     this.isChanging = false;
     this.xfs = yarn.xfs;
     this.stubs = this.xfs.mktempSync();
-    /** @type {Map<string, PackageSummary>} The stubs that are yet to be made, by their folders. */
+    /** @type {Map<string, PackageSummary>} The stubs, by their folders. */
     this.stubbed = new Map();
   }
 
@@ -59,7 +59,7 @@ class TreeLinking {
 
   /** @returns {() => void} Undoes what this changes in Yarn. */
   begin() {
-    const { project } = this.view;
+    const { project, yarn } = this.view;
     const unwrapFiles = this.wrapFiles();
     /** @type {(change: any, file: string, ...rest: any[]) => Promise<any>} */
     const wait = async (change, file, ...rest) => {
@@ -70,7 +70,8 @@ class TreeLinking {
     const unwrapLinkers = wrapMethods(project.configuration, {
       getLinkers: (getLinkers) => getLinkers().map((/** @type {any} */ each) => this.wrap(each)),
     });
-    return () => [stopWaiting, unwrapFiles, unwrapLinkers].forEach((unwrap) => unwrap());
+    const unwrapListing = wrapMethods(yarn.VirtualFS.prototype, { readdirPromise: this.listStub.bind(this) });
+    return () => [stopWaiting, unwrapFiles, unwrapLinkers, unwrapListing].forEach((unwrap) => unwrap());
   }
 
   /** @param {any} linker */
@@ -135,17 +136,24 @@ class TreeLinking {
     return result;
   }
 
-  /** A stub has only what Yarn looks for in a package: its commands, as empty files. */
-  makeStubs() {
-    for (const [stub, { hasNodeModules, commands }] of this.stubbed) {
-      const native = (/** @type {string} */ inside) => this.view.yarn.npath.fromPortablePath(path.join(stub, inside));
-      fs.mkdirSync(native(hasNodeModules ? "node_modules" : "."), { recursive: true });
-      for (const file of commands) {
-        fs.mkdirSync(native(path.dirname(file)), { recursive: true });
-        fs.writeFileSync(native(file), "");
-      }
+  /**
+   * A stub has only what Yarn looks for in a package: its commands, as empty files. It is made when
+   * Yarn lists it. Most are empty, and making and removing those would add a tenth to an install.
+   * @param {(folder: string, options: object) => Promise<unknown[]>} list Yarn's own call.
+   * @param {string} folder
+   * @param {object} options
+   */
+  async listStub(list, folder, options) {
+    const stub = this.stubbed.get(folder.replace(/\/$/, ""));
+    if (!stub) return list(folder, options);
+    if (!stub.hasNodeModules && stub.commands.length === 0) return [];
+    const native = (/** @type {string} */ inside) => this.view.yarn.npath.fromPortablePath(path.join(folder, inside));
+    fs.mkdirSync(native(stub.hasNodeModules ? "node_modules" : "."), { recursive: true });
+    for (const file of stub.commands) {
+      fs.mkdirSync(native(path.dirname(file)), { recursive: true });
+      fs.writeFileSync(native(file), "");
     }
-    this.stubbed.clear();
+    return list(folder, options);
   }
 
   removeStubs() {
@@ -163,7 +171,6 @@ class TreeLinking {
       unlinkPromise: (unlink, file) => (file === this.seal ? this.unseal() : changing(unlink, file)),
       mkdirPromise: (mkdir, folder, options) => {
         if (this.linker === "node-modules") this.made.add(folder);
-        if (![".bin", "node_modules"].includes(path.basename(folder))) this.makeStubs();
         return xfs.existsSync(folder) ? mkdir(folder, options) : changing(mkdir, folder, options);
       },
       // Yarn 3 ends each install by removing node_modules if it is empty, and it may be a mount.

@@ -3,15 +3,16 @@
 
 /**
  * Each wrapper gets the original method, and then its arguments.
- * @param {any} object
+ * @param {any} object An instance or a prototype.
  * @param {Record<string, (original: (...rest: any[]) => any, ...rest: any[]) => any>} wrappers
  * @returns {() => void} Puts the originals back.
  */
 function wrapMethods(object, wrappers) {
   const originals = Object.keys(wrappers).map((name) => [name, object[name]]);
   for (const [name, original] of originals) {
-    const bound = original.bind(object);
-    object[name] = (/** @type {any[]} */ ...rest) => wrappers[name](bound, ...rest);
+    object[name] = function (/** @type {any[]} */ ...rest) {
+      return wrappers[name](original.bind(this), ...rest);
+    };
   }
   return () => void Object.assign(object, Object.fromEntries(originals.splice(0)));
 }
