@@ -1,5 +1,7 @@
 """A mounted tree makes way: for a recursive delete, however deep it is, and for stock Yarn."""
 
+import os
+import shutil
 import sys
 
 import pytest
@@ -61,3 +63,15 @@ def test_a_branch_without_the_plugin_installs(small, linker):
     ours.enable("copy")
     ours.yarn("install")
     assert_same_tree(stock.tree(), ours.tree())
+
+
+@pytest.mark.needs("fuse")
+@pytest.mark.parametrize("folder", ["overlay", "cache"])
+def test_a_walk_lists_nothing_that_has_gone_with_yarns_folder(mounted, folder):
+    """`git clean` deletes `.yarn` first, and gives up at a listed file that is then missing."""
+    mounted.write({"node_modules/deep/lib/added.js": "", "w/node_modules/deep/lib/added.js": ""})
+    mounted.run("ls", "-RL")
+    shutil.rmtree(mounted.root / ".yarn" / folder)
+    for top in (mounted.root / "node_modules", mounted.root / "w/node_modules"):
+        listed = {name for _, _, names in os.walk(top) for name in names}
+        assert not listed & ({"added.js"} if folder == "overlay" else {"added.js", "index.js"})

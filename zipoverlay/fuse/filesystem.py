@@ -113,6 +113,11 @@ class Filesystem:
         uid, _, thread = protocol.CALLER.unpack_from(request)
         if uid == self._view.owner[0] and is_recursive_rm(thread):
             raise Pending(deletions.remove_all, final=True)
+        # `git clean` deletes `.yarn` first, and fails if a file that it has listed then vanishes.
+        # The queued invalidations may be waiting for the lock that this request holds.
+        if self._view.follow_deletions() and not self.notifier.flush(timeout=0):
+            for folder in self._caches.listings:
+                self.notifier.content(folder, now=True)
         if not (body := list_(number, request)):
             self.notifier.content(number, now=True)  # So that the next listing comes here too.
         return body

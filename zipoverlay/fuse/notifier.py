@@ -50,10 +50,10 @@ class Notifier:
     def attributes(self, node: int, *, now: bool = False) -> None:
         self._put((protocol.NOTIFY_INVAL_INODE, node, _NO_PAGES), now)
 
-    def flush(self) -> None:
-        """Wait, for a limited time, until every queued message has taken effect."""
+    def flush(self, timeout: float = _FLUSH_SECONDS) -> bool:
+        """Wait until every queued message has taken effect. False if time ran out."""
         with self._changed:
-            self._changed.wait_for(lambda: not (self._queue or self._sending), _FLUSH_SECONDS)
+            return self._changed.wait_for(lambda: not (self._queue or self._sending), timeout)
 
     def _put(self, message: _Message, now: bool) -> None:
         if now:

@@ -2,11 +2,12 @@
 
 import os
 
+from zipoverlay import system
 from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.git.filter import CleanFilter
 from zipoverlay.project import links, recovery, redirect
-from zipoverlay.project.service import ProjectService, file_version
+from zipoverlay.project.service import ProjectService
 from zipoverlay.project.virtual_links import virtual_links
 from zipoverlay.server.service import make_folder
 from zipoverlay.view import Folder
@@ -32,7 +33,7 @@ class RedirectingService(ProjectService):
         super().follow()
         # A repository may be made under a mount, or stop ignoring the manifest.
         root = self.project.root
-        version = file_version(root / ".gitignore"), os.path.exists(root / ".git")
+        version = system.file_version(root / ".gitignore"), os.path.exists(root / ".git")
         if self._git_version not in (None, version) and redirect.is_applied(self.project):
             redirect.protect(self.project)
         self._git_version = version

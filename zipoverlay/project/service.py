@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 
 import zipoverlay
 from zipoverlay import system, vfs
@@ -150,9 +149,7 @@ class ProjectService(Service):
             self._recorder.changed()
 
     def _versions(self) -> object:
-        return [
-            file_version(file) for file in {self.project.manifest_path, *self.project.pnp_files}
-        ]
+        return [*map(system.file_version, {self.project.manifest_path, *self.project.pnp_files})]
 
     def _config_fingerprint(self) -> dict[str, object]:
         """The settings that a new server would read, apart from the environment."""
@@ -162,7 +159,7 @@ class ProjectService(Service):
         return {
             '"zipoverlay" in package.json': settings,
             "nodeLinker": Project(root).linker,
-            "the installed zipoverlay": file_version(Path(zipoverlay.__file__)),
+            "the installed zipoverlay": system.file_version(zipoverlay.__file__),
         }
 
     def _watch_root(self) -> None:
@@ -191,10 +188,3 @@ class ProjectService(Service):
             if not os.path.samestat(self._lock.status, os.stat(self.project.view.parent)):
                 self._lock.release()
                 self._lock = locks.shared_project_lock(self.project)
-
-
-def file_version(file: Path) -> int | None:
-    try:
-        return system.signature(os.stat(file))
-    except OSError:
-        return None

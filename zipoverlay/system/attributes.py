@@ -37,6 +37,14 @@ def signature(found: os.stat_result) -> int:
     return hash(signed_fields(found))
 
 
+def file_version(path: str | os.PathLike[str]) -> int | None:
+    """The `signature` of what a path leads to; None if that is missing."""
+    try:
+        return signature(os.stat(path))
+    except OSError:
+        return None
+
+
 def until_settled(changed_ns: int, now_ns: int | None = None) -> float:
     """For how many more seconds a second change could be given the same time as this one."""
     tick = _TICK_NS if changed_ns % _SECOND else _COARSE_TICK_NS

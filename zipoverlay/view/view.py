@@ -74,6 +74,7 @@ class View:
         #: The user and group of whatever comes from a zip.
         self.owner = tree.uid, tree.gid
         self._watcher: vfs.Watcher | None = None
+        self._folder_versions: list[int | None] = []
         self._table = Table(tree)
         self._disk = Disk(own_mounts, private)
         self.root = Root(self._table, self._disk, describe)
@@ -133,6 +134,15 @@ class View:
         """Take up the specs and the zips as they are now."""
         self.attempt(self.tree.check_archives)
         self.attempt(self.root.refresh)
+
+    def follow_deletions(self) -> bool:
+        """An operation: look for deleted zips and layers now. False if there can be none."""
+        tree, old = self.tree, self._folder_versions
+        self._folder_versions = [*map(system.file_version, (tree.overlay, *tree.catalog.folders()))]
+        if has_changed := self._folder_versions != old:
+            tree.check_archives()
+            tree.sweep(*tree.stored_layers())
+        return has_changed
 
     def disk_usage(self) -> os.statvfs_result:
         return self.tree.store.disk_status()
