@@ -3,6 +3,7 @@
 import mmap
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 
@@ -11,7 +12,8 @@ from tests.server.sample import cli, overlay, package, snapshot
 from tests.support.mounts import ZIPOVERLAY
 from tests.support.users import as_ordinary_user
 from tests.support.zips import make_zip
-from zipoverlay import OverlayFS
+from zipoverlay import OverlayFS, vfs
+from zipoverlay.overlay import trash
 
 ORPHAN = "gone-npm-1.0.0-0123456789-abcdef0123.zip"
 
@@ -213,9 +215,22 @@ def test_several_at_once_keep_each_orphan_once(project):
     for number in range(20):
         make_orphan(project, name=f"{number}.zip")
     done = project.run("sh", "-c", "for i in 1 2 3; do zipoverlay gc & done; wait")
-    # One may also report, as a leftover, a folder that another is still erasing.
-    assert (done.stdout.count("no longer uses it"), done.stderr) == (20, "")
+    assert (done.stdout.count("Deleted"), done.stderr) == (20, "")
     assert len(states(project)) == 20
+
+
+def test_a_running_deletion_is_not_called_interrupted(project, fs, monkeypatch):
+    fs.write_text(inside(project, "index.js"), "mine")
+    said, erase = [], trash.erase
+
+    def erase_after_others(path):
+        said.extend(cli(project, each, check=False).stdout for each in ("doctor", "gc"))
+        erase(path)
+
+    monkeypatch.setattr(trash, "erase", erase_after_others)
+    with closing(vfs.Tree(vfs.FolderCatalog(str(project.cache)), str(overlay(project)))) as tree:
+        vfs.reset_layer(tree, os.fsencode(project.zip_of("plain").name))
+    assert len(said) == 2 and "interrupted" not in "".join(said)
 
 
 def test_an_ordinary_user_collects_read_only_and_closed_folders(project, fs):

@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from zipoverlay import system
 
@@ -14,6 +14,7 @@ REMOVING = ".removing"
 #: Where changes go that were made to other content than their zip now has.
 SET_ASIDE = ".stale"
 _ERASE_RETRIES = 5
+_LOCK_SECONDS = 1
 
 
 def move_aside(overlay: str, place: str, folder: str) -> str:
@@ -60,7 +61,22 @@ def is_real_folder(path: str) -> bool:
 
 def remove(overlay: str, folder: str) -> None:
     """Delete a folder so that it vanishes in one step, however many files it has."""
-    erase(os.path.dirname(move_aside(overlay, REMOVING, folder)))
+    with deletion_lock(overlay):
+        erase(os.path.dirname(move_aside(overlay, REMOVING, folder)))
+
+
+def deletion_lock(overlay: str) -> AbstractContextManager[object]:
+    """Held for as long as this process has a batch in `REMOVING`, to show that it is at work."""
+    held = system.lock(os.path.realpath(overlay), shared=True, timeout=_LOCK_SECONDS)
+    return held or nullcontext()
+
+
+def interrupted_deletions(overlay: str) -> list[str]:
+    """The batches that killed processes have left. None can be told while a deletion is running."""
+    if batches(overlay, REMOVING) and (held := system.lock(os.path.realpath(overlay))):
+        with held:
+            return batches(overlay, REMOVING)
+    return []
 
 
 def erase(path: str) -> None:

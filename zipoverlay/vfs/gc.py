@@ -82,7 +82,7 @@ def collect(
         tree.layer(name).metadata.require_known_format()
         return drop(tree.store.folder(name), "orphan", lambda _: remove_layer(tree, name))
 
-    for batch in trash.batches(overlay, trash.REMOVING):
+    for batch in trash.interrupted_deletions(overlay):
         yield from _attempt(batch, partial(drop, batch, "leftover", trash.erase))
     for batch in trash.batches(overlay, trash.SET_ASIDE):
         for folder in trash.subfolders(batch):

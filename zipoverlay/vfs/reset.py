@@ -50,7 +50,8 @@ def remove_layer(tree: Tree, archive: bytes) -> None:
         return moved
 
     # Deleting takes long, so it waits until the lock is free and the servers have been told.
-    trash.erase(os.path.dirname(tree.run(move_out)))
+    with trash.deletion_lock(tree.overlay):
+        trash.erase(os.path.dirname(tree.run(move_out)))
 
 
 def reset_paths(tree: Tree, archive: bytes, paths: Collection[bytes]) -> None:

@@ -131,7 +131,7 @@ def drop_set_aside(overlay: str, folder: str) -> None:
 
 def interrupted_deletions(overlay: str) -> dict[str, int]:
     """The size of each folder that has yet to be erased."""
-    return {batch: trash.size(batch) for batch in trash.batches(overlay, trash.REMOVING)}
+    return {batch: trash.size(batch) for batch in trash.interrupted_deletions(overlay)}
 
 
 def write_notes(tree: Tree, archive: bytes, data: bytes) -> None:
