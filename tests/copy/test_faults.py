@@ -270,6 +270,19 @@ def test_a_wait_for_another_process_ends(site):
         passes.sync_to_overlay(site.store, timeout=0.05)
 
 
+def test_a_pass_that_waits_behind_the_last_one_says_nothing(site, told, monkeypatch):
+    """The server's thread has found the copy whole just before the server deletes it."""
+
+    def stop_now(paths):
+        site.copy.stop_following()
+        site.drop()
+        return set()
+
+    monkeypatch.setattr(site.copy, "_sources_at", stop_now)
+    site.copy.catch_up(())
+    assert told == [] and not site.folder.exists()
+
+
 def serve(tree, catch_up):
     """Answer writers as a server of `tree` does. Returns what stops that."""
     key = os.urandom(8).hex()

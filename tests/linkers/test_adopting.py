@@ -11,6 +11,14 @@ from tests.linkers.checkouts import BACKENDS, STOCK, assert_same_tree
 from tests.linkers.small import changed, edit, index_of, is_edited
 from tests.support.mounts import eventually, server_pid
 
+KILL_AT_RENAME = """
+import os, sys
+def kill(event, arguments):
+    if event == "os.rename" and os.fsdecode(arguments[0]).endswith(".zipoverlay-tmp"):
+        os.kill(os.getpid(), 9)
+sys.addaudithook(kill)
+"""
+
 
 def without_zipoverlay(checkout):
     folders = checkout.env["PATH"].split(os.pathsep)
@@ -38,6 +46,20 @@ def test_a_tree_is_taken_over_with_its_edits(small, linker, backend):
     assert_same_tree(before, ours.tree())
     assert ours.take_builds() == []
     assert changed(ours) == ["a", "b", "native"]
+
+
+def test_a_kill_leaves_no_temporary_file_in_the_tree(small):
+    """Each file of the `pnpm` linker is a hard link, which a copy of it has to replace."""
+    ours = small("pnpm")
+    before = ours.tree()
+    ours.enable("copy")
+    ours.write({"../killer/sitecustomize.py": KILL_AT_RENAME})
+    ours.yarn("install", env={"PYTHONPATH": str(ours.root.with_name("killer"))}, check=False)
+    assert len(list(ours.root.rglob("*.zipoverlay-tmp"))) == 1
+    ours.yarn("up", "a@2.0.0", "b@2.0.0", "c@1.0.0")
+    ours.yarn("up", "a@1.0.0", "b@1.0.0", "c@2.0.0")
+    assert_same_tree(before, ours.tree())
+    assert changed(ours) == []
 
 
 def test_an_edit_outlives_a_first_install_that_upgrades(small, linker, backend):

@@ -46,7 +46,7 @@ def record_of(
         with suppress(*GONE):
             found = context.disk.status(whole := join(path, inner))
             if stat.S_ISREG(found.st_mode) and found.st_nlink > 1:
-                _unshare(context, whole)
+                _unshare(context.disk.prefix + whole, context.store.temporary(path))
             if context.began_restarted and not found.st_size and not member.is_folder:
                 digest = EMPTY  # A power cut has taken both its content and its record.
             actual = system.portable_mode(found)
@@ -57,8 +57,7 @@ def record_of(
     return record
 
 
-def _unshare(context: Context, path: bytes) -> None:
+def _unshare(file: bytes, staged: bytes) -> None:
     """The `pnpm` linker and `nmMode` link files to a store, through which a write would spread."""
-    file = context.disk.prefix + path
-    shutil.copy2(os.fsdecode(file), os.fsdecode(staged := file + b".zipoverlay-tmp"))
+    shutil.copy2(os.fsdecode(file), os.fsdecode(staged))
     system.move(staged, file)

@@ -67,6 +67,7 @@ class CopyBackend:
         """A project's view stays. Any other copy goes, as a mount would."""
         self._stopped.set()
         self._woken.set()
+        self._copy.stop_following()
         if self._site.is_project and not self._site.in_place:
             if self._copy.is_intact():
                 passes.sync_to_overlay(self._store)

@@ -46,7 +46,7 @@ class Copy:
 
         `staging` may have begun to unpack the new zips.
         """
-        with self._pass(passes.LOCK_SECONDS) as context:
+        with self._pass(passes.LOCK_SECONDS, create=True) as context:
             spec = self._view.root.spec
             plan = self._plan if spec is self._spec else make_plan(self._view, spec)
             self._follow_plan(context, plan)
@@ -82,7 +82,12 @@ class Copy:
                             depth = Depth.UNSHARED if source in touched else Depth.NONE
                             self._follow_source(context, self._record_of(source), places, depth)
         except ZipOverlayError as error:
-            self._report_once(str(error))
+            if self._spec is not None:
+                self._report_once(str(error))
+
+    def stop_following(self) -> None:
+        """Before a last pass. A `catch_up` that is already waiting behind it fails in silence."""
+        self._spec = None
 
     def is_intact(self) -> bool:
         """False once someone has begun to delete the copy, or a package's folder in it."""
@@ -123,16 +128,17 @@ class Copy:
         return found
 
     @contextmanager
-    def _pass(self, timeout: float) -> Iterator[Context]:
+    def _pass(self, timeout: float, *, create: bool = False) -> Iterator[Context]:
         with passes.visit(
             self._store,
             timeout,
-            create=True,
+            create=create,
             read_state=self._current_state,
             report=self._report_once,
             tell=self._tell,
         ) as context:
-            assert context is not None
+            if context is None:
+                raise ZipOverlayError(f"cannot update {self._store.copy}: it has been deleted")
             yield context
             self._state, self._generation = context.state, self._store.generation()
             self._tripwires = context.state.tripwires

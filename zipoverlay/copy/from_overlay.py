@@ -183,10 +183,7 @@ class PlaceUpdater:
             row = Row(member.mode, 0, 0, 0, 0, 0, racy=True)
             self._announce([Intent(place, path, row, changes_copy=True)])
             return self._make(disk.prefix + whole, original, member)
-        staged = self._context.store.temporary()
-        if self._context.store.in_place:  # In a container, `node_modules` is often another disk.
-            with suppress(FileNotFoundError):
-                system.remove_file(staged := disk.prefix + place + b".zipoverlay-tmp")
+        staged = self._context.store.temporary(place)
         try:
             digest = self._make(staged, original, member)
             if stat.S_ISREG(member.mode) and digest is not None:

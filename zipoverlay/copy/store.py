@@ -10,6 +10,7 @@ The records lie in the copy's `.zipoverlay` or, for a `node_modules`, in `.yarn/
       generation         differs after every pass that changed something
       unsynced           the boot in which something was written that may not be on the disk yet
       modes              the true modes of what a pass has made accessible to itself
+      staged             the place that last had a temporary file beside it
       tmp/
 
 Paths inside the project are stored as relative ones, so that a copied project uses its own.
@@ -203,6 +204,8 @@ class Store:
         for leftover in os.listdir(self.path("tmp")):
             with suppress(OSError):  # On Windows it may be another name of an open file.
                 system.remove_file(system.encode_path(self.path("tmp", leftover)))
+        if place := self._read("staged"):
+            self._free_name_beside(place)
         self._write([os.urandom(16)], "generation")
         if not os.path.exists(self.path("unsynced")):
             self._write([system.boot_id().encode()], "unsynced")
@@ -228,10 +231,15 @@ class Store:
         self.before_writing()
         self._write([system.boot_id().encode()], "unsynced")
 
-    def temporary(self) -> bytes:
-        """A free name on the copy's disk."""
+    def temporary(self, place: bytes = b"") -> bytes:
+        """A free name on the disk of `place`. The next pass deletes what a kill leaves there."""
         self.before_writing()
-        return system.encode_path(self.path("tmp", os.urandom(8).hex()))
+        if not (self.in_place and place):
+            return system.encode_path(self.path("tmp", os.urandom(8).hex()))
+        # In a container, `node_modules` is often another disk than `.yarn`.
+        if self._read("staged") != place:
+            self._write([place], "staged")
+        return self._free_name_beside(place)
 
     def set_aside(self, path: bytes) -> str:
         """Move what lies at `path` in the copy out of it. Returns the folder that now has it."""
@@ -248,6 +256,12 @@ class Store:
 
             shutil.copy2(file, target)
         return self._aside
+
+    def _free_name_beside(self, place: bytes) -> bytes:
+        path = b"%b/%b.zipoverlay-tmp" % (system.encode_path(self.copy), place)
+        with suppress(OSError):
+            system.remove_file(path)
+        return path
 
     def _paths_for_aside(self, path: bytes) -> tuple[str, str]:
         """The whole path of an entry of the copy, and a free one for it among what is set aside."""
