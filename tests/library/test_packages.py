@@ -121,3 +121,11 @@ def test_zips_that_yarn_did_not_name(tmp_path):
         assert (photos.path, photos.folder, photos.version) == ("photos.zip", b"", None)
         assert Packages(fs._tree).find_zipped("left").path == "renamed.zip/node_modules/left"
         assert str(refusal(fs, "twin@1.0.0")).endswith("name twin-a.zip or twin-b.zip")
+
+
+def test_a_link_into_a_zip_names_the_package_of_that_zip(make_project, registry):
+    registry.publish("outer", files={"inside/index.js": ""})
+    link = "link:./inside::locator=outer%40npm%3A1.0.0"  # Yarn refuses a path through the cache.
+    project = make_project({"dependencies": {"outer": "1.0.0", "part": link}})
+    with OverlayFS.for_project(project.root) as fs:
+        assert fs.package("part") == fs.package("outer")

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.linkers.checkouts import BACKENDS, assert_same_tree
+from tests.linkers.checkouts import BACKENDS, LINKERS, assert_same_tree
 from tests.linkers.small import changed, edit, index_of, is_edited
 from tests.remote.clones import cached, move_cache
 from zipoverlay import OverlayFS
@@ -85,6 +85,18 @@ def test_deleting_is_no_edit_and_loses_none(ours, linker, target):
     assert ours.read("node_modules/a/index.js") == index_of("a") + "// edited\n"
     assert ours.tree().keys() == clean.keys()
     assert changed(ours) == ["a"]
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_status_lists_no_package_that_was_deleted(ours):
+    edit(ours), edit(ours, "c")
+    assert changed(ours) == ["a", "c"]
+    ours.run("rm", "-rf", (ours.root / "node_modules/a").resolve(), "node_modules/native/")
+    assert changed(ours) == ["c"]
+    assert "a was deleted: after `yarn install`" in ours.zipoverlay("status").stderr
+    ours.yarn("install")
+    ours.zipoverlay("restore")
+    assert is_edited(ours)
 
 
 def test_a_tool_moves_files_and_folders_in_and_out_of_a_package(ours):

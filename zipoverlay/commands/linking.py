@@ -12,7 +12,6 @@ finish
 
 from __future__ import annotations
 
-import os
 import time
 from contextlib import ExitStack, suppress
 from importlib import import_module
@@ -29,7 +28,7 @@ from zipoverlay.project import recovery, redirect, trees
 from zipoverlay.server import client
 from zipoverlay.server.plan import MountPlan, Options, project_plan
 from zipoverlay.yarn.project import Project, state_folder
-from zipoverlay.yarn.tree import MOUNTED_SUFFIX, InstalledTree, read_tree
+from zipoverlay.yarn.tree import MOUNTED_SUFFIX, InstalledTree, deleted_archives, read_tree
 
 if TYPE_CHECKING:
     from zipoverlay.copy.staging import Staging
@@ -118,12 +117,11 @@ class Install:
             (project.root / f"{old.seal}{MOUNTED_SUFFIX}").unlink(missing_ok=True)
             trees.forget(project)
             return
-        places = old.places
-        left = {places[path].archive for path in places if os.path.isdir(project.root / path)}
-        self._starts_afresh = bool(places) and not left
-        if deleted := {each.archive for each in places.values()} - left:
+        archives = {each.archive for each in old.places.values()}
+        if deleted := deleted_archives(project.root, old, archives):
             installing.drop_edits(project, deleted)
-        if left and (is_found or not projects.tree_store(project).exists()):
+        self._starts_afresh = bool(deleted) and deleted == archives
+        if archives - deleted and (is_found or not projects.tree_store(project).exists()):
             try:
                 trees.bring_up(self._plan(), keep=trees.Keep.ALWAYS)
             except ZipOverlayError as error:  # The install may be the cure.

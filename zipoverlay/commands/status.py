@@ -19,9 +19,11 @@ from zipoverlay.project import trees
 from zipoverlay.server import choice
 from zipoverlay.server.control import Message
 from zipoverlay.yarn.project import Project, locate
+from zipoverlay.yarn.tree import deleted_archives, read_tree
 
 _SCHEMA = 1
 _UNFETCHED = "its zip is not fetched yet: the changes apply as soon as it is"
+_DELETED = "was deleted: after `yarn install`, `zipoverlay restore` brings its edits back"
 
 #: The fields of `status --json`. `as_json` converts each of its `packages`.
 Status = dict[str, Any]
@@ -39,6 +41,10 @@ def status(overlay: str | None, progress: Progress) -> Status:
             if changes.reason == "missing" and package.locator:
                 found[package] = replace(changes, explanation=_UNFETCHED)
     project, zips = checkout.project, checkout.manifest.archives.values()
+    if project.has_tree and (changed := {each.archive for each in found if found[each].applies}):
+        deleted = deleted_archives(project.root, read_tree(checkout.manifest), changed)
+        for package in [each for each in found if each.archive in deleted and found[each].applies]:
+            warn(f"{found.pop(package).label} {_DELETED}")
     overlay, backend = checkout.tree.overlay, backend_in_effect(project, state)
     return {
         "schema": _SCHEMA,

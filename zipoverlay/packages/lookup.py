@@ -157,7 +157,7 @@ class Packages:
             package.location: package
             for package in packages
             if package.archive is None and package.link_type == "HARD"
-            if os.path.isdir(package.location)
+            if _has_entries(package.location)
         }
         found = []
         for location, package in folders.items():
@@ -198,9 +198,11 @@ class Packages:
             likely = self._in_folder(_slug(_name_in(spec)))
             found = _matching(likely, spec) or _matching(self._in_folder(b""), spec)
         elif direct := graph.top_level.dependencies.get(spec):
-            own = (graph.packages.get(direct) or graph.packages[direct.physical]).location
-            found = [each for each in self.in_use if each.locator == direct.physical]
-            found.sort(key=lambda each: each.unplugged != own)
+            own = graph.packages.get(direct) or graph.packages[direct.physical]
+            # A `link:` dependency can point into another package's zip.
+            owner = self.installed[own.archive].locator if own.archive in self.installed else direct
+            found = [each for each in self.in_use if owner and each.locator == owner.physical]
+            found.sort(key=lambda each: each.unplugged != own.location)
         else:
             found = _matching(self.in_use, spec)
         if not found:
@@ -320,6 +322,13 @@ def _not_in_project(
     known = version if isinstance(version, str) else parts["version"] if parts else None
     folder = _MODULES + b"/" + os.fsencode(name)
     return PackageRef(archive, folder, name, known, label, None, storage)
+
+
+def _has_entries(folder: str) -> bool:
+    """An emptied package is deleted, not edited. `rm -r LINK/` does that on the `pnpm` linker."""
+    with suppress(OSError):
+        return bool(os.listdir(folder))
+    return False
 
 
 def _slug(name: str) -> bytes:

@@ -9,8 +9,9 @@ import functools
 import hashlib
 import json
 import os
+import stat
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,6 +75,19 @@ def current_places(root: Path, tree: InstalledTree) -> Mapping[str, PlacedPackag
         for place in fields.get("locations", ())
     }
     return {path: each for path, each in tree.places.items() if owners.get(path) == each.locator}
+
+
+def deleted_archives(root: Path, tree: InstalledTree, among: Collection[bytes]) -> set[bytes]:
+    """Those of these zips whose package has lost every folder that it had in the tree."""
+    places = {path: each.archive for path, each in tree.places.items() if each.archive in among}
+    return {*places.values()} - {places[path] for path in places if _may_exist(root / path)}
+
+
+def _may_exist(folder: Path) -> bool:
+    try:
+        return stat.S_ISDIR(os.stat(folder).st_mode)
+    except OSError as error:  # Another user's mount hides what it has.
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
 
 
 @functools.lru_cache(maxsize=2)
