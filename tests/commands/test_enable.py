@@ -74,12 +74,12 @@ def test_the_settings_file_gains_one_entry_and_loses_it_again(root, text, saved_
         file.write_bytes(SAVED_AS[saved_as](text))
     before, settings = snapshot(root), yaml.safe_load(text or "") or {}
 
-    assert enable().changed == [root / PATH, file]
+    assert enable() == [root / PATH, file]
     plugins = [{"path": PATH}, *(settings.get("plugins") or [])]
     assert yaml.safe_load(file.read_bytes()) == {**settings, "plugins": plugins}
     if saved_as == "CRLF with a BOM" and "\n" in (text or ""):
         assert b"\n" not in file.read_bytes().replace(b"\r\n", b"")
-    assert enable().changed == []
+    assert enable() == []
 
     assert disable() == [file, root / PATH]
     assert snapshot(root) == before
@@ -94,10 +94,10 @@ def test_a_layout_sets_yarns_linker_which_disable_leaves(root, text, saved_as):
         file.write_bytes(SAVED_AS[saved_as](text))
     settings = {"plugins": None, **(yaml.safe_load(text or "") or {})}
 
-    assert enable("isolated").changed == [root / PATH, file]
+    assert enable("isolated") == [root / PATH, file]
     assert yaml.safe_load(file.read_bytes())["nodeLinker"] == "pnpm"
-    assert enable("npm").changed == [file]
-    assert enable("hoisted").changed == enable().changed == []
+    assert enable("npm") == [file]
+    assert enable("hoisted") == enable() == []
     if saved_as == "CRLF with a BOM" and "\n" in (text or ""):
         assert b"\n" not in file.read_bytes().replace(b"\r\n", b"")
     assert file.read_bytes().count(b"#") == (text or "").count("#")
@@ -127,7 +127,7 @@ def test_options_are_saved_and_taken_back(root, text, saved_as):
     (root / "package.json").write_bytes(SAVED_AS[saved_as](text))
     before = snapshot(root)
     enable(backend="copy")
-    assert enable(backend="copy").changed == enable().changed == []
+    assert enable(backend="copy") == enable() == []
     assert PackageJson(root / "package.json").get("zipoverlay") == {"backend": "copy"}
     disable()
     assert snapshot(root) == before
@@ -140,8 +140,8 @@ def test_a_repository_gains_the_ignore_rules_and_loses_them_again(root, text, sa
     if text is not None:
         (root / ".gitignore").write_bytes(SAVED_AS[saved_as](text))
     before = snapshot(root)
-    assert root / ".gitignore" in enable().changed
-    assert missing_rules(root) == enable().changed == []
+    assert root / ".gitignore" in enable()
+    assert missing_rules(root) == enable() == []
     disable()
     assert snapshot(root) == before
 
@@ -205,7 +205,7 @@ def test_doctor_notices_an_outdated_plugin_and_enable_updates_it(root):
     assert findings(root) == [("ok", "enabled, and up to date")]
     file.write_bytes(b"// Other code.\n" + current)
     assert findings(root) == [("warning", f"{PATH} is out of date")]
-    assert enable().changed == [file]
+    assert enable() == [file]
     assert file.read_bytes() == current
     disable()
     assert snapshot(root) == before
@@ -214,7 +214,7 @@ def test_doctor_notices_an_outdated_plugin_and_enable_updates_it(root):
 def test_a_plugin_from_a_later_release_stays(root):
     enable()
     (root / PATH).write_text('const VERSION = "99.0.0";\n')
-    assert enable().changed == []
+    assert enable() == []
     assert "from zipoverlay 99.0.0" in findings(root)[0][1]
     (root / PATH).unlink()
     assert findings(root) == [("problem", f"{PATH} is missing, so Yarn fails")]

@@ -7,11 +7,12 @@ import shutil
 import pytest
 
 from tests.server.sample import snapshot
+from tests.support.inspecting import unapplied_warning
 from tests.support.upgrades import numbered, outcomes, site_fixture  # noqa: F401
 from tests.support.zips import File, Symlink
 from zipoverlay import vfs
 from zipoverlay.commands import merging
-from zipoverlay.commands.notices import unapplied_warning
+from zipoverlay.server.plan import Options, project_plan
 from zipoverlay.yarn.project import Project
 
 
@@ -24,7 +25,7 @@ def upgrade(site, old, edits, new):
 
 
 def warning(site):
-    return unapplied_warning(str(site.overlay), Project.find(site.root))
+    return unapplied_warning(project_plan(Project.find(site.root), Options(str(site.overlay))))
 
 
 def test_every_kind_of_change_is_carried_over(site):

@@ -15,16 +15,17 @@ from tests.support.inspecting import (
     copied_project,  # noqa: F401
     leave_behind,
     report,
+    unapplied_warning,
 )
 from tests.support.zips import make_zip
-from zipoverlay.commands.notices import unapplied_warning
+from zipoverlay.server.plan import Options, plain_plan, project_plan
 from zipoverlay.yarn.project import Project
 
 
 @pytest.fixture
 def warning(project):
     def said():
-        text = unapplied_warning(str(overlay(project)), Project.find(project.root))
+        text = unapplied_warning(project_plan(Project.find(project.root), Options()))
         return f"zipoverlay: {text}\n" if text else ""
 
     return said
@@ -154,15 +155,15 @@ def test_commands_to_paste_name_an_overlay_that_is_kept_elsewhere(project):
 
 def test_the_warning_for_a_plain_mount(project):
     leave_behind(project)
-    said = unapplied_warning(str(overlay(project)), None, str(project.cache))
+    said = unapplied_warning(plain_plan(str(project.cache), str(project.root / "mnt"), Options()))
     assert f"changes to {GONE} no longer apply: they are kept in" in said
 
 
 def test_the_warning_imports_nothing_for_an_overlay_without_changes(project):
     project.write({".yarn/overlay/.gitignore": "*\n"})
     code = (
-        "import sys; from zipoverlay.commands import notices, project;"
-        "found = project.find_project(); before = set(sys.modules);"
-        "notices.unapplied_warning(str(found.overlay), found); print(set(sys.modules) - before)"
+        "import sys; from zipoverlay.commands import mount, notices;"
+        "plan = mount.make_plan(mount.Options()); before = set(sys.modules);"
+        "notices.warn_of_unapplied(plan); print(set(sys.modules) - before)"
     )
     assert project.run(sys.executable, "-c", code).stdout == "set()\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.graphs import graph_of
-from zipoverlay.commands.mount import LAYOUTS
+from zipoverlay.cli.mounting import LAYOUTS
 from zipoverlay.layouts.known_tools import KNOWN_TOOLS, advice, tools_in
 
 

@@ -14,7 +14,7 @@ from tests.support.mounts import eventually
 from tests.support.registry import Registry
 from tests.support.users import as_ordinary_user
 from tests.support.yarn import create_project
-from zipoverlay.commands.mount import LAYOUTS
+from zipoverlay.cli.mounting import LAYOUTS
 
 FIELDS = {
     "name": "top",

@@ -5,12 +5,14 @@ import os
 import pty
 import subprocess
 from contextlib import suppress
+from unittest import mock
 
 import pytest
 
 from tests.server import sample
 from tests.support.mounts import ZIPOVERLAY
 from zipoverlay import OverlayFS
+from zipoverlay.commands import notices
 from zipoverlay.packages.lookup import Packages
 
 GONE = "gone-npm-1.0.0-0123456789-abcdef0123.zip"
@@ -66,3 +68,10 @@ def on_terminal(project, *arguments, typed="", env=None, program=ZIPOVERLAY):
                 screen += data
         os.close(ours)
     return process.returncode, screen.decode()
+
+
+def unapplied_warning(plan):
+    """What a mount says of changes that no longer apply; None if nothing."""
+    with mock.patch.object(notices, "warn") as warn:
+        notices.warn_of_unapplied(plan)
+    return warn.call_args.args[0] if warn.called else None

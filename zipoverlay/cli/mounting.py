@@ -9,9 +9,12 @@ import click
 from zipoverlay.cli import output
 from zipoverlay.cli.options import PATH, F, overlay_option, remote_options
 from zipoverlay.commands import mount as mounting
-from zipoverlay.commands.mount import BACKENDS, LAYOUTS, MountPlan, Options
-from zipoverlay.commands.wording import Line, counted, near, quoted
+from zipoverlay.commands.wording import Line, near
+from zipoverlay.server.choice import BACKENDS
+from zipoverlay.server.plan import MountPlan, Options
+from zipoverlay.yarn.preferences import CHOICES, LAYOUT_KEY
 
+LAYOUTS = CHOICES[LAYOUT_KEY]
 _WITH_VALUE = ("--overlay", "--remote", "--backend")
 
 
@@ -89,16 +92,10 @@ def enable(node_modules: str | None, backend: str | None) -> None:
     """
     from zipoverlay.commands.enable import enable
 
-    changed, ignored = enable(node_modules, backend)
-    if changed:
+    if changed := enable(node_modules, backend):
         output.result(f"Enabled. Commit {', '.join(map(near, changed))}")
     else:
         output.notice("already enabled")
-    if ignored:
-        output.notice(
-            "warning: git ignores the plugin, and Yarn fails in a clone without it: "
-            f"run `git add -f {quoted(ignored)}`"
-        )
 
 
 @click.command()
@@ -176,14 +173,8 @@ def unmount(mountpoint: str | None, force: bool) -> None:
     """
     from zipoverlay.commands.unmount import unmount
 
-    done = unmount(mountpoint, force=force)
-    if not done.was_live:
-        output.notice(f"{near(done.path)} is {'unmounted' if done.was_dead else 'not mounted'}")
-    elif done.runs:
-        output.notice(
-            f"{near(done.path)} stays until {counted(done.runs, 'running command')} "
-            f"{'ends' if done.runs == 1 else 'end'}: pass --force to unmount now"
-        )
+    if remark := unmount(mountpoint, force=force):
+        output.notice(remark)
 
 
 def _options(no_node_modules: bool, **options: Any) -> Options:
@@ -194,10 +185,9 @@ def _options(no_node_modules: bool, **options: Any) -> Options:
 
 
 def fetch_first(plan: MountPlan) -> None:
-    if plan.remote is not None:
-        from zipoverlay.commands.fetch import fetch_all
+    from zipoverlay.commands.fetch import fetch_all
 
-        output.report(fetch_all(plan, output.logged_progress))
+    output.report(fetch_all(plan, output.logged_progress))
 
 
 def _whereabouts(plan: MountPlan) -> list[Line]:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from zipoverlay.commands.project import find_project
+from zipoverlay.commands.wording import quoted
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.git import ignore
 from zipoverlay.git.repository import is_ignored, is_in_repository
@@ -22,14 +22,8 @@ from zipoverlay.yarn.settings import settings_file
 _LINKERS = {"npm": "node-modules", "hoisted": "node-modules", "isolated": "pnpm", "pnpm": "pnpm"}
 
 
-class Enabled(NamedTuple):
-    changed: list[Path]
-    #: The plugin, if git ignores it. Yarn refuses to start in a clone that lacks it.
-    ignored: Path | None
-
-
-def enable(node_modules: str | None = None, backend: str | None = None) -> Enabled:
-    """A setting that is not given stays as it is. `node_modules` is a layout's name."""
+def enable(node_modules: str | None = None, backend: str | None = None) -> list[Path]:
+    """Returns the files that it changed. A setting that is not given stays as it is."""
     project = find_project(installed=False)
     root = project.root
     project.check_yarn_version()
@@ -59,7 +53,12 @@ def enable(node_modules: str | None = None, backend: str | None = None) -> Enabl
     changed = _write(root, files)
     if Project(root).linker != project.linker:
         _end_server(root)
-    return Enabled(changed, root / PATH if is_ignored(root / PATH) else None)
+    if is_ignored(root / PATH):
+        warn(
+            "warning: git ignores the plugin, and Yarn fails in a clone without it: "
+            f"run `git add -f {quoted(root / PATH)}`"
+        )
+    return changed
 
 
 def disable() -> list[Path]:

@@ -9,15 +9,17 @@ from pathlib import Path
 
 from zipoverlay import system, vfs
 from zipoverlay.commands.checkout import Checkout, sync_to_overlay
-from zipoverlay.commands.copies import drop_copy
 from zipoverlay.commands.project import find_overlay, find_project
 from zipoverlay.commands.wording import Failure, Line, Notice, Report, counted, format_size, near
+from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.history.saving import keep_dropped, save_history
 from zipoverlay.history.store import open_history
 from zipoverlay.migrations.trash import move_trash_to_history
+from zipoverlay.project.locks import exclusive_project_lock
 from zipoverlay.server import client
 from zipoverlay.yarn.lockfile import read_lockfile
+from zipoverlay.yarn.project import Project
 
 _FULL_ACCESS = os.R_OK | os.W_OK | os.X_OK
 _UNUSED_SECONDS = 30 * 24 * 3600
@@ -25,6 +27,7 @@ _WHY = {
     "orphan": "the project no longer uses it",
     "stale": "its zip has other content now",
     "leftover": "left by an interrupted deletion",
+    "copy": "the next run makes it again",
 }
 
 
@@ -50,14 +53,9 @@ def gc(overlay: str | None, *, dry_run: bool, force: bool) -> Report:
             with open_history(checkout.root) as history:
                 history.forget_ended()
 
-    deleted = "Would delete" if dry_run else "Deleted"
-    if copy := drop_copy(project, dry_run=dry_run):
-        what, freed = f"the copy in {near(copy.path)}", freed + (copy.size or 0)
-        if copy.size is None:
-            yield Line(f"Kept {what}: it is in use")
-        else:
-            yield Line(f"{deleted} {what} ({format_size(copy.size)}): the next run makes it again")
+    freed += yield from _drop_copy(project, dry_run)
     if sizes := list(prune_user_cache(dry_run)):
+        deleted = "Would delete" if dry_run else "Deleted"
         yield Line(f"{deleted} what was unused for a month in {near(system.cache_folder())}")
     yield Line(f"{'Would free' if dry_run else 'Freed'} {format_size(freed + sum(sizes))}")
 
@@ -76,6 +74,34 @@ def prune_user_cache(dry_run: bool) -> Iterator[int]:
                 if not dry_run:
                     (system.remove_tree if is_folder else os.unlink)(str(entry))
                 yield size
+
+
+def _drop_copy(project: Project, dry_run: bool) -> Generator[Line, None, int]:
+    """Returns the bytes that it freed. The copy of an enabled project is always in use."""
+    if (store := projects.view_store(view := str(project.view))) is None:
+        return 0
+    from zipoverlay.copy import passes
+
+    with exclusive_project_lock(project) as unused:
+        if not unused or (project.is_enabled() and not project.has_tree) or _is_in_use(view):
+            size, line = 0, f"Kept the copy in {near(view)}: it is in use"
+        else:
+            size, verb = passes.size(store), "Would delete" if dry_run else "Deleted"
+            if not dry_run:
+                passes.drop(store)
+            line = f"{verb} the copy in {near(view)} ({format_size(size)}): {_WHY['copy']}"
+    yield Line(line)
+    return size
+
+
+def _is_in_use(view: str) -> bool:
+    """By a `run`, which holds a shared lock, or by a program that works in it."""
+    if not os.path.isdir(view):
+        return False
+    if (lock := system.lock(view)) is None:
+        return True
+    lock.release()
+    return system.is_worked_in(view)
 
 
 def _collect(checkout: Checkout, dry_run: bool, force: bool) -> Generator[Line | Notice, None, int]:

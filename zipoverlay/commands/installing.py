@@ -44,7 +44,8 @@ def before_install(project: Project) -> None:
         saving.update(history, workset)
     _install_lock.close()
     with suppress(OSError):
-        if lock := saving.lock_install(project.root):
+        path = state_folder(project.root) / saving.INSTALL_LOCK
+        if lock := system.lock(path, timeout=0.1, create=True):
             _install_lock.enter_context(lock)
 
 

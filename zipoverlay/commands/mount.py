@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from zipoverlay import node, system
-from zipoverlay.commands.copies import keeping_copy
-from zipoverlay.commands.notices import has_edits, unapplied_warning
+from zipoverlay.commands.notices import has_edits, warn_of_unapplied
 from zipoverlay.commands.project import find_project
 from zipoverlay.commands.wording import near, some_of
 from zipoverlay.copy import projects
@@ -20,19 +19,15 @@ from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.packages.catalog import find_remote
 from zipoverlay.project import locks, recovery, redirect
 from zipoverlay.server import client, mounts
-from zipoverlay.server.choice import BACKENDS, Choice
+from zipoverlay.server.choice import Choice
 from zipoverlay.server.control import SERVER
 from zipoverlay.server.plan import MountPlan, Options, plain_plan, project_plan
-from zipoverlay.yarn.preferences import CHOICES, LAYOUT_KEY
 from zipoverlay.yarn.project import Project, locate
 from zipoverlay.yarn.redirection import LENT_READY, READY
 
 if TYPE_CHECKING:
     from zipoverlay.server.service import Service
 
-__all__ = ["BACKENDS", "LAYOUTS", "MountPlan", "Options"]
-
-LAYOUTS = CHOICES[LAYOUT_KEY]
 #: Downloads the zips that a plan's project lacks. A copy needs them all before it starts.
 Fetch: TypeAlias = Callable[[MountPlan], None]
 
@@ -91,7 +86,7 @@ def serve_here(plan: MountPlan, fetch: Fetch, on_ready: Callable[[], None]) -> N
     """Be the server, until a signal or `unmount`."""
     if plan.project is not None and plan.project.has_tree:
         plan = plan._replace(backend=Choice("fuse", "only a mount needs a server here"))
-    _warn_of_unapplied(plan)
+    warn_of_unapplied(plan)
     _warn_of_unplugged(plan)
     place = near(plan.mountpoint)
 
@@ -109,7 +104,7 @@ def start(fetch: Fetch) -> str | None:
     """
     project = find_project(installed=False)
     if not project.is_enabled():
-        client.sync(str(project.view))  # A `run` may have yet to follow a new manifest.
+        client.ask(str(project.view), "sync")  # A `run` may have yet to follow a new manifest.
         return None
     if project.has_tree and (project.is_linking() or not project.manifest_path.exists()):
         return None
@@ -166,7 +161,7 @@ def _holding(attached: client.Attached) -> Iterator[client.Lease | None]:
     plan, project = attached.plan, attached.plan.project
     assert project is not None
     held = client.Lease(attached.channel) if attached.channel else None
-    with held or _borrowing(plan), keeping_copy(project):
+    with held or _borrowing(plan), _lock_copy(project) or nullcontext():
         yield held
     try:
         if held and held.was_lost:  # Its guardian may have died with it.
@@ -175,6 +170,14 @@ def _holding(attached: client.Attached) -> Iterator[client.Lease | None]:
             projects.sync_to_overlay(project)
     except (ZipOverlayError, OSError) as error:
         warn(str(error))
+
+
+def _lock_copy(project: Project) -> system.Lock | None:
+    """Stop `gc` from deleting the copy during a command, also one that outlives its server."""
+    with suppress(OSError):
+        if projects.view_store(view := str(project.view)):
+            return system.lock(view, shared=True)
+    return None
 
 
 @contextmanager
@@ -263,14 +266,7 @@ def _warn(asked: MountPlan, attached: client.Attached) -> None:
         _warn_of_unplugged(shared)
     if shared.options.allow_unverified and not asked.options.allow_unverified:
         warn("warning: the project is mounted already, with --allow-unverified")
-    _warn_of_unapplied(shared)
-
-
-def _warn_of_unapplied(plan: MountPlan) -> None:
-    # A mount that covers the zips hides them.
-    cache = None if plan.cache == plan.mountpoint else plan.cache
-    if warning := unapplied_warning(plan.overlay, plan.project, cache):
-        warn(warning)
+    warn_of_unapplied(shared)
 
 
 def _warn_of_backend(plan: MountPlan, place: str) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from zipoverlay import vfs
 from zipoverlay.commands.wording import counted, near, overlay_flag, some_of
-from zipoverlay.errors import ZipOverlayError
+from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.yarn.project import Project
 
@@ -17,20 +17,18 @@ from zipoverlay.yarn.project import Project
 if TYPE_CHECKING:
     from zipoverlay.history.store import History, State
     from zipoverlay.packages.workset import Workset
+    from zipoverlay.server.plan import MountPlan
 
 
-def unapplied_warning(
-    overlay: str, project: Project | None, cache: str | None = None
-) -> str | None:
-    """One line for stderr if the overlay holds changes that have stopped applying.
-
-    Without a project, `cache` is the folder of zips, or None if a mount covers it.
-    """
+def warn_of_unapplied(plan: MountPlan) -> None:
+    """One line if the overlay holds changes that have stopped applying."""
+    overlay, project = plan.overlay, plan.project
     # Whatever goes wrong here, the mount reports it in its own words, or is not affected.
     with suppress(OSError, ZipOverlayError):
-        if not (project or cache) or set(os.listdir(overlay)) <= {".gitignore"}:
-            return None
-        if unapplied := _unapplied(overlay, project, cache or ""):
+        covers_zips = plan.cache == plan.mountpoint
+        if covers_zips or set(os.listdir(overlay)) <= {".gitignore"}:
+            return
+        if unapplied := _unapplied(overlay, project, plan.cache or ""):
             first, others = unapplied[0], len(unapplied) - 1
             which = f"{first} and {counted(others, 'other zip')}" if others else first
             if project is None:
@@ -41,8 +39,7 @@ def unapplied_warning(
                     f"see `zipoverlay status{flag}`, and carry them over with "
                     f"`zipoverlay reapply{flag}`"
                 )
-            return f"warning: changes to {which} no longer apply: {advice}"
-    return None
+            warn(f"warning: changes to {which} no longer apply: {advice}")
 
 
 def edit_notices(history: History, workset: Workset) -> list[str]:

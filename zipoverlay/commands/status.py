@@ -10,14 +10,17 @@ from zipoverlay.commands.notices import dropped_notices
 from zipoverlay.commands.project import describe_promptly, is_shown
 from zipoverlay.commands.wording import Line, Report, counted, format_size, near
 from zipoverlay.errors import warn
+from zipoverlay.fuse.mounting import NoFuseError, require_fuse, try_mounting
 from zipoverlay.history.store import open_history
 from zipoverlay.layouts.tool_folders import list_tool_folders
 from zipoverlay.node.installed import InstalledPlugin
 from zipoverlay.packages.catalog import REMOTE
 from zipoverlay.packages.changes import PackageChanges, survey
 from zipoverlay.project import trees
-from zipoverlay.server import choice
+from zipoverlay.server import mounts
+from zipoverlay.server.choice import MOUNT_WORKS, Choice, wanted_backend
 from zipoverlay.server.control import Message
+from zipoverlay.yarn.preferences import Preferences, read_preferences
 from zipoverlay.yarn.project import Project, locate
 from zipoverlay.yarn.tree import deleted_archives, read_tree
 
@@ -80,11 +83,23 @@ def report(status: Status, *, fold: bool) -> Report:
         yield Line(f"  {folder['path']} ({format_size(folder['size'])})")
 
 
-def backend_in_effect(project: Project, state: Message | None) -> choice.Choice:
+def backend_in_effect(project: Project | None, state: Message | None) -> Choice:
     """That of the server with this `state`, or else of the installed tree, or of a new server."""
-    if state is None and project.has_tree:
+    if state is not None:
+        return Choice(state["backend"], state["reason"])
+    if project is not None and project.has_tree:
         return trees.installed_backend(project)
-    return choice.in_effect(project.root, state)
+    if project is not None and mounts.serving(str(project.view)) is not None:
+        return Choice("fuse", "another user or container has mounted the project")
+    wanted = wanted_backend(None, read_preferences(project.root) if project else Preferences())
+    if not wanted.may_fall_back:
+        return wanted
+    try:
+        require_fuse()
+        try_mounting()
+    except NoFuseError as refusal:
+        return wanted.after(refusal)
+    return MOUNT_WORKS
 
 
 def _mount(status: Status) -> str:

@@ -3,9 +3,9 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from zipoverlay.commands.project import find_project
+from zipoverlay.commands.wording import counted, near
 from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.project import locks, recovery
@@ -19,23 +19,13 @@ _PROBE_SECONDS = 0.5
 _OWN_FOLDERS = tuple(os.path.join(os.sep, ".yarn", name) for name in ("view", "cache"))
 
 
-class Unmounted(NamedTuple):
-    path: str
-    #: Whether a server had it mounted.
-    was_live: bool
-    #: Whether a dead server's mount was cleared from it.
-    was_dead: bool
-    #: How many `run` commands keep the mount up for now.
-    runs: int = 0
-
-
-def unmount(mountpoint: str | None, *, force: bool) -> Unmounted:
-    """End the mount on `mountpoint`, or else that of the project around the current folder."""
+def unmount(mountpoint: str | None, *, force: bool) -> str | None:
+    """End the mount on `mountpoint`, or else the current project's. Returns any remark on that."""
     path, root = _find(mountpoint)
     mount, was_dead = mounts.serving(path), False
     if mount is not None and mounts.is_bind_mount(mount):
         mounts.detach(mount)
-        return Unmounted(path, was_live=True, was_dead=False)
+        return None
     if mount is not None:
         try:
             was_dead = mounts.clear_if_dead(mount, within=_PROBE_SECONDS if force else None)
@@ -54,7 +44,10 @@ def unmount(mountpoint: str | None, *, force: bool) -> Unmounted:
     if root is None and runs is None and (left := projects.view_store(path)):
         projects.drop(left, keep_folder=True)  # The copy of a plain mount whose server was killed.
         was_dead = True
-    return Unmounted(path, was_live=runs is not None, was_dead=was_dead, runs=runs or 0)
+    if runs:
+        until = f"{counted(runs, 'running command')} {'ends' if runs == 1 else 'end'}"
+        return f"{near(path)} stays until {until}: pass --force to unmount now"
+    return f"{near(path)} is {'unmounted' if was_dead else 'not mounted'}" if runs is None else None
 
 
 def _find(given: str | None) -> tuple[str, Path | None]:

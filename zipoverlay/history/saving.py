@@ -20,10 +20,10 @@ from zipoverlay.packages.catalog import ProjectCatalog
 from zipoverlay.packages.edits import Blob, Edits, is_cache_name, read_entry
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import NoBase, Workset, read_workset
-from zipoverlay.yarn.project import Project, state_folder, state_path
+from zipoverlay.yarn.project import Project, state_path
 
 _SETTLE_SECONDS = 0.1
-_INSTALL_LOCK = "install.lock"
+INSTALL_LOCK = "install.lock"
 
 #: A path in the archive, with the zip's version and the edited one.
 _Sides = tuple[bytes, Blob | None, Blob | None]
@@ -45,13 +45,9 @@ def read_project(
         yield workset
 
 
-def lock_install(root: Path) -> system.Lock | None:
-    return system.lock(state_folder(root) / _INSTALL_LOCK, timeout=0.1, create=True)
-
-
 def is_installing(root: Path) -> bool:
     with suppress(OSError):
-        if (lock := system.lock(state_path(root) / _INSTALL_LOCK, shared=True)) is None:
+        if (lock := system.lock(state_path(root) / INSTALL_LOCK, shared=True)) is None:
             return True
         lock.release()
     return False

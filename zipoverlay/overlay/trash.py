@@ -71,12 +71,13 @@ def deletion_lock(overlay: str) -> AbstractContextManager[object]:
     return held or nullcontext()
 
 
-def interrupted_deletions(overlay: str) -> list[str]:
-    """The batches that killed processes have left. None can be told while a deletion is running."""
-    if batches(overlay, REMOVING) and (held := system.lock(os.path.realpath(overlay))):
-        with held:
-            return batches(overlay, REMOVING)
-    return []
+def interrupted_deletions(overlay: str) -> dict[str, int]:
+    """The size of each batch that a killed process has left. Empty while a deletion is running."""
+    if not (batches(overlay, REMOVING) and (held := system.lock(os.path.realpath(overlay)))):
+        return {}
+    with held:
+        left = batches(overlay, REMOVING)
+    return {batch: size(batch) for batch in left}
 
 
 def erase(path: str) -> None:

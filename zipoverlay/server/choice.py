@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.fuse.mounting import NoFuseError, require_fuse, try_mounting
-from zipoverlay.server import mounts
-from zipoverlay.yarn.preferences import BACKEND_KEY, CHOICES, Preferences, read_preferences
-from zipoverlay.yarn.project import real_view
+from zipoverlay.fuse.mounting import NoFuseError
+from zipoverlay.yarn.preferences import BACKEND_KEY, CHOICES, Preferences
 
 BACKEND = "ZIPOVERLAY_BACKEND"
 BACKENDS = CHOICES[BACKEND_KEY]
@@ -49,20 +45,3 @@ def wanted_backend(flag: str | None, defaults: Preferences) -> Choice:
         if name:
             raise ZipOverlayError(f"{source} is {name}: set it to auto, fuse or copy")
     return Choice("auto", "nothing says otherwise", may_fall_back=True)
-
-
-def in_effect(root: Path | None, state: Mapping[str, Any] | None) -> Choice:
-    """The back end of the server with this `state`, or else that of a new server."""
-    if state is not None:
-        return Choice(state["backend"], state["reason"])
-    if root is not None and mounts.serving(str(real_view(root))) is not None:
-        return Choice("fuse", "another user or container has mounted the project")
-    wanted = wanted_backend(None, read_preferences(root) if root else Preferences())
-    if not wanted.may_fall_back:
-        return wanted
-    try:
-        require_fuse()
-        try_mounting()
-    except NoFuseError as refusal:
-        return wanted.after(refusal)
-    return MOUNT_WORKS

@@ -116,7 +116,7 @@ def serve_here(plan: MountPlan, prepare: Prepare, on_ready: Callable[[MountPlan]
     system.hold_standard_descriptors()
     if mount := mounts.serving(plan.mountpoint):
         mounts.clear_if_dead(mount)
-    is_taken = _ask_once(plan.mountpoint, "replace") or mounts.serving(plan.mountpoint)
+    is_taken = ask(plan.mountpoint, "replace") or mounts.serving(plan.mountpoint)
     if is_taken or not _with_a_backend(plan, serve):
         raise ZipOverlayError(
             f"{plan.mountpoint} is mounted already: run `zipoverlay unmount` first"
@@ -125,12 +125,15 @@ def serve_here(plan: MountPlan, prepare: Prepare, on_ready: Callable[[MountPlan]
 
 def describe(mountpoint: str, *, within: float | None = None) -> Message | None:
     """What the server of a mount point says of itself; None if there is none that we may ask."""
-    return _ask_once(mountpoint, "describe", within=within)
+    return ask(mountpoint, "describe", within=within)
 
 
-def sync(mountpoint: str) -> Message | None:
-    """Have the server, if there is one, show the project as it is now."""
-    return _ask_once(mountpoint, "sync")
+def ask(mountpoint: str, request: str, *, within: float | None = None) -> Message | None:
+    """One request, on a connection of its own. None if there is no server that we may ask."""
+    if (channel := Channel.connect(mountpoint, mounts.serving(mountpoint))) is None:
+        return None
+    with channel:
+        return channel.ask(request, within=within)
 
 
 def unmount(mountpoint: str, *, force: bool) -> int | None:
@@ -167,14 +170,6 @@ def require_uncovered(project: Project) -> None:
         raise ZipOverlayError(
             f"a plain mount covers the zips in {cache}: run `zipoverlay unmount` first"
         )
-
-
-def _ask_once(mountpoint: str, request: str, *, within: float | None = None) -> Message | None:
-    channel = Channel.connect(mountpoint, mounts.serving(mountpoint))
-    if channel is None:
-        return None
-    with channel:
-        return channel.ask(request, within=within)
 
 
 def _join(plan: MountPlan, request: str, channel: Channel, state: Message) -> Attached | None:

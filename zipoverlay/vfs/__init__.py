@@ -22,7 +22,7 @@ change one only through an operation. The view also takes and gives back holds, 
 from zipoverlay.archive import InstalledModes
 from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.metadata import base_path
-from zipoverlay.overlay.trash import erase, make_accessible
+from zipoverlay.overlay.trash import erase, interrupted_deletions, make_accessible
 from zipoverlay.overlay.watch import FolderWatch
 from zipoverlay.vfs import attributes, content, names
 from zipoverlay.vfs.attributes import Attributes, attributes_of, path_number
@@ -40,7 +40,6 @@ from zipoverlay.vfs.state import Observer
 from zipoverlay.vfs.stored import (
     StoredLayer,
     drop_set_aside,
-    interrupted_deletions,
     notes_path,
     set_aside_folders,
     stored_archives,

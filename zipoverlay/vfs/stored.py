@@ -129,11 +129,6 @@ def drop_set_aside(overlay: str, folder: str) -> None:
     trash.remove_if_empty(os.path.dirname(folder))
 
 
-def interrupted_deletions(overlay: str) -> dict[str, int]:
-    """The size of each folder that has yet to be erased."""
-    return {batch: trash.size(batch) for batch in trash.interrupted_deletions(overlay)}
-
-
 def write_notes(tree: Tree, archive: bytes, data: bytes) -> None:
     """Replace the notes, in one durable step. Like any change, this sets a stale layer aside."""
 

@@ -15,9 +15,8 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.export.writers import load_libarchive
 from zipoverlay.fuse import mounting
 from zipoverlay.server import choice, client
-from zipoverlay.server.control import NoAnswerError
 from zipoverlay.yarn.preferences import Preferences, read_preferences
-from zipoverlay.yarn.project import Project, locate, real_view
+from zipoverlay.yarn.project import Project, locate
 
 _ANSWER_SECONDS = 1
 _DOCKER_FLAGS = "--device /dev/fuse --cap-add SYS_ADMIN --security-opt apparmor=unconfined"
@@ -51,15 +50,12 @@ def check() -> Iterator[Finding]:
 
 def _backends() -> tuple[str, choice.Choice]:
     """The back end that is asked for in the current folder, and the one in effect."""
-    try:
-        root = locate()
-    except ZipOverlayError:
-        return choice.wanted_backend(None, Preferences()).name, choice.in_effect(None, None)
-    state = None
-    with suppress(NoAnswerError):  # The check of the mounts reports that.
-        state = client.describe(str(real_view(root)), within=_ANSWER_SECONDS)
-    wanted = choice.wanted_backend(None, read_preferences(root))
-    return wanted.name, backend_in_effect(Project(root), state)
+    project = state = None
+    with suppress(ZipOverlayError):  # Other checks report a missing project, or a stuck server.
+        project = Project(locate())
+        state = client.describe(str(project.view), within=_ANSWER_SECONDS)
+    defaults = read_preferences(project.root) if project else Preferences()
+    return choice.wanted_backend(None, defaults).name, backend_in_effect(project, state)
 
 
 def _fuse() -> list[Finding]:
