@@ -56,13 +56,15 @@ def test_many_changes_make_one_save(dep, monkeypatch):
     assert saves == [1] and "history" not in {each.name for each in threading.enumerate()}
 
 
-def test_a_tool_that_rewrites_its_cache_starts_no_process(dep, monkeypatch):
+def test_only_an_edit_starts_a_process(dep, monkeypatch):
     started = []
     monkeypatch.setattr(recorder.subprocess, "run", lambda *_, **__: started.append(1))
     monkeypatch.setattr(system, "until_settled", lambda *_: 0)
     monkeypatch.setattr(recorder, "_DELAY_SECONDS", 60)
     recording = recorder.Recorder(Project(dep.root), dep.overlay)
     recording.close()
+    recording._save()
+    assert not started
     dep.edit({"mine": "one"})
     for number in range(5):
         dep.edit({f".cache/{number}": "cached"})

@@ -35,6 +35,8 @@ class Copy:
         self._spec: Folder | None = None
         self._plan = CopyPlan({}, {}, "", {})
         self._reported: set[str] = set()
+        #: Cuts `catch_up` short, for a last pass that looks at everything anyway.
+        self.is_closing = False
         # What the last pass left, which holds as long as the store has the same generation.
         self._generation = b""
         self._state: State | None = None
@@ -77,6 +79,8 @@ class Copy:
                 touched = self._plan.places if changed is None else self._sources_at(changed)
                 with self._pass(_CATCH_UP_SECONDS) as context:
                     for source, places in self._plan.places.items():
+                        if self.is_closing:
+                            break
                         stamp = current_stamp(context, source, places)
                         if source in touched or not stamp or stamp != self._stamps.get(source):
                             depth = Depth.UNSHARED if source in touched else Depth.NONE

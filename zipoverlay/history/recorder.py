@@ -31,7 +31,7 @@ class Recorder:
     def __init__(self, project: Project, overlay: str | os.PathLike[str]) -> None:
         self._root, self._overlay = project.root, os.fspath(overlay)
         self._due: float | None = None
-        self._saved_layers: list[str] | None = None
+        self._saved_layers: list[str] | None = []  # So a project with no edits starts no save.
         self._has_unplugged_changes = False
         self._wake, self._closed = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="history", daemon=True)
@@ -57,9 +57,11 @@ class Recorder:
         # A short command pays neither for the watch nor for the first save.
         while not self._closed.wait(self._delay()):
             self._due = None
-            watch.poll()
+            was_unwatched = watch.poll() is None
             if not watch.listening:  # After a flood of events, it starts again at the next call.
                 watch.poll()
+            if was_unwatched and folder.exists():
+                self._has_unplugged_changes = True
             self._save()
             while self._due is None and not self._closed.is_set():
                 self._wake.wait()
