@@ -65,7 +65,6 @@ class CopyBackend:
 
     def stop(self) -> None:
         """A project's view stays. Any other copy goes, as a mount would."""
-        self._copy.is_closing = True
         self._stopped.set()
         self._woken.set()
         self._copy.stop_following()

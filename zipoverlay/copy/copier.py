@@ -35,8 +35,6 @@ class Copy:
         self._spec: Folder | None = None
         self._plan = CopyPlan({}, {}, "", {})
         self._reported: set[str] = set()
-        #: Cuts `catch_up` short, for a last pass that looks at everything anyway.
-        self.is_closing = False
         # What the last pass left, which holds as long as the store has the same generation.
         self._generation = b""
         self._state: State | None = None
@@ -79,7 +77,7 @@ class Copy:
                 touched = self._plan.places if changed is None else self._sources_at(changed)
                 with self._pass(_CATCH_UP_SECONDS) as context:
                     for source, places in self._plan.places.items():
-                        if self.is_closing:
+                        if self._spec is None:  # See `stop_following`.
                             break
                         stamp = current_stamp(context, source, places)
                         if source in touched or not stamp or stamp != self._stamps.get(source):
@@ -90,7 +88,7 @@ class Copy:
                 self._report_once(str(error))
 
     def stop_following(self) -> None:
-        """Before a last pass. A `catch_up` that is already waiting behind it fails in silence."""
+        """Before a last pass, which looks at everything. Any `catch_up` then ends, in silence."""
         self._spec = None
 
     def is_intact(self) -> bool:
