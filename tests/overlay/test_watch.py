@@ -3,6 +3,7 @@
 import queue
 import shutil
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -69,3 +70,18 @@ def test_paths_are_relative_to_the_folder(start, top, recursive, expected):
     while expected not in heard:
         heard |= news() or set()
     assert heard <= {expected, b"a.zip", b"inner", b""}
+
+
+def test_a_flood_ends_the_watch_without_waiting_for_a_poll(top, monkeypatch):
+    monkeypatch.setattr("zipoverlay.overlay.watch._FLOOD", 3)
+    hearers = queue.SimpleQueue()
+    watch = FolderWatch(str(top), lambda: hearers.put(threading.current_thread()), recursive=True)
+    assert watch.poll() is None
+    for number in range(10):
+        (top / str(number)).touch()
+    hearer = hearers.get(timeout=30)
+    hearer.join(30)
+    assert not hearer.is_alive()
+    assert (watch.poll(), watch.listening) == (None, False)
+    assert (watch.poll(), watch.listening) == (None, True)
+    watch.stop()

@@ -104,7 +104,8 @@ class FolderWatch:
 
             class Handler(events.FileSystemEventHandler):
                 def dispatch(self, event: FileSystemEvent) -> None:
-                    if isinstance(event, events.EventsLostEvent):
+                    if isinstance(event, events.EventsLostEvent) or len(heard) > _FLOOD:
+                        observer.stop()  # Or it would slow a writer down until the next poll.
                         lose()
                     elif paths := [p for p in _paths(event, real) if recursive or "/" not in p]:
                         hear(event, paths)
@@ -113,7 +114,7 @@ class FolderWatch:
             # be also drops the making and the deletion of a subfolder.
             observer.schedule(Handler(), real, recursive=recursive or is_mac, event_filter=kinds)
 
-        observer, lose = Observer(), self._lose
+        observer, lose, heard = Observer(), self._lose, self._events
         # The nearest folder above tells when this one is made, moved or replaced.
         step = self._folder
         while not os.path.isdir(above := os.path.dirname(step)) and above != step:
