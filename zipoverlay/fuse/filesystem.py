@@ -1,7 +1,7 @@
 """A view served to the kernel, through one mount or several."""
 
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -47,7 +47,7 @@ class Filesystem:
         self.notifier = Notifier()
         self._events = Events(view, self.notifier)
         self._caches = view.listener = Caches(view, self.notifier, self._events)
-        self._counts: Counter[int] = Counter()
+        self._counts: defaultdict[int, int] = defaultdict(int)
         self._mount_ended = threading.Condition()
 
     def serve(self, fd: int, mountpoint: str, top: Node, deletions: Deletions | None) -> None:

@@ -4,11 +4,10 @@ import errno
 import io
 import mmap
 import os
-import select
 import sys
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from typing import cast
 
 from zipoverlay.errors import Pending, ZipOverlayError, warn
@@ -47,7 +46,7 @@ class Session:
         #: The calling thread of each request that may be interrupted. Who takes one out replies.
         self._waiting: dict[int, int] = {}
 
-    def serve(self, counts: Counter[int]) -> None:
+    def serve(self, counts: defaultdict[int, int]) -> None:
         """Returns when the kernel has let go of the mount. Counts the requests by opcode."""
         # Unlike a bytearray, it takes memory only once a large write fills it. Mounts can be many.
         buffer = memoryview(mmap.mmap(-1, _BUFFER_SIZE, mmap.MAP_PRIVATE))
@@ -144,11 +143,10 @@ class _Receiver:
     """
 
     def __init__(self, fd: int, buffer: memoryview) -> None:
-        os.set_blocking(fd, False)
+        self._fd = fd
         self._read = io.FileIO(fd, "r", closefd=False).readinto
         self._buffer = buffer
-        self._poller = select.poll()
-        self._poller.register(fd, select.POLLIN)
+        self._blocks = os.get_blocking(fd)
         self._cores = len(os.sched_getaffinity(0))
         self._has_core = False
         self._next_look = 0
@@ -161,15 +159,21 @@ class _Receiver:
             self._has_core = self._cores > 1 and _runnable() <= self._cores
             self._next_look = now + _LOOK_AT_LOAD_NS
         if self._has_core and (self._misses < _MOST_MISSES or self._misses % _RETRY_EVERY == 0):
+            self._set_blocking(False)
             deadline = now + _SPIN_NS
             while time.monotonic_ns() < deadline:
                 if size := read(buffer):
                     self._misses = 0
                     return size
         self._misses += 1
-        while not (size := read(buffer)):
-            self._poller.poll()
-        return size
+        self._set_blocking(True)
+        return read(buffer)
+
+    def _set_blocking(self, blocks: bool) -> None:
+        """On a busy machine a blocking read is one system call, where `poll` would make three."""
+        if blocks != self._blocks:
+            os.set_blocking(self._fd, blocks)
+            self._blocks = blocks
 
 
 def _runnable() -> int:
