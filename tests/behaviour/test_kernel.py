@@ -175,3 +175,17 @@ def test_a_listing_under_change_has_each_lasting_name_once(folder):
     assert len(seen) == len(set(seen))
     assert set(seen) >= {f"{n:05}" for n in range(30_000)} - deleted
     assert len(os.listdir(many)) == 30_000 - len(deleted) + len(range(0, len(seen), 1000))
+
+
+def test_a_listing_of_files_that_were_just_made_agrees_with_their_status(folder):
+    (made := folder / "made").mkdir()
+    (made / "file").write_bytes(b"five!")
+    (made / "link").symlink_to("file")
+    (made / "folder").mkdir()
+    with os.scandir(made) as entries:
+        listed = {e.name: (e.inode(), e.is_symlink(), e.is_dir()) for e in entries}
+    assert listed == {
+        name: (os.lstat(made / name).st_ino, name == "link", name == "folder")
+        for name in ("file", "link", "folder")
+    }
+    assert (made / "link").read_bytes() == b"five!"

@@ -42,6 +42,20 @@ def test_every_kind_of_folder_takes_the_same_changes(site, place):
 
 
 @writable
+def test_held_nodes_follow_the_rename_of_a_folder_above_them(site, place):
+    top = site.hold(place)
+    outer, _ = site.run(top.mkdir, b"old", 0o755)
+    inner, _ = site.run(outer.mkdir, b"inner", 0o755)
+    file, _ = site.run(inner.mknod, b"first", FILE)
+    site.run(top.rename, b"old", top, b"new")
+    site.run(top.mkdir, b"old", 0o755)
+    site.run(file.write, b"late", 0)
+    site.run(inner.mknod, b"second", FILE)
+    assert site.files(f"{place}/new") == {"inner/first": b"late", "inner/second": b""}
+    assert site.files(f"{place}/old") == {}
+
+
+@writable
 @pytest.mark.parametrize("data", [b"whole", lambda: (b"who", b"le")])
 def test_store_makes_or_replaces_a_file(site, place, data):
     folder = site.hold(place)

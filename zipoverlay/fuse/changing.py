@@ -88,7 +88,7 @@ class Changing:
         mode, device = protocol.MKNOD_IN.unpack_from(request)
         name = request[protocol.MKNOD_IN.size : -1]
         try:
-            made = folder.mknod(name, mode, device, _caller(request))
+            made = folder.mknod(name, mode, device, self._owner(request))
         except FileExistsError as error:
             if error.filename is not None or not stat.S_ISREG(mode):
                 raise
@@ -99,11 +99,11 @@ class Changing:
 
     def mkdir(self, folder: Node, request: bytes) -> bytes:
         (mode,), name = protocol.MKDIR_IN.unpack_from(request), request[protocol.MKDIR_IN.size : -1]
-        return self._made(folder, name, folder.mkdir(name, mode, _caller(request)))
+        return self._made(folder, name, folder.mkdir(name, mode, self._owner(request)))
 
     def symlink(self, folder: Node, request: bytes) -> bytes:
         name, target = request[BODY:-1].split(b"\0")
-        return self._made(folder, name, folder.symlink(name, target, _caller(request)))
+        return self._made(folder, name, folder.symlink(name, target, self._owner(request)))
 
     def link(self, folder: Node, request: bytes) -> bytes:
         (file,), name = protocol.LINK_IN.unpack_from(request), request[protocol.LINK_IN.size : -1]
@@ -124,6 +124,11 @@ class Changing:
             (folder, name, False), (new_folder, new_name, True)
         )
         return b""
+
+    def _owner(self, request: bytes) -> tuple[int, int] | None:
+        """Only root can give a file away. Any other server owns what its guests make."""
+        caller, own = protocol.CALLER.unpack_from(request)[:2], self._view.owner
+        return caller if own[0] == 0 and caller != own else None
 
     def _made(self, folder: Node, name: bytes, made: tuple[Node, Attributes]) -> bytes:
         self._steps += self._caches.share_entries((folder, name, True))
@@ -153,11 +158,6 @@ class Changing:
         if self._steps:
             raise Pending(partial(_after, self._steps, body), final=True)
         return body
-
-
-def _caller(request: bytes) -> tuple[int, int]:
-    uid, gid, _ = protocol.CALLER.unpack_from(request)
-    return uid, gid
 
 
 def _after(steps: list[Callable[[], object]], body: bytes) -> bytes:

@@ -25,6 +25,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -79,7 +80,7 @@ class Events:
         self._written: dict[_Name, None] = {}
         self._nodes: set[int] = set()
         #: The latest deletions that were reported. The overlay's watcher tells of them once more.
-        self._deleted: dict[_Name, None] = {}
+        self._deleted: OrderedDict[_Name, None] = OrderedDict()
         self._has_news = threading.Event()
         self.helper: subprocess.Popen[bytes] | None = None
         self._call: _Call | None = None
@@ -115,7 +116,7 @@ class Events:
         if not exists:
             self._deleted[folder, name] = None
             if len(self._deleted) > _MOST_NAMES:
-                del self._deleted[next(iter(self._deleted))]
+                self._deleted.popitem(last=False)
 
     def _admit(self, folder: Node) -> bool:
         """Returns whether to queue a name in this folder."""

@@ -90,9 +90,9 @@ class Reading:
         if listing.ends_at(offset):
             return b""  # Every listing ends with such a request.
 
-        # Nearly every row is a zip's file in a directory that nobody has changed. Packing those
-        # right here, past the general lookup, halves the time of a first `find`.
-        hold = None if number in self._caches.restricted else folder.zipped_files()
+        # Nearly every row has a fast lookup. Packing those right here halves the time of a first
+        # `find`. For a node id of 0, the kernel takes only the name, the number and the type.
+        fast = None if number in self._caches.restricted else folder.fast_lookup()
         uid, gid = self._view.owner
 
         rows: list[bytes] = []
@@ -100,8 +100,8 @@ class Reading:
             length = len(name)
             if room < (size := _ROW_SIZES[length]):
                 break
-            if hold and (zipped := hold(name)):
-                file, inode, mode, count, time = zipped
+            if fast and (found := fast(name)):
+                file, inode, mode, count, time = found
                 seconds, rest = divmod(time, NS)
                 row = ROW.pack(
                     file, FOREVER, FOREVER, inode, count, count + 511 >> 9,

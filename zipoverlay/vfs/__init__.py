@@ -29,12 +29,12 @@ from zipoverlay.vfs.attributes import Attributes, attributes_of, path_number
 from zipoverlay.vfs.calls import Calls
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
 from zipoverlay.vfs.changes import EntryChange, applied_changes
-from zipoverlay.vfs.content import NOW
+from zipoverlay.vfs.content import NOW, Times
 from zipoverlay.vfs.gc import Removal, Skipped, Tidying, collect
 from zipoverlay.vfs.inodes import Inode
-from zipoverlay.vfs.names import NAME_MAX, Content
+from zipoverlay.vfs.names import NAME_MAX, Content, Owner
 from zipoverlay.vfs.paths import ancestors, find_directory, make_directories, resolve
-from zipoverlay.vfs.pristine import HoldZipped, LockFreeReader, ZippedFile, hold_zipped, list_zipped
+from zipoverlay.vfs.pristine import FastLookup, LockFreeReader, ZippedFile, hold_zipped, list_zipped
 from zipoverlay.vfs.reset import UndoLog, reset_layer, reset_paths
 from zipoverlay.vfs.state import Observer
 from zipoverlay.vfs.stored import (

@@ -21,7 +21,7 @@ from zipoverlay.vfs.tree import Tree
 
 #: In place of a time: the present one.
 NOW = -(1 << 127)
-#: An access and a modification time in nanoseconds. None keeps one.
+#: An access and a modification time in nanoseconds. None keeps one, and `NOW` is the present.
 Times = tuple[int | None, int | None]
 
 

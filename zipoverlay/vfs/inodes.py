@@ -7,7 +7,6 @@ Directories need none of this: their records are their identity.
 import errno
 import os
 import stat
-from collections.abc import Iterator
 from contextlib import suppress
 
 from zipoverlay import system
@@ -110,7 +109,7 @@ class Inodes:
         self.close(inode)
         if inode.directory is not None and inode in self._kept:
             return
-        for directory, name in list(self.names(inode)):
+        for directory, name in self.names(inode):
             named = self.named[directory]
             del named[name]
             if not named:
@@ -142,10 +141,10 @@ class Inodes:
             return remains._replace(links=0)
         return attributes.attributes_of(attributes.lstat(directory, inode.name), inode.number)
 
-    def names(self, inode: Inode) -> Iterator[tuple[Directory, bytes]]:
-        if inode.directory is not None:
-            yield inode.directory, inode.name
-            yield from self._other_names.get(inode, ())
+    def names(self, inode: Inode) -> list[tuple[Directory, bytes]]:
+        if inode.directory is None:
+            return []
+        return [(inode.directory, inode.name), *self._other_names.get(inode, ())]
 
     def keep(self, directory: Directory, name: bytes) -> None:
         """Preserve an entry's present number, ahead of a change that it would not survive."""
@@ -226,6 +225,7 @@ class Inodes:
         inode = self.find(directory, name)
         if inode is None or not inode.holds or name not in directory.upper:
             return
+        was_open = inode in self._open or inode in self._pinned
         with suppress(OSError):
             if directory.upper[name] != stat.S_IFREG:
                 self.remains[inode] = self.describe(inode)
@@ -234,7 +234,7 @@ class Inodes:
                 fd = self.descriptor(inode, write=True)
             except OSError:
                 fd = self.descriptor(inode, write=False)
-            if system.file_status(fd).st_nlink:
+            if not was_open or system.file_status(fd).st_nlink:
                 self._pinned_early.add(inode)
 
     def is_lost(self, inode: Inode) -> bool:

@@ -14,8 +14,9 @@ from zipoverlay.vfs.tree import Tree
 
 #: The mode, size, mtime and checksum, and what gives the bytes without the tree's lock.
 ZippedFile = tuple[int, int, int, int, Callable[[], Iterable[bytes]]]
-#: Holds a file by name. Gives its inode's `id`, its number, mode, size and time; or None.
-HoldZipped = Callable[[bytes], tuple[int, int, int, int, int] | None]
+#: Holds a file by name, and gives its id, inode number, mode, size and time; or None. With an id
+#: of 0 it took no hold, and only the number and the file's type count.
+FastLookup = Callable[[bytes], tuple[int, int, int, int, int] | None]
 
 
 def list_zipped(tree: Tree, directory: Directory) -> dict[bytes, ZippedFile]:
@@ -34,7 +35,7 @@ def list_zipped(tree: Tree, directory: Directory) -> dict[bytes, ZippedFile]:
     }
 
 
-def hold_zipped(tree: Tree, directory: Directory, held: dict[int, Inode]) -> HoldZipped | None:
+def hold_zipped(tree: Tree, directory: Directory, held: dict[int, Inode]) -> FastLookup | None:
     """A quicker `Inodes.hold` for listing a directory that nobody has changed; None for any other.
 
     It adds each inode to `held`, by its `id`. It is valid until the operation ends.

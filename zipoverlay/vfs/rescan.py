@@ -270,7 +270,7 @@ def _recheck(
         tree.inodes.orphan(directory, name)
         tree.observer.entry_changed(directory, name)
     elif inode.disk != disk:
-        for other in list(tree.inodes.names(inode)) if inode.disk else ():
+        for other in tree.inodes.names(inode) if inode.disk else ():
             if other != (directory, name):
                 tree.inodes.orphan(*other)
                 tree.observer.entry_changed(*other)

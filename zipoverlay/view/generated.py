@@ -79,7 +79,7 @@ class GeneratedFolder(PlacedNode):
     def has_children(self) -> bool:
         return bool(self.generated) or super().has_children()
 
-    def zipped_files(self) -> None:
+    def fast_lookup(self) -> None:
         return None
 
     def drop_child(self, child: PlacedNode) -> bool:

@@ -20,9 +20,9 @@ from typing import cast
 from zipoverlay import system
 from zipoverlay.errors import os_error
 from zipoverlay.layouts.entries import Folder
-from zipoverlay.vfs import Attributes
+from zipoverlay.vfs import Attributes, FastLookup, Owner
 from zipoverlay.view.generated import BackedFolder, GeneratedFolder, PassthroughFolder, generate
-from zipoverlay.view.node import Caller, Node, Place, PlacedNode, Table
+from zipoverlay.view.node import Node, Place, PlacedNode, Table
 from zipoverlay.view.passthrough import Disk, RealFile, RealFolder, RealNode
 from zipoverlay.yarn.tree import MOUNTED_SUFFIX
 
@@ -68,6 +68,9 @@ class CoveredFolder(_Covered, RealFolder):
         self.shown[name] = node
         return node.hold()
 
+    def fast_lookup(self) -> FastLookup:
+        return self._held_file
+
     def held_folder(self, name: bytes) -> int | None:
         node = self.shown.get(name) or self.known.get(name)
         return node.id if isinstance(node, PackageTop | RealFolder) and node.holds else None
@@ -85,10 +88,10 @@ class CoveredFolder(_Covered, RealFolder):
     def hides(self, name: bytes) -> bool:
         return False
 
-    def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
+    def mkdir(self, name: bytes, mode: int, owner: Owner = None) -> tuple[Node, Attributes]:
         """A new folder is empty, also where a package's placeholder has been deleted."""
         self.packages.pop(self.path_of(name), None)
-        return super().mkdir(name, mode, caller)
+        return super().mkdir(name, mode, owner)
 
     def rmdir(self, name: bytes) -> None:
         if name in self.shown:
@@ -113,6 +116,11 @@ class CoveredFolder(_Covered, RealFolder):
             del self.shown[child.place.name]
         return current
 
+    def _held_file(self, name: bytes) -> tuple[int, int, int, int, int] | None:
+        """Its holder has its attributes already, so listing it again needs no `stat`."""
+        file = self.known.get(name)
+        return (0, file.number, file.version[1], 0, 0) if type(file) is CoveredFile else None
+
     def _package(self, name: bytes) -> PackageTop | None:
         """A folder with a package.json is no placeholder: stock Yarn has filled it."""
         path = self.path_of(name)
@@ -123,7 +131,8 @@ class CoveredFolder(_Covered, RealFolder):
             return None
         placeholder = self.new_child(name, found := os.lstat(path))
         assert isinstance(placeholder, CoveredFolder)
-        placeholder.above, placeholder.version = self, self.version_of(found)
+        placeholder.above, placeholder.real_path = self, path
+        placeholder.version = self.version_of(found)
         place = Place(Place(None, path), name, alias=True)
         node = generate(self.table, self, self.disk, name, spec, (_ZippedTop, _RealTop), place)
         assert isinstance(node, PackageTop)
@@ -157,9 +166,8 @@ class MountTop(CoveredFolder):
 
     def remove_covered(self) -> None:
         """Delete all that is under the mount, the seal first. The packages' edits stay."""
-        seal = self.stored_name(self.seal or b"")
-        for name in sorted(system.list_folder(self.name), key=seal.__ne__):
-            path = self.name + b"/" + name
+        paths = [self.name + b"/" + name for name in system.list_folder(self.name)]
+        for path in sorted(paths, key=self.path_of(self.seal or b"").__ne__):
             is_folder = stat.S_ISDIR(os.lstat(path).st_mode)
             system.remove_tree(os.fsdecode(path)) if is_folder else system.remove_file(path)
 
@@ -171,8 +179,8 @@ class MountTop(CoveredFolder):
     def hides(self, name: bytes) -> bool:
         return self.seal is not None and name == self.seal + MOUNTED_SUFFIX.encode()
 
-    def stored_name(self, name: bytes) -> bytes:
-        return name + MOUNTED_SUFFIX.encode() if name == self.seal else name
+    def path_of(self, name: bytes) -> bytes:
+        return super().path_of(name + MOUNTED_SUFFIX.encode() if name == self.seal else name)
 
     def _renew(self, path: bytes) -> None:
         """Have the next lookup of `path` make a new node, if the folder above it is held."""
@@ -196,7 +204,7 @@ class PackageTop(GeneratedFolder):
     placeholder: CoveredFolder
 
     def lookup(self, name: bytes) -> tuple[Node, Attributes] | None:
-        return self._owner_of(name).lookup(name)
+        return self._folder_for(name).lookup(name)
 
     def names(self) -> list[bytes]:
         nested = [_NESTED] if is_nested(self, _NESTED) and self.placeholder.entry(_NESTED) else []
@@ -217,40 +225,40 @@ class PackageTop(GeneratedFolder):
             return True
 
     def held_folder(self, name: bytes) -> int | None:
-        return self._owner_of(name).held_folder(name)
+        return self._folder_for(name).held_folder(name)
 
     def has_children(self) -> bool:
         return super().has_children() or self.placeholder.has_children()
 
     def mknod(
-        self, name: bytes, mode: int, device: int = 0, caller: Caller = None
+        self, name: bytes, mode: int, device: int = 0, owner: Owner = None
     ) -> tuple[Node, Attributes]:
-        return self._owner_of_new(name).mknod(name, mode, device, caller)
+        return self._folder_for_new(name).mknod(name, mode, device, owner)
 
-    def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
-        return self._owner_of_new(name).mkdir(name, mode, caller)
+    def mkdir(self, name: bytes, mode: int, owner: Owner = None) -> tuple[Node, Attributes]:
+        return self._folder_for_new(name).mkdir(name, mode, owner)
 
-    def symlink(self, name: bytes, target: bytes, caller: Caller = None) -> tuple[Node, Attributes]:
-        return self._owner_of_new(name).symlink(name, target, caller)
+    def symlink(self, name: bytes, target: bytes, owner: Owner = None) -> tuple[Node, Attributes]:
+        return self._folder_for_new(name).symlink(name, target, owner)
 
     def unlink(self, name: bytes) -> None:
-        self._owner_of(name).unlink(name)
+        self._folder_for(name).unlink(name)
 
     def rmdir(self, name: bytes) -> None:
-        self._owner_of(name).rmdir(name)
+        self._folder_for(name).rmdir(name)
 
     def rename(self, name: bytes, folder: Node, new_name: bytes, *, replace: bool = True) -> None:
         if is_nested(folder, new_name) and not is_nested(self, name):
             raise os_error(errno.EXDEV)
-        self._owner_of(name).rename(name, folder, new_name, replace=replace)
+        self._folder_for(name).rename(name, folder, new_name, replace=replace)
 
-    def _owner_of(self, name: bytes) -> Node:
+    def _folder_for(self, name: bytes) -> Node:
         return self.placeholder if is_nested(self, name) else cast(Node, super())
 
-    def _owner_of_new(self, name: bytes) -> Node:
+    def _folder_for_new(self, name: bytes) -> Node:
         """Stock Yarn deletes the old zip, finds the folder empty, and writes the new version."""
         if not self.is_empty():
-            return self._owner_of(name)
+            return self._folder_for(name)
         self.become_placeholder()
         return self.placeholder
 

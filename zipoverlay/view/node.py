@@ -10,15 +10,10 @@ from typing import NamedTuple
 from zipoverlay import vfs
 from zipoverlay.errors import os_error
 from zipoverlay.layouts.entries import Item
-from zipoverlay.vfs import Attributes
+from zipoverlay.vfs import Attributes, Owner, Times
 
 #: The id of the view's top folder.
 ROOT = 1
-
-#: The user and group that an entry is made for, if not this process's own.
-Caller = tuple[int, int] | None
-#: An access and a modification time in nanoseconds. None keeps one, and `NOW` is the present.
-Times = tuple[int | None, int | None]
 
 _KINDS = {
     stat.S_IFREG: "a file",
@@ -130,7 +125,7 @@ class Node:
         """Give holds back. Returns whether they were the last, after which the id is free."""
         raise NotImplementedError
 
-    def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
+    def set_attributes(self, mode: int | None, owner: Owner, times: Times | None) -> None:
         """None keeps one."""
         raise os_error(errno.EROFS)
 
@@ -205,8 +200,8 @@ class Node:
         """The inode numbers of `.` and `..`."""
         raise os_error(errno.ENOTDIR)
 
-    def zipped_files(self) -> vfs.HoldZipped | None:
-        """A quicker `lookup` for the files of a folder that is just as its zip has it."""
+    def fast_lookup(self) -> vfs.FastLookup | None:
+        """For one listing: a faster `lookup`, which answers for some of its files."""
         return None
 
     def reports_new(self, name: bytes) -> bool:
@@ -225,15 +220,15 @@ class Node:
         return []
 
     def mknod(
-        self, name: bytes, mode: int, device: int = 0, caller: Caller = None
+        self, name: bytes, mode: int, device: int = 0, owner: Owner = None
     ) -> tuple[Node, Attributes]:
         """Make an empty file, or a special one."""
         raise os_error(errno.ENOTDIR)
 
-    def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
+    def mkdir(self, name: bytes, mode: int, owner: Owner = None) -> tuple[Node, Attributes]:
         raise os_error(errno.ENOTDIR)
 
-    def symlink(self, name: bytes, target: bytes, caller: Caller = None) -> tuple[Node, Attributes]:
+    def symlink(self, name: bytes, target: bytes, owner: Owner = None) -> tuple[Node, Attributes]:
         raise os_error(errno.ENOTDIR)
 
     def link(self, name: bytes, file: Node) -> tuple[Node, Attributes]:

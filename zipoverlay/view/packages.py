@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from zipoverlay import vfs
 from zipoverlay.errors import os_error
-from zipoverlay.vfs import Attributes, Directory, Inode
-from zipoverlay.view.node import Caller, Node, Place, PlacedNode, Table, Times
+from zipoverlay.vfs import Attributes, Directory, Inode, Owner, Times
+from zipoverlay.view.node import Node, Place, PlacedNode, Table
 
 
 class PackageFile(Node):
@@ -52,7 +52,7 @@ class PackageFile(Node):
             del self.table.files[self.id]
         return last
 
-    def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
+    def set_attributes(self, mode: int | None, owner: Owner, times: Times | None) -> None:
         vfs.content.set_attributes(self.table.tree, self.inode, mode=mode, owner=owner, times=times)
 
     def sync(self) -> None:
@@ -126,7 +126,7 @@ class PackageFolder(PlacedNode):
         shown = vfs.attributes.describe_directory(self.directory)
         return shown._replace(number=shown.number ^ self.place.salt) if self.place.salt else shown
 
-    def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
+    def set_attributes(self, mode: int | None, owner: Owner, times: Times | None) -> None:
         directory = self.to_change(b"")
         vfs.content.set_attributes(self.table.tree, directory, mode=mode, owner=owner, times=times)
 
@@ -157,7 +157,7 @@ class PackageFolder(PlacedNode):
         child = directory and self._child(directory)
         return child.id if child else None
 
-    def zipped_files(self) -> vfs.HoldZipped | None:
+    def fast_lookup(self) -> vfs.FastLookup | None:
         directory = self.to_read()
         return vfs.hold_zipped(self.table.tree, directory, self.table.files) if directory else None
 
@@ -170,20 +170,20 @@ class PackageFolder(PlacedNode):
         return self.table.renew_waiting(self.directory.join(name))
 
     def mknod(
-        self, name: bytes, mode: int, device: int = 0, caller: Caller = None
+        self, name: bytes, mode: int, device: int = 0, owner: Owner = None
     ) -> tuple[Node, Attributes]:
         tree, directory = self.table.tree, self.to_change(name)
         if stat.S_ISREG(mode):
-            return self._file(*vfs.names.create(tree, directory, name, mode, self._owner(caller)))
-        vfs.names.mknod(tree, directory, name, mode, device, self._owner(caller))
+            return self._file(*vfs.names.create(tree, directory, name, mode, owner))
+        vfs.names.mknod(tree, directory, name, mode, device, owner)
         return self._made(name)
 
-    def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
-        vfs.names.mkdir(self.table.tree, self.to_change(name), name, mode, self._owner(caller))
+    def mkdir(self, name: bytes, mode: int, owner: Owner = None) -> tuple[Node, Attributes]:
+        vfs.names.mkdir(self.table.tree, self.to_change(name), name, mode, owner)
         return self._made(name)
 
-    def symlink(self, name: bytes, target: bytes, caller: Caller = None) -> tuple[Node, Attributes]:
-        vfs.names.symlink(self.table.tree, self.to_change(name), name, target, self._owner(caller))
+    def symlink(self, name: bytes, target: bytes, owner: Owner = None) -> tuple[Node, Attributes]:
+        vfs.names.symlink(self.table.tree, self.to_change(name), name, target, owner)
         return self._made(name)
 
     def link(self, name: bytes, file: Node) -> tuple[Node, Attributes]:
@@ -267,11 +267,6 @@ class PackageFolder(PlacedNode):
         found = self.lookup(name)
         assert found is not None
         return found
-
-    def _owner(self, caller: Caller) -> Caller:
-        """Only root can give a file away. Any other server owns what its guests make."""
-        tree = self.table.tree
-        return caller if tree.uid == 0 and caller != (0, tree.gid) else None
 
 
 class PackageObserver(vfs.Observer):

@@ -16,8 +16,8 @@ from contextlib import suppress
 
 from zipoverlay import system, vfs
 from zipoverlay.errors import os_error
-from zipoverlay.vfs import Attributes
-from zipoverlay.view.node import Caller, Node, Place, PlacedNode, Table, Times
+from zipoverlay.vfs import Attributes, Owner, Times
+from zipoverlay.view.node import Node, Place, PlacedNode, Table
 
 _MAX_SYMLINKS = 40
 _SPARE_DESCRIPTORS = 128
@@ -29,7 +29,8 @@ class Disk:
     def __init__(self, own_mounts: Collection[str], private: Callable[[bytes], bool] | None):
         self.own_mounts = {system.encode_path(path) for path in own_mounts}
         self.private = private
-        self._with_spare: dict[RealFile, None] = {}
+        #: Open files' descriptors, and whether each can write. The least recently used come first.
+        self.spares: dict[RealFile, tuple[int, bool]] = {}
 
     def resolve(self, folder: bytes) -> bytes | None:
         """A folder's real path; None if the way there is through our own mounts."""
@@ -48,26 +49,13 @@ class Disk:
                 real = candidate
         return real
 
-    def leads_back(self, path: bytes) -> bool:
-        """Whether `path` is one of our mounts, or a nested workspace's link to its own tree."""
-        return path in self.own_mounts or (
-            path.endswith(b"/node_modules") and not self.resolve(path)
-        )
-
-    def note_spare(self, file: RealFile) -> None:
-        """A file's spare descriptor was opened, used or closed. Only the latest ones stay open."""
-        self._with_spare.pop(file, None)
-        if file.spare is not None:
-            self._with_spare[file] = None
-        if len(self._with_spare) > _SPARE_DESCRIPTORS:
-            next(iter(self._with_spare)).close_spare()
-
 
 class RealNode(PlacedNode):
     """What real files and folders have in common."""
 
-    __slots__ = ("above", "deletable", "disk", "fd", "name", "older", "version")
+    __slots__ = ("above", "deletable", "disk", "fd", "name", "older", "real_path", "version")
     cacheable = False
+    real_path: bytes
 
     def __init__(
         self, table: Table, parent: PlacedNode | None, place: Place, disk: Disk, name: bytes
@@ -77,7 +65,7 @@ class RealNode(PlacedNode):
         #: The real folder that it is an entry of; None for the top of a passthrough.
         self.above: RealFolder | None = None
         #: Its name there; for the top, its whole path.
-        self.name = name
+        self.name = self.real_path = name
         #: False for the user's own sources, which deleting a dependency must not delete.
         self.deletable = False
         #: The inode number, and for a file what tells one content from the next.
@@ -86,14 +74,6 @@ class RealNode(PlacedNode):
         self.older: list[RealNode] = []
         #: Open only once a file has lost its name.
         self.fd: int | None = None
-
-    @property
-    def real_path(self) -> bytes:
-        steps, node = [], self
-        while node.above is not None:
-            steps.append(node.above.stored_name(node.name))
-            node = node.above
-        return b"/".join((node.name, *reversed(steps)))
 
     def status(self) -> os.stat_result:
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -116,7 +96,7 @@ class RealNode(PlacedNode):
     def describe(self, found: os.stat_result) -> Attributes:
         return vfs.attributes_of(found, found.st_ino ^ self.place.salt)
 
-    def set_attributes(self, mode: int | None, owner: Caller, times: Times | None) -> None:
+    def set_attributes(self, mode: int | None, owner: Owner, times: Times | None) -> None:
         old, file = self.status(), self.real_path if self.fd is None else self.fd
         vfs.content.set_on_disk(file, old, mode, owner, times)
         self.version = self.version_of(self.status())
@@ -124,31 +104,24 @@ class RealNode(PlacedNode):
     def pin_open(self) -> None:
         """Hear that it is about to lose its name."""
 
-    def leave_folder(self) -> None:
-        if self.above is not None and self.above.known.get(self.name) is self:
-            del self.above.known[self.name]
-
     def on_forgotten(self) -> None:
         # The kernel forgets a new node at once if it met it while checking the old one.
-        if not (self.has_children() or any(each.holds for each in self.older)):
-            self.leave_folder()
+        is_needed = self.has_children() or (self.older and any(each.holds for each in self.older))
+        if not is_needed and self.above is not None and self.above.known.get(self.name) is self:
+            del self.above.known[self.name]
 
 
 class RealFile(RealNode):
     """Anything but a folder."""
-
-    #: Open while the file is among the latest that were used, and whether for writing too.
-    spare: int | None = None
-    _spare_writes = False
 
     def status(self) -> os.stat_result:
         if self.fd is None:
             try:
                 return super().status()
             except OSError as error:
-                if error.errno != errno.ESTALE or self.spare is None:
+                if error.errno != errno.ESTALE or self not in self.disk.spares:
                     raise
-            self.fd, self.spare = self.spare, None
+            self.fd, _ = self.disk.spares.pop(self)
         return system.file_status(self.fd)
 
     def describe(self, found: os.stat_result) -> Attributes:
@@ -168,8 +141,8 @@ class RealFile(RealNode):
             assert isinstance(each, RealFile)
             if each.holds and each.version[-1] == stat.S_IFREG:
                 with suppress(OSError):
-                    each.fd, each.spare = each._descriptor(writing=True), None
-                    self.disk.note_spare(each)
+                    each.fd = each._descriptor(writing=True)
+                    self.disk.spares.pop(each, None)
 
     def sync(self) -> None:
         system.sync_files([self._descriptor(writing=False)])
@@ -221,11 +194,18 @@ class RealFile(RealNode):
     def link_text(self) -> bytes:
         return system.link_target(self.real_path)
 
+    def keep_spare(self, fd: int, *, writing: bool) -> None:
+        """Take over a descriptor of the file. Only those of the latest files stay open."""
+        spares = self.disk.spares
+        if self in spares:
+            self.close_spare()
+        elif len(spares) >= _SPARE_DESCRIPTORS:
+            next(iter(spares)).close_spare()
+        spares[self] = fd, writing
+
     def close_spare(self) -> None:
-        if self.spare is not None:
-            os.close(self.spare)
-            self.spare = None
-        self.disk.note_spare(self)
+        if spare := self.disk.spares.pop(self, None):
+            os.close(spare[0])
 
     def on_forgotten(self) -> None:
         super().on_forgotten()
@@ -238,12 +218,12 @@ class RealFile(RealNode):
         """One that stays open until the next operation."""
         if self.fd is not None:
             return self.fd
-        if self.spare is None or (writing and not self._spare_writes):
-            fd = self._open(os.O_RDWR if writing else os.O_RDONLY)
-            self.close_spare()
-            self.spare, self._spare_writes = fd, writing
-        self.disk.note_spare(self)
-        return self.spare
+        spares = self.disk.spares
+        if self in spares and (spares[self][1] or not writing):
+            spares[self] = spares.pop(self)
+        else:
+            self.keep_spare(self._open(os.O_RDWR if writing else os.O_RDONLY), writing=writing)
+        return spares[self][0]
 
     def _open(self, flags: int) -> int:
         path = self.real_path
@@ -291,14 +271,7 @@ class RealFolder(RealNode):
             found = system.status(self.path_of(name))
         except (FileNotFoundError, NotADirectoryError):
             return None
-        node = old = self.known.get(name)
-        if node is None or node.version != self.version_of(found):
-            node = self.known[name] = self.new_child(name, found)
-            node.above, node.version = self, self.version_of(found)
-            node.deletable = self.deletable or (old is not None and old.deletable)
-            if old is not None and old.version[0] == found.st_ino:
-                node.older = [each for each in (old, *old.older) if each.holds]
-        return node.hold(node.describe(found))
+        return self._hold(name, found)
 
     def names(self) -> list[bytes]:
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -308,18 +281,25 @@ class RealFolder(RealNode):
         return []
 
     def mknod(
-        self, name: bytes, mode: int, device: int = 0, caller: Caller = None
+        self, name: bytes, mode: int, device: int = 0, owner: Owner = None
     ) -> tuple[Node, Attributes]:
-        system.create_node(self.to_change(name), mode, device)
-        return self._made(name, caller)
+        if owner or not (self.cacheable and stat.S_ISREG(mode)):
+            system.create_node(self.to_change(name), mode, device)
+            return self._made(name, owner)
+        # It stays open for its first write, which saves two walks of its path.
+        fd = system.open_file(self.to_change(name), os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+        file, shown = self._hold(name, system.file_status(fd))
+        assert isinstance(file, RealFile)
+        file.keep_spare(fd, writing=True)
+        return file, shown
 
-    def mkdir(self, name: bytes, mode: int, caller: Caller = None) -> tuple[Node, Attributes]:
+    def mkdir(self, name: bytes, mode: int, owner: Owner = None) -> tuple[Node, Attributes]:
         system.create_folder(self.to_change(name), mode)
-        return self._made(name, caller)
+        return self._made(name, owner)
 
-    def symlink(self, name: bytes, target: bytes, caller: Caller = None) -> tuple[Node, Attributes]:
+    def symlink(self, name: bytes, target: bytes, owner: Owner = None) -> tuple[Node, Attributes]:
         system.create_link(self.to_change(name), target)
-        return self._made(name, caller)
+        return self._made(name, owner)
 
     def link(self, name: bytes, file: Node) -> tuple[Node, Attributes]:
         if file.real_path is None:
@@ -347,10 +327,8 @@ class RealFolder(RealNode):
             replaced.pin_open()
             moved.deletable = moved.deletable and replaced.deletable
         system.move(source, target)
-        moved.leave_folder()
-        for each in (moved, *moved.older):
-            each.parent, each.above, each.name = folder, folder, new_name
-        folder.known[new_name] = moved
+        folder.known[new_name] = self.known.pop(name)
+        folder._adopt(new_name, moved)
         moved.version = moved.version_of(moved.status())
 
     def store(self, name: bytes, data: vfs.Content, mode: int, mtime_ns: int | None = None) -> None:
@@ -362,8 +340,11 @@ class RealFolder(RealNode):
 
     def hides(self, name: bytes) -> bool:
         """Asked before any `stat`: what is hidden may be a mount, and a dead one."""
-        path, private = self.path_of(name), self.disk.private
-        return self.disk.leads_back(path) or bool(private and not self.deletable and private(path))
+        path, disk = self.path_of(name), self.disk
+        # A nested workspace's `node_modules` may be a link to its own tree.
+        if path in disk.own_mounts or (name == b"node_modules" and not disk.resolve(path)):
+            return True
+        return bool(disk.private and not self.deletable and disk.private(path))
 
     def to_change(self, name: bytes) -> bytes:
         """The path at which to change the entry `name`."""
@@ -372,23 +353,39 @@ class RealFolder(RealNode):
         return self.path_of(name)
 
     def path_of(self, name: bytes) -> bytes:
-        return self.real_path + b"/" + self.stored_name(name)
-
-    def stored_name(self, name: bytes) -> bytes:
-        """An entry's name on disk."""
-        return name
+        return self.real_path + b"/" + name
 
     def new_child(self, name: bytes, found: os.stat_result) -> RealNode:
         return real_node(self.table, self, self.disk, name, found)
 
-    def _made(self, name: bytes, caller: Caller) -> tuple[Node, Attributes]:
-        if caller and caller[0] and self.table.tree.uid == 0:
-            system.set_owner(self.path_of(name), caller)
-        found = self.lookup(name)
-        if found is None:
-            raise os_error(errno.ENOENT)
+    def _adopt(self, name: bytes, moved: RealNode) -> None:
+        """After a rename into this folder: give a node its new place, and each node below it."""
+        stack = [(self, name, moved)]
+        while stack:
+            folder, name, node = stack.pop()
+            for each in (node, *node.older):
+                each.parent = each.above = folder
+                each.name, each.real_path = name, folder.path_of(name)
+            if isinstance(node, RealFolder):
+                stack += [(node, *entry) for entry in node.known.items()]
+
+    def _hold(self, name: bytes, found: os.stat_result) -> tuple[Node, Attributes]:
+        node = old = self.known.get(name)
+        version = self.version_of(found)
+        if node is None or node.version != version:
+            node = self.known[name] = self.new_child(name, found)
+            node.above, node.real_path, node.version = self, self.path_of(name), version
+            node.deletable = self.deletable or (old is not None and old.deletable)
+            if old is not None and old.version[0] == found.st_ino:
+                node.older = [each for each in (old, *old.older) if each.holds]
+        return node.hold(node.describe(found))
+
+    def _made(self, name: bytes, owner: Owner) -> tuple[Node, Attributes]:
+        if owner and owner[0]:
+            system.set_owner(self.path_of(name), owner)
+        made = self._hold(name, system.status(self.path_of(name)))
         self.known[name].deletable = True
-        return found
+        return made
 
     def _remove(self, name: bytes, remove: Callable[[bytes], None]) -> None:
         path, child = self.to_change(name), self.known.get(name)
