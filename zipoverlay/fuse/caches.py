@@ -24,6 +24,7 @@ from zipoverlay.fuse.notifier import Notifier
 from zipoverlay.view import Attributes, Listener, Node, View
 
 _MOST_MISSES = 4096
+_SLICE = 256
 # Only a cycle of locks through a third program takes this long, and the reply is what breaks it.
 _TIMEOUT_SECONDS = 0.25
 
@@ -59,8 +60,9 @@ class Listing:
 
     def after(self, offset: int) -> Iterator[tuple[bytes, int]]:
         """Names past `offset`, each with the offset to resume at. Some may be gone by now."""
-        for index in range(bisect_right(self._offsets, offset), len(self._names)):
-            yield self._names[index], self._offsets[index]
+        for start in range(bisect_right(self._offsets, offset), len(self._names), _SLICE):
+            part = slice(start, start + _SLICE)
+            yield from zip(self._names[part], self._offsets[part], strict=True)
 
 
 class Caches(Listener):
