@@ -18,7 +18,6 @@ from zipoverlay.fuse.protocol import IN_HEADER, OUT_HEADER, Handler, Op
 from zipoverlay.view import ROOT, View
 
 _BUFFER_SIZE = protocol.MAX_WRITE + 4096
-_HEADER_SIZE = OUT_HEADER.size
 _SIGNAL_POLL_SECONDS = 0.05
 _UNANSWERED = frozenset((Op.FORGET, Op.BATCH_FORGET, Op.INTERRUPT))
 # A READ's data is worth a second buffer; any shorter reply is quicker to join to its header.
@@ -124,7 +123,7 @@ class Session:
             self._reply(unique, b"", code if code and code != errno.ENOSYS else errno.EIO)
 
     def _reply(self, unique: int, body: bytes, code: int = 0) -> None:
-        header = OUT_HEADER.pack(_HEADER_SIZE + len(body), -code, unique)
+        header = OUT_HEADER.pack(OUT_HEADER.size + len(body), -code, unique)
         try:
             if len(body) < _JOIN_BELOW:
                 os.write(self._fd, header + body)

@@ -196,10 +196,9 @@ class RealFile(RealNode):
 
     def keep_spare(self, fd: int, *, writing: bool) -> None:
         """Take over a descriptor of the file. Only those of the latest files stay open."""
+        self.close_spare()
         spares = self.disk.spares
-        if self in spares:
-            self.close_spare()
-        elif len(spares) >= _SPARE_DESCRIPTORS:
+        if len(spares) >= _SPARE_DESCRIPTORS:
             next(iter(spares)).close_spare()
         spares[self] = fd, writing
 
