@@ -56,7 +56,7 @@ class ProjectService(Service):
         if not (manifest := project.read_manifest()).is_complete:
             raise project.incomplete()
         self.catalog = ProjectCatalog(manifest, remote=plan.remote, fetch_ahead=True)
-        self._followed = manifest  # Lags behind the catalog's after an `update` that has failed.
+        self._shown_data = manifest.data  # Empty after an `update` that failed at some step.
         if plan.options.overlay:
             for folder in self.catalog.folders():
                 vfs.require_apart(folder, plan.overlay)
@@ -95,10 +95,11 @@ class ProjectService(Service):
         if project.linker != self.project.linker or not project.manifest_path.exists():
             return
         if (manifest := project.read_manifest()).is_complete:
-            self.project = project
+            is_new = manifest.data != self._shown_data
+            self.project, self._shown_data = project, b""
             self.view.run(self.catalog.update, manifest)
-            self.update(has_new_packages=manifest.data != self._followed.data)
-            self._followed, self._manifest_version = manifest, versions
+            self.update(has_new_packages=is_new)
+            self._shown_data, self._manifest_version = manifest.data, versions
 
     def catch_up(self) -> None:
         self._note_change()
