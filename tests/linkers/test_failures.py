@@ -15,6 +15,9 @@ import pytest
 from tests.linkers.checkouts import STOCK, assert_same_tree, differences
 from tests.linkers.small import changed, edit, is_edited
 from tests.support.mounts import eventually
+from zipoverlay.project.trees import TreeService
+from zipoverlay.server.plan import Options, project_plan
+from zipoverlay.yarn.project import PLUGIN_PATH, Project
 
 MARKER = ".yarn/zipoverlay/linking"
 LOCK = ".yarn/zipoverlay/link.lock"
@@ -140,3 +143,33 @@ def test_a_mount_covers_a_volume(small):
     script = "yarn up a@2.0.0; zipoverlay disable; tail -1 node_modules/b/index.js > last"
     ours.run("unshare", "--map-root-user", "--mount", "sh", "-c", _ON_A_VOLUME + script)
     assert ours.read("last") == "// edited\n"
+
+
+@pytest.mark.needs("fuse")
+def test_a_file_that_another_container_has_just_made_can_be_opened(small):
+    ours = small("node-modules", "fuse")
+    ours.zipoverlay("unmount")
+    under = os.open(ours.root / "node_modules", os.O_RDONLY)
+    try:
+        ours.yarn("install")
+        assert ours.mounts() and not (log := ours.root / "node_modules/.log").exists()
+        os.close(os.open(".log", os.O_CREAT, 0o644, dir_fd=under))
+    finally:
+        os.close(under)
+    log.write_text("mine")
+    assert log.read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", [".yarnrc.yml", PLUGIN_PATH])
+def test_a_server_stays_while_git_writes_a_file_anew(small, monkeypatch, name):
+    """Git deletes it, makes it and fills it: here one step in each of the server's pauses."""
+    ours = small("pnpm", "copy", install=False)
+    service = TreeService(project_plan(Project(ours.root), Options(), None), "", lambda: None)
+    steps = [ours.read(name), ""]
+    (ours.root / name).unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "monotonic", lambda: 0)
+        patch.setattr(time, "sleep", lambda _: ours.write({name: steps.pop()}))
+        assert not service.is_obsolete()
+    ours.write({".yarnrc.yml": "nodeLinker: pnpm\n"})
+    assert service.is_obsolete()

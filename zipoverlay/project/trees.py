@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 # The plugin reads it too, and so starts no Python for a copy.
 _BACKEND_RECORD = "backend.json"
 _COPY_IS_DEFAULT = Choice("copy", "it is the default on this linker")
+# How long git or an editor may take to write .yarnrc.yml or the plugin anew.
+_SAVE_SECONDS = 2
 
 
 class Keep(enum.Enum):
@@ -65,7 +67,7 @@ class TreeService(ProjectService):
 
     def is_obsolete(self) -> bool:
         """On a branch without the plugin, the `pnpm` linker's hard links would fail in a mount."""
-        return self.project.linker == "pnpm" and not Project(self.project.root).is_enabled()
+        return self.project.linker == "pnpm" and not self.project.is_enabled(within=_SAVE_SECONDS)
 
 
 def installed_backend(project: Project) -> Choice:

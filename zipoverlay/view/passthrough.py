@@ -286,7 +286,10 @@ class RealFolder(RealNode):
             system.create_node(self.to_change(name), mode, device)
             return self._made(name, owner)
         # It stays open for its first write, which saves two walks of its path.
-        fd = system.open_file(self.to_change(name), os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+        try:
+            fd = system.open_file(self.to_change(name), os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+        except FileExistsError:  # With a file name, it would be taken for the overlay's error.
+            raise os_error(errno.EEXIST) from None
         file, shown = self._hold(name, system.file_status(fd))
         assert isinstance(file, RealFile)
         file.keep_spare(fd, writing=True)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +22,7 @@ _LOADER = ".pnp.cjs"
 _WEBPACK_MARK = b"\nvar __non_webpack_module__ ="
 _OLD_PLUGIN_MARK = b'const VERSION = "0.2.'
 _HEAD_SIZE = 4096
+_RETRY_SECONDS = 0.005
 _DATA_FILE = re.compile(rb"""path\.resolve\(__dirname, (?:"([^"]+)"|'([^']+)')\)""")
 # Yarn 4 starts at version 7. Only the head is searched, as parsing the whole file is slow.
 _YARN_3_LOCKFILE = re.compile(rb"""__metadata:(?:\s|#[^\r\n]*+)+version: +["']?[1-6]\b""")
@@ -62,13 +64,21 @@ class Project:
             raise project._not_installed()
         return project
 
-    def is_enabled(self) -> bool:
-        """Whether Yarn loads our plugin here, other than 0.2.0's, which works differently."""
-        with suppress(OSError):
-            lines = settings_file(self.root).read_bytes().splitlines()
-            is_listed = any(PLUGIN_PATH.encode() in line.partition(b"#")[0] for line in lines)
-            return is_listed and _OLD_PLUGIN_MARK not in (self.root / PLUGIN_PATH).read_bytes()
-        return False
+    def is_enabled(self, *, within: float = 0) -> bool:
+        """Whether Yarn loads our plugin here, other than 0.2.0's, which works differently.
+
+        It waits `within` seconds for a file that is missing or empty, as git and editors leave one.
+        """
+        deadline = time.monotonic() + within
+        while True:
+            with suppress(OSError):
+                if lines := settings_file(self.root).read_bytes().splitlines():
+                    if not any(PLUGIN_PATH.encode() in line.partition(b"#")[0] for line in lines):
+                        return False
+                    return _OLD_PLUGIN_MARK not in (self.root / PLUGIN_PATH).read_bytes()
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(_RETRY_SECONDS)
 
     def is_linking(self) -> bool:
         """Whether an install is changing the tree, or was killed as it did."""
