@@ -149,10 +149,11 @@ def test_a_mount_covers_a_volume(small):
 def test_a_file_that_another_container_has_just_made_can_be_opened(small):
     ours = small("node-modules", "fuse")
     ours.zipoverlay("unmount")
-    under = os.open(ours.root / "node_modules", os.O_RDONLY)
+    log = ours.root / "node_modules/.log"
+    under = os.open(log.parent, os.O_RDONLY)
     try:
         ours.yarn("install")
-        assert ours.mounts() and not (log := ours.root / "node_modules/.log").exists()
+        assert ours.mounts() and not log.exists()
         os.close(os.open(".log", os.O_CREAT, 0o644, dir_fd=under))
     finally:
         os.close(under)
