@@ -53,6 +53,8 @@ class CopyBackend:
             self._sync_from_overlay()  # A write in place shows in every instance as it is.
         if not self.is_in_place():  # Last, because only a look may find that a package has gone.
             self._sync_from_overlay()
+        if self._site.in_place:  # However soon the next call comes, a build may have run.
+            self._written_at = 0.0
 
     def catch_up(self) -> None:
         self._copy.catch_up(())

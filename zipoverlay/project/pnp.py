@@ -1,7 +1,5 @@
 """The service of a Plug'n'Play project, and the part that it shares with a lent tree's."""
 
-import os
-
 from zipoverlay import system
 from zipoverlay.copy import projects
 from zipoverlay.errors import ZipOverlayError, warn
@@ -33,7 +31,7 @@ class RedirectingService(ProjectService):
         super().follow()
         # A repository may be made under a mount, or stop ignoring the manifest.
         root = self.project.root
-        version = system.file_version(root / ".gitignore"), os.path.exists(root / ".git")
+        version = system.file_version(root / ".gitignore"), bool(CleanFilter.of(root))
         if self._git_version not in (None, version) and redirect.is_applied(self.project):
             redirect.protect(self.project)
         self._git_version = version

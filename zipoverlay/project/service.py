@@ -23,8 +23,8 @@ from zipoverlay.yarn.preferences import read_preferences
 from zipoverlay.yarn.project import Project
 from zipoverlay.yarn.settings import RESOLVED_VARIABLE
 
-# For `git init` to fill the `.git` that it has made.
-_GIT_INIT_SECONDS = 0.05
+# The longest wait for `git init` to fill the `.git` that it has made. `objects` comes last.
+_GIT_INIT_SECONDS = 5
 # Importing watchdog would hold up a short command. The first poll finds what was missed.
 _FIRST_WATCH_SECONDS = 0.2
 _UNWATCHED_POLL_SECONDS = 1
@@ -169,11 +169,13 @@ class ProjectService(Service):
         A Yarn with no plugin writes its own manifest, which must be redirected before Node starts.
         """
         watch = vfs.FolderWatch(str(self.project.root), self._woken.set, recursive=False)
+        git = self.project.root / ".git"
         self._stopped.wait(_FIRST_WATCH_SECONDS)
         while not self._stopped.is_set():
             names = watch.poll()
-            if names is None or b".git" in names:
-                self._stopped.wait(_GIT_INIT_SECONDS)
+            if (names is None or b".git" in names) and os.path.isdir(git):
+                deadline = time.monotonic() + _GIT_INIT_SECONDS
+                system.wait_until(lambda: (git / "objects").exists() or not git.exists(), deadline)
             if names is None or any(
                 name.startswith((b".pnp", b".git", b".yarn")) for name in names
             ):

@@ -67,7 +67,10 @@ class TreeService(ProjectService):
 
     def is_obsolete(self) -> bool:
         """On a branch without the plugin, the `pnpm` linker's hard links would fail in a mount."""
-        return self.project.linker == "pnpm" and not self.project.is_enabled(within=_SAVE_SECONDS)
+        # If only its file has gone, no Yarn starts, and `git clean` may be walking the tree.
+        return self.project.linker == "pnpm" and not self.project.is_enabled(
+            within=_SAVE_SECONDS, even_if_deleted=True
+        )
 
 
 def installed_backend(project: Project) -> Choice:

@@ -162,19 +162,15 @@ class Server:
         return Event.CHANGE
 
     def _handle(self, event: Request | Event) -> None:
-        if event is Event.SIGNAL:
+        # A request can come before the news of a move, and would make the old folders again.
+        if event is Event.SIGNAL or self._service.is_gone():
             self._state = State.STOPPING
-        elif event is Event.CHANGE:
-            self._follow_change()
-        else:
+        elif isinstance(event, Request):
             self._carry_out(event.channel, event.message)
-
-    def _follow_change(self) -> None:
-        service = self._service
-        if service.is_gone() or (not self._clients.leases and self._is_useless()):
+        elif not self._clients.leases and self._is_useless():
             self._state = State.STOPPING
         else:
-            service.follow()
+            self._service.follow()
 
     def _is_useless(self) -> bool:
         is_installed = self._lifetime is Lifetime.INSTALLED

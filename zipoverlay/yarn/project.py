@@ -64,7 +64,7 @@ class Project:
             raise project._not_installed()
         return project
 
-    def is_enabled(self, *, within: float = 0) -> bool:
+    def is_enabled(self, *, within: float = 0, even_if_deleted: bool = False) -> bool:
         """Whether Yarn loads our plugin here, other than 0.2.0's, which works differently.
 
         It waits `within` seconds for a file that is missing or empty, as git and editors leave one.
@@ -75,6 +75,8 @@ class Project:
                 if lines := settings_file(self.root).read_bytes().splitlines():
                     if not any(PLUGIN_PATH.encode() in line.partition(b"#")[0] for line in lines):
                         return False
+                    if even_if_deleted and not (self.root / PLUGIN_PATH).exists():
+                        return True
                     return _OLD_PLUGIN_MARK not in (self.root / PLUGIN_PATH).read_bytes()
             if time.monotonic() >= deadline:
                 return False
