@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import tempfile
+from contextlib import suppress
 
 import pytest
 
@@ -153,7 +154,8 @@ def test_after_a_kill_of_everything_node_works_and_the_next_command_tidies(proje
         for number in (signal.SIGSTOP, signal.SIGKILL):
             os.killpg(run.pid, number)
             for pid in doomed:
-                os.kill(pid, number)
+                with suppress(ProcessLookupError):  # A save of the history ends by itself.
+                    os.kill(pid, number)
         eventually(lambda: not any(map(sample.is_running, doomed)))
     assert manifest(project) != stock and node(project, "require('plain')") == "edited"
     cli(project, following)

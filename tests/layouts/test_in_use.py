@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.mounts import eventually
+from tests.support.mounts import eventually, settle
 from tests.support.registry import Registry
 from tests.support.users import as_ordinary_user
 from tests.support.yarn import create_project
@@ -99,6 +99,12 @@ def edit(tree):
     return {("one", "index.js", "modified"), ("one", "added.js", "added")}
 
 
+def wait_for_tree(project):
+    """After a Yarn with no plugin has deleted the tree, the server lends a new one by itself."""
+    eventually((project.root / "node_modules/one/added.js").exists)
+    settle(project.root)
+
+
 @EVERY_LAYOUT
 def test_node_yarn_and_native_programs_get_one_listed_path(project, layout, backend):
     with mounted(project, layout, backend) as tree:
@@ -137,14 +143,16 @@ def test_an_install_while_mounted_loses_nothing_and_is_followed(
     with mounted(project, layout, backend) as tree:
         edits = edit(tree)
         eventually(lambda: any(project.root.glob(".yarn/overlay/*/node_modules/one/added.js")))
+        settle(project.root)
         project.yarn("install")  # This leaves the manifest as it was.
-        eventually((tree / "one/added.js").exists)
+        wait_for_tree(project)
         project.write({"w/new/package.json": {"name": "new", "dependencies": {"one": "1.0.0"}}})
         project.run("zipoverlay", "run", f"--node-modules={layout}", "--", "yarn", "add", "two")
         assert (tree / "two/built.txt").read_text() == "one@2.0.0\n"
         assert node(project, "require('one')", cwd="w/new") == "edited"
         project.yarn("remove", "two")
-        eventually(lambda: (tree / "one/package.json").is_file() and not (tree / "two").exists())
+        wait_for_tree(project)
+        assert not (tree / "two").exists()
         assert (tree / ".cache/kept").read_text() == "cached"
         project.run("rm", "-rf", "node_modules", check=False)
     assert changes(project) == edits
@@ -156,12 +164,14 @@ def test_an_install_while_mounted_loses_nothing_and_is_followed(
 def test_the_tree_outlives_an_install_and_a_delete(project, backend):
     with mounted(project, "pnpm", backend) as tree:
         edits = edit(tree)
+        eventually(lambda: any(project.root.glob(".yarn/overlay/*/node_modules/one/added.js")))
+        settle(project.root)
         project.yarn("install")
-        eventually((tree / "one/added.js").exists)
+        wait_for_tree(project)
         assert changes(project) == edits
         project.run("rm", "-rf", "node_modules", check=False)
         project.yarn("install")
-        eventually((tree / "one/added.js").exists)
+        wait_for_tree(project)
         assert node(project, "require('ui')") == "ui with edited"
     assert changes(project) == edits
     assert not tree.exists()

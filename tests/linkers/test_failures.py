@@ -35,6 +35,8 @@ def started(checkout, *arguments):
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+    if (checkout.root / LOCK).exists():  # The helper may be in a system call that takes long.
+        checkout.run("flock", LOCK, "true")
 
 
 def test_either_yarn_completes_a_killed_install(small, registry, linker, backend):

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.linkers.checkouts import assert_same_tree
+from tests.support.mounts import eventually, settle
 
 DEEP = "lib/a/b/c/d/e/f.js"
 DELETERS = {
@@ -57,6 +58,8 @@ def test_an_rm_that_may_leave_something_gets_the_true_listing(mounted):
 def test_a_branch_without_the_plugin_installs(small, linker):
     stock, ours = small(linker), small(linker, "fuse")
     ours.write({".yarnrc.yml": stock.read(".yarnrc.yml")})
+    if linker == "pnpm":  # Its hard links cannot be made in a mount, which makes way.
+        eventually(lambda: not ours.mounts())
     for checkout in (stock, ours):
         checkout.yarn("up", "b@2.0.0")
     assert ours.yarn("b").stdout == stock.yarn("b").stdout
@@ -75,3 +78,12 @@ def test_a_walk_lists_nothing_that_has_gone_with_yarns_folder(mounted, folder):
     for top in (mounted.root / "node_modules", mounted.root / "w/node_modules"):
         listed = {name for _, _, names in os.walk(top) for name in names}
         assert not listed & ({"added.js"} if folder == "overlay" else {"added.js", "index.js"})
+
+
+@pytest.mark.needs("fuse")
+@pytest.mark.parametrize("linker", ["pnpm"])
+def test_the_mount_waits_for_a_git_clean_that_has_taken_an_uncommitted_plugin(mounted):
+    (mounted.root / ".yarn/plugins/zipoverlay.cjs").unlink()
+    mounted.zipoverlay("run", "true")  # At its end the server decides whether to stay.
+    settle(mounted.root)
+    assert mounted.read("node_modules/deep/index.js") == "edited"

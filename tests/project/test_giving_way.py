@@ -8,7 +8,7 @@ import pytest
 
 from tests.server import sample
 from tests.server.sample import SAYS, cli, commit, git, git_files, is_running, node, state
-from tests.support.mounts import eventually, mounted_below
+from tests.support.mounts import eventually, mounted_below, settle
 from zipoverlay.yarn.redirection import is_redirected
 
 OLD_PLUGIN = Path(__file__).with_name("plugin-0.2.0.txt")
@@ -32,6 +32,7 @@ def test_rm_removes_the_project_and_the_server_ends(project, backend, starter):
     cli(project, starter)
     sample.edit(project)
     server = state(project)["pid"]
+    sample.wait_until_idle(project)
     assert project.run("rm", "-rf", project.root, cwd="..").stderr == ""
     eventually(lambda: not is_running(server))
     assert not project.root.exists() and mounted_below(project.root) == []
@@ -46,6 +47,7 @@ def test_git_removes_a_worktree_and_no_filter_is_left(committed, starter):
         cli(linked, starter)
         server = state(linked)["pid"]
         assert node(linked, SAYS) == "plain@1.0.0"
+        sample.wait_until_idle(linked)
         assert git(committed, "worktree", "remove", linked.root).stderr == ""
         eventually(lambda: not is_running(server))
     assert not linked.root.exists()
@@ -55,6 +57,7 @@ def test_git_removes_a_worktree_and_no_filter_is_left(committed, starter):
 def test_git_cleans_the_project_and_node_goes_on(committed):
     cli(committed, "mount")
     server = state(committed)["pid"]
+    sample.wait_until_idle(committed)
     assert git(committed, "clean", "-xfdq").stderr == ""
     eventually(lambda: not is_running(server))
     assert git(committed, "status", "--porcelain").stdout == ""
@@ -75,7 +78,9 @@ def test_a_branch_without_the_plugin_installs(committed, starter, linker):
     if starter == "start":
         eventually(lambda: not is_running(server))
         assert git_files(committed) == before
-    is_kept = (starter, linker) == ("mount", "pnp")
+    if is_kept := (starter, linker) == ("mount", "pnp"):
+        eventually(lambda: is_redirected((committed.root / ".pnp.cjs").read_bytes()))
+        settle(committed.root)  # The server goes on to update git's index, under its lock.
     assert committed.yarn("node", "-p", SAYS).stdout.strip() == (
         "edited" if is_kept else "plain@1.0.0"
     )

@@ -3,14 +3,13 @@
 import errno
 import os
 import shutil
-import signal
 from dataclasses import replace
 
 import pytest
 
 from tests.server import sample
 from tests.server.sample import SAYS, cli, commit, edit, git, git_files, node, state
-from tests.support.mounts import ZIPOVERLAY, eventually
+from tests.support.mounts import ZIPOVERLAY, eventually, settle
 from tests.support.needs import lack
 from zipoverlay import ZipOverlayError, system
 from zipoverlay.git import repository
@@ -50,6 +49,7 @@ def settled(project, changes=""):
             and git(project, *status).stdout == changes
         )
     )
+    settle(project.root)  # It may still hold the lock of git's index.
 
 
 def assert_git_has_only_stock(project):
@@ -119,6 +119,16 @@ def test_a_repository_that_is_made_under_a_mount_records_no_redirect(project, ba
     commit(project, "first")
     assert node(project, SAYS) == "edited"
     assert_git_has_only_stock(project)
+
+
+def test_so_does_one_that_git_is_slow_to_make(project, tmp_path):
+    git(project, "init", "-q", tmp_path / "made")
+    cli(project, "mount")
+    (project.root / ".git").mkdir()
+    settle(project.root)  # The server has seen the empty folder.
+    for entry in sorted((tmp_path / "made/.git").iterdir(), key=lambda p: p.name == "objects"):
+        entry.rename(project.root / ".git" / entry.name)
+    eventually(lambda: git_files(project)[1])
 
 
 def test_unmount_works_on_a_branch_that_has_no_project(committed, backend):
@@ -219,10 +229,7 @@ def test_after_a_power_cut_node_works_and_the_next_command_restores(committed, b
     stock, before = manifest(committed).read_bytes(), git_files(committed)
     cli(committed, "mount")
     edit(committed)
-    server = state(committed)["pid"]
-    for pid in (*sample.children(server), server):
-        os.kill(pid, signal.SIGKILL)
-    eventually(lambda: not sample.is_running(server))
+    sample.kill_with_guardian(sample.view(committed))
 
     assert node(committed, SAYS) in ("edited", "plain@1.0.0")
     assert git(committed, "status", "--porcelain").stdout == ""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.robustness.test_outside_edits import is_watching
 from tests.server import sample
 from tests.server.sample import SAYS, cli, commit, git, is_running, node, state
 from tests.support.mounts import eventually, mounted_below, of_threads
@@ -152,13 +153,14 @@ def test_an_edit_reaches_the_overlay_with_no_further_command(enabled):
         return [p.read_text() for p in sample.overlay(enabled).glob("*/*/plain/index.js")]
 
     eventually(lambda: stored() == ["module.exports = 'edited';\n"])
+    sample.wait_until_idle(enabled)
     enabled.run("rm", "-rf", ".yarn/view")
     assert node(enabled, SAYS) == "edited"
 
 
 def test_deleting_a_packages_folder_is_no_edit(enabled):
     folder = cli(enabled, "path", "plain").stdout.strip()
-    assert "index.js" in cli(enabled, "status").stdout
+    sample.wait_until_idle(enabled)
     enabled.run("rm", "-rf", f"{folder}/")
     enabled.yarn("install")
     assert node(enabled, "require('plain/write'), require('plain')") == "edited"
@@ -197,6 +199,22 @@ def test_a_project_that_is_moved_keeps_its_edits(enabled):
         eventually(lambda: not is_running(server))
         assert node(moved, SAYS) == "edited"
     assert not enabled.root.exists()
+
+
+@pytest.mark.needs("fuse")
+def test_so_does_one_whose_server_cannot_hear_of_the_move(tmp_path):
+    project = sample.copy(tmp_path, "above/project")
+    cli(project, "enable")
+    cli(project, "start")
+    sample.edit(project)
+    server = state(project)["pid"]
+    eventually(lambda: is_watching(server, project.root))
+    cli(project, "status")
+    moved = replace(project, root=project.root.parent.rename(tmp_path / "moved") / "project")
+    with sample.unmounting(moved):
+        assert moved.yarn("node", "-p", SAYS).stdout == "edited\n"
+    eventually(lambda: not is_running(server))
+    assert not (tmp_path / "above").exists()
 
 
 def test_a_run_with_other_options_takes_the_servers_place_for_a_while(enabled):

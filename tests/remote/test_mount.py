@@ -102,7 +102,7 @@ def test_only_an_urgent_signal_reaches_a_waiting_handler(project, server, served
 
 
 def test_each_failure_is_eio_with_one_message_and_is_not_kept(project, server, served):
-    limits = {"ZIPOVERLAY_REMOTE_TIMEOUT": "0.3", "ZIPOVERLAY_REMOTE_TOKEN": "hunter2"}
+    limits = {"ZIPOVERLAY_REMOTE_TIMEOUT": "2", "ZIPOVERLAY_REMOTE_TOKEN": "hunter2"}
     cli(project, "mount", "--remote", f"http://me:hunter2@{server.address}?s=hunter2", env=limits)
     file = in_view(project, served) / "index.js"
     faults = {

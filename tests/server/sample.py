@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.support.mounts import (
@@ -15,6 +15,7 @@ from tests.support.mounts import (
     mounted_below,
     of_threads,
     server_pid,
+    settle,
 )
 from tests.support.needs import fit_backend
 from tests.support.registry import Registry
@@ -195,9 +196,18 @@ def children(pid):
 def kill_with_guardian(mountpoint):
     server = server_pid(mountpoint)
     for pid in (*children(server), server):
-        os.kill(pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # A save of the history ends by itself.
+            os.kill(pid, signal.SIGKILL)
         eventually(lambda: not is_running(pid))  # noqa: B023
     eventually(lambda: client.describe(str(mountpoint)) is None)
+
+
+def wait_until_idle(project):
+    """Before a recursive delete, which fails if a copy's server writes its records meanwhile."""
+    if state(project)["backend"] == "copy":
+        cli(project, "status")
+        eventually(lambda: state(project)["requests"].get("passes"))
+        settle(project.root)
 
 
 def snapshot(folder):

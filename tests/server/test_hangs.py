@@ -74,7 +74,7 @@ def test_commands_name_a_stopped_server_and_force_ends_it(project, stopped):
 
 def test_status_and_doctor_answer_while_another_process_keeps_the_copy_locked(project):
     cli(project, "run", "--backend=copy", "true")
-    with Store(str(sample.view(project))).lock(0, create=False):
+    with Store(str(sample.view(project))).lock(10, create=False):
         for command in ("status", "doctor"):
             assert "latest changes may not show" in cli(project, command).stderr
 

@@ -29,7 +29,8 @@ until cmp -s .pnp.cjs stock && ! test -e .yarn/view; do sleep 0.02; done
 
 zipoverlay mount >/dev/null
 pid=$(server)
-kill -9 $(cat /proc/"$pid"/task/*/children) "$pid"
+{ kill -9 $(cat /proc/"$pid"/task/*/children) || true; } 2>/dev/null # Some end by themselves.
+kill -9 "$pid"
 while stat -f .yarn/view >/dev/null 2>&1; do sleep 0.02; done
 zipoverlay run -- cat .yarn/view/node_modules/plain/.cache/note
 cmp .pnp.cjs stock

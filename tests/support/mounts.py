@@ -71,6 +71,11 @@ def requests(mountpoint):
     return client.describe(os.path.realpath(mountpoint))["requests"]
 
 
+def settle(root):
+    """Returns once a project's server has done all that the changes so far call for."""
+    assert client.ask(os.path.join(os.path.realpath(root), ".yarn", "view"), "sync")
+
+
 def of_threads(pid, name):
     """The text of a file in /proc for each of a process's threads, but for those that end."""
     texts = []
