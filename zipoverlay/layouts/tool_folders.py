@@ -146,10 +146,7 @@ def merge(source: Path, target: Path) -> None:
 
 
 def _list(folder: Path) -> list[str]:
-    try:
-        return [] if system.is_link(folder) else sorted(os.listdir(folder))
-    except OSError:
-        return []
+    return [] if system.is_link(folder) else sorted(system.names_in(folder))
 
 
 def _size(path: str) -> int:

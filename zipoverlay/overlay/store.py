@@ -43,10 +43,7 @@ class Store:
 
     def names(self) -> set[bytes]:
         """The entries of the overlay's own folder; none if it cannot be read."""
-        try:
-            return set(map(os.fsencode, os.listdir(self.root)))
-        except OSError:
-            return set()
+        return set(map(os.fsencode, system.names_in(self.root)))
 
     def disk_status(self) -> os.statvfs_result:
         """Of the disk that takes the changes, also before the overlay's folder exists."""

@@ -157,7 +157,8 @@ class Packages:
             package.location: package
             for package in packages
             if package.archive is None and package.link_type == "HARD"
-            if _has_entries(package.location)
+            # An emptied package, as `rm -r LINK/` leaves on the `pnpm` linker, counts as deleted.
+            if system.names_in(package.location)
         }
         found = []
         for location, package in folders.items():
@@ -322,13 +323,6 @@ def _not_in_project(
     known = version if isinstance(version, str) else parts["version"] if parts else None
     folder = _MODULES + b"/" + os.fsencode(name)
     return PackageRef(archive, folder, name, known, label, None, storage)
-
-
-def _has_entries(folder: str) -> bool:
-    """An emptied package is deleted, not edited. `rm -r LINK/` does that on the `pnpm` linker."""
-    with suppress(OSError):
-        return bool(os.listdir(folder))
-    return False
 
 
 def _slug(name: str) -> bytes:

@@ -244,9 +244,7 @@ class Workset(Packages):
         """The zips of the locator with this slug. They differ at most in their compression."""
         for folder in self._caches:
             if folder not in self._listings:
-                self._listings[folder] = []
-                with suppress(OSError):
-                    self._listings[folder] = os.listdir(folder)
+                self._listings[folder] = system.names_in(folder)
             for name in self._listings[folder]:
                 if name.endswith(".zip") and name.rpartition("-")[0] == slug:
                     yield os.path.join(folder, name)

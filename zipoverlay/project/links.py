@@ -22,10 +22,7 @@ GITIGNORE = Text(b"# zipoverlay's links, which go with its mount\n*\n", 0o644)
 
 def source_entries(workspace: str) -> list[str]:
     """The names in a workspace's real folder that a link may lead to without making a loop."""
-    try:
-        names = os.listdir(workspace)
-    except OSError:
-        return []
+    names = system.names_in(workspace)
     return sorted(name for name in names if name != "node_modules" and not name.startswith("."))
 
 

@@ -1,7 +1,6 @@
 """What yarn.lock and a zip's own name say that the zip must be."""
 
 import os
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -74,10 +73,8 @@ class WantedZip(NamedTuple):
 
 def lock_entries(root: Path) -> dict[bytes, LockEntry]:
     """The entries by `zip_prefix`. yarn.lock can change under a mount, and is then read again."""
-    version, path = None, root / "yarn.lock"
-    with suppress(OSError):
-        version = system.signature(system.file_status(path))
-    return _read_entries(path, version)
+    path = root / "yarn.lock"
+    return _read_entries(path, system.file_version(path))
 
 
 @lru_cache(maxsize=1)

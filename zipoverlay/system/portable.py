@@ -51,6 +51,14 @@ def fold_name(name: bytes) -> str:
     return normalize("NFD", normalize("NFD", name.decode(errors="surrogateescape")).casefold())
 
 
+def names_in(folder: str | os.PathLike[str]) -> list[str]:
+    """A folder's entries; none if it is missing or cannot be read."""
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
 def is_utf8(data: bytes) -> bool:
     try:
         data.decode()
