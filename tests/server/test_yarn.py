@@ -178,15 +178,16 @@ def test_a_run_follows_the_manifest_to_a_data_file(project, backend):
 
 def test_the_view_goes_back_after_a_manifest_that_it_could_not_follow(online):
     sample.edit(online)
-    assert not (package(online) / "late").exists()
-    (overlay(online) / online.zip_of("plain").name / "node_modules/plain/late").touch()
-    eventually((package(online) / "late").exists)  # The watcher's first look would hide a fault.
     before = (online.root / ".pnp.cjs").read_bytes()
     (blocker := online.root / ".pnp.cjs.zipoverlay-tmp").mkdir()
     online.yarn("add", "extra")
     eventually(lambda: "cannot rewrite" in server_log(view(online)))
     assert not (view(online) / "any.zip").exists()  # A zip's name has the view look again.
     assert (view(online) / "node_modules/extra").exists()
+    # Once the watcher has seen this, it has no more news of zips, which would refresh the view too.
+    assert not (package(online) / "late").exists()
+    (overlay(online) / online.zip_of("plain").name / "node_modules/plain/late").touch()
+    eventually((package(online) / "late").exists)
     online.write({".pnp.cjs": before})
     blocker.rmdir()
     eventually(lambda: not (view(online) / "node_modules/extra").exists())
