@@ -70,6 +70,27 @@ def test_either_yarn_completes_a_killed_install(small, registry, linker, backend
     assert changed(ours) == ["b"]
 
 
+KILL_AT_SEAL = """
+import os, sys
+def kill(event, arguments):
+    if event == "open" and "install" in sys.argv and "w" in str(arguments[1]):
+        if os.path.basename(os.path.dirname(str(arguments[0]))) == "node_modules":
+            os.close(os.open(arguments[0], os.O_WRONLY | os.O_CREAT | os.O_TRUNC))
+            os.kill(os.getpid(), 9)
+sys.addaudithook(kill)
+"""
+
+
+@pytest.mark.parametrize("linker", ["node-modules", "pnpm"])
+def test_a_kill_as_the_seal_is_written_leaves_no_empty_one(small, linker):
+    stock, ours = small(linker), small(linker, "copy", install=False)
+    ours.write({"../killer/sitecustomize.py": KILL_AT_SEAL})
+    env = {"PYTHONPATH": str(ours.root.with_name("killer"))}
+    assert ours.yarn("install", env=env, check=False).returncode == 1
+    ours.yarn("install", env=STOCK)
+    assert_same_tree(stock.tree(), ours.tree())
+
+
 def test_an_edit_after_a_killed_install_is_kept(small, linker):
     ours = small(linker, "copy")
     ours.yarn("up", "c@1.0.0", "--mode=update-lockfile")

@@ -12,6 +12,7 @@ finish
 
 from __future__ import annotations
 
+import os
 import time
 from contextlib import ExitStack, suppress
 from importlib import import_module
@@ -159,5 +160,8 @@ class Install:
         if text is not None and seal:
             path = project.root / seal
             if not path.exists() or path.read_text(encoding="utf-8") != text:
-                path.write_text(text, encoding="utf-8")
+                # Yarn fails on an empty seal. It deletes this name if a kill leaves it behind.
+                (staged := path.with_name("zipoverlay-tmp")).write_text(text, encoding="utf-8")
+                os.replace(staged, path)
+                os.utime(path)  # Yarn takes a folder that is newer than its seal for changed.
         project.linking_mark.unlink(missing_ok=True)
