@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from zipoverlay import node, system
-from zipoverlay.commands.notices import has_edits, warn_of_unapplied
+from zipoverlay.commands.notices import warn_if_edited, warn_of_unapplied
 from zipoverlay.commands.project import find_project
 from zipoverlay.commands.wording import near, some_of
 from zipoverlay.copy import projects
@@ -111,15 +111,16 @@ def start(fetch: Fetch) -> str | None:
     plan = project_plan(project, Options(node_modules=""), find_remote(None, None))
     may_write = os.access(project.view.parent, os.W_OK) and os.access(project.root, os.W_OK)
     if not (may_write or locks.is_served(project)):
-        _warn_if_missed(project, "the project is read-only")
+        if not _is_shown(project):
+            warn_if_edited(plan.overlay, "the project is read-only")
         return None
     attached = _attach(plan, "start", fetch)
     with attached.channel or nullcontext():
         if attached.started:
             _warn(plan, attached)
             redirect.refresh_hook_index(project)
-        elif attached.channel is None:
-            _warn_if_missed(project, "another user or container has mounted the project")
+        elif attached.channel is None and not _is_shown(project):
+            warn_if_edited(plan.overlay, "another user or container has mounted the project")
         return attached.endpoint
 
 
@@ -211,11 +212,6 @@ def _out_of_reach(plan: MountPlan) -> ZipOverlayError:
         f"{plan.mountpoint} is mounted by another user or in another container: "
         "run `zipoverlay unmount` as the user who mounted it"
     )
-
-
-def _warn_if_missed(project: Project, reason: str) -> None:
-    if not _is_shown(project) and has_edits(str(project.overlay)):
-        warn(f"{reason}, so this runs WITHOUT the edits in {near(project.overlay)}")
 
 
 def _environment(attached: client.Attached) -> dict[str, str]:

@@ -83,11 +83,11 @@ def _about(states: Iterable[State], text: str) -> list[str]:
     return [f"the edits to {labels} {text}"] if labels else []
 
 
-def has_edits(overlay: str) -> bool:
-    """Whether any package has changes, whether or not they apply."""
+def warn_if_edited(overlay: str, reason: str) -> None:
+    """For a command that runs on the bare zips. Changes that no longer apply count too."""
     with suppress(OSError):
-        return any(layer.holds_changes() for layer in _layers(overlay).values())
-    return False
+        if any(layer.holds_changes() for layer in _layers(overlay).values()):
+            warn(f"{reason}, so this runs WITHOUT the edits in {near(overlay)}")
 
 
 def _unapplied(overlay: str, project: Project | None, cache: str) -> list[str]:

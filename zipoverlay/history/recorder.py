@@ -55,7 +55,7 @@ class Recorder:
             folder = unplugged_folder(self._root)
         watch = vfs.FolderWatch(str(folder), self._unplugged_changed, recursive=True)
         # A short command pays neither for the watch nor for the first save.
-        while not self._closed.wait(self._delay()):
+        while not self._closed.wait(self._due - time.monotonic() if self._due else _DELAY_SECONDS):
             self._due = None
             was_unwatched = watch.poll() is None
             if not watch.listening:  # After a flood of events, it starts again at the next call.
@@ -73,9 +73,6 @@ class Recorder:
     def _unplugged_changed(self) -> None:
         self._has_unplugged_changes = True
         self.changed()
-
-    def _delay(self) -> float:
-        return _DELAY_SECONDS if self._due is None else self._due - time.monotonic()
 
     def _save(self) -> None:
         layers = self._stamp_layers()
