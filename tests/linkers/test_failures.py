@@ -82,8 +82,9 @@ sys.addaudithook(kill)
 
 
 @pytest.mark.parametrize("linker", ["node-modules", "pnpm"])
-def test_a_kill_as_the_seal_is_written_leaves_no_empty_one(small, linker):
-    stock, ours = small(linker), small(linker, "copy", install=False)
+@pytest.mark.parametrize("backend", ["copy", "fuse"])
+def test_a_kill_as_the_seal_is_written_leaves_no_empty_one(small, linker, backend):
+    stock, ours = small(linker), small(linker, backend, install=False)
     ours.write({"../killer/sitecustomize.py": KILL_AT_SEAL})
     env = {"PYTHONPATH": str(ours.root.with_name("killer"))}
     assert ours.yarn("install", env=env, check=False).returncode == 1
