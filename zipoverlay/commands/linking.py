@@ -160,7 +160,8 @@ class Install:
         if text is not None and seal:
             path = project.root / seal
             if not path.exists() or path.read_text(encoding="utf-8") != text:
-                # Yarn fails on an empty seal. It deletes this name if a kill leaves it behind.
+                # Yarn fails on an empty seal. With none, it deletes what a kill leaves here.
+                path.unlink(missing_ok=True)
                 (staged := path.with_name("zipoverlay-tmp")).write_text(text, encoding="utf-8")
                 os.replace(staged, path)
                 os.utime(path)  # Yarn takes a folder that is newer than its seal for changed.
