@@ -96,10 +96,10 @@ def diff(
 @click.command()
 @click.argument("spec", metavar="PKG", shell_complete=complete_package)
 def path(spec: str) -> None:
-    """Print a package's folder in the view.
+    """Print the folder in which to edit a package.
 
-    The folder exists while the project is mounted. A workspace or an unplugged package is an
-    ordinary folder, and this prints that.
+    Under Plug'n'Play it lies in the view, and exists while the project is mounted. A workspace
+    or an unplugged package is an ordinary folder, and this prints that.
 
     \b
     Examples:

@@ -110,7 +110,8 @@ def doctor(fix: bool, overlay: str | None) -> None:
     """Check the machine, the project and the overlay.
 
     Each problem comes with the command that cures it. Exits with 1 if a problem remains; a warning
-    does not count. --fix clears dead mounts, adds the ignore rules and deletes temporary files.
+    does not count. --fix clears dead mounts, updates the plugin, adds the ignore rules and
+    deletes temporary files.
 
     \b
     Examples:
