@@ -185,6 +185,20 @@ def test_a_file_that_another_container_has_just_made_can_be_opened(small):
     assert log.read_text() == "mine"
 
 
+@pytest.mark.needs("fuse")
+def test_a_change_shows_through_every_hard_link_in_a_mounted_tree(small):
+    ours = small("node-modules", "fuse")
+    first, second = (ours.root / "node_modules" / name for name in (".first", ".second"))
+    first.write_text("made")
+    os.link(first, second)
+    for written, read, text in [(first, second, "longer"), (second, first, "as big")]:
+        assert read.read_text() == written.read_text()
+        written.write_text(text)
+        eventually(lambda read=read, text=text: read.read_text() == text)
+    second.chmod(0o600)
+    eventually(lambda: first.stat().st_mode & 0o777 == 0o600)
+
+
 @pytest.mark.parametrize("name", [".yarnrc.yml", PLUGIN_PATH])
 def test_a_server_stays_while_git_writes_a_file_anew(small, monkeypatch, name):
     """Git deletes it, makes it and fills it: here one step in each of the server's pauses."""

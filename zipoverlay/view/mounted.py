@@ -16,11 +16,12 @@ import os
 import stat
 from collections.abc import Mapping
 from typing import cast
+from weakref import WeakSet
 
 from zipoverlay import system
 from zipoverlay.errors import os_error
 from zipoverlay.layouts.entries import Folder
-from zipoverlay.vfs import Attributes, FastLookup, Owner
+from zipoverlay.vfs import Attributes, FastLookup, Owner, Times
 from zipoverlay.view.generated import BackedFolder, GeneratedFolder, PassthroughFolder, generate
 from zipoverlay.view.node import Node, Place, PlacedNode, Table
 from zipoverlay.view.passthrough import Disk, RealFile, RealFolder, RealNode
@@ -40,6 +41,20 @@ class _Covered(RealNode):
 
 
 class CoveredFile(_Covered, RealFile):
+    """Each hard link has a node of its own, so a change through one is reported for the others."""
+
+    _links: WeakSet[Node] | None = None
+
+    def describe(self, found: os.stat_result) -> Attributes:
+        if found.st_nlink > 1 and self._links is None:
+            self._links = self.disk.hard_links.setdefault(system.identity(found), WeakSet())
+            self._links.add(self)
+        return super().describe(found)
+
+    def set_attributes(self, mode: int | None, owner: Owner, times: Times | None) -> None:
+        super().set_attributes(mode, owner, times)
+        self._report_to_links()
+
     def readlink(self) -> bytes:
         return self.link_text()
 
@@ -48,6 +63,12 @@ class CoveredFile(_Covered, RealFile):
 
     def after_writing(self, fd: int) -> None:
         """It stays open for the next write. Programs are run through the mount, not from here."""
+        self._report_to_links()
+
+    def _report_to_links(self) -> None:
+        for other in self._links or ():
+            if other is not self and other.id in self.table.nodes:
+                self.table.listener.content_changed(other.id)
 
 
 class CoveredFolder(_Covered, RealFolder):
@@ -92,6 +113,11 @@ class CoveredFolder(_Covered, RealFolder):
         """A new folder is empty, also where a package's placeholder has been deleted."""
         self.packages.pop(self.path_of(name), None)
         return super().mkdir(name, mode, owner)
+
+    def link(self, name: bytes, file: Node) -> tuple[Node, Attributes]:
+        made = super().link(name, file)
+        file.attributes()  # From which it learns that it has another link.
+        return made
 
     def rmdir(self, name: bytes) -> None:
         if name in self.shown:

@@ -13,6 +13,7 @@ import posixpath
 import stat
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from weakref import WeakSet, WeakValueDictionary
 
 from zipoverlay import system, vfs
 from zipoverlay.errors import os_error
@@ -31,6 +32,8 @@ class Disk:
         self.private = private
         #: Open files' descriptors, and whether each can write. The least recently used come first.
         self.spares: dict[RealFile, tuple[int, bool]] = {}
+        #: The cached nodes of each file that has several names, by its identity.
+        self.hard_links = WeakValueDictionary[tuple[int, int], WeakSet[Node]]()
 
     def resolve(self, folder: bytes) -> bytes | None:
         """A folder's real path; None if the way there is through our own mounts."""
