@@ -17,7 +17,7 @@ BACKENDS = ("copy", "fuse")
 #: The environment of a Yarn that leaves zipoverlay out.
 STOCK = {"ZIPOVERLAY_DISABLE": "1"}
 #: As an install script, it notes where it ran.
-NOTE_BUILD = 'echo "$PWD" >> "$PROJECT_CWD/builds.log"'
+NOTE_BUILD = 'pwd >> "$PROJECT_CWD/builds.log"'
 
 
 @dataclass
