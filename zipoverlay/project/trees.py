@@ -169,10 +169,11 @@ def forget(project: Project) -> None:
             system.remove_tree(folder)
 
 
-def _present_places(project: Project, manifest: Manifest) -> list[str]:
+def _present_places(project: Project, manifest: Manifest, holding: str = ".") -> list[str]:
     """A place that is missing was deleted on purpose, and one that is a link is `npm link`'s."""
-    places = current_places(project.root, read_tree(manifest))
-    return [p for p in places if os.path.isdir(f := project.root / p) and not system.is_link(f)]
+    root, places = str(project.root), current_places(project.root, read_tree(manifest))
+    present = (path for path in places if os.path.exists(f"{root}/{path}/{holding}"))
+    return [path for path in present if not system.is_link(f"{root}/{path}")]
 
 
 def _write_copy(
@@ -195,8 +196,7 @@ def _write_copy(
 
 def _empty_places(project: Project, manifest: Manifest) -> None:
     """Before a mount: move what is in the real packages to the overlay, and delete them."""
-    places, store = _present_places(project, manifest), projects.tree_store(project)
-    filled = [path for path in places if (project.root / path / "package.json").exists()]
+    filled, store = _present_places(project, manifest, "package.json"), projects.tree_store(project)
     if not (filled or store.exists()):
         return
     from zipoverlay.copy import passes

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from zipoverlay.errors import ZipOverlayError
+from zipoverlay.yarn.syml import parse_mapping
 from zipoverlay.yarn.variables import expand, parse_dotenv
 
 #: Holds a JSON object: `root`, the project's folder, and each setting under Yarn's name for it.
@@ -104,8 +105,6 @@ def _definitions(root: Path, name: str) -> Iterator[tuple[object, str, Path]]:
         if word := re.search(rb"(?m)^%b: +([\"']?)([\w-]+)\1 *\r?$" % name.encode(), text):
             yield word[2].decode(), str(path), path.parent
             return
-        from zipoverlay.yarn.syml import parse_mapping
-
         settings = parse_mapping(text, path, remedy="correct it")
         value, merging = settings.get(name), None
         if isinstance(value, dict) and "onConflict" in value:

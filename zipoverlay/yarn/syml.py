@@ -3,17 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from zipoverlay.errors import ZipOverlayError
-
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 def parse_mapping(data: bytes, path: Path, *, remedy: str) -> dict[str, Any]:
     """The mapping in `data`. `path` and `remedy` go into the message if there is none."""
+    import yaml  # Slow to import, and an install needs none.
+
     try:
-        document = yaml.load(data, _LOADER)
+        document = yaml.load(data, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise ZipOverlayError(

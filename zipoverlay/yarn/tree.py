@@ -18,6 +18,7 @@ from typing import NamedTuple
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.yarn.locator import Locator
 from zipoverlay.yarn.manifest import Manifest, split_archive
+from zipoverlay.yarn.syml import parse_mapping
 
 #: Ends the seal's name on disk under a FUSE mount. The mount shows it without, so the tree looks
 #: installed only while it is mounted.
@@ -65,8 +66,6 @@ def current_places(root: Path, tree: InstalledTree) -> Mapping[str, PlacedPackag
     text = seal.read_bytes()
     if hashlib.sha1(text.replace(b"\r\n", b"\n")).hexdigest() == tree.seal_digest:
         return tree.places
-    from zipoverlay.yarn.syml import parse_mapping
-
     state = parse_mapping(text, seal, remedy="run `yarn install`")
     owners = {
         place: Locator.parse(locator).physical
