@@ -25,6 +25,7 @@ TOP = {
 MEMBER = {"name": "member", "dependencies": {"leaf": "2.0.0", "needs-peer": "1.0.0"}}
 FILES = {"member/package.json": MEMBER, "fix.patch": PATCH}
 ZIPS = 6  # With the patch's source, and without the package of another platform.
+RESULTS = 3  # The resolution, the lockfile and, on the `node-modules` linker, the layout.
 YARNRC = {
     "enableScripts": True,
     "pnpEnableInlining": False,
@@ -134,14 +135,14 @@ def machine(request, checkouts, registry):
 )
 def test_a_new_checkout_uses_every_entry_and_ends_as_on_stock_yarn(machine):
     before = machine.stored()
-    assert len(before) == ZIPS + 1
+    assert len(before) == ZIPS + RESULTS - (machine.linker != "node-modules")
     machine.age()
     output = machine.compare("install", "--immutable")
     assert all(each in output for each in ("provide missing", "absent ➤", "must be built"))
     assert machine.stored() == before
     assert machine.unused() == []
     for path in machine.entries.iterdir():
-        assert os.fsencode(machine.checkouts.folder.name) not in path.read_bytes()
+        assert os.fsencode(machine.checkouts.made[1].root.parent) not in path.read_bytes()
         assert path.stat().st_mode & 0o077 == 0
 
 
@@ -196,7 +197,7 @@ def test_an_unknown_plugin_gets_the_full_install(machine):
     machine.age()
     machine.checkout("copy", **options).yarn("install")
     machine.compare("install", env={"LEAF": "npm:2.0.0"}, **options)
-    assert len(machine.unused()) == len(machine.stored()) == ZIPS + 1
+    assert len(machine.unused()) == len(machine.stored()) == ZIPS + RESULTS
 
 
 def test_a_changed_zip_is_refused_although_its_size_and_time_are_the_same(machine):

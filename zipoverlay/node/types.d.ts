@@ -99,7 +99,9 @@ interface SavedZip {
 /** What the plugin takes from Yarn's modules. */
 type Yarn = typeof import("@yarnpkg/core") & {
   VirtualFS: { prototype: object; resolveVirtual(file: string): string };
+  ZipOpenFS: any;
   builtinPlugins(): Set<string>;
+  extractBuildRequest(pkg: YarnPackage, facts: object, meta: object, options: { configuration: object }): object;
   npath: typeof import("@yarnpkg/fslib").npath;
   parseSyml(text: string): Record<string, any>;
   xfs: YarnFs & { mktempSync(): string };

@@ -41,15 +41,17 @@ function standsBack() {
 function makePlugin(fromYarn) {
   copyWhereLinksFail(fromYarn("@yarnpkg/fslib").xfs); // A mount may be there in any case.
   if (standsBack()) return {};
+  const { PnpLinker, jsInstallUtils } = fromYarn("@yarnpkg/plugin-pnp");
   /** @type {Yarn} */
   const yarn = {
     ...fromYarn("@yarnpkg/core"),
     ...fromYarn("@yarnpkg/fslib"),
+    ZipOpenFS: fromYarn("@yarnpkg/libzip").ZipOpenFS,
+    extractBuildRequest: jsInstallUtils.extractBuildRequest,
     parseSyml: fromYarn("@yarnpkg/parsers").parseSyml,
     builtinPlugins: () => fromYarn("@yarnpkg/cli").getPluginConfiguration().plugins,
   };
   const { Project } = yarn;
-  const { PnpLinker } = fromYarn("@yarnpkg/plugin-pnp");
 
   /** @type {Map<string, View>} */
   const views = new Map();
@@ -95,6 +97,7 @@ function makePlugin(fromYarn) {
     const unwrap = wrapMethods(this, {
       resolveEverything: (resolve, given) => current.resolve(() => resolve(given), given),
       fetchEverything: (fetch, given) => current.fetch(() => fetch(given)),
+      generateLockfile: (generate) => current.saved?.lockfile(generate) ?? generate(),
       linkEverything: (link, given) => current.link(() => link(given)),
     });
     try {

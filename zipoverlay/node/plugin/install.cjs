@@ -104,7 +104,7 @@ class Install {
     // Only this linker leaves the disk alone until it has seen every package.
     if (view.project.configuration.get("nodeLinker") !== "node-modules") await this.announceLink();
     if (view.hasTree) {
-      this.tree = new TreeLinking(view, helper !== undefined, () => this.announceLink());
+      this.tree = new TreeLinking(view, helper !== undefined, () => this.announceLink(), this.saved);
       this.unwrap = this.tree.begin();
     } else if (helper) {
       this.unwrap = this.keepRedirect(helper);

@@ -1,13 +1,14 @@
 // Saved installs: what Yarn has computed once on this machine, it does not compute again.
 //
-// Two things are saved: the resolution of a lockfile, and what Yarn learns from each zip. All else
-// is left to Yarn, so its validation, its writes and its builds are those of any other install.
+// Saved are the resolution, the lockfile's text, what Yarn learns from each zip, and a new tree's
+// layout. All else is left to Yarn, so its validation and its builds are those of any other install.
 "use strict";
 
 const fs = require("fs");
 const path = require("path").posix;
 const { Entries } = require("./saved-entries.cjs");
-const { wrapMethods } = require("./wrapping.cjs");
+const { physical } = require("./tree-manifest.cjs");
+const { reportsDuring, wrapMethods } = require("./wrapping.cjs");
 const { checkHere, checkInThread } = require("./zip-checks.cjs");
 
 /** The linkers that keep facts about each package, and open no zip whose facts they have. */
@@ -52,6 +53,8 @@ class SavedInstall {
     this.entries = entries;
     /** @type {Map<string, SavedZip>} Those that match their checksums, by the locator's hash. */
     this.zips = new Map();
+    /** @type {string | undefined} The resolution's, if that is a saved one. */
+    this.key = undefined;
   }
 
   /** @param {() => Promise<void>} resolve Yarn's own step. */
@@ -65,6 +68,7 @@ class SavedInstall {
     const extensions = byIdent.flat().flatMap(([, each]) => each);
     const saved = entries.read(key);
     if (saved) {
+      this.key = key;
       extensions.forEach((extension, index) => (extension.status = saved.statuses[index]));
       return void Object.assign(project, saved.fields);
     }
@@ -79,7 +83,31 @@ class SavedInstall {
     // Yarn ends by replacing each field that holds a result. Which those are depends on its version.
     const fields = Object.entries(project).filter(([name, value]) => value !== before[name]);
     const statuses = extensions.map((extension) => extension.status);
+    this.key = key;
     return entries.write(key, { fields: Object.fromEntries(fields), statuses });
+  }
+
+  /**
+   * The key of something that follows from the resolution. Undefined unless that is a saved one.
+   * @param {string} name
+   * @param {unknown} inputs What else it depends on.
+   */
+  keyOfResult(name, inputs) {
+    return this.key && this.entries.keyOf(name, this.key, toText([this.project.storedChecksums, inputs]));
+  }
+
+  /** @param {() => string} generate Yarn's own step. */
+  lockfile(generate) {
+    const key = this.keyOfResult("lockfile", null);
+    const saved = key && this.entries.read(key);
+    const text = saved || generate();
+    if (key && !saved) this.entries.write(key, text);
+    return text;
+  }
+
+  /** @param {YarnLocator} pkg Its zip, if that matches its checksum. */
+  zipOf(pkg) {
+    return this.zips.get(physical(pkg, this.yarn).locatorHash);
   }
 
   /** @param {string} locatorHash */
@@ -183,9 +211,7 @@ class SavedInstall {
     const unknown = [];
     for (const hash of linker ? project.accessibleLocators : []) {
       const pkg = project.storedPackages.get(hash);
-      const isVirtual = yarn.structUtils.isVirtualLocator(pkg);
-      const real = isVirtual ? yarn.structUtils.devirtualizeLocator(pkg).locatorHash : hash;
-      const [zip, slot] = [this.zips.get(real), name === LINKERS.pnp ? real : hash];
+      const [zip, slot] = [this.zipOf(pkg), name === LINKERS.pnp ? physical(pkg, yarn).locatorHash : hash];
       if (!zip || data.store.has(slot)) continue;
       if (zip.entry.facts[linker]) data.store.set(slot, zip.entry.facts[linker]);
       else unknown.push([slot, zip]);
@@ -199,22 +225,6 @@ class SavedInstall {
     }
     for (const zip of this.zips.values()) if (zip.isNew) this.entries.write(zip.key, zip.entry);
   }
-}
-
-/**
- * @param {object} report
- * @param {() => Promise<void>} work
- * @returns {Promise<boolean>} Whether it has told the user anything, which a restore would not.
- */
-async function reportsDuring(report, work) {
-  let hasReported = false;
-  /** @type {(tell: (...rest: any[]) => void, ...rest: any[]) => void} */
-  const note = (tell, ...rest) => {
-    hasReported = true;
-    tell(...rest);
-  };
-  await work().finally(wrapMethods(report, { reportInfo: note, reportWarning: note, reportError: note }));
-  return hasReported;
 }
 
 /** @param {unknown} value */

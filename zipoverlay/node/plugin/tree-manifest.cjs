@@ -12,6 +12,13 @@ const digestOf = (text) =>
 const umaskOf = (linker) => (process.platform === "win32" || linker === "pnpm" ? 0o022 : process.umask());
 
 /**
+ * @param {YarnLocator} locator
+ * @param {Yarn} yarn
+ */
+const physical = (locator, { structUtils }) =>
+  structUtils.isVirtualLocator(locator) ? structUtils.devirtualizeLocator(locator) : locator;
+
+/**
  * Give each package the places that `.yarn-state.yml` lists for it.
  * @param {import("./view.cjs").View} view
  * @param {string} text
@@ -105,4 +112,4 @@ function byPlace(files, places) {
   return found;
 }
 
-module.exports = { describeTree, digestOf, placesInState, umaskOf };
+module.exports = { describeTree, digestOf, physical, placesInState, umaskOf };

@@ -6,9 +6,10 @@
 
 const fs = require("fs");
 const path = require("path").posix;
-const { describeTree, digestOf, placesInState, umaskOf } = require("./tree-manifest.cjs");
+const { describeTree, digestOf, physical, placesInState, umaskOf } = require("./tree-manifest.cjs");
 const { say } = require("./messages.cjs");
 const { PROGRAM_PACKAGE } = require("./program.cjs");
+const { SavedLayout } = require("./saved-layout.cjs");
 const { wrapMethods } = require("./wrapping.cjs");
 
 const INSTALL_SCRIPTS = ["preinstall", "install", "postinstall"];
@@ -23,8 +24,9 @@ class TreeLinking {
    * @param {import("./view.cjs").View} view
    * @param {boolean} leavesEmpty False only to watch a stock install.
    * @param {() => Promise<void>} beforeChanges The `node-modules` linker awaits it before it writes.
+   * @param {import("./saved.cjs").SavedInstall} [saved]
    */
-  constructor(view, leavesEmpty, beforeChanges) {
+  constructor(view, leavesEmpty, beforeChanges, saved) {
     const { project, yarn } = view;
     /** @type {import("./view.cjs").View} */
     this.view = view;
@@ -32,6 +34,7 @@ class TreeLinking {
     this.seal = path.join(project.cwd, SEALS[this.linker]);
     this.leavesEmpty = leavesEmpty;
     this.beforeChanges = beforeChanges;
+    this.layout = saved && this.linker === "node-modules" ? new SavedLayout(saved, this) : undefined;
     const store = project.configuration.values.get("pnpmStoreFolder"); // Since Yarn 4.6.
     if (this.linker === "pnpm" && store && store !== `${project.cwd}/node_modules/.store`) {
       this.installAsStock("pnpmStoreFolder is set");
@@ -82,9 +85,11 @@ class TreeLinking {
         wrapMethods(installer, {
           installPackage: (install, pkg, fetched, api) =>
             this.installPackage(installer, pkg, fetched, () => install(pkg, fetched, api)),
-          // It begins by reading the old tree, which unless it is a copy may have yet to appear.
-          finalizeInstall: (finalize) =>
-            this.view.backendRecord()?.backend === "copy" ? finalize() : this.beforeChanges().then(finalize),
+          finalizeInstall: async (finalize) => {
+            // It begins by reading the old tree, which unless it is a copy may have yet to appear.
+            if (this.view.backendRecord()?.backend !== "copy") await this.beforeChanges();
+            return this.layout ? this.layout.finalize(installer, finalize) : finalize();
+          },
         });
         return installer;
       },
@@ -218,18 +223,12 @@ class TreeLinking {
       const names = xfs.readdirSync(folder).filter((name) => name !== "node_modules");
       for (const name of names) xfs.removeSync(path.join(folder, name));
     }
+    this.layout?.save();
     const seal = sealText === null ? null : SEALS[this.linker];
     const manifest = describeTree(view, [...packages.values()], executables, seal, sealText);
     return { manifest, relaid, seal: this.leavesEmpty ? sealText : null };
   }
 }
-
-/**
- * @param {YarnLocator} locator
- * @param {Yarn} yarn
- */
-const physical = (locator, { structUtils }) =>
-  structUtils.isVirtualLocator(locator) ? structUtils.devirtualizeLocator(locator) : locator;
 
 /**
  * @param {FetchResult} fetched

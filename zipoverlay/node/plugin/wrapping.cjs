@@ -17,4 +17,20 @@ function wrapMethods(object, wrappers) {
   return () => void Object.assign(object, Object.fromEntries(originals.splice(0)));
 }
 
-module.exports = { wrapMethods };
+/**
+ * @param {object} report
+ * @param {() => Promise<void>} work
+ * @returns {Promise<boolean>} Whether it has told the user anything, which a restore would not.
+ */
+async function reportsDuring(report, work) {
+  let hasReported = false;
+  /** @type {(tell: (...rest: any[]) => void, ...rest: any[]) => void} */
+  const note = (tell, ...rest) => {
+    hasReported = true;
+    tell(...rest);
+  };
+  await work().finally(wrapMethods(report, { reportInfo: note, reportWarning: note, reportError: note }));
+  return hasReported;
+}
+
+module.exports = { reportsDuring, wrapMethods };
