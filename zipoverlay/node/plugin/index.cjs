@@ -47,7 +47,7 @@ function makePlugin(fromYarn) {
     ...fromYarn("@yarnpkg/core"),
     ...fromYarn("@yarnpkg/fslib"),
     ZipOpenFS: fromYarn("@yarnpkg/libzip").ZipOpenFS,
-    extractBuildRequest: jsInstallUtils.extractBuildRequest,
+    jsInstallUtils,
     parseSyml: fromYarn("@yarnpkg/parsers").parseSyml,
     builtinPlugins: () => fromYarn("@yarnpkg/cli").getPluginConfiguration().plugins,
   };

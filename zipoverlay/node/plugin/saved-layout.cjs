@@ -5,13 +5,10 @@
 const path = require("path").posix;
 const { reportsDuring, wrapMethods } = require("./wrapping.cjs");
 
-/** The linker's calls that write, each with the position of the path that it writes to. */
-const WRITES = /** @type {Record<string, number>} */ ({ mkdir: 0, chmod: 0, changeFile: 0, symlink: 1, copyFile: 1 });
+/** @type {Record<string, number>} The linker's calls that write, and which argument they write to. */
+const WRITES = { mkdir: 0, chmod: 0, writeFile: 0, symlink: 1, copyFile: 1 };
 /** Stands for the project's folder in a saved path. */
 const ROOT = "\0";
-
-/** @typedef {[name: string, ...given: any[]]} Call */
-/** @typedef {{ calls: Call[], seal: string, builds: { locator: YarnLocator, buildLocations: string[] }[] }} Layout */
 
 class SavedLayout {
   /**
@@ -30,13 +27,18 @@ class SavedLayout {
    * @param {() => Promise<any>} finalize Its own step, which hoists and writes.
    */
   async finalize(installer, finalize) {
-    const { entries, project } = this.install;
-    const key = this.keyOf(installer);
+    if (!installer.localStore || !this.isNewTree()) return finalize();
+    await this.tree.beforeChanges(); // Which may bring an old tree back.
+    const key = this.isNewTree() && this.keyOf(installer);
     if (!key) return finalize();
-    const saved = entries.read(key);
-    if (!saved) return this.record(key, finalize);
-    await this.tree.beforeChanges();
-    return this.replay(JSON.parse(saved, moving(ROOT, project.cwd)), installer);
+    const saved = this.install.entries.read(key);
+    return saved ? this.replay(saved, installer) : this.record(key, finalize);
+  }
+
+  isNewTree() {
+    /** @type {{ project: YarnProject, yarn: Yarn }} */
+    const { project, yarn } = this.install;
+    return !project.workspaces.some(({ cwd }) => yarn.xfs.existsSync(`${cwd}/node_modules`));
   }
 
   /**
@@ -45,20 +47,18 @@ class SavedLayout {
    */
   keyOf({ localStore }) {
     const { install, tree } = this;
-    const { configuration, cwd, workspaces } = install.project;
+    /** @type {{ project: YarnProject, yarn: Yarn }} */
+    const { project, yarn } = install;
     // Hard links lead to a store, and on Windows the commands are not written through `xfs`.
-    const isPlain = configuration.get("nmMode") === "classic" && process.platform !== "win32";
-    if (!localStore || !isPlain || !tree.leavesEmpty) return undefined;
-    const { xfs } = install.yarn;
-    /** @type {(string | null | false)[]} Yarn links those that exist, and sets the mode of the project's own. */
-    const commands = [];
-    for (const workspace of workspaces) {
-      if (xfs.existsSync(`${workspace.cwd}/node_modules`)) return undefined;
-      const files = [...workspace.manifest.bin.values()].map((file) => path.join(workspace.cwd, file));
-      commands.push(...files.map((file) => xfs.existsSync(file) && path.relative(cwd, xfs.realpathSync(file))));
-    }
-    const unpacked = [...tree.packages.values()].filter(({ isReal, pkg }) => isReal && pkg.linkType === "HARD");
-    if (!unpacked.every(({ pkg }) => install.zipOf(pkg))) return undefined;
+    const isPlain = project.configuration.get("nmMode") === "classic" && process.platform !== "win32";
+    const hasUncheckedFiles = [...tree.packages.values()].some(
+      ({ isReal, pkg }) => isReal && pkg.linkType === "HARD" && !install.zipOf(pkg),
+    );
+    if (!isPlain || !tree.leavesEmpty || hasUncheckedFiles) return undefined;
+    // Yarn links a workspace's command if it exists, and sets its mode if it is the project's own.
+    const commands = project.workspaces
+      .flatMap(({ cwd, manifest }) => [...manifest.bin.values()].map((file) => path.join(cwd, file)))
+      .map((file) => yarn.xfs.existsSync(file) && path.relative(project.cwd, yarn.xfs.realpathSync(file)));
     const facts = [...localStore].map(([hash, slot]) => [hash, slot.customPackageData]);
     return install.keyOfResult("layout", [commands, facts]);
   }
@@ -69,20 +69,23 @@ class SavedLayout {
    */
   async record(key, finalize) {
     const { xfs, VirtualFS } = this.install.yarn;
-    /** @type {Call[]} */
+    /** @type {Layout["calls"]} */
     const calls = [];
-    /** @type {(name: string) => [string, (write: any, ...given: any[]) => Promise<void>]} */
-    const noting = (name) => [`${name}Promise`, (write, ...given) => (calls.push([name, ...given]), write(...given))];
-    const unwrap = [
-      wrapMethods(xfs, Object.fromEntries(Object.keys(WRITES).map(noting))),
-      wrapMethods(VirtualFS.prototype, Object.fromEntries([noting("copyFile")])),
-    ];
-    /** @type {any} */
-    let result;
-    const work = async () => void (result = await finalize().finally(() => unwrap.forEach((each) => each())));
-    if (await reportsDuring(this.install.options.report, work)) return result;
-    for (const call of calls) if (call[0] === "copyFile") call[1] = VirtualFS.resolveVirtual(call[1]);
-    this.recorded = { key, layout: { calls, seal: String(this.tree.sealText), builds: result.records } };
+    /** @type {(files: object, name: string) => () => void} */
+    const note = (files, name) =>
+      wrapMethods(files, {
+        [`${name}Promise`]: (write, ...given) => {
+          const [first, ...rest] = given;
+          calls.push([name, name === "copyFile" ? VirtualFS.resolveVirtual(first) : first, ...rest]);
+          return write(...given);
+        },
+      });
+    const unwraps = Object.keys(WRITES).map((name) => note(xfs, name));
+    unwraps.push(note(VirtualFS.prototype, "copyFile")); // Its way out of a zip.
+    const work = () => finalize().finally(() => unwraps.forEach((unwrap) => unwrap()));
+    const [result, hasReported] = await reportsDuring(this.install.options.report, work);
+    if (hasReported) return result;
+    this.recorded = { key, layout: { calls, seal: this.tree.sealText, builds: result.records } };
     return result;
   }
 
@@ -91,25 +94,25 @@ class SavedLayout {
     if (!this.recorded) return;
     const { entries, project, yarn } = this.install;
     const { key, layout } = this.recorded;
-    const isKept = (/** @type {Call} */ [name, ...given]) =>
-      given[WRITES[name]] !== this.tree.seal && yarn.xfs.lstatSync(given[WRITES[name]], { throwIfNoEntry: false });
-    // The text of such a link depends on where the checkout is.
-    const leadsOut = (/** @type {Call} */ [name, target, link]) =>
-      name === "symlink" && !`${path.resolve(link, "..", target)}/`.startsWith(`${project.cwd}/`);
-    if (layout.calls.some(leadsOut)) return;
-    const builds = layout.builds.map(({ locator, buildLocations }) => ({ locator, buildLocations }));
-    const kept = { ...layout, calls: layout.calls.filter(isKept), builds };
-    entries.write(key, JSON.stringify(kept, moving(project.cwd, ROOT)));
+    // The text of a link that leads out of the project depends on where the checkout is.
+    const links = layout.calls.filter(([name]) => name === "symlink");
+    const targets = links.map(([, target, link]) => path.resolve(link, "..", target));
+    if (targets.some((target) => !`${target}/`.startsWith(`${project.cwd}/`))) return;
+    const calls = layout.calls.filter(([name, ...given]) =>
+      yarn.xfs.lstatSync(given[WRITES[name]], { throwIfNoEntry: false }),
+    );
+    entries.write(key, moved({ ...layout, calls }, project.cwd, ROOT));
   }
 
   /**
-   * @param {Layout} layout
+   * @param {Layout} saved
    * @param {any} installer
    */
-  replay({ calls, seal, builds }, installer) {
+  replay(saved, installer) {
     const { tree } = this;
     const { project, yarn } = this.install;
-    const zips = new yarn.ZipOpenFS({ maxOpenFiles: 80, readOnlyArchives: true });
+    const { calls, seal, builds } = moved(saved, ROOT, project.cwd);
+    const zips = new yarn.ZipOpenFS({ maxOpenFiles: 80, readOnlyArchives: true }); // As the linker's.
     project.storedBuildState.clear();
     tree.unseal();
     for (const [name, ...given] of calls) {
@@ -118,16 +121,25 @@ class SavedLayout {
     }
     zips.discardAndClose();
     tree.sealText = seal;
+    const { extractBuildRequest } = yarn.jsInstallUtils;
     const records = builds.map((build) => {
       const { pkg, customPackageData, dependencyMeta } = installer.localStore.get(build.locator.locatorHash);
-      return { ...build, buildRequest: yarn.extractBuildRequest(pkg, customPackageData, dependencyMeta, project) };
+      return { ...build, buildRequest: extractBuildRequest(pkg, customPackageData, dependencyMeta, project) };
     });
     return { customData: installer.customData, records };
   }
 }
 
-/** @type {(from: string, to: string) => (name: string, value: any) => any} For JSON's paths. */
-const moving = (from, to) => (_, value) =>
-  typeof value === "string" && value.startsWith(`${from}/`) ? to + value.slice(from.length) : value;
+/** @type {(layout: Layout, from: string, to: string) => Layout} With its paths in another folder. */
+function moved({ calls, seal, builds }, from, to) {
+  /** @param {any} each */
+  const move = (each) =>
+    typeof each === "string" && each.startsWith(`${from}/`) ? to + each.slice(from.length) : each;
+  return {
+    calls: calls.map((call) => call.map(move)),
+    seal,
+    builds: builds.map((each) => ({ locator: each.locator, buildLocations: each.buildLocations.map(move) })),
+  };
+}
 
 module.exports = { SavedLayout };

@@ -74,12 +74,12 @@ class SavedInstall {
     }
 
     const [before, locked] = [{ ...project }, new Map(project.storedResolutions)];
-    const hasReported = await reportsDuring(this.options.report, compute);
+    const [, hasReported] = await reportsDuring(this.options.report, compute);
     // A range that was not locked has been looked up in the registry, whose answer can change.
     const isAllLocked = [...project.storedResolutions].every(
       ([range, to]) => locked.get(range) === to || !project.originalPackages.has(to) || this.isWorkspace(to),
     );
-    if (hasReported || !isAllLocked) return undefined;
+    if (hasReported || !isAllLocked) return undefined; // A restore would tell the user nothing.
     // Yarn ends by replacing each field that holds a result. Which those are depends on its version.
     const fields = Object.entries(project).filter(([name, value]) => value !== before[name]);
     const statuses = extensions.map((extension) => extension.status);

@@ -19,8 +19,8 @@ function wrapMethods(object, wrappers) {
 
 /**
  * @param {object} report
- * @param {() => Promise<void>} work
- * @returns {Promise<boolean>} Whether it has told the user anything, which a restore would not.
+ * @param {() => Promise<any>} work
+ * @returns {Promise<[any, boolean]>} Its result, and whether it has told the user anything.
  */
 async function reportsDuring(report, work) {
   let hasReported = false;
@@ -29,8 +29,8 @@ async function reportsDuring(report, work) {
     hasReported = true;
     tell(...rest);
   };
-  await work().finally(wrapMethods(report, { reportInfo: note, reportWarning: note, reportError: note }));
-  return hasReported;
+  const unwrap = wrapMethods(report, { reportInfo: note, reportWarning: note, reportError: note });
+  return [await work().finally(unwrap), hasReported];
 }
 
 module.exports = { reportsDuring, wrapMethods };
