@@ -121,7 +121,7 @@ def sync_all_to_overlay(context: Context, wanted: Mapping[str, Places] | None = 
             continue
         places = record.shown
         if wanted is not None:
-            places = _remaining(places, wanted.get(key, {}))
+            places = dict(places.items() & wanted.get(key, {}).items())
         try:
             synchronize(context, record, places, Depth.UNSHARED)
         except OSError as error:
@@ -136,15 +136,6 @@ def sync_all_to_overlay(context: Context, wanted: Mapping[str, Places] | None = 
         skeleton.settle(context.disk, context.state)
         store.write_state(context.state)
     context.restarted = context.moved = context.has_other_modes = False
-
-
-def _remaining(present: Places, wanted: Places) -> Places:
-    """The places that stay, as they can be while the skeleton is between the old and the new."""
-    return {
-        path: place._replace(skip=place.skip | wanted[path].skip)
-        for path, place in present.items()
-        if path in wanted and wanted[path].top == place.top
-    }
 
 
 @contextmanager

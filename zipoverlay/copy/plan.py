@@ -36,9 +36,6 @@ def make_plan(view: View, top: Folder) -> CopyPlan:
             source, inner = shown
             places[source][path] = Place(inner, folder.masked.union(entries))
         for name, item in entries.items():
-            # A tree hides a workspace's entry for itself from crawlers, which a disk cannot do.
-            if shown and name in folder.unlisted:
-                continue
             below = join(path, name)
             if isinstance(item, Folder):
                 skeleton[below] = FOLDER

@@ -16,7 +16,7 @@ from functools import cached_property
 from zipoverlay.copy import instances, intents, to_overlay
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.from_overlay import PlaceUpdater
-from zipoverlay.copy.places import CopySource, Place, Places, join, parent_of
+from zipoverlay.copy.places import CopySource, Places, join, parent_of
 from zipoverlay.copy.record import Depth, PlaceRecord, Record
 from zipoverlay.copy.scan import Differences, looks_unchanged, scan
 from zipoverlay.copy.sources import OpenedSource, Unreadable, stamp_of
@@ -158,6 +158,7 @@ class _SourceSync:
         """False if they have to stay in the copy for now."""
         context, record = self._context, self._record
         source = None if context.state.read_only else self._source
+        all_stay = record.shown.items() <= wanted.items()
         if source is not None:
             context.changed_overlays.add(context.state.overlay)
             saver = to_overlay.ChangeSaver(context, source, self._announce)
@@ -165,7 +166,7 @@ class _SourceSync:
                 saver.save(path, record.places[path], found)
             source.finish()
             instances.share_rows(record.places, saver.saved)
-        elif context.state.read_only or not _keeps_all(record, wanted):
+        elif context.state.read_only or not all_stay:
             reason = self._problem or "the view is read-only"
             for path, found in changes.items():
                 to_overlay.set_aside(context, path, record.places[path].rows, found, reason)
@@ -179,29 +180,20 @@ class _SourceSync:
         return True
 
     def _drop_places(self, wanted: Places) -> None:
-        """Empty the places that go or are unfinished, and give up the names now skipped."""
-        context, places = self._context, self._record.places
-        whole: dict[bytes, Place] = {}
-        parts: list[bytes] = []
-        for path, each in list(places.items()):
-            if path not in wanted or wanted[path].top != each.place.top or each.unfinished:
-                whole[path], places[path] = each.place, PlaceRecord(each.place)
-            elif wanted[path] != each.place:
-                names = wanted[path].skip - each.place.skip
-                parts += [join(path, name) for name in names if name in each.rows]
-                for inner in [inner for inner in each.rows if inner.partition(b"/")[0] in names]:
-                    del each.rows[inner]
-                each.place, self._dirty = wanted[path], True
-        if whole or parts:
-            self._record.stamp, self._dirty = "", True
-            context.store.write_record(self._record)
-        for path, place in whole.items():
-            context.disk.empty(path, place.skip)
-            del places[path]
-        for path in parts:
-            if context.disk.is_folder(path):
-                context.disk.empty(path)
-            context.disk.remove(path)
+        """Empty the places that go, that are to show something else, or that are unfinished."""
+        context, record = self._context, self._record
+        dropped = {
+            path: PlaceRecord(each.place)
+            for path, each in record.places.items()
+            if each.unfinished or wanted.get(path) != each.place
+        }
+        if dropped:
+            record.places |= dropped
+            record.stamp, self._dirty = "", True
+            context.store.write_record(record)
+        for path, each in dropped.items():
+            context.disk.empty(path, each.place.skip)
+            del record.places[path]
 
     def _add_places(self, wanted: Places) -> None:
         context, record = self._context, self._record
@@ -244,7 +236,3 @@ class _SourceSync:
             if each.unfinished:
                 with suppress(OSError):
                     self._context.disk.empty(path, each.place.skip)
-
-
-def _keeps_all(record: Record, wanted: Places) -> bool:
-    return all(wanted.get(path) == each.place for path, each in record.places.items())
