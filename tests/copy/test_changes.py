@@ -508,3 +508,11 @@ def test_drop_takes_in_first_and_keeps_what_is_in_no_package(site, told):
     assert site.set_aside() == {"node_modules/stray": "stray"} and len(told) == 1
     site.drop()
     assert not site.store.exists()
+
+
+def test_a_real_folder_is_watched_unless_it_holds_the_copy(site):
+    beside = site.root.with_name(site.root.name[:-1])  # Its path is a prefix of the project's.
+    beside.mkdir()
+    own = Folder(disk=str(site.root), masked=frozenset({b".yarn"}))
+    site.follow(layout(beside=Folder(disk=str(beside)), own=own))
+    assert site.copy.folders_to_watch() == {str(site.folder), str(beside)}

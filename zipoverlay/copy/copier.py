@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zipoverlay import system
@@ -104,10 +105,10 @@ class Copy:
                     os.unlink(os.path.join(self._store.copy, to_text(path)))
 
     def folders_to_watch(self) -> set[str]:
-        """The copy itself, and the real folders that it shows."""
+        """The copy itself, and the real folders that it shows, except any that it lies in."""
         top, folders = self._store.copy, set()
         for source, places in self._plan.places.items():
-            if source.path and not source.layer and not (top + os.sep).startswith(source.path):
+            if source.path and not source.layer and not Path(top).is_relative_to(source.path):
                 folders.add(source.path)
             for path in places if self._store.in_place else ():
                 above = to_text(b"/" + path).partition("/node_modules/")[0]
