@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from zipoverlay import system
 from zipoverlay.copy import adopting, passes, skeleton
 from zipoverlay.copy.context import Context
-from zipoverlay.copy.places import FOLDER, CopySource, Places, parent_of, to_text
+from zipoverlay.copy.disk import digest_of
+from zipoverlay.copy.places import FOLDER, CopySource, Places, Skeleton, parent_of, to_text
 from zipoverlay.copy.plan import CopyPlan, make_plan
 from zipoverlay.copy.record import Depth, Record
 from zipoverlay.copy.sources import settings_of, tell_servers
@@ -177,9 +178,8 @@ class Copy:
             skeleton.update(store, disk, context.notices, state.skeleton, plan.skeleton)
             return
         self._stamps.clear()
-        passes.sync_all_to_overlay(
-            context, {store.key(each): plan.places[each] for each in plan.places}
-        )
+        wanted = {store.key(source): places for source, places in plan.places.items()}
+        passes.sync_all_to_overlay(context, wanted)
         if context.postponed and state.overlay != settings[0]:
             raise ZipOverlayError(
                 f"{store.copy} has changes for {state.overlay}: run `yarn install`, and try again"
@@ -187,7 +187,7 @@ class Copy:
         if not state.skeleton:
             skeleton.make_first_tripwire(disk)
         skeleton.update(store, disk, context.notices, state.skeleton, plan.skeleton)
-        moves_top = _top_folders(state) != _top_folders(plan)
+        moves_top = _top_folders(state.skeleton) != _top_folders(plan.skeleton)
         state.overlay, state.read_only = settings
         state.skeleton, state.places = plan.skeleton, plan.digest
         if damaged or moves_top:
@@ -209,7 +209,7 @@ class Copy:
     def _seal(self, context: Context) -> None:
         store, state = self._store, context.state
         for path, content in self._plan.seals.items():
-            if content and not context.disk.has_bytes(path, content):
+            if content and not context.disk.has_content(path, digest_of([content])):
                 with system.atomic_replace(os.path.join(store.copy, to_text(path)), 0o644) as file:
                     file.write(content)
         if store.in_place and state.tripwires[1:] != (seals := [*map(to_text, self._plan.seals)]):
@@ -243,5 +243,5 @@ class Copy:
             warn(line)
 
 
-def _top_folders(holder: State | CopyPlan) -> set[bytes]:
-    return {path for path, item in holder.skeleton.items() if item == FOLDER and b"/" not in path}
+def _top_folders(entries: Skeleton) -> set[bytes]:
+    return {path for path, item in entries.items() if item == FOLDER and b"/" not in path}

@@ -162,9 +162,6 @@ class Disk:
         except GONE:
             return False
 
-    def has_bytes(self, path: bytes, content: bytes) -> bool:
-        return self.has_content(path, digest_of([content]))
-
     def mode(self, path: bytes, found: os.stat_result) -> int:
         if self._true_modes:
             logged = self._true_modes.get(path) or self._true_modes.get(

@@ -16,7 +16,7 @@ from zipoverlay.copy.places import join
 from zipoverlay.copy.record import PlaceRecord, Record, Row
 from zipoverlay.copy.scan import Differences
 
-Places = dict[bytes, PlaceRecord]
+PlaceRecords = dict[bytes, PlaceRecord]
 
 
 class StaleLinks:
@@ -61,7 +61,7 @@ class StaleLinks:
                 self._context.notices.superseded(path, self._context.store.link_aside(path))
 
 
-def share_rows(places: Places, saved: dict[bytes, list[Row]]) -> None:
+def share_rows(places: PlaceRecords, saved: dict[bytes, list[Row]]) -> None:
     """Record a write that was saved from one place for the others too, which may have been
     scanned just before it. `saved` is by path in the source.
     """
@@ -73,7 +73,7 @@ def share_rows(places: Places, saved: dict[bytes, list[Row]]) -> None:
                     places[place].rows[path] = row._replace(racy=True, added=old.added)
 
 
-def sharing(places: Places, original: bytes, inode: int) -> Iterator[tuple[bytes, bytes]]:
+def sharing(places: PlaceRecords, original: bytes, inode: int) -> Iterator[tuple[bytes, bytes]]:
     """The places that have that file on record for a path in the source, with its path there."""
     for place, record in places.items():
         top = record.place.top
@@ -84,7 +84,7 @@ def sharing(places: Places, original: bytes, inode: int) -> Iterator[tuple[bytes
 
 
 def _losses(
-    places: Places, scans: dict[bytes, Differences]
+    places: PlaceRecords, scans: dict[bytes, Differences]
 ) -> Iterator[tuple[bytes, tuple[bytes, int]]]:
     """Each lost file's path in the copy, with its path in the source and its inode."""
     for place, found in scans.items():

@@ -5,12 +5,13 @@ writer's work, and a program that goes on to change such a file would conflict w
 """
 
 import json
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from zipoverlay.copy.disk import Disk
-from zipoverlay.copy.instances import Places, sharing
+from zipoverlay.copy.instances import PlaceRecords, sharing
 from zipoverlay.copy.places import join, to_bytes, to_text
 from zipoverlay.copy.record import Row
 
@@ -42,7 +43,7 @@ def decode(log: bytes) -> Iterator[Intent]:
 
 
 def replay(
-    disk: Disk, places: Places, log: bytes, mode_if_saved: Callable[[Intent], int | None]
+    disk: Disk, places: PlaceRecords, log: bytes, mode_if_saved: Callable[[Intent], int | None]
 ) -> None:
     """Put what was carried out into the rows."""
     for intent in decode(log):
@@ -69,13 +70,12 @@ def _was_written(disk: Disk, intent: Intent) -> bool:
     return disk.is_folder(whole) if row.is_folder else disk.has_inode(whole, row.inode)
 
 
-def _set_row(places: Places, place: bytes, path: bytes, row: Row | None, mode: int) -> None:
+def _set_row(places: PlaceRecords, place: bytes, path: bytes, row: Row | None, mode: int) -> None:
     """If the source's `mode` is not the row's, that part of the change is yet to be saved."""
     rows = places[place].rows
     old = rows.pop(path, None) if path else rows[path]
     if row is not None:
-        mode = (
-            old.mode if old and old.content[0] == row.content[0] and mode != row.mode else row.mode
-        )
+        same_kind = old and stat.S_IFMT(old.mode) == stat.S_IFMT(row.mode)
+        mode = old.mode if old and same_kind and mode != row.mode else row.mode
         added = old is None or old.added
         rows[path] = row._replace(mode=mode, wanted_mode=mode, version=0, racy=True, added=added)

@@ -11,7 +11,7 @@ from zipoverlay.copy import skeleton
 from zipoverlay.copy.context import Context
 from zipoverlay.copy.places import CopySource, Places, to_text
 from zipoverlay.copy.record import Depth, PlaceRecord, Record
-from zipoverlay.copy.scan import looks_unchanged, scan
+from zipoverlay.copy.scan import scan
 from zipoverlay.copy.sources import tell_servers
 from zipoverlay.copy.store import READY, State, Store
 from zipoverlay.copy.syncing import current_stamp, synchronize
@@ -78,10 +78,12 @@ def sync_surviving_to_overlay(store: Store) -> None:
     """After a killed install: sync the places that Yarn has not given to another package."""
     layers = {}
     with visit(store) as context:
-        for record in _records(store) if context else ():
+        if context is None:
+            return
+        for record in _records(store):
             for path, each in record.places.items():
                 row = each.rows.get(b"package.json")
-                if context and row and context.disk.still_holds(path + b"/package.json", row):
+                if row and context.disk.still_holds(path + b"/package.json", row):
                     layers[to_text(path)] = os.fsencode(record.source.layer)
     keep_only(store, layers)
     sync_to_overlay(store)
@@ -208,22 +210,14 @@ def _records(store: Store) -> Iterator[Record]:
     return filter(None, map(store.read_record, store.record_keys()))
 
 
-def _has_differences(context: Context, record: Record, depth: Depth) -> bool:
+def _has_differences(context: Context, record: Record) -> bool:
+    """Reads every file and, unlike a sync, writes nothing."""
     for path, each in record.places.items():
-        if each.unfinished or path in context.missing_folders:
-            continue
-        if not looks_unchanged(context.disk, path, each, depth):
-            found = scan(context.disk, path, each, read_all=depth == Depth.CONTENT)
+        if not (each.unfinished or path in context.missing_folders):
+            found = scan(context.disk, path, each, read_all=True)
             if found.changed or found.missing or found.unreadable:
                 return True
     return False
-
-
-def _require_all_saved(context: Context) -> None:
-    if context.postponed:
-        raise ZipOverlayError(
-            f"{context.store.copy} stays, since it has changes that are nowhere else"
-        )
 
 
 def _delete(context: Context) -> None:
@@ -237,9 +231,12 @@ def _delete(context: Context) -> None:
         disk.remove(os.fsencode(READY))
     for record in _records(store):
         places = record.shown
-        if _has_differences(context, record, Depth.CONTENT):
+        if _has_differences(context, record):
             synchronize(context, record, places, Depth.CONTENT)
-            _require_all_saved(context)
+            if context.postponed:
+                raise ZipOverlayError(
+                    f"{store.copy} stays, since it has changes that are nowhere else"
+                )
         unfinished = {path: PlaceRecord(place) for path, place in places.items()}
         try:
             store.write_record(Record(record.source, unfinished))

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from zipoverlay.archive import InstalledModes
 
+#: The file types that are synced. Sockets, pipes and devices count as absent.
+SYNCED_TYPES = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+
 
 class CopySource(NamedTuple):
     layer: str

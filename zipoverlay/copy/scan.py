@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.copy.disk import GONE, Disk
-from zipoverlay.copy.places import join, to_bytes, to_text
+from zipoverlay.copy.places import SYNCED_TYPES, join, to_bytes, to_text
 from zipoverlay.copy.record import WRITE_BACK_SECONDS, Depth, PlaceRecord, Row, Rows
-
-_STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
 class Differences(NamedTuple):
@@ -37,10 +35,7 @@ def looks_unchanged(disk: Disk, place: bytes, record: PlaceRecord, depth: Depth)
 
 
 def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = False) -> Differences:
-    """Reads each file whose signature does not vouch for it or, with `read_all`, every one.
-
-    Sockets, pipes and devices count as absent.
-    """
+    """Reads each file whose signature does not vouch for it or, with `read_all`, every one."""
     rows = record.rows
     differences = Differences({}, set(rows), {}, {})
     paths, started = [b""], time.time()
@@ -48,7 +43,7 @@ def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = Fals
         whole, old = join(place, path), rows.get(path)
         try:
             found = disk.status(whole)
-            if stat.S_IFMT(found.st_mode) not in _STORABLE:
+            if stat.S_IFMT(found.st_mode) not in SYNCED_TYPES:
                 continue
             vouched = old and not old.racy and old.signature == system.signature(found)
             new = None if vouched and not read_all else disk.examine(whole, found)

@@ -16,14 +16,12 @@ from typing import NamedTuple
 from xxhash import xxh3_64
 
 from zipoverlay import system, vfs
-from zipoverlay.copy.places import CopySource
+from zipoverlay.copy.places import SYNCED_TYPES, CopySource, join, parent_of
 from zipoverlay.copy.record import zipped_version
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view import Folder, View
 from zipoverlay.view.node import Entry, Node
 from zipoverlay.view.packages import PackageFolder
-
-_KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
 class Unreadable(Exception):
@@ -192,7 +190,7 @@ class OpenedSource:
         if path:
             self._to_change(top, path)
         self._true_modes.pop((top, path), None)
-        self._changed[top, path.rpartition(b"/")[0]] = None
+        self._changed[top, parent_of(path)] = None
         if stat.S_ISDIR(mode):
             self._open_up(top, path, mode)
         else:
@@ -214,8 +212,7 @@ class OpenedSource:
     def _top(self, top: bytes) -> Node:
         if not self._source.layer:
             return self._view.folder(Folder(disk=self._source.path))
-        layer = os.fsencode(self._source.layer)
-        return self._view.folder(Folder(backing=layer + b"/" + top if top else layer))
+        return self._view.folder(Folder(backing=join(os.fsencode(self._source.layer), top)))
 
     def _entry(self, top: bytes, path: bytes) -> Entry | None:
         if not path:
@@ -313,7 +310,7 @@ def _steps_to(top: bytes, folder: bytes, known: Container[tuple[bytes, bytes]]) 
         steps.append(folder)
         if not folder:
             break
-        folder = folder.rpartition(b"/")[0]
+        folder = parent_of(folder)
     return steps[::-1]
 
 
@@ -329,7 +326,7 @@ def _list(
             continue
         if name in listed and stat.S_ISREG(listed[name][0]):
             zipped[name] = listed[name]
-        elif (entry := folder.entry(name)) and stat.S_IFMT(entry.attributes.mode) in _KINDS:
+        elif (entry := folder.entry(name)) and stat.S_IFMT(entry.attributes.mode) in SYNCED_TYPES:
             others[name] = entry
     return zipped, others
 

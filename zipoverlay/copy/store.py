@@ -59,18 +59,17 @@ class Store:
         self, copy: str, name: str = FOLDER_NAME, aside: str = "", *, in_place: bool = False
     ) -> None:
         """`in_place` is for the packages in `node_modules`. `copy` is then the project's root."""
+        holder = os.path.dirname(copy)
+        self._project = os.path.dirname(holder) if os.path.basename(holder) == ".yarn" else None
         if in_place:
             name, aside = IN_PLACE_FOLDER, os.path.join(copy, ".yarn", "view" + SET_ASIDE_SUFFIX)
+            self._project = copy
         self.copy = copy
         self.in_place = in_place
         self.folder = os.path.normpath(os.path.join(copy, name))
         #: The path in the copy of a file that is missing while the copy is damaged.
         self.tripwire = to_bytes(f"{name}/{_TRIPWIRE}" if in_place else _TRIPWIRE)
         self._all_aside = aside or copy + SET_ASIDE_SUFFIX
-        holder = os.path.dirname(copy)
-        self._project = os.path.dirname(holder) if os.path.basename(holder) == ".yarn" else None
-        if in_place:
-            self._project = copy
         self._marked = False
         self._aside = ""
 
@@ -214,16 +213,14 @@ class Store:
 
     def may_have_lost_power(self) -> bool:
         """Whether the machine has restarted since writes that were not known to be on the disk."""
-        try:
-            os.stat(self.path("unsynced"))
-            age = time.time() - os.stat(self.path("generation")).st_mtime
-        except FileNotFoundError:
-            return os.path.exists(self.path("unsynced"))
-        if self._read("unsynced") != system.boot_id().encode():
+        unsynced, generation = self.path("unsynced"), self.path("generation")
+        if not os.path.exists(unsynced):
+            return False
+        if self._read("unsynced") != system.boot_id().encode() or not os.path.exists(generation):
             return True
-        if age > WRITE_BACK_SECONDS:
-            with suppress(OSError):
-                os.unlink(self.path("unsynced"))
+        with suppress(OSError):
+            if time.time() - os.path.getmtime(generation) > WRITE_BACK_SECONDS:
+                os.unlink(unsynced)
         return False
 
     def mark_verified(self) -> None:
@@ -293,8 +290,9 @@ class Store:
         os.replace(staged, self.path(*names))
 
     def _relative(self, path: str) -> str:
-        inside = self._project is not None and path.startswith(self._project + os.sep)
-        return path[len(self._project or "") + 1 :].replace(os.sep, "/") if inside else path
+        if self._project is None or not path.startswith(prefix := self._project + os.sep):
+            return path
+        return path.removeprefix(prefix).replace(os.sep, "/")
 
     def _absolute(self, path: str) -> str:
         return os.path.normpath(os.path.join(self._project or "", path))

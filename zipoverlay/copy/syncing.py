@@ -37,8 +37,9 @@ def synchronize(
     The folders of the places that are new must exist. `depth` says how far to look for changes
     when nothing else calls for a scan.
     """
-    present = record.shown
-    outdated = present != wanted or (stamp is not None and (not stamp or stamp != record.stamp))
+    outdated = record.shown != wanted or (
+        stamp is not None and (not stamp or stamp != record.stamp)
+    )
     if context.restarted or outdated or not _look_unchanged(context, record, depth):
         with ExitStack() as stack:
             stack.callback(context.disk.restore_modes)
@@ -204,7 +205,7 @@ class _SourceSync:
                 if self._source is None:
                     continue
                 found = scan(context.disk, path, each).changed
-                to_overlay.adopt(context, self._source, path, each, found)
+                to_overlay.rebuild_rows(context, self._source, path, each, found)
             record.places[path] = each
         if new:
             record.stamp = ""

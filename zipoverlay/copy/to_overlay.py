@@ -113,7 +113,7 @@ def mode_if_saved(source: OpenedSource, top: bytes, intent: Intent) -> int | Non
     return member.mode if member else 0
 
 
-def adopt(
+def rebuild_rows(
     context: Context, source: OpenedSource, place: bytes, record: PlaceRecord, found: Rows
 ) -> None:
     """Record a place whose record was lost. A file that differs from the source is set aside."""
