@@ -516,3 +516,29 @@ def test_a_real_folder_is_watched_unless_it_holds_the_copy(site):
     own = Folder(disk=str(site.root), masked=frozenset({b".yarn"}))
     site.follow(layout(beside=Folder(disk=str(beside)), own=own))
     assert site.copy.folders_to_watch() == {str(site.folder), str(beside)}
+
+
+@pytest.fixture
+def outside(site):
+    """A tree's copy, with its package in a workspace beside the project; and that package."""
+    place = "../outside/node_modules/a"
+    (folder := site.root.parent / "outside/node_modules/a").mkdir(parents=True)
+    site.spec = Folder({place.encode(): Folder(backing=A.encode())})
+    site.view.refresh()
+    copy = Copy(site.view, Store(str(site.root), in_place=True))
+    copy.sync_from_overlay()
+    return copy, folder
+
+
+def test_a_change_that_is_heard_of_outside_the_project_is_saved(site, outside):
+    copy, folder = outside
+    assert copy.folders_to_watch() == {str(folder.parent)}
+    (folder / "index.js").write_text("edited")
+    copy.catch_up([str(folder / "index.js")])
+    assert site.stored()["index.js"][1] == b"edited"
+
+
+def test_what_is_set_aside_from_outside_the_project_is_where_the_notice_says(site, outside):
+    store = Store(str(site.root), in_place=True)
+    kept_in = store.set_aside(b"../outside/node_modules/a/index.js")
+    assert os.path.isfile(f"{kept_in}/outside/node_modules/a/index.js")

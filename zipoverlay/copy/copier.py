@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -120,7 +121,8 @@ class Copy:
         prefix = system.encode_path(self._store.copy) + b"/"
         owners: dict[bytes, CopySource] = {}
         for source, places in self._plan.places.items() if paths else ():
-            owners |= {prefix + place: source for place in places}
+            # The places of a workspace outside the project start with `../`.
+            owners |= {posixpath.normpath(prefix + place): source for place in places}
             if source.path and not source.layer:
                 owners[system.encode_path(source.path)] = source
         found = set()

@@ -18,6 +18,7 @@ Paths inside the project are stored as relative ones, so that a copied project u
 
 import json
 import os
+import posixpath
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -270,7 +271,8 @@ class Store:
                 file.write(b"*\n")
             name = f"{time.strftime('%Y-%m-%d')}-{os.urandom(4).hex()}"
             self._aside = os.path.join(top, name)
-        target = system.encode_path(self._aside) + b"/" + path
+        # Without the `../` of a workspace outside the project.
+        target = system.encode_path(self._aside) + posixpath.normpath(b"/" + path)
         while os.path.lexists(target):
             target += b"~"
         os.makedirs(os.path.dirname(target), exist_ok=True)
