@@ -111,7 +111,7 @@ def start(fetch: Fetch) -> str | None:
     plan = project_plan(project, Options(node_modules=""), find_remote(None, None))
     may_write = os.access(project.view.parent, os.W_OK) and os.access(project.root, os.W_OK)
     if not (may_write or locks.is_served(project)):
-        if not _is_shown(project):
+        if not _node_sees_edits(project):
             warn_if_edited(plan.overlay, "the project is read-only")
         return None
     attached = _attach(plan, "start", fetch)
@@ -119,7 +119,7 @@ def start(fetch: Fetch) -> str | None:
         if attached.started:
             _warn(plan, attached)
             redirect.refresh_hook_index(project)
-        elif attached.channel is None and not _is_shown(project):
+        elif attached.channel is None and not _node_sees_edits(project):
             warn_if_edited(plan.overlay, "another user or container has mounted the project")
         return attached.endpoint
 
@@ -190,16 +190,16 @@ def _borrowing(plan: MountPlan) -> Iterator[None]:
     from zipoverlay.fuse.borrowing import borrowing
 
     assert plan.project is not None
-    if plan.explicit or not _is_shown(plan.project):
+    if plan.explicit or not _node_sees_edits(plan.project):
         raise _out_of_reach(plan)
     with borrowing(mount):
         time.sleep(_SETTLE_SECONDS)
-        if not _is_shown(plan.project):
+        if not _node_sees_edits(plan.project):
             raise ZipOverlayError(f"the mount on {mount.path} has just ended: try again")
         yield
 
 
-def _is_shown(project: Project) -> bool:
+def _node_sees_edits(project: Project) -> bool:
     """Whether a Node that this process starts would get the packages with their edits."""
     if project.has_tree:
         return os.access(project.root / "node_modules", os.X_OK)

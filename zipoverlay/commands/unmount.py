@@ -16,7 +16,7 @@ from zipoverlay.yarn.project import Project, locate, real_path, real_view
 
 # With `force`, a server that takes longer than this to describe itself counts as alive.
 _PROBE_SECONDS = 0.5
-_OWN_FOLDERS = tuple(os.path.join(os.sep, ".yarn", name) for name in ("view", "cache"))
+_VIEW, _CACHE = (os.path.join(os.sep, ".yarn", name) for name in ("view", "cache"))
 
 
 def unmount(mountpoint: str | None, *, force: bool) -> str | None:
@@ -59,10 +59,10 @@ def _find(given: str | None) -> tuple[str, Path | None]:
                 view = str(real_view(root := locate(os.path.dirname(mount.path))))
                 if (served := mounts.serving(view)) and served.source == mount.source:
                     return view, root
-        return mount.path, Path(owner) if mount.path.endswith(_OWN_FOLDERS[0]) else None
+        return mount.path, Path(owner) if mount.path.endswith(_VIEW) else None
     start = given or "."
     real = str(real_path(start))
-    if given is not None and not real.endswith(_OWN_FOLDERS):
+    if given is not None and not real.endswith((_VIEW, _CACHE)):
         if not os.path.lexists(real):
             raise ZipOverlayError(f"{given} does not exist: name the folder that is mounted")
         if _is_cache_of_this_project(real):

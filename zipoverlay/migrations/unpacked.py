@@ -81,7 +81,8 @@ class _Unpacked:
         for piece, (digest, base) in written.items():
             if base is None:
                 continue
-            (source, record), found = base, scan(self._disk, piece, base[1])
+            source, record = base
+            found = scan(self._disk, piece, record)
             for path in [path for path in found.changed if self._is_of_another(piece, path)]:
                 del found.changed[path]
             with closing(OpenedSource(source, overlay, read_only=False)) as opened:

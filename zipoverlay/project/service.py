@@ -188,6 +188,6 @@ class ProjectService(Service):
         """After `rm -rf .yarn` and an install, our lock is on a folder that is gone."""
         assert self._lock is not None
         with suppress(OSError):
-            if not os.path.samestat(self._lock.status, os.stat(self.project.view.parent)):
+            if not self._lock.is_at(self.project.view.parent):
                 self._lock.release()
                 self._lock = locks.shared_project_lock(self.project)

@@ -13,7 +13,8 @@ from zipoverlay.fuse.mounting import detach
 from zipoverlay.fuse.table import Mount, at, listed
 from zipoverlay.server.control import Channel, NoAnswerError, key_in, key_of
 
-__all__ = ["Mount", "at", "claim", "detach", "is_bind_mount", "listed", "remove"]
+# These are passed on, so that callers need only this module.
+__all__ = ["Mount", "at", "detach", "listed"]
 
 _VIEW = "/.yarn/view"
 _PROBE_SECONDS = 2
