@@ -75,10 +75,12 @@ class _SourceSync:
 
     def run(self, wanted: Places, outdated: bool, depth: Depth) -> None:
         context, record = self._context, self._record
-        changes = self._scan(wanted, depth)
-        if changes and not self._sync_to_overlay(changes, wanted):
+        # A place that is to show something else goes too, and is then filled again.
+        going = {path for path, each in record.places.items() if wanted.get(path) != each.place}
+        changes = self._scan(going, depth)
+        if changes and not self._sync_to_overlay(changes, going):
             return
-        self._drop_places(wanted)
+        self._drop_places(going)
         needs_links = context.moved and len(record.places) > 1
         if wanted and (outdated or needs_links or not record.stamp):
             self._add_places(wanted)
@@ -88,12 +90,12 @@ class _SourceSync:
             context.disk.restore_modes()
             context.store.write_record(record)
 
-    def _scan(self, wanted: Places, depth: Depth) -> dict[bytes, Differences]:
+    def _scan(self, going: set[bytes], depth: Depth) -> dict[bytes, Differences]:
         """Returns the changes to save. The rows learn of every other difference."""
         context, record, scans = self._context, self._record, {}
         self._replay_intents()
         for path, each in list(record.places.items()):
-            read_all = context.restarted or depth == Depth.CONTENT or path not in wanted
+            read_all = context.restarted or depth == Depth.CONTENT or path in going
             if each.unfinished and path not in context.missing_folders:
                 record.stamp = ""
             elif (found := self._scan_place(path, each, read_all)) and b"" in found.missing:
@@ -112,7 +114,7 @@ class _SourceSync:
         for path, found in scans.items():
             record.places[path].rows.update(found.touched)
             self._dirty |= bool(found.touched)
-            self._skip_unreadable(path, found, stays=path in wanted)
+            self._skip_unreadable(path, found, stays=path not in going)
         if record.stale_links:
             context.store.write_record(record)
         return {path: found for path, found in scans.items() if found.changed or found.missing}
@@ -155,11 +157,10 @@ class _SourceSync:
             return None
         return scan(context.disk, path, record, read_all=read_all)
 
-    def _sync_to_overlay(self, changes: dict[bytes, Differences], wanted: Places) -> bool:
+    def _sync_to_overlay(self, changes: dict[bytes, Differences], going: set[bytes]) -> bool:
         """False if they have to stay in the copy for now."""
         context, record = self._context, self._record
         source = None if context.state.read_only else self._source
-        all_stay = record.shown.items() <= wanted.items()
         if source is not None:
             context.changed_overlays.add(context.state.overlay)
             saver = to_overlay.ChangeSaver(context, source, self._announce)
@@ -167,7 +168,7 @@ class _SourceSync:
                 saver.save(path, record.places[path], found)
             source.finish()
             instances.share_rows(record.places, saver.saved)
-        elif context.state.read_only or not all_stay:
+        elif context.state.read_only or not going.isdisjoint(record.places):
             reason = self._problem or "the view is read-only"
             for path, found in changes.items():
                 to_overlay.set_aside(context, path, record.places[path].rows, found, reason)
@@ -180,13 +181,13 @@ class _SourceSync:
         record.stamp, self._dirty = "", True
         return True
 
-    def _drop_places(self, wanted: Places) -> None:
-        """Empty the places that go, that are to show something else, or that are unfinished."""
+    def _drop_places(self, going: set[bytes]) -> None:
+        """Empty the places that go or are unfinished."""
         context, record = self._context, self._record
         dropped = {
             path: PlaceRecord(each.place)
             for path, each in record.places.items()
-            if each.unfinished or wanted.get(path) != each.place
+            if each.unfinished or path in going
         }
         if dropped:
             record.places |= dropped
