@@ -17,7 +17,7 @@ from zipoverlay.copy.disk import digest_of
 from zipoverlay.copy.places import FOLDER, CopySource, Places, Skeleton, parent_of, to_text
 from zipoverlay.copy.plan import CopyPlan, make_plan
 from zipoverlay.copy.record import Depth, Record
-from zipoverlay.copy.sources import settings_of, tell_servers
+from zipoverlay.copy.sources import tell_servers
 from zipoverlay.copy.store import State, Store
 from zipoverlay.copy.syncing import current_stamp, synchronize
 from zipoverlay.errors import ZipOverlayError, warn
@@ -159,22 +159,21 @@ class Copy:
 
     def _begin(self) -> State:
         """Start a new copy. Old records go, since without a state their overlay is unknown."""
-        store, state = self._store, State(*settings_of(self._view))
+        store, tree = self._store, self._view.tree
         for key in store.record_keys():
             store.delete_record(key)
-        store.write_state(state)
+        store.write_state(state := State(tree.overlay, tree.read_only))
         return state
 
     def _follow_plan(self, context: Context, plan: CopyPlan) -> None:
         """Make the skeleton the plan's, with no place left that the plan lacks."""
-        store, disk, state = self._store, context.disk, context.state
-        settings = settings_of(self._view)
+        store, tree, disk, state = self._store, self._view.tree, context.disk, context.state
         if store.in_place and state.tripwires:
             state.tripwires[1:] = map(to_text, plan.seals)
         damaged = context.is_damaged()
         if (
             not (damaged or context.moved or context.restarted)
-            and (state.overlay, state.read_only) == settings
+            and (state.overlay, state.read_only) == (tree.overlay, tree.read_only)
             and (state.places, state.skeleton) == (plan.digest, plan.skeleton)
         ):
             skeleton.update(store, disk, context.notices, state.skeleton, plan.skeleton)
@@ -182,7 +181,7 @@ class Copy:
         self._stamps.clear()
         wanted = {store.key(source): places for source, places in plan.places.items()}
         passes.sync_all_to_overlay(context, wanted)
-        if context.postponed and state.overlay != settings[0]:
+        if context.postponed and state.overlay != tree.overlay:
             raise ZipOverlayError(
                 f"{store.copy} has changes for {state.overlay}: run `yarn install`, and try again"
             )
@@ -190,7 +189,7 @@ class Copy:
             skeleton.make_first_tripwire(disk)
         skeleton.update(store, disk, context.notices, state.skeleton, plan.skeleton)
         moves_top = _top_folders(state.skeleton) != _top_folders(plan.skeleton)
-        state.overlay, state.read_only = settings
+        state.overlay, state.read_only = tree.overlay, tree.read_only
         state.skeleton, state.places = plan.skeleton, plan.digest
         if damaged or moves_top:
             skeleton.set_tripwires(store, disk, state)
@@ -233,7 +232,7 @@ class Copy:
 
     def _tell(self, overlay: str) -> None:
         """Wait for the overlay's other servers. This one already shows the changes."""
-        if overlay == settings_of(self._view)[0]:
+        if overlay == self._view.tree.overlay:
             self._view.tree.on_outside_change()  # They were made through another tree.
             self._view.tree.servers.wait()
         else:

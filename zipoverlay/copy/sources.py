@@ -67,11 +67,6 @@ def source_of(view: View, folder: Folder) -> tuple[CopySource, bytes] | None:
     return source, inner.rstrip(b"/")
 
 
-def settings_of(view: View) -> tuple[str, bool]:
-    """The view's overlay, and whether it is read-only."""
-    return view.tree.overlay, view.tree.read_only
-
-
 def tell_servers(overlay: str) -> None:
     """Wait until the overlay's live servers show what was changed through an `OpenedSource`."""
     with closing(vfs.Tree(_OneLayer(CopySource("", None)), overlay)) as tree:
