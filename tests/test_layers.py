@@ -206,7 +206,7 @@ def test_nobody_else_takes_the_core_s_locks_or_touches_its_records():
     records = {"upper", "lower"}
     found = []
     for module in outside(*CORE):
-        allowed = {"inodes", "store"} if module.layer == "view" else set()  # Holds, and `statfs`.
+        allowed = {"inodes"} if module.layer == "view" else set()  # For its holds.
         called = {call.func for call in module.calls}  # Such as a string's `lower()`.
         for node in module.nodes:
             if isinstance(node, ast.Attribute) and (

@@ -38,7 +38,8 @@ class Site:
         }
         self.tree = vfs.Tree(vfs.FolderCatalog(str(self.cache)), str(self.overlay))
         self.view = View(self.tree, self.describe, own_mounts=[str(self.source / "mount")])
-        self.heard = self.view.listener = Recorder()
+        self.heard = Recorder()
+        self.view.report_to(self.heard)
         self.run = self.view.run
 
     def describe(self):

@@ -62,7 +62,7 @@ def test_store_makes_or_replaces_a_file(site, place, data):
     site.run(folder.symlink, b"was-link", b"nowhere")
     for name in (b"new", b"new", b"was-link", b"index.js"):
         site.run(folder.store, name, data, 0o750, 10**18)
-        entry = site.view.entry(folder, name)
+        entry = site.run(folder.entry, name)
         assert (entry.attributes.mode, entry.attributes.mtime_ns) == (stat.S_IFREG | 0o750, 10**18)
         assert b"".join(entry.node.chunks()) == b"whole"
     site.run(folder.mkdir, b"folder", 0o755)
@@ -70,7 +70,7 @@ def test_store_makes_or_replaces_a_file(site, place, data):
 
 
 def test_a_walk_is_sorted_says_where_things_are_and_keeps_no_hold(site):
-    members = dict(walk(site.view, site.view.root, skip={b"alias/lib", b"p/lib", b"source/lib"}))
+    members = dict(walk(site.view, site.view.root, keep=lambda path, _: b"/lib" not in path))
     assert [path.decode() for path in members] == [
         *("", "alias", "alias/index.js", "later", "later/fixed", "link", "p", "p/index.js"),
         *("source", "unplugged", "unplugged/built.node"),
@@ -87,7 +87,7 @@ def test_a_walk_is_sorted_says_where_things_are_and_keeps_no_hold(site):
 
 def test_a_stamp_changes_with_the_content(site):
     def stamp():
-        return site.view.entry(site.hold("p"), b"index.js").node.stamp()
+        return site.run(site.hold("p").entry, b"index.js").node.stamp()
 
     before = stamp()
     assert stamp() == before

@@ -46,7 +46,8 @@ class Filesystem:
         view.tree.limit_waits(_LOCK_TIMEOUT_SECONDS)
         self.notifier = Notifier()
         self._events = Events(view, self.notifier)
-        self._caches = view.listener = Caches(view, self.notifier, self._events)
+        self._caches = Caches(view, self.notifier, self._events)
+        view.report_to(self._caches)
         self._counts: defaultdict[int, int] = defaultdict(int)
         self._mount_ended = threading.Condition()
 

@@ -6,7 +6,6 @@ Every step of that walk refuses symlinks, so nothing in an overlay can lead outs
 import errno
 import os
 from collections.abc import Collection
-from contextlib import suppress
 
 from zipoverlay import system
 from zipoverlay.overlay import spelling
@@ -44,14 +43,6 @@ class Store:
     def names(self) -> set[bytes]:
         """The entries of the overlay's own folder; none if it cannot be read."""
         return set(map(os.fsencode, system.names_in(self.root)))
-
-    def disk_status(self) -> os.statvfs_result:
-        """Of the disk that takes the changes, also before the overlay's folder exists."""
-        folder = self.root
-        while True:
-            with suppress(FileNotFoundError, NotADirectoryError):
-                return system.disk_status(folder)
-            folder = os.path.dirname(folder)
 
     def pause(self, layer: bytes) -> None:
         """Unlock a layer. Changes come in bursts, so the lock stays open for `resume`."""

@@ -30,7 +30,7 @@ from zipoverlay.vfs.calls import Calls
 from zipoverlay.vfs.catalog import Catalog, FolderCatalog, is_archive_name, require_apart
 from zipoverlay.vfs.changes import EntryChange, applied_changes
 from zipoverlay.vfs.content import NOW, Times
-from zipoverlay.vfs.gc import Removal, Skipped, Tidying, collect
+from zipoverlay.vfs.gc import Skipped, Tidying, collect
 from zipoverlay.vfs.inodes import Inode
 from zipoverlay.vfs.names import NAME_MAX, Content, Owner
 from zipoverlay.vfs.paths import ancestors, find_directory, make_directories, resolve

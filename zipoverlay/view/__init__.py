@@ -20,34 +20,10 @@ alias
 """
 
 from zipoverlay.layouts.entries import Folder, Link, Text
-from zipoverlay.vfs import NAME_MAX, NOW, Attributes, FolderWatch, attributes_of
+from zipoverlay.vfs import NAME_MAX, NOW, Attributes, FolderWatch
 from zipoverlay.view.backend import Backend, Site, hide_seal, reveal_seal
 from zipoverlay.view.deleting import Deletions
 from zipoverlay.view.mounted import MountTop
 from zipoverlay.view.node import ROOT, Entry, Listener, Node
 from zipoverlay.view.view import View
 from zipoverlay.view.walk import Member, walk
-
-__all__ = [
-    "NAME_MAX",
-    "NOW",
-    "ROOT",
-    "Attributes",
-    "Backend",
-    "Deletions",
-    "Entry",
-    "Folder",
-    "FolderWatch",
-    "Link",
-    "Listener",
-    "Member",
-    "MountTop",
-    "Node",
-    "Site",
-    "Text",
-    "View",
-    "attributes_of",
-    "hide_seal",
-    "reveal_seal",
-    "walk",
-]

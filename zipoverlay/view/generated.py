@@ -40,9 +40,6 @@ class GeneratedFile(PlacedNode):
     def chunks(self) -> Iterable[bytes]:
         return (self.spec.content,)
 
-    def stamp(self) -> bytes:
-        return self.spec.content
-
 
 class GeneratedFolder(PlacedNode):
     """A spec's entries, in front of those of the class that follows this one in a subclass."""

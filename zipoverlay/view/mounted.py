@@ -78,7 +78,9 @@ class CoveredFolder(_Covered, RealFolder):
         super().__init__(table, parent, place, disk, name)
         self.deletable = True
         #: The packages to show, by the real path of their placeholder. The whole mount shares it.
-        self.packages: dict[bytes, Folder] = {}
+        self.packages: dict[bytes, Folder] = (
+            parent.packages if isinstance(parent, CoveredFolder) else {}
+        )
         #: The held nodes of the packages directly in this folder.
         self.shown: dict[bytes, PackageTop] = {}
 
@@ -99,12 +101,9 @@ class CoveredFolder(_Covered, RealFolder):
     def has_children(self) -> bool:
         return bool(self.shown or self.known)
 
-    def new_child(self, name: bytes, found: os.stat_result) -> RealNode:
-        if not stat.S_ISDIR(found.st_mode):
-            return CoveredFile(self.table, self, self.place, self.disk, name)
-        folder = CoveredFolder(self.table, self, self.place, self.disk, name)
-        folder.packages = self.packages
-        return folder
+    @staticmethod
+    def class_for(found: os.stat_result) -> type[RealNode]:
+        return CoveredFolder if stat.S_ISDIR(found.st_mode) else CoveredFile
 
     def hides(self, name: bytes) -> bool:
         return False
@@ -155,10 +154,8 @@ class CoveredFolder(_Covered, RealFolder):
             return None
         if not os.path.isdir(path):
             return None
-        placeholder = self.new_child(name, found := os.lstat(path))
+        placeholder = self.new_child(name, os.lstat(path))
         assert isinstance(placeholder, CoveredFolder)
-        placeholder.above, placeholder.real_path = self, path
-        placeholder.version = self.version_of(found)
         place = Place(Place(None, path), name, alias=True)
         node = generate(self.table, self, self.disk, name, spec, (_ZippedTop, _RealTop), place)
         assert isinstance(node, PackageTop)
@@ -193,7 +190,8 @@ class MountTop(CoveredFolder):
     def remove_covered(self) -> None:
         """Delete all that is under the mount, the seal first. The packages' edits stay."""
         paths = [self.name + b"/" + name for name in system.list_folder(self.name)]
-        for path in sorted(paths, key=self.path_of(self.seal or b"").__ne__):
+        seal = self.path_of(self.seal or b"")
+        for path in sorted(paths, key=lambda path: path != seal):
             is_folder = stat.S_ISDIR(os.lstat(path).st_mode)
             system.remove_tree(os.fsdecode(path)) if is_folder else system.remove_file(path)
 

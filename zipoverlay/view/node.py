@@ -26,7 +26,7 @@ _SALT_MASK = (1 << 62) - 1
 
 
 class Listener:
-    """A back end's ear for changes that it did not make. Called with the tree's lock held."""
+    """Tells a back end of changes that it did not make. Called with the tree's lock held."""
 
     def entry_changed(self, folder: int, name: bytes, *, is_folder: bool = False) -> None:
         """A name in a held folder appeared, vanished or leads elsewhere.
@@ -162,8 +162,8 @@ class Node:
         """A file's whole content."""
         raise os_error(errno.EISDIR)
 
-    def stamp(self) -> int | bytes:
-        """Changes when a file's content may have, and costs no read."""
+    def stamp(self) -> int:
+        """Of a package's or a real file: changes when its content may have, and costs no read."""
         raise os_error(errno.EISDIR)
 
     def link_text(self) -> bytes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from zipoverlay import vfs
 from zipoverlay.errors import os_error
@@ -53,7 +53,7 @@ class PackageFile(Node):
         return last
 
     def set_attributes(self, mode: int | None, owner: Owner, times: Times | None) -> None:
-        vfs.content.set_attributes(self.table.tree, self.inode, mode=mode, owner=owner, times=times)
+        vfs.content.set_attributes(self.table.tree, self.inode, mode, owner, times)
 
     def sync(self) -> None:
         vfs.content.sync(self.table.tree, self.inode)
@@ -127,8 +127,7 @@ class PackageFolder(PlacedNode):
         return shown._replace(number=shown.number ^ self.place.salt) if self.place.salt else shown
 
     def set_attributes(self, mode: int | None, owner: Owner, times: Times | None) -> None:
-        directory = self.to_change(b"")
-        vfs.content.set_attributes(self.table.tree, directory, mode=mode, owner=owner, times=times)
+        vfs.content.set_attributes(self.table.tree, self.to_change(b""), mode, owner, times)
 
     def sync(self) -> None:
         if self.directory is not None:
@@ -272,8 +271,12 @@ class PackageFolder(PlacedNode):
 class PackageObserver(vfs.Observer):
     """Turns what `vfs` reports of directories and inodes into news of nodes, for the listener."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, refresh_top: Callable[[], None]) -> None:
         self._table = table
+        self._refresh_top = refresh_top
+
+    def archives_changed(self) -> None:
+        self._refresh_top()
 
     def entry_changed(self, directory: Directory, name: bytes) -> None:
         table, path = self._table, directory.join(name)

@@ -360,8 +360,14 @@ class RealFolder(RealNode):
     def path_of(self, name: bytes) -> bytes:
         return self.real_path + b"/" + name
 
+    @staticmethod
+    def class_for(found: os.stat_result) -> type[RealNode]:
+        return RealFolder if stat.S_ISDIR(found.st_mode) else RealFile
+
     def new_child(self, name: bytes, found: os.stat_result) -> RealNode:
-        return real_node(self.table, self, self.disk, name, found)
+        node = self.class_for(found)(self.table, self, self.place, self.disk, name)
+        node.above, node.real_path, node.version = self, self.path_of(name), self.version_of(found)
+        return node
 
     def _adopt(self, name: bytes, moved: RealNode) -> None:
         """After a rename into this folder: give a node its new place, and each node below it."""
@@ -376,10 +382,8 @@ class RealFolder(RealNode):
 
     def _hold(self, name: bytes, found: os.stat_result) -> tuple[Node, Attributes]:
         node = old = self.known.get(name)
-        version = self.version_of(found)
-        if node is None or node.version != version:
+        if node is None or node.version != self.version_of(found):
             node = self.known[name] = self.new_child(name, found)
-            node.above, node.real_path, node.version = self, self.path_of(name), version
             node.deletable = self.deletable or (old is not None and old.deletable)
             if old is not None and old.version[0] == found.st_ino:
                 node.older = [each for each in (old, *old.older) if each.holds]
@@ -401,12 +405,3 @@ class RealFolder(RealNode):
             child.pin_open()
         remove(path)
         self.known.pop(name, None)
-
-
-def real_node(
-    table: Table, parent: PlacedNode, disk: Disk, name: bytes, found: os.stat_result
-) -> RealNode:
-    kind = RealFolder if stat.S_ISDIR(found.st_mode) else RealFile
-    node = kind(table, parent, parent.place, disk, name)
-    node.version = node.version_of(found)
-    return node

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import cached_property
 
 from zipoverlay import system, vfs
@@ -16,7 +17,7 @@ from zipoverlay.view.generated import BackedFolder, generate
 from zipoverlay.view.mounted import MountTop
 from zipoverlay.view.node import ROOT, Entry, Listener, NamelessNode, Node, Place, Table
 from zipoverlay.view.packages import PackageFile, PackageFolder, PackageObserver
-from zipoverlay.view.passthrough import Disk, real_node
+from zipoverlay.view.passthrough import Disk, RealFolder
 
 
 class Root(BackedFolder):
@@ -45,15 +46,6 @@ class Root(BackedFolder):
             self.follow(self._describe())
 
 
-class _Observer(PackageObserver):
-    def __init__(self, root: Root) -> None:
-        super().__init__(root.table)
-        self._root = root
-
-    def archives_changed(self) -> None:
-        self._root.refresh()
-
-
 class View:
     """The nodes over one tree, whose observer it becomes."""
 
@@ -78,18 +70,13 @@ class View:
         self._table = Table(tree)
         self._disk = Disk(own_mounts, private)
         self.root = Root(self._table, self._disk, describe)
-        tree.observer = _Observer(self.root)
+        tree.observer = PackageObserver(self._table, self.root.refresh)
         #: Runs an operation to its end.
         self.run = tree.run
         #: Runs an operation until it ends or raises `Pending`, for a caller that cannot wait.
         self.attempt = tree.attempt
 
-    @property
-    def listener(self) -> Listener:
-        return self._table.listener
-
-    @listener.setter
-    def listener(self, listener: Listener) -> None:
+    def report_to(self, listener: Listener) -> None:
         self._table.listener = listener
 
     def node(self, number: int) -> Node:
@@ -145,7 +132,12 @@ class View:
         return has_changed
 
     def disk_usage(self) -> os.statvfs_result:
-        return self.tree.store.disk_status()
+        """Of the disk that takes the changes, also before the overlay's folder exists."""
+        folder = self.tree.overlay
+        while True:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                return system.disk_status(folder)
+            folder = os.path.dirname(folder)
 
     # For walks. These take the lock themselves, and keep no holds.
 
@@ -156,8 +148,9 @@ class View:
     def real(self, path: bytes, *, is_user_source: bool = False) -> Entry:
         """Whatever is at a real path, a link not followed."""
         found = system.status(path)
-        node = real_node(self._table, self.root, self._disk, path, found)
-        node.deletable = not is_user_source
+        kind = RealFolder.class_for(found)
+        node = kind(self._table, self.root, self.root.place, self._disk, path)
+        node.version, node.deletable = node.version_of(found), not is_user_source
         return Entry(node, node.describe(found))
 
     def resolve(self, path: bytes, inward: Callable[[bytes], bytes | None]) -> Entry | None:
@@ -172,19 +165,14 @@ class View:
 
         return self.run(find)
 
-    def entry(self, folder: Node, name: bytes) -> Entry | None:
-        self._require_zip(folder)
-        return self.run(folder.entry, name)
-
     def children(self, folder: Node) -> dict[bytes, Entry]:
         """A folder's entries in order, the unlisted ones too."""
-        self._require_zip(folder)
+        if folder.spec is not None and folder.tree_path is not None:
+            self._require_zip(folder.tree_path.partition(b"/")[0])
         return self.run(folder.entries)
 
-    def _require_zip(self, folder: Node) -> None:
-        if folder.spec is None or folder.tree_path is None:
-            return
-        catalog, name = self.tree.catalog, folder.tree_path.partition(b"/")[0]
+    def _require_zip(self, name: bytes) -> None:
+        catalog = self.tree.catalog
         path = catalog.locate(name)
         on_its_way = isinstance(catalog, ProjectCatalog) and catalog.is_unfetched(name)
         if path is not None and not on_its_way and not os.path.exists(path):
