@@ -21,8 +21,8 @@ _URGENT_SIGNALS = (
 _URGENT = sum(1 << number - 1 for number in _URGENT_SIGNALS)
 
 
-def wants_out(thread: int) -> bool:
-    """Whether a signal waits for the thread that is worth failing its system call for."""
+def has_urgent_signal(thread: int) -> bool:
+    """Whether the thread has a pending signal for which its system call should fail."""
     try:
         fields = _status(thread)
     except OSError:
@@ -46,7 +46,9 @@ def is_recursive_rm(thread: int) -> bool:
         program, *words = Path(f"/proc/{thread}/cmdline").read_bytes().split(b"\0")
     except OSError:
         return False
-    options = [word for word in takewhile(b"--".__ne__, words) if word.startswith(b"-")]
+    before_dashes = takewhile(lambda word: word != b"--", words)
+    options = [word for word in before_dashes if word.startswith(b"-")]
+    # A long option counts as its first letter: `--recursive`, `--interactive`.
     letters = b"".join(each[2:3] if each.startswith(b"--") else each for each in options)
     return os.path.basename(program) == b"rm" and b"r" in letters.lower() and b"i" not in letters
 

@@ -61,7 +61,7 @@ class Changing:
         return protocol.pack_attributes(node.attributes(), timeout)
 
     def write(self, file: Node, request: bytes) -> bytes:
-        _, offset, _, origin, flags = WRITE_IN.unpack_from(request)
+        offset, origin, flags = WRITE_IN.unpack_from(request)
         data = memoryview(request)[WRITE_IN.size :]
         if flags & os.O_APPEND and not origin & protocol.WRITE_FROM_CACHE:
             count, end = file.append(data)

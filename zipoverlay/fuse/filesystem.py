@@ -60,7 +60,6 @@ class Filesystem:
         handlers = Reading(view, caches).handlers()
         handlers |= Changing(view, caches, top, deletions).handlers()
         handlers[Op.INIT] = partial(self._init, handlers)
-        handlers[Op.DESTROY] = lambda node, request: b""
         if isinstance(top, MountTop) and deletions is not None:
             for op in (Op.READDIR, Op.READDIRPLUS):
                 handlers[op] = partial(self._list, top.id, deletions, handlers[op])

@@ -48,7 +48,6 @@ class Op(IntEnum):
     RELEASEDIR = 29
     FSYNCDIR = 30
     INTERRUPT = 36
-    DESTROY = 38
     BATCH_FORGET = 42
     FALLOCATE = 43
     READDIRPLUS = 44
@@ -98,7 +97,7 @@ def _request(fields: str) -> Struct:
     return Struct(f"={BODY}x{fields}")
 
 
-INIT_IN = _request("IIII")  # major, minor, max_readahead, flags
+INIT_IN = _request("4xIII")  # minor, max_readahead, flags
 INIT_EXT_IN = _request("16xI")  # the upper half of the flags
 FORGET_IN = _request("Q")  # lookups
 BATCH_FORGET_IN = _request("I4x")  # count; then that many FORGET_ONE
@@ -109,8 +108,8 @@ MKDIR_IN = _request("I4x")  # mode; then the name
 RENAME_IN = _request("Q")  # new parent; then both names
 RENAME2_IN = _request("QI4x")  # new parent, flags; then both names
 LINK_IN = _request("Q")  # the file's node; then the name
-READ_IN = _request("QQI")  # handle, offset, size
-WRITE_IN = _request("QQII8xI4x")  # handle, offset, size, write flags, open flags; then the data
+READ_IN = _request("8xQI")  # offset, size
+WRITE_IN = _request("8xQ4xI8xI4x")  # offset, write flags, open flags; then the data
 FALLOCATE_IN = _request("8xQQI")  # offset, length, mode
 INTERRUPT_IN = _request("Q")  # unique
 
@@ -158,7 +157,7 @@ def pack_init(minor: int, readahead: int, flags: int) -> bytes:
 
 def unpack_init(request: bytes) -> tuple[int, int, int]:
     """The kernel's minor version, its readahead, and the capabilities that it offers."""
-    _, minor, readahead, offered = INIT_IN.unpack_from(request)
+    minor, readahead, offered = INIT_IN.unpack_from(request)
     if offered & INIT_EXT:
         offered |= INIT_EXT_IN.unpack_from(request)[0] << 32
     return minor, readahead, offered
@@ -192,12 +191,8 @@ def without_entry_timeout(entry: bytes) -> bytes:
 
 
 def pack_attributes(shown: Attributes, timeout: int) -> bytes:
-    number, size, blocks, atime, mtime, ctime, mode, links, uid, gid, device = shown
-    return ATTR_OUT.pack(
-        timeout, number, size, blocks,
-        atime // NS, mtime // NS, ctime // NS, atime % NS, mtime % NS, ctime % NS,
-        mode, links, uid, gid, device, BLOCK_SIZE,
-    )  # fmt: skip
+    """An ENTRY_OUT ends with an ATTR_OUT."""
+    return pack_entry(0, shown, 0, timeout)[-ATTR_OUT.size :]
 
 
 def pack_statfs(disk: os.statvfs_result) -> bytes:

@@ -62,12 +62,12 @@ class Reading:
         return self._node(number).readlink()
 
     def read(self, number: int, request: bytes) -> bytes:
-        _, offset, size = READ_IN.unpack_from(request)
+        offset, size = READ_IN.unpack_from(request)
         return self._node(number).read(offset, size)
 
     def readdir(self, number: int, request: bytes) -> bytes:
         """Only a kernel without READDIRPLUS asks."""
-        _, offset, room = READ_IN.unpack_from(request)
+        offset, room = READ_IN.unpack_from(request)
         folder = self._node(number)
         rows = b""
         for name, resume in self._listing(folder, offset).after(offset):
@@ -84,7 +84,7 @@ class Reading:
         return rows
 
     def readdirplus(self, number: int, request: bytes) -> bytes:
-        _, offset, room = READ_IN.unpack_from(request)
+        offset, room = READ_IN.unpack_from(request)
         folder = self._node(number)
         listing = self._listing(folder, offset)
         if listing.ends_at(offset):

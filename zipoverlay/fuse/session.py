@@ -12,7 +12,7 @@ from typing import cast
 
 from zipoverlay.errors import Pending, ZipOverlayError, warn
 from zipoverlay.fuse import protocol
-from zipoverlay.fuse.callers import wants_out
+from zipoverlay.fuse.callers import has_urgent_signal
 from zipoverlay.fuse.events import Events
 from zipoverlay.fuse.protocol import IN_HEADER, OUT_HEADER, Handler, Op
 from zipoverlay.view import ROOT, View
@@ -42,7 +42,7 @@ class Session:
         self._handlers = handlers
         self._events = events
         handlers[Op.INTERRUPT] = self._interrupt
-        #: The calling thread of each request that may be interrupted. Who takes one out replies.
+        #: The calling thread of each request that may be interrupted. Whoever pops it replies.
         self._waiting: dict[int, int] = {}
 
     def serve(self, counts: defaultdict[int, int]) -> None:
@@ -108,7 +108,7 @@ class Session:
     def _release(self, unique: int) -> None:
         # The kernel tells of a request's first signal only, and that one may not matter.
         while (thread := self._waiting.get(unique)) is not None:
-            if wants_out(thread) and self._waiting.pop(unique, None) is not None:
+            if has_urgent_signal(thread) and self._waiting.pop(unique, None) is not None:
                 self._reply(unique, b"", errno.EINTR)
             time.sleep(_SIGNAL_POLL_SECONDS)
 
