@@ -222,10 +222,7 @@ class _InstalledArchive(Archive):
         self._mtime_ns = os.stat(path).st_mtime_ns
         self._file_mode = stat.S_IFREG | 0o666 & ~modes.umask
         self._folder_mode = stat.S_IFDIR | 0o777 & ~modes.umask
-        paths = (os.fsencode(each).rpartition(b"/") for each in modes.executables)
-        self._executables = {
-            self.directories.get(folder, {}).get(name) for folder, _, name in paths
-        }
+        self._executables = {self.find(os.fsencode(each)) for each in modes.executables}
 
     def describe(self, entry: Entry) -> tuple[int, int, int]:
         mode, size, _ = super().describe(entry)

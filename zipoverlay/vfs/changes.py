@@ -134,8 +134,7 @@ def _covered(directory: Directory, name: bytes, entry: Entry | None) -> Iterator
         old_mode = directory.layer.zip.describe(entry)[0]
         if stat.S_ISDIR(old_mode) == is_directory:
             differs = not (is_directory or same_content(directory, name, found, entry))
-            # A new folder inherits the setgid bit of a shared project, which nobody asked for.
-            if differs or (mode & ~stat.S_ISGID if is_directory else mode) != old_mode:
+            if differs or system.portable_mode(found) != old_mode:
                 yield EntryChange(path, "modified", old_mode, mode, size, differs)
             return
         yield from _deleted(directory.layer.zip, path, entry)
