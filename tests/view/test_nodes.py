@@ -6,6 +6,7 @@ import stat
 
 import pytest
 
+from tests.support.needs import need
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.view import ROOT, Folder, Link, Text, walk
 
@@ -188,3 +189,21 @@ def test_a_refresh_replaces_only_what_changed(site):
 def test_a_walk_names_a_missing_zip(site):
     with pytest.raises(ZipOverlayError, match=r"gone\.zip is missing"):
         site.view.children(site.view.folder(Folder(backing=b"gone.zip")))
+
+
+@pytest.mark.parametrize("call", ["mknod", "link"])
+def test_a_package_whose_zip_has_gone_takes_new_files_in_its_placeholder(site, tmp_path, call):
+    need("linux")
+    covered = tmp_path / "node_modules"
+    (covered / "gone").mkdir(parents=True)
+    (covered / "twin").write_bytes(b"")
+    fd = os.open(covered, os.O_RDONLY)
+    try:
+        top = site.view.cover(str(covered), fd, None)
+        site.run(top.show, {b"gone": Folder(backing=b"gone.zip/node_modules/gone")})
+        package, twin = (site.run(top.lookup, name)[0] for name in (b"gone", b"twin"))
+        made, _ = site.run(getattr(package, call), b"new", twin if call == "link" else FILE)
+        site.run(made.forget)
+    finally:
+        os.close(fd)
+    assert (covered / "gone/new").is_file()

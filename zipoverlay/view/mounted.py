@@ -265,6 +265,9 @@ class PackageTop(GeneratedFolder):
     def symlink(self, name: bytes, target: bytes, owner: Owner = None) -> tuple[Node, Attributes]:
         return self._folder_for_new(name).symlink(name, target, owner)
 
+    def link(self, name: bytes, file: Node) -> tuple[Node, Attributes]:
+        return self._folder_for_new(name).link(name, file)
+
     def unlink(self, name: bytes) -> None:
         self._folder_for(name).unlink(name)
 
