@@ -5,6 +5,7 @@ import pytest
 from tests.support.graphs import graph_of
 from zipoverlay.cli.mounting import LAYOUTS
 from zipoverlay.layouts.known_tools import KNOWN_TOOLS, advice, tools_in
+from zipoverlay.yarn.locator import Locator
 
 
 @pytest.mark.parametrize(
@@ -56,3 +57,10 @@ def test_doctor_names_the_line_that_lets_vite_serve_the_view(make_project, regis
     assert advised("{ fs: {\r\n allow: ['src'] } }")
     assert not advised("{ fs: { allow: ['src', '../.yarn/view'] } }")
     assert not advised("{ port: 80 }")
+
+
+def test_a_version_that_is_no_number_gives_no_advice():
+    patched = Locator("expo", "patch:expo@file%3Aexpo#./fix.patch::version=dev&hash=0a1b2c")
+    graph = graph_of({"app@workspace:.": ""})
+    graph.top_level.dependencies["expo"] = patched
+    assert tools_in(graph) == []

@@ -47,9 +47,9 @@ def tools_in(graph: Graph) -> list[KnownTool]:
     majors: dict[str, int] = {}
     for workspace in graph.workspaces:
         for target in filter(None, graph.packages[workspace].dependencies.values()):
-            if target.version is not None:
-                major = int(target.version.partition(".")[0])
-                majors[target.name] = max(major, majors.get(target.name, 0))
+            # A patched package from git or a file has whatever version its package.json gives.
+            if (major := (target.version or "").partition(".")[0]).isdecimal():
+                majors[target.name] = max(int(major), majors.get(target.name, 0))
     return [tool for tool in KNOWN_TOOLS if majors.get(tool.package, -1) >= tool.since]
 
 
