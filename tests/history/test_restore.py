@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.support.upgrades import Site, numbered, outcomes
+from zipoverlay import system
 from zipoverlay.history import store
 
 FIX = {"index.js": numbered(l3="fix"), "new file é.js": "new\r\n", "lib/a.js": None}
@@ -205,3 +206,13 @@ def test_a_damaged_history_harms_nothing(dep, state_home):
     dep.run("reset", "dep")
     dep.run("restore")
     assert dep.files() == before
+
+
+def test_an_edit_deeper_than_python_recurses_is_saved_and_comes_back(dep):
+    deep = "d/" * 1050 + "index.js"
+    try:
+        dep.edit({deep: "deep\n"})
+        dep.run("reset", "dep")
+        assert outcomes(dep.run("restore")) == {deep: "added"}
+    finally:
+        system.remove_tree(str(dep.overlay))  # pytest's own clean-up would recurse.

@@ -27,7 +27,7 @@ def stamp(folder: str, package: PackageRef | None = None, most_files: int = sys.
         build_record_path(folder),
         *(f"{folder}/{METADATA}/{n}" for n in ("format", "tombstones")),
     ]
-    for parent, folders, files in os.walk(top):
+    for parent, folders, files in system.walk(top):
         folders[:] = [
             name
             for name in folders

@@ -191,14 +191,14 @@ class FileMethods:
 
     def makedirs(self, name: StrPath, mode: int = 0o777, exist_ok: bool = False) -> None:
         path = system.with_slashes(name)
-        parent = os.path.dirname(path.rstrip("/"))
         try:
             try:
                 self.mkdir(path, mode)
             except FileNotFoundError:
-                if parent in ("", "/") or self.exists(parent, follow_symlinks=False):
+                if not (missing := self._missing_parents(path)):
                     raise
-                self.makedirs(parent, exist_ok=True)
+                for parent in reversed(missing):
+                    self.makedirs(parent, exist_ok=True)
                 if os.path.basename(path.rstrip("/")) != ".":
                     self.mkdir(path, mode)
         except FileExistsError:
@@ -251,6 +251,16 @@ class FileMethods:
 
     def truncate(self, path: StrPath, length: int) -> None:
         self._call(self._calls.truncate, path, length)
+
+    def _missing_parents(self, path: str) -> list[str]:
+        """The nearest first."""
+        missing: list[str] = []
+        # On Windows, a drive is its own parent.
+        while (path := os.path.dirname(path.rstrip("/"))) not in ("", "/", *missing[-1:]):
+            if self.exists(path, follow_symlinks=False):
+                break
+            missing.append(path)
+        return missing
 
     def _file_type(self, path: str, follow: bool) -> int:
         """The `S_IFMT` bits, or 0 wherever `exists` is false."""

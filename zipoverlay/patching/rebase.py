@@ -231,8 +231,9 @@ class Target:
         if blob is None:
             self._names.get(parent, set()).discard(name)
         elif path:
-            if parent not in self._names:
-                self._put(parent, _NEW_FOLDER)
+            while parent not in self._names:
+                self._changed[parent], self._names[parent] = _NEW_FOLDER, {name}
+                parent, _, name = parent.rpartition(b"/")
             self._names[parent].add(name)
 
     def _has_room(self, path: bytes) -> bool:
