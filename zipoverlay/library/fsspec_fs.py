@@ -98,7 +98,7 @@ class ZipOverlayFileSystem(AbstractFileSystem, metaclass=_AbsoluteOptions):  # t
         try:
             names = [posixpath.join(folder, name) for name in self.fs.listdir(self._inner(path))]
         except NotADirectoryError:
-            itself = self.info(folder)
+            itself = self.info(folder)  # Raises if the file is only on the way to this path.
             return [itself if detail else folder]
         if not detail:
             return names

@@ -8,13 +8,13 @@ import posixpath
 import stat
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from typing import IO, TYPE_CHECKING, Any, TypeVar, TypeVarTuple, cast
 
 from xxhash import xxh32_intdigest
 
 from zipoverlay import system
 from zipoverlay.errors import ZipOverlayError
-from zipoverlay.library.scandir import DirEntries, DirEntry
 from zipoverlay.packages.paths import PathMapper
 from zipoverlay.vfs import NOW, Calls, LiveTree, LockFreeReader
 
@@ -118,7 +118,7 @@ class FileMethods:
         text = io.TextIOWrapper(encoded, io.text_encoding(encoding), errors, newline)
         count = text.write(data)
         text.flush()
-        self.write_bytes(path, encoded.getbuffer())
+        self.write_bytes(path, encoded.getvalue())
         return count
 
     def stat(self, path: StrPath, *, follow_symlinks: bool = True) -> os.stat_result:
@@ -285,6 +285,72 @@ class FileMethods:
             self._tree.run(call, *inner, *arguments)
         except OSError as error:
             raise _named(error, os.fspath(src), os.fspath(dst)) from None
+
+
+class DirEntry:
+    """Like `os.DirEntry`, and a `pathlib.types.PathInfo`. `kind` is 0 if no listing has told it."""
+
+    __slots__ = ("_fs", "_kind", "name", "path")
+
+    def __init__(self, fs: FileMethods, path: str, kind: int) -> None:
+        self._fs = fs
+        self._kind = kind
+        self.name = path.rpartition("/")[2]
+        self.path = path
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __repr__(self) -> str:
+        return f"<DirEntry {self.name!r}>"
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return self._fs.stat(self.path, follow_symlinks=follow_symlinks)
+
+    def inode(self) -> int:
+        return self.stat(follow_symlinks=False).st_ino
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return self._type(follow_symlinks) == stat.S_IFDIR
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return self._type(follow_symlinks) == stat.S_IFREG
+
+    def is_symlink(self) -> bool:
+        return self._type(False) == stat.S_IFLNK
+
+    def is_junction(self) -> bool:
+        return False
+
+    def exists(self, *, follow_symlinks: bool = True) -> bool:
+        return bool(self._type(follow_symlinks))
+
+    def _file_id(self) -> tuple[int, int]:
+        """pathlib-abc's `copy` compares these, so that it never copies a file onto itself."""
+        return system.identity(self.stat())
+
+    def _type(self, follow: bool) -> int:
+        if self._kind and not (follow and self._kind == stat.S_IFLNK):
+            return self._kind
+        with suppress(OSError):  # A damaged zip, which a glob or a walk skips.
+            return self._fs._file_type(self.path, follow)
+        return 0
+
+
+class DirEntries(Iterator[DirEntry], AbstractContextManager["DirEntries"]):
+    """Like the result of `os.scandir`: an iterator that is also a context manager."""
+
+    def __init__(self, entries: list[DirEntry]) -> None:
+        self._entries = iter(entries)
+
+    def __next__(self) -> DirEntry:
+        return next(self._entries)
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._entries = iter(())
 
 
 def _open_flags(

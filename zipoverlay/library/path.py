@@ -17,8 +17,7 @@ from pathlib_abc import ReadablePath, WritablePath
 
 from zipoverlay import system
 from zipoverlay.errors import os_error
-from zipoverlay.library.methods import FileMethods
-from zipoverlay.library.scandir import DirEntry
+from zipoverlay.library.methods import DirEntry, FileMethods
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -203,13 +202,13 @@ class PackagePath(ReadablePath, WritablePath):  # type: ignore[misc]
     def touch(self, mode: int = 0o666, exist_ok: bool = True) -> None:
         if exist_ok:
             with suppress(FileNotFoundError):
-                return self.fs.utime(str(self))
+                self.fs.utime(str(self))
+                return
         self.open("ab" if exist_ok else "xb").close()
         if mode != 0o666:
             # The new file shows the umask, except for execute bits, which follow the read bits.
             made = stat.S_IMODE(self.stat().st_mode)
             self.chmod(mode & (0o7000 | made | (made & 0o444) >> 2))
-        return None
 
     def chmod(self, mode: int, *, follow_symlinks: bool = True) -> None:
         self.fs.chmod(str(self), mode, follow_symlinks=follow_symlinks)
