@@ -55,14 +55,13 @@ class ProjectCatalog(Catalog):
         self.remote = remote
         self._reread = reread
         self._fetch_ahead = fetch_ahead
-        self._folders: set[str] | None = None
         #: By process, since a forked child needs its own.
         self._fetchers: dict[int, Fetcher] = {}
         self._was_missing: dict[bytes, bool] = {}
 
     def update(self, manifest: Manifest) -> None:
-        if manifest.data != self.manifest.data:
-            self.manifest, self._folders = manifest, None
+        if manifest.data != self.manifest.data:  # Or it would have to be parsed again.
+            self.manifest = manifest
 
     def refresh(self) -> None:
         if self._reread is not None:
@@ -78,9 +77,7 @@ class ProjectCatalog(Catalog):
         return names
 
     def folders(self) -> set[str]:
-        if self._folders is None:
-            self._folders = {path.rpartition("/")[0] for path in self.manifest.archives.values()}
-        return self._folders
+        return self.manifest.folders
 
     def locate(self, name: bytes) -> str | None:
         if name.startswith(TOOLS_LAYER):

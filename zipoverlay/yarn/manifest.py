@@ -71,6 +71,11 @@ class Manifest:
             for zipped in self._zipped.values()
         }
 
+    @cached_property
+    def folders(self) -> set[str]:
+        """The folders that hold the `archives`."""
+        return {path.rpartition("/")[0] for path in self.archives.values()}
+
     @property
     def cache_folder(self) -> str | None:
         """The folder that holds most zips. A `portal:` or a `link:` can lead into one elsewhere."""
@@ -105,7 +110,7 @@ class Manifest:
     @property
     def is_json(self) -> bool:
         """Whether this is a whole `.pnp.data.json`, and not a loader."""
-        return self.is_complete and _JSON_START.match(self.data) is not None
+        return self._state is not None and not self._state.quoted
 
     @property
     def is_of_tree(self) -> bool:
