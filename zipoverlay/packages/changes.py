@@ -130,12 +130,12 @@ def _of_layer(workset: Workset, package: PackageRef, carried: bool) -> PackageCh
     reason, explanation = why or _why_missing(workset, package)
     # A base that is not at hand is read only to leave out what was carried over, or built.
     with suppress(NoBase, OSError):
-        filters = not carried and reason != "missing" and workset.notes(package.name)
+        only_pending = not carried and reason != "missing" and workset.notes(package.name)
         own_zip = workset.zip_path(package.archive)
         fits = vfs.StoredLayer(package.storage).fits
-        if filters or fits(own_zip) or read_build_record(package.storage):
+        if only_pending or fits(own_zip) or read_build_record(package.storage):
             edits = workset.unapplied_edits(package)
-            changes = _not_built(edits, workset.pending(edits) if filters else edits.changes)
+            changes = _not_built(edits, workset.pending(edits) if only_pending else edits.changes)
             return _described(package, _compared(edits, changes), reason, explanation)
     return _uncompared(package, reason, explanation)
 

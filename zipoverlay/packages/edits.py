@@ -14,6 +14,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
+from xxhash import xxh3_128
+
 from zipoverlay import system, vfs
 from zipoverlay.archive import Archive
 from zipoverlay.errors import ZipOverlayError
@@ -100,11 +102,12 @@ class Blob:
 
     @cached_property
     def id(self) -> bytes:
+        """Git's id for the content."""
         size = self.size if self.text is None else len(self.text)  # It may have grown since.
-        digest = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+        sha1 = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
         for chunk in self.chunks() if self.text is None else (self.text,):
-            digest.update(chunk)
-        return digest.hexdigest().encode()
+            sha1.update(chunk)
+        return sha1.hexdigest().encode()
 
 
 def blob_at(archive: Archive, path: bytes) -> Blob | None:
@@ -196,8 +199,6 @@ class Edits:
 
 
 def digest(chunks: Iterable[bytes]) -> str:
-    from xxhash import xxh3_128
-
     state = xxh3_128()
     for chunk in chunks:
         state.update(chunk)

@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Pool
@@ -22,7 +23,6 @@ from zipoverlay.yarn.manifest import Manifest
 from zipoverlay.yarn.packagejson import parse_package_json
 from zipoverlay.yarn.project import state_path
 
-_MODULES = b"node_modules"
 _ZIP_NAME = re.compile(
     r"(?P<slug>.+?)-(?:npm-(?P<version>\d+\.\d+\.\d+.*)|[a-z+]+)-[0-9a-f]{10}-[0-9a-z]+\.zip"
 )
@@ -286,21 +286,27 @@ def with_short_labels(
 def read_package(name: bytes, path: str, storage: str) -> PackageRef | None:
     """What the zip at `path` says of itself. None if it cannot be read."""
     with suppress(OSError), closing(Pool()) as descriptors:
-        archive, version = Archive(path, descriptors), None
+        archive = Archive(path, descriptors)
         homes = list(filter(_PACKAGE_FOLDER.fullmatch, archive.directories))
         if len(homes) != 1 or len(archive.directories[b""]) != 1:
             return _not_in_project(name, storage)
         (folder,) = homes
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            data = archive.read_all(archive.directories[folder][b"package.json"])
-            version = parse_package_json(data)["version"]
+        version = published_field(archive, folder, "version")
         return _not_in_project(name, storage, os.fsdecode(folder.partition(b"/")[2]), version)
+    return None
+
+
+def published_field(archive: Archive, folder: bytes, name: str) -> Any:
+    """From the package.json in a zip's `folder`. None if that lacks it, or cannot be read."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        data = archive.read_all(archive.directories[folder][b"package.json"])
+        return parse_package_json(data)[name]
     return None
 
 
 def _guess(archive: bytes, storage: str) -> PackageRef:
     """A zip's name does not show where a scope ends, but the folders of its changes do."""
-    modules = Path(storage, os.fsdecode(_MODULES))
+    modules = Path(storage, "node_modules")
     names = []
     with suppress(OSError):
         folders = (*modules.glob("[!@]*/"), *modules.glob("@*/*/"))
@@ -321,7 +327,7 @@ def _not_in_project(
         return PackageRef(archive, b"", label[:-4], None, label, None, storage)
     parts = _ZIP_NAME.fullmatch(label)
     known = version if isinstance(version, str) else parts["version"] if parts else None
-    folder = _MODULES + b"/" + os.fsencode(name)
+    folder = os.fsencode(f"node_modules/{name}")
     return PackageRef(archive, folder, name, known, label, None, storage)
 
 
@@ -361,5 +367,5 @@ def _unknown(
     nearest += difflib.get_close_matches(name.lower(), names, _SUGGESTIONS)
     if not nearest:
         return UnknownPackage(f"{problem} {spec}: name one as in package.json, or by its zip")
-    choices_made = list(dict.fromkeys(nearest))[:_SUGGESTIONS]
-    return UnknownPackage(f"{problem} {spec}: did you mean {either(choices_made)}?")
+    nearest = list(dict.fromkeys(nearest))[:_SUGGESTIONS]
+    return UnknownPackage(f"{problem} {spec}: did you mean {either(nearest)}?")

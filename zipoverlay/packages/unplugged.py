@@ -9,14 +9,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
 from zipoverlay.packages.edits import Edits, blob_at, read_build_record, read_entry
-from zipoverlay.packages.lookup import PackageRef
+from zipoverlay.packages.lookup import PackageRef, published_field
 from zipoverlay.vfs import EntryChange
-from zipoverlay.yarn.packagejson import parse_package_json
 from zipoverlay.yarn.project import Project
 
 # Yarn writes this into the package's folder once it has unpacked all of it.
@@ -32,7 +30,6 @@ _IMPORT = re.compile(rb"""(?:require\(|from )\s*["'](\.[\w./-]+)["']""")
 
 def unplugged_edits(project: Project, package: PackageRef, archive: Archive, path: str) -> Edits:
     """`archive` is the package's zip, opened at `path`. Of the mode, only `u+x` counts."""
-    assert package.unplugged is not None
     folder = _Folder(package, archive)
     changes = sorted(folder.compare(), key=lambda change: (change.path, change.kind != "deleted"))
     edits = Edits(package, archive, path, changes, folder.read, folder.has_directory)
@@ -65,13 +62,6 @@ class _Folder:
     def read(self, change: EntryChange) -> Iterator[bytes]:
         return read_entry(self._on_disk(change.path), change.new_mode)
 
-    def published_field(self, name: str) -> Any:
-        """From the zip's package.json. None if that lacks it, or cannot be read."""
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            entry = self._zip.directories[self._home][b"package.json"]
-            return parse_package_json(self._zip.read_all(entry))[name]
-        return None
-
     def compare(self) -> Iterator[EntryChange]:
         stack: list[tuple[bytes, Entry | None, bool]] = [(self._home, None, True)]
         while stack:
@@ -103,7 +93,7 @@ class _Folder:
     def _commands(self) -> set[bytes]:
         """The `bin` targets, which the `node-modules` linker makes executable."""
         with suppress(TypeError, AttributeError):
-            field = self.published_field("bin")
+            field = published_field(self._zip, self._home, "bin")
             targets = map(os.fsencode, [field] if isinstance(field, str) else field.values())
             return {posixpath.normpath(self._home + b"/" + each) for each in targets}
         return set()
@@ -171,7 +161,7 @@ class _BuildGuess:
     def _commands(self) -> list[bytes]:
         home, commands = self._edits.package.folder, []
         with suppress(TypeError):
-            scripts = self._folder.published_field("scripts")
+            scripts = published_field(self._edits.zip, home, "scripts")
             commands = [os.fsencode(scripts[name]) for name in _SCRIPTS if name in scripts]
         has_gyp = b"binding.gyp" in self._edits.zip.directories.get(home, {})
         return commands or [b"node-gyp rebuild"] * has_gyp

@@ -171,9 +171,8 @@ class Workset(Packages):
             return found
         # A package that is gone has its zip's name for a label, which is more than most need.
         zips = {each.archive: each for each in (*gone, *self.installed.values())}
-        return [each for each in found if each.locator] + lookup.with_short_labels(
-            gone, zips.values()
-        )
+        in_project = [each for each in found if each.locator]
+        return in_project + lookup.with_short_labels(gone, zips.values())
 
     def layers(self, archives: Container[bytes]) -> list[PackageRef]:
         """Those of `stored` that belong to these zips, and all that are set aside."""
