@@ -213,7 +213,7 @@ class History:
             self._folder = location.create_folder(self.root)
             if self._load(self._folder):
                 raise OSError(errno.EBUSY, "another process has just started it")
-            _expire_others(self._folder)
+            _expire_others()
         return self._folder
 
     def _load(self, folder: Path) -> bool:
@@ -271,11 +271,11 @@ def _size(path: Path) -> int:
     return -1
 
 
-def _expire_others(own: Path) -> None:
+def _expire_others() -> None:
     """Delete the histories of checkouts that have long been gone. Runs when one is created."""
     for folder, checkout in location.all_histories():
         with suppress(OSError):
-            if folder != own and not os.path.exists(checkout.root):
+            if not os.path.exists(checkout.root):
                 # The two weeks start when the checkout is first missed.
                 if not (missed := folder / _MISSED).exists():
                     missed.touch()

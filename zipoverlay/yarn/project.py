@@ -68,6 +68,7 @@ class Project:
         """Whether Yarn loads our plugin here, other than 0.2.0's, which works differently.
 
         It waits `within` seconds for a file that is missing or empty, as git and editors leave one.
+        With `even_if_deleted`, a plugin that the settings name counts although its file is gone.
         """
         deadline = time.monotonic() + within
         while True:
