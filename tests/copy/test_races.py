@@ -4,12 +4,15 @@ import errno
 import os
 import random
 import shutil
+import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.copies import content, package_spec
 from zipoverlay import system
+from zipoverlay.copy import scan
 from zipoverlay.copy.sources import OpenedSource
 from zipoverlay.copy.store import Store
 from zipoverlay.errors import ZipOverlayError
@@ -77,3 +80,25 @@ def test_it_never_conflicts_with_itself(new_site, tmp_path, told, monkeypatch, s
     site.sync_to_overlay()
     assert site.stored() == content(site.a) == content(site.twin) == content(model)
     assert all("replaced or deleted in another instance" in line for line in told)
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_pass_waits_for_a_delete_that_is_under_way(site, monkeypatch, is_whole):
+    """The deleting program goes on, a file at a time, whenever the pass waits."""
+    (site.a / "index.js").write_text("edited")
+    site.sync_to_overlay()
+    edited, top = site.stored(), site.a if is_whole else site.a / "lib"
+    doomed = sorted([top, *top.rglob("*")], key=lambda path: len(path.parts))
+
+    def delete_one(_seconds=None):
+        if doomed:
+            path = doomed.pop()
+            path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
+
+    monkeypatch.setattr(scan, "_DELETE_PAUSE_SECONDS", 3600)
+    monkeypatch.setattr(scan, "time", SimpleNamespace(**vars(time) | {"sleep": delete_one}))
+    delete_one()
+    site.sync_to_overlay()
+    assert not doomed
+    kept = {path: each for path, each in edited.items() if is_whole or not path.startswith("lib")}
+    assert site.stored() == kept

@@ -15,7 +15,7 @@ from zipoverlay.view import FolderWatch, Site, View
 
 # A short `run` is quicker without the watches, and its end scans the whole copy anyway.
 _WATCH_AFTER_SECONDS = 1
-# Lets a burst of writes end. It is also how long a recursive delete has to show itself.
+# Lets a burst of writes end.
 _SETTLE_SECONDS = 0.25
 # Where changes keep coming, or nothing can be watched, following them takes this share of a core.
 _CORE_SHARE = 0.1

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from zipoverlay import system
 from zipoverlay.copy.disk import GONE, Disk
-from zipoverlay.copy.places import SYNCED_TYPES, join, to_bytes, to_text
+from zipoverlay.copy.places import SYNCED_TYPES, join, parent_of, to_bytes, to_text
 from zipoverlay.copy.record import WRITE_BACK_SECONDS, Depth, PlaceRecord, Row, Rows
+
+# A delete that removes nothing for this long has ended.
+_DELETE_PAUSE_SECONDS = 0.1
 
 
 class Differences(NamedTuple):
@@ -64,6 +67,25 @@ def scan(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool = Fals
                 below = join(path, name)
                 paths.append(below if below in rows else _as_recorded(disk, place, below, rows))
     return differences
+
+
+def scan_settled(disk: Disk, place: bytes, record: PlaceRecord, *, read_all: bool) -> Differences:
+    """Waits for a delete that is under way, because half of an `rm -r` would pass for an edit."""
+    found, count = scan(disk, place, record, read_all=read_all), 0
+    while len(found.missing) > count and _has_just_deleted(disk, place, found.missing):
+        time.sleep(_DELETE_PAUSE_SECONDS)
+        found, count = scan(disk, place, record, read_all=read_all), len(found.missing)
+    return found
+
+
+def _has_just_deleted(disk: Disk, place: bytes, missing: set[bytes]) -> bool:
+    """A deletion moves the ctime of its folder."""
+    folders = (join(place, each) for each in set(map(parent_of, missing)) - missing)
+    try:
+        ages = (time.time_ns() - disk.status(each).st_ctime_ns for each in folders)
+        return any(abs(age) < _DELETE_PAUSE_SECONDS * 10**9 for age in ages)
+    except GONE:
+        return True
 
 
 def _skip_unreadable(differences: Differences, path: bytes, reason: str) -> None:

@@ -18,7 +18,7 @@ from zipoverlay.copy.context import Context
 from zipoverlay.copy.from_overlay import PlaceUpdater
 from zipoverlay.copy.places import CopySource, Places, join, parent_of
 from zipoverlay.copy.record import Depth, PlaceRecord, Record
-from zipoverlay.copy.scan import Differences, looks_unchanged, scan
+from zipoverlay.copy.scan import Differences, looks_unchanged, scan, scan_settled
 from zipoverlay.copy.sources import OpenedSource, Unreadable, stamp_of
 
 
@@ -155,7 +155,7 @@ class _SourceSync:
             return Differences({}, {b""}, {}, {})
         if not read_all and looks_unchanged(context.disk, path, record, Depth.ALL):
             return None
-        return scan(context.disk, path, record, read_all=read_all)
+        return scan_settled(context.disk, path, record, read_all=read_all)
 
     def _sync_to_overlay(self, changes: dict[bytes, Differences], going: set[bytes]) -> bool:
         """False if they have to stay in the copy for now."""
