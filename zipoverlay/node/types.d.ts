@@ -96,12 +96,6 @@ interface SavedZip {
   /** Whether the entry has yet to be written. */
   isNew: boolean;
 }
-/** What the linker has done: each call's name and arguments, the seal's text, and what to build. */
-interface Layout {
-  calls: any[][];
-  seal: string | null;
-  builds: { locator: YarnLocator; buildLocations: string[] }[];
-}
 /** What the plugin takes from Yarn's modules. */
 type Yarn = typeof import("@yarnpkg/core") & {
   VirtualFS: { prototype: object; resolveVirtual(file: string): string };

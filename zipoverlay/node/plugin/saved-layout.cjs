@@ -18,8 +18,8 @@ class SavedLayout {
   constructor(install, tree) {
     this.install = install;
     this.tree = tree;
-    /** @type {{ key: string, layout: Layout } | undefined} */
-    this.recorded = undefined;
+    /** Saves what was recorded, if anything. Call it once the stubs' files are deleted. */
+    this.save = () => {};
   }
 
   /**
@@ -27,28 +27,20 @@ class SavedLayout {
    * @param {() => Promise<any>} finalize Its own step, which hoists and writes.
    */
   async finalize(installer, finalize) {
-    if (!installer.localStore || !this.isNewTree()) return finalize();
+    const { project, yarn } = this.tree.view;
+    const isNew = () => !project.workspaces.some(({ cwd }) => yarn.xfs.existsSync(`${cwd}/node_modules`));
+    if (!installer.localStore || !isNew()) return finalize();
     await this.tree.beforeChanges(); // Which may bring an old tree back.
-    const key = this.isNewTree() && this.keyOf(installer);
+    const key = isNew() && this.keyOf(installer);
     if (!key) return finalize();
     const saved = this.install.entries.read(key);
     return saved ? this.replay(saved, installer) : this.record(key, finalize);
   }
 
-  isNewTree() {
-    /** @type {{ project: YarnProject, yarn: Yarn }} */
-    const { project, yarn } = this.install;
-    return !project.workspaces.some(({ cwd }) => yarn.xfs.existsSync(`${cwd}/node_modules`));
-  }
-
-  /**
-   * @param {any} installer
-   * @returns {string | undefined} Undefined if the calls depend on more than a key can hold.
-   */
+  /** @param {any} installer */
   keyOf({ localStore }) {
     const { install, tree } = this;
-    /** @type {{ project: YarnProject, yarn: Yarn }} */
-    const { project, yarn } = install;
+    const { project, yarn } = tree.view;
     // Hard links lead to a store, and on Windows the commands are not written through `xfs`.
     const isPlain = project.configuration.get("nmMode") === "classic" && process.platform !== "win32";
     const hasUncheckedFiles = [...tree.packages.values()].some(
@@ -68,78 +60,64 @@ class SavedLayout {
    * @param {() => Promise<any>} finalize
    */
   async record(key, finalize) {
-    const { xfs, VirtualFS } = this.install.yarn;
-    /** @type {Layout["calls"]} */
+    const { entries, options, project, yarn } = this.install;
+    /** @type {any[][]} Each call's name, and then its arguments. */
     const calls = [];
     /** @type {(files: object, name: string) => () => void} */
     const note = (files, name) =>
       wrapMethods(files, {
-        [`${name}Promise`]: (write, ...given) => {
-          const [first, ...rest] = given;
-          calls.push([name, name === "copyFile" ? VirtualFS.resolveVirtual(first) : first, ...rest]);
-          return write(...given);
+        [`${name}Promise`]: (write, first, ...rest) => {
+          calls.push([name, name === "copyFile" ? yarn.VirtualFS.resolveVirtual(first) : first, ...rest]);
+          return write(first, ...rest);
         },
       });
-    const unwraps = Object.keys(WRITES).map((name) => note(xfs, name));
-    unwraps.push(note(VirtualFS.prototype, "copyFile")); // Its way out of a zip.
+    const unwraps = Object.keys(WRITES).map((name) => note(yarn.xfs, name));
+    unwraps.push(note(yarn.VirtualFS.prototype, "copyFile")); // Its way out of a zip.
     const work = () => finalize().finally(() => unwraps.forEach((unwrap) => unwrap()));
-    const [result, hasReported] = await reportsDuring(this.install.options.report, work);
-    if (hasReported) return result;
-    this.recorded = { key, layout: { calls, seal: this.tree.sealText, builds: result.records } };
+    const [result, hasReported] = await reportsDuring(options.report, work);
+
+    // The text of a link that leads out of the project depends on where the checkout is.
+    const links = calls.filter(([name]) => name === "symlink");
+    const targets = links.map(([, target, link]) => `${path.resolve(link, "..", target)}/`);
+    if (hasReported || targets.some((target) => !target.startsWith(`${project.cwd}/`))) return result;
+    this.save = () => {
+      const exists = (/** @type {string} */ file) => yarn.xfs.lstatSync(file, { throwIfNoEntry: false });
+      const kept = calls.filter(([name, ...given]) => exists(given[WRITES[name]]));
+      const builds = result.records.map((/** @type {any} */ each) => [each.locator, ...each.buildLocations]);
+      const move = moving(project.cwd, ROOT);
+      entries.write(key, { calls: kept.map(move), builds: builds.map(move), seal: this.tree.sealText });
+    };
     return result;
   }
 
-  /** Once the stubs' files are deleted, so that the calls which wrote those can be left out. */
-  save() {
-    if (!this.recorded) return;
-    const { entries, project, yarn } = this.install;
-    const { key, layout } = this.recorded;
-    // The text of a link that leads out of the project depends on where the checkout is.
-    const links = layout.calls.filter(([name]) => name === "symlink");
-    const targets = links.map(([, target, link]) => path.resolve(link, "..", target));
-    if (targets.some((target) => !`${target}/`.startsWith(`${project.cwd}/`))) return;
-    const calls = layout.calls.filter(([name, ...given]) =>
-      yarn.xfs.lstatSync(given[WRITES[name]], { throwIfNoEntry: false }),
-    );
-    entries.write(key, moved({ ...layout, calls }, project.cwd, ROOT));
-  }
-
   /**
-   * @param {Layout} saved
+   * @param {{ calls: any[][], builds: any[][], seal: string }} saved
    * @param {any} installer
    */
-  replay(saved, installer) {
+  replay({ calls, builds, seal }, installer) {
     const { tree } = this;
     const { project, yarn } = this.install;
-    const { calls, seal, builds } = moved(saved, ROOT, project.cwd);
+    const move = moving(ROOT, project.cwd);
     const zips = new yarn.ZipOpenFS({ maxOpenFiles: 80, readOnlyArchives: true }); // As the linker's.
     project.storedBuildState.clear();
     tree.unseal();
-    for (const [name, ...given] of calls) {
+    for (const [name, ...given] of calls.map(move)) {
       (name === "copyFile" ? zips : yarn.xfs)[`${name}Sync`](...given);
       if (name === "mkdir") tree.made.add(given[0]);
     }
     zips.discardAndClose();
     tree.sealText = seal;
-    const { extractBuildRequest } = yarn.jsInstallUtils;
-    const records = builds.map((build) => {
-      const { pkg, customPackageData, dependencyMeta } = installer.localStore.get(build.locator.locatorHash);
-      return { ...build, buildRequest: extractBuildRequest(pkg, customPackageData, dependencyMeta, project) };
+    const records = builds.map(move).map(([locator, ...buildLocations]) => {
+      const { pkg, customPackageData: facts, dependencyMeta } = installer.localStore.get(locator.locatorHash);
+      const buildRequest = yarn.jsInstallUtils.extractBuildRequest(pkg, facts, dependencyMeta, project);
+      return { locator, buildLocations, buildRequest };
     });
     return { customData: installer.customData, records };
   }
 }
 
-/** @type {(layout: Layout, from: string, to: string) => Layout} With its paths in another folder. */
-function moved({ calls, seal, builds }, from, to) {
-  /** @param {any} each */
-  const move = (each) =>
-    typeof each === "string" && each.startsWith(`${from}/`) ? to + each.slice(from.length) : each;
-  return {
-    calls: calls.map((call) => call.map(move)),
-    seal,
-    builds: builds.map((each) => ({ locator: each.locator, buildLocations: each.buildLocations.map(move) })),
-  };
-}
+/** @type {(from: string, to: string) => (row: any[]) => any[]} Puts a row's paths in another folder. */
+const moving = (from, to) => (row) =>
+  row.map((each) => (each?.startsWith?.(`${from}/`) ? to + each.slice(from.length) : each));
 
 module.exports = { SavedLayout };

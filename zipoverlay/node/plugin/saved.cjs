@@ -76,9 +76,10 @@ class SavedInstall {
     const [before, locked] = [{ ...project }, new Map(project.storedResolutions)];
     const [, hasReported] = await reportsDuring(this.options.report, compute);
     // A range that was not locked has been looked up in the registry, whose answer can change.
-    const isAllLocked = [...project.storedResolutions].every(
-      ([range, to]) => locked.get(range) === to || !project.originalPackages.has(to) || this.isWorkspace(to),
-    );
+    const isAllLocked = [...project.storedResolutions].every(([range, to]) => {
+      const pkg = project.originalPackages.get(to);
+      return locked.get(range) === to || !pkg || project.tryWorkspaceByLocator(pkg) !== null;
+    });
     if (hasReported || !isAllLocked) return undefined; // A restore would tell the user nothing.
     // Yarn ends by replacing each field that holds a result. Which those are depends on its version.
     const fields = Object.entries(project).filter(([name, value]) => value !== before[name]);
@@ -108,11 +109,6 @@ class SavedInstall {
   /** @param {YarnLocator} pkg Its zip, if that matches its checksum. */
   zipOf(pkg) {
     return this.zips.get(physical(pkg, this.yarn).locatorHash);
-  }
-
-  /** @param {string} locatorHash */
-  isWorkspace(locatorHash) {
-    return this.project.tryWorkspaceByLocator(this.project.originalPackages.get(locatorHash)) !== null;
   }
 
   /**
