@@ -93,7 +93,7 @@ def _stage_rewrite(path: str, data: bytes, before: os.stat_result) -> None:
             native.set_owner(new.fileno(), (before.st_uid, before.st_gid))
         native.set_mode(new.fileno(), before.st_mode)
         native.set_times(new.fileno(), (before.st_atime_ns, before.st_mtime_ns))
-        os.fsync(new.fileno())
+        native.sync_files([new.fileno()])
 
 
 def _open_unnamed(folder: str) -> IO[bytes]:
