@@ -124,7 +124,7 @@ def test_a_sync_spreads_a_new_file_and_keeps_it_shared(site):
     assert (site.twin / "note").read_text() == "first second"
 
 
-def test_a_program_keeps_writing_to_a_file_that_was_taken_in(site, told):
+def test_a_program_keeps_writing_to_a_file_that_was_saved(site, told):
     with open(site.twin / "log", "w", buffering=1, newline="") as log:
         for line in ("one\n", "two\n", "three\n"):
             log.write(line)
@@ -145,7 +145,7 @@ def test_a_change_within_one_tick_of_the_record_is_seen(site, monkeypatch):
         assert site.stored("b")["index.js"][1] == text.encode()
 
 
-def test_a_file_that_changes_while_it_is_taken_in_is_taken_again(site, monkeypatch, told):
+def test_a_file_that_changes_while_it_is_saved_is_taken_again(site, monkeypatch, told):
     read = Disk.chunks
 
     def read_then_change(disk, path, mode):
@@ -255,7 +255,7 @@ def test_a_write_that_no_signature_shows_is_found_before_its_file_goes(
 
 
 @pytest.mark.needs("linux")
-def test_a_tree_deeper_than_pythons_stack_is_taken_in_and_deleted(site):
+def test_a_tree_deeper_than_pythons_stack_is_saved_and_deleted(site):
     depth = len(inspect.stack()) + 100
     deepest, limit = site.b / ("d/" * depth), sys.getrecursionlimit()
     deepest.mkdir(parents=True)
@@ -375,7 +375,7 @@ def test_a_read_only_copy_changes_no_overlay(site, told):
     assert content(site.a) == site.stored() == before and site.overlay_files() == ["index.js"]
 
 
-def test_an_upgrade_takes_in_the_edits_to_the_zip_that_it_deleted(site, told):
+def test_an_upgrade_saves_the_edits_to_the_zip_that_it_deleted(site, told):
     (site.b / "index.js").write_text("edited")
     old = site.cache / "b.zip"
     saved = old.read_bytes()
@@ -498,7 +498,7 @@ def test_nothing_is_read_or_written_when_nothing_changed(site, monkeypatch):
     assert content(site.a) == site.stored()
 
 
-def test_drop_takes_in_first_and_keeps_what_is_in_no_package(site, told):
+def test_drop_saves_first_and_keeps_what_is_in_no_package(site, told):
     (site.a / "index.js").write_text("edited")
     (site.folder / "node_modules/stray").write_text("stray")
     assert passes.size(site.store) > 0 and site.a.exists()

@@ -93,7 +93,7 @@ def test_yarn_installs_and_builds_during_a_run(project, registry):
     assert node(project, "require('extra')") == "extra@1.0.0"
 
 
-def test_runs_share_the_copy_and_each_takes_in_when_it_ends(project):
+def test_runs_share_the_copy_and_each_saves_when_it_ends(project):
     stock, folder = manifest(project), package(project)
     with sample.waiting_run(project, then=f"cp {folder}/second {folder}/first") as first:
         shell(project, f"echo shared >{folder}/second")
@@ -235,7 +235,7 @@ def test_a_plain_copy_goes_as_a_mount_would_also_after_a_kill(tmp_path):
         assert os.listdir(place) == []
 
 
-def test_what_0_1_unpacked_is_taken_in_once_and_goes_with_the_first_run(tmp_path):
+def test_what_0_1_unpacked_is_saved_once_and_goes_with_the_first_run(tmp_path):
     project = released.install(tmp_path / "project")
     for archive in ("overlay.tar.gz", "unpacked-hoisted.tar.gz"):
         released.extract(archive, project.root)

@@ -59,7 +59,7 @@ def first_unpack(site):
     return site.start
 
 
-def taking_in(site):
+def saving(site):
     site.start()
     script = "echo new >index.js; rm -r lib/deep; mv run.sh moved; mkdir run.sh; ln -sf moved link"
     subprocess.run(["sh", "-ec", script], cwd=site.twin, check=True)
@@ -95,10 +95,10 @@ def dropping(site):
 
 
 @pytest.mark.parametrize(
-    "prepare", [first_unpack, taking_in, writing_out, upgrading, becoming_read_only, dropping]
+    "prepare", [first_unpack, saving, writing_out, upgrading, becoming_read_only, dropping]
 )
 def test_a_kill_before_any_step_loses_nothing_and_invents_nothing(tmp_path, prepare, told):
-    for step in itertools.count(1, STRIDE // 3 + 1 if prepare is taking_in else STRIDE):
+    for step in itertools.count(1, STRIDE // 3 + 1 if prepare is saving else STRIDE):
         site = Site(tmp_path / str(step))
         action = prepare(site)
         expected = getattr(site, "expected", None) or site.stored()

@@ -122,7 +122,7 @@ def test_an_own_package_is_screened_under_a_patch(make_project):
     assert "node_modules/own/a.js" in modes and "node_modules/own/.env" in named
 
 
-def test_include_takes_in_what_it_names(app):
+def test_include_saves_what_it_names(app):
     wanted = ["a/.env.production", "certs/a.pem", ".ssh/known_hosts", ".hg/store/a", ".env"]
     others = ["other.pem", ".ssh/id_rsa", "a/.env"]
     app.write(dict.fromkeys([*wanted, *others], ""))
@@ -131,7 +131,7 @@ def test_include_takes_in_what_it_names(app):
     assert (modes.keys(), named) == (set(wanted), set(others))
 
 
-def test_a_secret_that_is_taken_in_stays_closed(app, tmp_path):
+def test_a_secret_that_is_saved_stays_closed(app, tmp_path):
     app.write({"key.pem": KEY})
     (app.root / "key.pem").chmod(0o600)
     assert export(app, "--include=*") == ({"key.pem": 0o600}, set())

@@ -66,7 +66,7 @@ def test_the_overlay_with_its_base_and_notes(project):
 
 
 @pytest.mark.parametrize("backend", ["copy", "fuse"])
-def test_edits_that_wait_in_its_copy_are_taken_in(project, backend):
+def test_edits_that_wait_in_its_copy_are_saved(project, backend):
     before = changes(project)
     replace_with(project, "copy")
     script = "require('plain') + fs.existsSync(require.resolve('edited') + '/../same.txt')"

@@ -55,7 +55,7 @@ def test_the_refusal_names_both_and_the_cause(site):
             fs.rename("c.zip/both", "c.zip/moved")
 
 
-def test_a_file_taken_in_whole_does_not_replace_its_twin(site):
+def test_a_file_saved_whole_does_not_replace_its_twin(site):
     with site.library() as fs:
         fs.write_bytes("c.zip/README", b"edited")
         tree = fs._tree
