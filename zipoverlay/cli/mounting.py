@@ -16,6 +16,9 @@ from zipoverlay.yarn.preferences import CHOICES, LAYOUT_KEY
 
 LAYOUTS = CHOICES[LAYOUT_KEY]
 _WITH_VALUE = ("--overlay", "--remote", "--backend")
+_layout_option = partial(
+    click.option, "--node-modules", type=click.Choice(LAYOUTS), is_flag=False, flag_value=LAYOUTS[0]
+)
 
 
 class _MountCommand(click.Command):
@@ -55,12 +58,8 @@ def _mount_options(function: F) -> F:
         click.option(
             "--no-node-modules", is_flag=True, help="Stay on Plug'n'Play, despite package.json."
         ),
-        click.option(
-            "--node-modules",
-            type=click.Choice(LAYOUTS),
-            is_flag=False,
-            flag_value=LAYOUTS[0],
-            help="Provide node_modules in place of Plug'n'Play. On its own it means `isolated`.",
+        _layout_option(
+            help="Provide node_modules in place of Plug'n'Play. On its own it means `isolated`."
         ),
         remote_options,
         overlay_option,
@@ -70,11 +69,7 @@ def _mount_options(function: F) -> F:
 
 
 @click.command()
-@click.option(
-    "--node-modules",
-    type=click.Choice(LAYOUTS),
-    is_flag=False,
-    flag_value=LAYOUTS[0],
+@_layout_option(
     help="Also set nodeLinker: node-modules for npm and hoisted, pnpm for isolated and pnpm. "
     "With no value: isolated.",
 )

@@ -8,7 +8,7 @@ from zipoverlay.commands.project import find_project
 from zipoverlay.commands.wording import quoted
 from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.git import ignore
-from zipoverlay.git.repository import is_ignored, is_in_repository
+from zipoverlay.git.repository import find_top, is_ignored
 from zipoverlay.node.installed import PATH, Changes, InstalledPlugin
 from zipoverlay.patching.saving import clear_staged, replace_files
 from zipoverlay.project import recovery, trees
@@ -138,7 +138,7 @@ def _unset(package: PackageJson, changes: Changes) -> None:
 def _with_rules(root: Path, changes: Changes) -> tuple[dict[Path, bytes], Changes]:
     """The overlay and the view also ignore themselves, so a failure here is only a warning."""
     try:
-        if is_in_repository(root) and (rules := ignore.missing_rules(root, with_state=True)):
+        if find_top(root) and (rules := ignore.missing_rules(root, with_state=True)):
             path = ignore.ignore_file(root)
             added, is_new = ignore.addition(path, rules), not path.exists()
             old, ours = b"" if is_new else path.read_bytes(), changes.ignore_rules

@@ -6,8 +6,6 @@ then nothing is recorded as theirs, so a killed install never turns an edit into
 Each step reads the overlay. With the copy back end, the caller first syncs the copy to it.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Collection
@@ -36,10 +34,7 @@ _install_lock = ExitStack()
 
 def before_install(project: Project) -> None:
     """Call it before Yarn fetches, while the old zips and unplugged folders still exist."""
-    with (
-        open_history(project.root) as history,
-        saving.read_project(project, project.overlay) as workset,
-    ):
+    with open_history(project.root) as history, saving.read_project(project) as workset:
         _record_guesses(project, workset)
         saving.update(history, workset)
     _install_lock.close()
@@ -51,10 +46,7 @@ def before_install(project: Project) -> None:
 
 def before_builds(project: Project) -> None:
     """Call it once the new manifest and the packages are in place, before any build script."""
-    with (
-        open_history(project.root) as history,
-        saving.read_project(project, project.overlay) as workset,
-    ):
+    with open_history(project.root) as history, saving.read_project(project) as workset:
         _record_guesses(project, workset)
         unread = saving.update(history, workset, by_yarn=True)
         edited = _edited(history, workset, _read_edited(project)) | dict.fromkeys(unread)
@@ -68,7 +60,7 @@ def after_builds(project: Project, built: bool) -> list[str]:
     with _install_lock, open_history(project.root) as history, ExitStack() as opened:
         workset = None
         if built or history.states or edited != {}:
-            workset = opened.enter_context(saving.read_project(project, project.overlay))
+            workset = opened.enter_context(saving.read_project(project))
         if built and workset and edited is not None:
             _record_builds(history, workset, edited)
         with suppress(OSError):
@@ -83,7 +75,7 @@ def drop_edits(project: Project, archives: Collection[bytes]) -> None:
     """Reset these layers, whose packages the user has deleted. Their edits go to the history."""
     with (
         open_history(project.root) as history,
-        saving.read_project(project, project.overlay, read_only=False) as workset,
+        saving.read_project(project, read_only=False) as workset,
     ):
         for package in workset.stored() if workset else ():
             assert workset is not None

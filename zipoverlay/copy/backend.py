@@ -1,7 +1,5 @@
 """The `copy` back end in a server, which keeps a copy and its overlay in sync as either changes."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time

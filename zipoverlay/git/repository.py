@@ -17,10 +17,6 @@ def find_top(folder: Path) -> Path | None:
     return next((top for top in (folder, *folder.parents) if os.path.exists(top / ".git")), None)
 
 
-def is_in_repository(folder: Path) -> bool:
-    return find_top(folder) is not None
-
-
 def tracked_paths(top: Path) -> set[Path]:
     """The files that a work tree's index lists, and the folders that hold them."""
     files = {top / os.fsdecode(name) for name in (ask(top, "ls-files", "-z") or b"").split(b"\0")}
@@ -39,7 +35,7 @@ def is_ignored(path: Path) -> bool:
 
 def ask(folder: Path, *arguments: str, index: Path | None = None) -> bytes | None:
     """The output of a git command in `folder`; None if it fails. `index` replaces the usual one."""
-    if not is_in_repository(folder) or (git := system.find_program("git")) is None:
+    if find_top(folder) is None or (git := system.find_program("git")) is None:
         return None
     import subprocess
 

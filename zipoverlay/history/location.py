@@ -4,15 +4,13 @@ A history is named after its checkout's path, so it survives any cleaning of the
 each worktree has its own. Its file `checkout` lets a project that has moved find it again.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from zipoverlay import system
 from zipoverlay.packages.edits import digest
@@ -33,14 +31,14 @@ class Checkout(NamedTuple):
     """Of package.json. A move to another disk keeps it."""
 
     @classmethod
-    def at(cls, root: Path) -> Checkout:
+    def at(cls, root: Path) -> Self:
         name, written_ns, path = "", 0, root / "package.json"
         with suppress(OSError, ValueError, LookupError, TypeError):
             written_ns = path.stat().st_mtime_ns
             name = str(parse_package_json(path.read_bytes())["name"])
         return cls(str(root), name, root.stat().st_ino, written_ns)
 
-    def has_moved_to(self, new: Checkout) -> bool:
+    def has_moved_to(self, new: Self) -> bool:
         is_alike = self.inode == new.inode or self.written_ns == new.written_ns
         with suppress(OSError):
             if os.stat(self.root).st_ino == self.inode:

@@ -1,7 +1,5 @@
 """Saving a history while a server runs."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """A state as changes that can be merged into an installed package."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Bringing a history up to date with a project."""
 
-from __future__ import annotations
-
 import os
 import stat
 import time
@@ -31,17 +29,16 @@ _Sides = tuple[bytes, Blob | None, Blob | None]
 
 @contextmanager
 def read_project(
-    project: Project, overlay: str | os.PathLike[str], *, read_only: bool = True
+    project: Project, overlay: str | None = None, *, read_only: bool = True
 ) -> Iterator[Workset | None]:
-    """None without a whole manifest. No zip is fetched."""
-    try:
+    """None without a whole manifest. No zip is fetched. The default overlay is the project's."""
+    manifest, overlay = None, overlay or str(project.overlay)
+    with suppress(ZipOverlayError):
         manifest = project.read_manifest()
-    except ZipOverlayError:
-        manifest = None
     if manifest is None or not manifest.is_complete:
         yield None
         return
-    with read_workset(ProjectCatalog(manifest), os.fspath(overlay), read_only=read_only) as workset:
+    with read_workset(ProjectCatalog(manifest), overlay, read_only=read_only) as workset:
         yield workset
 
 

@@ -1,7 +1,5 @@
 """Telling from file times alone that a place needs no new comparison with its zip."""
 
-from __future__ import annotations
-
 import os
 import stat
 import sys

@@ -3,8 +3,6 @@
 Run as a program, it is the guardian of a project's server.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Pointing the Plug'n'Play manifest at the view, on disk, and restoring it."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shlex

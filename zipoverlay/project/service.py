@@ -1,7 +1,5 @@
 """What a server does for a Yarn project, beside showing the view."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time

@@ -1,7 +1,5 @@
 """A server's connections: each has a thread, which hands its requests to the main one."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time

@@ -7,8 +7,6 @@ with `{"mounted": false}` once it has ended; or with `{"error": TEXT}`. Before t
 A writer sends `{"do": "catch up"}`, and gets `{}` once programs see what it has committed.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math

@@ -1,7 +1,5 @@
 """Undoing a server's mounts, and telling whether it has died."""
 
-from __future__ import annotations
-
 import errno
 import os
 import threading

@@ -7,8 +7,6 @@ Only the main thread changes the state, one event at a time. Other threads and s
 events in the queue.
 """
 
-from __future__ import annotations
-
 import enum
 import gc
 import os

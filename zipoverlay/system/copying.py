@@ -8,7 +8,7 @@ import errno
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 
 from zipoverlay.errors import os_error
@@ -65,17 +65,12 @@ def clone_file(path: bytes, original: bytes, mode: int, mtime_ns: int | None) ->
     Where the disk cannot do that it raises, and may leave an empty file.
     """
     if sys.platform == "linux":
-        source = os.open(original, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        try:
-            fd = os.open(path, _CREATE, mode & 0o777)
-            try:
-                fcntl.ioctl(fd, _FICLONE, source)
-                if mtime_ns is not None:
-                    os.utime(fd, ns=(mtime_ns, mtime_ns))
-            finally:
-                os.close(fd)
-        finally:
-            os.close(source)
+        with ExitStack() as opened:
+            opened.callback(os.close, source := os.open(original, os.O_NOFOLLOW | os.O_NONBLOCK))
+            opened.callback(os.close, fd := os.open(path, _CREATE, mode & 0o777))
+            fcntl.ioctl(fd, _FICLONE, source)
+            if mtime_ns is not None:
+                os.utime(fd, ns=(mtime_ns, mtime_ns))
     elif sys.platform == "darwin" and hasattr(native.c_library(), "clonefile"):
         import ctypes
 

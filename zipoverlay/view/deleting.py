@@ -12,8 +12,6 @@ There are four cases:
 So a delete that stops halfway has deleted no package's files for anyone else, or only some edits.
 """
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from collections.abc import Callable

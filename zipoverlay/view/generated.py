@@ -1,7 +1,5 @@
 """The nodes that specs describe: links, fixed files, and folders with entries of their own."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

@@ -5,8 +5,6 @@ they are not cacheable, and a file whose content has changed gets a new node, wh
 have no pages of. Changes through the view go to the real folder, not to the overlay.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import posixpath

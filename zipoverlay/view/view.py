@@ -1,7 +1,5 @@
 """The view as a whole: its top folder, its nodes by id, and the frame that operations run in."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections.abc import Callable, Collection

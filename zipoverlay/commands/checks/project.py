@@ -14,7 +14,7 @@ from zipoverlay.commands.project import describe_promptly, find_overlay
 from zipoverlay.commands.wording import counted, near, overlay_flag, quoted
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.git import ignore
-from zipoverlay.git.repository import is_ignored, is_in_repository, is_tracked
+from zipoverlay.git.repository import find_top, is_ignored, is_tracked
 from zipoverlay.layouts.known_tools import advice, tools_in
 from zipoverlay.node.installed import PATH, InstalledPlugin
 from zipoverlay.packages.catalog import REMOTE
@@ -148,7 +148,7 @@ def _git(project: Project) -> Iterator[Finding]:
     root, name = project.root, project.manifest_path.name
     if missing := " and ".join(ignore.missing_rules(root)):
         yield Finding(
-            "problem" if is_in_repository(root) else "warning",
+            "problem" if find_top(root) else "warning",
             "ignore rules",
             f"{near(ignore.ignore_file(root))} lacks {missing}",
             "zipoverlay gitignore",

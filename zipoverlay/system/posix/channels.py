@@ -1,7 +1,5 @@
 """Connections between the processes of one user, found by a short key."""
 
-from __future__ import annotations
-
 import errno
 import os
 import select

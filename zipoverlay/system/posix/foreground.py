@@ -1,7 +1,5 @@
 """The terminal, and running a user's command as if nothing stood between it and the shell."""
 
-from __future__ import annotations
-
 import errno
 import os
 import resource
