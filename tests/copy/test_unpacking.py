@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from unittest import mock
 
@@ -258,3 +258,19 @@ def test_a_store_that_cannot_be_written_is_done_without(disk, zips, blocked, tol
     (disk / blocked).touch()
     assert (install(disk / "first", zips) / "large.js").read_text() == LARGE
     assert not told
+
+
+def test_what_a_worker_has_finished_is_handed_over_at_once(tmp_path, zips, cache, monkeypatch):
+    """Otherwise the records of a large project's largest packages would all be in memory."""
+    monkeypatch.setattr(staging, "_WORTH_BYTES", 0)
+    monkeypatch.setattr(staging, "_WORKERS", 1)
+    make_zip(zips / "b.zip", {"node_modules/a/index.js": ""})
+    small, large = (
+        staging.guess_job(0o022, str(zips / name), "node_modules/a", [])
+        for name in ("b.zip", "a.zip")
+    )
+    with closing(staging.Staging(Store(str(tmp_path / "root"), in_place=True))) as unpacking:
+        unpacking.start([small, large])
+        wait(unpacking._started.values(), timeout=60)
+        job, places = next(unpacking.results([small, large]))
+        assert (job, len(places), list(unpacking._started)) == (large, 1, [small])

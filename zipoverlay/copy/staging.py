@@ -49,9 +49,9 @@ class Staging:
 
     def start(self, jobs: Iterable[Job]) -> None:
         """Give jobs to workers, largest first, if there is enough work. A job may be a guess."""
-        sizes = {job: _size(job) for job in jobs}
-        if _WORKERS and sum(sizes.values()) >= _WORTH_BYTES:
-            for job in sorted(sizes.keys() - self._started, key=sizes.__getitem__, reverse=True):
+        by_size = sorted(dict.fromkeys(jobs), key=_size)
+        if _WORKERS and sum(map(_size, by_size)) >= _WORTH_BYTES:
+            for job in [each for each in reversed(by_size) if each not in self._started]:
                 self._started[job] = self._threads.submit(
                     self._in_worker, job, self.folder, self._clone_store
                 )
@@ -59,14 +59,18 @@ class Staging:
     def results(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, _Staged]]:
         """Yield each job with its result, until a worker stalls.
 
-        This process takes the jobs from the smallest up, until it meets the workers.
+        This process takes the jobs from the smallest up, until it meets the workers. In between it
+        yields what those have finished, or a large project's records would pile up in memory.
         """
         for guess in self._started.keys() - jobs:
             self._started[guess].cancel()
         self.start(jobs)
+        left = sorted(jobs, key=_size)
         with suppress(TimeoutError):
-            for job in sorted(jobs, key=_size):
-                if (future := self._started.get(job)) is None or future.cancel():
+            while left:
+                largest = self._started.get(left[-1])
+                job = left.pop(-1 if largest and largest.done() else 0)
+                if (future := self._started.pop(job, None)) is None or future.cancel():
                     yield job, unpacking.unpack(job, self.folder, self._clone_store)
                 else:
                     yield job, future.result(_STALLED_SECONDS)

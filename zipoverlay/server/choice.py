@@ -1,7 +1,5 @@
 """Which back end shows the view, and why."""
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 
@@ -20,7 +18,7 @@ class Choice(NamedTuple):
     #: Whether `copy` will do where nothing can be mounted.
     may_fall_back: bool = False
 
-    def after(self, refusal: NoFuseError) -> Choice:
+    def after(self, refusal: NoFuseError) -> "Choice":
         """The choice to go on with, where a mount has been refused. Raises if there is none."""
         if not self.may_fall_back:
             raise refusal

@@ -9,8 +9,6 @@ A package whose folder is emptied turns into its placeholder. So a program can d
 package as on any disk, and that is no edit.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import stat
@@ -146,7 +144,7 @@ class CoveredFolder(_Covered, RealFolder):
         file = self.known.get(name)
         return (0, file.number, file.version[1], 0, 0) if type(file) is CoveredFile else None
 
-    def _package(self, name: bytes) -> PackageTop | None:
+    def _package(self, name: bytes) -> "PackageTop | None":
         """A folder with a package.json is no placeholder: stock Yarn has filled it."""
         path = self.path_of(name)
         spec = self.packages.get(path)
