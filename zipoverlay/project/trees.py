@@ -169,11 +169,10 @@ def forget(project: Project) -> None:
             system.remove_tree(folder)
 
 
-def _present_places(project: Project, manifest: Manifest, holding: str = ".") -> list[str]:
+def _present_places(project: Project, manifest: Manifest) -> list[str]:
     """A place that is missing was deleted on purpose, and one that is a link is `npm link`'s."""
-    root, places = str(project.root), current_places(project.root, read_tree(manifest))
-    present = (path for path in places if os.path.exists(f"{root}/{path}/{holding}"))
-    return [path for path in present if not system.is_link(f"{root}/{path}")]
+    root, places = project.root, current_places(project.root, read_tree(manifest))
+    return [p for p in places if os.path.isdir(f := f"{root}/{p}") and not system.is_link(f)]
 
 
 def _write_copy(
@@ -196,7 +195,8 @@ def _write_copy(
 
 def _empty_places(project: Project, manifest: Manifest) -> None:
     """Before a mount: move what is in the real packages to the overlay, and delete them."""
-    filled, store = _present_places(project, manifest, "package.json"), projects.tree_store(project)
+    places, store = _present_places(project, manifest), projects.tree_store(project)
+    filled = [path for path in places if os.path.exists(f"{project.root}/{path}/package.json")]
     if not (filled or store.exists()):
         return
     from zipoverlay.copy import passes
