@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.upgrades import Site, numbered, outcomes
 from zipoverlay import system
-from zipoverlay.history import store
+from zipoverlay.history import saving, store
+from zipoverlay.yarn.project import Project
 
 FIX = {"index.js": numbered(l3="fix"), "new file é.js": "new\r\n", "lib/a.js": None}
 
@@ -216,3 +217,26 @@ def test_an_edit_deeper_than_python_recurses_is_saved_and_comes_back(dep):
         assert outcomes(dep.run("restore")) == {deep: "added"}
     finally:
         system.remove_tree(str(dep.overlay))  # pytest's own clean-up would recurse.
+
+
+@pytest.mark.parametrize("first", ["new file é.js", "index.js", "format", "tombstones"])
+def test_half_of_a_delete_of_the_overlay_is_no_edit(dep, monkeypatch, first):
+    before, overlay = edited(dep), dep.root / ".yarn/overlay"
+    next(overlay.rglob(first)).unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(saving.time, "sleep", lambda _: shutil.rmtree(overlay, ignore_errors=True))
+        with saving.read_project(Project(dep.root)) as workset:
+            saving.save_history(dep.root, workset)
+    shutil.rmtree(overlay, ignore_errors=True)
+    dep.run("restore")
+    assert dep.files() == before
+
+
+def test_a_new_file_that_was_deleted_stays_deleted(dep):
+    edited(dep)
+    dep.edit({"new file é.js": None})
+    dep.run("status")
+    before = dep.files()
+    shutil.rmtree(dep.root / ".yarn/overlay")
+    dep.run("restore")
+    assert dep.files() == before

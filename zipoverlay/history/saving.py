@@ -145,15 +145,14 @@ def _update_place(history: History, workset: Workset, package: PackageRef) -> No
     if edits and not (applies or package.unplugged):
         pending = set(workset.pending(edits))
         changes = [each for each in changes if each in pending]
-    has_deletions = any(each.kind == "deleted" for each in changes)
-    if package.unplugged and has_deletions and not (now and stamp(package.storage, package) == now):
-        time.sleep(_SETTLE_SECONDS)
-        if edits is None or workset.edits(package).changes != edits.changes:
-            return  # Yarn may be in the middle of deleting the folder.
     state, current = _new_state(history, package, edits, changes), history.current(place)
     if current and state and (current.archive, current.listing) == (state.archive, state.listing):
         current.applies, current.incarnation = applies, incarnation
     else:
+        has_lost_files = not _paths(history, current) <= _paths(history, state)
+        has_lost_files |= bool(package.unplugged) and any(c.kind == "deleted" for c in changes)
+        if has_lost_files and _is_going(history.root / place, bool(package.unplugged), incarnation):
+            return
         if current:
             history.end(current, "superseded")
             # On the other linkers, the next version comes into the same folder.
@@ -238,8 +237,22 @@ def _incarnation(folder: Path, unplugged: bool) -> int:
     return 0
 
 
+def _is_going(folder: Path, unplugged: bool, incarnation: int) -> bool:
+    """Whether a delete, as by Yarn or `git clean`, is under way. Half of it is no edit."""
+    count = _count_entries(folder)
+    time.sleep(_SETTLE_SECONDS)
+    return not 0 < count <= _count_entries(folder) or _incarnation(folder, unplugged) != incarnation
+
+
+def _count_entries(folder: Path) -> int:
+    return sum(1 + len(files) for _, _, files in system.walk(folder))
+
+
+def _paths(history: History, state: State | None) -> set[str]:
+    return {each.path for each in history.files(state)} if state else set()
+
+
 def _is_lost(history: History, state: State) -> bool:
     """Whether one of its files has no edit any more. A layer that is set aside has only moved."""
     now = (s for s in history.states if s.fate == "current" and s.archive == state.archive)
-    edited = {each.path for other in now for each in history.files(other)}
-    return any(each.path not in edited for each in history.files(state))
+    return bool(_paths(history, state).difference(*(_paths(history, other) for other in now)))
