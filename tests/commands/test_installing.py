@@ -3,10 +3,14 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from tests.linkers.checkouts import Checkouts
+from tests.support.mounts import eventually
 from tests.support.patches import resolve
 from tests.support.patches import zipoverlay as cli
 from tests.support.upgrades import numbered, outcomes, site_fixture  # noqa: F401
@@ -38,7 +42,7 @@ class Installer:
         project = Project(self.site.root)
         installing.before_builds(project)
         self.write(build or {})
-        return None if killed else installing.after_builds(project, bool(build))
+        return None if killed else installing.after_builds(project, ["dep"] if build else [])
 
     def write(self, files):
         if self.place is None:
@@ -223,7 +227,7 @@ def test_a_real_build_an_upgrade_and_git_clean(make_project, registry):
         project.yarn("install", "--mode=skip-build")
         installing.before_builds(Project(project.root))
         project.yarn("rebuild")
-        return installing.after_builds(Project(project.root), True)
+        return installing.after_builds(Project(project.root), ["dep"])
 
     def read(name):
         return Path(resolve(project, "dep").location, name).read_text()
@@ -238,3 +242,45 @@ def test_a_real_build_an_upgrade_and_git_clean(make_project, registry):
     assert "zipoverlay restore" in install("2.0.0")[0] and read("built.txt") == "built\n"
     cli(project, "restore")
     assert (read("fix.js"), read("index.js")) == ("mine", numbered(l3="fix", l7="two"))
+
+
+_WAIT_FOR_EDITS = """
+const fs = require("fs");
+const root = process.env.PROJECT_CWD;
+fs.writeFileSync(require.resolve("inner").replace("index.js", "stamp.js"), "built");
+fs.writeFileSync(`${root}/building`, "");
+const timer = setInterval(() => fs.existsSync(`${root}/edited`) && clearInterval(timer), 20);
+"""
+
+
+@pytest.mark.parametrize(
+    ("linker", "backend"),
+    [
+        ("pnp", "copy"),
+        ("node-modules", "copy"),
+        pytest.param("pnpm", "fuse", marks=pytest.mark.needs("fuse")),
+    ],
+)
+def test_an_edit_made_while_another_package_builds_is_kept(tmp_path, registry, linker, backend):
+    registry.publish("inner")
+    registry.publish("dep", files={"index.js": "stock"})
+    registry.publish("built", scripts={"postinstall": "echo built > built.txt"})
+    scripts, files = {"postinstall": "node wait.js"}, {"wait.js": _WAIT_FOR_EDITS}
+    registry.publish("slow", files=files, scripts=scripts, dependencies={"inner": "1"})
+    top = {"dependencies": {"dep": "1", "built": "1"}}
+    with closing(Checkouts(tmp_path, registry)) as checkouts, ThreadPoolExecutor() as pool:
+        ours = checkouts.make(top, linker=linker, backend=backend, yarnrc={"enableScripts": True})
+        ours.yarn("install")
+        folders = [ours.zipoverlay("path", name).stdout.strip() for name in ("dep", "built")]
+        adding = pool.submit(ours.yarn, "add", "slow@1")
+        try:
+            eventually(lambda: (ours.root / "building").exists() or adding.done())
+            ours.write({Path(folder, "fix.js"): "mine" for folder in folders})
+        finally:
+            ours.write({"edited": ""})
+        assert "has edits to built, dep:" in adding.result().stderr
+        ours.zipoverlay("unmount")
+        ours.run("sh", "-c", "rm -rf node_modules .yarn/overlay .yarn/unplugged .yarn/view")
+        ours.yarn("install")
+        ours.zipoverlay("restore")
+        assert [Path(folder, "fix.js").read_text() for folder in folders] == ["mine", "mine"]

@@ -1,7 +1,7 @@
 """What happens to edits during a `yarn install`. One process calls the three steps in turn.
 
-What differs when the builds have ended is theirs, unless it was an edit before they began. Until
-then nothing is recorded as theirs, so a killed install never turns an edit into build output.
+What differs within the builds' reach when they have ended is theirs, unless it was an edit before.
+Until then nothing is recorded as theirs, so a killed install never turns an edit into build output.
 
 Each step reads the overlay. With the copy back end, the caller first syncs the copy to it.
 """
@@ -17,6 +17,7 @@ from zipoverlay.errors import ZipOverlayError, warn
 from zipoverlay.history import saving
 from zipoverlay.history.stamps import stamp
 from zipoverlay.history.store import History, open_history
+from zipoverlay.layouts.instances import gather
 from zipoverlay.packages.edits import build_record_path, read_build_record, write_build_record
 from zipoverlay.packages.lookup import PackageRef
 from zipoverlay.packages.workset import Workset
@@ -54,15 +55,15 @@ def before_builds(project: Project) -> None:
         (state_folder(project.root) / _BEFORE_BUILDS).write_text(json.dumps(edited))
 
 
-def after_builds(project: Project, built: bool) -> list[str]:
-    """`built` says whether any script ran, even one that failed. Returns the lines to show."""
+def after_builds(project: Project, built: Collection[str]) -> list[str]:
+    """`built` names the packages whose scripts ran, even if they failed. Returns lines to show."""
     edited = _read_edited(project)
     with _install_lock, open_history(project.root) as history, ExitStack() as opened:
         workset = None
         if built or history.states or edited != {}:
             workset = opened.enter_context(saving.read_project(project))
         if built and workset and edited is not None:
-            _record_builds(history, workset, edited)
+            _record_builds(history, workset, _within_reach(workset, built), edited)
         with suppress(OSError):
             (state_path(project.root) / _BEFORE_BUILDS).unlink()
         if workset is None:
@@ -127,8 +128,23 @@ def _read_edited(project: Project) -> _Edited | None:
     return None
 
 
-def _record_builds(history: History, workset: Workset, edited: _Edited) -> None:
-    for package in saving.places(workset):
+def _within_reach(workset: Workset, built: Collection[str]) -> list[PackageRef]:
+    """Where the scripts may have written. The user can edit elsewhere during a long build.
+
+    A dependency reaches itself and all that it depends on. A workspace, which may run
+    patch-package, reaches everything.
+    """
+    graph, places = workset.graph, saving.places(workset)
+    if graph is None or any(each.name in built for each in graph.workspaces):
+        return places
+    reached = {each.name for each in gather(graph, (p for p in graph.packages if p.name in built))}
+    return [package for package in places if package.name in reached]
+
+
+def _record_builds(
+    history: History, workset: Workset, places: list[PackageRef], edited: _Edited
+) -> None:
+    for package in places:
         own = edited.get(place := saving.place_of(history, package), {})
         is_untouched = (history.stamps.get(place) or None) == stamp(package.storage, package)
         if own is not None and not is_untouched:

@@ -112,7 +112,7 @@ function makePlugin(fromYarn) {
   const hooks = {
     /** @type {(project: YarnProject, env: NodeJS.ProcessEnv) => Promise<void>} */
     async setupScriptEnvironment(project, env) {
-      installs.get(project)?.noteScript();
+      installs.get(project)?.noteScript(env);
       await viewOf(project).prepare(env);
     },
     /**

@@ -58,7 +58,8 @@ class Install {
     this.filled = undefined;
     /** Undoes the changes to Yarn that last while it lays the packages out. */
     this.unwrap = () => {};
-    this.hasBuilt = false;
+    /** @type {Set<string>} The names of the packages whose build scripts have run. */
+    this.built = new Set();
     this.preparing = this.prepare();
     // Yarn reads while the helper prepares, but waits before it writes or deletes: without the old
     // zips, an edit could not be told from the rest.
@@ -160,14 +161,15 @@ class Install {
     return (this.filled ??= fill());
   }
 
-  noteScript() {
-    this.hasBuilt ||= this.filled !== undefined;
+  /** @param {NodeJS.ProcessEnv} env */
+  noteScript(env) {
+    if (this.filled) this.built.add(env.npm_package_name ?? "");
   }
 
   async finish() {
     // A lent tree's copy of an unplugged package must show what its build wrote.
-    if (this.hasBuilt && !this.view.hasTree) await this.view.sync().catch(() => {});
-    (await this.helper?.ask("finish", { built: this.hasBuilt }))?.lines?.forEach(say);
+    if (this.built.size > 0 && !this.view.hasTree) await this.view.sync().catch(() => {});
+    (await this.helper?.ask("finish", { built: [...this.built] }))?.lines?.forEach(say);
     this.close(); // The helper ends while Yarn writes its own state.
   }
 
