@@ -14,7 +14,7 @@ import pytest
 from tests.support.copies import FILES, HOME, content, package_spec
 from zipoverlay import system
 from zipoverlay.archive import DEFAULT_MTIME_NS
-from zipoverlay.copy import passes, syncing
+from zipoverlay.copy import syncing
 from zipoverlay.copy.copier import Copy
 from zipoverlay.copy.disk import Disk
 from zipoverlay.copy.store import Store
@@ -501,7 +501,6 @@ def test_nothing_is_read_or_written_when_nothing_changed(site, monkeypatch):
 def test_drop_saves_first_and_keeps_what_is_in_no_package(site, told):
     (site.a / "index.js").write_text("edited")
     (site.folder / "node_modules/stray").write_text("stray")
-    assert passes.size(site.store) > 0 and site.a.exists()
     site.drop()
     assert not site.folder.exists()
     assert site.stored()["index.js"][1] == b"edited"

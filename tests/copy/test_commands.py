@@ -192,7 +192,8 @@ def test_a_copy_that_is_deleted_during_a_run_or_by_gc_costs_no_change(project):
     assert shell(project, script).stdout == "plain@1.0.0\n" and stored(project) == expected
 
     (folder / "note").write_text("after the run")
-    assert "Would delete the copy" in cli(project, "gc", "--dry-run").stdout and folder.exists()
+    said = cli(project, "gc", "--dry-run").stdout
+    assert "Would delete the copy" in said and "(0 B)" not in said and folder.exists()
     assert "Deleted the copy" in cli(project, "gc").stdout and not view(project).exists()
     assert cli(project, "run", "cat", folder / "note").stdout == "after the run"
 

@@ -11,6 +11,7 @@ from tests.robustness.site import Site
 from tests.support.users import as_ordinary_user
 from zipoverlay import system
 from zipoverlay.overlay import trash
+from zipoverlay.system import tree_size
 
 CALLS = {
     os: ("lstat", "scandir", "access", "open", "unlink", "rmdir", "mkdir"),
@@ -51,7 +52,7 @@ def vanish(overlay):
 
 
 def test_a_tree_may_vanish_while_it_is_weighed(tmp_path, monkeypatch):
-    runs = at_every_step(tmp_path, monkeypatch, lambda top: trash.size(f"{top}/a.zip"), vanish)
+    runs = at_every_step(tmp_path, monkeypatch, lambda top: tree_size(f"{top}/a.zip"), vanish)
     assert {size for _, size in runs} == {0, 1, 2, 3}
 
 
@@ -76,9 +77,9 @@ def test_an_empty_batch_may_be_collected_while_a_folder_moves_into_it(tmp_path, 
         for batch in trash.batches(str(overlay), trash.SET_ASIDE) or [f"{overlay}/.stale/none"]:
             trash.remove_if_empty(batch)
 
-    assert {
-        trash.size(path) for _, path in at_every_step(tmp_path, monkeypatch, move, collect)
-    } == {3}
+    assert {tree_size(path) for _, path in at_every_step(tmp_path, monkeypatch, move, collect)} == {
+        3
+    }
 
 
 def collect(root):

@@ -69,10 +69,9 @@ def prune_user_cache(dry_run: bool) -> Iterator[int]:
     for entry in (*cache.glob("packages/*"), *cache.glob("installs/*")):
         with suppress(OSError):
             if entry.lstat().st_mtime < time.time() - _UNUSED_SECONDS:
-                is_folder = entry.is_dir() and not system.is_link(entry)
-                size = sum(x.lstat().st_size for x in (entry.iterdir() if is_folder else [entry]))
+                size = system.tree_size(entry)
                 if not dry_run:
-                    (system.remove_tree if is_folder else os.unlink)(str(entry))
+                    (system.remove_tree if system.is_real_folder(entry) else os.unlink)(str(entry))
                 yield size
 
 
@@ -80,15 +79,15 @@ def _drop_copy(project: Project, dry_run: bool) -> Generator[Line, None, int]:
     """Returns the bytes that it freed. The copy of an enabled project is always in use."""
     if (store := projects.view_store(view := str(project.view))) is None:
         return 0
-    from zipoverlay.copy import passes
-
     with exclusive_project_lock(project) as unused:
         if not unused or (project.is_enabled() and not project.has_tree) or _is_in_use(view):
             size, line = 0, f"Kept the copy in {near(view)}: it is in use"
         else:
-            size, verb = passes.size(store), "Would delete" if dry_run else "Deleted"
+            # Its zips are hard links to the cache's, which stay.
+            size = system.tree_size(view) - system.tree_size(store.path("zips"))
+            verb = "Would delete" if dry_run else "Deleted"
             if not dry_run:
-                passes.drop(store)
+                projects.drop(store)
             line = f"{verb} the copy in {near(view)} ({format_size(size)}): {_WHY['copy']}"
     yield Line(line)
     return size
@@ -96,12 +95,7 @@ def _drop_copy(project: Project, dry_run: bool) -> Generator[Line, None, int]:
 
 def _is_in_use(view: str) -> bool:
     """By a `run`, which holds a shared lock, or by a program that works in it."""
-    if not os.path.isdir(view):
-        return False
-    if (lock := system.lock(view)) is None:
-        return True
-    lock.release()
-    return system.is_worked_in(view)
+    return os.path.isdir(view) and (system.is_locked(view) or system.is_worked_in(view))
 
 
 def _collect(checkout: Checkout, dry_run: bool, force: bool) -> Generator[Line | Notice, None, int]:

@@ -50,22 +50,23 @@ def before_builds(project: Project) -> None:
     with open_history(project.root) as history, saving.read_project(project) as workset:
         _record_guesses(project, workset)
         unread = saving.update(history, workset, by_yarn=True)
-        edited = _edited(history, workset, _read_edited(project)) | dict.fromkeys(unread)
+        edited = _edited(history, workset, project.read_record(_BEFORE_BUILDS))
+    edited |= dict.fromkeys(unread)
     with suppress(OSError):
         (state_folder(project.root) / _BEFORE_BUILDS).write_text(json.dumps(edited))
 
 
-def after_builds(project: Project, built: Collection[str]) -> list[str]:
+def after_builds(project: Project, built: list[str]) -> list[str]:
     """`built` names the packages whose scripts ran, even if they failed. Returns lines to show."""
-    edited = _read_edited(project)
+    edited = project.read_record(_BEFORE_BUILDS)
     with _install_lock, open_history(project.root) as history, ExitStack() as opened:
         workset = None
         if built or history.states or edited != {}:
             workset = opened.enter_context(saving.read_project(project))
         if built and workset and edited is not None:
-            _record_builds(history, workset, _within_reach(workset, built), edited)
+            _record_builds(history, workset, built, edited)
         with suppress(OSError):
-            (state_path(project.root) / _BEFORE_BUILDS).unlink()
+            project.write_record(_BEFORE_BUILDS, None)
         if workset is None:
             return []
         saving.update(history, workset)
@@ -122,13 +123,7 @@ def _edited(history: History, workset: Workset | None, killed: _Edited | None) -
     return edited
 
 
-def _read_edited(project: Project) -> _Edited | None:
-    with suppress(OSError, ValueError):
-        return dict(json.loads((state_path(project.root) / _BEFORE_BUILDS).read_bytes()))
-    return None
-
-
-def _within_reach(workset: Workset, built: Collection[str]) -> list[PackageRef]:
+def _within_reach(workset: Workset, built: list[str]) -> list[PackageRef]:
     """Where the scripts may have written. The user can edit elsewhere during a long build.
 
     A dependency reaches itself and all that it depends on. A workspace, which may run
@@ -141,10 +136,8 @@ def _within_reach(workset: Workset, built: Collection[str]) -> list[PackageRef]:
     return [package for package in places if package.name in reached]
 
 
-def _record_builds(
-    history: History, workset: Workset, places: list[PackageRef], edited: _Edited
-) -> None:
-    for package in places:
+def _record_builds(history: History, workset: Workset, built: list[str], edited: _Edited) -> None:
+    for package in _within_reach(workset, built):
         own = edited.get(place := saving.place_of(history, package), {})
         is_untouched = (history.stamps.get(place) or None) == stamp(package.storage, package)
         if own is not None and not is_untouched:
@@ -169,6 +162,4 @@ def _record_build(workset: Workset, package: PackageRef, own: dict[str, int]) ->
 
 
 def _written(package: PackageRef, path: str) -> int:
-    with suppress(OSError):
-        return os.lstat(package.on_disk(os.fsencode(path))).st_mtime_ns
-    return 0
+    return system.mtime_ns(package.on_disk(os.fsencode(path)), follow=False)

@@ -216,9 +216,7 @@ def _is_source(edits: Edits, patch: PatchFile) -> bool:
 
 
 def _age(package: PackageRef) -> int:
-    with suppress(OSError):
-        return os.stat(f"{os.path.dirname(vfs.base_path(package.storage))}/format").st_mtime_ns
-    return 0
+    return system.mtime_ns(f"{os.path.dirname(vfs.base_path(package.storage))}/format")
 
 
 def carry_out(edits: Edits, overlay: str, steps: Iterable[Step]) -> None:

@@ -99,17 +99,6 @@ def drop(store: Store, *, keep_folder: bool = False) -> None:
                     os.rmdir(store.copy)
 
 
-def size(store: Store) -> int:
-    """The bytes that dropping the copy of a view would free."""
-    sizes = {}
-    for parent, _, names in system.walk(store.copy):
-        for name in names if parent != store.path("zips") else ():
-            with suppress(OSError):
-                found = os.lstat(os.path.join(parent, name))
-                sizes[found.st_ino] = found.st_size
-    return sum(sizes.values())
-
-
 def sync_all_to_overlay(context: Context, wanted: Mapping[str, Places] | None = None) -> None:
     """Scan every source. With `wanted`, by key, also take away what the places no longer show.
 

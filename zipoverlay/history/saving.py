@@ -44,9 +44,7 @@ def read_project(
 
 def is_installing(root: Path) -> bool:
     with suppress(OSError):
-        if (lock := system.lock(state_path(root) / INSTALL_LOCK, shared=True)) is None:
-            return True
-        lock.release()
+        return system.is_locked(state_path(root) / INSTALL_LOCK, shared=True)
     return False
 
 
@@ -152,7 +150,7 @@ def _update_place(history: History, workset: Workset, package: PackageRef) -> No
         has_lost_files = not _paths(history, current) <= _paths(history, state)
         has_lost_files |= bool(package.unplugged) and any(c.kind == "deleted" for c in changes)
         if has_lost_files and _is_going(history.root / place, bool(package.unplugged), incarnation):
-            return
+            return  # Half of a delete is no edit.
         if current:
             history.end(current, "superseded")
             # On the other linkers, the next version comes into the same folder.
@@ -237,15 +235,11 @@ def _incarnation(folder: Path, unplugged: bool) -> int:
     return 0
 
 
-def _is_going(folder: Path, unplugged: bool, incarnation: int) -> bool:
-    """Whether a delete, as by Yarn or `git clean`, is under way. Half of it is no edit."""
-    count = _count_entries(folder)
+def _is_going(folder: Path, unplugged: bool, before: int) -> bool:
+    """Whether a delete, as by Yarn or `git clean`, is under way since the incarnation `before`."""
+    size = system.tree_size(folder)
     time.sleep(_SETTLE_SECONDS)
-    return not 0 < count <= _count_entries(folder) or _incarnation(folder, unplugged) != incarnation
-
-
-def _count_entries(folder: Path) -> int:
-    return sum(1 + len(files) for _, _, files in system.walk(folder))
+    return not 0 < size <= system.tree_size(folder) or _incarnation(folder, unplugged) != before
 
 
 def _paths(history: History, state: State | None) -> set[str]:

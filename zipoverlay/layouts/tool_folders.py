@@ -56,7 +56,8 @@ def list_tool_folders(project: Project, overlay: str) -> list[ToolFolder]:
                 if top == layer or place.name.startswith("."):
                     inside = place.relative_to(top).as_posix()
                     path = posixpath.normpath(f"{workspace}/node_modules/{inside}")
-                    found.append(ToolFolder(path, str(place), _size(str(place)), top == layer))
+                    size = system.tree_size(place)
+                    found.append(ToolFolder(path, str(place), size, top == layer))
     return sorted(found, key=lambda each: each.path)
 
 
@@ -135,7 +136,7 @@ def move(source: Path, target: Path, packages: Set[str] = frozenset()) -> None:
 
 def merge(source: Path, target: Path) -> None:
     """Move a file or folder into another. If a file's name is taken there, both are kept."""
-    if source.is_dir() and target.is_dir() and not any(map(system.is_link, (source, target))):
+    if system.is_real_folder(source) and system.is_real_folder(target):
         for path in list(source.iterdir()):
             merge(path, target / path.name)
         source.rmdir()
@@ -147,13 +148,3 @@ def merge(source: Path, target: Path) -> None:
 
 def _list(folder: Path) -> list[str]:
     return [] if system.is_link(folder) else sorted(system.names_in(folder))
-
-
-def _size(path: str) -> int:
-    """Tools may be writing meanwhile."""
-    files = [os.path.join(top, name) for top, _, names in system.walk(path) for name in names]
-    total = 0
-    for file in files if os.path.isdir(path) else [path]:
-        with suppress(OSError):
-            total += os.lstat(file).st_size
-    return total

@@ -89,16 +89,15 @@ class LayerFolder:
     def wait_until_unlocked(self) -> None:
         """Raises `StorageError` if that takes too long. Any thread may call this."""
         try:
-            held = system.lock(self.folder, timeout=_CHANGE_TIMEOUT_SECONDS)
+            is_locked = system.is_locked(self.folder, timeout=_CHANGE_TIMEOUT_SECONDS)
         except OSError:
             return
-        if held is None:
+        if is_locked:
             raise StorageError(
                 errno.EBUSY,
                 f"another process has kept {self.folder} locked for {_CHANGE_TIMEOUT_SECONDS} "
                 "seconds: if it is stopped, resume it or end it, and try again",
             )
-        held.release()
 
     @contextmanager
     def holding(self) -> Iterator[None]:

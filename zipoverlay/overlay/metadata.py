@@ -79,14 +79,11 @@ class Metadata:
         if found is None or not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
             return False
         try:
-            held = system.lock(name, inside=self.store.directory(self.scratch))
+            return system.is_locked(name, inside=self.store.directory(self.scratch))
         except FileNotFoundError:
             return False
         except PermissionError:  # What its owner cannot open, its owner has not locked.
             return found.st_uid != self.store.uid
-        if held is not None:
-            held.release()
-        return held is None
 
     def scratch_entries(self) -> list[bytes]:
         with suppress(FileNotFoundError, NotADirectoryError):

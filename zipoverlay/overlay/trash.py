@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from zipoverlay import system
+from zipoverlay.system import is_real_folder
 
 #: Where a folder waits, out of sight, while it is being deleted.
 REMOVING = ".removing"
@@ -55,10 +56,6 @@ def subfolders(folder: str) -> list[str]:
     return sorted(filter(is_real_folder, _children(folder))) if is_real_folder(folder) else []
 
 
-def is_real_folder(path: str) -> bool:
-    return os.path.isdir(path) and not system.is_link(path)
-
-
 def remove(overlay: str, folder: str) -> None:
     """Delete a folder so that it vanishes in one step, however many files it has."""
     with deletion_lock(overlay):
@@ -77,7 +74,7 @@ def interrupted_deletions(overlay: str) -> dict[str, int]:
         return {}
     with held:
         left = batches(overlay, REMOVING)
-    return {batch: size(batch) for batch in left}
+    return {batch: system.tree_size(batch) for batch in left}
 
 
 def erase(path: str) -> None:
@@ -115,10 +112,6 @@ def make_accessible(top: str) -> None:
     for path, found in entries(top):
         with suppress(FileNotFoundError):
             _grant_access(path, found)
-
-
-def size(top: str) -> int:
-    return sum(found.st_size for _, found in entries(top) if not stat.S_ISDIR(found.st_mode))
 
 
 def _children(folder: str) -> list[str]:

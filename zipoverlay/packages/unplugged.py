@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from zipoverlay import system
 from zipoverlay.archive import Archive, Entry
@@ -170,11 +169,12 @@ class _BuildGuess:
     def _last_install(self) -> range:
         """An install builds after it has written these files, and before it saves its state."""
         root = self._project.root
-        saved = _written(root / ".yarn/install-state.gz")
-        linked = _written(self._project.manifest_path)
+        saved = system.mtime_ns(root / ".yarn/install-state.gz")
+        linked = system.mtime_ns(self._project.manifest_path)
         if linked > saved:  # A redirect has rewritten it since.
             linked = 0
-        return range(max(self._folder.unpacked_ns, _written(root / "yarn.lock"), linked), saved + 1)
+        locked = system.mtime_ns(root / "yarn.lock")
+        return range(max(self._folder.unpacked_ns, locked, linked), saved + 1)
 
     @cached_property
     def _names(self) -> set[bytes]:
@@ -191,9 +191,3 @@ class _BuildGuess:
                 words += _WORD.findall(_IMPORT.sub(b"", text))
                 waiting += (posixpath.dirname(path) + b"/" + each for each in _IMPORT.findall(text))
         return set(map(posixpath.basename, words))
-
-
-def _written(path: Path) -> int:
-    with suppress(OSError):
-        return path.stat().st_mtime_ns
-    return 0

@@ -171,8 +171,8 @@ def forget(project: Project) -> None:
 
 def _present_places(project: Project, manifest: Manifest) -> list[str]:
     """A place that is missing was deleted on purpose, and one that is a link is `npm link`'s."""
-    root, places = project.root, current_places(project.root, read_tree(manifest))
-    return [p for p in places if os.path.isdir(f := f"{root}/{p}") and not system.is_link(f)]
+    places = current_places(project.root, read_tree(manifest))
+    return [place for place in places if system.is_real_folder(f"{project.root}/{place}")]
 
 
 def _write_copy(

@@ -7,9 +7,9 @@ renaming or deleting what is locked. On NFS, a lock on a folder holds within one
 
 import os
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from zipoverlay.system import native
 from zipoverlay.system.portable import AnyPath, wait_until
@@ -80,3 +80,9 @@ def lock(
         finally:
             if not is_held:
                 wanted.release()
+
+
+def is_locked(path: AnyPath, **options: Any) -> bool:
+    """Whether `lock` fails with these options. If it does not, it is released at once."""
+    with lock(path, **options) or nullcontext() as held:
+        return held is None

@@ -5,6 +5,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 
 AnyPath = str | bytes | os.PathLike[str]
 
@@ -57,6 +58,13 @@ def names_in(folder: str | os.PathLike[str]) -> list[str]:
         return os.listdir(folder)
     except OSError:
         return []
+
+
+def mtime_ns(path: AnyPath, *, follow: bool = True) -> int:
+    """0 if it is missing or cannot be reached."""
+    with suppress(OSError):
+        return os.stat(path, follow_symlinks=follow).st_mtime_ns
+    return 0
 
 
 def is_utf8(data: bytes) -> bool:

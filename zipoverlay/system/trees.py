@@ -1,4 +1,4 @@
-"""Visiting and deleting whole trees, however deep, and reading the files and links in them."""
+"""Visiting, sizing and deleting trees of any depth, and reading the files and links in them."""
 
 import os
 import stat
@@ -19,6 +19,21 @@ def walk(top: str | os.PathLike[str]) -> Iterator[tuple[str, list[str], list[str
             parent, folders, _ = level
             below = [os.path.join(parent, name) for name in reversed(folders)]
             stack += [path for path in below if not native.is_link(path)]
+
+
+def is_real_folder(path: str | os.PathLike[str]) -> bool:
+    return os.path.isdir(path) and not native.is_link(path)
+
+
+def tree_size(path: str | os.PathLike[str]) -> int:
+    """The bytes in a file, or below a folder. Hard links count once, and files may vanish."""
+    files = (os.path.join(top, name) for top, _, names in walk(path) for name in names)
+    sizes = {}
+    for file in files if is_real_folder(path) else [path]:
+        with suppress(OSError):
+            found = os.lstat(file)
+            sizes[found.st_ino] = found.st_size
+    return sum(sizes.values())
 
 
 def read_chunks(file: int | bytes) -> Iterator[bytes]:

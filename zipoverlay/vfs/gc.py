@@ -12,7 +12,7 @@ from zipoverlay.errors import ZipOverlayError
 from zipoverlay.overlay import journal, scratch, trash
 from zipoverlay.overlay.index import Directory
 from zipoverlay.overlay.store import restore_times
-from zipoverlay.system import OpenFolder
+from zipoverlay.system import OpenFolder, tree_size
 from zipoverlay.vfs import attributes, rescan
 from zipoverlay.vfs.changes import same_content
 from zipoverlay.vfs.paths import ancestors
@@ -72,7 +72,7 @@ def collect(
     overlay, remove = tree.overlay, partial(trash.remove, tree.overlay)
 
     def drop(folder: str, reason: Reason, delete: Callable[[str], None]) -> Removal:
-        size = trash.size(folder)
+        size = tree_size(folder)
         if not dry_run:
             with nullcontext() if reason == "leftover" else guard(folder):
                 delete(folder)
@@ -146,7 +146,7 @@ class Tidy:
 
     def _remove_temporaries(self) -> None:
         for path in self._layer.metadata.leftovers():
-            self._result.size += trash.size(path)
+            self._result.size += tree_size(path)
             self._result.temporaries += 1
             if not self._dry_run:
                 trash.erase(path)

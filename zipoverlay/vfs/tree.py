@@ -10,7 +10,7 @@ from typing import TypeVar, TypeVarTuple, cast
 from zipoverlay import system
 from zipoverlay.archive import ArchiveError
 from zipoverlay.errors import Pending, os_error, warn
-from zipoverlay.overlay import journal, trash
+from zipoverlay.overlay import journal
 from zipoverlay.overlay.doorbell import CHANGES
 from zipoverlay.overlay.index import NO_ENTRIES, Directory, Layer
 from zipoverlay.overlay.servers import Servers
@@ -197,7 +197,7 @@ class Tree(Replica):
     def _lock(self, layer: Layer, create: bool) -> None:
         timeout = 0 if layer.name in self.store.stalled else self.store.lock_timeout
         if not layer.lock(timeout, create=create):
-            if not (create or trash.is_real_folder(layer.folder)):
+            if not (create or system.is_real_folder(layer.folder)):
                 raise os_error(errno.ENOENT)
             raise Pending(layer.wait_until_unlocked)
 
