@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -41,8 +42,11 @@ class Installer:
         self._link(version)
         project = Project(self.site.root)
         installing.before_builds(project)
+        started = time.time_ns()
         self.write(build or {})
-        return None if killed else installing.after_builds(project, ["dep"] if build else [])
+        return (
+            None if killed else installing.after_builds(project, {"dep": started} if build else {})
+        )
 
     def write(self, files):
         if self.place is None:
@@ -227,7 +231,7 @@ def test_a_real_build_an_upgrade_and_git_clean(make_project, registry):
         project.yarn("install", "--mode=skip-build")
         installing.before_builds(Project(project.root))
         project.yarn("rebuild")
-        return installing.after_builds(Project(project.root), ["dep"])
+        return installing.after_builds(Project(project.root), {"dep": time.time_ns()})
 
     def read(name):
         return Path(resolve(project, "dep").location, name).read_text()
@@ -249,30 +253,40 @@ const fs = require("fs");
 const root = process.env.PROJECT_CWD;
 fs.writeFileSync(require.resolve("inner").replace("index.js", "stamp.js"), "built");
 fs.writeFileSync(`${root}/building`, "");
-const timer = setInterval(() => fs.existsSync(`${root}/edited`) && clearInterval(timer), 20);
+const linger = () => setTimeout(() => {}, 2100); // Longer than a tick of the coarsest disk's clock.
+const wait = () => (fs.existsSync(`${root}/edited`) ? linger() : setTimeout(wait, 20));
+wait();
 """
+_PATCH = "fs.writeFileSync(require.resolve('other'), 'patched')"
 
 
 @pytest.mark.parametrize(
-    ("linker", "backend"),
+    ("linker", "backend", "postinstall"),
     [
-        ("pnp", "copy"),
-        ("node-modules", "copy"),
-        pytest.param("pnpm", "fuse", marks=pytest.mark.needs("fuse")),
+        ("pnp", "copy", None),
+        ("node-modules", "copy", _PATCH),
+        pytest.param("pnp", "fuse", _PATCH, marks=pytest.mark.needs("fuse")),
+        pytest.param("pnpm", "fuse", None, marks=pytest.mark.needs("fuse")),
     ],
 )
-def test_an_edit_made_while_another_package_builds_is_kept(tmp_path, registry, linker, backend):
+def test_an_edit_made_while_another_package_builds_is_kept(
+    tmp_path, registry, linker, backend, postinstall
+):
     registry.publish("inner")
+    registry.publish("other")
     registry.publish("dep", files={"index.js": "stock"})
     registry.publish("built", scripts={"postinstall": "echo built > built.txt"})
     scripts, files = {"postinstall": "node wait.js"}, {"wait.js": _WAIT_FOR_EDITS}
     registry.publish("slow", files=files, scripts=scripts, dependencies={"inner": "1"})
-    top = {"dependencies": {"dep": "1", "built": "1"}}
+    top = {"dependencies": {"dep": "1", "built": "1", "other": "1"}}
     with closing(Checkouts(tmp_path, registry)) as checkouts, ThreadPoolExecutor() as pool:
         ours = checkouts.make(top, linker=linker, backend=backend, yarnrc={"enableScripts": True})
         ours.yarn("install")
         folders = [ours.zipoverlay("path", name).stdout.strip() for name in ("dep", "built")]
-        adding = pool.submit(ours.yarn, "add", "slow@1")
+        top["dependencies"]["slow"] = "1"
+        top["scripts"] = {"postinstall": f'node -e "{postinstall}"'} if postinstall else {}
+        ours.write({"package.json": top})
+        adding = pool.submit(ours.yarn, "install")
         try:
             eventually(lambda: (ours.root / "building").exists() or adding.done())
             ours.write({Path(folder, "fix.js"): "mine" for folder in folders})

@@ -26,9 +26,12 @@ from zipoverlay.yarn.project import Project, state_folder, state_path
 _BEFORE_BUILDS = "before-builds"
 _CERTAIN = -1
 
-#: For each place, the paths that are the user's; None if it could not be read. A path that may be
-#: the work of a killed build has its modification time, and becomes the build's if that changes.
-_Edited = dict[str, dict[str, int] | None]
+#: By a package's name, the time in ns at which a script started.
+Started = dict[str, int]
+#: The user's paths. One that a killed build may have made has its mtime, and is theirs if it stays.
+_Paths = dict[str, int]
+#: For each place; None if it could not be read.
+_Edited = dict[str, _Paths | None]
 
 _install_lock = ExitStack()
 
@@ -38,7 +41,6 @@ def before_install(project: Project) -> None:
     with open_history(project.root) as history, saving.read_project(project) as workset:
         _record_guesses(project, workset)
         saving.update(history, workset)
-    _install_lock.close()
     with suppress(OSError):
         path = state_folder(project.root) / saving.INSTALL_LOCK
         if lock := system.lock(path, timeout=0.1, create=True):
@@ -56,8 +58,8 @@ def before_builds(project: Project) -> None:
         (state_folder(project.root) / _BEFORE_BUILDS).write_text(json.dumps(edited))
 
 
-def after_builds(project: Project, built: list[str]) -> list[str]:
-    """`built` names the packages whose scripts ran, even if they failed. Returns lines to show."""
+def after_builds(project: Project, built: Started) -> list[str]:
+    """`built` has the packages whose scripts ran, even if they failed. Returns lines to show."""
     edited = project.read_record(_BEFORE_BUILDS)
     with _install_lock, open_history(project.root) as history, ExitStack() as opened:
         workset = None
@@ -123,29 +125,34 @@ def _edited(history: History, workset: Workset | None, killed: _Edited | None) -
     return edited
 
 
-def _within_reach(workset: Workset, built: list[str]) -> list[PackageRef]:
-    """Where the scripts may have written. The user can edit elsewhere during a long build.
+def _reached_at(workset: Workset, built: Started) -> Started:
+    """When the first script started that may write to each package.
 
-    A dependency reaches itself and all that it depends on. A workspace, which may run
-    patch-package, reaches everything.
+    A dependency's script reaches its package and all that this depends on. A workspace's, which may
+    run patch-package, reaches every package.
     """
-    graph, places = workset.graph, saving.places(workset)
-    if graph is None or any(each.name in built for each in graph.workspaces):
-        return places
-    reached = {each.name for each in gather(graph, (p for p in graph.packages if p.name in built))}
-    return [package for package in places if package.name in reached]
+    graph, reached = workset.graph, Started()
+    assert graph is not None
+    for name, started in sorted(built.items(), key=lambda each: each[1], reverse=True):
+        own = {each for each in graph.packages if each.name == name}
+        found = gather(graph, own) if own.isdisjoint(graph.workspaces) else graph.packages
+        reached |= {each.name: started for each in found}
+    return reached
 
 
-def _record_builds(history: History, workset: Workset, built: list[str], edited: _Edited) -> None:
-    for package in _within_reach(workset, built):
+def _record_builds(history: History, workset: Workset, built: Started, edited: _Edited) -> None:
+    reached = _reached_at(workset, built)
+    for package in (each for each in saving.places(workset) if each.name in reached):
         own = edited.get(place := saving.place_of(history, package), {})
         is_untouched = (history.stamps.get(place) or None) == stamp(package.storage, package)
+        unreached = range(min(built.values()), reached[package.name] - system.COARSE_TICK_NS)
         if own is not None and not is_untouched:
             with suppress(ZipOverlayError, OSError):
-                _record_build(workset, package, own)
+                _record_build(workset, package, own, unreached)
 
 
-def _record_build(workset: Workset, package: PackageRef, own: dict[str, int]) -> None:
+def _record_build(workset: Workset, package: PackageRef, own: _Paths, unreached: range) -> None:
+    """What was written at a time in `unreached`, while only other packages built, is an edit."""
     if not (package.unplugged or workset.applies(package)):
         return
     edits = workset.edits(package)
@@ -153,8 +160,8 @@ def _record_build(workset: Workset, package: PackageRef, own: dict[str, int]) ->
     # An edit to a built file stays one, until a build writes what the file had before.
     record = {path: change for path, change in earlier.items() if os.fsdecode(path) in own}
     for change in edits.changes:
-        path = os.fsdecode(change.path)
-        is_own = own.get(path) in (_CERTAIN, _written(package, path))
+        written = _written(package, path := os.fsdecode(change.path))
+        is_own = written in unreached or own.get(path) in (_CERTAIN, written)
         if not (is_own or edits.generated_by_name(change)):
             record[change.path] = edits.id_of(change)
     if record != earlier:

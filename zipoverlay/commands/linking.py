@@ -103,7 +103,7 @@ class Install:
         installing.before_builds(project)
         return {}
 
-    def finish(self, built: list[str]) -> Answer:
+    def finish(self, built: installing.Started) -> Answer:
         if built:
             projects.sync_to_overlay(self._project)
         return {"lines": installing.after_builds(self._project, built)}

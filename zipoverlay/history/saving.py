@@ -223,13 +223,9 @@ def _uncompared(folder: str) -> Iterator[_Sides]:
 
 def _incarnation(folder: Path, unplugged: bool) -> int:
     """A number that differs once the folder has been emptied or made again; 0 if it is gone."""
-    with suppress(OSError):
-        if not unplugged:
-            # `find -name node_modules` leaves a layer its metadata.
-            is_filled = (folder / "node_modules").exists()
-            return (folder / METADATA / "format").stat().st_mtime_ns + is_filled
-        if (folder / ".ready").exists():
-            return (folder / ".ready").stat().st_mtime_ns
+    if made := system.mtime_ns(folder / ".ready" if unplugged else folder / METADATA / "format"):
+        # `find -name node_modules` leaves a layer its metadata.
+        return made + (not unplugged and os.path.exists(folder / "node_modules"))
     with suppress(OSError):
         return folder.stat().st_ino if any(folder.iterdir()) else 0
     return 0

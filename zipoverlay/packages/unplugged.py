@@ -44,8 +44,7 @@ class _Folder:
     def __init__(self, package: PackageRef, archive: Archive) -> None:
         self._top, self._home = system.encode_path(package.path), package.folder
         self._zip, self._has_own_parent = archive, package.has_own_parent
-        ready = self.status(self._home + b"/" + _READY)
-        self.unpacked_ns = ready.st_mtime_ns if ready else 0
+        self.unpacked_ns = system.mtime_ns(self._top + b"/" + _READY, follow=False)
 
     def status(self, path: bytes) -> os.stat_result | None:
         with suppress(FileNotFoundError, NotADirectoryError):

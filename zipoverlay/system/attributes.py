@@ -11,7 +11,7 @@ from operator import attrgetter
 _SECOND = 10**9
 # Longer than a tick of any kernel's clock; on a disk that keeps whole seconds, than one of FAT's.
 _TICK_NS = _SECOND // 40
-_COARSE_TICK_NS = 2 * _SECOND + _TICK_NS
+COARSE_TICK_NS = 2 * _SECOND + _TICK_NS
 _BLOCK_SIZE = 4096
 _HEAD_SIZE = 7
 
@@ -47,7 +47,7 @@ def file_version(path: str | os.PathLike[str]) -> int | None:
 
 def until_settled(changed_ns: int, now_ns: int | None = None) -> float:
     """For how many more seconds a second change could be given the same time as this one."""
-    tick = _TICK_NS if changed_ns % _SECOND else _COARSE_TICK_NS
+    tick = _TICK_NS if changed_ns % _SECOND else COARSE_TICK_NS
     age = (now_ns or time.time_ns()) - changed_ns
     # A time far ahead is from before the clock was set back, and will not be given again soon.
     return (tick - age) / _SECOND if -tick < age < tick else 0

@@ -58,8 +58,8 @@ class Install {
     this.filled = undefined;
     /** Undoes the changes to Yarn that last while it lays the packages out. */
     this.unwrap = () => {};
-    /** @type {Set<string>} The names of the packages whose build scripts have run. */
-    this.built = new Set();
+    /** @type {Map<string, number>} When each package's first build script started, in ns. */
+    this.built = new Map();
     this.preparing = this.prepare();
     // Yarn reads while the helper prepares, but waits before it writes or deletes: without the old
     // zips, an edit could not be told from the rest.
@@ -163,13 +163,14 @@ class Install {
 
   /** @param {NodeJS.ProcessEnv} env */
   noteScript(env) {
-    if (this.filled) this.built.add(env.npm_package_name ?? "");
+    const name = env.npm_package_name ?? "";
+    if (this.filled && !this.built.has(name)) this.built.set(name, Date.now() * 1e6);
   }
 
   async finish() {
     // A lent tree's copy of an unplugged package must show what its build wrote.
     if (this.built.size > 0 && !this.view.hasTree) await this.view.sync().catch(() => {});
-    (await this.helper?.ask("finish", { built: [...this.built] }))?.lines?.forEach(say);
+    (await this.helper?.ask("finish", { built: Object.fromEntries(this.built) }))?.lines?.forEach(say);
     this.close(); // The helper ends while Yarn writes its own state.
   }
 
