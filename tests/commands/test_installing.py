@@ -44,9 +44,9 @@ class Installer:
         installing.before_builds(project)
         started = time.time_ns()
         self.write(build or {})
-        return (
-            None if killed else installing.after_builds(project, {"dep": started} if build else {})
-        )
+        if killed:
+            return installing._install_lock.close()
+        return installing.after_builds(project, {"dep": started} if build else {})
 
     def write(self, files):
         if self.place is None:

@@ -39,7 +39,8 @@ def waits(site, monkeypatch):
     with ExitStack() as stack:
         for name in STUCK:
             stack.enter_context(lock(site.overlay / name))
-        monkeypatch.setattr(system, "lock", impatient)
+        for module in (system, system.locks):
+            monkeypatch.setattr(module, "lock", impatient)
         yield noted
 
 

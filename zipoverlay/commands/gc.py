@@ -77,10 +77,12 @@ def prune_user_cache(dry_run: bool) -> Iterator[int]:
 
 def _drop_copy(project: Project, dry_run: bool) -> Generator[Line, None, int]:
     """Returns the bytes that it freed. The copy of an enabled project is always in use."""
-    if (store := projects.view_store(view := str(project.view))) is None:
-        return 0
     with exclusive_project_lock(project) as unused:
-        if not unused or (project.is_enabled() and not project.has_tree) or _is_in_use(view):
+        if (store := projects.view_store(view := str(project.view))) is None:
+            return 0
+        is_served = not unused or (project.is_enabled() and not project.has_tree)
+        # A `run` holds a shared lock on it.
+        if is_served or system.is_locked(view) or system.is_worked_in(view):
             size, line = 0, f"Kept the copy in {near(view)}: it is in use"
         else:
             # Its zips are hard links to the cache's, which stay.
@@ -91,11 +93,6 @@ def _drop_copy(project: Project, dry_run: bool) -> Generator[Line, None, int]:
             line = f"{verb} the copy in {near(view)} ({format_size(size)}): {_WHY['copy']}"
     yield Line(line)
     return size
-
-
-def _is_in_use(view: str) -> bool:
-    """By a `run`, which holds a shared lock, or by a program that works in it."""
-    return os.path.isdir(view) and (system.is_locked(view) or system.is_worked_in(view))
 
 
 def _collect(checkout: Checkout, dry_run: bool, force: bool) -> Generator[Line | Notice, None, int]:
