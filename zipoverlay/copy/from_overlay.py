@@ -5,7 +5,6 @@ its row says is left for the next pass to save. A new place is written directly.
 """
 
 import errno
-import os
 import stat
 from contextlib import suppress
 
@@ -121,9 +120,8 @@ class PlaceUpdater:
             row = row._replace(version=member.version)
         if stat.S_ISREG(row.mode):
             original = join(record.place.top, path)
-            first, _ = self._written.setdefault(original, (whole, row.digest))
-            self._inodes.setdefault(original, row.inode)
-            if self._context.moved and not self._is_same_file(first, whole):
+            self._written.setdefault(original, (whole, row.digest))
+            if self._inodes.setdefault(original, row.inode) != row.inode and self._context.moved:
                 return False  # Whatever copied the project did not keep hard links.
         if row.wanted_mode != (mode := self._context.mode_for(member.mode)):
             if row.mode != mode and not stat.S_ISLNK(mode):
@@ -133,9 +131,6 @@ class PlaceUpdater:
             row = row._replace(wanted_mode=mode)
         record.rows[path] = row
         return True
-
-    def _is_same_file(self, path: bytes, other: bytes) -> bool:
-        return os.path.samestat(self._disk.status(path), self._disk.status(other))
 
     def _write(self, place: bytes, record: PlaceRecord, outdated: Members) -> Digests:
         rows, top = record.rows, record.place.top
