@@ -23,12 +23,16 @@ from tests.robustness.processes import (
     wait,
 )
 from tests.support.copies import FILES, HOME, Site, content, package_spec
+from tests.support.mounts import eventually
 from tests.support.users import as_ordinary_user
 from tests.support.zips import Dir, File
 from zipoverlay import errors, system
 from zipoverlay.copy import instances, passes, syncing
+from zipoverlay.copy.backend import CopyBackend
+from zipoverlay.copy.store import Store
 from zipoverlay.errors import ZipOverlayError
 from zipoverlay.server.clients import Clients
+from zipoverlay.view import Site as ViewSite
 
 A = f"a.zip/{HOME}"
 # Unpacking and deleting repeat the same few steps for each file. With 1, every step is tried.
@@ -368,3 +372,30 @@ def test_a_copy_whose_folder_cannot_be_made_says_so(new_site):
 
     with pytest.raises(ZipOverlayError, match="view"):
         new_site.start()
+
+
+def test_a_server_that_could_not_sync_admits_nobody_and_tries_again(site, told, monkeypatch):
+    def no_room(self):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    backend = CopyBackend(site.view, ViewSite(str(site.folder), is_project=True), lambda: None)
+    backend.start()
+    try:
+        eventually(lambda: backend.counts().get("passes"))  # So it relies on its watches.
+        with monkeypatch.context() as patch:
+            patch.setattr(Store, "before_writing", no_room)
+            (site.b / "index.js").write_text("in the copy")
+            with site.library() as fs:
+                fs.write_text(f"{A}/index.js", "in the overlay")
+            eventually(lambda: told)
+            for _ in range(2):
+                with pytest.raises(ZipOverlayError, match="the disk is full"):
+                    backend.sync()
+        eventually(lambda: (site.a / "index.js").read_text() == "in the overlay")
+        eventually(lambda: site.stored("b")["index.js"][1] == b"in the copy")
+        backend.sync()
+    finally:
+        backend.stop()
+        backend.finish(20)
+        site.view.close()
+    assert len(told) == 1

@@ -33,6 +33,7 @@ class CopyBackend:
         self._thread = threading.Thread(target=self._follow, name="copy", daemon=True)
         self._counts = Counter[str]()
         self._written_at = 0.0
+        self._is_behind = False
 
     def start(self) -> None:
         self._sync_from_overlay()
@@ -49,13 +50,14 @@ class CopyBackend:
             self._follow_changes()
         elif time.monotonic() - self._written_at > _SETTLE_SECONDS:
             self._sync_from_overlay()  # A write in place shows in every instance as it is.
-        if not self.is_in_place():  # Last, because only a look may find that a package has gone.
+        # Last, because only a look may find that a package has gone. This one raises what fails.
+        if self._is_behind or not self.is_in_place():
             self._sync_from_overlay()
         if self._site.in_place:  # However soon the next call comes, a build may have run.
             self._written_at = 0.0
 
     def catch_up(self) -> None:
-        self._copy.catch_up(())
+        self._is_behind |= not self._copy.catch_up(())
 
     def is_in_place(self) -> bool:
         return self._copy.is_intact()
@@ -96,19 +98,20 @@ class CopyBackend:
                 self._copy.unseal()
                 self._on_change()
             self._stopped.wait((time.thread_time() - started) / _CORE_SHARE)
-            if self._watches and all(watch.listening for watch in self._watches.values()):
+            is_heard = self._watches and all(watch.listening for watch in self._watches.values())
+            if is_heard and not self._is_behind:
                 self._woken.wait()
             self._stopped.wait(_SETTLE_SECONDS)
         for watch in self._watches.values():
             watch.stop()
 
     def _follow_changes(self) -> None:
-        """Sync the sources in which the watches have seen a change."""
+        """Sync the sources in which the watches have seen a change or, after a failure, all."""
         with self._following:
             folders = {*self._copy.folders_to_watch(), self._view.tree.overlay}
             for folder in self._watches.keys() - folders:
                 self._watches.pop(folder).stop()
-            changed: set[str] | None = set()
+            changed: set[str] | None = None if self._is_behind else set()
             for folder in folders:
                 if folder not in self._watches:
                     self._watches[folder] = FolderWatch(folder, self._woken.set, recursive=True)
@@ -123,4 +126,4 @@ class CopyBackend:
                 changed = {path for path in changed if not path.startswith(self._store.folder)}
             if changed is None or changed:
                 self._counts["passes"] += 1
-                self._copy.catch_up(changed)
+                self._is_behind = not self._copy.catch_up(changed)

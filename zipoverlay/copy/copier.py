@@ -69,8 +69,8 @@ class Copy:
             self._spec, self._plan = spec, plan
             self._seal(context)
 
-    def catch_up(self, changed: Collection[str] | None) -> None:
-        """Show what has changed in the overlay, and save the `changed` paths. Raises nothing.
+    def catch_up(self, changed: Collection[str] | None) -> bool:
+        """Show what has changed in the overlay, and save the `changed` paths. False if that fails.
 
         None stands for any path. It leaves a copy alone that is being deleted, or the deletion
         would fail.
@@ -89,6 +89,8 @@ class Copy:
         except ZipOverlayError as error:
             if self._spec is not None:
                 self._report_once(str(error))
+            return False
+        return True
 
     def stop_following(self) -> None:
         """Before a last pass, which looks at everything. Any `catch_up` then ends, in silence."""
