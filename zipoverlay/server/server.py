@@ -31,7 +31,7 @@ _SIGNALLED_SECONDS = 5
 _BORROWED_POLL_SECONDS = 0.1
 # The server before, or its guardian, may still be clearing up.
 _CLAIM_SECONDS = 5
-_ALLOCATIONS_PER_COLLECTION = 200_000
+_ALLOCATIONS_PER_COLLECTION = 200_000  # A listing allocates several lasting objects for each file.
 
 
 class State(enum.Enum):
@@ -120,10 +120,10 @@ class Server:
             with suppress(OSError):
                 os.ftruncate(2, 0)  # The log is this server's from now on.
         errors.report_to(self._clients.report)
-        # A listing allocates several lasting objects for each file, and hardly any cycles. At the
-        # default rate, looking for those takes a fifth of the server's time.
         gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        # A mount spends a fifth of its time in the default collector, but a copy makes many cycles.
+        if self._plan.backend.name != "copy":
+            gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
     def _on_signal(self) -> None:
         """Writing or deleting a large copy takes long. The guardian finishes what is left."""
