@@ -57,7 +57,7 @@ class CopyBackend:
             self._written_at = 0.0
 
     def catch_up(self) -> None:
-        self._is_behind |= not self._copy.catch_up(())
+        self._is_behind = not self._copy.catch_up(()) or self._is_behind  # Read it after the pass.
 
     def is_in_place(self) -> bool:
         return self._copy.is_intact()
