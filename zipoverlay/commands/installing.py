@@ -28,7 +28,7 @@ _CERTAIN = -1
 
 #: By a package's name, the time in ns at which a script started.
 Started = dict[str, int]
-#: The user's paths. One that a killed build may have made has its mtime, and is theirs if it stays.
+#: The user's paths. One that a killed build may have made has its mtime: a new one is a build's.
 _Paths = dict[str, int]
 #: For each place; None if it could not be read.
 _Edited = dict[str, _Paths | None]
