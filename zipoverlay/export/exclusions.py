@@ -68,7 +68,7 @@ class Exclusions:
 
     def _holds_nothing_else(self, path: bytes) -> bool:
         """Whether all in a folder is excluded. One that holds only earlier exports is left out."""
-        if system.is_link(path) or not os.path.isdir(path):
+        if not system.is_real_folder(path):
             return False
         names = os.listdir(path)
         return bool(names) and all(self.is_unlisted(path + b"/" + name) for name in names)

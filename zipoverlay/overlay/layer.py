@@ -185,7 +185,7 @@ class LayerFolder:
             os.chmod(folder, 0o755)
             os.utime(folder, ns=(DEFAULT_MTIME_NS, DEFAULT_MTIME_NS))
         except OSError as error:
-            if system.is_link(folder) or not os.path.isdir(folder):
+            if not system.is_real_folder(folder):
                 raise self._unusable(error) from None
 
     def _ignore_overlay(self) -> None:

@@ -69,7 +69,7 @@ def _is_in_the_way(path: str, item: Item) -> bool:
     if isinstance(item, Link):
         return system.link_destination(path) != _destination(path, item)
     if isinstance(item, Folder):
-        return system.is_link(path) or not os.path.isdir(path) or bool(os.listdir(path))
+        return not system.is_real_folder(path) or bool(os.listdir(path))
     return bool(item.content) and Path(path).read_bytes() not in (item.content, b"")
 
 

@@ -21,8 +21,8 @@ def walk(top: str | os.PathLike[str]) -> Iterator[tuple[str, list[str], list[str
             stack += [path for path in below if not native.is_link(path)]
 
 
-def is_real_folder(path: str | os.PathLike[str]) -> bool:
-    return os.path.isdir(path) and not native.is_link(path)
+def is_real_folder(path: str | bytes | os.PathLike[str]) -> bool:
+    return not native.is_link(path) and os.path.isdir(path)
 
 
 def tree_size(path: str | os.PathLike[str]) -> int:
